@@ -1,0 +1,187 @@
+// Package executor makes every call to a backend, and alone turns a missed
+// deadline into Expired.
+//
+// It decides from the cause of its own deadline, never from the type of an
+// error: a function's inner context.DeadlineExceeded stays an error, and any
+// error that our deadline caused is Expired. It also contains panics, applies a
+// worker's jq mappings, and fails an output that could not be stored. It knows
+// nothing of queues or SQL.
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+// ErrStopped is returned when the caller's context ended first, as on shutdown
+// or cancellation. The attempt neither expired nor erred.
+var ErrStopped = errors.New("the attempt was stopped")
+
+// askTimeout bounds a call that only asks about work: a poll, a recovery or an abandonment.
+const askTimeout = 30 * time.Second
+
+// Executor runs one worker's attempts. It is safe for concurrent use.
+type Executor struct {
+	function      routing.Function
+	input, output *mapping
+
+	// Late, if set before the first call, is told of a reply that came after its
+	// attempt had expired or been stopped.
+	Late func(routing.Backend, routing.Task, routing.Reply)
+}
+
+// New returns w's executor, or an error if one of its mappings does not compile.
+func New(w routing.Worker) (*Executor, error) {
+	input, err := compile("map_input", w.MapInput)
+	if err != nil {
+		return nil, err
+	}
+	output, err := compile("map_output", w.MapOutput)
+	if err != nil {
+		return nil, err
+	}
+	return &Executor{function: w.Function, input: input, output: output}, nil
+}
+
+// Execute makes one attempt on b. It returns by task.Deadline, or when ctx
+// ends, even if the backend does not.
+func (e *Executor) Execute(ctx context.Context, b routing.Backend, task routing.Task) (routing.Reply, error) {
+	reply, err := call(ctx, task.Deadline, func(ctx context.Context) (routing.Reply, error) {
+		mapped, err := e.mapInput(ctx, task)
+		if broken, ok := errors.AsType[*mappingError](err); ok {
+			return routing.Done{Outcome: outcome.Fail(broken.Error())}, nil
+		} else if err != nil {
+			return nil, err
+		}
+		reply, err := b.Execute(ctx, e.function, mapped)
+		if err != nil {
+			return nil, err
+		}
+		return e.finish(ctx, task, reply)
+	}, func(reply routing.Reply) {
+		if e.Late != nil {
+			e.Late(b, task, reply)
+		}
+	})
+	if errors.Is(err, errDeadline) {
+		return expired(), nil
+	}
+	return reply, err
+}
+
+// Check looks in on awaited work. It polls b if b is a [routing.Watcher]; if
+// that concludes nothing and the task was overdue, the work is abandoned and is
+// Expired. The caller says what is overdue, since it has the database's clock.
+// An error comes with a reply, unless it is [ErrStopped]: it says that a poll or
+// an abandonment did not work, which changes nothing.
+func (e *Executor) Check(ctx context.Context, b routing.Backend, task routing.Task, overdue bool) (routing.Reply, error) {
+	var reply routing.Reply = routing.Pending{}
+	var err error
+	if watcher, ok := b.(routing.Watcher); ok {
+		reply, err = ask(ctx, patience(task, overdue), func(ctx context.Context) (routing.Reply, error) {
+			reply, err := watcher.Poll(ctx, task)
+			if err != nil {
+				return nil, err
+			}
+			return e.finish(ctx, task, reply)
+		})
+		if errors.Is(err, ErrStopped) {
+			return nil, err
+		} else if err != nil {
+			reply = routing.Pending{PollAfter: max(outcome.RequestedDelay(err), pollAgain)}
+		}
+	}
+	if _, pending := reply.(routing.Pending); pending && overdue {
+		return expired(), errors.Join(err, abandon(ctx, b, task, lastLook))
+	}
+	return reply, err
+}
+
+const (
+	// pollAgain is the least wait after a poll that did not work.
+	pollAgain = 2 * time.Second
+	// lastLook bounds each call that stands between a deadline and Expired.
+	lastLook = 5 * time.Second
+)
+
+func patience(task routing.Task, overdue bool) time.Duration {
+	if overdue {
+		return lastLook
+	}
+	return min(askTimeout, max(time.Until(task.Deadline), lastLook))
+}
+
+// Abandon tells b, if it is a [routing.Watcher], to stop awaited work.
+func Abandon(ctx context.Context, b routing.Backend, task routing.Task) error {
+	return abandon(ctx, b, task, askTimeout)
+}
+
+func abandon(ctx context.Context, b routing.Backend, task routing.Task, limit time.Duration) error {
+	watcher, ok := b.(routing.Watcher)
+	if !ok {
+		return nil
+	}
+	_, err := ask(ctx, limit, func(ctx context.Context) (struct{}, error) { return struct{}{}, watcher.Abandon(ctx, task) })
+	return err
+}
+
+// Recover gives an interruption to its owner, and returns the verdict.
+func (e *Executor) Recover(ctx context.Context, owner routing.Backend, event routing.Interruption) (routing.Verdict, error) {
+	return ask(ctx, askTimeout, func(ctx context.Context) (routing.Verdict, error) {
+		task, err := e.mapInput(ctx, event.Task)
+		if broken, ok := errors.AsType[*mappingError](err); ok {
+			return routing.Done{Outcome: outcome.Fail(broken.Error())}, nil
+		} else if err != nil {
+			return nil, err
+		}
+		event.Task = task
+		verdict, err := owner.Recover(ctx, event)
+		if err != nil {
+			return nil, err
+		}
+		if _, again := verdict.(routing.RunAgain); again {
+			return verdict, nil
+		}
+		reply, _ := verdict.(routing.Reply)
+		return e.finish(ctx, task, reply)
+	})
+}
+
+// Conclude treats an outcome that an outside party reported exactly as one that Execute got.
+func (e *Executor) Conclude(ctx context.Context, task routing.Task, reported outcome.Outcome) (routing.Reply, error) {
+	reply, err := call(ctx, time.Now().Add(askTimeout), func(ctx context.Context) (routing.Reply, error) {
+		return e.finish(ctx, task, routing.Done{Outcome: reported})
+	}, func(routing.Reply) {})
+	if errors.Is(err, errDeadline) {
+		return expired(), nil
+	}
+	return reply, err
+}
+
+// finish makes a backend's reply fit to be settled.
+func (e *Executor) finish(ctx context.Context, task routing.Task, reply routing.Reply) (routing.Reply, error) {
+	switch reply := reply.(type) {
+	case routing.Pending:
+		return reply, nil
+	case routing.Done:
+		if err := outcome.Validate(reply.Outcome); err != nil {
+			return nil, err
+		}
+		o, err := e.mapOutput(ctx, reply.Outcome, task.MaxOutput)
+		if err != nil {
+			return nil, err
+		}
+		return routing.Done{Outcome: o}, nil
+	default:
+		return nil, fmt.Errorf("the backend returned %T and no error: return routing.Done or routing.Pending by value", reply)
+	}
+}
+
+func expired() routing.Reply {
+	return routing.Done{Outcome: outcome.Expired{Reason: "no result within the worker's timeout"}}
+}

@@ -1,0 +1,116 @@
+// Package routing says which backend may run a worker, and which worker gets a job.
+//
+// A backend gets work when two predicates hold: it supports the capability and
+// tenant, and it can execute the worker's function. [Backends] composes the
+// two, and nothing else does. The package has no effects: it reads no database
+// and no clock.
+package routing
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/outcome"
+)
+
+// DefaultTenant is the tenant of a job that names none.
+const DefaultTenant = "default"
+
+// Function is what a worker runs in-process. The set is open: any type is a
+// function once some handler accepts it.
+type Function interface {
+	// FunctionType names the kind of function, for messages.
+	FunctionType() string
+}
+
+// None is the function of a worker whose work happens elsewhere.
+type None struct{}
+
+// FunctionType implements [Function].
+func (None) FunctionType() string { return "none" }
+
+// Worker is a named provider of capabilities. A zero field stands for its default.
+type Worker struct {
+	// Name identifies the worker across the cluster: nodes that use one name serve one worker.
+	Name string
+	// Capabilities are the kinds of work that it does.
+	Capabilities []string
+	// Tenants are those that it works for. Default: all.
+	Tenants []string
+	// Priority ranks it among a capability's workers: highest first, ties by name.
+	Priority int
+	// Concurrency is how many attempts it runs at once on one node, up to 5,000. Default: 100.
+	Concurrency int
+	// Timeout bounds each attempt. Default: 60s, or 1h on a backend that awaits.
+	Timeout time.Duration
+	// Retry says how its errors are retried.
+	Retry outcome.Retry
+	// MapInput is a jq program that turns the job's input into the worker's. It
+	// can read the outputs of the job's parents from $parents. Default: ".".
+	MapInput string
+	// MapOutput is a jq program that turns a success's output into the job's. Default: ".".
+	MapOutput string
+	// Function is what it runs in-process, or [None].
+	Function Function
+	// Backend names the only backend that may run it. Default: the first that accepts it.
+	Backend string
+}
+
+const (
+	maxNameLength  = 200
+	maxConcurrency = 5000
+)
+
+// Validate reports the first field that holds an impossible value.
+func (w Worker) Validate() error {
+	if err := ValidateName("name", w.Name); err != nil {
+		return err
+	}
+	for _, capability := range w.Capabilities {
+		if err := ValidateName("capability", capability); err != nil {
+			return err
+		}
+	}
+	for _, tenant := range w.Tenants {
+		if err := ValidateName("tenant", tenant); err != nil {
+			return err
+		}
+	}
+	switch {
+	case len(w.Capabilities) == 0:
+		return errors.New("capabilities is empty: list at least one")
+	case w.Function == nil:
+		return errors.New("function is nil: set one, or routing.None{} for an external worker")
+	case w.Concurrency < 0 || w.Concurrency > maxConcurrency:
+		return fmt.Errorf("concurrency is %d: use 1 to %d", w.Concurrency, maxConcurrency)
+	case w.Timeout < 0:
+		return fmt.Errorf("timeout is %s: use a positive duration", w.Timeout)
+	}
+	if err := w.Retry.Validate(); err != nil {
+		return fmt.Errorf("retry: %w", err)
+	}
+	return nil
+}
+
+// ValidateName checks the name of a worker, capability, tenant or node. The
+// error calls it what.
+func ValidateName(what, name string) error {
+	switch {
+	case strings.TrimSpace(name) == "":
+		return fmt.Errorf("%s is empty: give it 1 to %d characters", what, maxNameLength)
+	case !utf8.ValidString(name) || strings.ContainsRune(name, 0):
+		return fmt.Errorf("%s %.40q is not text: use UTF-8 without NUL", what, name)
+	case utf8.RuneCountInString(name) > maxNameLength:
+		return fmt.Errorf("%s %.40q... is too long: use at most %d characters", what, name, maxNameLength)
+	}
+	return nil
+}
+
+// covers reports whether name is in list, where an empty list holds every name.
+func covers(list []string, name string) bool {
+	return len(list) == 0 || slices.Contains(list, name)
+}
