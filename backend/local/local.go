@@ -27,7 +27,7 @@ type Handler interface {
 // New returns a backend that asks the given handlers in order, and then those
 // for [Func] and [SQL].
 func New(handlers ...Handler) routing.Backend {
-	return append(append(chain{}, handlers...), funcHandler{})
+	return append(append(chain{}, handlers...), funcHandler{}, sqlHandler{})
 }
 
 type chain []Handler

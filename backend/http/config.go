@@ -1,0 +1,121 @@
+package http
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Mode says when a worker gives its outcome.
+type Mode string
+
+const (
+	// Sync workers give the outcome in their reply.
+	Sync Mode = "sync"
+	// Async workers accept the job in their reply, and report the outcome to the callback URL.
+	Async Mode = "async"
+)
+
+// Config is a worker's `http` section in config.yaml.
+type Config struct {
+	// URL is where each attempt is posted. A user and password in it are sent as basic authentication.
+	URL string `yaml:"url"`
+	// Mode says when the worker gives its outcome. Default: Sync.
+	Mode Mode `yaml:"mode"`
+	// Headers are added to every request. Their values are kept out of errors and reasons.
+	Headers map[string]string `yaml:"headers"`
+	// SigningSecret, if set, signs every request to the Standard Webhooks
+	// specification. It is "whsec_" and the base64 of at least 24 bytes.
+	SigningSecret string `yaml:"signing_secret"`
+	// WrapTransport, if set, is given the backend's transport and returns the
+	// one to use, for example to add credentials that expire.
+	WrapTransport func(http.RoundTripper) http.RoundTripper `yaml:"-"`
+}
+
+func (c Config) mode() (Mode, error) {
+	mode := cmp.Or(Mode(strings.ToLower(string(c.Mode))), Sync)
+	if mode != Sync && mode != Async {
+		return "", fmt.Errorf("mode is %q: use sync or async", c.Mode)
+	}
+	return mode, nil
+}
+
+// target parses the URL. Its errors do not quote it, as it may hold a password.
+func (c Config) target() (*url.URL, error) {
+	target, err := url.Parse(strings.TrimSpace(c.URL))
+	switch {
+	case c.URL == "":
+		return nil, errors.New("url is empty: give the worker's address, like http://localhost:9000/read")
+	case err != nil:
+		return nil, errors.New("url cannot be parsed: check the host and port, and percent-encode special characters")
+	case target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "":
+		return nil, errors.New("url is not an HTTP address: start it with http:// or https:// and a host")
+	}
+	return target, nil
+}
+
+var (
+	headerName   = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
+	headerValue  = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]*$`)
+	headerOfOurs = regexp.MustCompile(`(?i)^(sluice-.*|idempotency-key|traceparent|content-length|webhook-(id|timestamp|signature))$`)
+)
+
+// header returns the headers that every request has.
+func (c Config) header() (http.Header, error) {
+	header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"sluice"}}
+	given := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
+		// A secret that was read from a file often ends in a newline.
+		value := strings.TrimSpace(c.Headers[name])
+		switch {
+		case !headerName.MatchString(name):
+			return nil, fmt.Errorf("headers: %.40q is not a header name: use letters, digits and hyphens", name)
+		case headerOfOurs.MatchString(name):
+			return nil, fmt.Errorf("headers: %s is set by Sluice: remove it", name)
+		case !headerValue.MatchString(value):
+			return nil, fmt.Errorf("headers: the value of %s holds a line break or control character: remove it", name)
+		case given[strings.ToLower(name)]:
+			return nil, fmt.Errorf("headers: %s is given twice, in different letter case: keep one", name)
+		}
+		given[strings.ToLower(name)] = true
+		header.Set(name, value)
+	}
+	return header, nil
+}
+
+const shortestKey = 24
+
+func (c Config) signingKey() ([]byte, error) {
+	if c.SigningSecret == "" {
+		return nil, nil
+	}
+	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(c.SigningSecret), "whsec_"))
+	if err != nil || len(key) < shortestKey {
+		return nil, fmt.Errorf("signing_secret is not the base64 of at least %d bytes: make one with `echo whsec_$(openssl rand -base64 32)`", shortestKey)
+	}
+	return key, nil
+}
+
+// secrets lists what a worker might echo that no error or reason may hold.
+func (c Config) secrets(target *url.URL) []string {
+	secrets := []string{strings.TrimSpace(c.SigningSecret), target.RawQuery}
+	if password, ok := target.User.Password(); ok {
+		secrets = append(secrets, password, base64.StdEncoding.EncodeToString([]byte(target.User.Username()+":"+password)))
+	}
+	for _, values := range target.Query() {
+		secrets = append(secrets, values...)
+	}
+	for _, value := range c.Headers {
+		value = strings.TrimSpace(value)
+		_, credentials, _ := strings.Cut(value, " ")
+		secrets = append(secrets, value, credentials)
+	}
+	return secrets
+}

@@ -1,0 +1,102 @@
+// Package script is the backend that runs a program for each attempt.
+//
+// The program reads the job's input on stdin and writes its output to stdout.
+// Exit status 0 is Success, 65 Failed and 69 Declined, with the end of stderr as
+// the reason; any other is an error. It sees none of the node's environment but
+// PATH, HOME and the locale.
+//
+// The program and all that it starts are killed when the attempt ends, and when
+// the node dies, even by SIGKILL. On Unix that needs /bin/sh, and does not reach
+// a descendant that has moved to a process group of its own.
+package script
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/backend/internal/said"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+// kinds maps exit statuses to outcomes. 65 and 69 are EX_DATAERR and EX_UNAVAILABLE in sysexits.h.
+var kinds = map[int]outcome.Kind{0: outcome.KindSuccess, 65: outcome.KindFailed, 69: outcome.KindDeclined}
+
+const (
+	// linger is how long a program's children may go on writing after it has exited.
+	linger        = 2 * time.Second
+	longestReason = 2000
+)
+
+// Backend is one program.
+type Backend struct {
+	routing.External
+	config  Config
+	secrets []string
+}
+
+// New checks the config and returns its backend. It does not look for the
+// program: one that is missing is an error of each attempt.
+func New(external routing.External, config Config) (*Backend, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	config.Command, config.Env = slices.Clone(config.Command), maps.Clone(config.Env)
+	return &Backend{External: external, config: config, secrets: config.secrets()}, nil
+}
+
+// Execute runs the program once.
+func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.Task) (routing.Reply, error) {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	stdout, stderr := &head{limit: task.MaxOutput, stop: stop}, &tail{}
+
+	program := b.config.Command[0]
+	cmd := exec.CommandContext(running, program, b.config.Command[1:]...) //nolint:gosec // Running the operator's command is the purpose.
+	cmd.Dir, cmd.Env = b.config.Dir, b.config.environment(task)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(task.Input), stdout, stderr
+	cmd.WaitDelay = linger
+	err := runInGroup(cmd)
+
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case stdout.overflowed:
+		return routing.Done{Outcome: said.TooMuch(task.MaxOutput)}, nil
+	case cmd.ProcessState == nil:
+		return nil, b.startError(err)
+	}
+	reason := said.End(said.Redact(string(stderr.kept), b.secrets...), longestReason)
+	kind, concluded := kinds[cmd.ProcessState.ExitCode()]
+	if !concluded {
+		return nil, fmt.Errorf("%s: %s: %s", program, cmd.ProcessState, cmp.Or(reason, "nothing on stderr"))
+	}
+	o, err := said.Outcome(outcome.Record{Kind: kind, Reason: cmp.Or(reason, cmd.ProcessState.String())}, stdout.kept)
+	if err != nil {
+		return nil, err
+	}
+	return routing.Done{Outcome: o}, nil
+}
+
+// startError adds the causes that the system hides behind "no such file".
+func (b *Backend) startError(err error) error {
+	if _, dirErr := os.Stat(cmp.Or(b.config.Dir, ".")); dirErr != nil {
+		return fmt.Errorf("the script cannot start: dir: %w", dirErr)
+	}
+	if os.IsNotExist(err) {
+		return fmt.Errorf("the script cannot start: %w: check the path, and that its #! line names a program and does not end in CRLF", err)
+	}
+	return fmt.Errorf("the script cannot start: %w", err)
+}
+
+// Recover asks for another attempt: the program died with its node.
+func (*Backend) Recover(context.Context, routing.Interruption) (routing.Verdict, error) {
+	return routing.RunAgain{}, nil
+}
