@@ -87,6 +87,7 @@ func clone(t testing.TB, template string) string {
 	if err != nil {
 		t.Fatalf("finding a PostgreSQL for the tests: %v", err)
 	}
+	awaitTurn(t, server)
 	name := "sluice_test_" + strings.ToLower(rand.Text())
 	if err := exec(server, "create database "+name+" template "+template); err != nil {
 		t.Fatalf("creating the test's database: %v", err)
@@ -114,7 +115,7 @@ var template = sync.OnceValues(func() (string, error) {
 	name := "sluice_template_" + hex.EncodeToString(sum[:8])
 
 	ctx := context.Background()
-	conn, err := pgx.Connect(ctx, server.String())
+	conn, err := pgx.Connect(ctx, server)
 	if err != nil {
 		return "", err
 	}
@@ -148,10 +149,10 @@ func migrate(url string) error {
 
 // exec runs statements on a connection of their own, so that this package
 // keeps no goroutine for a leak check to find.
-func exec(server *url.URL, statements ...string) error {
+func exec(server string, statements ...string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	defer cancel()
-	conn, err := pgx.Connect(ctx, server.String())
+	conn, err := pgx.Connect(ctx, server)
 	if err != nil {
 		return err
 	}
@@ -164,8 +165,8 @@ func exec(server *url.URL, statements ...string) error {
 	return nil
 }
 
-func withDatabase(server *url.URL, name string) string {
-	u := *server
+func withDatabase(server string, name string) string {
+	u, _ := url.Parse(server) // serverURL has checked it.
 	u.Path = "/" + name
 	return u.String()
 }
