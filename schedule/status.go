@@ -1,0 +1,90 @@
+package schedule
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+)
+
+// State is where a schedule stands.
+type State string
+
+// The states of a schedule.
+const (
+	StateActive  State = "active"
+	StatePaused  State = "paused"
+	StateDone    State = "done"    // it has no slot left, or has left its nodes' configuration
+	StateInvalid State = "invalid" // its expression or zone is bad, or no live node knows its condition
+)
+
+// Status is a stored schedule. Its Input is a [json.RawMessage].
+type Status struct {
+	Schedule
+	State State
+	// Reason says why the schedule is invalid or done, why its last slot made
+	// no job, or what error holds up its current slot.
+	Reason string
+	// NextFireAt is the next slot, and LastFireAt the last that became a job. Each is zero if there is none.
+	NextFireAt, LastFireAt time.Time
+	// Fired counts the slots that became jobs since the timing last changed.
+	Fired int64
+	// Declared is set for a schedule that came from a node's configuration.
+	Declared  bool
+	CreatedAt time.Time
+
+	timedFrom time.Time
+}
+
+// Upcoming returns the next n slots, or fewer if the schedule ends before
+// that. Only an active schedule has any.
+func (s Status) Upcoming(n int) []time.Time {
+	if s.MaxFires > 0 {
+		n = int(min(int64(n), s.MaxFires-s.Fired))
+	}
+	t, err := newTiming(s.Schedule, s.timedFrom)
+	if err != nil || s.State != StateActive || s.NextFireAt.IsZero() || n <= 0 {
+		return nil
+	}
+	return append([]time.Time{s.NextFireAt}, t.between(s.NextFireAt, endOfTime, n-1)...)
+}
+
+const selectStatus = `
+	select name, tenant, capability, input, priority, group_key,
+	       cron, (extract(epoch from every) * 1e9)::bigint, at, zone, start_at, end_at, max_fires, to_jsonb(except_on),
+	       misfire, overlap, order_key, condition,
+	       state, reason, next_fire_at, last_fire_at, fired, declared, created_at, timed_from, now()
+	from sluice.schedules `
+
+func scanStatus(row pgx.CollectableRow) (Status, error) {
+	var (
+		s     Status
+		input []byte
+		now   time.Time
+	)
+	err := row.Scan(&s.Name, &s.Tenant, &s.Capability, &input, &s.Priority, text(&s.GroupKey),
+		text(&s.Cron), (*zeronull.Int8)(&s.Every), moment(&s.At), &s.Zone, moment(&s.StartAt), moment(&s.EndAt),
+		(*zeronull.Int8)(&s.MaxFires), &s.ExceptOn,
+		&s.Misfire, &s.Overlap, text(&s.OrderKey), text(&s.Condition),
+		&s.State, text(&s.Reason), moment(&s.NextFireAt), moment(&s.LastFireAt), &s.Fired, &s.Declared,
+		&s.CreatedAt, &s.timedFrom, &now)
+	if err != nil {
+		return Status{}, err
+	}
+	s.Input = json.RawMessage(input)
+	if s.State == StateActive && s.NextFireAt.IsZero() {
+		// No node has seen the schedule yet. This is the slot that one will find.
+		if !s.At.IsZero() {
+			now = s.At.Add(-instant)
+		}
+		if t, err := newTiming(s.Schedule, s.timedFrom); err == nil {
+			s.NextFireAt, _ = t.next(now)
+		}
+	}
+	return s, nil
+}
+
+// text and moment scan NULL as the zero value.
+func text(s *string) *zeronull.Text             { return (*zeronull.Text)(s) }
+func moment(t *time.Time) *zeronull.Timestamptz { return (*zeronull.Timestamptz)(t) }

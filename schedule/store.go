@@ -1,0 +1,110 @@
+package schedule
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+)
+
+const (
+	// A batch holds at most batchSchedules due and as many new schedules, and ends early at batchJobs.
+	batchSchedules = 500
+	batchJobs      = 1000
+	// claimMargin is the time to record a condition's answer in.
+	claimMargin = 2 * time.Second
+)
+
+const (
+	selectEntry = `
+		select id, version, name, tenant, case when asks > 0 then input end,
+		       cron, (extract(epoch from every) * 1e9)::bigint, at, zone, start_at, end_at, to_jsonb(except_on),
+		       misfire, timed_from, plan_after, next_fire_at, asks, now() `
+	dueSQL   = selectEntry + `from sluice.due_schedules($1)`
+	claimSQL = selectEntry + `from sluice.claim_schedule($1, make_interval(secs => $2))`
+)
+
+// look returns the time until an unconditional schedule needs attention, and
+// which of this runner's conditions have a schedule due.
+func (r *Runner) look(ctx context.Context) (time.Duration, []string, error) {
+	ctx, cancel := context.WithTimeout(ctx, statementLimit)
+	defer cancel()
+	var (
+		seconds    float64
+		conditions []string
+	)
+	err := r.pool.QueryRow(ctx, `select seconds, due from sluice.look_at_schedules($1::text[])`, r.present.conditions).
+		Scan(&seconds, &conditions)
+	return time.Duration(seconds * float64(time.Second)), conditions, err
+}
+
+// read returns entries and keeps no lock on them. Their versions fence what is decided from them.
+func (r *Runner) read(ctx context.Context, sql string, args ...any) ([]entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, statementLimit)
+	defer cancel()
+	rows, _ := r.pool.Query(ctx, sql, args...)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (entry, error) {
+		var e entry
+		err := row.Scan(&e.id, &e.version, &e.Name, &e.Tenant, (*[]byte)(&e.input),
+			text(&e.Cron), (*zeronull.Int8)(&e.Every), moment(&e.At), &e.Zone, moment(&e.StartAt), moment(&e.EndAt), &e.ExceptOn,
+			&e.Misfire, &e.timedFrom, &e.planAfter, moment(&e.nextFireAt), &e.asks, &e.now)
+		return e, err
+	})
+}
+
+// decideBatch decides about as many entries as fit one transaction. The rest stay due.
+func decideBatch(entries []entry) []step {
+	steps, jobs := make([]step, 0, len(entries)), 0
+	for _, e := range entries {
+		s := decide(e)
+		steps = append(steps, s)
+		if jobs += len(s.Slots); jobs >= batchJobs {
+			break
+		}
+	}
+	return steps
+}
+
+// advance commits steps. If the database refuses them it halves the batch
+// until the schedule at fault is alone, and puts that one off with the reason.
+func (r *Runner) advance(ctx context.Context, steps []step) error {
+	err := r.commit(ctx, steps)
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || concernsServer(refusal.Code) {
+		return err
+	}
+	if half := len(steps) / 2; half > 0 {
+		if err := r.advance(ctx, steps[:half]); err != nil {
+			return err
+		}
+		return r.advance(ctx, steps[half:])
+	}
+	s := steps[0].refused(verdictRetry, fmt.Errorf("its job was refused: %s", refusal.Message))
+	r.log.WarnContext(ctx, "a schedule could not fire; trying again", "error", s.Reason)
+	return r.commit(ctx, []step{s})
+}
+
+// concernsServer reports whether an SQLSTATE is about the connection, the
+// transaction's state, resources or a shutdown, and so about no one schedule.
+func concernsServer(code string) bool {
+	return strings.HasPrefix(code, "08") || strings.HasPrefix(code, "25") ||
+		strings.HasPrefix(code, "53") || strings.HasPrefix(code, "57P")
+}
+
+// commit is one statement, so that no lock outlives a lost connection.
+func (r *Runner) commit(ctx context.Context, steps []step) error {
+	encoded, err := json.Marshal(steps)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, statementLimit)
+	defer cancel()
+	_, err = r.pool.Exec(ctx, `select sluice.advance_schedules($1::text::jsonb)`, string(encoded))
+	return err
+}
