@@ -1,0 +1,238 @@
+// Package config reads config.yaml, the environment and flags into plain,
+// validated structs. docs/configuration.md describes every key.
+//
+// The top-level sections come with their defaults filled in. In the lists a
+// zero field was left out, and stands for the default of the package that takes it.
+//
+// A field's check tag holds rules for a value that is given:
+//
+//	positive  above zero, since zero would be taken for "left out"
+//	instant   zero is allowed, and is stored as the shortest wait there is
+//	a|b|c     one of these words, in any letter case
+package config
+
+import (
+	"encoding/json"
+	"log/slog"
+	"time"
+
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+// Config is everything that can be configured. It holds secrets: do not log it.
+type Config struct {
+	// File is the file that was read, or "" if there was none.
+	File string
+
+	Database  Database  `yaml:"database"`
+	HTTP      Server    `yaml:"http"`
+	Node      Node      `yaml:"node"`
+	Retention Retention `yaml:"retention"`
+	Log       Log       `yaml:"log"`
+
+	Capabilities []Capability `yaml:"capabilities"`
+	Workers      []Worker     `yaml:"workers"`
+	Conditions   []Condition  `yaml:"conditions"`
+	Schedules    []Schedule   `yaml:"schedules"`
+}
+
+// Database says how to reach PostgreSQL. URL may be empty: not every command needs it.
+type Database struct {
+	URL       string `yaml:"url"`
+	Pooler    bool   `yaml:"pooler"`
+	ListenURL string `yaml:"listen_url"`
+}
+
+// Server is the node's own HTTP server.
+type Server struct {
+	Listen    string  `yaml:"listen"`
+	PublicURL string  `yaml:"public_url"`
+	Tokens    []Token `yaml:"tokens"`
+}
+
+// A Token admits its bearer to the HTTP API. All of its fields are set.
+type Token struct {
+	Name   string   `yaml:"name"`
+	Token  string   `yaml:"token"`
+	Scopes []string `yaml:"scopes" check:"read|enqueue|admin"`
+}
+
+// Node describes this process.
+type Node struct {
+	Name          string        `yaml:"name"`
+	Lease         time.Duration `yaml:"lease" check:"positive"`
+	ShutdownGrace time.Duration `yaml:"shutdown_grace" check:"instant"`
+}
+
+// Retention is how long finished jobs are kept, by state.
+type Retention struct {
+	Succeeded time.Duration `yaml:"succeeded" check:"positive"`
+	Faulted   time.Duration `yaml:"faulted" check:"positive"`
+	Cancelled time.Duration `yaml:"cancelled" check:"positive"`
+}
+
+// Log says what is logged, and in which form.
+type Log struct {
+	Level  slog.Level `yaml:"level"`
+	Format string     `yaml:"format" check:"text|json"`
+}
+
+// A Capability declares a policy, limits or both. What it leaves out, zero or
+// nil, it does not declare.
+type Capability struct {
+	Place
+	Name               string         `yaml:"name"`
+	OnDecline          outcome.Action `yaml:"on_decline" check:"reroute|fault"`
+	OnFailure          outcome.Action `yaml:"on_failure" check:"reroute|fault"`
+	OnExpired          outcome.Action `yaml:"on_expired" check:"reroute|fault"`
+	OnError            outcome.Action `yaml:"on_error" check:"reroute|fault"`
+	MaxRerouteAttempts int            `yaml:"max_reroute_attempts" check:"positive"`
+	Limit              *Limit         `yaml:"limit"`
+}
+
+// Policy returns the keys that c declares, with the others zero.
+func (c Capability) Policy() outcome.Policy {
+	return outcome.Policy{
+		OnDecline: c.OnDecline, OnFailure: c.OnFailure, OnExpired: c.OnExpired, OnError: c.OnError,
+		MaxRerouteAttempts: c.MaxRerouteAttempts,
+	}
+}
+
+// Limit bounds a capability across the cluster. A zero field is no limit.
+type Limit struct {
+	Concurrency int  `yaml:"concurrency"`
+	PerTenant   int  `yaml:"per_tenant"`
+	Rate        Rate `yaml:"rate"`
+	Fair        bool `yaml:"fair"`
+}
+
+// A Rate is Count starts in each Per.
+type Rate struct {
+	Count int
+	Per   time.Duration
+}
+
+// A Worker has exactly one of its last six fields set.
+type Worker struct {
+	Place
+	Name         string        `yaml:"name"`
+	Capabilities []string      `yaml:"capabilities"`
+	Tenants      []string      `yaml:"tenants"`
+	Priority     int           `yaml:"priority"`
+	Concurrency  int           `yaml:"concurrency" check:"positive"`
+	Timeout      time.Duration `yaml:"timeout" check:"positive"`
+	Retry        Retry         `yaml:"retry"`
+	MapInput     string        `yaml:"map_input"`
+	MapOutput    string        `yaml:"map_output"`
+
+	HTTP          *HTTP          `yaml:"http"`
+	Script        *Script        `yaml:"script"`
+	SQL           *SQL           `yaml:"sql"`
+	MCP           *MCP           `yaml:"mcp"`
+	GitHubActions *GitHubActions `yaml:"github_actions"`
+	Camel         *Camel         `yaml:"camel"`
+}
+
+// Routing returns w as an external worker: its function is [routing.None] and
+// its backend is named after it. For an SQL worker the caller replaces both.
+func (w Worker) Routing() routing.Worker {
+	return routing.Worker{
+		Name: w.Name, Capabilities: w.Capabilities, Tenants: w.Tenants,
+		Priority: w.Priority, Concurrency: w.Concurrency, Timeout: w.Timeout, Retry: outcome.Retry(w.Retry),
+		MapInput: w.MapInput, MapOutput: w.MapOutput,
+		Function: routing.None{}, Backend: w.Name,
+	}
+}
+
+// Retry is [outcome.Retry] with the file's names.
+type Retry struct {
+	MaxAttempts int             `yaml:"max_attempts" check:"positive"`
+	Delay       time.Duration   `yaml:"delay" check:"instant"`
+	Backoff     outcome.Backoff `yaml:"backoff" check:"fixed|exponential|exponential_jitter"`
+	MaxDelay    time.Duration   `yaml:"max_delay" check:"instant"`
+}
+
+// HTTP is a worker behind a URL.
+type HTTP struct {
+	URL           string            `yaml:"url"`
+	Mode          string            `yaml:"mode" check:"sync|async"`
+	Headers       map[string]string `yaml:"headers"`
+	SigningSecret string            `yaml:"signing_secret"`
+}
+
+// Script is a worker that is a program.
+type Script struct {
+	Command []string          `yaml:"command"`
+	Dir     string            `yaml:"dir"`
+	Env     map[string]string `yaml:"env"`
+}
+
+// SQL is a worker that is a statement. An empty URL is the node's own database.
+type SQL struct {
+	Query string `yaml:"query"`
+	URL   string `yaml:"url"`
+}
+
+// MCP is a worker that is a tool of an MCP server, behind either URL or Command.
+type MCP struct {
+	Tool    string            `yaml:"tool"`
+	URL     string            `yaml:"url"`
+	Headers map[string]string `yaml:"headers"`
+	Command []string          `yaml:"command"`
+	Dir     string            `yaml:"dir"`
+	Env     map[string]string `yaml:"env"`
+}
+
+// GitHubActions is a worker that is a workflow.
+type GitHubActions struct {
+	Repo         string        `yaml:"repo"`
+	Workflow     string        `yaml:"workflow"`
+	Ref          string        `yaml:"ref"`
+	Token        string        `yaml:"token"`
+	APIURL       string        `yaml:"api_url"`
+	PollInterval time.Duration `yaml:"poll_interval" check:"positive"`
+	KeyInput     string        `yaml:"key_input"`
+}
+
+// Camel is a worker that is an Apache Camel route.
+type Camel struct {
+	URL           string            `yaml:"url"`
+	Pattern       string            `yaml:"pattern" check:"in_out|in_only"`
+	Headers       map[string]string `yaml:"headers"`
+	SigningSecret string            `yaml:"signing_secret"`
+}
+
+// A Condition is a query that a schedule may name. An empty URL is the node's own database.
+type Condition struct {
+	Place
+	Name    string        `yaml:"name"`
+	SQL     string        `yaml:"sql"`
+	Timeout time.Duration `yaml:"timeout" check:"positive"`
+	URL     string        `yaml:"url"`
+}
+
+// A Schedule has exactly one of Cron, Every and At set.
+type Schedule struct {
+	Place
+	Name       string          `yaml:"name"`
+	Capability string          `yaml:"capability"`
+	Tenant     string          `yaml:"tenant"`
+	Input      json.RawMessage `yaml:"input"`
+	Cron       string          `yaml:"cron"`
+	Every      time.Duration   `yaml:"every" check:"positive"`
+	At         time.Time       `yaml:"at"`
+	Zone       string          `yaml:"zone"`
+	Misfire    string          `yaml:"misfire" check:"once|skip|catch_up"`
+	Overlap    string          `yaml:"overlap" check:"allow|skip|queue"`
+	Condition  string          `yaml:"condition"`
+	GroupKey   string          `yaml:"group_key"`
+	Priority   int             `yaml:"priority" check:"positive"`
+	StartAt    time.Time       `yaml:"start_at"`
+	EndAt      time.Time       `yaml:"end_at"`
+	Count      int             `yaml:"count" check:"positive"`
+	Except     []Date          `yaml:"except"`
+}
+
+// A Date is a day of the calendar, like 2027-12-25.
+type Date string
