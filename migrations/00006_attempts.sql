@@ -1,0 +1,193 @@
+-- What a node does with a ticket that it has claimed: start an attempt, and settle
+-- the step. Each call takes many jobs and is one transaction. A job that someone else
+-- has locked is skipped and called busy, to be tried again. A call whose reply was
+-- lost can be repeated.
+
+-- +goose Up
+-- +goose StatementBegin
+-- Starts attempts on one worker. A job that is not in the answer is no longer the caller's.
+-- A large input is left for the caller to fetch, as are terms other than its own.
+create function sluice.start(
+    by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
+returns table (job_id bigint, started boolean, attempt integer, assignment integer, errors integer, secret uuid,
+               input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+declare
+    on_node  text;
+    gated    text[];
+    locked   bigint[];
+    repeated bigint[];
+    refused  bigint[];
+    moment   timestamptz;
+begin
+    -- Shared with other starts, and taken alone by whoever declares a limit.
+    perform pg_advisory_xact_lock_shared(1397511491, 0);
+    select p.node, array(select distinct g.name from sluice.gate g where g.name = any(capabilities))
+    into on_node, gated from sluice.process p where p.id = by_process;
+    if not found then
+        return;
+    elsif cardinality(gated) > 0 then
+        perform from sluice.capability c where c.name = any(gated) order by c.name for no key update;
+    end if;
+
+    select coalesce(array_agg(j.id), '{}'), array_agg(j.id) filter (where j.attempts > 0),
+           array_agg(j.id) filter (where j.capability = any(gated))
+    into locked, repeated, refused
+    from (select j.id, j.attempts, j.capability from sluice.job j
+          where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and j.state = 'queued'
+          for no key update skip locked) j;
+    moment := clock_timestamp();
+
+    if refused is not null then
+        refused := array(select unnest(refused) except select unnest(sluice.admit(name, refused, moment)) from unnest(gated) name);
+        locked := array(select unnest(locked) except select unnest(refused));
+        update sluice.job j set slot = null where j.id = any(refused) and j.slot = 'offered';
+        perform sluice.issue(refused);
+    end if;
+    if repeated is not null then
+        insert into sluice.event (job_id, id, at, type, attempt, worker, backend, node)
+        select j.id, j.started_event, j.started_at, 'started', j.attempts, j.worker, j.backend, j.node
+        from sluice.job j where j.id = any(repeated) and array_position(locked, j.id) > 0;
+    end if;
+
+    update sluice.job j
+    set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
+        process = by_process, node = on_node, worker = on_worker, backend = on_backend,
+        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        slot = case when j.capability = any(gated) then 'taken' end
+    where j.id = any(locked);
+
+    return query
+    select j.id, j.state = 'running', j.attempts, j.assignment, j.errors, j.secret,
+           case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
+           j.has_parents, j.traceparent, j.handle,
+           case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end
+    from sluice.job j
+    where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and (j.state = 'queued' or j.process = by_process);
+end $$;
+
+-- Records successes, whose outputs are keyed by job id, and returns the jobs that it
+-- ended. For any other, settle says why not.
+create function sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean default false) returns bigint[]
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    locked bigint[];
+    spent  bigint[];
+    waited bigint[];
+begin
+    select array_agg(j.id), array_agg(j.ticket), array_agg(j.id) filter (where j.waited)
+    into locked, spent, waited
+    from (select j.id, j.ticket, j.watched or j.order_key is not null or j.slot is not null as waited from sluice.job j
+          where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and j.terms is not null
+            and (saw_report or not j.reported)
+          for no key update skip locked) j;
+
+    update sluice.job j
+    set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
+        succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
+        interrupted = false, has_turn = false
+    where j.id = any(locked);
+    perform sluice.discard_tickets(spent);
+    if waited is not null then
+        perform sluice.announce_end(waited);
+    end if;
+    return coalesce(locked, '{}');
+end $$;
+
+-- Carries out one decision for a job that is locked and fenced.
+create function sluice.apply(by_node text, job_id bigint, ticket bigint, decision jsonb) returns void
+language plpgsql as $$
+declare
+    ids    bigint[] := array[job_id];
+    action text := decision ->> 'action';
+    chosen text := decision ->> 'worker';
+    later  timestamptz := clock_timestamp() + (decision -> 'delay')::bigint * interval '1 microsecond';
+begin
+    case action
+    when 'succeed' then
+        perform sluice.succeed(ids, array[ticket], jsonb_build_object(job_id::text, decision -> 'output'), true);
+        return;
+    when 'fault' then
+        perform sluice.finish(ids, 'faulted', decision ->> 'reason', by_node);
+        return;
+    when 'retry' then
+        update sluice.job j
+        set state = 'queued', errors = j.errors + 1, crashes = 0, slot = null, due_at = coalesce(later, clock_timestamp())
+        where j.id = job_id;
+    when 'reroute' then
+        update sluice.job j
+        set state = 'queued', tried = j.tried || j.worker, terms = null, errors = 0, crashes = 0, handle = null, slot = null,
+            reported = false, interrupted = false, due_at = least(j.due_at, clock_timestamp())
+        where j.id = job_id;
+    when 'await' then
+        update sluice.job j
+        set state = 'awaiting', handle = coalesce(decision ->> 'handle', j.handle), crashes = 0, interrupted = false,
+            due_at = least(later, j.started_at + (decision -> 'timeout')::bigint * interval '1 microsecond')
+        where j.id = job_id;
+    when 'rerun' then
+        update sluice.job j
+        set interrupted = false, slot = case when j.slot is not null then 'offered' end
+        where j.id = job_id;
+    when 'move', 'put_back' then
+        update sluice.job j set due_at = later where j.id = job_id and later is not null;
+    end case;
+
+    if action in ('reroute', 'move') and chosen is null then
+        perform sluice.hold_unserved(ids, (decision -> 'version')::bigint);
+    else
+        perform sluice.issue(ids, chosen);
+    end if;
+end $$;
+
+-- Settles steps, each with its events and its next ticket. For each decision it answers:
+--   done
+--   busy       someone else has the job locked
+--   stale      the ticket is no longer the job's
+--   cancelled  the same, because the job was cancelled
+--   reported   an outside report came first, and is to be settled instead
+--   outdated   the decision was made from an older catalogue
+create function sluice.settle(by_node text, decisions jsonb) returns setof text
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    version  bigint := (select c.version from sluice.catalogue c);
+    decision jsonb;
+    job_id   bigint;
+    ticket   bigint;
+    job      record;
+begin
+    for decision in select jsonb_array_elements(decisions) loop
+        job_id := decision -> 'job';
+        ticket := decision -> 'ticket';
+        select j.reported, j.attempts, j.worker, j.backend, j.state into job from sluice.job j
+        where j.id = job_id and j.ticket = (decision -> 'ticket')::bigint for no key update skip locked;
+        if not found then
+            return next coalesce((
+                select case when j.ticket = (decision -> 'ticket')::bigint then 'busy' when j.state = 'cancelled' then j.state end
+                from sluice.job j where j.id = job_id), 'stale');
+        elsif job.state = 'running' and decision ->> 'action' in ('move', 'put_back') then
+            return next 'stale';
+        elsif job.reported and not decision ? 'saw_report' and decision ->> 'action' <> 'put_back' then
+            return next 'reported';
+        elsif (decision -> 'version')::bigint < version then
+            return next 'outdated';
+        else
+            if decision ? 'events' then
+                insert into sluice.event (job_id, type, attempt, worker, backend, node, reason, detail)
+                select job_id, e ->> 'type', job.attempts, job.worker, job.backend, by_node, e ->> 'reason', e -> 'detail'
+                from jsonb_array_elements(decision -> 'events') e;
+            end if;
+            perform sluice.apply(by_node, job_id, ticket, decision);
+            return next 'done';
+        end if;
+    end loop;
+end $$;
+
+revoke execute on function sluice.start, sluice.succeed, sluice.apply, sluice.settle from public;
+-- +goose StatementEnd
+
+-- +goose Down
+drop function sluice.settle, sluice.apply, sluice.succeed, sluice.start;
