@@ -2,9 +2,9 @@
 //
 // It is the HTTP backend with Camel's conventions added. The idempotency key is
 // the exchange's breadcrumbId. An exception that the route does not handle is an
-// error, told without its stack frames. A body that is not JSON is text whatever
-// its Content-Type, because Camel answers with the request's unless the route
-// sets one.
+// error, told without its stack frames. A body of plain text is text even when
+// its Content-Type says JSON, because Camel answers with the request's type
+// unless the route sets one.
 package camel
 
 import (

@@ -1,10 +1,13 @@
 package camel
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/sluice/sluice/backend/internal/said"
 )
 
 // conventions translates between Camel's use of HTTP and Sluice's.
@@ -24,12 +27,32 @@ func (c conventions) RoundTrip(request *http.Request) (*http.Response, error) {
 		_ = response.Body.Close()
 		response.Body = io.NopCloser(strings.NewReader(account))
 	}
-	// The same type as the request's is an echo, and says nothing of the body.
-	if response.Header.Get("Content-Type") == request.Header.Get("Content-Type") {
+	// The same type as the request's may be an echo. It stands only for a body
+	// that opens like JSON, so that broken JSON is still an error.
+	if response.Header.Get("Content-Type") == request.Header.Get("Content-Type") && !opensLikeJSON(response) {
 		response.Header.Del("Content-Type")
 	}
 	return response, nil
 }
+
+func opensLikeJSON(response *http.Response) bool {
+	start, err := io.ReadAll(io.LimitReader(response.Body, 64))
+	var rest io.Reader = response.Body
+	if err != nil {
+		rest = brokenReader{err}
+	}
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), rest), response.Body}
+	start = said.Trim(start)
+	return len(start) > 0 && (start[0] == '{' || start[0] == '[')
+}
+
+// brokenReader repeats an error that a body gives only once.
+type brokenReader struct{ err error }
+
+func (r brokenReader) Read([]byte) (int, error) { return 0, r.err }
 
 const longestTrace = 256 << 10
 

@@ -107,8 +107,13 @@ func (s SQL) run(ctx context.Context, task routing.Task) (json.RawMessage, error
 		_, _ = rows.Close()
 		return nil, err
 	}
-	_, err = rows.Close()
-	return output, err
+	if _, err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if conn.TxStatus() != 'I' {
+		return nil, errors.New("the statement left a transaction open, which is rolled back: put the work in a function or procedure")
+	}
+	return output, nil
 }
 
 func parameters(task routing.Task) ([][]byte, error) {
