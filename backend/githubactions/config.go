@@ -10,23 +10,23 @@ import (
 	"time"
 )
 
-// Config says which workflow to run. Its fields are the keys of a worker's github_actions section.
+// Config is a worker's `github_actions` section in config.yaml.
 type Config struct {
 	// Repo is the repository, as owner/name.
-	Repo string
+	Repo string `yaml:"repo"`
 	// Workflow is the workflow's file name or numeric id. It must have a workflow_dispatch trigger.
-	Workflow string
+	Workflow string `yaml:"workflow"`
 	// Ref is the branch or tag to run. Default: main.
-	Ref string
+	Ref string `yaml:"ref"`
 	// Token needs write access to the repository's Actions.
-	Token string
+	Token string `yaml:"token"`
 	// APIURL is the root of the REST API, such as https://github.example.com/api/v3.
 	// Default: https://api.github.com.
-	APIURL string
+	APIURL string `yaml:"api_url"`
 	// PollInterval is the time between looks at a run. Default: 10s.
-	PollInterval time.Duration
+	PollInterval time.Duration `yaml:"poll_interval"`
 	// KeyInput names an input of the workflow that gets the idempotency key. Default: none.
-	KeyInput string
+	KeyInput string `yaml:"key_input"`
 }
 
 var (

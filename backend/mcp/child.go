@@ -1,0 +1,74 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/backend/internal/said"
+)
+
+const (
+	// exitGrace is how long a server has to exit after its stdin is closed.
+	exitGrace = 2 * time.Second
+	// stderrKept is well over stderrShown, so that a secret is seen whole before the text is cut.
+	stderrKept, stderrShown = 16 << 10, 1000
+)
+
+// child is a server's process, with all that it starts.
+type child struct {
+	stdin, stdout *os.File
+	// stop ends the process if it is still running, and says how it ended.
+	stop func() error
+}
+
+// startChild runs the configured command. One that cannot start ends its stdout at once.
+func startChild(config Config) (*child, error) {
+	theirStdin, stdin, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	stdout, theirStdout, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, stdin.Close(), theirStdin.Close())
+	}
+	running, kill := context.WithCancel(context.Background())
+	stderr := &tail{}
+	cmd := exec.CommandContext(running, config.Command[0], config.Command[1:]...) //nolint:gosec // Running the operator's command is the purpose.
+	cmd.Dir, cmd.Env = config.Dir, config.environment()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirStdin, theirStdout, stderr
+	cmd.WaitDelay = time.Second
+
+	ended := make(chan error, 1)
+	go func() {
+		defer kill()
+		defer theirStdin.Close()
+		defer theirStdout.Close()
+		if err := runInGroup(cmd); cmd.ProcessState == nil {
+			ended <- fmt.Errorf("the server cannot start: %w: check command and dir", err)
+			return
+		}
+		lastWords := said.End(said.Redact(string(*stderr), config.secrets()...), stderrShown)
+		ended <- fmt.Errorf("the server ended: %s: %s", cmd.ProcessState, cmp.Or(lastWords, "nothing on stderr"))
+	}()
+	return &child{stdin: stdin, stdout: stdout, stop: sync.OnceValue(func() error {
+		defer stdout.Close()
+		defer time.AfterFunc(exitGrace, kill).Stop()
+		_ = stdin.Close()
+		return <-ended
+	})}, nil
+}
+
+// tail keeps the end of a stream of any length.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-stderrKept):]
+	return len(p), nil
+}
