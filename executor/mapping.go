@@ -28,7 +28,7 @@ type mappingError struct{ error }
 
 // compile returns nil for a program that changes nothing.
 func compile(key, program string) (*mapping, error) {
-	if program = strings.TrimSpace(program); program == "" || program == "." {
+	if program = strings.TrimSpace(strings.TrimPrefix(program, "\ufeff")); program == "" || program == "." {
 		return nil, nil
 	}
 	query, err := gojq.Parse(program)
@@ -78,7 +78,10 @@ func (m *mapping) run(ctx context.Context, documents []json.RawMessage) (json.Ra
 	if err, ok := value.(error); ok {
 		return nil, err
 	}
-	if _, more := results.Next(); more {
+	if second, more := results.Next(); more {
+		if err, ok := second.(error); ok {
+			return nil, err
+		}
 		return nil, errors.New("the program gave more than one value: wrap it in [ ] to get an array")
 	}
 	return gojq.Marshal(value)
@@ -109,13 +112,13 @@ func encodeParents(ctx context.Context, task routing.Task) (json.RawMessage, err
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(parents)
+	return json.Marshal(append([]routing.Parent{}, parents...))
 }
 
 // mapOutput maps a success's output. An output that breaks the mapping or could
 // not be stored turns any outcome into Failed.
 func (e *Executor) mapOutput(ctx context.Context, o outcome.Outcome, limit int) (outcome.Outcome, error) {
-	if success, ok := o.(outcome.Success); ok && e.output != nil && within(success.Output, limit) {
+	if success, ok := o.(outcome.Success); ok && e.output != nil && readable(success.Output, limit) == nil {
 		mapped, err := e.output.apply(ctx, success.Output)
 		if broken, ok := errors.AsType[*mappingError](err); ok {
 			return outcome.Fail(broken.Error()), nil

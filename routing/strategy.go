@@ -66,7 +66,7 @@ func (s Strategy) Route(job Job, catalogued []Candidate) Route {
 func (s Strategy) pick(job Job, open []Candidate) (worker string) {
 	worker = open[0].Worker
 	defer func() { _ = recover() }()
-	chosen := s(job, open).Worker
+	chosen := s(job, slices.Clone(open)).Worker
 	if slices.ContainsFunc(open, func(c Candidate) bool { return c.Worker == chosen }) {
 		return chosen
 	}
