@@ -108,8 +108,11 @@ func TestServerEverythingAbortsAnExpiredCall(t *testing.T) {
 		if done, ok := reply.(routing.Done); !ok || done.Outcome.Record().Kind != outcome.KindExpired {
 			t.Errorf("got %+v and the error %v, want Expired", reply, err)
 		}
-		if line, err := bufio.NewReader(leash()).ReadString('\n'); line != "aborted: context deadline exceeded\n" {
-			t.Errorf("the server said %q (%v), want that it aborted the call", line, err)
+		// The reason is the one in the cancellation. A dropped connection has another.
+		for lines := bufio.NewScanner(leash()); lines.Text() != "aborted: context deadline exceeded"; {
+			if !lines.Scan() {
+				t.Fatalf("the server did not abort the call: %v", lines.Err())
+			}
 		}
 		expect(t, b, quick, outcome.KindSuccess, "completed")
 	}
