@@ -91,6 +91,10 @@ func checkEverything(t *testing.T, config mcp.Config) {
 	expect(t, echo, `{"message":"請求書"}`, outcome.KindSuccess, `[{"type":"text","text":"Echo: 請求書"}]`)
 	expect(t, echo, `{"message":7}`, outcome.KindFailed, "expected string")
 	expect(t, echo, `{"message":"`+strings.Repeat("x", 70<<10)+`"}`, outcome.KindFailed, "over the limit of 65536 bytes")
+	if config.URL == "" {
+		// This server writes a response's id after its result, which here is too long to hold.
+		expect(t, echo, `{"message":"`+strings.Repeat("x", 5<<20)+`"}`, outcome.KindFailed, "over the limit of 65536 bytes")
+	}
 	expect(t, tool("get-structured-content"), `{"location":"Chicago"}`, outcome.KindSuccess, `{"temperature":`)
 	expect(t, tool("get-total"), `{}`, outcome.KindFailed, `"get-sum"`)
 }
