@@ -13,7 +13,7 @@ import (
 // files holds the numbered goose files. The pattern leaves out schema.sql,
 // which is a dump of their result.
 //
-//go:embed *.sql
+//go:embed [0-9]*.sql
 var files embed.FS
 
 // A source is one goose file. It is read here and not by goose, whose parser
@@ -84,9 +84,4 @@ func read(fsys fs.FS, file string) (source, error) {
 	return s, nil
 }
 
-func latest(sources []source) int64 {
-	if len(sources) == 0 {
-		return 1
-	}
-	return sources[len(sources)-1].version
-}
+func latest(sources []source) int64 { return sources[len(sources)-1].version }

@@ -162,8 +162,8 @@ func (s Schedule) validate() error {
 	if _, err := cron.Parse(s.Cron); err != nil && s.Cron != "" {
 		cronErr = fmt.Errorf("cron: %w", err)
 	}
-	if _, err := time.LoadLocation(s.Zone); err != nil || s.Zone == "Local" {
-		zoneErr = fmt.Errorf("zone is %.60q: use a name from the time zone database, like Europe/Berlin or UTC", s.Zone)
+	if _, err := cron.LoadZone(s.Zone); err != nil {
+		zoneErr = fmt.Errorf("zone: %w", err)
 	}
 	return first(
 		routing.ValidateName("name", s.Name),
