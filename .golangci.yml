@@ -1,0 +1,154 @@
+version: "2"
+
+run:
+  build-tags: [peers]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/sluice/sluice]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - forbidigo
+    - gocheckcompilerdirectives
+    - gochecksumtype
+    - godox
+    - intrange
+    - makezero
+    - nilnesserr
+    - nolintlint
+    - reassign
+    - revive
+    - rowserrcheck
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+
+  settings:
+    gochecksumtype:
+      default-signifies-exhaustive: false
+    exhaustive:
+      default-signifies-exhaustive: true
+    errcheck:
+      exclude-functions:
+        - (github.com/jackc/pgx/v5.Tx).Rollback
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: '^time\.Sleep$', msg: wait on a signal or poll a condition}
+        - {pattern: '^testing\.(T|B|TB)\.Skip', msg: tests never skip}
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: context-keys-type
+        - name: error-return
+        - name: exported
+          arguments: [disable-stuttering-check]
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: unreachable-code
+
+    # Imports point one way:
+    #   outcome <- routing <- executor <- jobs <- recovery, schedule, flow <- sluice <- cmd
+    # Each rule denies the whole module and allows what lies below. Tests may import anything.
+    depguard:
+      rules:
+        outcome:
+          list-mode: strict
+          files: ["${base-path}/outcome/**", "!$test"]
+          allow: [$gostd]
+        routing:
+          list-mode: strict
+          files: ["${base-path}/routing/**", "!$test"]
+          allow: [$gostd, github.com/sluice/sluice/outcome]
+        executor:
+          list-mode: lax
+          files: ["${base-path}/executor/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/outcome
+            - github.com/sluice/sluice/routing
+          deny:
+            - &upward {pkg: github.com/sluice/sluice, desc: imports point one way}
+            - &river {pkg: github.com/riverqueue, desc: this layer knows nothing of River}
+            - {pkg: github.com/jackc, desc: the executor has no SQL}
+            - {pkg: database/sql, desc: the executor has no SQL}
+        backends:
+          list-mode: lax
+          files: ["${base-path}/backend/**", "!${base-path}/backend/backendtest/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/backend
+            - github.com/sluice/sluice/outcome
+            - github.com/sluice/sluice/routing
+          deny: [*upward, *river]
+        backendtest:
+          list-mode: lax
+          files: ["${base-path}/backend/backendtest/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/executor
+            - github.com/sluice/sluice/outcome
+            - github.com/sluice/sluice/routing
+          deny: [*upward, *river]
+        store:
+          list-mode: lax
+          files: ["${base-path}/internal/store/**", "${base-path}/migrations/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/outcome
+            - github.com/sluice/sluice/routing
+          deny: [*upward]
+        jobs:
+          list-mode: lax
+          files: ["${base-path}/jobs/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/executor
+            - github.com/sluice/sluice/internal/store
+            - github.com/sluice/sluice/jobs
+            - github.com/sluice/sluice/outcome
+            - github.com/sluice/sluice/routing
+          deny:
+            - *upward
+            - {pkg: github.com/danielgtaylor/huma, desc: &light a program that only enqueues does not link this}
+            - {pkg: github.com/google/go-github, desc: *light}
+            - {pkg: github.com/modelcontextprotocol, desc: *light}
+            - {pkg: github.com/spf13, desc: *light}
+            - {pkg: net/http, desc: *light}
+        above-jobs:
+          list-mode: lax
+          files: ["${base-path}/flow/**", "${base-path}/recovery/**", "${base-path}/schedule/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/executor
+            - github.com/sluice/sluice/internal/store
+            - github.com/sluice/sluice/jobs
+            - github.com/sluice/sluice/outcome
+            - github.com/sluice/sluice/routing
+            - github.com/sluice/sluice/schedule
+          deny: [*upward]
+        node:
+          list-mode: lax
+          files: ["${base-path}/*.go", "!${base-path}/*/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/internal/cli, desc: imports point one way}
+            - {pkg: github.com/sluice/sluice/internal/config, desc: the library takes no config file}
+            - {pkg: github.com/sluice/sluice/internal/devdb, desc: the library starts no database}
+
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - {path-except: _test\.go, linters: [forbidigo], text: time\.Sleep}
