@@ -230,6 +230,8 @@ func TestMistakeNamesFileKeyAndWayOut(t *testing.T) {
 		"log: {level: loud}":                               `use debug, info, warn or error`,
 		"node: {}\n---\nlog: {}":                           `a second document starts on line 2`,
 		"node:\n\tname: a":                                 `indent with spaces`,
+		"node:\n  name:\u00a0a\n  lease: 1s":               `no-break spaces`,
+		"```yaml\nnode: {}\n```":                           `Markdown fence`,
 		"node: {name: ${HOST}}":                            `put "${VAR}" in quotes`,
 		"node: {name: caf\xe9}":                            `save the file as UTF-8`,
 		"node: {name: '${NOT_SET_HERE}'}":                  `node.name: the environment variable NOT_SET_HERE is not set`,

@@ -188,6 +188,10 @@ func explainSyntax(err error, text []byte) error {
 		return errors.New("a value starts with * and names no anchor: put it in quotes")
 	case strings.Contains(message, "UTF-8"), strings.Contains(message, "control characters"):
 		return fmt.Errorf("%s: save the file as UTF-8", message)
+	case bytes.ContainsRune(text, '\u00a0'):
+		return fmt.Errorf("%s: replace the file's no-break spaces with plain ones", message)
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		return errors.New("the file starts with a Markdown fence: remove the ``` lines")
 	case tabIndent.Match(text):
 		return fmt.Errorf("%s: indent with spaces, not tabs", message)
 	case variableInFlow.Match(text):
