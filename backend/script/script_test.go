@@ -212,12 +212,22 @@ func (f family) start(ctx context.Context) <-chan string {
 	return told
 }
 
+// families are one that stays in the process group that it was given, and one that founds its own.
+func families(t *testing.T) map[string]family {
+	leader := newFamily(t, "sleep 90")
+	leader.command = append([]string{"env", "ROLE=leader", os.Args[0]}, leader.command...)
+	return map[string]family{"given group": newFamily(t, "sleep 90"), "own group": leader}
+}
+
 func TestCancelKillsChildrenAndGrandchildren(t *testing.T) {
-	f := newFamily(t, "sleep 90")
-	ctx, cancel := context.WithCancel(t.Context())
-	told := f.start(ctx)
-	f.awaitDeath(cancel)
-	testworker.Match(t, <-told, "error: context canceled")
+	for name, f := range families(t) {
+		t.Run(name, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			told := f.start(ctx)
+			f.awaitDeath(cancel)
+			testworker.Match(t, <-told, "error: context canceled")
+		})
+	}
 }
 
 func TestChildrenDoNotOutliveASuccess(t *testing.T) {
@@ -229,26 +239,19 @@ func TestChildrenDoNotOutliveASuccess(t *testing.T) {
 }
 
 func TestChildrenAndGrandchildrenDoNotOutliveAKilledNode(t *testing.T) {
-	f := newFamily(t, "sleep 90")
-	node := exec.CommandContext(t.Context(), os.Args[0], f.command...)
-	node.Env = append(os.Environ(), "ROLE=node")
-	if err := node.Start(); err != nil {
-		t.Fatal(err)
+	for name, f := range families(t) {
+		t.Run(name, func(t *testing.T) {
+			node := exec.CommandContext(t.Context(), os.Args[0], f.command...)
+			node.Env = append(os.Environ(), "ROLE=node")
+			if err := node.Start(); err != nil {
+				t.Fatal(err)
+			}
+			f.awaitDeath(func() {
+				if err := node.Process.Signal(syscall.SIGKILL); err != nil {
+					t.Error(err)
+				}
+			})
+			testworker.Match(t, fmt.Sprint(node.Wait()), "signal: killed")
+		})
 	}
-	f.awaitDeath(func() {
-		if err := node.Process.Signal(syscall.SIGKILL); err != nil {
-			t.Error(err)
-		}
-	})
-	testworker.Match(t, fmt.Sprint(node.Wait()), "signal: killed")
-}
-
-func TestProgramThatFoundsItsOwnGroupIsKilledToo(t *testing.T) {
-	f := newFamily(t, "sleep 90")
-	b := open(t, script.Config{Command: append([]string{os.Args[0]}, f.command...), Env: map[string]string{"ROLE": "leader"}})
-	ctx, cancel := context.WithCancel(t.Context())
-	told := make(chan string, 1)
-	go func() { told <- testworker.Tell(ctx, b, routing.None{}, routing.Task{}) }()
-	f.awaitDeath(cancel)
-	testworker.Match(t, <-told, "error: context canceled")
 }
