@@ -41,6 +41,7 @@ linters:
   settings:
     gochecksumtype:
       default-signifies-exhaustive: false
+      include-shared-interfaces: true
     exhaustive:
       default-signifies-exhaustive: true
     errcheck:

@@ -55,7 +55,8 @@ func Down(ctx context.Context, pool *pgxpool.Pool, opts DownOptions) error {
 }
 
 // refuseJobs looks under a lock that tx keeps, so that no job can commit
-// between the look and the drop. Early versions have neither table.
+// between the look and the drop. Locking the view of schedules locks its tables.
+// Early versions have neither.
 func refuseJobs(ctx context.Context, tx *sql.Tx) error {
 	const look = `do $$ begin
     if to_regclass('sluice.job') is not null then
@@ -64,9 +65,9 @@ func refuseJobs(ctx context.Context, tx *sql.Tx) error {
             raise object_in_use;
         end if;
     end if;
-    if to_regclass('sluice.schedule') is not null then
-        lock table sluice.schedule in share mode;
-        if exists (select from sluice.schedule) then
+    if to_regclass('sluice.schedules') is not null then
+        lock table sluice.schedules in share mode;
+        if exists (select from sluice.schedules) then
             raise object_in_use;
         end if;
     end if;

@@ -152,6 +152,64 @@ begin
     return admitted;
 end $$;
 
+CREATE FUNCTION sluice.adopt_progress(name text, tenant text, next_fire_at timestamp with time zone, last_fire_at timestamp with time zone, fired bigint) RETURNS void
+    LANGUAGE sql
+    AS $$
+    update sluice.timetable t
+    set version = t.version + 1, next_fire_at = adopt_progress.next_fire_at,
+        last_fire_at = greatest(t.last_fire_at, adopt_progress.last_fire_at), fired = greatest(t.fired, adopt_progress.fired)
+    where t.tenant = adopt_progress.tenant and t.name = adopt_progress.name and t.state = 'active'
+      and (t.timed_from = now() and t.next_fire_at is null or t.next_fire_at < adopt_progress.next_fire_at)
+      and (t.last_fire_at is null or t.last_fire_at < adopt_progress.next_fire_at);
+$$;
+
+CREATE FUNCTION sluice.advance_schedules(steps jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    step record;
+    s    sluice.timetable;
+    slot timestamptz;
+begin
+    for step in
+        select * from jsonb_to_recordset(steps)
+            as (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text)
+    loop
+        select * into s from sluice.timetable t where t.id = step.id and t.version = step.version
+        for no key update skip locked;
+        continue when not found;
+
+        if step.verdict = 'retry' then
+            update sluice.timetable t
+            set version = t.version + 1, reason = step.reason, failures = t.failures + 1,
+                retry_at = now() + least(interval '500 milliseconds' * 2 ^ least(t.failures, 6), interval '30 seconds')
+            where t.id = s.id;
+            continue;
+        end if;
+
+        foreach slot in array coalesce(step.slots, '{}') loop
+            if sluice.fire_slot(s, slot) is null then
+                step.reason := 'skipped a slot: an earlier job was unfinished';
+                exit;
+            end if;
+            s.last_fire_at := slot;
+            s.fired := s.fired + 1;
+            if s.fired >= s.max_fires then
+                step.next := null;
+                exit;
+            end if;
+        end loop;
+
+        update sluice.timetable t
+        set version = t.version + 1, next_fire_at = step.next, last_fire_at = s.last_fire_at, fired = s.fired,
+            state = case when step.verdict = 'invalid' then 'invalid' when step.next is null then 'done' else 'active' end,
+            reason = step.reason, asks = 0, failures = 0, retry_at = null
+        where t.id = s.id;
+    end loop;
+end $$;
+
 CREATE FUNCTION sluice.announce_end(ids bigint[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -161,6 +219,35 @@ begin
     insert into sluice.stirred_key (tenant, order_key)
     select distinct j.tenant, j.order_key from sluice.job j where j.id = any(ids) and j.order_key is not null;
     perform sluice.wake('held', false);
+end $$;
+
+CREATE FUNCTION sluice.announce_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[]) RETURNS record
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+#variable_conflict use_variable
+begin
+    since := coalesce(started_at, now());
+    insert into sluice.schedule_runner (id, live_until, conditions, declared)
+    values (runner, now() + live_for, coalesce(conditions, '{}'), coalesce(declared, '{}'))
+    on conflict (id) do update set live_until = excluded.live_until, declared = excluded.declared;
+    delete from sluice.schedule_runner
+    where id in (select id from sluice.schedule_runner where live_until < now() for update skip locked);
+
+    update sluice.timetable set version = version + 1, retired = false
+    where id in (select t.id from sluice.timetable t where t.id = any (declared) and t.retired for no key update skip locked);
+
+    with gone as (
+        update sluice.timetable set version = version + 1, retired = true
+        where id in (
+            select t.id from sluice.timetable t
+            where t.declared_at < since and not t.retired
+              and case when t.id in (select unnest(r.declared) from sluice.schedule_runner r) then false
+                       else t.lineage && lineage end
+            for no key update skip locked)
+        returning name)
+    select array_agg(name) into retired_names from gone;
 end $$;
 
 CREATE FUNCTION sluice.apply(by_node text, job_id bigint, ticket bigint, decision jsonb) RETURNS void
@@ -235,6 +322,21 @@ CREATE FUNCTION sluice.cancel(job_id bigint) RETURNS boolean
     SET search_path TO 'pg_catalog', 'pg_temp'
     RETURN (sluice.cancel_jobs(ARRAY[job_id]) > 0);
 
+CREATE FUNCTION sluice.cancel_group(group_key text, tenant text DEFAULT 'default'::text) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    removed bigint;
+begin
+    -- The delete waits for any firing under way, and the next statement's snapshot has its job.
+    delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
+    get diagnostics removed = row_count;
+    return removed + sluice.cancel_group_jobs(group_key, tenant);
+end $$;
+
 CREATE SEQUENCE sluice.event_id
     START WITH 1
     INCREMENT BY 1
@@ -295,11 +397,6 @@ CREATE FUNCTION sluice.cancel_group_jobs(group_key text, tenant text) RETURNS bi
     LANGUAGE sql
     RETURN sluice.cancel_jobs(ARRAY(SELECT j.id FROM sluice.job j WHERE ((j.group_key = cancel_group_jobs.group_key) AND (j.tenant = COALESCE(cancel_group_jobs.tenant, 'default'::text)))));
 
-CREATE FUNCTION sluice.cancel_group(group_key text, tenant text DEFAULT 'default'::text) RETURNS bigint
-    LANGUAGE sql SECURITY DEFINER
-    SET search_path TO 'pg_catalog', 'pg_temp'
-    RETURN sluice.cancel_group_jobs(group_key, tenant);
-
 CREATE FUNCTION sluice.capacity(capability_name text) RETURNS bigint
     LANGUAGE plpgsql STABLE
     AS $$
@@ -331,6 +428,101 @@ begin
     elsif length(value) > longest then
         raise invalid_parameter_value using message = format('%s has %s characters: use at most %s', what, length(value), longest);
     end if;
+end $$;
+
+CREATE TABLE sluice.timetable (
+    id bigint NOT NULL,
+    version bigint DEFAULT 0 NOT NULL,
+    tenant text NOT NULL,
+    name text NOT NULL,
+    capability text NOT NULL,
+    input jsonb NOT NULL,
+    priority integer NOT NULL,
+    group_key text,
+    misfire text NOT NULL,
+    overlap text NOT NULL,
+    order_key text,
+    condition text,
+    cron text,
+    every interval,
+    at timestamp with time zone,
+    zone text NOT NULL,
+    start_at timestamp with time zone,
+    end_at timestamp with time zone,
+    max_fires bigint,
+    except_on date[],
+    timed_from timestamp with time zone DEFAULT now() NOT NULL,
+    state text DEFAULT 'active'::text NOT NULL,
+    paused boolean DEFAULT false NOT NULL,
+    reason text,
+    next_fire_at timestamp with time zone,
+    plan_after timestamp with time zone NOT NULL,
+    last_fire_at timestamp with time zone,
+    fired bigint DEFAULT 0 NOT NULL,
+    asks integer DEFAULT 0 NOT NULL,
+    failures integer DEFAULT 0 NOT NULL,
+    retry_at timestamp with time zone,
+    lineage text[],
+    declared_at timestamp with time zone,
+    retired boolean DEFAULT false NOT NULL,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    due_at timestamp with time zone GENERATED ALWAYS AS (
+CASE
+    WHEN ((state = 'active'::text) AND (NOT paused) AND (NOT retired) AND (next_fire_at IS NOT NULL)) THEN GREATEST(next_fire_at, retry_at)
+    ELSE NULL::timestamp with time zone
+END) STORED,
+    CONSTRAINT timetable_state_check CHECK ((state = ANY (ARRAY['active'::text, 'done'::text, 'invalid'::text])))
+);
+
+CREATE FUNCTION sluice.check_schedule(s sluice.timetable) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    largest integer := (select max_input_bytes from sluice.setting);
+    problem text;
+begin
+    perform sluice.check_name('name', s.name), sluice.check_name('capability', s.capability),
+            sluice.check_name('tenant', s.tenant);
+    perform sluice.check_name(what, value)
+    from (values ('group_key', s.group_key), ('order_key', s.order_key), ('condition', s.condition)) optional (what, value)
+    where value is not null;
+
+    problem := case
+        when num_nonnulls(s.cron, s.every, s.at) <> 1 then 'give exactly one of cron, every and at'
+        when octet_length(s.cron) > 1000 then 'cron is longer than 1000 bytes: use ranges and steps'
+        when date_trunc('month', s.every) <> interval '0' then 'every cannot count months or years, whose lengths vary: use cron'
+        when s.every not between interval '10 milliseconds' and interval '36500 days' then 'every must be between 10 ms and 100 years'
+        when s.zone is null or length(s.zone) > 200 then 'zone must be a name such as Europe/Berlin'
+        when s.misfire is null or s.misfire not in ('once', 'skip', 'catch_up') then 'misfire must be once, skip or catch_up'
+        when s.overlap is null or s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
+        when s.order_key is not null and s.overlap <> 'queue' then 'order_key needs overlap queue'
+        when s.priority is null or s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
+        when s.max_fires < 1 then 'max_fires must be at least 1, or null for no limit'
+        when least(s.at, s.start_at, s.end_at) < '1970-01-01Z' or greatest(s.at, s.start_at, s.end_at) >= '10000-01-01Z'
+            then 'at, start_at and end_at must lie in the years 1970 to 9999'
+        when s.end_at < s.start_at then 'end_at is before start_at'
+        when cardinality(s.except_on) > 10000 then 'except_on holds more than 10000 dates'
+        when exists (select from unnest(s.except_on) d where d is null or d not between '1970-01-01' and '9999-12-31')
+            then 'except_on must hold only dates in the years 1970 to 9999'
+        when octet_length(s.input::text) > largest then 'input is over the limit of ' || largest || ' bytes: store it elsewhere and pass a reference'
+    end;
+    if problem is not null then
+        raise invalid_parameter_value using message = problem, detail = 'The schedule is "' || s.name || '".';
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.claim_schedule(condition_name text, hold interval) RETURNS SETOF sluice.timetable
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    return query
+        update sluice.timetable t set version = t.version + 1, asks = t.asks + 1, retry_at = now() + hold
+        where t.id = (select id from sluice.timetable where condition = condition_name and due_at <= now()
+                      order by due_at limit 1 for no key update skip locked)
+        returning t.*;
 end $$;
 
 CREATE TABLE sluice.offer (
@@ -388,6 +580,21 @@ begin
         select distinct h.queue from head h where h.due_at <= now());
 end $$;
 
+CREATE FUNCTION sluice.due_schedules(most integer) RETURNS SETOF sluice.timetable
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    return query
+        select * from sluice.timetable where due_at <= now() and condition is null
+        order by due_at limit most for no key update skip locked;
+    return query
+        select * from sluice.timetable where state = 'active' and next_fire_at is null
+        order by plan_after limit most for no key update skip locked;
+end $$;
+
 CREATE FUNCTION sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[]) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -422,6 +629,47 @@ begin
     if waited is not null then
         perform sluice.announce_end(waited);
     end if;
+end $$;
+
+CREATE FUNCTION sluice.fire_schedule(name text, tenant text DEFAULT 'default'::text) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    s      sluice.timetable;
+    job_id bigint;
+begin
+    -- A write rather than a lock, so that a racing cancel_group notices it at any isolation level.
+    update sluice.timetable t set version = t.version
+    where t.tenant = fire_schedule.tenant and t.name = fire_schedule.name
+    returning t.* into s;
+    if not found then
+        return null;
+    end if;
+    job_id := sluice.fire_slot(s, now());
+    if job_id is null then
+        raise object_in_use using
+            message = 'schedule "' || s.name || '" has overlap skip and an unfinished job: wait for that job or cancel it';
+    end if;
+    return job_id;
+end $$;
+
+CREATE FUNCTION sluice.fire_slot(s sluice.timetable, slot timestamp with time zone) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if s.overlap = 'skip' then
+        perform from sluice.job j where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null limit 1;
+        if found then
+            return null;
+        end if;
+    end if;
+    return sluice.add_job(
+        capability => s.capability, input => s.input, tenant => s.tenant, run_at => slot,
+        priority => s.priority, group_key => s.group_key, schedule => s.name,
+        order_key => case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end);
 end $$;
 
 CREATE FUNCTION sluice.forget(worker_name text, capability_name text) RETURNS boolean
@@ -575,6 +823,30 @@ begin
     perform sluice.wake(topic, false) from unnest(topics) topic;
 end $$;
 
+CREATE FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[]) RETURNS record
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    seconds := extract(epoch from least(
+        now() + interval '1 minute',
+        (select now() from sluice.timetable where state = 'active' and next_fire_at is null order by plan_after limit 1),
+        (select due_at from sluice.timetable where due_at is not null and condition is null order by due_at limit 1)) - now());
+    due := array(
+        select c from unnest(conditions) c
+        where (select due_at from sluice.timetable where due_at is not null and condition = c order by due_at limit 1) <= now());
+end $$;
+
+CREATE FUNCTION sluice.mark_declared(name text, tenant text, lineage text[]) RETURNS bigint
+    LANGUAGE sql
+    AS $$
+    update sluice.timetable t set lineage = mark_declared.lineage, declared_at = clock_timestamp()
+    where t.tenant = mark_declared.tenant and t.name = mark_declared.name
+    returning t.id;
+$$;
+
 CREATE TABLE sluice.river_job (
     id bigint NOT NULL,
     state sluice.river_job_state DEFAULT 'available'::sluice.river_job_state NOT NULL,
@@ -622,6 +894,18 @@ CREATE FUNCTION sluice.pause(capability text) RETURNS boolean
 begin
     perform sluice.check_name('capability', capability);
     insert into sluice.paused_capability (name) values (capability) on conflict do nothing;
+    return found;
+end $$;
+
+CREATE FUNCTION sluice.pause_schedule(name text, tenant text DEFAULT 'default'::text) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    update sluice.timetable t set version = t.version + 1, paused = true
+    where t.tenant = pause_schedule.tenant and t.name = pause_schedule.name;
     return found;
 end $$;
 
@@ -1049,6 +1333,31 @@ begin
     return found;
 end $$;
 
+CREATE FUNCTION sluice.resume_schedule(name text, tenant text DEFAULT 'default'::text) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    s sluice.timetable;
+begin
+    select * into s from sluice.timetable t
+    where t.tenant = resume_schedule.tenant and t.name = resume_schedule.name
+    for no key update;
+    if s.paused then
+        -- Slots that passed during the pause were not missed but unwanted. A one-shot keeps its only one.
+        if s.at is null and s.state = 'active' and coalesce(s.next_fire_at, s.plan_after) <= clock_timestamp() then
+            s.plan_after := clock_timestamp();
+            s.next_fire_at := null;
+        end if;
+        update sluice.timetable t
+        set version = t.version + 1, paused = false, retry_at = null, plan_after = s.plan_after, next_fire_at = s.next_fire_at
+        where t.id = s.id;
+    end if;
+    return s.id is not null;
+end $$;
+
 CREATE FUNCTION sluice.retire(worker text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -1095,6 +1404,76 @@ CREATE FUNCTION sluice.river_job_state_in_bitmask(bitmask bit, state sluice.rive
         WHEN 'scheduled' THEN get_bit(bitmask, 0)
         ELSE 0
     END = 1;
+$$;
+
+CREATE FUNCTION sluice.schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    s   sluice.timetable;
+    was sluice.timetable;
+begin
+    select name, capability, coalesce(input, '{}'), tenant, cron, every, at, zone, misfire, overlap,
+           condition, group_key, priority, start_at, end_at, max_fires, except_on, order_key
+    into s.name, s.capability, s.input, s.tenant, s.cron, s.every, s.at, s.zone, s.misfire, s.overlap,
+         s.condition, s.group_key, s.priority, s.start_at, s.end_at, s.max_fires, s.except_on, s.order_key;
+    perform sluice.check_schedule(s);
+    -- A day is 24 hours here, whatever the session's zone.
+    s.every := make_interval(secs => extract(epoch from s.every));
+    s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
+    s.plan_after := coalesce(s.at - interval '1 microsecond', now());
+    -- Any less plain first slot is for a node to find.
+    if s.zone = 'UTC' and num_nonnulls(s.start_at, s.end_at, s.except_on) = 0 then
+        s.next_fire_at := coalesce(s.at, now() + s.every);
+    end if;
+
+    -- Replacing leaves the timing alone here, to compare it below.
+    insert into sluice.timetable as t (
+        tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, plan_after, next_fire_at)
+    values (
+        s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.plan_after, s.next_fire_at)
+    on conflict on constraint timetable_tenant_name_key do update
+    set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
+        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
+        retry_at = null, lineage = null, declared_at = null, retired = false
+    returning t.* into was;
+
+    if (was.cron, was.every, was.at, was.zone, was.start_at) is distinct from (s.cron, s.every, s.at, s.zone, s.start_at) then
+        -- A new timing starts afresh, though never before a slot that has fired.
+        s.timed_from := now();
+        s.fired := 0;
+        if s.at is null and was.last_fire_at > now() or s.at = was.last_fire_at then
+            s.plan_after := was.last_fire_at;
+            s.next_fire_at := null;
+        end if;
+    elsif (was.end_at, was.max_fires, was.except_on) is distinct from (s.end_at, s.max_fires, s.except_on) then
+        -- New bounds keep the rhythm, the count and any slot that is due.
+        s.timed_from := was.timed_from;
+        s.fired := was.fired;
+        s.plan_after := greatest(was.last_fire_at, least(s.plan_after,
+            case when was.state = 'active' then coalesce(was.next_fire_at - interval '1 microsecond', was.plan_after) end));
+        s.next_fire_at := null;
+    else
+        return;
+    end if;
+    update sluice.timetable t
+    set cron = s.cron, every = s.every, at = s.at, zone = s.zone, start_at = s.start_at, end_at = s.end_at,
+        max_fires = s.max_fires, except_on = s.except_on, timed_from = s.timed_from, fired = s.fired,
+        plan_after = s.plan_after, next_fire_at = s.next_fire_at, reason = null, asks = 0, failures = 0,
+        state = case when s.fired >= s.max_fires then 'done' else 'active' end
+    where t.id = was.id;
+end $$;
+
+CREATE FUNCTION sluice.schedule_exists(name text, tenant text DEFAULT 'default'::text) RETURNS boolean
+    LANGUAGE sql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+    select exists (select from sluice.timetable t where t.tenant = schedule_exists.tenant and t.name = schedule_exists.name);
 $$;
 
 CREATE FUNCTION sluice.schema_version() RETURNS TABLE(version bigint, oldest_build bigint)
@@ -1334,6 +1713,17 @@ begin
     insert into sluice.terms (spec) select wanted where not exists (select from sluice.terms t where t.spec = wanted)
     on conflict do nothing;
     return (select t.id from sluice.terms t where t.spec = wanted);
+end $$;
+
+CREATE FUNCTION sluice.unschedule(name text, tenant text DEFAULT 'default'::text) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    delete from sluice.timetable t where t.tenant = unschedule.tenant and t.name = unschedule.name;
+    return found;
 end $$;
 
 CREATE FUNCTION sluice.unstrand() RETURNS integer
@@ -1764,6 +2154,60 @@ CREATE TABLE sluice.river_queue (
     updated_at timestamp with time zone DEFAULT CURRENT_TIMESTAMP NOT NULL
 );
 
+CREATE TABLE sluice.schedule_runner (
+    id text NOT NULL,
+    live_until timestamp with time zone NOT NULL,
+    conditions text[] NOT NULL,
+    declared bigint[] NOT NULL
+);
+
+CREATE VIEW sluice.schedules AS
+ SELECT t.name,
+    t.tenant,
+    t.capability,
+        CASE
+            WHEN t.retired THEN 'done'::text
+            WHEN (t.state <> 'active'::text) THEN t.state
+            WHEN c.unknown THEN 'invalid'::text
+            WHEN t.paused THEN 'paused'::text
+            ELSE 'active'::text
+        END AS state,
+        CASE
+            WHEN t.retired THEN 'it has left the configuration'::text
+            WHEN ((t.state = 'active'::text) AND c.unknown) THEN (('no live node knows condition "'::text || t.condition) || '": declare it, or correct the name'::text)
+            ELSE t.reason
+        END AS reason,
+        CASE
+            WHEN (NOT t.retired) THEN t.next_fire_at
+            ELSE NULL::timestamp with time zone
+        END AS next_fire_at,
+    t.last_fire_at,
+    t.fired,
+    t.input,
+    t.priority,
+    t.group_key,
+    t.cron,
+    t.every,
+    t.at,
+    t.zone,
+    t.start_at,
+    t.end_at,
+    t.max_fires,
+    t.except_on,
+    t.misfire,
+    t.overlap,
+    t.order_key,
+    t.condition,
+    (t.declared_at IS NOT NULL) AS declared,
+    t.created_at,
+    t.timed_from
+   FROM sluice.timetable t,
+    LATERAL ( SELECT ((t.condition IS NOT NULL) AND (EXISTS ( SELECT
+                   FROM sluice.schedule_runner
+                  WHERE (schedule_runner.live_until > now()))) AND (NOT (t.condition IN ( SELECT unnest(schedule_runner.conditions) AS unnest
+                   FROM sluice.schedule_runner
+                  WHERE (schedule_runner.live_until > now()))))) AS unknown) c;
+
 CREATE TABLE sluice.setting (
     one boolean DEFAULT true NOT NULL,
     oldest_build bigint NOT NULL,
@@ -1797,6 +2241,15 @@ CREATE TABLE sluice.terms (
 
 ALTER TABLE sluice.terms ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME sluice.terms_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+ALTER TABLE sluice.timetable ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.timetable_id_seq
     START WITH 1
     INCREMENT BY 1
     NO MINVALUE
@@ -1879,6 +2332,9 @@ ALTER TABLE ONLY sluice.river_notification
 ALTER TABLE ONLY sluice.river_queue
     ADD CONSTRAINT river_queue_pkey PRIMARY KEY (name);
 
+ALTER TABLE ONLY sluice.schedule_runner
+    ADD CONSTRAINT schedule_runner_pkey PRIMARY KEY (id);
+
 ALTER TABLE ONLY sluice.serving
     ADD CONSTRAINT serving_pkey PRIMARY KEY (capability, worker, process);
 
@@ -1893,6 +2349,12 @@ ALTER TABLE ONLY sluice.terms
 
 ALTER TABLE ONLY sluice.terms
     ADD CONSTRAINT terms_spec_key UNIQUE (spec);
+
+ALTER TABLE ONLY sluice.timetable
+    ADD CONSTRAINT timetable_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY sluice.timetable
+    ADD CONSTRAINT timetable_tenant_name_key UNIQUE (tenant, name);
 
 ALTER TABLE ONLY sluice.uptime
     ADD CONSTRAINT uptime_pkey PRIMARY KEY (one);
@@ -1919,6 +2381,8 @@ CREATE INDEX job_open ON sluice.job USING btree (capability, id) WHERE (finished
 
 CREATE INDEX job_slot ON sluice.job USING btree (capability) WHERE (slot IS NOT NULL);
 
+CREATE INDEX job_unfinished_of_schedule ON sluice.job USING btree (tenant, schedule) WHERE ((schedule IS NOT NULL) AND (finished_at IS NULL));
+
 CREATE INDEX job_unserved ON sluice.job USING btree (held_version) WHERE (hold = 'unserved'::text);
 
 CREATE INDEX recent_start_at ON sluice.recent_start USING btree (capability, at);
@@ -1933,6 +2397,16 @@ CREATE INDEX river_notification_topic_id_idx ON sluice.river_notification USING 
 
 CREATE INDEX ticket_far ON sluice.river_job USING btree (scheduled_at) WHERE (state = 'scheduled'::sluice.river_job_state);
 
+CREATE INDEX timetable_declared ON sluice.timetable USING btree (declared_at) WHERE ((declared_at IS NOT NULL) AND (NOT retired));
+
+CREATE INDEX timetable_due ON sluice.timetable USING btree (due_at) WHERE ((due_at IS NOT NULL) AND (condition IS NULL));
+
+CREATE INDEX timetable_due_if ON sluice.timetable USING btree (condition, due_at) WHERE ((due_at IS NOT NULL) AND (condition IS NOT NULL));
+
+CREATE INDEX timetable_group ON sluice.timetable USING btree (tenant, group_key) WHERE (group_key IS NOT NULL);
+
+CREATE INDEX timetable_unplanned ON sluice.timetable USING btree (plan_after) WHERE ((state = 'active'::text) AND (next_fire_at IS NULL));
+
 ALTER TABLE ONLY sluice.serving
     ADD CONSTRAINT serving_process_fkey FOREIGN KEY (process) REFERENCES sluice.process(id) ON DELETE CASCADE;
 
@@ -1942,7 +2416,13 @@ REVOKE ALL ON FUNCTION sluice.add_tickets(tickets sluice.ticket[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.admit(capability_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.adopt_progress(name text, tenant text, next_fire_at timestamp with time zone, last_fire_at timestamp with time zone, fired bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.advance_schedules(steps jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.announce_end(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.announce_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.apply(by_node text, job_id bigint, ticket bigint, decision jsonb) FROM PUBLIC;
 
@@ -1950,15 +2430,19 @@ REVOKE ALL ON FUNCTION sluice.cancel_jobs(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.cancel(job_id bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.cancel_group_jobs(group_key text, tenant text) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.cancel_group(group_key text, tenant text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.cancel_group_jobs(group_key text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.capacity(capability_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.change_catalogue() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_name(what text, value text, longest integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_schedule(s sluice.timetable) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.claim_schedule(condition_name text, hold interval) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.cool(worker_name text, period interval) FROM PUBLIC;
 
@@ -1968,9 +2452,15 @@ REVOKE ALL ON FUNCTION sluice.discard_tickets(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.due_queues() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.due_schedules(most integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.enqueue(capability text, input jsonb, tenant text, key text, run_at timestamp with time zone, priority integer, group_key text, order_key text, after bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.fire_schedule(name text, tenant text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.fire_slot(s sluice.timetable, slot timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.forget(worker_name text, capability_name text) FROM PUBLIC;
 
@@ -1982,9 +2472,15 @@ REVOKE ALL ON FUNCTION sluice.interrupt(interrupted_id bigint, why text, crashed
 
 REVOKE ALL ON FUNCTION sluice.issue(ids bigint[], chosen text, offer boolean) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.mark_declared(name text, tenant text, lineage text[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.next_ticket() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.pause(capability text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.pause_schedule(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.proceed(ids bigint[]) FROM PUBLIC;
 
@@ -2020,9 +2516,15 @@ REVOKE ALL ON FUNCTION sluice.report(token text, outcome text, output jsonb, rea
 
 REVOKE ALL ON FUNCTION sluice.resume(capability text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.resume_schedule(name text, tenant text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.retire(worker text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.retire_absent() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.schedule_exists(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.schema_version() FROM PUBLIC;
 
@@ -2039,6 +2541,8 @@ REVOKE ALL ON FUNCTION sluice.take_back(process_id integer, only_these bigint[],
 REVOKE ALL ON FUNCTION sluice.take_turns(c sluice.capability, room bigint, capacity bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.terms_id(wanted jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.unschedule(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.unstrand() FROM PUBLIC;
 
