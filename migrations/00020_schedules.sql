@@ -109,11 +109,11 @@ begin
         when octet_length(s.cron) > 1000 then 'cron is longer than 1000 bytes: use ranges and steps'
         when date_trunc('month', s.every) <> interval '0' then 'every cannot count months or years, whose lengths vary: use cron'
         when s.every not between interval '10 milliseconds' and interval '36500 days' then 'every must be between 10 ms and 100 years'
-        when s.zone is null or length(s.zone) > 200 then 'zone must be a name such as Europe/Berlin'
-        when s.misfire is null or s.misfire not in ('once', 'skip', 'catch_up') then 'misfire must be once, skip or catch_up'
-        when s.overlap is null or s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
+        when length(s.zone) > 200 then 'zone must be a name such as Europe/Berlin'
+        when s.misfire not in ('once', 'skip', 'catch_up') then 'misfire must be once, skip or catch_up'
+        when s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
         when s.order_key is not null and s.overlap <> 'queue' then 'order_key needs overlap queue'
-        when s.priority is null or s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
+        when s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
         when s.max_fires < 1 then 'max_fires must be at least 1, or null for no limit'
         when least(s.at, s.start_at, s.end_at) < '1970-01-01Z' or greatest(s.at, s.start_at, s.end_at) >= '10000-01-01Z'
             then 'at, start_at and end_at must lie in the years 1970 to 9999'
@@ -144,8 +144,9 @@ declare
     s   sluice.timetable;
     was sluice.timetable;
 begin
-    select name, capability, coalesce(input, '{}'), tenant, cron, every, at, zone, misfire, overlap,
-           condition, group_key, priority, start_at, end_at, max_fires, except_on, order_key
+    select name, capability, coalesce(input, '{}'), coalesce(tenant, 'default'), cron, every, at,
+           coalesce(zone, 'UTC'), coalesce(misfire, 'once'), coalesce(overlap, 'allow'),
+           condition, group_key, coalesce(priority, 2), start_at, end_at, max_fires, except_on, order_key
     into s.name, s.capability, s.input, s.tenant, s.cron, s.every, s.at, s.zone, s.misfire, s.overlap,
          s.condition, s.group_key, s.priority, s.start_at, s.end_at, s.max_fires, s.except_on, s.order_key;
     perform sluice.check_schedule(s);
@@ -203,7 +204,7 @@ create function sluice.unschedule(name text, tenant text = 'default') returns bo
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
 begin
-    delete from sluice.timetable t where t.tenant = unschedule.tenant and t.name = unschedule.name;
+    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
     return found;
 end $$;
 -- +goose StatementEnd
@@ -211,7 +212,7 @@ end $$;
 -- +goose StatementBegin
 create function sluice.schedule_exists(name text, tenant text = 'default') returns boolean
 language sql stable security definer set search_path = pg_catalog, pg_temp as $$
-    select exists (select from sluice.timetable t where t.tenant = schedule_exists.tenant and t.name = schedule_exists.name);
+    select exists (select from sluice.timetable t where t.tenant = coalesce(schedule_exists.tenant, 'default') and t.name = schedule_exists.name);
 $$;
 -- +goose StatementEnd
 
@@ -221,7 +222,7 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
 begin
     update sluice.timetable t set version = t.version + 1, paused = true
-    where t.tenant = pause_schedule.tenant and t.name = pause_schedule.name;
+    where t.tenant = coalesce(pause_schedule.tenant, 'default') and t.name = pause_schedule.name;
     return found;
 end $$;
 -- +goose StatementEnd
@@ -234,7 +235,7 @@ declare
     s sluice.timetable;
 begin
     select * into s from sluice.timetable t
-    where t.tenant = resume_schedule.tenant and t.name = resume_schedule.name
+    where t.tenant = coalesce(resume_schedule.tenant, 'default') and t.name = resume_schedule.name
     for no key update;
     if s.paused then
         -- Slots that passed during the pause were not missed but unwanted. A one-shot keeps its only one.
@@ -278,7 +279,7 @@ declare
 begin
     -- A write rather than a lock, so that a racing cancel_group notices it at any isolation level.
     update sluice.timetable t set version = t.version
-    where t.tenant = fire_schedule.tenant and t.name = fire_schedule.name
+    where t.tenant = coalesce(fire_schedule.tenant, 'default') and t.name = fire_schedule.name
     returning t.* into s;
     if not found then
         return null;
@@ -300,7 +301,7 @@ declare
     removed bigint;
 begin
     -- The delete waits for any firing under way, and the next statement's snapshot has its job.
-    delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
+    delete from sluice.timetable t where t.tenant = coalesce(cancel_group.tenant, 'default') and t.group_key = cancel_group.group_key;
     get diagnostics removed = row_count;
     return removed + sluice.cancel_group_jobs(group_key, tenant);
 end $$;
@@ -314,9 +315,8 @@ from public;
 -- +goose Down
 -- +goose StatementBegin
 create or replace function sluice.cancel_group(group_key text, tenant text = 'default') returns bigint
-language sql security definer set search_path = pg_catalog, pg_temp as $$
-    select sluice.cancel_group_jobs(group_key, tenant);
-$$;
+language sql security definer set search_path = pg_catalog, pg_temp
+return sluice.cancel_group_jobs(group_key, tenant);
 -- +goose StatementEnd
 drop function
     sluice.check_schedule, sluice.schedule, sluice.unschedule, sluice.schedule_exists,

@@ -54,9 +54,11 @@ end $$;
 create function sluice.advance_schedules(steps jsonb) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
-    step record;
-    s    sluice.timetable;
-    slot timestamptz;
+    -- Past this it commits what it has, or a batch of large inputs could outlast every caller.
+    enough timestamptz := clock_timestamp() + interval '1 second';
+    step   record;
+    s      sluice.timetable;
+    slot   timestamptz;
 begin
     for step in
         select * from jsonb_to_recordset(steps)
@@ -75,6 +77,10 @@ begin
         end if;
 
         foreach slot in array coalesce(step.slots, '{}') loop
+            if slot > step.slots[1] and clock_timestamp() > enough then
+                step.next := slot;
+                exit;
+            end if;
             if sluice.fire_slot(s, slot) is null then
                 step.reason := 'skipped a slot: an earlier job was unfinished';
                 exit;
@@ -92,6 +98,7 @@ begin
             state = case when step.verdict = 'invalid' then 'invalid' when step.next is null then 'done' else 'active' end,
             reason = step.reason, asks = 0, failures = 0, retry_at = null
         where t.id = s.id;
+        exit when clock_timestamp() > enough;
     end loop;
 end $$;
 -- +goose StatementEnd

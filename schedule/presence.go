@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -57,19 +56,22 @@ func (p *presence) plan(declared []Schedule, lineage []string) error {
 	return nil
 }
 
+const announceSQL = `
+	select since, retired_names
+	from sluice.announce_runner($1, $2::timestamptz, make_interval(secs => $3), $4::text[], $5::bigint[], $6::text[])`
+
 // announce stores the pending declarations and renews the runner's record,
 // which also retires the schedules that have left its lineage's configuration.
 func (p *presence) announce(ctx context.Context) error {
 	for range len(p.pending) {
 		s := p.pending[0]
 		id, err := p.declare(ctx, s)
-		refusal, _ := errors.AsType[*pgconn.PgError](err)
 		switch {
 		case err == nil:
 			p.stored = append(p.stored, id)
 		case errors.Is(err, ErrInvalid):
 			p.log.ErrorContext(ctx, "a declared schedule was refused", "error", err)
-		case refusal != nil && refusal.Code == "55P03": // lock_not_available: next time
+		case sqlState(err) == "55P03": // lock_not_available: next time
 			p.pending = append(p.pending, s)
 		default:
 			return err
@@ -77,13 +79,11 @@ func (p *presence) announce(ctx context.Context) error {
 		p.pending = p.pending[1:]
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, statementLimit)
-	defer cancel()
 	var retired []string
-	err := p.pool.QueryRow(ctx, `
-		select since, retired_names
-		from sluice.announce_runner($1, $2::timestamptz, make_interval(secs => $3), $4::text[], $5::bigint[], $6::text[])`,
-		p.id, p.startedAt, liveFor.Seconds(), p.conditions, p.stored, p.lineage).Scan(&p.startedAt, &retired)
+	err := briefly(ctx, p.pool, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, announceSQL, p.id, p.startedAt, liveFor.Seconds(), p.conditions, p.stored, p.lineage).
+			Scan(&p.startedAt, &retired)
+	})
 	for _, name := range retired {
 		p.log.InfoContext(ctx, "a schedule has left the configuration and stops firing", "schedule", name)
 	}
@@ -102,9 +102,7 @@ func (p *presence) declare(ctx context.Context, s Schedule) (id int64, err error
 	batch.Queue(`select sluice.mark_declared($1, $2, $3::text[])`, s.Name, s.Tenant, p.lineage).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&id) })
 
-	ctx, cancel := context.WithTimeout(ctx, statementLimit)
-	defer cancel()
-	err = p.pool.SendBatch(ctx, &batch).Close()
+	err = briefly(ctx, p.pool, func(ctx context.Context, conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() })
 	return id, explain(s.Name, err)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const (
@@ -30,32 +31,58 @@ const (
 	claimSQL = selectEntry + `from sluice.claim_schedule($1, make_interval(secs => $2))`
 )
 
-// look returns the time until an unconditional schedule needs attention, and
-// which of this runner's conditions have a schedule due.
-func (r *Runner) look(ctx context.Context) (time.Duration, []string, error) {
+// briefly lends use a connection for at most statementLimit.
+func briefly(ctx context.Context, pool *pgxpool.Pool, use func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, statementLimit)
 	defer cancel()
-	var (
-		seconds    float64
-		conditions []string
-	)
-	err := r.pool.QueryRow(ctx, `select seconds, due from sluice.look_at_schedules($1::text[])`, r.present.conditions).
-		Scan(&seconds, &conditions)
-	return time.Duration(seconds * float64(time.Second)), conditions, err
+	conn, err := pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	err = use(ctx, conn.Conn())
+	if conn.Conn().IsClosed() || sqlState(err) == "25006" { // read_only_sql_transaction: a failover
+		// Left in the pool, a silent connection would keep its place for 15 seconds more.
+		_ = conn.Hijack().Close(ctx)
+	}
+	return err
+}
+
+// sqlState returns the code of an error from the server, and "" for any other.
+func sqlState(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
+
+// look returns the time until an unconditional schedule needs attention, and
+// which of this runner's conditions have a schedule due.
+func (r *Runner) look(ctx context.Context) (wait time.Duration, conditions []string, err error) {
+	var seconds float64
+	err = briefly(ctx, r.pool, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `select seconds, due from sluice.look_at_schedules($1::text[])`, r.present.conditions).
+			Scan(&seconds, &conditions)
+	})
+	return time.Duration(max(seconds, 0) * float64(time.Second)), conditions, err
 }
 
 // read returns entries and keeps no lock on them. Their versions fence what is decided from them.
-func (r *Runner) read(ctx context.Context, sql string, args ...any) ([]entry, error) {
-	ctx, cancel := context.WithTimeout(ctx, statementLimit)
-	defer cancel()
-	rows, _ := r.pool.Query(ctx, sql, args...)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (entry, error) {
-		var e entry
-		err := row.Scan(&e.id, &e.version, &e.Name, &e.Tenant, (*[]byte)(&e.input),
-			text(&e.Cron), (*zeronull.Int8)(&e.Every), moment(&e.At), &e.Zone, moment(&e.StartAt), moment(&e.EndAt), &e.ExceptOn,
-			&e.Misfire, &e.timedFrom, &e.planAfter, moment(&e.nextFireAt), &e.asks, &e.now)
-		return e, err
+func (r *Runner) read(ctx context.Context, sql string, args ...any) (entries []entry, err error) {
+	err = briefly(ctx, r.pool, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		rows, _ := conn.Query(ctx, sql, args...)
+		entries, err = pgx.CollectRows(rows, scanEntry)
+		return err
 	})
+	return entries, err
+}
+
+func scanEntry(row pgx.CollectableRow) (entry, error) {
+	var e entry
+	err := row.Scan(&e.id, &e.version, &e.Name, &e.Tenant, (*[]byte)(&e.input),
+		text(&e.Cron), (*zeronull.Int8)(&e.Every), moment(&e.At), &e.Zone, moment(&e.StartAt), moment(&e.EndAt), &e.ExceptOn,
+		&e.Misfire, &e.timedFrom, &e.planAfter, moment(&e.nextFireAt), &e.asks, &e.now)
+	return e, err
 }
 
 // decideBatch decides about as many entries as fit one transaction. The rest stay due.
@@ -103,8 +130,8 @@ func (r *Runner) commit(ctx context.Context, steps []step) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, statementLimit)
-	defer cancel()
-	_, err = r.pool.Exec(ctx, `select sluice.advance_schedules($1::text::jsonb)`, string(encoded))
-	return err
+	return briefly(ctx, r.pool, func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, `select sluice.advance_schedules($1::text::jsonb)`, string(encoded))
+		return err
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/quartz"
 )
+
+// barePunctuation matches a URL whose password would end up in a host or database name, which errors quote.
+var barePunctuation = regexp.MustCompile(`://[^?]*[/@][^?]*@`)
 
 type importer struct {
 	from, prefix, mapFile, scheduler, tenant string
@@ -71,6 +75,9 @@ func (im *importer) run(cmd *cobra.Command) error {
 func (im *importer) read(ctx context.Context) ([]quartz.Trigger, error) {
 	if im.from == "" {
 		return nil, command.Usage(errors.New("pass the URL of Quartz's database as --from"))
+	}
+	if barePunctuation.MatchString(im.from) {
+		return nil, command.Usage(errors.New("--from has a stray @ or /: percent-encode the punctuation in its password"))
 	}
 	source, err := command.Connect(ctx, config.Database{URL: strings.TrimPrefix(im.from, "jdbc:"), Pooler: true})
 	if err != nil {
