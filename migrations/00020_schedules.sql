@@ -251,21 +251,38 @@ begin
 end $$;
 -- +goose StatementEnd
 
--- Makes the job for one slot of a schedule that the caller has locked. Returns null if it would overlap and must not.
 -- +goose StatementBegin
-create function sluice.fire_slot(s sluice.timetable, slot timestamptz) returns bigint
-language plpgsql as $$
+create function sluice.has_unfinished_job(tenant_name text, schedule_name text) returns boolean
+language plpgsql stable as $$
 begin
-    if s.overlap = 'skip' then
-        perform from sluice.job j where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null limit 1;
-        if found then
-            return null;
-        end if;
+    return exists (select from sluice.job j where j.tenant = tenant_name and j.schedule = schedule_name and j.finished_at is null);
+end $$;
+-- +goose StatementEnd
+
+-- Makes a job for each pair of a schedule, which the caller has locked, and a slot. This is
+-- sluice.add_job for many jobs at once, without the checks that their schedules have passed.
+-- +goose StatementBegin
+create function sluice.fire_slots(schedules bigint[], slots timestamptz[]) returns bigint[]
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    ids     bigint[];
+    ordered boolean;
+begin
+    with added as (
+        insert into sluice.job (created_at, run_at, due_at, has_parents, state,
+                                capability, tenant, input, priority, group_key, schedule, order_key)
+        select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant, s.input, s.priority, s.group_key, s.name,
+               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end
+        from unnest(schedules, slots) f (id, slot),
+             lateral (select * from sluice.timetable t where t.id = f.id offset 0) s
+        order by f.slot
+        returning id, order_key)
+    select array_agg(id), bool_or(order_key is not null) into ids, ordered from added;
+    perform sluice.proceed(ids);
+    if ordered then
+        perform sluice.wake('held', true);
     end if;
-    return sluice.add_job(
-        capability => s.capability, input => s.input, tenant => s.tenant, run_at => slot,
-        priority => s.priority, group_key => s.group_key, schedule => s.name,
-        order_key => case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end);
+    return ids;
 end $$;
 -- +goose StatementEnd
 
@@ -274,8 +291,7 @@ create function sluice.fire_schedule(name text, tenant text = 'default') returns
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
 declare
-    s      sluice.timetable;
-    job_id bigint;
+    s sluice.timetable;
 begin
     -- A write rather than a lock, so that a racing cancel_group notices it at any isolation level.
     update sluice.timetable t set version = t.version
@@ -284,12 +300,11 @@ begin
     if not found then
         return null;
     end if;
-    job_id := sluice.fire_slot(s, now());
-    if job_id is null then
+    if s.overlap = 'skip' and sluice.has_unfinished_job(s.tenant, s.name) then
         raise object_in_use using
             message = 'schedule "' || s.name || '" has overlap skip and an unfinished job: wait for that job or cancel it';
     end if;
-    return job_id;
+    return (sluice.fire_slots(array[s.id], array[now()]))[1];
 end $$;
 -- +goose StatementEnd
 
@@ -309,7 +324,7 @@ end $$;
 
 revoke execute on function
     sluice.check_schedule, sluice.schedule, sluice.unschedule, sluice.schedule_exists,
-    sluice.pause_schedule, sluice.resume_schedule, sluice.fire_slot, sluice.fire_schedule
+    sluice.pause_schedule, sluice.resume_schedule, sluice.has_unfinished_job, sluice.fire_slots, sluice.fire_schedule
 from public;
 
 -- +goose Down
@@ -320,7 +335,7 @@ return sluice.cancel_group_jobs(group_key, tenant);
 -- +goose StatementEnd
 drop function
     sluice.check_schedule, sluice.schedule, sluice.unschedule, sluice.schedule_exists,
-    sluice.pause_schedule, sluice.resume_schedule, sluice.fire_slot, sluice.fire_schedule;
+    sluice.pause_schedule, sluice.resume_schedule, sluice.has_unfinished_job, sluice.fire_slots, sluice.fire_schedule;
 drop view sluice.schedules;
 drop index sluice.job_unfinished_of_schedule;
 drop table sluice.schedule_runner, sluice.timetable;

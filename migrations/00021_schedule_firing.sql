@@ -54,52 +54,57 @@ end $$;
 create function sluice.advance_schedules(steps jsonb) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
-    -- Past this it commits what it has, or a batch of large inputs could outlast every caller.
-    enough timestamptz := clock_timestamp() + interval '1 second';
-    step   record;
-    s      sluice.timetable;
+    -- Bytes of input that it may still copy. Without a bound, a batch could outlast every caller.
+    room   bigint := 32 << 20;
+    s      record;
     slot   timestamptz;
+    owners bigint[];
+    slots  timestamptz[];
 begin
-    for step in
-        select * from jsonb_to_recordset(steps)
-            as (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text)
+    for s in
+        select step.verdict, step.slots, step.next, step.reason, t.*
+        from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text),
+             lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, pg_column_size(input) as size
+                      from sluice.timetable where id = step.id and version = step.version
+                      for no key update skip locked) t
     loop
-        select * into s from sluice.timetable t where t.id = step.id and t.version = step.version
-        for no key update skip locked;
-        continue when not found;
-
-        if step.verdict = 'retry' then
+        if s.verdict = 'retry' then
             update sluice.timetable t
-            set version = t.version + 1, reason = step.reason, failures = t.failures + 1,
+            set version = t.version + 1, reason = s.reason, failures = t.failures + 1,
                 retry_at = now() + least(interval '500 milliseconds' * 2 ^ least(t.failures, 6), interval '30 seconds')
             where t.id = s.id;
             continue;
         end if;
 
-        foreach slot in array coalesce(step.slots, '{}') loop
-            if slot > step.slots[1] and clock_timestamp() > enough then
-                step.next := slot;
+        foreach slot in array coalesce(s.slots, '{}') loop
+            if s.overlap = 'skip' and (slot > s.slots[1] or sluice.has_unfinished_job(s.tenant, s.name)) then
+                s.reason := 'skipped a slot: an earlier job was unfinished';
+                exit;
+            elsif room <= 0 then
+                s.next := slot;
                 exit;
             end if;
-            if sluice.fire_slot(s, slot) is null then
-                step.reason := 'skipped a slot: an earlier job was unfinished';
-                exit;
-            end if;
+            owners := array_append(owners, s.id);
+            slots := array_append(slots, slot);
+            room := room - s.size;
             s.last_fire_at := slot;
             s.fired := s.fired + 1;
             if s.fired >= s.max_fires then
-                step.next := null;
+                s.next := null;
                 exit;
             end if;
         end loop;
 
         update sluice.timetable t
-        set version = t.version + 1, next_fire_at = step.next, last_fire_at = s.last_fire_at, fired = s.fired,
-            state = case when step.verdict = 'invalid' then 'invalid' when step.next is null then 'done' else 'active' end,
-            reason = step.reason, asks = 0, failures = 0, retry_at = null
+        set version = t.version + 1, next_fire_at = s.next, last_fire_at = s.last_fire_at, fired = s.fired,
+            state = case when s.verdict = 'invalid' then 'invalid' when s.next is null then 'done' else 'active' end,
+            reason = s.reason, asks = 0, failures = 0, retry_at = null
         where t.id = s.id;
-        exit when clock_timestamp() > enough;
+        exit when room <= 0;
     end loop;
+    if owners is not null then
+        perform sluice.fire_slots(owners, slots);
+    end if;
 end $$;
 -- +goose StatementEnd
 

@@ -2,6 +2,7 @@ package schedule_test
 
 import (
 	"context"
+	"crypto/rand"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -101,13 +102,13 @@ func TestOverlapPolicies(t *testing.T) {
 func TestBadScheduleShowsWhyAndHoldsUpNoOther(t *testing.T) {
 	f := setUp(t)
 	f.exec(`select sluice.schedule('cron', 'work', cron => '0 0 25 * * ?'), sluice.schedule('zone', 'work', at => now(), zone => 'Mars'),
-	               sluice.schedule('never', 'work', cron => '0 0 30 2 *'), sluice.schedule('big', 'work', to_jsonb(repeat('x', 99)), at => now())`)
+	               sluice.schedule('never', 'work', cron => '0 0 30 2 *'), sluice.schedule('refused', 'work', at => now())`)
 	f.exec(`select sluice.schedule('good' || n, 'work', at => now() - n * interval '1 ms') from generate_series(1, 20) n`)
-	f.exec(`update sluice.setting set max_input_bytes = 50`)
+	f.exec(`alter table sluice.job add constraint picky check (schedule <> 'refused')`)
 	f.run(schedule.RunnerConfig{})
 	f.settle()
 	for name, want := range map[string]string{
-		"cron": "invalid: cron expression", "zone": "invalid: unknown time zone", "never": "done: it has no slot", "big": "active: its job was refused",
+		"cron": "invalid: cron expression", "zone": "invalid: unknown time zone", "never": "done: it has no slot", "refused": "active: its job was refused",
 	} {
 		if s := f.get(name); !strings.HasPrefix(string(s.State)+": "+s.Reason, want) {
 			t.Errorf("%s is %s: %s, want %s", name, s.State, s.Reason, want)
@@ -117,9 +118,9 @@ func TestBadScheduleShowsWhyAndHoldsUpNoOther(t *testing.T) {
 		t.Errorf("%d of the 20 good schedules fired", good)
 	}
 
-	f.exec(`update sluice.setting set max_input_bytes = 500`)
-	f.await("big", schedule.StateDone)
-	f.wantJobs("big", 1)
+	f.exec(`alter table sluice.job drop constraint picky`)
+	f.await("refused", schedule.StateDone)
+	f.wantJobs("refused", 1)
 }
 
 func TestLockedSchedulesAreSkippedAndThenFire(t *testing.T) {
@@ -216,16 +217,36 @@ func TestSilentConnectionIsGivenUp(t *testing.T) {
 	f.wantJobs("s", 1)
 }
 
-func TestSlowCatchUpCommitsInParts(t *testing.T) {
+func TestCatchUpOfLargeInputsCommitsInParts(t *testing.T) {
 	f := setUp(t)
-	f.exec(`create function dawdle() returns trigger language plpgsql as 'begin perform pg_sleep(0.6); return new; end'`)
-	f.exec(`create trigger dawdle before insert on sluice.job for each row execute function dawdle()`)
-	f.put(schedule.Schedule{Name: "s", Every: time.Hour, MaxFires: 3, Misfire: schedule.MisfireCatchUp})
-	f.age("s", "3 hours")
+	noise := make([]byte, 750_000) // a megabyte once encoded, which does not compress
+	_, _ = rand.Read(noise)
+	f.put(schedule.Schedule{Name: "s", Input: noise, Every: time.Hour, MaxFires: 36, Misfire: schedule.MisfireCatchUp})
+	f.age("s", "40 hours")
 	f.run(schedule.RunnerConfig{})
 	f.await("s", schedule.StateDone)
-	f.wantJobs("s", 3)
-	if commits := f.count(`select count(distinct xmin::text) from sluice.job`); commits < 2 {
-		t.Errorf("the jobs were made in %d transaction", commits)
+	f.wantJobs("s", 36)
+	if commits := f.count(`select count(distinct xmin::text) from sluice.job`); commits != 2 {
+		t.Errorf("the jobs were made in %d transactions, want 2", commits)
+	}
+}
+
+func TestFiredJobStartsOutLikeAnEnqueuedOne(t *testing.T) {
+	f := setUp(t)
+	f.exec(`select sluice.pause('gated')`)
+	f.exec(`select sluice.schedule(c || o, c, '7', at => $1, priority => 3, group_key => 'g', overlap => o, order_key => nullif(o, 'allow')),
+	               sluice.enqueue(c, '7', run_at => $1, priority => 3, group_key => 'g', order_key => nullif(o, 'allow'))
+	        from unnest('{open,gated}'::text[]) c, unnest('{allow,queue}'::text[]) o`, longAgo)
+	f.run(schedule.RunnerConfig{})
+	f.settle()
+	pairs := f.count(`
+		select count(*) from (
+			select from sluice.job j left join sluice.river_job r on r.id = j.ticket
+			where j.group_key = 'g'
+			group by to_jsonb(j) - '{id,created_at,ticket,enqueued_event,secret,schedule}'::text[],
+			         r.queue, r.priority, r.scheduled_at, r.args - 'job'
+			having count(*) = 2) alike`)
+	if pairs != 4 {
+		t.Errorf("%d of 4 fired jobs match their enqueued twins", pairs)
 	}
 }
