@@ -84,7 +84,7 @@ func (r *dayRule) addDate(d dialect, item string) error {
 	}
 	date, ok := numberIn(item, 1, 31)
 	if !ok {
-		return errors.New("W follows a single day from 1 to 31, as in 15W")
+		return errors.New("only a single day from 1 to 31 takes a W, as in 15W")
 	}
 	r.nearest = r.nearest.with(date)
 	return nil
@@ -106,7 +106,7 @@ func (r *dayRule) addWeekday(d dialect, item string, only bool) error {
 	case !counted && !r.last:
 		return f.expand(d, item, add)
 	case !only:
-		return errors.New("L and # cannot be part of a list; make one schedule for each")
+		return errors.New("a weekday with L or # cannot be part of a list; make one schedule for each")
 	case item == "L" && d == quartz:
 		name, r.last = "SAT", false // the last day of the week
 	case counted:
