@@ -9,7 +9,10 @@ create table sluice.setting (
     -- The lowest schema version that a build may be made for and still work here.
     oldest_build     bigint  not null,
     max_input_bytes  integer not null default 1048576 check (max_input_bytes between 1 and 67108864),
-    max_output_bytes integer not null default 1048576 check (max_output_bytes between 1 and 67108864)
+    max_output_bytes integer not null default 1048576 check (max_output_bytes between 1 and 67108864),
+    keep_succeeded   interval not null default '168 hours',
+    keep_faulted     interval not null default '720 hours',
+    keep_cancelled   interval not null default '168 hours'
 );
 insert into sluice.setting (oldest_build) values (1);
 

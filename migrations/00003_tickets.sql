@@ -38,7 +38,7 @@ create function sluice.queue(kind text, name text) returns text
 language sql stable parallel safe
 return kind || '_' || left(encode(sha256(convert_to(name, 'UTF8')), 'hex'), 32);
 
--- Tells nodes, at commit, to look at a queue, or for "held" at held jobs. Commits
+-- Tells nodes, at commit, to look at a queue, at "held" jobs or at the "catalogue". Commits
 -- that notify take turns, so gated callers let only one of themselves do it at a
 -- time. A node's pulse finds what the others leave unsaid.
 create function sluice.wake(topic text, gated boolean) returns void

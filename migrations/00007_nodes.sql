@@ -7,6 +7,7 @@ create function sluice.change_catalogue() returns void
 language sql
 begin atomic
     update sluice.catalogue set version = version + 1;
+    select sluice.wake('catalogue', false);
 end;
 
 create function sluice.terms_id(wanted jsonb) returns integer

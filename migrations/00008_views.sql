@@ -10,7 +10,8 @@ where j.finished_at is null and j.state <> 'running' and j.due_at <= now()
   and (j.hold = 'unserved' or not exists (
       select from sluice.live_serving s
       where s.capability = j.capability and (s.tenants = '{}' or j.tenant = any(s.tenants))
-        and case when j.terms is not null then s.worker = j.worker else s.worker <> all(coalesce(j.tried, '{}')) end))
+        and case when j.terms is null then s.worker <> all(coalesce(j.tried, '{}'))
+                 else s.worker = j.worker and (s.backend = j.backend or not j.interrupted) end))
   and (j.hold is null or j.hold in ('unserved', 'limit'));
 
 create view sluice.unserved as

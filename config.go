@@ -1,0 +1,162 @@
+package sluice
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/sluice/sluice/backend/local"
+	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+	"github.com/sluice/sluice/schedule"
+)
+
+// Config describes a node. A zero field stands for its default.
+type Config struct {
+	// Name names the node in events. A process that restarts under the same name
+	// takes up its predecessor's work without waiting for the lease. Default: the host's name.
+	Name string
+	// Workers are offered to the backends. The node claims only for those that one accepts.
+	Workers []routing.Worker
+	// Backends are asked in order, and the local backend last. The caller closes them after Run.
+	Backends []routing.Backend
+	// Handlers add types of function to the local backend.
+	Handlers []local.Handler
+	// Capabilities declare policies and limits for the whole cluster.
+	Capabilities []Capability
+	// Strategy picks among the workers that could take a job. Default: [routing.ByPriority].
+	Strategy routing.Strategy
+
+	// Schedules are kept in step with this list: one that leaves it stops firing.
+	Schedules []schedule.Schedule
+	// Conditions are those that schedules may name.
+	Conditions []schedule.Condition
+
+	// Lease is how long after its last sign of life the process is taken for dead, at least 1s. Default: 10s.
+	Lease time.Duration
+	// ShutdownGrace is how long running attempts have to finish when Run's context ends. Default: 25s.
+	ShutdownGrace time.Duration
+	// Retention declares, for the whole cluster, how long final jobs are kept.
+	Retention Retention
+
+	// Pooler says that the pool goes through a pooler in transaction mode, such as PgBouncer.
+	Pooler bool
+	// ListenURL is a direct way to the database for notifications. Behind a
+	// pooler and without it, the node finds new work by looking ten times a second.
+	ListenURL string
+	// CallbackURL is given to asynchronous workers as the place to report to.
+	// Whatever serves it passes the report to [jobs.Client.Report].
+	CallbackURL string
+
+	// Logger receives the node's log. Default: [slog.Default].
+	Logger *slog.Logger
+	// TracerProvider makes a span for each attempt. Default: the global one.
+	TracerProvider trace.TracerProvider
+	// Observe, if set, is told of each result that this node records. It is called concurrently and must not block.
+	Observe func(jobs.Result)
+}
+
+// Capability declares how a kind of work is treated. The last node to start with a
+// declaration wins, and a node that leaves one out changes nothing.
+type Capability struct {
+	Name string
+	// Policy is declared, as a whole, if any of its fields is set.
+	Policy outcome.Policy
+	// Limit is declared if it is not nil. An empty one lifts the limit.
+	Limit *flow.Limit
+}
+
+// Retention says how long jobs are kept once final. A zero field leaves the stored period as it is.
+type Retention struct {
+	// Succeeded is at first 7 days.
+	Succeeded time.Duration
+	// Faulted is at first 30 days.
+	Faulted time.Duration
+	// Cancelled is at first 7 days.
+	Cancelled time.Duration
+}
+
+// complete sets the defaults and checks the result.
+func (c Config) complete() (Config, error) {
+	if c.Name == "" {
+		var err error
+		if c.Name, err = os.Hostname(); err != nil {
+			return c, fmt.Errorf("the host's name is unknown, so set Name: %w", err)
+		}
+	}
+	c.Lease = cmp.Or(c.Lease, 10*time.Second)
+	c.ShutdownGrace = cmp.Or(c.ShutdownGrace, 25*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Strategy == nil {
+		c.Strategy = routing.ByPriority
+	}
+	if c.TracerProvider == nil {
+		c.TracerProvider = otel.GetTracerProvider()
+	}
+
+	switch {
+	case c.Lease < time.Second:
+		return c, fmt.Errorf("lease is %s: use at least 1s", c.Lease)
+	case c.ShutdownGrace < 0:
+		return c, fmt.Errorf("shutdown grace is %s: use a positive duration", c.ShutdownGrace)
+	case min(c.Retention.Succeeded, c.Retention.Faulted, c.Retention.Cancelled) < 0:
+		return c, errors.New("retention is negative: use a positive duration")
+	case slices.Contains(c.Backends, nil) || slices.Contains(c.Handlers, nil):
+		return c, errors.New("a backend or handler is nil: leave it out")
+	}
+	return c, errors.Join(
+		routing.ValidateName("the node's name", c.Name),
+		checkEach("worker", c.Workers, func(w routing.Worker) string { return w.Name }, routing.Worker.Validate),
+		checkEach("capability", c.Capabilities, func(c Capability) string { return c.Name }, Capability.validate),
+		checkEach("backend", c.backends(), routing.Backend.Name, func(b routing.Backend) error { return routing.ValidateName("name", b.Name()) }),
+	)
+}
+
+func checkEach[T any](kind string, items []T, name func(T) string, check func(T) error) error {
+	seen := map[string]bool{}
+	for _, item := range items {
+		if err := check(item); err != nil {
+			return fmt.Errorf("%s %.40q: %w", kind, name(item), err)
+		}
+		if seen[name(item)] {
+			return fmt.Errorf("%s %q: the name is taken: give each its own", kind, name(item))
+		}
+		seen[name(item)] = true
+	}
+	return nil
+}
+
+func (c Capability) validate() error {
+	return errors.Join(routing.ValidateName("name", c.Name), c.Policy.Validate(), cmp.Or(c.Limit, &flow.Limit{}).Validate())
+}
+
+func (c Config) backends() routing.Backends {
+	return append(slices.Clone(c.Backends), local.New(c.Handlers...))
+}
+
+func (c Config) declarations() []store.Declaration {
+	var all []store.Declaration
+	for _, capability := range c.Capabilities {
+		d := store.Declaration{Name: capability.Name}
+		if capability.Policy != (outcome.Policy{}) {
+			d.Policy = new(store.Policy(capability.Policy.WithDefaults()))
+		}
+		if l := capability.Limit; l != nil {
+			d.Limit = &store.Limit{
+				Concurrency: l.Concurrency, PerTenant: l.PerTenant, Rate: l.Rate.Starts, RateMicroseconds: l.Rate.Per.Microseconds(), Fair: l.Fair,
+			}
+		}
+		all = append(all, d)
+	}
+	return all
+}

@@ -1,0 +1,105 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+// settle is the one path of every result: a return, a poll, a report, an expiry or
+// an owner's verdict. It goes on after ctx has ended, since the result is in hand.
+func (d *Dispatcher) settle(ctx context.Context, a *attempt, r result) {
+	for refused := false; !errors.Is(r.err, executor.ErrStopped); {
+		seen := d.catalogue.Load()
+		decision := decide(seen, a, r)
+		status, err := d.store.Settle(d.recording, decision)
+		if store.Unstorable(err) && !refused {
+			refused = true
+			r.verdict, r.err = routing.Done{Outcome: outcome.Fail("the output cannot be stored: " + err.Error())}, nil
+			continue
+		} else if err != nil {
+			d.dropped(d.recording, a.ticket, err)
+			return
+		}
+
+		switch status {
+		case store.Done:
+			d.follow(a.Worker, decision)
+			d.observe(ctx, a, r, decision)
+			return
+		case store.Stale, store.Unsure, store.Cancelled:
+			d.superseded(a, r, status)
+			return
+		case store.Outdated:
+			err = d.refresh(d.recording, seen)
+		case store.Reported:
+			var standing *store.Standing
+			if standing, err = d.store.Load(d.recording, a.ticket); err == nil {
+				d.displaced(a, r)
+				r = d.reported(ctx, a, standing.Report)
+			}
+		}
+		if err != nil {
+			d.dropped(d.recording, a.ticket, err)
+			return
+		}
+	}
+}
+
+// reported turns an outside party's report into a result.
+func (d *Dispatcher) reported(ctx context.Context, a *attempt, report *outcome.Record) result {
+	r := result{reported: true}
+	concluder := d.bare
+	if w := d.workers[a.Worker]; w != nil {
+		concluder = w.executor
+	}
+	var o outcome.Outcome
+	if o, r.err = report.Outcome(); r.err == nil {
+		r.verdict, r.err = concluder.Conclude(ctx, a.task, o)
+	}
+	return r
+}
+
+// move sends a job with no open assignment along a route that was chosen from seen.
+func (d *Dispatcher) move(t store.Ticket, seen *catalogue, route routing.Route, pause time.Duration) {
+	for {
+		decision := decideMove(seen, t, route)
+		decision.Delay = pause
+		status, err := d.store.Settle(d.recording, decision)
+		if err == nil && status == store.Outdated {
+			err = d.refresh(d.recording, seen)
+		}
+		if err != nil {
+			d.dropped(d.recording, t, err)
+			return
+		} else if status != store.Outdated {
+			d.follow("", decision)
+			return
+		}
+		seen = d.catalogue.Load()
+		route = seen.route(t, t.Tried)
+	}
+}
+
+// putBack has the same step taken again after a pause, by any node.
+func (d *Dispatcher) putBack(t store.Ticket, pause time.Duration) {
+	if _, err := d.store.Settle(d.recording, store.Decision{Ticket: t, Action: store.PutBack, Delay: pause}); err != nil {
+		d.dropped(d.recording, t, err)
+	}
+}
+
+// follow wakes the queue that a job has gone to, without waiting to be told.
+func (d *Dispatcher) follow(from string, decision store.Decision) {
+	to := decision.Worker
+	if decision.Action == store.Rerun {
+		to = from
+	}
+	if w := d.workers[to]; w != nil {
+		d.queue.Wake(w.queues.Run)
+	}
+}

@@ -1,0 +1,63 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+// Standing is an open assignment as it is stored.
+type Standing struct {
+	Attempt
+	// Elapsed is how long ago the attempt started, by the database's clock.
+	Elapsed time.Duration
+	// Report is an outside party's, if one has come.
+	Report *outcome.Record
+	// Interruption is the stored event that its owner has yet to answer, if any.
+	// Only then is the attempt's input loaded.
+	Interruption *Interruption
+}
+
+// Interruption is an interrupted event.
+type Interruption struct {
+	Backend, Node, Reason string
+	At                    time.Time
+}
+
+// Load returns the assignment that a ticket is about, or [ErrGone]. It outlasts outages.
+func (s *Store) Load(ctx context.Context, t Ticket) (*Standing, error) {
+	return persist(ctx, func() (*Standing, error) {
+		var (
+			o       Standing
+			input   []byte
+			elapsed int64
+		)
+		err := s.row(ctx, CallTimeout, `
+			select j.id, j.attempts, j.assignment, j.worker, j.backend, j.errors, j.secret, j.has_parents,
+			       coalesce(j.traceparent, ''), coalesce(j.handle, ''), case when j.interrupted then j.input end,
+			       (extract(epoch from clock_timestamp() - j.started_at) * 1e6)::bigint,
+			       (select t.spec from sluice.terms t where t.id = j.terms),
+			       (select jsonb_build_object('outcome', r.outcome, 'reason', r.reason, 'output', r.output)
+			        from sluice.outside_report r where j.reported and r.job_id = j.id and r.assignment = j.assignment),
+			       (select jsonb_build_object('backend', e.backend, 'node', e.node, 'reason', e.reason, 'at', e.at)
+			        from sluice.event e where j.interrupted and e.job_id = j.id and e.type = 'interrupted' order by e.id desc limit 1)
+			from sluice.job j
+			where j.id = $1 and j.ticket = $2 and j.terms is not null`, []any{t.Job, t.ID},
+			&o.Job, &o.Number, &o.Assignment, &o.Worker, &o.Backend, &o.Errors, &o.secret, &o.HasParents,
+			&o.TraceParent, &o.Handle, &input, &elapsed, &o.Terms, &o.Report, &o.Interruption)
+		o.Input, o.Elapsed = input, time.Duration(elapsed)*time.Microsecond
+		return &o, goneIfMissing(err)
+	})
+}
+
+// Parents returns the jobs that a job ran after, in order of id. It outlasts outages.
+func (s *Store) Parents(ctx context.Context, job int64) ([]routing.Parent, error) {
+	return persist(ctx, func() ([]routing.Parent, error) {
+		return value[[]routing.Parent](ctx, s, sweepTimeout, `
+			select coalesce(json_agg(json_build_object('id', p.id, 'capability', p.capability, 'output', p.output) order by p.id), '[]')
+			from sluice.job p
+			where p.id = any(array(select d.parent from sluice.dependency d where d.child = $1))`, job)
+	})
+}

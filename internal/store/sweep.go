@@ -1,0 +1,74 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// TakeBackOrphans takes back a page of the tickets that dead processes had claimed, and returns how many.
+func (s *Store) TakeBackOrphans(ctx context.Context) (int, error) {
+	return value[int](ctx, s, CallTimeout, `select sluice.take_back(null, null, 'its node died or lost the database')`)
+}
+
+// TakeBack takes back a page of a live process's tickets, with no crash counted: the given ones, or all if nil.
+func (s *Store) TakeBack(ctx context.Context, process int32, tickets []int64, why string) (int, error) {
+	return value[int](ctx, s, CallTimeout, `select sluice.take_back($1, $2::bigint[], $3)`, process, tickets, why)
+}
+
+// Claims returns the tickets that are claimed in a process's name.
+func (s *Store) Claims(ctx context.Context, process int32) ([]int64, error) {
+	return value[[]int64](ctx, s, CallTimeout, `select array(select id from sluice.claims where claimant = $1::integer::text)`, process)
+}
+
+// RepairCursor is a place among the open jobs. The zero value is the beginning.
+type RepairCursor struct {
+	capability *string
+	id         *int64
+}
+
+// Repair gives new tickets to the jobs of the next page that need one, and returns how many.
+func (s *Store) Repair(ctx context.Context, at *RepairCursor) (int, error) {
+	var repaired int
+	err := s.row(ctx, CallTimeout, `select * from sluice.repair($1::text, $2::bigint)`, []any{at.capability, at.id}, &at.capability, &at.id, &repaired)
+	return repaired, err
+}
+
+// Unstrand empties a page of absent workers' queues, and returns how many jobs it moved.
+func (s *Store) Unstrand(ctx context.Context) (int, error) {
+	return value[int](ctx, s, CallTimeout, `select sluice.unstrand()`)
+}
+
+// Promote makes a page of tickets that are nearly due visible to claims, and returns how many.
+func (s *Store) Promote(ctx context.Context) (int, error) {
+	return value[int](ctx, s, CallTimeout, `select sluice.promote_tickets()`)
+}
+
+// RetireAbsent retires the workers that have been absent for an hour.
+func (s *Store) RetireAbsent(ctx context.Context) error {
+	return s.exec(ctx, `select sluice.retire_absent()`)
+}
+
+// DeclareRetention sets how long final jobs are kept. Zero leaves a period as it is.
+func (s *Store) DeclareRetention(ctx context.Context, succeeded, faulted, cancelled time.Duration) error {
+	return s.exec(ctx, `
+		update sluice.setting
+		set keep_succeeded = coalesce(nullif($1::bigint, 0) * interval '1 microsecond', keep_succeeded),
+		    keep_faulted = coalesce(nullif($2::bigint, 0) * interval '1 microsecond', keep_faulted),
+		    keep_cancelled = coalesce(nullif($3::bigint, 0) * interval '1 microsecond', keep_cancelled)`,
+		succeeded.Microseconds(), faulted.Microseconds(), cancelled.Microseconds())
+}
+
+// Purge deletes the jobs that ended a given way and are past their retention, a page to a transaction.
+func (s *Store) Purge(ctx context.Context, ending string) error {
+	var (
+		afterTime *time.Time
+		afterID   *int64
+	)
+	for {
+		err := s.row(ctx, sweepTimeout, `select * from sluice.purge($1, $2::timestamptz, $3::bigint)`,
+			[]any{ending, afterTime, afterID}, &afterTime, &afterID)
+		if err != nil || afterID == nil {
+			return err
+		}
+	}
+}

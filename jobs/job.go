@@ -1,0 +1,106 @@
+package jobs
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// State is where a job is in its life.
+type State string
+
+// The states. The last three are final.
+const (
+	// Queued has a place in a queue, for now or for later.
+	Queued State = "queued"
+	// Held waits for its parents, its order key, a limit or a worker, as its reason says.
+	Held State = "held"
+	// Running is in an attempt on some node.
+	Running State = "running"
+	// Awaiting is in the hands of an outside party.
+	Awaiting  State = "awaiting"
+	Succeeded State = "succeeded"
+	Faulted   State = "faulted"
+	Cancelled State = "cancelled"
+)
+
+// Final reports whether nothing but a replay can change the state.
+func (s State) Final() bool { return s == Succeeded || s == Faulted || s == Cancelled }
+
+// Job is a row of the view sluice.jobs. What is null there is zero here.
+type Job struct {
+	ID         int64  `json:"id"`
+	Capability string `json:"capability"`
+	Tenant     string `json:"tenant"`
+	State      State  `json:"state"`
+	// Reason says why the job waits, or why it faulted.
+	Reason string          `json:"reason,omitempty"`
+	Input  json.RawMessage `json:"input,omitempty"`
+	Output json.RawMessage `json:"output,omitempty"`
+	// Worker made the latest attempt.
+	Worker string `json:"worker,omitempty"`
+	// Attempts counts the attempts that have started, on all workers.
+	Attempts int     `json:"attempts"`
+	Priority int     `json:"priority"`
+	Key      string  `json:"key,omitempty"`
+	GroupKey string  `json:"group_key,omitempty"`
+	OrderKey string  `json:"order_key,omitempty"`
+	After    []int64 `json:"after,omitempty"`
+	// Schedule names the schedule that fired the job. RunAt is then its slot.
+	Schedule  string    `json:"schedule,omitempty"`
+	RunAt     time.Time `json:"run_at"`
+	CreatedAt time.Time `json:"created_at"`
+	// NextAt is when a queued job is due, or when an awaiting one is next looked at.
+	NextAt     time.Time `json:"next_at,omitzero"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+}
+
+// EventType says what happened to a job.
+type EventType string
+
+// The types of event.
+const (
+	EventEnqueued  EventType = "enqueued"
+	EventStarted   EventType = "started"
+	EventAwaiting  EventType = "awaiting"
+	EventSucceeded EventType = "succeeded"
+	EventDeclined  EventType = "declined"
+	EventFailed    EventType = "failed"
+	EventExpired   EventType = "expired"
+	// EventErrored is an attempt that concluded nothing.
+	EventErrored EventType = "errored"
+	// EventInterrupted is an attempt whose node stopped, and EventRecovered its owner's answer.
+	EventInterrupted EventType = "interrupted"
+	EventRecovered   EventType = "recovered"
+	// EventStale is a result that came too late to count.
+	EventStale     EventType = "stale"
+	EventFaulted   EventType = "faulted"
+	EventCancelled EventType = "cancelled"
+	EventReplayed  EventType = "replayed"
+)
+
+// Event is a row of the view sluice.events. What is null there is zero here.
+type Event struct {
+	ID      int64     `json:"id"`
+	JobID   int64     `json:"job_id"`
+	Type    EventType `json:"type"`
+	Attempt int       `json:"attempt,omitempty"`
+	Worker  string    `json:"worker,omitempty"`
+	Backend string    `json:"backend,omitempty"`
+	Node    string    `json:"node,omitempty"`
+	Reason  string    `json:"reason,omitempty"`
+	// Detail holds a partial or late output, under the key "output".
+	Detail json.RawMessage `json:"detail,omitempty"`
+	At     time.Time       `json:"at"`
+}
+
+// Result is what a node tells its observer once it has recorded what came of an attempt.
+type Result struct {
+	JobID                               int64
+	Capability, Tenant, Worker, Backend string
+	// Event is the one recorded: an outcome, errored, awaiting or recovered.
+	Event EventType
+	// Duration is the time since the attempt started.
+	Duration time.Duration
+	// Faulted says that the job faulted as a consequence.
+	Faulted bool
+}

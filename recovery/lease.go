@@ -1,0 +1,47 @@
+package recovery
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/internal/loop"
+)
+
+// renewals keep the lease. Each is also this process's look at who else has died.
+// Losing the database stops nothing: only the database's word that the lease is gone does.
+func (k *Keeper) renewals(work Work) loop.Loop {
+	lease := k.registration.Lease
+	return loop.Loop{Name: "renewing the lease", Every: min(lease/5, 400*time.Millisecond), Do: func(ctx context.Context) (bool, error) {
+		// A silent connection is given up while there is still time to renew on another.
+		renewing, cancel := context.WithTimeout(ctx, min(lease/3, 3*time.Second))
+		defer cancel()
+		renewal, err := k.store.Renew(renewing, k.Process())
+		k.connected.Store(err == nil)
+		if err != nil {
+			return false, err
+		}
+		if !renewal.Alive {
+			return false, k.beginAgain(ctx, work)
+		}
+		if len(renewal.Buried) > 0 {
+			k.logger.WarnContext(ctx, "nodes have died, and their work is being recovered", "nodes", renewal.Buried)
+		}
+		if wasSettled := k.settled.Swap(!renewal.Doubtful); len(renewal.Buried) > 0 || !wasSettled {
+			k.sweepNow.Send()
+		}
+		return false, nil
+	}}
+}
+
+func (k *Keeper) beginAgain(ctx context.Context, work Work) error {
+	work.GiveUp()
+	if k.draining.Load() {
+		return nil
+	}
+	k.logger.WarnContext(ctx, "this process was declared dead: its attempts are stopped, and it registers anew")
+	process, err := k.store.Register(ctx, k.registration, false)
+	if err == nil {
+		k.process.Store(process)
+	}
+	return err
+}

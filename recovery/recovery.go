@@ -1,0 +1,111 @@
+// Package recovery keeps a process's lease, and finds the work that a death or a
+// lost reply has left behind.
+//
+// Any live node recovers for any dead one. It records each attempt that was under
+// way as interrupted, and puts a ticket in the queue of the worker that had it.
+// Whoever claims that ticket gives the event to the one backend that it names,
+// through its Recover method. With that owner absent, the job waits.
+//
+// Package sluice runs a [Keeper] in every node. Programs need only [Status].
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/store"
+)
+
+// Status says how a node's start-up recovery stands. A node takes new work whatever it says.
+type Status string
+
+const (
+	// Pending means that interrupted attempts may remain to be found.
+	Pending Status = "pending"
+	// Completed means that all that were there at start-up have been passed to their owners' queues.
+	Completed Status = "completed"
+	// Failed means that the database refuses the search. It is tried again, and the log has the cause.
+	Failed Status = "failed"
+)
+
+// Work is the part of a node that runs attempts.
+type Work interface {
+	// Working returns the tickets that are at work.
+	Working() []int64
+	// GiveUp stops every attempt.
+	GiveUp()
+}
+
+// Keeper holds one process's lease, and runs its sweeps.
+type Keeper struct {
+	store        *store.Store
+	registration store.Registration
+	logger       *slog.Logger
+
+	process atomic.Int32
+	// connected says that the last renewal worked, and settled that no predecessor's fate was open at the time.
+	connected, settled atomic.Bool
+	completed, failed  atomic.Bool
+	draining           atomic.Bool
+	sweepNow           loop.Signal
+}
+
+// Register adds a process to the database and returns its keeper.
+func Register(ctx context.Context, s *store.Store, r store.Registration, logger *slog.Logger) (*Keeper, error) {
+	process, err := s.Register(ctx, r, true)
+	if err != nil {
+		return nil, fmt.Errorf("registering the node: %w", err)
+	}
+	k := &Keeper{store: s, registration: r, logger: logger, sweepNow: loop.NewSignal()}
+	k.process.Store(process)
+	k.connected.Store(true)
+	return k, nil
+}
+
+// Process returns the id of the lease. It changes when the process is declared dead and registers anew.
+func (k *Keeper) Process() int32 { return k.process.Load() }
+
+// Connected reports whether the last renewal reached the database.
+func (k *Keeper) Connected() bool { return k.connected.Load() }
+
+// Status returns how start-up recovery stands.
+func (k *Keeper) Status() Status {
+	switch {
+	case k.failed.Load():
+		return Failed
+	case k.completed.Load():
+		return Completed
+	default:
+		return Pending
+	}
+}
+
+// Run renews the lease and sweeps until ctx ends.
+func (k *Keeper) Run(ctx context.Context, work Work) {
+	var running sync.WaitGroup
+	for _, l := range append(k.sweeps(work), k.renewals(work)) {
+		running.Go(func() { l.Run(ctx, k.logger) })
+	}
+	running.Wait()
+}
+
+// Withdraw stops routing to the process, which keeps its lease while it drains.
+func (k *Keeper) Withdraw(ctx context.Context) error {
+	k.draining.Store(true)
+	return k.store.Withdraw(ctx, k.Process())
+}
+
+// Leave hands back what the process still has claimed, at no cost to those jobs, and ends its lease.
+func (k *Keeper) Leave(ctx context.Context) error {
+	for {
+		n, err := k.store.TakeBack(ctx, k.Process(), nil, "its node shut down")
+		if n == 0 || err != nil {
+			return errors.Join(err, k.store.Deregister(ctx, k.Process()))
+		}
+	}
+}
