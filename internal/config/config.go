@@ -37,6 +37,9 @@ type Config struct {
 	Schedules    []Schedule   `yaml:"schedules"`
 }
 
+// Wrap blames the file as a whole for a fault that was found later; see [Place.Wrap].
+func (c *Config) Wrap(err error) error { return Place{source: c.File}.Wrap(err) }
+
 // Database says how to reach PostgreSQL. URL may be empty: not every command needs it.
 type Database struct {
 	URL       string `yaml:"url"`
@@ -132,6 +135,24 @@ type Worker struct {
 	MCP           *MCP           `yaml:"mcp"`
 	GitHubActions *GitHubActions `yaml:"github_actions"`
 	Camel         *Camel         `yaml:"camel"`
+}
+
+// Kind returns the key that says where w runs, such as "http".
+func (w Worker) Kind() string {
+	switch {
+	case w.HTTP != nil:
+		return "http"
+	case w.Script != nil:
+		return "script"
+	case w.SQL != nil:
+		return "sql"
+	case w.MCP != nil:
+		return "mcp"
+	case w.GitHubActions != nil:
+		return "github_actions"
+	default:
+		return "camel"
+	}
 }
 
 // Routing returns w as an external worker: its function is [routing.None] and

@@ -18,11 +18,11 @@ import (
 )
 
 func (c *Config) validate() error {
-	err := Place{source: c.File}.Wrap(first(
+	err := c.Wrap(first(
 		c.Database.validate(),
 		c.HTTP.validate(),
 		routing.ValidateName("node.name", c.Node.Name),
-		need(c.Node.Lease >= 100*time.Millisecond, "node.lease is too short to renew: use at least 100ms")))
+		need(c.Node.Lease >= time.Second, "node.lease is too short to renew: use at least 1s")))
 
 	seen := map[[3]string]Place{}
 	entry := func(at Place, identity [3]string, invalid error) {

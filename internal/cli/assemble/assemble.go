@@ -1,0 +1,123 @@
+// Package assemble turns a configuration file's entries into the parts of a node.
+package assemble
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/cli/command"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/schedule"
+)
+
+// conditionConnections is the size of each condition's pool, of which it uses half at a time.
+const conditionConnections = 4
+
+// Parts are a node's configuration, with the backends and pools that it refers to.
+type Parts struct {
+	sluice.Config
+
+	database config.Database
+	pools    []*pgxpool.Pool
+}
+
+// New builds all that c describes. It makes no connection and starts no
+// program. Every error is a [config.Error] that names the entry at fault.
+func New(c *config.Config) (*Parts, error) {
+	p := &Parts{database: c.Database, Config: sluice.Config{
+		Name: c.Node.Name, Lease: c.Node.Lease, ShutdownGrace: c.Node.ShutdownGrace,
+		Retention: sluice.Retention(c.Retention), Pooler: c.Database.Pooler, ListenURL: c.Database.ListenURL,
+	}}
+	var errs []error
+	for _, e := range c.Capabilities {
+		errs = append(errs, e.Wrap(p.addCapability(e)))
+	}
+	for _, e := range c.Workers {
+		errs = append(errs, e.Wrap(p.addWorker(e)))
+	}
+	for _, e := range c.Conditions {
+		errs = append(errs, e.Wrap(p.addCondition(e)))
+	}
+	for _, e := range c.Schedules {
+		errs = append(errs, e.Wrap(p.addSchedule(e)))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+// Close releases the backends and pools. Call it once the node has stopped.
+func (p *Parts) Close() error {
+	var errs []error
+	for _, b := range p.Backends {
+		if closer, ok := b.(io.Closer); ok {
+			errs = append(errs, closer.Close())
+		}
+	}
+	for _, pool := range p.pools {
+		pool.Close()
+	}
+	return errors.Join(errs...)
+}
+
+func (p *Parts) addCapability(e config.Capability) error {
+	capability := sluice.Capability{Name: e.Name, Policy: e.Policy()}
+	if l := e.Limit; l != nil {
+		capability.Limit = &flow.Limit{
+			Concurrency: l.Concurrency, PerTenant: l.PerTenant, Rate: flow.Rate{Starts: l.Rate.Count, Per: l.Rate.Per}, Fair: l.Fair,
+		}
+		if err := capability.Limit.Validate(); err != nil {
+			return under("limit", err)
+		}
+	}
+	p.Capabilities = append(p.Capabilities, capability)
+	return nil
+}
+
+func (p *Parts) addCondition(e config.Condition) error {
+	pool, err := p.pool(e.URL, conditionConnections)
+	if err != nil {
+		return err
+	}
+	condition := schedule.Condition{Name: e.Name, SQL: e.SQL, Timeout: e.Timeout, Pool: pool}
+	p.Conditions = append(p.Conditions, condition)
+	return condition.Validate()
+}
+
+func (p *Parts) addSchedule(e config.Schedule) error {
+	s := schedule.Schedule{
+		Name: e.Name, Tenant: e.Tenant, Capability: e.Capability, Input: e.Input, Priority: e.Priority, GroupKey: e.GroupKey,
+		Cron: e.Cron, Every: e.Every, At: e.At, Zone: e.Zone, StartAt: e.StartAt, EndAt: e.EndAt, MaxFires: int64(e.Count),
+		Misfire: schedule.Misfire(e.Misfire), Overlap: schedule.Overlap(e.Overlap), Condition: e.Condition,
+	}
+	for _, date := range e.Except {
+		s.ExceptOn = append(s.ExceptOn, string(date))
+	}
+	p.Schedules = append(p.Schedules, s)
+	return s.Validate()
+}
+
+// pool returns a pool that connects when it is first used. An empty url is the node's own database.
+func (p *Parts) pool(url string, size int) (*pgxpool.Pool, error) {
+	db := p.database
+	if url != "" {
+		db.URL = url
+	}
+	settings, err := command.PoolConfig(db)
+	if err != nil {
+		return nil, err
+	}
+	settings.MaxConns, settings.MinConns, settings.MinIdleConns = int32(size), 0, 0
+	pool, err := pgxpool.NewWithConfig(context.Background(), settings)
+	if err != nil {
+		return nil, err
+	}
+	p.pools = append(p.pools, pool)
+	return pool, nil
+}
