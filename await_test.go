@@ -100,7 +100,9 @@ func TestMissedDeadlineIsExpiredAbandonedAndRerouted(t *testing.T) {
 	c := newCluster(t)
 	b, w := newOutside("a")
 	w.Timeout = time.Second
-	b.execute = func(context.Context, routing.Task) (routing.Reply, error) { return routing.Pending{Handle: "run 7"}, nil }
+	b.execute = func(context.Context, routing.Task) (routing.Reply, error) {
+		return routing.Pending{Handle: "run 7"}, nil
+	}
 	c.serveOutside(b, w, worker("b", succeed))
 	id := c.add(jobs.Request{})
 	c.succeeds(id)

@@ -215,7 +215,9 @@ type function func(ctx context.Context, task routing.Task) (outcome.Outcome, err
 func worker(name string, fn function) routing.Worker {
 	return routing.Worker{
 		Name: name, Capabilities: []string{"work"}, Timeout: time.Hour, Retry: outcome.Retry{Delay: time.Millisecond},
-		Function: local.Func(func(ctx context.Context, _ json.RawMessage) (outcome.Outcome, error) { return fn(ctx, local.TaskFrom(ctx)) }),
+		Function: local.Func(func(ctx context.Context, _ json.RawMessage) (outcome.Outcome, error) {
+			return fn(ctx, local.TaskFrom(ctx))
+		}),
 	}
 }
 

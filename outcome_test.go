@@ -145,6 +145,10 @@ func TestAwkwardTextSettlesWithItsBatch(t *testing.T) {
 		{gives: raw(`"\ud800"`), want: "cannot be stored"},
 		{gives: raw(`1e9999999`), want: "cannot be stored"},
 		{gives: raw(`{"unfinished`), want: "cannot be stored"},
+		{gives: raw(nested(1000)), want: "[[]]"},
+		{gives: raw(nested(1001)), want: "nested more than 1000"},
+		{gives: outcome.Failed{Output: json.RawMessage(nested(10_000))}, want: "nested more than 1000"},
+		{gives: outcome.Succeed(`"` + strings.Repeat("[", 2000)), want: "[[["},
 		{gives: outcome.Succeed(strings.Repeat("x", 1<<20)), want: "over the limit"},
 		{gives: outcome.Failed{Reason: "partly", Output: json.RawMessage(`1e9999999`)}, want: "cannot be stored"},
 		{gives: outcome.Fail("a\x00b\xff" + `\u0000`), want: "a\uFFFDb\uFFFD" + `\u0000`},
@@ -165,6 +169,20 @@ func TestAwkwardTextSettlesWithItsBatch(t *testing.T) {
 			t.Errorf("case %d: %s, output %.80s, reason %.200q; want %q", i, job.State, job.Output, job.Reason, cases[i].want)
 		}
 	}
+}
+
+func nested(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
+
+func TestInputOrReportThatIsNestedTooDeeplyIsRefused(t *testing.T) {
+	c := newCluster(t)
+	b, w := newOutside("a")
+	c.serveOutside(b, w)
+	_, err := c.pool.Exec(t.Context(), `select sluice.enqueue('work', $1::text::jsonb)`, nested(1001))
+	want(t, "the refusal names the limit", err != nil && strings.Contains(err.Error(), "input is nested more than 1000"), true)
+
+	id := c.add(jobs.Request{Input: json.RawMessage(nested(1000))})
+	c.exec(`select sluice.report($1, 'success', $2::text::jsonb)`, receive(t, b.tasks).CallbackToken, nested(1001))
+	c.reach(id, jobs.Faulted, `reroutes_exhausted: worker "a" failed: the output cannot be stored: it is nested more than 1000`)
 }
 
 func TestLargeInputReachesTheWorkerWhole(t *testing.T) {
@@ -252,18 +270,19 @@ func TestStatisticsFromEmptyTablesCauseNoScans(t *testing.T) {
 	c.exec(`vacuum analyze sluice.job, sluice.river_job`)
 	w := worker("a", succeed)
 	w.Concurrency = 10
-	stop := c.serve(w)
-	for range 10 {
-		c.succeeds(c.add(jobs.Request{}))
-	}
 	const n = 3000
-	ids := c.addMany(n, jobs.Request{})
-	for _, id := range ids[n-50:] {
-		c.succeeds(id)
+	results := make(chan jobs.Result, n)
+	stop := c.start(sluice.Config{Workers: []routing.Worker{w}, Observe: func(r jobs.Result) { results <- r }})
+	for range 10 {
+		c.add(jobs.Request{})
+		receive(t, results)
+	}
+	for range c.addMany(n, jobs.Request{}) {
+		receive(t, results)
 	}
 	stop()
 
-	c.until(`select n_tup_del >= $1 from pg_stat_user_tables where relname = 'river_job'`, n-50)
+	c.until(`select n_tup_del >= $1 from pg_stat_user_tables where relname = 'river_job'`, n)
 	for _, table := range []string{"job", "river_job"} {
 		read := query[int](c, `select seq_tup_read + idx_tup_fetch from pg_stat_user_tables where relname = $1`, table)
 		want(t, fmt.Sprintf("%d rows of %s read for each job is under 40", read/n, table), read/n < 40, true)

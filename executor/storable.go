@@ -29,10 +29,32 @@ func readable(output json.RawMessage, limit int) error {
 		return fmt.Errorf("it is over the limit of %d bytes", limit)
 	case !utf8.Valid(output):
 		return errors.New("it is not valid UTF-8")
+	case tooDeep(output):
+		return fmt.Errorf("it is nested more than %d levels deep", maxDepth)
 	case !json.Valid(output):
 		return errors.New("it is not valid JSON")
 	}
 	return nil
+}
+
+// maxDepth is also the database's limit on inputs and reports.
+const maxDepth = 1000
+
+func tooDeep(document []byte) bool {
+	depth, quoted := 0, false
+	for i := 0; i < len(document) && depth <= maxDepth; i++ {
+		switch c := document[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case !quoted && (c == '[' || c == '{'):
+			depth++
+		case !quoted && (c == ']' || c == '}'):
+			depth--
+		}
+	}
+	return depth > maxDepth
 }
 
 // holdsNUL finds the escape for NUL in valid JSON. The same six characters

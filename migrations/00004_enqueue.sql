@@ -12,6 +12,17 @@ begin
     end if;
 end $$;
 
+-- Says why a document is past the limits of size and nesting, or gives null.
+create function sluice.excess(document jsonb, largest integer) returns text
+language plpgsql immutable as $$
+declare
+    size integer := octet_length(document::text);
+begin
+    return case when size > largest then format('is over the limit of %s bytes, with %s', largest, size)
+                when size > 2000 and document @? 'strict $.**{1000} ? (@.type() == "array" || @.type() == "object")'
+                    then 'is nested more than 1000 levels deep' end;
+end $$;
+
 -- A job with parents or an order key is always held at first, because the caller's
 -- snapshot may be old. The release pass decides from committed state.
 create function sluice.add_job(
@@ -50,9 +61,9 @@ begin
         raise invalid_parameter_value using message = format('priority is %s: use 1 (first) to 4', priority);
     elsif run_at not between '0001-01-01Z' and '9999-12-31Z' then
         raise invalid_parameter_value using message = format('run_at is %s: use a time in the years 1 to 9999', run_at);
-    elsif octet_length(input::text) > largest then
+    elsif sluice.excess(input, largest) is not null then
         raise invalid_parameter_value using message = format(
-            'input has %s bytes and the limit is %s: store it elsewhere and pass a reference', octet_length(input::text), largest);
+            'input %s: store it elsewhere and pass a reference', sluice.excess(input, largest));
     elsif cardinality(after) > 100000 then
         raise invalid_parameter_value using message = format('after names %s jobs: use at most 100000', cardinality(after));
     end if;
@@ -248,7 +259,7 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 #variable_conflict use_variable
 declare
     parts   text[] := regexp_match(left(token, 200), '^([0-9]{1,18})\.([0-9]{1,9})\.([0-9a-f]{64})$');
-    largest integer := (select s.max_output_bytes from sluice.setting s);
+    excess  text := sluice.excess(output, (select s.max_output_bytes from sluice.setting s));
     job     record;
     same    boolean;
 begin
@@ -259,10 +270,10 @@ begin
     end if;
     output := nullif(output, 'null');
     reason := nullif(left(reason, 4000), '');
-    if octet_length(output::text) > largest then
+    if excess is not null then
         outcome := 'failed';
         output := null;
-        reason := format('the output cannot be stored: it is over the limit of %s bytes', largest);
+        reason := 'the output cannot be stored: it ' || excess;
     end if;
 
     -- Both sides are hashed again, so that the time taken says nothing of the token.
@@ -299,11 +310,12 @@ create function sluice.report(token text, outcome text, output jsonb default nul
 language sql security definer set search_path = pg_catalog, pg_temp
 return sluice.take_report(token, outcome, output, reason) = 'taken';
 
-revoke execute on function sluice.check_name, sluice.add_job, sluice.enqueue, sluice.announce_end, sluice.finish,
+revoke execute on function sluice.check_name, sluice.excess, sluice.add_job, sluice.enqueue, sluice.announce_end, sluice.finish,
     sluice.cancel_jobs, sluice.cancel, sluice.cancel_group_jobs, sluice.cancel_group, sluice.proceed, sluice.replay,
     sluice.take_report, sluice.report from public;
 -- +goose StatementEnd
 
 -- +goose Down
 drop function sluice.report, sluice.take_report, sluice.replay, sluice.proceed, sluice.cancel_group, sluice.cancel_group_jobs,
-    sluice.cancel, sluice.cancel_jobs, sluice.finish, sluice.announce_end, sluice.enqueue, sluice.add_job, sluice.check_name;
+    sluice.cancel, sluice.cancel_jobs, sluice.finish, sluice.announce_end, sluice.enqueue, sluice.add_job, sluice.excess,
+    sluice.check_name;

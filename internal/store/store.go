@@ -63,7 +63,7 @@ func Open(config Config) (*Store, error) {
 		s.listen = config.Base
 	}
 	// A claim that a crash of the database loses is harmless: the start that follows it is fenced, and flushes it.
-	const claiming = "set synchronous_commit = off; set enable_seqscan = off; set enable_bitmapscan = off; set jit = off;"
+	const claiming = "set synchronous_commit = off;"
 	if s.Pool, err = s.open(8, ""); err == nil {
 		if s.ClaimPool, err = s.open(3, claiming); err == nil {
 			s.lease, err = s.open(1, "")
@@ -75,6 +75,10 @@ func Open(config Config) (*Store, error) {
 	}
 	return s, nil
 }
+
+// sessionSettings keep a plan that was cached while the tables were empty from scanning them once they fill.
+const sessionSettings = `set enable_seqscan = off; set enable_bitmapscan = off; set jit = off;
+	set default_transaction_isolation = 'read committed'`
 
 func (s *Store) open(size int32, settings string) (*pgxpool.Pool, error) {
 	config := s.config.Base.Copy()
@@ -94,7 +98,7 @@ func (s *Store) open(size int32, settings string) (*pgxpool.Pool, error) {
 					return err
 				}
 			}
-			_, err := conn.Exec(ctx, settings+"set default_transaction_isolation = 'read committed'")
+			_, err := conn.Exec(ctx, settings+sessionSettings)
 			return err
 		}
 	}
