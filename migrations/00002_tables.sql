@@ -39,7 +39,6 @@ create table sluice.job (
     started_event   bigint,
     succeeded_event bigint,
     started_at      timestamptz,
-    process         integer,
     attempts        integer not null default 0,
 
     -- Assignments are numbered from 1. One is open, from its first start until it
@@ -91,6 +90,7 @@ create table sluice.job (
 ) with (fillfactor = 50);
 
 create unique index job_key on sluice.job (key_hash) where key_hash is not null;
+create index job_by_key on sluice.job using hash (key) where key is not null;
 create index job_open on sluice.job (capability, id) where finished_at is null;
 create index job_ended on sluice.job (ended_as, finished_at) where ended_as is not null;
 create index job_group on sluice.job (group_key, tenant) where group_key is not null;

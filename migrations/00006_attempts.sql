@@ -1,15 +1,16 @@
 -- What a node does with a ticket that it has claimed: start an attempt, and settle
 -- the step. Each call takes many jobs and is one transaction. A job that someone else
--- has locked is skipped and called busy, to be tried again. A call whose reply was
--- lost can be repeated.
+-- has locked is skipped and called busy, to be tried again. Repeating a call
+-- whose reply was lost does no harm.
 
 -- +goose Up
 -- +goose StatementBegin
--- Starts attempts on one worker. A job that is not in the answer is no longer the caller's.
--- A large input is left for the caller to fetch, as are terms other than its own.
+-- Starts attempts on one worker. A job that comes back with no attempt is busy, and one
+-- that does not come back is no longer the caller's to start. A large input is left for
+-- the caller to fetch. Terms are given only if they are not the caller's own.
 create function sluice.start(
     by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
-returns table (job_id bigint, started boolean, attempt integer, assignment integer, errors integer, secret uuid,
+returns table (job_id bigint, attempt integer, assignment integer, errors integer, secret uuid,
                input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
@@ -17,9 +18,9 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cach
 declare
     on_node  text;
     gated    text[];
-    locked   bigint[];
-    repeated bigint[];
+    locked   tid[];
     refused  bigint[];
+    repeats  boolean;
     moment   timestamptz;
 begin
     -- Shared with other starts, and taken alone by whoever declares a limit.
@@ -32,40 +33,42 @@ begin
         perform from sluice.capability c where c.name = any(gated) order by c.name for no key update;
     end if;
 
-    select coalesce(array_agg(j.id), '{}'), array_agg(j.id) filter (where j.attempts > 0),
-           array_agg(j.id) filter (where j.capability = any(gated))
-    into locked, repeated, refused
-    from (select j.id, j.attempts, j.capability from sluice.job j
-          where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and j.state = 'queued'
-          for no key update skip locked) j;
+    select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), array_agg(u.id) filter (where j.capability = any(gated))
+    into locked, repeats, refused
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (select j.ctid, j.attempts, j.capability from sluice.job j
+                        where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
     moment := clock_timestamp();
 
     if refused is not null then
         refused := array(select unnest(refused) except select unnest(sluice.admit(name, refused, moment)) from unnest(gated) name);
-        locked := array(select unnest(locked) except select unnest(refused));
-        update sluice.job j set slot = null where j.id = any(refused) and j.slot = 'offered';
+        -- These rows get new addresses, so those in locked no longer find them.
+        update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
         perform sluice.issue(refused);
     end if;
-    if repeated is not null then
+    if repeats then
         insert into sluice.event (job_id, id, at, type, attempt, worker, backend, node)
         select j.id, j.started_event, j.started_at, 'started', j.attempts, j.worker, j.backend, j.node
-        from sluice.job j where j.id = any(repeated) and array_position(locked, j.id) > 0;
+        from sluice.job j where j.ctid = any(locked) and j.attempts > 0;
     end if;
 
+    return query
     update sluice.job j
     set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
-        process = by_process, node = on_node, worker = on_worker, backend = on_backend,
+        node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
         slot = case when j.capability = any(gated) then 'taken' end
-    where j.id = any(locked);
+    where j.ctid = any(locked)
+    returning j.id, j.attempts, j.assignment, j.errors, j.secret,
+              case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
+              j.has_parents, coalesce(j.traceparent, ''), coalesce(j.handle, ''),
+              case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end;
 
-    return query
-    select j.id, j.state = 'running', j.attempts, j.assignment, j.errors, j.secret,
-           case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
-           j.has_parents, j.traceparent, j.handle,
-           case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end
-    from sluice.job j
-    where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and (j.state = 'queued' or j.process = by_process);
+    if cardinality(locked) < cardinality(ids) then
+        return query
+        select j.id, 0, 0, 0, gen_random_uuid(), null::jsonb, false, '', '', null::jsonb from sluice.job j
+        where j.id = any(ids) and j.ticket = any(tickets) and j.state = 'queued';
+    end if;
 end $$;
 
 -- Records successes, whose outputs are keyed by job id, and returns the jobs that it
@@ -74,27 +77,28 @@ create function sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, sa
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-    locked bigint[];
+    locked tid[];
+    ended  bigint[];
     spent  bigint[];
     waited bigint[];
 begin
-    select array_agg(j.id), array_agg(j.ticket), array_agg(j.id) filter (where j.waited)
-    into locked, spent, waited
-    from (select j.id, j.ticket, j.watched or j.order_key is not null or j.slot is not null as waited from sluice.job j
-          where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and j.terms is not null
-            and (saw_report or not j.reported)
-          for no key update skip locked) j;
+    select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket), array_agg(u.id) filter (where j.waited)
+    into locked, ended, spent, waited
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (select j.ctid, j.watched or j.order_key is not null or j.slot is not null as waited from sluice.job j
+                        where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                        for no key update skip locked) j;
 
     update sluice.job j
     set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
         succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
         interrupted = false, has_turn = false
-    where j.id = any(locked);
+    where j.ctid = any(locked);
     perform sluice.discard_tickets(spent);
     if waited is not null then
         perform sluice.announce_end(waited);
     end if;
-    return coalesce(locked, '{}');
+    return coalesce(ended, '{}');
 end $$;
 
 -- Carries out one decision for a job that is locked and fenced.

@@ -45,7 +45,8 @@ select j.id, j.capability, j.tenant, j.state,
        j.input, j.output, j.worker, j.attempts, j.key, j.group_key, j.schedule, j.run_at, j.created_at, j.finished_at,
        j.priority::integer as priority, j.order_key,
        case when j.has_parents then array(select d.parent from sluice.dependency d where d.child = j.id order by d.parent) end as after,
-       case when j.state in ('queued', 'awaiting') then j.due_at end as next_at
+       case when j.state in ('queued', 'awaiting') then j.due_at end as next_at,
+       j.ended_as as final_state
 from sluice.job j;
 
 create view sluice.events as

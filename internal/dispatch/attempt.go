@@ -13,7 +13,7 @@ import (
 
 // route takes a ticket from a capability's queue. The job runs here if the worker
 // that routing picks has a slot on this node, and otherwise moves to that worker's queue.
-func (d *Dispatcher) route(t store.Ticket) queue.Work {
+func (d *Dispatcher) route(t *store.Ticket) queue.Work {
 	seen := d.catalogue.Load()
 	route := seen.route(t, t.Tried)
 	w := d.workers[route.Worker]
@@ -32,8 +32,8 @@ func (d *Dispatcher) route(t store.Ticket) queue.Work {
 }
 
 // run takes a ticket from w's queue, for which the claim reserved a slot.
-func (d *Dispatcher) run(w *worker) func(store.Ticket) queue.Work {
-	return func(t store.Ticket) queue.Work {
+func (d *Dispatcher) run(w *worker) func(*store.Ticket) queue.Work {
+	return func(t *store.Ticket) queue.Work {
 		return func(ctx context.Context) {
 			// Another node may serve this worker for other capabilities or tenants.
 			backend, accepted := d.accepts(w, t)
@@ -56,7 +56,7 @@ func (d *Dispatcher) run(w *worker) func(store.Ticket) queue.Work {
 const suspectAfter = 3
 
 // attempt is the life of a job that has been claimed and routed, and holds a slot of w.
-func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Backend, t store.Ticket) {
+func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Backend, t *store.Ticket) {
 	runner := store.Runner{Process: d.process(), Worker: w.Name, Backend: backend.Name(), Terms: store.TermsOf(w.WithDefaults(backend))}
 	started, err := d.store.Start(ctx, runner, t)
 	if err != nil {
@@ -74,7 +74,7 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 	d.settle(ctx, a, result{verdict: reply, err: err})
 }
 
-func (d *Dispatcher) accepts(w *worker, t store.Ticket) (routing.Backend, bool) {
+func (d *Dispatcher) accepts(w *worker, t *store.Ticket) (routing.Backend, bool) {
 	if w == nil {
 		return nil, false
 	}
@@ -82,7 +82,7 @@ func (d *Dispatcher) accepts(w *worker, t store.Ticket) (routing.Backend, bool) 
 }
 
 // refuse leaves a ticket of w's queue to another node or a later time. A job that never started on w is routed afresh.
-func (d *Dispatcher) refuse(w *worker, t store.Ticket) {
+func (d *Dispatcher) refuse(w *worker, t *store.Ticket) {
 	pause := 100*time.Millisecond + rand.N(time.Second)
 	if t.Assigned {
 		d.putBack(t, pause)
@@ -99,12 +99,12 @@ func (d *Dispatcher) refuse(w *worker, t store.Ticket) {
 // attempt is a job's latest attempt, with the ticket that this node holds for it.
 type attempt struct {
 	*store.Attempt
-	ticket store.Ticket
+	ticket *store.Ticket
 	task   routing.Task
 	began  time.Time
 }
 
-func (d *Dispatcher) newAttempt(t store.Ticket, stored *store.Attempt, elapsed time.Duration) *attempt {
+func (d *Dispatcher) newAttempt(t *store.Ticket, stored *store.Attempt, elapsed time.Duration) *attempt {
 	a := &attempt{Attempt: stored, ticket: t, began: time.Now().Add(-elapsed)}
 	a.task = routing.Task{
 		JobID: t.Job, Attempt: a.Number, Capability: t.Capability, Tenant: t.Tenant, Worker: a.Worker, Input: a.Input,
@@ -118,7 +118,7 @@ func (d *Dispatcher) newAttempt(t store.Ticket, stored *store.Attempt, elapsed t
 }
 
 // dropped logs why a step ended unsettled. If its ticket is still claimed, the sweep for lost claims takes it back.
-func (d *Dispatcher) dropped(ctx context.Context, t store.Ticket, err error) {
+func (d *Dispatcher) dropped(ctx context.Context, t *store.Ticket, err error) {
 	if ctx.Err() == nil && !errors.Is(err, store.ErrGone) {
 		d.Logger.ErrorContext(ctx, "a step could not be recorded, and will be taken again", "job_id", t.Job, "step", t.Step, "error", err)
 	}

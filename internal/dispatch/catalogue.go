@@ -58,7 +58,7 @@ func (c *catalogue) policy(capability string) outcome.Policy {
 	return outcome.Policy(c.stored.Policies[capability])
 }
 
-func (c *catalogue) route(t store.Ticket, tried []string) routing.Route {
+func (c *catalogue) route(t *store.Ticket, tried []string) routing.Route {
 	var candidates []routing.Candidate
 	for _, offer := range c.offers[t.Capability] {
 		if live := c.live(offer, t); live || covers(offer.Tenants, t.Tenant) {
@@ -88,7 +88,7 @@ func (c *catalogue) coolingLeft(worker string) *time.Duration {
 }
 
 // live reports whether some process would take the job. Of this one, the backends are asked.
-func (c *catalogue) live(offer store.Offer, t store.Ticket) bool {
+func (c *catalogue) live(offer store.Offer, t *store.Ticket) bool {
 	return slices.ContainsFunc(offer.Servers, func(s store.Server) bool {
 		if s.Process != c.node.process() {
 			return covers(s.Tenants, t.Tenant)

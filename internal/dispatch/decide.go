@@ -47,7 +47,7 @@ func (r result) event() store.Event {
 type router interface {
 	version() int64
 	policy(capability string) outcome.Policy
-	route(t store.Ticket, tried []string) routing.Route
+	route(t *store.Ticket, tried []string) routing.Route
 }
 
 // decide says what follows a result. Errors are retried; outcomes never are.
@@ -109,7 +109,7 @@ func rerouteOrFault(c router, d store.Decision, tried []string, policy outcome.D
 }
 
 // decideMove says where a job with no open assignment goes.
-func decideMove(c router, t store.Ticket, route routing.Route) store.Decision {
+func decideMove(c router, t *store.Ticket, route routing.Route) store.Decision {
 	if route.Exhausted {
 		reason := string(outcome.ReroutesExhausted) + ": every worker that remains has tried it"
 		return store.Decision{Ticket: t, Action: store.Fault, Reason: reason, Version: c.version()}

@@ -66,7 +66,7 @@ func (d *Dispatcher) reported(ctx context.Context, a *attempt, report *outcome.R
 }
 
 // move sends a job with no open assignment along a route that was chosen from seen.
-func (d *Dispatcher) move(t store.Ticket, seen *catalogue, route routing.Route, pause time.Duration) {
+func (d *Dispatcher) move(t *store.Ticket, seen *catalogue, route routing.Route, pause time.Duration) {
 	for {
 		decision := decideMove(seen, t, route)
 		decision.Delay = pause
@@ -87,7 +87,7 @@ func (d *Dispatcher) move(t store.Ticket, seen *catalogue, route routing.Route, 
 }
 
 // putBack has the same step taken again after a pause, by any node.
-func (d *Dispatcher) putBack(t store.Ticket, pause time.Duration) {
+func (d *Dispatcher) putBack(t *store.Ticket, pause time.Duration) {
 	if _, err := d.store.Settle(d.recording, store.Decision{Ticket: t, Action: store.PutBack, Delay: pause}); err != nil {
 		d.dropped(d.recording, t, err)
 	}

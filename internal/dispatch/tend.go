@@ -16,8 +16,8 @@ import (
 const askAgain = time.Second
 
 // tend takes the tickets that need no slot: those of w's assignments, or with no w, those that any node can take.
-func (d *Dispatcher) tend(w *worker) func(store.Ticket) queue.Work {
-	return func(t store.Ticket) queue.Work {
+func (d *Dispatcher) tend(w *worker) func(*store.Ticket) queue.Work {
+	return func(t *store.Ticket) queue.Work {
 		return func(ctx context.Context) {
 			switch {
 			case t.Step == store.StepAdmit:
@@ -35,7 +35,7 @@ func (d *Dispatcher) tend(w *worker) func(store.Ticket) queue.Work {
 }
 
 // resume takes up an open assignment that no node is running.
-func (d *Dispatcher) resume(ctx context.Context, w *worker, t store.Ticket) {
+func (d *Dispatcher) resume(ctx context.Context, w *worker, t *store.Ticket) {
 	standing, err := d.store.Load(ctx, t)
 	if err != nil {
 		d.dropped(ctx, t, err)
@@ -84,7 +84,7 @@ func (d *Dispatcher) check(ctx context.Context, w *worker, owner routing.Backend
 }
 
 // abandon stops the outside work of a cancelled job. It gives up after five tries.
-func (d *Dispatcher) abandon(ctx context.Context, w *worker, t store.Ticket) {
+func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 	task := routing.Task{JobID: t.Job, Capability: t.Capability, Tenant: t.Tenant, Worker: w.Name, Handle: t.Handle}
 	retry := outcome.Retry{MaxAttempts: 5}
 	owner, again := d.Backends.Owner(t.Backend, t.Capability, t.Tenant)

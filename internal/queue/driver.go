@@ -64,9 +64,9 @@ func (e *executor) JobGetAvailable(ctx context.Context, params *riverdriver.JobG
 		return cmp.Or(cmp.Compare(a.Priority, b.Priority), a.ScheduledAt.Compare(b.ScheduledAt), cmp.Compare(a.ID, b.ID))
 	})
 	for _, row := range claimed.Jobs {
-		t := store.Ticket{ID: row.ID, Priority: row.Priority}
+		t := &store.Ticket{ID: row.ID, Priority: row.Priority}
 		// A row that is left out stays claimed, until the sweep for lost claims takes it back.
-		if row.Kind == (ticketArgs{}).Kind() && json.Unmarshal(row.EncodedArgs, &t) == nil && c.admit(source, t) {
+		if row.Kind == (ticketArgs{}).Kind() && json.Unmarshal(row.EncodedArgs, t) == nil && c.admit(source, t) {
 			row.EncodedArgs = noArgs
 			admitted.Jobs = append(admitted.Jobs, row)
 		}

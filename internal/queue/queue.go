@@ -29,7 +29,7 @@ type Source struct {
 	// Size is how many of its tickets may be at work.
 	Size int
 	// Admit is called for each claimed ticket, in the queue's order. It must not block.
-	Admit func(store.Ticket) Work
+	Admit func(*store.Ticket) Work
 	// Gate, if set, bounds each claim.
 	Gate Gate
 }
@@ -110,7 +110,7 @@ func (ticketArgs) Kind() string { return "ticket" }
 
 // admit enters a ticket among those at work. It refuses one that is there
 // already, which can be claimed again if the database lost the first claim.
-func (c *Client) admit(source Source, t store.Ticket) bool {
+func (c *Client) admit(source Source, t *store.Ticket) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.stopped || c.working[t.ID] != nil {

@@ -27,7 +27,7 @@ type Interruption struct {
 }
 
 // Load returns the assignment that a ticket is about, or [ErrGone]. It outlasts outages.
-func (s *Store) Load(ctx context.Context, t Ticket) (*Standing, error) {
+func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
 	return persist(ctx, func() (*Standing, error) {
 		var (
 			o       Standing

@@ -34,7 +34,7 @@ type Event struct {
 
 // Decision is how a step ends.
 type Decision struct {
-	Ticket Ticket
+	Ticket *Ticket
 	Action Action
 	Events []Event
 
@@ -77,7 +77,7 @@ const (
 func (s *Store) Settle(ctx context.Context, d Decision) (Status, error) {
 	lostReply := false
 	status, err := persist(ctx, func() (Status, error) {
-		status, err := s.trySettle(ctx, d)
+		status, err := s.trySettle(ctx, &d)
 		lostReply = lostReply || err != nil
 		if status == busy {
 			return status, errBusy
@@ -91,29 +91,34 @@ func (s *Store) Settle(ctx context.Context, d Decision) (Status, error) {
 }
 
 // trySettle takes a short cut for the commonest decision. Where that does nothing, the long way says why.
-func (s *Store) trySettle(ctx context.Context, d Decision) (Status, error) {
+func (s *Store) trySettle(ctx context.Context, d *Decision) (Status, error) {
 	if d.Action == Succeed && len(d.Events) == 0 && !d.SawReport {
-		if done, err := s.successes.do(ctx, d); err != nil {
+		if done, err := s.successes.do(ctx, success{fence{d.Ticket.Job, d.Ticket.ID}, d.Output}); err != nil {
 			return "", err
 		} else if done {
 			return Done, nil
 		}
 	}
-	return s.decisions.do(ctx, d)
+	return s.decisions.do(ctx, *d)
 }
 
-func (s *Store) succeed(ctx context.Context, batch []Decision) ([]bool, error) {
+type success struct {
+	fence
+	output json.RawMessage
+}
+
+func (s *Store) succeed(ctx context.Context, batch []success) ([]bool, error) {
 	fences := newFences(len(batch))
 	outputs := []byte{'{'}
 	for i, d := range batch {
-		if !fences.add(d.Ticket, i) || len(d.Output) == 0 {
+		if !fences.add(d.fence, i) || len(d.output) == 0 {
 			continue
 		}
 		if len(outputs) > 1 {
 			outputs = append(outputs, ',')
 		}
-		outputs = append(strconv.AppendInt(append(outputs, '"'), d.Ticket.Job, 10), `":`...)
-		outputs = append(outputs, d.Output...)
+		outputs = append(strconv.AppendInt(append(outputs, '"'), d.job, 10), `":`...)
+		outputs = append(outputs, d.output...)
 	}
 	ended, err := value[[]int64](ctx, s, CallTimeout, `select sluice.succeed($1::bigint[], $2::bigint[], $3::text::jsonb)`,
 		fences.jobs, fences.tickets, string(append(outputs, '}')))

@@ -80,11 +80,12 @@ func (a *Attempt) Token() string {
 }
 
 // Start records that an attempt begins, and returns once that has committed. It
-// outlasts locks and outages. It returns [ErrGone] if the job is not to run here after all.
-func (s *Store) Start(ctx context.Context, r Runner, t Ticket) (*Attempt, error) {
+// outlasts locks and outages. It returns [ErrGone] if the job is not to run here after
+// all, or if the reply to its start was lost, which the sweep for lost claims puts right.
+func (s *Store) Start(ctx context.Context, r Runner, t *Ticket) (*Attempt, error) {
 	starts := s.startsOf(r)
 	a, err := persist(ctx, func() (*Attempt, error) {
-		result, err := starts.do(ctx, t)
+		result, err := starts.do(ctx, starting{fence{t.Job, t.ID}, t.Capability})
 		if err != nil {
 			return nil, err
 		}
@@ -100,16 +101,21 @@ func (s *Store) Start(ctx context.Context, r Runner, t Ticket) (*Attempt, error)
 	return a, err
 }
 
+type starting struct {
+	fence
+	capability string
+}
+
 type started struct {
 	attempt *Attempt
 	err     error
 }
 
-func (s *Store) startsOf(r Runner) *batcher[Ticket, started] {
+func (s *Store) startsOf(r Runner) *batcher[starting, started] {
 	b, ok := s.starts.Load(r)
 	if !ok {
 		var termsID atomic.Int32
-		b, _ = s.starts.LoadOrStore(r, newBatcher(func(ctx context.Context, tickets []Ticket) ([]started, error) {
+		b, _ = s.starts.LoadOrStore(r, newBatcher(func(ctx context.Context, batch []starting) ([]started, error) {
 			if termsID.Load() == 0 {
 				id, err := value[int32](ctx, s, CallTimeout, `select sluice.terms_id($1::text::jsonb)`, encode(r.Terms))
 				if err != nil {
@@ -117,41 +123,37 @@ func (s *Store) startsOf(r Runner) *batcher[Ticket, started] {
 				}
 				termsID.Store(id)
 			}
-			return s.start(ctx, r, termsID.Load(), tickets)
-		}, func(Ticket) int { return 0 }))
+			return s.start(ctx, r, termsID.Load(), batch)
+		}, func(starting) int { return 0 }))
 	}
-	return b.(*batcher[Ticket, started]) //nolint:forcetypeassert // The map holds nothing else.
+	return b.(*batcher[starting, started]) //nolint:forcetypeassert // The map holds nothing else.
 }
 
-func (s *Store) start(ctx context.Context, r Runner, termsID int32, tickets []Ticket) ([]started, error) {
+func (s *Store) start(ctx context.Context, r Runner, termsID int32, batch []starting) ([]started, error) {
 	var capabilities []string
-	fences := newFences(len(tickets))
-	results := make([]started, len(tickets))
-	for i, t := range tickets {
-		if !slices.Contains(capabilities, t.Capability) {
-			capabilities = append(capabilities, t.Capability)
+	fences := newFences(len(batch))
+	results := make([]started, len(batch))
+	for i, t := range batch {
+		if !slices.Contains(capabilities, t.capability) {
+			capabilities = append(capabilities, t.capability)
 		}
-		if results[i].err = ErrGone; !fences.add(t, i) {
+		if results[i].err = ErrGone; !fences.add(t.fence, i) {
 			results[i].err = errBusy
 		}
 	}
-	rows, err := s.Pool.Query(ctx, `
-		select job_id, started, attempt, assignment, errors, secret, input, has_parents,
-		       coalesce(traceparent, ''), coalesce(handle, ''), terms
-		from sluice.start($1, $2, $3, $4, $5::text[], $6::bigint[], $7::bigint[])`,
+	rows, err := s.Pool.Query(ctx, `select * from sluice.start($1, $2, $3, $4, $5::text[], $6::bigint[], $7::bigint[])`,
 		r.Process, r.Worker, r.Backend, termsID, capabilities, fences.jobs, fences.tickets)
 	if err != nil {
 		return nil, err
 	}
 	var (
 		row          = Attempt{Worker: r.Worker, Backend: r.Backend, Terms: r.Terms}
-		began        bool
 		input, terms []byte
 	)
 	_, err = pgx.ForEachRow(rows, []any{
-		&row.Job, &began, &row.Number, &row.Assignment, &row.Errors, &row.secret, &input, &row.HasParents, &row.TraceParent, &row.Handle, &terms,
+		&row.Job, &row.Number, &row.Assignment, &row.Errors, &row.secret, &input, &row.HasParents, &row.TraceParent, &row.Handle, &terms,
 	}, func() error {
-		if !began {
+		if row.Number == 0 {
 			results[fences.place[row.Job]].err = errBusy
 			return nil
 		}
@@ -166,6 +168,9 @@ func (s *Store) start(ctx context.Context, r Runner, termsID int32, tickets []Ti
 	return results, err
 }
 
+// fence is a job and the ticket that must still be its own.
+type fence struct{ job, ticket int64 }
+
 // fences are the jobs and tickets of a batch, as the transitions take them.
 type fences struct {
 	jobs, tickets []int64
@@ -177,11 +182,11 @@ func newFences(n int) *fences {
 }
 
 // add refuses a second ticket of one job, which must wait for another batch.
-func (f *fences) add(t Ticket, place int) bool {
-	if _, there := f.place[t.Job]; there {
+func (f *fences) add(t fence, place int) bool {
+	if _, there := f.place[t.job]; there {
 		return false
 	}
-	f.jobs, f.tickets, f.place[t.Job] = append(f.jobs, t.Job), append(f.tickets, t.ID), place
+	f.jobs, f.tickets, f.place[t.job] = append(f.jobs, t.job), append(f.tickets, t.ticket), place
 	return true
 }
 

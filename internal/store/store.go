@@ -43,15 +43,15 @@ type Store struct {
 	lease           *pgxpool.Pool
 	listen          *pgxpool.Config
 
-	starts    sync.Map // Runner to *batcher[Ticket, started]
-	successes *batcher[Decision, bool]
+	starts    sync.Map // Runner to *batcher[starting, started]
+	successes *batcher[success, bool]
 	decisions *batcher[Decision, Status]
 }
 
 // Open returns a store. It connects when first used.
 func Open(config Config) (*Store, error) {
 	s := &Store{config: config}
-	s.successes = newBatcher(s.succeed, Decision.size)
+	s.successes = newBatcher(s.succeed, func(s success) int { return len(s.output) })
 	s.decisions = newBatcher(s.settle, Decision.size)
 
 	var err error

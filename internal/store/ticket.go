@@ -54,7 +54,7 @@ func (s *Store) Queues(ctx context.Context, names []string) (map[string]Queues, 
 }
 
 // Discard deletes a ticket that no job points to.
-func (s *Store) Discard(ctx context.Context, t Ticket) error {
+func (s *Store) Discard(ctx context.Context, t *Ticket) error {
 	_, err := persist(ctx, func() (struct{}, error) {
 		return struct{}{}, s.exec(ctx, `select sluice.discard_tickets(array[$1::bigint])`, t.ID)
 	})
