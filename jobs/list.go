@@ -29,14 +29,19 @@ func (c *Client) List(ctx context.Context, f Filter) ([]Job, error) {
 		return nil, invalidError{fmt.Errorf("limit is %d: use 1 to 1000", f.Limit)}
 	}
 	// The statement is not prepared, so that it is planned for the filters that are set.
-	return ask[[]Job](ctx, c.pool, "list", `
-		select coalesce(json_agg(j order by j.id desc), '[]') from (
-			select id, capability, tenant, state, reason, worker, attempts, priority, key, group_key, order_key, schedule,
-			       run_at, created_at, next_at, finished_at
-			from sluice.jobs
-			where ($1::text = '' or state = $1) and ($2::text = '' or capability = $2) and ($3::text = '' or tenant = $3)
-			  and ($4::text = '' or worker = $4) and ($5::text = '' or key = $5) and ($6::text = '' or group_key = $6)
-			  and ($7::text = '' or schedule = $7) and ($8::bigint = 0 or id < $8)
-			order by id desc limit $9) j`,
-		pgx.QueryExecModeExec, string(f.State), f.Capability, f.Tenant, f.Worker, f.Key, f.GroupKey, f.Schedule, f.Before, cmp.Or(f.Limit, 100))
+	rows, _ := c.pool.Query(ctx, listSQL, pgx.QueryExecModeExec,
+		string(f.State), f.Capability, f.Tenant, f.Worker, f.Key, f.GroupKey, f.Schedule, f.Before, cmp.Or(f.Limit, 100))
+	page, err := pgx.CollectRows(rows, scanJob)
+	return page, explain("list", err)
 }
+
+// The column state has no index, so a state is asked for in the terms of those that have.
+const listSQL = selectJob + `null::jsonb, null::jsonb, null::bigint[]
+	from sluice.jobs
+	where case when $1::text = '' then true
+	           when $1 in ('succeeded', 'faulted', 'cancelled') then final_state = $1
+	           else state = $1 and finished_at is null end
+	  and ($2::text = '' or capability = $2) and ($3::text = '' or tenant = $3) and ($4::text = '' or worker = $4)
+	  and ($5::text = '' or key = $5) and ($6::text = '' or group_key = $6) and ($7::text = '' or schedule = $7)
+	  and ($8::bigint = 0 or id < $8)
+	order by id desc limit $9`

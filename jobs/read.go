@@ -2,21 +2,37 @@ package jobs
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 )
+
+// selectJob has the columns of scanJob, but for the last three. Times are read in UTC, whatever the session's zone.
+const selectJob = `
+	select id, capability, tenant, state, reason, worker, attempts, priority, key, group_key, order_key, schedule,
+	       run_at at time zone 'UTC', created_at at time zone 'UTC', next_at at time zone 'UTC', finished_at at time zone 'UTC', `
+
+func scanJob(row pgx.CollectableRow) (j Job, err error) {
+	err = row.Scan(&j.ID, &j.Capability, &j.Tenant, &j.State, text(&j.Reason), text(&j.Worker), &j.Attempts, &j.Priority,
+		text(&j.Key), text(&j.GroupKey), text(&j.OrderKey), text(&j.Schedule),
+		&j.RunAt, &j.CreatedAt, moment(&j.NextAt), moment(&j.FinishedAt), document(&j.Input), document(&j.Output), &j.After)
+	return j, err
+}
+
+// These scan NULL as the zero value.
+func text(s *string) *zeronull.Text           { return (*zeronull.Text)(s) }
+func moment(t *time.Time) *zeronull.Timestamp { return (*zeronull.Timestamp)(t) }
+func document(d *json.RawMessage) *[]byte     { return (*[]byte)(d) }
 
 // Get returns a job, or [ErrNotFound].
 func (c *Client) Get(ctx context.Context, id int64) (Job, error) {
-	job, err := ask[Job](ctx, c.pool, "get", `
-		select json_object_agg(f.key, f.value)
-		from sluice.jobs j, json_each(to_json(j)) f
-		where j.id = $1 and (f.key <> 'output' or j.output is not null)
-		group by j.id`, id)
-	return job, found(id, err)
+	rows, _ := c.pool.Query(ctx, selectJob+`input, output, after from sluice.jobs where id = $1`, id)
+	job, err := pgx.CollectOneRow(rows, scanJob)
+	return job, found(id, explain("get", err))
 }
 
 func found(id int64, err error) error {
@@ -28,10 +44,18 @@ func found(id int64, err error) error {
 
 // Events returns a job's history in order, or [ErrNotFound].
 func (c *Client) Events(ctx context.Context, id int64) ([]Event, error) {
-	events, err := ask[[]Event](ctx, c.pool, "events", `
-		select json_agg(to_jsonb(e) - case when e.detail is null then 'detail' else '' end order by e.id)
-		from sluice.events e where e.job_id = $1 having count(*) > 0`, id)
-	return events, found(id, err)
+	rows, _ := c.pool.Query(ctx, `
+		select id, job_id, type, coalesce(attempt, 0), worker, backend, node, reason, detail, at at time zone 'UTC'
+		from sluice.events where job_id = $1 order by id`, id)
+	events, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (e Event, err error) {
+		err = row.Scan(&e.ID, &e.JobID, &e.Type, &e.Attempt, text(&e.Worker), text(&e.Backend), text(&e.Node), text(&e.Reason),
+			document(&e.Detail), &e.At)
+		return e, err
+	})
+	if err == nil && len(events) == 0 {
+		return nil, found(id, pgx.ErrNoRows)
+	}
+	return events, explain("events", err)
 }
 
 // Wait returns a job once it is final, whichever way it ended: look at its State.

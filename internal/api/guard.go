@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/sluice/sluice/internal/auth"
 )
 
 func (s *Server) mayListen(address string) error {
@@ -55,4 +57,17 @@ func bearer(header string) string {
 		return strings.TrimSpace(token)
 	}
 	return ""
+}
+
+// admit reports whether the request's token has scope, and answers the request if it has not.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, scope auth.Scope) bool {
+	switch token := bearer(r.Header.Get("Authorization")); {
+	case s.tokens.Allows(token, scope):
+		return true
+	case s.tokens.Knows(token):
+		refuse(w, http.StatusForbidden, fmt.Sprintf("the token lacks the scope %s: add it in http.tokens, or use another token", scope))
+	default:
+		refuse(w, http.StatusUnauthorized, "the token is missing or unknown: send one of http.tokens as Authorization: Bearer")
+	}
+	return false
 }

@@ -10,14 +10,20 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/dashboard"
+	"github.com/sluice/sluice/internal/telemetry"
 	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/schedule"
 )
 
 // The limits on time.
@@ -43,11 +49,20 @@ type Config struct {
 
 // Server serves one node's HTTP.
 type Server struct {
-	pool    *pgxpool.Pool
-	jobs    *jobs.Client
-	tokens  *auth.Tokens
-	logger  *slog.Logger
-	handler http.Handler
+	pool      *pgxpool.Pool
+	jobs      *jobs.Client
+	schedules *schedule.Client
+	flow      *flow.Client
+	tokens    *auth.Tokens
+	metrics   *telemetry.Metrics
+	logger    *slog.Logger
+	api       huma.API
+	handler   http.Handler
+
+	waiters atomic.Int64
+	// stopping ends when Serve is told to stop, and cuts waiting short.
+	stopping context.Context
+	stop     context.CancelFunc
 }
 
 // New returns a server. It does not use the database, and refuses an address beyond loopback if there are no tokens.
@@ -55,12 +70,25 @@ func New(c Config) (*Server, error) {
 	if c.Pool == nil || c.Health == nil {
 		return nil, errors.New("the HTTP server lacks its Pool or Health: set both")
 	}
-	s := &Server{pool: c.Pool, jobs: jobs.NewClient(c.Pool), tokens: auth.New(c.HTTP.Tokens), logger: cmp.Or(c.Logger, slog.Default())}
+	s := &Server{
+		pool: c.Pool, jobs: jobs.NewClient(c.Pool), schedules: schedule.NewClient(c.Pool), flow: flow.NewClient(c.Pool),
+		tokens: auth.New(c.HTTP.Tokens), logger: cmp.Or(c.Logger, slog.Default()),
+	}
 	if c.HTTP.Listen != "" {
 		if err := s.mayListen(c.HTTP.Listen); err != nil {
 			return nil, err
 		}
 	}
+	s.metrics = telemetry.NewMetrics(c.Pool, func() bool { return c.Health().Ready }, c.Version, s.logger)
+	var err error
+	if s.handler, err = s.guard(s.routes(c), c.HTTP.PublicURL); err != nil {
+		return nil, err
+	}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	return s, nil
+}
+
+func (s *Server) routes(c Config) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, map[string]string{"status": "ok"})
@@ -72,23 +100,27 @@ func New(c Config) (*Server, error) {
 		}
 		writeJSON(w, status, health)
 	})
-	mux.HandleFunc("POST "+CallbackPath, s.callback)
-
-	var err error
-	s.handler, err = s.guard(mux, c.HTTP.PublicURL)
-	return s, err
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		if s.admit(w, r, auth.Read) {
+			s.metrics.ServeHTTP(w, r)
+		}
+	})
+	operations := s.operations(c.Version)
+	mux.Handle("GET /openapi.json", operations)
+	mux.Handle("/v1/", s.metrics.Count(operations))
+	mux.Handle("/", dashboard.New(dashboard.Config{Pool: c.Pool, Tokens: s.tokens, Version: c.Version, Logger: s.logger}))
+	return mux
 }
 
 // Observe counts a result in the metrics. It is meant for [sluice.Config.Observe].
-func (s *Server) Observe(jobs.Result) {}
+func (s *Server) Observe(r jobs.Result) { s.metrics.Observe(r) }
 
 // Serve answers requests on listener until ctx ends. It then gives those under way
-// five seconds, closes listener and returns nil.
+// five seconds, closes listener and returns nil. Call it once.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if err := s.mayListen(listener.Addr().String()); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	lasting := context.WithoutCancel(ctx)
 	server := &http.Server{
 		Handler:           s.handler,
 		ReadHeaderTimeout: headerTime,
@@ -106,7 +138,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		return fmt.Errorf("serving HTTP on %s: %w", listener.Addr(), err)
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(lasting, stopTime)
+	s.stop()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTime)
 	defer cancel()
 	_ = server.Shutdown(grace) // Close cuts off what outlasts the grace.
 	<-ended

@@ -1,0 +1,172 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/schedule"
+)
+
+func (s *Server) scheduleOperations() {
+	handle(s, operation{"list-schedules", "GET /v1/schedules", auth.Read, "List schedules, by tenant and name"}, s.listSchedules)
+	handle(s, operation{"get-schedule", "GET /v1/schedules/{name}", auth.Read, "Get a schedule"}, s.getSchedule)
+	handle(s, operation{"put-schedule", "PUT /v1/schedules/{name}", auth.Admin, "Create or replace a schedule"}, s.putSchedule)
+	handle(s, operation{"delete-schedule", "DELETE /v1/schedules/{name}", auth.Admin, "Delete a schedule"}, s.deleteSchedule)
+	handle(s, operation{"pause-schedule", "POST /v1/schedules/{name}/pause", auth.Admin, "Pause a schedule"}, s.changeSchedule(s.schedules.Pause))
+	handle(s, operation{"resume-schedule", "POST /v1/schedules/{name}/resume", auth.Admin, "Resume a schedule"}, s.changeSchedule(s.schedules.Resume))
+	handle(s, operation{"fire-schedule", "POST /v1/schedules/{name}/fire", auth.Admin, "Enqueue a schedule's job now"}, s.fireSchedule)
+}
+
+// Timetable has the arguments of sluice.schedule. It is exported so that huma sees its fields where it is embedded.
+type Timetable struct {
+	Capability string          `json:"capability"`
+	Input      json.RawMessage `json:"input,omitempty" doc:"Each job's input. Default: {}."`
+	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
+	GroupKey   string          `json:"group_key,omitempty"`
+	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give exactly one of cron, every and at."`
+	Every      string          `json:"every,omitempty" doc:"Like 90s or 1h30m."`
+	At         string          `json:"at,omitempty" format:"date-time"`
+	Zone       string          `json:"zone,omitempty" doc:"Of cron and except_on. Default: UTC."`
+	StartAt    string          `json:"start_at,omitempty" format:"date-time"`
+	EndAt      string          `json:"end_at,omitempty" format:"date-time"`
+	MaxFires   int64           `json:"max_fires,omitempty"`
+	ExceptOn   []string        `json:"except_on,omitempty" doc:"Dates, like 2027-12-25, that have no slots."`
+	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up"`
+	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue"`
+	OrderKey   string          `json:"order_key,omitempty"`
+	Condition  string          `json:"condition,omitempty" doc:"The name of a condition in the nodes' configuration."`
+}
+
+func (t Timetable) schedule(tenant, name string) (schedule.Schedule, error) {
+	priority, priorityErr := parsePriority(t.Priority)
+	at, atErr := parseTime("at", t.At)
+	startAt, startErr := parseTime("start_at", t.StartAt)
+	endAt, endErr := parseTime("end_at", t.EndAt)
+	every, everyErr := time.ParseDuration(cmp.Or(t.Every, "0"))
+	if everyErr != nil {
+		everyErr = fmt.Errorf("every is %.40q: write it like 90s or 1h30m", t.Every)
+	}
+	return schedule.Schedule{
+		Name: name, Tenant: tenant, Capability: t.Capability, Input: t.Input, Priority: priority, GroupKey: t.GroupKey,
+		Cron: t.Cron, Every: every, At: at, Zone: t.Zone, StartAt: startAt, EndAt: endAt, MaxFires: t.MaxFires, ExceptOn: t.ExceptOn,
+		Misfire: schedule.Misfire(t.Misfire), Overlap: schedule.Overlap(t.Overlap), OrderKey: t.OrderKey, Condition: t.Condition,
+	}, cmp.Or(priorityErr, atErr, startErr, endErr, everyErr)
+}
+
+type scheduleStatus struct {
+	Name   string `json:"name"`
+	Tenant string `json:"tenant"`
+	Timetable
+	State      schedule.State `json:"state" enum:"active,paused,done,invalid"`
+	Reason     string         `json:"reason,omitempty"`
+	NextFireAt time.Time      `json:"next_fire_at,omitzero"`
+	LastFireAt time.Time      `json:"last_fire_at,omitzero"`
+	Upcoming   []time.Time    `json:"upcoming,omitempty" doc:"The next five slots. Not in a listing."`
+	Fired      int64          `json:"fired"`
+	Declared   bool           `json:"declared" doc:"It comes from a node's configuration."`
+	CreatedAt  time.Time      `json:"created_at"`
+}
+
+func newScheduleStatus(s schedule.Status) scheduleStatus {
+	t := Timetable{
+		Capability: s.Capability, Priority: &s.Priority, GroupKey: s.GroupKey, Cron: s.Cron, At: formatTime(s.At), Zone: s.Zone,
+		StartAt: formatTime(s.StartAt), EndAt: formatTime(s.EndAt), MaxFires: s.MaxFires, ExceptOn: s.ExceptOn,
+		Misfire: string(s.Misfire), Overlap: string(s.Overlap), OrderKey: s.OrderKey, Condition: s.Condition,
+	}
+	if s.Every != 0 {
+		t.Every = s.Every.String()
+	}
+	return scheduleStatus{
+		Name: s.Name, Tenant: s.Tenant, Timetable: t, State: s.State, Reason: s.Reason,
+		NextFireAt: s.NextFireAt.UTC(), LastFireAt: s.LastFireAt.UTC(), Fired: s.Fired, Declared: s.Declared, CreatedAt: s.CreatedAt.UTC(),
+	}
+}
+
+func formatTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339Nano)
+}
+
+type scheduleQuery struct {
+	Tenant     string `query:"tenant"`
+	Capability string `query:"capability"`
+	GroupKey   string `query:"group_key"`
+	State      string `query:"state" enum:"active,paused,done,invalid"`
+	Limit      int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Cursor     string `query:"cursor" doc:"The next of the page before."`
+}
+
+type schedulePage struct {
+	Schedules []scheduleStatus `json:"schedules" nullable:"false" doc:"Without their input."`
+	Next      string           `json:"next,omitempty" doc:"The cursor of the following page. Absent on the last."`
+}
+
+func (s *Server) listSchedules(ctx context.Context, in *scheduleQuery) (schedulePage, error) {
+	found, err := s.schedules.List(ctx, schedule.Filter{
+		Tenant: in.Tenant, Capability: in.Capability, GroupKey: in.GroupKey, State: schedule.State(in.State), Limit: in.Limit, Cursor: in.Cursor,
+	})
+	page := schedulePage{Schedules: make([]scheduleStatus, len(found.Schedules)), Next: found.Next}
+	for i, status := range found.Schedules {
+		page.Schedules[i] = newScheduleStatus(status)
+	}
+	return page, err
+}
+
+type schedulePath struct {
+	Name   string `path:"name"`
+	Tenant string `query:"tenant" default:"default"`
+}
+
+func (s *Server) getSchedule(ctx context.Context, in *schedulePath) (scheduleStatus, error) {
+	found, err := s.schedules.Get(ctx, in.Tenant, in.Name)
+	if err != nil {
+		return scheduleStatus{}, err
+	}
+	status := newScheduleStatus(found)
+	status.Input, _ = found.Input.(json.RawMessage)
+	for _, slot := range found.Upcoming(5) {
+		status.Upcoming = append(status.Upcoming, slot.UTC())
+	}
+	return status, nil
+}
+
+type schedulePut struct {
+	Name   string `path:"name"`
+	Tenant string `query:"tenant" default:"default"`
+	Body   Timetable
+}
+
+func (s *Server) putSchedule(ctx context.Context, in *schedulePut) (scheduleStatus, error) {
+	definition, err := in.Body.schedule(in.Tenant, in.Name)
+	if err != nil {
+		return scheduleStatus{}, invalid(err)
+	}
+	if err := s.schedules.Put(ctx, definition); err != nil {
+		return scheduleStatus{}, err
+	}
+	return s.getSchedule(ctx, &schedulePath{in.Name, in.Tenant})
+}
+
+func (s *Server) changeSchedule(do func(ctx context.Context, tenant, name string) error) func(context.Context, *schedulePath) (scheduleStatus, error) {
+	return func(ctx context.Context, in *schedulePath) (scheduleStatus, error) {
+		if err := do(ctx, in.Tenant, in.Name); err != nil {
+			return scheduleStatus{}, err
+		}
+		return s.getSchedule(ctx, in)
+	}
+}
+
+func (s *Server) deleteSchedule(ctx context.Context, in *schedulePath) (change, error) {
+	return change{true}, s.schedules.Delete(ctx, in.Tenant, in.Name)
+}
+
+func (s *Server) fireSchedule(ctx context.Context, in *schedulePath) (jobID, error) {
+	id, err := s.schedules.Fire(ctx, in.Tenant, in.Name)
+	return jobID{id}, err
+}
