@@ -19,6 +19,9 @@ func (b *bench) throughput() measure {
 		trials: []trial{
 			b.drain(drain{system: sluiceSystem, spec: b.tuned(), jobs: n}),
 			b.drain(drain{system: riverSystem, spec: b.tuned(), jobs: n}),
+			b.drain(drain{system: dbosSystem, jobs: b.count(10_000)}),
+			b.drain(drain{system: graphileSystem, jobs: n}),
+			b.drain(drain{system: quartzSystem, jobs: b.count(3000)}),
 		},
 		targets: []target{
 			{column: colRate, of: "Sluice", against: "River", atLeast: 0.8},
@@ -37,7 +40,7 @@ func (b *bench) defaults() measure {
 		columns: []string{colJobs, colRate},
 		trials: []trial{
 			b.drain(drain{system: sluiceSystem, spec: shipped, jobs: b.count(30_000)}),
-			b.drain(drain{system: riverSystem, spec: shipped, jobs: b.count(3000)}),
+			b.drain(drain{system: riverSystem, spec: shipped, jobs: b.count(5000)}),
 		},
 		targets: []target{{column: colRate, of: "Sluice", against: "River", atLeast: 5}},
 	}
@@ -47,11 +50,14 @@ func (b *bench) latency() measure {
 	return measure{
 		name: "latency",
 		about: "From just before the call that enqueues a job to the first line of its function, at 100 jobs/s, after a warm-up. " +
-			"The worker process enqueues, through the system's own client.",
-		columns: []string{colJobs, colP50, colP99},
+			"The worker process enqueues, through the system's own client. The systems that have no target get fewer jobs.",
+		columns: []string{colJobs, colRate, colP50, colP99},
 		trials: []trial{
 			b.paced(sluiceSystem, spec{Workers: 100}, 800),
-			b.paced(riverSystem, spec{Workers: 100}, 300),
+			b.paced(riverSystem, spec{Workers: 100}, 200),
+			b.paced(dbosSystem, spec{}, 200),
+			b.paced(graphileSystem, spec{}, 800),
+			b.paced(quartzSystem, spec{}, 200),
 		},
 		targets: []target{
 			{column: colP50, of: "Sluice", against: "Graphile Worker", atMost: 1.5},
@@ -73,10 +79,12 @@ func (b *bench) paced(s *system, config spec, jobs int) trial {
 				if _, err := pace(ctx, workers, warmUp, warmUp); err != nil {
 					return err
 				}
+				began := time.Now()
 				delays, err := pace(ctx, workers, jobs, warmUp+jobs)
 				if err != nil {
 					return err
 				}
+				got[colRate] = float64(jobs) / time.Since(began).Seconds()
 				got[colP50], got[colP99] = percentile(delays, 50), percentile(delays, 99)
 				if err := s.finish(ctx, db, workers, warmUp+jobs); err != nil {
 					return err
@@ -184,7 +192,7 @@ func (b *bench) logging(s *system) trial {
 			if err != nil {
 				return nil, err
 			}
-			if err := s.seed(ctx, db, d.jobs); err != nil {
+			if err := s.seed(ctx, s, db, d.jobs); err != nil {
 				return nil, err
 			}
 			enqueued, err := ask[float64](ctx, db, position)

@@ -50,6 +50,9 @@ func (b *bench) withCrew(ctx context.Context, s *system, db *database, config sp
 
 func spawn(ctx context.Context, s *system, db *database, config spec) (*child, error) {
 	config.System, config.URL = s.key, db.url
+	if s.tuning != nil {
+		config.Tuning = s.tuning(config)
+	}
 	encoded, err := json.Marshal(config)
 	if err != nil {
 		return nil, err

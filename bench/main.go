@@ -39,7 +39,8 @@ type bench struct {
 
 func (b *bench) measures() []measure {
 	return []measure{
-		b.throughput(), b.defaults(), b.latency(), b.enqueue(), b.wal(),
+		b.throughput(), b.defaults(), b.latency(), b.enqueue(), b.wal(), b.stale(), b.idle(),
+		b.routes(), b.nodes(), b.flow(), b.release(), b.schedules(), b.backlog(), b.soaking(),
 	}
 }
 

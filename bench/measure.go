@@ -22,6 +22,8 @@ type measure struct {
 	onRequest bool
 	// extra is added to each trial's timeout.
 	extra time.Duration
+	// detail, if set, returns more Markdown once the trials have run.
+	detail func() string
 }
 
 // A trial is one system under one load.
@@ -70,6 +72,9 @@ func (b *bench) take(ctx context.Context, m measure) bool {
 
 	fmt.Printf("### %s\n\n%s\n\n", m.name, m.about)
 	fmt.Print(got.table(m.columns, trials), got.verdicts(m.targets))
+	if m.detail != nil {
+		fmt.Print(m.detail())
+	}
 	intact := true
 	for _, t := range trials {
 		if err := broken[t.label]; err != nil {

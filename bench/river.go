@@ -21,7 +21,7 @@ const (
 
 var riverSystem = &system{
 	key: "river", label: "River", command: self,
-	install: func(ctx context.Context, db *database) error {
+	install: func(ctx context.Context, _ *system, db *database) error {
 		migrator, err := rivermigrate.New(riverpgxv5.New(db.Pool), &rivermigrate.Config{Logger: slog.Default()})
 		if err != nil {
 			return err
@@ -29,7 +29,7 @@ var riverSystem = &system{
 		_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
 		return err
 	},
-	seed: func(ctx context.Context, db *database, n int) error {
+	seed: func(ctx context.Context, _ *system, db *database, n int) error {
 		client, err := river.NewClient(riverpgxv5.New(db.Pool), &river.Config{})
 		if err != nil {
 			return err

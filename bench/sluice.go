@@ -23,8 +23,8 @@ const capability = "noop"
 
 var sluiceSystem = &system{
 	key: "sluice", label: "Sluice", command: self,
-	install:    func(ctx context.Context, db *database) error { return migrations.Up(ctx, db.Pool) },
-	seed:       func(ctx context.Context, db *database, n int) error { return seedSluice(ctx, db, n, 1) },
+	install:    func(ctx context.Context, _ *system, db *database) error { return migrations.Up(ctx, db.Pool) },
+	seed:       func(ctx context.Context, _ *system, db *database, n int) error { return seedSluice(ctx, db, n, 1) },
 	unfinished: `select count(*) > 0 from (select from sluice.jobs where capability = 'noop' and finished_at is null order by id desc limit 1) j`,
 	// A job counts only with its history.
 	succeeded: `

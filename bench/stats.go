@@ -22,6 +22,12 @@ func median(values []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
+// growth returns the median of the last n values over that of the n before them.
+func growth(values []float64, n int) float64 {
+	last := len(values) - n
+	return median(values[last:]) / median(values[last-n:last])
+}
+
 // spread writes the median of values with their range.
 func spread(values []float64, unit string) string {
 	switch len(values) {
@@ -36,6 +42,8 @@ func spread(values []float64, unit string) string {
 // number writes v with thousands apart, and with decimals only while it is small.
 func number(v float64) string {
 	switch {
+	case math.IsInf(v, 0):
+		return fmt.Sprint(v)
 	case v == math.Trunc(v) || math.Abs(v) >= 100:
 		return whole(int(math.Round(v)))
 	case math.Abs(v) >= 10:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,10 +15,12 @@ type system struct {
 	key, label string
 	// command returns the program that works its jobs, which speaks the protocol of [serve].
 	command func(context.Context) (*exec.Cmd, error)
+	// tuning, if set, returns the settings that a program in peers/ is given.
+	tuning func(spec) json.RawMessage
 	// install creates its schema.
-	install func(context.Context, *database) error
+	install func(context.Context, *system, *database) error
 	// seed adds n jobs that are due.
-	seed func(ctx context.Context, db *database, n int) error
+	seed func(ctx context.Context, s *system, db *database, n int) error
 	// unfinished asks cheaply whether some job has no stored result yet.
 	unfinished string
 	// succeeded counts the jobs stored as a success. It is empty for a system that
@@ -27,7 +30,7 @@ type system struct {
 	settings func(spec) string
 }
 
-var systems = []*system{sluiceSystem, riverSystem}
+var systems = []*system{sluiceSystem, riverSystem, dbosSystem, graphileSystem, quartzSystem}
 
 // self is the command of the systems that are written in Go.
 func self(ctx context.Context) (*exec.Cmd, error) {
@@ -36,15 +39,17 @@ func self(ctx context.Context) (*exec.Cmd, error) {
 }
 
 // empty is the schema alone.
-func (s *system) empty() fixture { return fixture{s.key, s.install} }
+func (s *system) empty() fixture {
+	return fixture{s.key, func(ctx context.Context, db *database) error { return s.install(ctx, s, db) }}
+}
 
 // backlog is the schema with n due jobs, vacuumed and with current statistics.
 func (s *system) backlog(n int) fixture {
 	return fixture{fmt.Sprint(s.key, " backlog ", n), func(ctx context.Context, db *database) error {
-		if err := s.install(ctx, db); err != nil {
+		if err := s.install(ctx, s, db); err != nil {
 			return err
 		}
-		if err := s.seed(ctx, db, n); err != nil {
+		if err := s.seed(ctx, s, db, n); err != nil {
 			return err
 		}
 		return db.exec(ctx, "vacuum analyze")

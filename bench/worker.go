@@ -33,6 +33,12 @@ type spec struct {
 	Others  int    `json:"others"`
 	Profile string `json:"profile"`
 
+	// Tuning is the settings of a program in peers/. Before it is ready, it
+	// creates its schema if Install is set, and adds Seed jobs.
+	Tuning  json.RawMessage `json:"tuning"`
+	Install bool            `json:"install"`
+	Seed    int             `json:"seed"`
+
 	// The rest is for Sluice alone.
 	Capabilities []sluice.Capability `json:"capabilities"`
 	Retention    time.Duration       `json:"retention"`
@@ -86,7 +92,7 @@ type engine struct {
 }
 
 var engines = map[string]func(context.Context, spec, *tally) (engine, error){
-	"sluice": openSluice, "river": openRiver,
+	"sluice": openSluice, "river": openRiver, "dbos": openDBOS,
 }
 
 // serve is a worker process. It writes an empty array when it is ready, and then

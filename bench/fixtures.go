@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice"
+)
+
+// copyJobs adds $3 copies of each of the jobs $1 to $2, and of their tickets, with ids of their own.
+// This is the one place where the benchmarks write to Sluice's private tables.
+const copyJobs = `
+	with copy as materialized (
+		select j.id as model, nextval('sluice.job_id_seq') as id,
+		       case when j.ticket is not null then sluice.next_ticket() end as ticket,
+		       nextval('sluice.event_id') as enqueued_event,
+		       case when j.started_event is not null then nextval('sluice.event_id') end as started_event,
+		       case when j.succeeded_event is not null then nextval('sluice.event_id') end as succeeded_event,
+		       gen_random_uuid() as secret, t as created_at, t as run_at, t as due_at,
+		       case when j.finished_at is not null then t end as started_at,
+		       case when j.finished_at is not null then t end as finished_at
+		from (select j.*, clock_timestamp() as t from generate_series(1, $3::integer) i, sluice.job j
+		      where j.id between $1 and $2 order by i, j.id) j),
+	model as materialized (
+		select j.id, j as job, r as ticket from sluice.job j left join sluice.river_job r on r.id = j.ticket where j.id between $1 and $2),
+	jobs as (
+		insert into sluice.job overriding system value
+		select j.* from copy c join model m on m.id = c.model, jsonb_populate_record(m.job, to_jsonb(c)) j)
+	insert into sluice.river_job
+	select r.* from copy c join model m on m.id = c.model, jsonb_populate_record(m.ticket, jsonb_build_object(
+		'id', c.ticket, 'scheduled_at', c.due_at, 'args', (m.ticket).args || jsonb_build_object('job', c.id))) r
+	where c.ticket is not null`
+
+// models is how many real jobs a large fixture is copied from. Its size is a multiple of this.
+const models = 100
+
+// large scales the size of a fixture that is made by copying.
+func (b *bench) large(n int) int { return max(1, b.count(n)/models) * models }
+
+// multiply copies the latest jobs until there are n of their kind.
+func multiply(ctx context.Context, db *database, n int) error {
+	last, err := ask[int64](ctx, db, `select max(id) from sluice.jobs`)
+	if err != nil {
+		return err
+	}
+	const batch = 200
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(2)
+	for left := n/models - 1; left > 0; left -= batch {
+		group.Go(func() error {
+			_, err := db.Exec(ctx, copyJobs, last-models+1, last, min(left, batch))
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// A step is a part of filling a database.
+type step func(context.Context, *database) error
+
+// sluiceFixture is Sluice's schema, and then whatever the steps add.
+func sluiceFixture(key string, steps ...step) fixture {
+	return fixture{key, func(ctx context.Context, db *database) error {
+		if err := sluiceSystem.empty().fill(ctx, db); err != nil {
+			return err
+		}
+		for _, step := range steps {
+			if err := step(ctx, db); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+func running(statements ...string) step {
+	return func(ctx context.Context, db *database) error { return db.exec(ctx, statements...) }
+}
+
+var vacuumed = running("vacuum analyze")
+
+// waiting adds n jobs, of which the first are enqueued and the rest copied from those.
+func waiting(n, tenants int) step {
+	return func(ctx context.Context, db *database) error {
+		if err := seedSluice(ctx, db, models, tenants); err != nil {
+			return err
+		}
+		return multiply(ctx, db, n)
+	}
+}
+
+// finished adds n jobs that have succeeded, of which the first are run and the rest copied from those.
+func finished(n int) step {
+	return func(ctx context.Context, db *database) error {
+		if err := seedSluice(ctx, db, models, 1); err != nil {
+			return err
+		}
+		if err := withNode(ctx, db, spec{}, func(node crew) error { return sluiceSystem.finish(ctx, db, node, models) }); err != nil {
+			return err
+		}
+		return multiply(ctx, db, n)
+	}
+}
+
+// declared has limits in force before any job comes.
+func declared(capabilities ...sluice.Capability) step {
+	return func(ctx context.Context, db *database) error {
+		return withNode(ctx, db, spec{Capabilities: capabilities}, func(crew) error {
+			return poll(ctx, func() (bool, error) { return ask[bool](ctx, db, `select not sluice.release_is_due()`) })
+		})
+	}
+}
+
+// withNode runs a Sluice node for the length of run.
+func withNode(ctx context.Context, db *database, config spec, run func(crew) error) (err error) {
+	config.Name = "setup"
+	c, err := spawn(ctx, sluiceSystem, db, config)
+	if err != nil {
+		return err
+	}
+	node := crew{c}
+	defer func() { err = errors.Join(err, node.stop()) }()
+	if err := node.start(); err != nil {
+		return err
+	}
+	return run(node)
+}
+
+// staleBacklog has the statistics of empty tables, and keeps autovacuum from mending them.
+func staleBacklog(n int) fixture {
+	const noAutovacuum = `
+		do $$ declare t regclass; begin
+			for t in select oid from pg_class where relnamespace = 'sluice'::regnamespace and relkind = 'r' loop
+				execute format('alter table %s set (autovacuum_enabled = off)', t);
+			end loop;
+		end $$`
+	return sluiceFixture(fmt.Sprint("stale ", n), vacuumed, running(noAutovacuum),
+		func(ctx context.Context, db *database) error { return seedSluice(ctx, db, n, 1) })
+}
