@@ -56,6 +56,8 @@ begin
         raise invalid_parameter_value using message = format(
             'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
     end if;
+    -- A restore without privileges leaves every function open to whoever may use the schema.
+    revoke execute on all routines in schema sluice from public;
     foreach one in array rights || array['usage on schema sluice', 'execute on function sluice.schema_version'] loop
         execute format('grant %s to %I', one, role_name);
     end loop;
