@@ -130,10 +130,18 @@ func explain(doing string, err error) error {
 		return nil
 	}
 	err = fmt.Errorf("%s: %w", doing, err)
-	// Both pgx and lib/pq give their errors this method.
-	var refusal interface{ SQLState() string }
-	if errors.As(err, &refusal) && (strings.HasPrefix(refusal.SQLState(), "22") || strings.HasPrefix(refusal.SQLState(), "54")) {
+	if state := sqlState(err); strings.HasPrefix(state, "22") || strings.HasPrefix(state, "54") {
 		return invalidError{err}
 	}
 	return err
+}
+
+// sqlState returns the code of the database's refusal, or "".
+func sqlState(err error) string {
+	// Both pgx and lib/pq give their errors this method.
+	var refusal interface{ SQLState() string }
+	if errors.As(err, &refusal) {
+		return refusal.SQLState()
+	}
+	return ""
 }

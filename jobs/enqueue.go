@@ -139,11 +139,19 @@ func enqueue(ctx context.Context, send sender, rs []Request) ([]int64, error) {
 			err = json.Unmarshal([]byte(answer), &page)
 		}
 		if err != nil {
-			return nil, explain("enqueue", err)
+			return nil, explain("enqueue", blameInput(err))
 		}
 		ids, encoded = append(ids, page...), encoded[n:]
 	}
 	return ids, nil
+}
+
+// blameInput names the argument in PostgreSQL's refusals of valid JSON: a number out of its range, or half a surrogate pair.
+func blameInput(err error) error {
+	if state := sqlState(err); state == "22003" || state == "22P02" {
+		return fmt.Errorf("input cannot be stored as jsonb: %w", err)
+	}
+	return err
 }
 
 func (r Request) encode() ([]byte, error) {
@@ -158,7 +166,9 @@ func (r Request) encode() ([]byte, error) {
 	if r.Priority < 0 || r.Priority > 4 {
 		return nil, fmt.Errorf("priority is %d: use 1 (first) to 4", r.Priority)
 	}
-	if year := r.RunAt.Year(); year < 0 || year > 9999 {
+	// JSON has no place for the seconds that some zones' offsets have.
+	r.RunAt = r.RunAt.UTC()
+	if year := r.RunAt.Year(); year < 1 || year > 9999 {
 		return nil, fmt.Errorf("run_at is in the year %d: use a time in the years 1 to 9999", year)
 	}
 	if raw, ok := r.Input.(json.RawMessage); ok && len(raw) == 0 {

@@ -30,7 +30,7 @@ func (s *Server) problem(ctx context.Context, operation string, err error) huma.
 	case errors.Is(err, jobs.ErrAssignmentOver), errors.Is(err, schedule.ErrOverlap):
 		return huma.Error409Conflict(err.Error())
 	case refused && (strings.HasPrefix(refusal.Code, "22") || strings.HasPrefix(refusal.Code, "54")): // bad data, or past a limit
-		return invalid(errors.New(refusal.Message))
+		return invalid(errors.New(strings.Replace(err.Error(), refusal.Error(), refusal.Message, 1)))
 	case errors.Is(err, jobs.ErrInvalid), errors.Is(err, schedule.ErrInvalid), errors.Is(err, schedule.ErrCursor):
 		return invalid(err)
 	}
