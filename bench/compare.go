@@ -19,7 +19,7 @@ func (b *bench) throughput() measure {
 		trials: []trial{
 			b.drain(drain{system: sluiceSystem, spec: b.tuned(), jobs: n}),
 			b.drain(drain{system: riverSystem, spec: b.tuned(), jobs: n}),
-			b.drain(drain{system: dbosSystem, jobs: b.count(10_000)}),
+			b.drain(drain{system: dbosSystem, jobs: b.count(8000)}),
 			b.drain(drain{system: graphileSystem, jobs: n}),
 			b.drain(drain{system: quartzSystem, jobs: b.count(3000)}),
 		},
@@ -53,11 +53,11 @@ func (b *bench) latency() measure {
 			"The worker process enqueues, through the system's own client. The systems that have no target get fewer jobs.",
 		columns: []string{colJobs, colRate, colP50, colP99},
 		trials: []trial{
-			b.paced(sluiceSystem, spec{Workers: 100}, 800),
-			b.paced(riverSystem, spec{Workers: 100}, 200),
-			b.paced(dbosSystem, spec{}, 200),
-			b.paced(graphileSystem, spec{}, 800),
-			b.paced(quartzSystem, spec{}, 200),
+			b.paced(sluiceSystem, spec{Workers: 100}, 700),
+			b.paced(riverSystem, spec{Workers: 100}, 150),
+			b.paced(dbosSystem, spec{}, 150),
+			b.paced(graphileSystem, spec{}, 700),
+			b.paced(quartzSystem, spec{}, 150),
 		},
 		targets: []target{
 			{column: colP50, of: "Sluice", against: "Graphile Worker", atMost: 1.5},

@@ -59,7 +59,7 @@ func (b *bench) routes() measure {
 
 func (b *bench) nodes() measure {
 	on := func(label string, nodes int) trial {
-		return b.drain(drain{system: sluiceSystem, label: label, note: "per node", spec: b.tuned(), jobs: b.count(50_000), nodes: nodes})
+		return b.drain(drain{system: sluiceSystem, label: label, note: "per node", spec: b.tuned(), jobs: b.count(30_000), nodes: nodes})
 	}
 	return measure{
 		name:    "nodes",
