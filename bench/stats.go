@@ -28,12 +28,12 @@ func growth(values []float64, n int) float64 {
 	return median(values[last:]) / median(values[last-n:last])
 }
 
-// spread writes the median of values with their range.
+// spread writes the median of values with their range, if they have one.
 func spread(values []float64, unit string) string {
-	switch len(values) {
-	case 0:
+	switch {
+	case len(values) == 0:
 		return ""
-	case 1:
+	case len(values) == 1 || slices.Min(values) == slices.Max(values):
 		return number(values[0]) + unit
 	}
 	return fmt.Sprintf("%s%s (%s–%s)", number(median(values)), unit, number(slices.Min(values)), number(slices.Max(values)))

@@ -31,6 +31,7 @@ func TestPercentileIsTheNearestRank(t *testing.T) {
 func TestSpreadGivesTheMedianAndTheRange(t *testing.T) {
 	for want, values := range map[string][]float64{
 		"":                          nil,
+		"300":                       {300, 300},
 		"0.74":                      {0.744},
 		"-1,002,003":                {-1002003},
 		"NaN":                       {math.NaN()},
