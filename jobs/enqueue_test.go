@@ -81,7 +81,7 @@ func TestManyAreEnqueuedInOrderAndAllOrNone(t *testing.T) {
 	for i := range requests {
 		requests[i] = jobs.Request{Capability: "work", Key: strconv.Itoa(i % 1050)}
 	}
-	_, err := f.EnqueueMany(t.Context(), append(requests, jobs.Request{Capability: "work", After: []int64{math.MaxInt64}}))
+	_, err := f.EnqueueMany(t.Context(), slices.Concat(requests, []jobs.Request{{Capability: "work", After: []int64{math.MaxInt64}}}))
 	if !errors.Is(err, jobs.ErrInvalid) {
 		t.Fatalf("got %v", err)
 	}

@@ -74,13 +74,29 @@ func measure(document []byte) (depth, digits int) {
 }
 
 func decodeStrictly(document []byte, v any) error {
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(document, []byte("\ufeff"))))
+	document = bytes.TrimPrefix(document, []byte("\ufeff"))
+	decoder := json.NewDecoder(bytes.NewReader(document))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(v); err != nil {
 		return reword(err)
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return errors.New("more follows the JSON object: send one")
+	}
+	return distinctFields(document)
+}
+
+// distinctFields refuses a valid object that has a field twice, in any letter case: the decoder keeps only the last.
+func distinctFields(object []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	seen := map[string]bool{}
+	for _, err := decoder.Token(); err == nil && decoder.More(); err = decoder.Decode(new(json.RawMessage)) {
+		token, _ := decoder.Token()
+		name, _ := token.(string)
+		if name = strings.ToLower(name); seen[name] {
+			return fmt.Errorf("%s is given twice: keep one", name)
+		}
+		seen[name] = true
 	}
 	return nil
 }

@@ -55,7 +55,6 @@ type newJobs []newJob
 // UnmarshalJSON takes a job at a time, to name the one at fault and to stop at the limit.
 func (js *newJobs) UnmarshalJSON(array []byte) error {
 	decoder := json.NewDecoder(bytes.NewReader(array))
-	decoder.DisallowUnknownFields()
 	if first, _ := decoder.Token(); first != json.Delim('[') {
 		return errors.New("jobs is not an array")
 	}
@@ -63,9 +62,15 @@ func (js *newJobs) UnmarshalJSON(array []byte) error {
 		if len(*js) == maxBatch {
 			return fmt.Errorf("jobs has more than %d: send several batches", maxBatch)
 		}
-		var job newJob
-		if err := decoder.Decode(&job); err != nil {
-			return fmt.Errorf("jobs[%d]: %w", len(*js), reword(err))
+		var (
+			object json.RawMessage
+			job    newJob
+		)
+		if err := decoder.Decode(&object); err != nil {
+			return err
+		}
+		if err := decodeStrictly(object, &job); err != nil {
+			return fmt.Errorf("jobs[%d]: %w", len(*js), err)
 		}
 		*js = append(*js, job)
 	}

@@ -50,6 +50,7 @@ func TestABadJobIsRefusedByNameAndNothingIsEnqueued(t *testing.T) {
 	s := newSite(t)
 	for fields, want := range map[string]string{
 		`"priorty": 1`:                     "priorty",
+		`"Capability": "d"`:                "capability is given twice",
 		`"priority": 0`:                    "priority is 0",
 		`"priority": 1.5`:                  "priority is a JSON number 1.5: use a whole number",
 		`"tenant": 7`:                      "tenant is a JSON number: use a string",
@@ -126,6 +127,7 @@ func TestCursorsVisitEachMatchingJobOnce(t *testing.T) {
 		s.do("GET /v1/jobs?"+query, "").is(422, want)
 	}
 	s.do("GET /v1/jobs?tenant=100%", "").is(400, "percent-encode")
+	s.do("GET /v1/jobs?state=queued&state=held", "").is(400, "more than once")
 }
 
 func TestCancelAndReplaySayWhetherTheyChangedAnything(t *testing.T) {

@@ -114,11 +114,9 @@ func (s *Server) enter(op operation) func(huma.Context, func(huma.Context)) {
 func fits(w http.ResponseWriter, r *http.Request, op *huma.Operation) bool {
 	contentType := r.Header.Get("Content-Type")
 	mediaType, _, _ := mime.ParseMediaType(contentType)
-	// A pair that does not parse would be dropped, and a listing would lose its filter.
-	_, queryErr := url.ParseQuery(r.URL.RawQuery)
-	switch {
+	switch queryErr := checkQuery(r.URL.RawQuery); {
 	case queryErr != nil:
-		refuse(w, http.StatusBadRequest, fmt.Sprintf("the query cannot be read (%.100s): percent-encode its values", queryErr))
+		refuse(w, http.StatusBadRequest, queryErr.Error())
 	case r.ContentLength > maxBody:
 		refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body has %d bytes and the limit is %d: send less at a time", r.ContentLength, maxBody))
 	case op.RequestBody == nil && !empty(r.Body):
@@ -130,6 +128,20 @@ func fits(w http.ResponseWriter, r *http.Request, op *huma.Operation) bool {
 		return true
 	}
 	return false
+}
+
+// checkQuery refuses a query of which a part would be dropped, so that no listing loses a filter unnoticed.
+func checkQuery(raw string) error {
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return fmt.Errorf("the query cannot be read: %w: percent-encode its values", err)
+	}
+	for name, values := range query {
+		if len(values) > 1 {
+			return fmt.Errorf("the query has %.40q more than once: keep one", name)
+		}
+	}
+	return nil
 }
 
 // empty reports whether body says nothing, in any of the ways that JSON clients do.
