@@ -107,7 +107,6 @@ func TestOldSnapshotIsNamedAndItsCostEndsWithIt(t *testing.T) {
 
 	during := leastPages()
 	must(t, old.Rollback(t.Context()))
-	d.exec(`vacuum sluice.river_job`)
 	if after := leastPages(); after*3 > during {
 		t.Errorf("a look for work read %d pages under the snapshot and %d after it", during, after)
 	}
