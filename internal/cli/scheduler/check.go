@@ -58,10 +58,6 @@ func checkCommand() *cobra.Command {
 	return cmd
 }
 
-func jsonFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("json", false, "print JSON")
-}
-
 // routesOf builds all that a node would, and lists its workers in the order in which a job tries them.
 func routesOf(c config.Config) ([]route, error) {
 	c.Database.URL = cmp.Or(c.Database.URL, "postgres://") // Nothing connects to it.

@@ -1,11 +1,18 @@
-// Package scheduler holds the commands of the scheduler program.
+// Package scheduler holds the commands of the scheduler program. docs/commands.md describes them.
 package scheduler
 
 import (
+	"errors"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/cli/command"
+	"github.com/sluice/sluice/internal/cli/doctor"
+	"github.com/sluice/sluice/internal/cli/render"
 	"github.com/sluice/sluice/internal/cli/schedules"
+	"github.com/sluice/sluice/jobs"
 )
 
 // Command returns the program's top command.
@@ -18,7 +25,35 @@ func Command() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Nodes", runCommand(), devCommand(), checkCommand())
+	group("Nodes", runCommand(), devCommand(), demoCommand(), checkCommand())
+	group("Jobs", enqueueCommand(), jobsCommand())
 	group("Schedules", schedules.Schedules(), schedules.Cron(), schedules.ImportQuartz())
+	group("The cluster", workersCommand(), capabilitiesCommand(), doctor.Command())
 	return root
+}
+
+func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
+
+// onDatabase makes the body of a command that needs only the database.
+func onDatabase(run func(cmd *cobra.Command, pool *pgxpool.Pool, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		pool, err := command.Open(cmd)
+		if err != nil {
+			return err
+		}
+		defer pool.Close()
+		err = run(cmd, pool, args)
+		if errors.Is(err, jobs.ErrInvalid) {
+			return command.Usage(plainly(err))
+		}
+		return err
+	}
+}
+
+// plainly reduces the database's refusal to its message, which may quote a user's text.
+func plainly(err error) error {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return errors.New(render.Text(refusal.Message))
+	}
+	return err
 }

@@ -1,0 +1,136 @@
+package scheduler
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/cli/render"
+	"github.com/sluice/sluice/jobs"
+)
+
+// excerptLength is how much of an input or output a story shows. --json has all of it.
+const excerptLength = 300
+
+// A story is a job with its history.
+type story struct {
+	jobs.Job
+	Events []jobs.Event `json:"events"`
+}
+
+// readStory reads the events last, so that they account for the state.
+func readStory(ctx context.Context, client *jobs.Client, id int64) (s story, err error) {
+	if s.Job, err = client.Get(ctx, id); err == nil {
+		s.Events, err = client.Events(ctx, id)
+	}
+	return s, err
+}
+
+// standing is a job's state, with the reason if there is one.
+func standing(job jobs.Job) string {
+	if job.Reason == "" {
+		return string(job.State)
+	}
+	return fmt.Sprintf("%s (%s)", job.State, render.Text(job.Reason))
+}
+
+func (s story) print(w io.Writer) error {
+	paint := render.PainterFor(w)
+	fmt.Fprintf(w, "%s  %s  %s\n\n", paint(render.Bold, fmt.Sprint("Job ", s.ID)), render.Text(s.Capability), paint(colourOf(s.State), string(s.State)))
+
+	var facts [][]string
+	fact := func(name, value string) {
+		if value != "" {
+			facts = append(facts, []string{"  " + name, value})
+		}
+	}
+	fact("why", s.Reason)
+	fact("tenant", s.Tenant)
+	fact("priority", strconv.Itoa(s.Priority))
+	fact("key", s.Key)
+	fact("group key", s.GroupKey)
+	fact("order key", s.OrderKey)
+	fact("after", render.Clip(strings.Trim(fmt.Sprint(s.After), "[]"), excerptLength))
+	fact("schedule", s.Schedule)
+	fact("created", render.Time(s.CreatedAt))
+	if !s.RunAt.Equal(s.CreatedAt) {
+		fact("run at", render.Time(s.RunAt))
+	}
+	fact("next step", render.Time(s.NextAt))
+	fact("finished", render.Time(s.FinishedAt))
+	fact("input", excerpt(s.Input))
+	fact("output", excerpt(s.Output))
+	if err := render.Table(w, facts); err != nil {
+		return err
+	}
+	fmt.Fprintln(w)
+	return s.printTimeline(w)
+}
+
+// printTimeline writes a line for each event: the time since the job was created, what happened, where, and why.
+func (s story) printTimeline(w io.Writer) error {
+	var typeWidth, workerWidth int
+	for _, e := range s.Events {
+		typeWidth, workerWidth = max(typeWidth, len(e.Type)), max(workerWidth, utf8.RuneCountInString(render.Text(e.Worker)))
+	}
+	paint := render.PainterFor(w)
+	var previous jobs.Event // the latest start
+	for _, e := range s.Events {
+		var remarks []string
+		if e.Type == jobs.EventStarted {
+			remarks, previous = append(remarks, paint(render.Faint, describeStart(e, previous))), e
+		} else if e.Type == jobs.EventReplayed {
+			previous = jobs.Event{}
+		}
+		if e.Reason != "" {
+			remarks = append(remarks, render.Text(e.Reason))
+		}
+		if len(e.Detail) > 0 {
+			remarks = append(remarks, render.Text(excerpt(e.Detail)))
+		}
+		line := fmt.Sprintf("  %s  %s  %-*s  %s",
+			paint(render.Faint, fmt.Sprintf("%9s", "+"+render.Duration(max(e.At.Sub(s.CreatedAt), 0)))),
+			paint(colourOf(e.Type), fmt.Sprintf("%-*s", typeWidth, e.Type)), workerWidth, render.Text(e.Worker), strings.Join(remarks, "  "))
+		if _, err := fmt.Fprintln(w, strings.TrimRight(line, " ")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func describeStart(e, previous jobs.Event) string {
+	text := fmt.Sprintf("attempt %d on %s", e.Attempt, render.Text(e.Node))
+	switch previous.Worker {
+	case "":
+		return text
+	case e.Worker:
+		return text + ", retried"
+	default:
+		return text + ", rerouted"
+	}
+}
+
+// colourOf serves both states and events, which share their words.
+func colourOf[W jobs.State | jobs.EventType](word W) render.Style {
+	switch jobs.EventType(word) {
+	case jobs.EventSucceeded:
+		return render.Green
+	case jobs.EventFaulted, jobs.EventFailed, jobs.EventErrored:
+		return render.Red
+	case jobs.EventDeclined, jobs.EventExpired, jobs.EventInterrupted, jobs.EventStale, jobs.EventCancelled, jobs.EventType(jobs.Held):
+		return render.Yellow
+	default:
+		return render.Plain
+	}
+}
+
+func excerpt(document json.RawMessage) string {
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, document) // It came from jsonb, or is empty.
+	return render.Clip(compact.String(), excerptLength)
+}
