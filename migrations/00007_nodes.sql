@@ -6,7 +6,7 @@
 create function sluice.change_catalogue() returns void
 language sql
 begin atomic
-    update sluice.catalogue set version = version + 1;
+    update sluice.catalogue set version = version + 1, served_version = version + 1;
     select sluice.wake('catalogue', false);
 end;
 
@@ -32,6 +32,24 @@ begin
     where c.name = capability_name and limits is not null;
 end $$;
 
+-- The union of two sets of tenants, in order. An empty one stands for all, and null for none.
+create function sluice.unite(these text[], those text[]) returns text[]
+language sql immutable
+return case when these = '{}' or those = '{}' then '{}' else (select array_agg(distinct t order by t) from unnest(these || those) t) end;
+
+-- The tenants for which processes serve a worker's capability, or null if none does.
+create function sluice.served_tenants(worker_name text, capability_name text) returns text[]
+language plpgsql stable as $$
+declare
+    served text[];
+    more   text[];
+begin
+    for more in select s.tenants from sluice.serving s where s.capability = capability_name and s.worker = worker_name loop
+        served := sluice.unite(served, more);
+    end loop;
+    return served;
+end $$;
+
 -- Adds a process and publishes what it serves. One that registers anew, having been
 -- declared dead, is not a fresh declaration of its capabilities.
 create function sluice.register(node_name text, lease interval, offers jsonb, declared jsonb, fresh boolean) returns integer
@@ -53,10 +71,10 @@ begin
     select process_id, o.worker, o.capability, o.backend, coalesce(o.tenants, '{}'), o.priority, o.concurrency, sluice.terms_id(o.terms)
     from jsonb_to_recordset(offers)
         o (worker text, capability text, backend text, tenants text[], priority bigint, concurrency integer, terms jsonb);
-    insert into sluice.offer (worker, capability, backend, tenants, priority)
-    select s.worker, s.capability, s.backend, s.tenants, s.priority from sluice.serving s where s.process = process_id
+    insert into sluice.offer as o (worker, capability, backend, tenants, priority)
+    select s.worker, s.capability, s.backend, sluice.unite(null, s.tenants), s.priority from sluice.serving s where s.process = process_id
     on conflict (worker, capability) do update
-    set backend = excluded.backend, tenants = excluded.tenants, priority = excluded.priority, absent_for = '0';
+    set backend = excluded.backend, tenants = sluice.unite(o.tenants, excluded.tenants), priority = excluded.priority, absent_for = '0';
     return process_id;
 end $$;
 
@@ -72,7 +90,8 @@ declare
 begin
     update sluice.process p
     set renewed_at = now(), locked = take_lock and pg_try_advisory_lock(1397511493, p.id),
-        steady_since = case when p.renewed_at < now() - p.lease / 2 then now() else p.steady_since end
+        steady_since = case when p.renewed_at < now() - least(p.lease / 2, interval '2 seconds')
+                            then now() else p.steady_since end
     where p.id = process_id returning p.* into me;
     alive := found;
     doubtful := false;
@@ -121,7 +140,8 @@ end;
 create function sluice.cool(worker_name text, period interval) returns void
 language sql
 begin atomic
-    select sluice.change_catalogue();
+    update sluice.catalogue set version = version + 1;
+    select sluice.wake('catalogue', false);
     update sluice.offer o set cooling_until = now() + period where o.worker = worker_name;
 end;
 
@@ -140,28 +160,32 @@ begin
 end $$;
 
 -- Gives a locked job a new ticket. If it was running, that attempt is recorded as
--- interrupted, and the ticket takes the event to the attempt's owner.
+-- interrupted, and the ticket takes the event to the attempt's owner. A crash also counts
+-- while a backend was being asked about the job, which can kill a node as well.
 create function sluice.interrupt(interrupted_id bigint, why text, crashed boolean) returns void
 language plpgsql as $$
 declare
-    job record;
+    looping boolean;
 begin
-    update sluice.job j set state = 'queued', interrupted = true, crashes = j.crashes + crashed::integer
-    where j.id = interrupted_id and j.state = 'running'
-    returning j.attempts, j.worker, j.backend, j.node, j.crashes, j.reported into job;
-    if found then
-        insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
-        values (interrupted_id, 'interrupted', job.attempts, job.worker, job.backend, job.node, why);
-        if job.crashes >= 5 and not job.reported then
-            perform sluice.finish(array[interrupted_id], 'faulted', 'crash_loop: five nodes in a row died while running it');
-            return;
-        end if;
+    insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
+    select j.id, 'interrupted', j.attempts, j.worker, j.backend, j.node, why
+    from sluice.job j where j.id = interrupted_id and j.state = 'running';
+
+    update sluice.job j
+    set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
+        crashes = j.crashes + crashed::integer
+    where j.id = interrupted_id and (j.state = 'running' or j.step in ('recover', 'check'))
+    returning j.crashes >= 5 and not j.reported into looping;
+    if looping then
+        perform sluice.finish(array[interrupted_id], 'faulted', 'crash_loop: five nodes in a row died while running it');
+    else
+        perform sluice.issue(array[interrupted_id]);
     end if;
-    perform sluice.issue(array[interrupted_id]);
 end $$;
 
--- Takes back a page of claimed tickets, and returns how many. Without a process, they
--- are those of the dead. With one, they are the given tickets of its own, or all of them.
+-- Takes back a page of claimed tickets, and returns how many, or -1 if someone else has
+-- locked all that remain. Without a process, they are those of the dead. With one, they
+-- are the given tickets of its own, or all of them.
 create function sluice.take_back(process_id integer, only_these bigint[], why text) returns integer
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -169,6 +193,7 @@ declare
     claim   record;
     current bigint;
     taken   integer := 0;
+    busy    boolean := false;
 begin
     for claim in
         select c.id, c.queue, c.args, (c.args -> 'job')::bigint as job_id from sluice.claims c
@@ -176,7 +201,10 @@ begin
                    else c.claimant = process_id::text and (only_these is null or array_position(only_these, c.id) > 0) end
     loop
         select j.ticket into current from sluice.job j where j.id = claim.job_id for no key update skip locked;
-        continue when not found and exists (select from sluice.job j where j.id = claim.job_id);
+        if not found and exists (select from sluice.job j where j.id = claim.job_id) then
+            busy := true;
+            continue;
+        end if;
         if current = claim.id then
             perform sluice.interrupt(claim.job_id, why, process_id is null);
         elsif exists (select from sluice.tickets t where t.id = claim.id) then
@@ -188,7 +216,7 @@ begin
         taken := taken + 1;
         exit when taken = 200;
     end loop;
-    return taken;
+    return case when busy and taken = 0 then -1 else taken end;
 end $$;
 
 create view sluice.broken_jobs as
@@ -196,7 +224,7 @@ select j.id from sluice.job j
 where j.state in ('queued', 'running', 'awaiting')
   and (not coalesce((select t.usable from sluice.tickets t where t.id = j.ticket), false)
        or j.terms is not null and j.state <> 'running' and j.step <> 'expire'
-          and not exists (select from sluice.offer o where o.worker = j.worker and o.capability = j.capability offset 0));
+          and not sluice.is_catalogued(j.worker, j.capability, j.tenant));
 
 -- Looks through the next page of open jobs for those whose ticket is missing or finalised,
 -- or whose worker was retired. It returns where it stopped, or nulls at the end.
@@ -238,8 +266,7 @@ begin
     into fresh, begun from (
         select j.id, j.afresh from sluice.due_tickets t
         cross join lateral (
-            select j.id, j.terms is null or not exists (
-                select from sluice.offer o where o.worker = j.worker and o.capability = j.capability) as afresh
+            select j.id, j.terms is null or not sluice.is_catalogued(j.worker, j.capability, j.tenant) as afresh
             from sluice.job j
             where j.id = (t.args -> 'job')::bigint and j.ticket = t.id and j.state = 'queued' for no key update skip locked) j
         where t.queue = any(absent) limit 1000) s;
@@ -251,16 +278,22 @@ end $$;
 create view sluice.live_serving as
 select s.* from sluice.serving s join sluice.process p on p.id = s.process where p.renewed_at + p.lease > now();
 
--- Removes a worker's capabilities that no live node serves from the catalogue: the one named, or all.
+-- Removes from the catalogue what no live node serves of a worker: of the capability named, or of all.
 create function sluice.forget(worker_name text, capability_name text) returns boolean
 language plpgsql as $$
+declare
+    narrowed boolean;
 begin
     perform sluice.change_catalogue();
+    update sluice.offer o set tenants = sluice.served_tenants(o.worker, o.capability), absent_for = '0'
+    where o.worker = worker_name and o.capability = coalesce(capability_name, o.capability)
+      and o.tenants <> sluice.served_tenants(o.worker, o.capability);
+    narrowed := found;
     delete from sluice.offer o
     where o.worker = worker_name and o.capability = coalesce(capability_name, o.capability)
       and not exists (select from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability);
     if not found then
-        return false;
+        return narrowed;
     end if;
     perform sluice.discard_tickets(array(
         select t.id from sluice.due_tickets t
@@ -269,43 +302,41 @@ begin
     return true;
 end $$;
 
+-- It locks the catalogue, and so belongs in a transaction of its own.
 create function sluice.retire(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    if sluice.forget(worker, null) then
-        return true;
-    elsif exists (select from sluice.offer o where o.worker = retire.worker) then
+    if not exists (select from sluice.offer o where o.worker = retire.worker) then
+        return false;
+    elsif not sluice.forget(worker, null) then
         raise object_in_use using message = format(
             'worker %L is served by a live node: take it out of that node''s configuration, or stop the node', worker);
     end if;
-    return false;
+    return true;
 end $$;
 
--- Counts the time in which nodes ran without serving a worker, and retires it after an hour of that.
+-- Counts the time in which nodes ran without serving a worker, or some of its tenants, and forgets that after an hour.
 create function sluice.retire_absent() returns void
 language plpgsql as $$
 begin
+    perform sluice.forget(o.worker, o.capability) from sluice.offer o
+    where o.absent_for >= interval '1 hour' and o.tenants is distinct from sluice.served_tenants(o.worker, o.capability);
+
     update sluice.offer o
     set absent_for = o.absent_for + least(now() - o.noticed_at, interval '30 seconds'), noticed_at = now()
     where (o.worker, o.capability) in (
         select a.worker, a.capability from sluice.offer a
-        where a.noticed_at < now() - interval '10 seconds'
-          and not exists (select from sluice.serving s where s.worker = a.worker and s.capability = a.capability)
+        where a.noticed_at < now() - interval '10 seconds' and a.tenants is distinct from sluice.served_tenants(a.worker, a.capability)
         for no key update skip locked);
-    if not found then
-        perform sluice.forget(o.worker, o.capability) from sluice.offer o
-        where o.absent_for >= interval '1 hour'
-          and not exists (select from sluice.serving s where s.worker = o.worker and s.capability = o.capability);
-    end if;
 end $$;
 
 revoke execute on function sluice.change_catalogue, sluice.terms_id, sluice.declare, sluice.register, sluice.renew,
     sluice.withdraw, sluice.cool, sluice.pulse, sluice.interrupt, sluice.take_back, sluice.repair, sluice.unstrand,
-    sluice.forget, sluice.retire, sluice.retire_absent from public;
+    sluice.unite, sluice.served_tenants, sluice.forget, sluice.retire, sluice.retire_absent from public;
 -- +goose StatementEnd
 
 -- +goose Down
 drop function sluice.retire_absent, sluice.retire, sluice.forget, sluice.unstrand, sluice.repair, sluice.take_back,
     sluice.interrupt, sluice.pulse, sluice.cool, sluice.withdraw, sluice.renew, sluice.register, sluice.declare,
-    sluice.terms_id, sluice.change_catalogue;
+    sluice.served_tenants, sluice.unite, sluice.terms_id, sluice.change_catalogue;
 drop view sluice.live_serving, sluice.broken_jobs;

@@ -10,27 +10,32 @@ import (
 // renewals keep the lease. Each is also this process's look at who else has died.
 // Losing the database stops nothing: only the database's word that the lease is gone does.
 func (k *Keeper) renewals(work Work) loop.Loop {
-	lease := k.registration.Lease
-	return loop.Loop{Name: "renewing the lease", Every: min(lease/5, 400*time.Millisecond), Do: func(ctx context.Context) (bool, error) {
-		// A silent connection is given up while there is still time to renew on another.
-		renewing, cancel := context.WithTimeout(ctx, min(lease/3, 3*time.Second))
-		defer cancel()
-		renewal, err := k.store.Renew(renewing, k.Process())
-		k.connected.Store(err == nil)
-		if err != nil {
-			return false, err
+	every := min(k.registration.Lease/5, 400*time.Millisecond)
+	return loop.Loop{Name: "renewing the lease", Every: every, Do: func(ctx context.Context) (bool, error) {
+		alive, err := k.renew(ctx)
+		if err == nil && !alive {
+			err = k.beginAgain(ctx, work)
 		}
-		if !renewal.Alive {
-			return false, k.beginAgain(ctx, work)
-		}
-		if len(renewal.Buried) > 0 {
-			k.logger.WarnContext(ctx, "nodes have died, and their work is being recovered", "nodes", renewal.Buried)
-		}
-		if wasSettled := k.settled.Swap(!renewal.Doubtful); len(renewal.Buried) > 0 || !wasSettled {
-			k.sweepNow.Send()
-		}
-		return false, nil
+		return false, err
 	}}
+}
+
+func (k *Keeper) renew(ctx context.Context) (alive bool, err error) {
+	// A silent connection is given up while there is still time to renew on another.
+	renewing, cancel := context.WithTimeout(ctx, min(k.registration.Lease/3, 3*time.Second))
+	defer cancel()
+	renewal, err := k.store.Renew(renewing, k.Process())
+	k.connected.Store(err == nil)
+	if err != nil || !renewal.Alive {
+		return false, err
+	}
+	if len(renewal.Buried) > 0 {
+		k.logger.WarnContext(ctx, "nodes have died, and their work is being recovered", "nodes", renewal.Buried)
+	}
+	if wasSettled := k.settled.Swap(!renewal.Doubtful); len(renewal.Buried) > 0 || !wasSettled {
+		k.sweepNow.Send()
+	}
+	return true, nil
 }
 
 func (k *Keeper) beginAgain(ctx context.Context, work Work) error {

@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/store"
@@ -63,7 +64,9 @@ func Register(ctx context.Context, s *store.Store, r store.Registration, logger 
 	}
 	k := &Keeper{store: s, registration: r, logger: logger, sweepNow: loop.NewSignal()}
 	k.process.Store(process)
-	k.connected.Store(true)
+	// A renewal takes the lock that proves this process's death to its successor, so one comes before
+	// any claim. Should it fail, the next reports it.
+	_, _ = k.renew(ctx)
 	return k, nil
 }
 
@@ -100,12 +103,19 @@ func (k *Keeper) Withdraw(ctx context.Context) error {
 	return k.store.Withdraw(ctx, k.Process())
 }
 
+// leavePatience is how long a process that is leaving waits for jobs that a transaction has locked.
+const leavePatience = 2 * time.Second
+
 // Leave hands back what the process still has claimed, at no cost to those jobs, and ends its lease.
 func (k *Keeper) Leave(ctx context.Context) error {
-	for {
+	k.draining.Store(true)
+	for began := time.Now(); ; {
 		n, err := k.store.TakeBack(ctx, k.Process(), nil, "its node shut down")
-		if n == 0 || err != nil {
+		if n == 0 || err != nil || n == allLocked && time.Since(began) > leavePatience {
 			return errors.Join(err, k.store.Deregister(ctx, k.Process()))
+		}
+		if n == allLocked {
+			time.Sleep(20 * time.Millisecond)
 		}
 	}
 }

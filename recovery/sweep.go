@@ -9,6 +9,9 @@ import (
 	"github.com/sluice/sluice/internal/store"
 )
 
+// allLocked is the count of tickets taken back when some remain, and someone else has their jobs locked.
+const allLocked = -1
+
 // sweeps each do a page at a time, so that neither their memory nor their locks grow with what they find.
 func (k *Keeper) sweeps(work Work) []loop.Loop {
 	return []loop.Loop{

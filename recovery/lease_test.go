@@ -1,0 +1,210 @@
+//go:build unix
+
+package recovery_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/pgtest"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/recovery"
+	"github.com/sluice/sluice/routing"
+)
+
+func TestKilledNodesJobRunsAgainAfterTheLeaseWhateverItsTimeout(t *testing.T) {
+	c := newCluster(t)
+	const lease = 2 * time.Second
+	process := c.spawn("victim", lease)
+	id := c.begin("work")
+	renewed := query[time.Time](c, `select renewed_at from sluice.nodes`)
+	process.Kill()
+	c.start(serving(worker("work", attemptNumber)))
+
+	c.ends(id, ranAgain)
+	if took := c.at(id, "interrupted").Sub(renewed); took < lease || took > lease+30*time.Second {
+		t.Errorf("the attempt was taken back %s into a lease of %s", took, lease)
+	}
+}
+
+func TestRestartUnderTheSameNameDoesNotWaitForTheLease(t *testing.T) {
+	c := newCluster(t)
+	process := c.spawn("web-1", forever)
+	id := c.begin("work")
+	process.Kill()
+
+	n := c.start(sluice.Config{Name: "web-1", Workers: []routing.Worker{worker("work", attemptNumber)}})
+	c.recoveryIs(n, recovery.Completed)
+	want(t, "recovery completed after the work was found", query[bool](c, `select exists (select from sluice.events where type = 'interrupted')`), true)
+	c.ends(id, ranAgain)
+}
+
+func TestNodeOfAnotherNameWaitsForTheLease(t *testing.T) {
+	c := newCluster(t)
+	process := c.spawn("web-1", forever)
+	id := c.begin("work")
+	process.Kill()
+
+	c.start(sluice.Config{Name: "web-2", Workers: []routing.Worker{worker("work", attemptNumber)}})
+	c.renews(2*time.Second, "web-2")
+	c.hasHistory(id, "enqueued started")
+}
+
+func TestLiveTwinOfTheSameNameIsLeftAlone(t *testing.T) {
+	c := newCluster(t)
+	process := c.spawn("web-1", forever)
+	id := c.begin("work")
+	// A frozen twin is as quiet as a dead one. Only its lock tells them apart.
+	process.Freeze()
+	n := c.start(sluice.Config{Name: "web-1", Workers: []routing.Worker{worker("work", attemptNumber)}})
+	c.renews(2*time.Second, "web-1")
+	want(t, "recovery while the twin's fate is open", n.Health().Recovery, recovery.Pending)
+
+	process.Thaw()
+	c.recoveryIs(n, recovery.Completed)
+	want(t, "live processes", query[int](c, `select count(*) from sluice.nodes where live`), 2)
+	c.hasHistory(id, "enqueued started")
+}
+
+func TestHealthyJobRunsOnceThroughManyLeasesAndADrain(t *testing.T) {
+	c := newCluster(t)
+	const lease = 2 * time.Second
+	open := make(chan struct{})
+	work := []routing.Worker{worker("work", until(open))}
+	n := c.start(sluice.Config{Name: "busy", Workers: work, Lease: lease, ShutdownGrace: time.Minute})
+	id := c.add("work")
+	c.reach(id, "running")
+	c.start(sluice.Config{Name: "judge", Workers: work, Lease: lease})
+	c.renews(2*lease, "busy", "judge")
+
+	go n.stop()
+	c.until(`select draining from sluice.nodes where name = 'busy'`)
+	c.renews(lease+time.Second, "busy", "judge")
+	close(open)
+	c.ends(id, ranOnce)
+}
+
+func TestProcessDeclaredDeadStopsItsAttemptsAndRegistersAnew(t *testing.T) {
+	c := newCluster(t)
+	process := c.spawn("victim", time.Second)
+	id := c.begin("work")
+	before := query[int](c, `select process from sluice.nodes`)
+	process.Freeze()
+	judge := c.start(sluice.Config{})
+	c.until(`select exists (select from sluice.events where type = 'interrupted')`)
+	judge.stop()
+
+	process.Thaw()
+	c.until(`select exists (select from note where what = 'stopped')`)
+	c.until(`select exists (select from sluice.nodes where name = 'victim' and process <> $1 and 'work' = any(workers))`, before)
+	c.reach(id, "succeeded")
+	want(t, "the attempt whose result counts", c.output(id), "2")
+}
+
+func TestLateResultNeverOverwritesASuccess(t *testing.T) {
+	c := newCluster(t)
+	process := c.spawn("victim", time.Second)
+	id := c.begin("work")
+	process.Freeze()
+	c.start(serving(worker("work", attemptNumber)))
+	c.ends(id, ranAgain)
+
+	process.Thaw()
+	c.until(`select exists (select from sluice.events where type = 'stale' and attempt = 1 and detail = '{"output": 1}')`)
+	c.hasHistory(id, ranAgain+" stale")
+	want(t, "the output", c.output(id), "2")
+}
+
+func TestJobsThatFinishWhileBeingRecoveredHaveOneResult(t *testing.T) {
+	c := newCluster(t)
+	const jobs = 600
+	open := make(chan struct{})
+	// The results come in over the second in which the death is noticed, whether or not they are wanted.
+	slow := worker("work", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
+		if task.Attempt == 1 {
+			<-open
+			<-time.After(time.Duration(task.JobID) * time.Second / jobs)
+		}
+		return attemptNumber(ctx, task)
+	})
+	slow.Concurrency = jobs
+	c.start(sluice.Config{Name: "slow", Workers: []routing.Worker{slow}})
+	c.exec(`select sluice.enqueue('work') from generate_series(1, $1)`, jobs)
+	c.until(`select bool_and(state = 'running') from sluice.jobs`)
+	c.start(serving(slow))
+
+	c.exec(`delete from sluice.process where node = 'slow'`)
+	close(open)
+	c.exec(`select sluice.take_back(null, null, 'its node died')`)
+	c.drains()
+	want(t, "jobs with one success, that of their last attempt", query[int](c, `
+		select count(*) from sluice.jobs j
+		where output = to_jsonb(attempts)
+		  and array(select type from sluice.events where job_id = j.id and type <> 'stale' order by id) in (
+		      string_to_array($1, ' '), string_to_array($2, ' '))`, ranOnce, ranAgain), jobs)
+}
+
+func TestGracefulHandBackSpendsNoRetryAndCountsNoCrash(t *testing.T) {
+	c := newCluster(t)
+	id := c.add("work")
+	const deploys = 6
+	for attempt := 1; attempt <= deploys; attempt++ {
+		n := c.start(serving(worker("work", until(nil))))
+		c.until(`select attempts = $2 from sluice.jobs where id = $1`, id, attempt)
+		n.stop()
+		want(t, "the state once the node has stopped", query[string](c, `select state from sluice.jobs`), "queued")
+	}
+	c.start(serving(worker("work", attemptNumber)))
+	c.reach(id, "succeeded")
+	want(t, "hand-backs", query[int](c, `select count(*) from sluice.events where type = 'interrupted' and reason = 'its node shut down'`), deploys)
+	want(t, "errors and crashes", query[int](c, `select errors + crashes from sluice.job`), 0)
+}
+
+func TestHandBackWaitsForAJobThatATransactionHasLocked(t *testing.T) {
+	c := newCluster(t)
+	n := c.start(serving(worker("work", until(nil))))
+	id := c.add("work")
+	c.reach(id, "running")
+	tx, err := c.pool.Begin(t.Context())
+	c.must(err)
+	defer tx.Rollback(t.Context())
+	_, err = tx.Exec(t.Context(), `select sluice.cancel($1)`, id)
+	c.must(err)
+
+	go n.stop()
+	c.until(`select not exists (select from sluice.nodes where not draining)`)
+	c.until(`select clock_timestamp() > $1`, c.now().Add(300*time.Millisecond))
+	c.must(tx.Rollback(t.Context()))
+	n.stop()
+	c.hasHistory(id, "enqueued started interrupted")
+}
+
+func TestSIGTERMHandsWorkBackAndExitsCleanly(t *testing.T) {
+	c := newCluster(t)
+	process := c.spawn("victim", forever)
+	id := c.begin("work")
+	process.Stop()
+	want(t, "processes left", query[int](c, `select count(*) from sluice.nodes`), 0)
+	c.start(serving(worker("work", attemptNumber)))
+	c.reach(id, "succeeded")
+	want(t, "the attempt whose result counts", c.output(id), "2")
+}
+
+func TestCrashLoopFaultsTheKillerAndSparesTheJobsBesideIt(t *testing.T) {
+	c := newCluster(t)
+	killer := query[int64](c, `select sluice.enqueue('deadly', 'true')`)
+	c.exec(`select sluice.enqueue('deadly', 'false') from generate_series(1, 3)`)
+
+	process := c.spawn("victim", forever)
+	pgtest.Eventually(t, "every job to end", func() bool {
+		if process.Ended() {
+			process = c.spawn("victim", forever)
+		}
+		return query[bool](c, `select bool_and(finished_at is not null) from sluice.jobs`)
+	})
+	want(t, "the killer", query[string](c, `select split_part(reason, ':', 1) || ' after ' || attempts from sluice.jobs where id = $1`, killer), "crash_loop after 5")
+	want(t, "jobs that died beside it three times and then succeeded",
+		query[int](c, `select count(*) from sluice.jobs where state = 'succeeded' and attempts = 4`), 3)
+}
