@@ -278,3 +278,45 @@ func TestChildFromAnOldSnapshotStillRuns(t *testing.T) {
 	c.succeeds(before)
 	c.succeeds(after)
 }
+
+func TestPriorityOrdersTenantsThatDoNotTakeTurns(t *testing.T) {
+	c := newCluster(t)
+	for _, r := range []jobs.Request{{Tenant: "a", Priority: 4}, {Tenant: "b", Priority: 1}, {Tenant: "b", Priority: 2}, {Tenant: "c", Priority: 3}} {
+		c.add(r)
+	}
+	c.start(limited(flow.Limit{Concurrency: 1, PerTenant: 5}, worker("w", succeed)))
+	c.drains()
+	want(t, "order", query[string](c, `select string_agg(job_id::text, ' ' order by id) from sluice.events where type = 'started'`), "2 3 4 1")
+}
+
+func TestOpenReplayDoesNotDelayTheOtherParent(t *testing.T) {
+	c := newCluster(t)
+	d := newDoor()
+	c.serve(worker("a", d.run))
+	cancelled, going := c.add(jobs.Request{RunAt: time.Now().Add(time.Hour)}), c.add(jobs.Request{})
+	child := c.add(jobs.Request{After: []int64{cancelled, going}})
+	c.exec(`select sluice.cancel($1)`, cancelled)
+	c.reach(child, jobs.Faulted, "dependency")
+	c.until(`select status = 'waiting' from sluice.dependency where parent = $1`, going)
+
+	_, err := c.ReplayTx(t.Context(), c.begin(pgx.ReadCommitted), cancelled)
+	must(t, err)
+	d.open()
+	c.succeeds(going)
+}
+
+func TestReplayFromBeforeItsChildFaultedIsRefused(t *testing.T) {
+	c := newCluster(t)
+	parent := c.add(jobs.Request{})
+	child := c.add(jobs.Request{After: []int64{parent}})
+	c.exec(`select sluice.cancel($1)`, parent)
+	tx := c.begin(pgx.RepeatableRead)
+	_, err := tx.Exec(t.Context(), `select from sluice.jobs`)
+	must(t, err)
+	c.serve()
+	c.reach(child, jobs.Faulted, "dependency")
+
+	if _, err := c.ReplayTx(t.Context(), tx, parent); err == nil || !strings.Contains(err.Error(), "40001") {
+		t.Errorf("got %v, want a serialization failure", err)
+	}
+}

@@ -151,6 +151,8 @@ func TestWorkerIsRetiredAfterAnHourInWhichOthersRan(t *testing.T) {
 	c := newCluster(t)
 	c.serve(worker("gone", succeed), worker("new", succeed))()
 	c.exec(`update sluice.offer set noticed_at = now() - interval '1 week', absent_for = case worker when 'gone' then interval '59:50' else '0' end`)
+	c.exec(`select sluice.retire_absent()`)
+	c.exec(`update sluice.offer set noticed_at = now() - interval '1 week' where worker = 'new'`)
 	c.serve(worker("here", succeed))
 	c.until(`select string_agg(name, ' ' order by name) = 'here new' from sluice.workers`)
 }

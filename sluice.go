@@ -129,6 +129,9 @@ func (n *Node) start(ctx context.Context, s *store.Store) (*recovery.Keeper, err
 	if err := migrations.Check(ctx, s.Pool); err != nil {
 		return nil, err
 	}
+	if err := s.CheckIsolation(ctx); err != nil {
+		return nil, err
+	}
 	if keep := n.config.Retention; keep != (Retention{}) {
 		if err := s.DeclareRetention(ctx, keep.Succeeded, keep.Faulted, keep.Cancelled); err != nil {
 			return nil, err

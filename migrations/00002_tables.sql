@@ -62,7 +62,7 @@ create table sluice.job (
     state           text not null,
     -- The state again once it is final, where it can be indexed.
     ended_as        text,
-    -- What the ticket is for: route, run, recover, check, expire or admit.
+    -- What the ticket is for: route, run, recover, check, expire or join.
     step            text,
     -- Why the job is held: parents, order, limit or unserved.
     hold            text,
@@ -148,12 +148,14 @@ create table sluice.stirred_key (
     order_key text not null
 );
 
--- The version rises with every change that routing must know of.
+-- The version rises with every change that routing must know of. Served_version is
+-- the last that changed who serves what.
 create table sluice.catalogue (
-    one     boolean primary key default true check (one),
-    version bigint not null
+    one            boolean primary key default true check (one),
+    version        bigint not null,
+    served_version bigint not null
 );
-insert into sluice.catalogue (version) values (1);
+insert into sluice.catalogue (version, served_version) values (1, 1);
 
 -- A null policy or limit has not been declared.
 create table sluice.capability (
@@ -185,7 +187,8 @@ create table sluice.recent_start (
 );
 create index recent_start_at on sluice.recent_start (capability, at);
 
--- One catalogued capability of a worker. No tenants stands for all.
+-- One catalogued capability of a worker, for every tenant that some node has served it for.
+-- No tenants stands for all.
 create table sluice.offer (
     worker        text not null,
     capability    text not null,
@@ -193,7 +196,7 @@ create table sluice.offer (
     tenants       text[] not null,
     priority      bigint not null,
     cooling_until timestamptz,
-    -- For how long other nodes have run while none served it, as of noticed_at.
+    -- For how long other nodes have run while none served it for some of its tenants, as of noticed_at.
     absent_for    interval not null default '0',
     noticed_at    timestamptz not null default now(),
     primary key (worker, capability)

@@ -108,6 +108,13 @@ select c.name from sluice.capability c where c.limited
 union all
 select p.name from sluice.paused_capability p;
 
+create function sluice.is_catalogued(worker_name text, capability_name text, tenant text) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.offer o
+                   where o.worker = worker_name and o.capability = capability_name and (o.tenants = '{}' or tenant = any(o.tenants)));
+end $$;
+
 -- Gives each job a ticket for whatever its row says comes next, in place of any that
 -- it has, or holds it at its capability's gate. The caller has locked the jobs.
 -- Chosen is the worker that routing picked; offer gives the jobs slots.
@@ -133,12 +140,11 @@ begin
                        case when n.step is null then 'limit' end,
                        case when n.step is null then 'held' when j.state = 'awaiting' then j.state else 'queued' end
                 from (select case
-                    when j.terms is not null and not exists (
-                        select from sluice.offer o where o.worker = j.worker and o.capability = j.capability offset 0) then 'expire'
+                    when j.terms is not null and not sluice.is_catalogued(j.worker, j.capability, j.tenant) then 'expire'
                     when j.state = 'awaiting' or j.reported then 'check'
                     when j.interrupted then 'recover'
                     when not offer and j.slot is null and exists (select from sluice.gate g where g.name = j.capability offset 0)
-                        then case when j.due_at > moment then 'admit' end
+                        then case when j.due_at > moment then 'join' end
                     when j.terms is not null or chosen is not null then 'run'
                     else 'route' end as step offset 0) n)
         where j.id = any(ids)
@@ -169,12 +175,12 @@ begin
 end $$;
 
 revoke execute on function sluice.queue, sluice.wake, sluice.next_ticket, sluice.add_tickets, sluice.discard_tickets,
-    sluice.promote_tickets, sluice.due_queues, sluice.issue from public;
+    sluice.promote_tickets, sluice.due_queues, sluice.is_catalogued, sluice.issue from public;
 -- +goose StatementEnd
 
 -- +goose Down
-drop function sluice.issue, sluice.due_queues, sluice.promote_tickets, sluice.discard_tickets, sluice.add_tickets,
-    sluice.next_ticket, sluice.wake, sluice.queue;
+drop function sluice.issue, sluice.is_catalogued, sluice.due_queues, sluice.promote_tickets, sluice.discard_tickets,
+    sluice.add_tickets, sluice.next_ticket, sluice.wake, sluice.queue;
 drop view sluice.gate, sluice.due_tickets, sluice.claims, sluice.tickets;
 drop type sluice.ticket;
 drop index sluice.ticket_far;

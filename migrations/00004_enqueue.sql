@@ -231,7 +231,7 @@ begin
             errors = 0, crashes = 0, reported = false, due_at = greatest(j.run_at, clock_timestamp())
         where j.id = any(generation);
         insert into sluice.event (job_id, type, reason) select id, 'replayed', why from unnest(generation) id;
-        update sluice.dependency d set status = 'new' where d.child = any(generation) and d.status <> 'met';
+        update sluice.dependency d set status = 'new' where d.child = any(generation) and d.status = 'broken';
         perform sluice.proceed(array(
             select id from unnest(generation) id
             where not exists (select from sluice.dependency d where d.child = id and d.status <> 'met' offset 0)));

@@ -34,7 +34,7 @@ language plpgsql as $$
 declare
     ids bigint[] := array(
         select j.id from sluice.job j
-        where j.hold = 'unserved' and j.held_version < (select c.version from sluice.catalogue c)
+        where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c)
         order by j.held_version limit 1000 for no key update skip locked);
 begin
     perform sluice.issue(ids);
@@ -47,7 +47,7 @@ create function sluice.release_children() returns integer
 language plpgsql as $$
 declare
     link     record;
-    going    bigint[] := '{}';
+    touched  bigint[] := '{}';
     children bigint[] := '{}';
     seen     integer := 0;
 begin
@@ -62,11 +62,12 @@ begin
         update sluice.dependency d
         set status = case when link.ended_as is null then 'waiting' when link.ended_as = 'succeeded' then 'met' else 'broken' end
         where d.ctid = link.address;
-        if link.ended_as is null then
-            going := going || link.parent;
-        elsif link.ended_as = 'succeeded' then
+        if link.ended_as = 'succeeded' then
             children := children || link.child;
-        elsif (select j.hold from sluice.job j where j.id = link.child) = 'parents' then
+            continue;
+        end if;
+        touched := touched || link.parent;
+        if link.ended_as is not null and (select j.hold from sluice.job j where j.id = link.child) = 'parents' then
             perform sluice.finish(array[link.child], 'faulted', format('dependency: job %s was %s', link.parent, link.ended_as));
         end if;
     end loop;
@@ -74,7 +75,8 @@ begin
         return 0;
     end if;
 
-    update sluice.job j set watched = true where j.id = any(going);
+    -- Written even if set, so that a cancel or replay from an older snapshot fails to serialize.
+    update sluice.job j set watched = true where j.id = any(touched);
     perform sluice.proceed(array(
         select j.id from sluice.job j
         where j.id = any(children) and j.hold = 'parents'
@@ -201,9 +203,10 @@ begin
         group by s.tenants, s.worker order by s.tenants, max(s.priority) desc, s.worker) w);
 end $$;
 
--- Locks up to room held jobs, a tenant at a time, from where the last turn ended. Under
--- fair, a tenant has no more jobs under way than its share of the capacity, so that
--- a newcomer never finds a queue in front of it.
+-- Locks up to room held jobs from the heads of tenants' lines, beginning where the last
+-- turn ended. Under fair, each tenant gives one in turn, and has no more under way than its
+-- share of the capacity, so that a newcomer never finds a queue in front of it. Otherwise
+-- the heads of at least 100 lines compete by priority.
 create function sluice.take_turns(c sluice.capability, room bigint, capacity bigint) returns bigint[]
 language plpgsql as $$
 declare
@@ -214,7 +217,7 @@ declare
     wrapped boolean := false;
     ids     bigint[];
 begin
-    select jsonb_object_agg(u.tenant, array[u.used, u.busy]), room + count(*) into usage, wanted
+    select jsonb_object_agg(u.tenant, array[u.used, u.busy]), greatest(room, case when not c.fair then 100 end) + count(*) into usage, wanted
     from (select j.tenant, count(*) as used, count(*) filter (where j.state <> 'awaiting') as busy
           from sluice.job j where j.capability = c.name and j.slot is not null group by j.tenant) u;
 
@@ -240,11 +243,11 @@ begin
             where j.hold = 'limit' and j.capability = c.name and j.tenant between t.tenant and t.tenant
             order by j.tenant, j.priority, j.due_at, j.id
             limit greatest(0, least(
-                ceil(room::numeric / cardinality(tenants)),
+                ceil(room::numeric / case when c.fair or room = 1000 then cardinality(tenants) else 1 end),
                 c.per_tenant - coalesce((usage -> t.tenant -> 0)::bigint, 0),
                 ceil(capacity::numeric / cardinality(tenants)) - coalesce((usage -> t.tenant -> 1)::bigint, 0)))
             for no key update skip locked) h
-        order by round, t.place limit room) p;
+        order by case when not c.fair then h.priority end, case when not c.fair then h.due_at end, round, t.place limit room) p;
     update sluice.capability k set last_tenant = cursor where k.name = c.name and k.last_tenant <> cursor;
     return coalesce(ids, '{}');
 end $$;
@@ -314,7 +317,7 @@ create function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
     return exists (select from sluice.job j where j.hold = 'limit')
-        or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.version from sluice.catalogue c))
+        or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.dependency d where d.status = 'new')
         or exists (select from sluice.stirred_key k where k.id > 0)
         or exists (select from sluice.capability c where c.gathered_to is not null);

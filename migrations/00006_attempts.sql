@@ -101,7 +101,8 @@ begin
     return coalesce(ended, '{}');
 end $$;
 
--- Carries out one decision for a job that is locked and fenced.
+-- Carries out one decision for a job that is locked and fenced. A reroute or a move
+-- that names no worker holds the job as unserved.
 create function sluice.apply(by_node text, job_id bigint, ticket bigint, decision jsonb) returns void
 language plpgsql as $$
 declare
@@ -136,7 +137,7 @@ begin
         set interrupted = false, slot = case when j.slot is not null then 'offered' end
         where j.id = job_id;
     when 'move', 'put_back' then
-        update sluice.job j set due_at = later where j.id = job_id and later is not null;
+        update sluice.job j set due_at = later, slot = nullif(j.slot, 'offered') where j.id = job_id and later is not null;
     end case;
 
     if action in ('reroute', 'move') and chosen is null then

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"time"
 
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/store"
@@ -107,15 +108,24 @@ func (k *Keeper) Withdraw(ctx context.Context) error {
 const leavePatience = 2 * time.Second
 
 // Leave hands back what the process still has claimed, at no cost to those jobs, and ends its lease.
+// It waits, until ctx ends, for jobs that an application's transaction has locked.
 func (k *Keeper) Leave(ctx context.Context) error {
-	k.draining.Store(true)
-	for began := time.Now(); ; {
+	for {
 		n, err := k.store.TakeBack(ctx, k.Process(), nil, "its node shut down")
-		if n == 0 || err != nil || n == allLocked && time.Since(began) > leavePatience {
-			return errors.Join(err, k.store.Deregister(ctx, k.Process()))
+		if err != nil {
+			return err
+		} else if n > 0 {
+			continue
 		}
-		if n == allLocked {
-			time.Sleep(20 * time.Millisecond)
+		if left, err := k.store.Claims(ctx, k.Process()); err != nil {
+			return err
+		} else if len(left) == 0 {
+			return k.store.Deregister(ctx, k.Process())
+		}
+		select {
+		case <-ctx.Done():
+			return errors.New("an open transaction holds some of its jobs")
+		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }

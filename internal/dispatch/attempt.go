@@ -37,23 +37,29 @@ func (d *Dispatcher) run(w *worker) func(*store.Ticket) queue.Work {
 		return func(ctx context.Context) {
 			// Another node may serve this worker for other capabilities or tenants.
 			backend, accepted := d.accepts(w, t)
-			suspect := t.Crashes >= suspectAfter
-			if !accepted || suspect && !d.quarantine.TryLock() {
+			if !accepted || !d.isolated(t, func() { d.attempt(ctx, w, backend, t) }) {
 				w.slots.release()
 				d.refuse(w, t)
-				return
 			}
-			if suspect {
-				defer d.quarantine.Unlock()
-			}
-			d.attempt(ctx, w, backend, t)
 		}
 	}
 }
 
-// suspectAfter is how many crashes in a row make a job a suspect. A node runs one suspect
-// at a time, so that a job that kills nodes goes on to its fifth crash alone.
+// suspectAfter is how many crashes in a row make a job a suspect.
 const suspectAfter = 3
+
+// isolated takes a step, unless the job is a suspect and another is at work on this
+// node. So a job that kills nodes goes on to its fifth crash alone.
+func (d *Dispatcher) isolated(t *store.Ticket, step func()) bool {
+	if t.Crashes >= suspectAfter {
+		if !d.quarantine.TryLock() {
+			return false
+		}
+		defer d.quarantine.Unlock()
+	}
+	step()
+	return true
+}
 
 // attempt is the life of a job that has been claimed and routed, and holds a slot of w.
 func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Backend, t *store.Ticket) {
@@ -83,17 +89,19 @@ func (d *Dispatcher) accepts(w *worker, t *store.Ticket) (routing.Backend, bool)
 
 // refuse leaves a ticket of w's queue to another node or a later time. A job that never started on w is routed afresh.
 func (d *Dispatcher) refuse(w *worker, t *store.Ticket) {
-	pause := 100*time.Millisecond + rand.N(time.Second)
-	if t.Assigned {
+	seen, pause := d.catalogue.Load(), 100*time.Millisecond+rand.N(time.Second)
+	switch {
+	case !t.Assigned:
+		route := seen.route(t, t.Tried)
+		if route.Worker != w.Name {
+			pause = 0
+		}
+		d.move(t, seen, route, pause)
+	case seen.serves(w.Name, t):
 		d.putBack(t, pause)
-		return
+	default:
+		d.holdUnserved(t, seen)
 	}
-	seen := d.catalogue.Load()
-	route := seen.route(t, t.Tried)
-	if route.Worker != w.Name {
-		pause = 0
-	}
-	d.move(t, seen, route, pause)
 }
 
 // attempt is a job's latest attempt, with the ticket that this node holds for it.

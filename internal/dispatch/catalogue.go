@@ -87,6 +87,20 @@ func (c *catalogue) coolingLeft(worker string) *time.Duration {
 	return nil
 }
 
+// serves reports whether some process would run the job on a worker.
+func (c *catalogue) serves(worker string, t *store.Ticket) bool {
+	return slices.ContainsFunc(c.offers[t.Capability], func(o store.Offer) bool { return o.Worker == worker && c.live(o, t) })
+}
+
+// ownedElsewhere reports whether another process has the backend of an attempt.
+func (c *catalogue) ownedElsewhere(a *attempt) bool {
+	return slices.ContainsFunc(c.offers[a.ticket.Capability], func(o store.Offer) bool {
+		return o.Worker == a.Worker && slices.ContainsFunc(o.Servers, func(s store.Server) bool {
+			return s.Process != c.node.process() && s.Backend == a.Backend && covers(s.Tenants, a.ticket.Tenant)
+		})
+	})
+}
+
 // live reports whether some process would take the job. Of this one, the backends are asked.
 func (c *catalogue) live(offer store.Offer, t *store.Ticket) bool {
 	return slices.ContainsFunc(offer.Servers, func(s store.Server) bool {

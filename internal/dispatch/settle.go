@@ -86,6 +86,16 @@ func (d *Dispatcher) move(t *store.Ticket, seen *catalogue, route routing.Route,
 	}
 }
 
+// holdUnserved has a job wait for the worker that it started on, until the catalogue changes from seen.
+func (d *Dispatcher) holdUnserved(t *store.Ticket, seen *catalogue) {
+	status, err := d.store.Settle(d.recording, store.Decision{Ticket: t, Action: store.Move, Version: seen.version()})
+	if err != nil {
+		d.dropped(d.recording, t, err)
+	} else if status == store.Outdated {
+		d.putBack(t, pulseEvery)
+	}
+}
+
 // putBack has the same step taken again after a pause, by any node.
 func (d *Dispatcher) putBack(t *store.Ticket, pause time.Duration) {
 	if _, err := d.store.Settle(d.recording, store.Decision{Ticket: t, Action: store.PutBack, Delay: pause}); err != nil {

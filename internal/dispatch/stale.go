@@ -48,10 +48,15 @@ func (d *Dispatcher) recordStale(a *store.Attempt, r result, unsure bool) {
 	}
 }
 
-// abandonPending stops outside work whose handle will never be stored.
+// abandonPending stops outside work whose handle will never be stored. The work of
+// an attempt that was only interrupted is left alone, since its owner may adopt it.
 func (d *Dispatcher) abandonPending(backend routing.Backend, task routing.Task, pending routing.Pending) {
 	task.Handle = pending.Handle
-	if err := executor.Abandon(d.recording, backend, task); err != nil && d.recording.Err() == nil {
+	unwanted, err := d.store.Unwanted(d.recording, task.JobID, task.Attempt)
+	if unwanted {
+		err = executor.Abandon(d.recording, backend, task)
+	}
+	if err != nil && d.recording.Err() == nil {
 		d.Logger.Warn("outside work could not be stopped", "job_id", task.JobID, "worker", task.Worker, "error", err)
 	}
 }

@@ -20,10 +20,12 @@ func (d *Dispatcher) tend(w *worker) func(*store.Ticket) queue.Work {
 	return func(t *store.Ticket) queue.Work {
 		return func(ctx context.Context) {
 			switch {
-			case t.Step == store.StepAdmit:
+			case t.Step == store.StepJoin:
 				d.putBack(t, 0)
 			case t.Step == store.StepExpire, w != nil && (t.Step == store.StepCheck || t.Step == store.StepRecover):
-				d.resume(ctx, w, t)
+				if !d.isolated(t, func() { d.resume(ctx, w, t) }) {
+					d.putBack(t, askAgain)
+				}
 			case t.Step == store.StepAbandon && w != nil:
 				d.abandon(ctx, w, t)
 			default:
@@ -52,33 +54,47 @@ func (d *Dispatcher) resume(ctx context.Context, w *worker, t *store.Ticket) {
 		d.settle(ctx, a, d.reported(ctx, a, standing.Report))
 	case t.Step == store.StepExpire:
 		d.settle(ctx, a, result{verdict: routing.Done{Outcome: outcome.Expired{Reason: "the worker was retired"}}})
-	case !present:
+	case !present && (!givenUp(standing) || d.catalogue.Load().ownedElsewhere(a)):
 		d.putBack(t, askAgain)
+	case !present:
+		d.check(ctx, w, nil, a, true)
 	case standing.Interruption != nil:
-		d.recover(ctx, w, owner, a, standing.Interruption)
+		d.recover(ctx, w, owner, a, standing)
 	default:
-		d.check(ctx, w, owner, a, standing.Elapsed >= a.Terms.Timeout)
+		d.check(ctx, w, owner, a, standing.Overdue())
 	}
 }
 
-func (d *Dispatcher) recover(ctx context.Context, w *worker, owner routing.Backend, a *attempt, e *store.Interruption) {
+// givenUp reports whether an attempt has waited long enough for an owner that is gone or cannot
+// answer. Awaited work waits until its deadline, and an interruption as long as for an absent worker.
+func givenUp(s *store.Standing) bool {
+	return s.Overdue() && (s.Interruption == nil || s.Interruption.Age > time.Hour)
+}
+
+func (d *Dispatcher) recover(ctx context.Context, w *worker, owner routing.Backend, a *attempt, s *store.Standing) {
+	e := s.Interruption
 	event := routing.Interruption{Task: a.task, Backend: e.Backend, Node: e.Node, Reason: e.Reason, At: e.At}
 	verdict, err := w.executor.Recover(ctx, owner, event)
-	if err == nil {
+	switch {
+	case err == nil:
 		d.settle(ctx, a, result{verdict: verdict, recovered: true})
-	} else if !errors.Is(err, executor.ErrStopped) {
+	case errors.Is(err, executor.ErrStopped):
+	case givenUp(s):
+		d.check(ctx, w, nil, a, true)
+	default:
 		d.Logger.WarnContext(ctx, "a backend did not answer an interruption, and will be asked again",
 			"job_id", a.Job, "backend", owner.Name(), "error", err)
 		d.putBack(a.ticket, max(askAgain, min(outcome.RequestedDelay(err), a.Terms.MaxDelay)))
 	}
 }
 
+// check polls awaited work, and expires it if overdue. With no owner there is nobody to poll.
 func (d *Dispatcher) check(ctx context.Context, w *worker, owner routing.Backend, a *attempt, overdue bool) {
 	reply, err := w.executor.Check(ctx, owner, a.task, overdue)
 	if errors.Is(err, executor.ErrStopped) {
 		return
 	} else if err != nil {
-		d.Logger.WarnContext(ctx, "a backend did not answer about awaited work", "job_id", a.Job, "backend", owner.Name(), "error", err)
+		d.Logger.WarnContext(ctx, "a backend did not answer about awaited work", "job_id", a.Job, "backend", a.Backend, "error", err)
 	}
 	d.settle(ctx, a, result{verdict: reply})
 }

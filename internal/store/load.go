@@ -24,7 +24,12 @@ type Standing struct {
 type Interruption struct {
 	Backend, Node, Reason string
 	At                    time.Time
+	// Age is by the database's clock.
+	Age time.Duration
 }
+
+// Overdue reports whether the attempt's deadline has passed.
+func (s *Standing) Overdue() bool { return s.Elapsed >= s.Terms.Timeout }
 
 // Load returns the assignment that a ticket is about, or [ErrGone]. It outlasts outages.
 func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
@@ -41,7 +46,8 @@ func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
 			       (select t.spec from sluice.terms t where t.id = j.terms),
 			       (select jsonb_build_object('outcome', r.outcome, 'reason', r.reason, 'output', r.output)
 			        from sluice.outside_report r where j.reported and r.job_id = j.id and r.assignment = j.assignment),
-			       (select jsonb_build_object('backend', e.backend, 'node', e.node, 'reason', e.reason, 'at', e.at)
+			       (select jsonb_build_object('backend', e.backend, 'node', e.node, 'reason', e.reason, 'at', e.at,
+			                                  'age', (extract(epoch from now() - e.at) * 1e9)::bigint)
 			        from sluice.event e where j.interrupted and e.job_id = j.id and e.type = 'interrupted' order by e.id desc limit 1)
 			from sluice.job j
 			where j.id = $1 and j.ticket = $2 and j.terms is not null`, []any{t.Job, t.ID},
@@ -54,10 +60,23 @@ func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
 
 // Parents returns the jobs that a job ran after, in order of id. It outlasts outages.
 func (s *Store) Parents(ctx context.Context, job int64) ([]routing.Parent, error) {
-	return persist(ctx, func() ([]routing.Parent, error) {
-		return value[[]routing.Parent](ctx, s, sweepTimeout, `
-			select coalesce(json_agg(json_build_object('id', p.id, 'capability', p.capability, 'output', p.output) order by p.id), '[]')
-			from sluice.job p
-			where p.id = any(array(select d.parent from sluice.dependency d where d.child = $1))`, job)
+	return large[[]routing.Parent](ctx, s, `
+		select coalesce(json_agg(json_build_object('id', p.id, 'capability', p.capability, 'output', p.output) order by p.id), '[]')
+		from sluice.job p
+		where p.id = any(array(select d.parent from sluice.dependency d where d.child = $1))`, job)
+}
+
+// Unwanted waits until an attempt is no longer running, and reports whether it expired or was cancelled.
+func (s *Store) Unwanted(ctx context.Context, job int64, attempt int) (bool, error) {
+	return persist(ctx, func() (bool, error) {
+		var running, unwanted bool
+		err := s.row(ctx, CallTimeout, `
+			select exists (select from sluice.job where id = $1 and attempts = $2 and state = 'running'),
+			       exists (select from sluice.event where job_id = $1 and attempt = $2 and type in ('expired', 'cancelled'))`,
+			[]any{job, attempt}, &running, &unwanted)
+		if running {
+			return false, errBusy
+		}
+		return unwanted, err
 	})
 }

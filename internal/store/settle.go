@@ -21,7 +21,7 @@ const (
 	Reroute Action = "reroute"  // end the assignment, and go to Worker or wait for one
 	Await   Action = "await"    // store Handle, and look again after Delay or at the Timeout
 	Rerun   Action = "rerun"    // try the same worker, as the owner of an interruption asked
-	Move    Action = "move"     // go to Worker or wait for one, with no assignment open
+	Move    Action = "move"     // go to Worker, or with none be held as unserved
 	PutBack Action = "put_back" // take the same step again after Delay, on any node
 )
 

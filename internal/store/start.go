@@ -94,10 +94,7 @@ func (s *Store) Start(ctx context.Context, r Runner, t *Ticket) (*Attempt, error
 	if err != nil || a.Input != nil {
 		return a, err
 	}
-	a.Input, err = persist(ctx, func() ([]byte, error) {
-		input, err := value[[]byte](ctx, s, sweepTimeout, `select input from sluice.job where id = $1`, t.Job)
-		return input, goneIfMissing(err)
-	})
+	a.Input, err = large[[]byte](ctx, s, `select input from sluice.job where id = $1`, t.Job)
 	return a, err
 }
 

@@ -43,6 +43,9 @@ type Store struct {
 	lease           *pgxpool.Pool
 	listen          *pgxpool.Config
 
+	// reading bounds the large reads, which must leave the pool to transitions.
+	reading chan struct{}
+
 	starts    sync.Map // Runner to *batcher[starting, started]
 	successes *batcher[success, bool]
 	decisions *batcher[Decision, Status]
@@ -50,7 +53,7 @@ type Store struct {
 
 // Open returns a store. It connects when first used.
 func Open(config Config) (*Store, error) {
-	s := &Store{config: config}
+	s := &Store{config: config, reading: make(chan struct{}, 3)}
 	s.successes = newBatcher(s.succeed, func(s success) int { return len(s.output) })
 	s.decisions = newBatcher(s.settle, Decision.size)
 
@@ -172,6 +175,31 @@ func value[T any](ctx context.Context, s *Store, limit time.Duration, sql string
 	var v T
 	err := s.row(ctx, limit, sql, args, &v)
 	return v, err
+}
+
+// large is value for a result that may be large. It outlasts outages.
+func large[T any](ctx context.Context, s *Store, sql string, args ...any) (T, error) {
+	return persist(ctx, func() (v T, err error) {
+		select {
+		case s.reading <- struct{}{}:
+			defer func() { <-s.reading }()
+		case <-ctx.Done():
+			return v, ctx.Err()
+		}
+		v, err = value[T](ctx, s, sweepTimeout, sql, args...)
+		return v, goneIfMissing(err)
+	})
+}
+
+// CheckIsolation returns an error unless transitions run at read committed, which their locking
+// relies on. Behind a pooler a node cannot set that for its own sessions.
+func (s *Store) CheckIsolation(ctx context.Context) error {
+	level, err := value[string](ctx, s, CallTimeout, `select current_setting('transaction_isolation')`)
+	if err == nil && level != "read committed" {
+		return fmt.Errorf("transactions through the pooler are %s, and a node needs read committed: "+
+			"give the node a role with `alter role ... set default_transaction_isolation = 'read committed'`", level)
+	}
+	return err
 }
 
 func (s *Store) exec(ctx context.Context, sql string, args ...any) error {

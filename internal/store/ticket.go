@@ -13,7 +13,7 @@ const (
 	StepCheck   Step = "check"   // look for a report, poll, or expire
 	StepAbandon Step = "abandon" // stop the outside work of a cancelled job
 	StepExpire  Step = "expire"  // end an assignment whose worker was retired
-	StepAdmit   Step = "admit"   // join the line at a capability's limit
+	StepJoin    Step = "join"    // join the line at a capability's limit
 )
 
 // Ticket carries a job to a node for one step. Its id is the job's fencing token.
