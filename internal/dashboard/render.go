@@ -12,6 +12,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/schedule"
@@ -118,6 +120,7 @@ var errorTemplate = layout("error.html")
 // refuse shows err if it is the request's fault, and otherwise logs it.
 func (d *dashboard) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	refused, ok := errors.AsType[refusalError](err)
+	pgErr, _ := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case ok:
 	case errors.Is(err, jobs.ErrNotFound):
@@ -128,6 +131,8 @@ func (d *dashboard) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		refused = refusalError{http.StatusConflict, err.Error()}
 	case errors.Is(err, schedule.ErrCursor), errors.Is(err, schedule.ErrInvalid), errors.Is(err, jobs.ErrInvalid):
 		refused = refusalError{http.StatusBadRequest, err.Error()}
+	case pgErr != nil && strings.HasPrefix(pgErr.Code, "22"): // bad data
+		refused = refusalError{http.StatusBadRequest, pgErr.Message}
 	default:
 		d.Logger.WarnContext(r.Context(), "the dashboard got no answer from the database", "path", r.URL.Path, "error", err)
 		refused = refusalError{http.StatusServiceUnavailable, "The database gave no answer. This node's log has the cause."}

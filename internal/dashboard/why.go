@@ -47,7 +47,7 @@ var explanations = map[cause]explanation{
 	unserved: {"Unserved", "bad", "No live node accepts this work.",
 		"Start a node with a worker for this capability and tenant, or check the capability's spelling. No attempts are spent meanwhile."},
 	paused: {"Paused", "warn", "The capability is paused.", "Resume it. Nothing new starts until then."},
-	"limit": {"At its limit", "warn", "The capability is at its limit.",
+	"limit": {"At its limit", "warn", "It waits for room under the capability's limit.",
 		"Jobs start as earlier ones make room. To go faster, raise the limit in the configuration."},
 	"order_key": {"In line", "calm", "An earlier job with the same order key is unfinished.", "It goes on when that job ends or is cancelled."},
 	"after":     {"After parents", "calm", "A job that must succeed first is unfinished.", "It goes on when all its parents have succeeded."},
@@ -66,7 +66,7 @@ var explanations = map[cause]explanation{
 	"reroutes_exhausted": {"Reroutes exhausted", "bad", "No worker that it may still try is left.", "Put right what the reason names or add a worker, and then replay."},
 	"retries_exhausted":  {"Retries exhausted", "bad", "Its worker spent every retry on errors.", "Replay once the cause of the errors is gone."},
 	"crash_loop":         {"Crash loop", "bad", "Node after node died while running it.", "Find out whether its input kills the process before you replay."},
-	"dependency":         {"Dependency", "bad", "A job that had to succeed first did not.", "Replay that parent, which brings its descendants back too."},
+	"dependency":         {"Dependency", "bad", "A job that had to succeed first did not.", "Replay the job at the root of the chain, which brings its descendants back too."},
 }
 
 // Explain also serves for a cause that only a newer schema knows.
