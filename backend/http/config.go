@@ -5,12 +5,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/backend/internal/header"
 )
 
 // Mode says when a worker gives its outcome.
@@ -61,33 +61,18 @@ func (c Config) target() (*url.URL, error) {
 	return target, nil
 }
 
-var (
-	headerName   = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
-	headerValue  = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]*$`)
-	headerOfOurs = regexp.MustCompile(`(?i)^(sluice-.*|idempotency-key|traceparent|content-length|webhook-(id|timestamp|signature))$`)
-)
+var headerOfOurs = regexp.MustCompile(`(?i)^(sluice-.*|idempotency-key|traceparent|content-length|webhook-(id|timestamp|signature))$`)
 
 // header returns the headers that every request has.
 func (c Config) header() (http.Header, error) {
-	header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"sluice"}}
-	given := map[string]bool{}
-	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
-		// A secret that was read from a file often ends in a newline.
-		value := strings.TrimSpace(c.Headers[name])
-		switch {
-		case !headerName.MatchString(name):
-			return nil, fmt.Errorf("headers: %.40q is not a header name: use letters, digits and hyphens", name)
-		case headerOfOurs.MatchString(name):
-			return nil, fmt.Errorf("headers: %s is set by Sluice: remove it", name)
-		case !headerValue.MatchString(value):
-			return nil, fmt.Errorf("headers: the value of %s holds a line break or control character: remove it", name)
-		case given[strings.ToLower(name)]:
-			return nil, fmt.Errorf("headers: %s is given twice, in different letter case: keep one", name)
-		}
-		given[strings.ToLower(name)] = true
-		header.Set(name, value)
+	if err := header.Check(c.Headers, headerOfOurs); err != nil {
+		return nil, err
 	}
-	return header, nil
+	all := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"sluice"}}
+	for name, value := range c.Headers {
+		all.Set(name, strings.TrimSpace(value))
+	}
+	return all, nil
 }
 
 const shortestKey = 24
@@ -105,17 +90,5 @@ func (c Config) signingKey() ([]byte, error) {
 
 // secrets lists what a worker might echo that no error or reason may hold.
 func (c Config) secrets(target *url.URL) []string {
-	secrets := []string{strings.TrimSpace(c.SigningSecret), target.RawQuery}
-	if password, ok := target.User.Password(); ok {
-		secrets = append(secrets, password, base64.StdEncoding.EncodeToString([]byte(target.User.Username()+":"+password)))
-	}
-	for _, values := range target.Query() {
-		secrets = append(secrets, values...)
-	}
-	for _, value := range c.Headers {
-		value = strings.TrimSpace(value)
-		_, credentials, _ := strings.Cut(value, " ")
-		secrets = append(secrets, value, credentials)
-	}
-	return secrets
+	return append(header.Secrets(target, c.Headers), strings.TrimSpace(c.SigningSecret))
 }

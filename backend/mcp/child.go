@@ -10,14 +10,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/backend/internal/program"
 	"github.com/sluice/sluice/backend/internal/said"
 )
 
 const (
 	// exitGrace is how long a server has to exit after its stdin is closed.
 	exitGrace = 2 * time.Second
-	// stderrKept is well over stderrShown, so that a secret is seen whole before the text is cut.
-	stderrKept, stderrShown = 16 << 10, 1000
+	// stderrShown is how many bytes from the end of its stderr an error holds.
+	stderrShown = 1000
 )
 
 // child is a server's process, with all that it starts.
@@ -38,9 +39,9 @@ func startChild(config Config) (*child, error) {
 		return nil, errors.Join(err, stdin.Close(), theirStdin.Close())
 	}
 	running, kill := context.WithCancel(context.Background())
-	stderr := &tail{}
+	stderr := &program.Tail{}
 	cmd := exec.CommandContext(running, config.Command[0], config.Command[1:]...) //nolint:gosec // Running the operator's command is the purpose.
-	cmd.Dir, cmd.Env = config.Dir, config.environment()
+	cmd.Dir, cmd.Env = config.Dir, program.Environment(config.Env)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirStdin, theirStdout, stderr
 	cmd.WaitDelay = time.Second
 
@@ -49,11 +50,11 @@ func startChild(config Config) (*child, error) {
 		defer kill()
 		defer theirStdin.Close()
 		defer theirStdout.Close()
-		if err := runInGroup(cmd); cmd.ProcessState == nil {
+		if err := program.Run(cmd); cmd.ProcessState == nil {
 			ended <- fmt.Errorf("the server cannot start: %w: check command and dir", err)
 			return
 		}
-		lastWords := said.End(said.Redact(string(*stderr), config.secrets()...), stderrShown)
+		lastWords := said.End(said.Redact(stderr.String(), config.secrets()...), stderrShown)
 		ended <- fmt.Errorf("the server ended: %s: %s", cmd.ProcessState, cmp.Or(lastWords, "nothing on stderr"))
 	}()
 	return &child{stdin: stdin, stdout: stdout, stop: sync.OnceValue(func() error {
@@ -62,13 +63,4 @@ func startChild(config Config) (*child, error) {
 		_ = stdin.Close()
 		return <-ended
 	})}, nil
-}
-
-// tail keeps the end of a stream of any length.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-stderrKept):]
-	return len(p), nil
 }

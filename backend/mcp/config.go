@@ -2,13 +2,14 @@ package mcp
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/backend/internal/header"
+	"github.com/sluice/sluice/backend/internal/program"
 )
 
 // Config is a worker's `mcp` section in config.yaml. It has a URL or a Command.
@@ -36,11 +37,7 @@ func (c Config) cloned() Config {
 	return c
 }
 
-var (
-	headerName   = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-	headerValue  = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]*$`)
-	headerOfOurs = regexp.MustCompile(`(?i)^(accept|content-(type|length)|last-event-id|mcp-(session-id|protocol-version|method|name))$`)
-)
+var headerOfOurs = regexp.MustCompile(`(?i)^(accept|content-(type|length)|last-event-id|mcp-(session-id|protocol-version|method|name))$`)
 
 func (c Config) validate() error {
 	switch stdio := len(c.Command) > 0; {
@@ -52,70 +49,17 @@ func (c Config) validate() error {
 		return errors.New("headers is set beside command: give a stdio server its settings in env")
 	case !stdio && (c.Dir != "" || len(c.Env) > 0):
 		return errors.New("dir or env is set beside url: they apply only to a command")
-	case stdio && strings.TrimSpace(c.Command[0]) == "":
-		return errors.New("command has no program: list it and its arguments, like [node, server.js]")
-	case strings.ContainsRune(strings.Join(c.Command, "")+c.Dir, 0):
-		return errors.New("command or dir holds a NUL character: remove it")
+	case stdio:
+		return program.Check(c.Command, c.Dir, c.Env)
 	}
-	given := map[string]bool{}
-	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
-		switch {
-		case !headerName.MatchString(name):
-			before, _, _ := strings.Cut(name, ":")
-			return fmt.Errorf("headers: the name that starts %.40q is not a header's: write Name: value", before)
-		case headerOfOurs.MatchString(name):
-			return fmt.Errorf("headers: %s is set by Sluice: remove it", name)
-		case !headerValue.MatchString(strings.TrimSpace(c.Headers[name])):
-			return fmt.Errorf("headers: the value of %s holds a line break or control character: remove it", name)
-		case given[strings.ToLower(name)]:
-			return fmt.Errorf("headers: %s is given twice, in different letter case: keep one", name)
-		}
-		given[strings.ToLower(name)] = true
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
-		if before, _, cut := strings.Cut(name, "="); name == "" || cut || strings.ContainsRune(name+c.Env[name], 0) {
-			return fmt.Errorf("env: the variable %.40q has no name, = in its name, or a NUL: write NAME: value", before)
-		}
-	}
-	return nil
+	return header.Check(c.Headers, headerOfOurs)
 }
-
-// inherited matches the only variables of the node's that a server sees. Windows writes "Path".
-var inherited = regexp.MustCompile(`^(PATH|Path|HOME|LANG|LANGUAGE|LC_[A-Z]+)=`)
-
-// environment is never nil, which to os/exec would mean all of the node's.
-func (c Config) environment() []string {
-	environment := []string{}
-	for _, variable := range os.Environ() {
-		if inherited.MatchString(variable) {
-			environment = append(environment, variable)
-		}
-	}
-	for name, value := range c.Env {
-		environment = append(environment, name+"="+value)
-	}
-	return environment
-}
-
-var secretName = regexp.MustCompile(`(?i)TOKEN|SECRET|PASS|KEY|AUTH|CREDENTIAL|URL|DSN`)
 
 // secrets lists what a server might echo that no error or reason may hold.
 func (c Config) secrets() []string {
-	var secrets []string
+	secrets := program.Secrets(c.Env)
 	if target, err := url.Parse(c.URL); err == nil {
-		password, _ := target.User.Password()
-		secrets = slices.Concat(slices.Collect(maps.Values(target.Query()))...)
-		secrets = append(secrets, password, target.RawQuery)
-	}
-	for _, value := range c.Headers {
-		value = strings.TrimSpace(value)
-		_, credentials, _ := strings.Cut(value, " ")
-		secrets = append(secrets, value, credentials)
-	}
-	for name, value := range c.Env {
-		if secretName.MatchString(name) {
-			secrets = append(secrets, strings.TrimSpace(value))
-		}
+		secrets = append(secrets, header.Secrets(target, c.Headers)...)
 	}
 	return secrets
 }

@@ -1,15 +1,12 @@
 package script
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/sluice/sluice/backend/internal/program"
 	"github.com/sluice/sluice/routing"
 )
 
@@ -25,25 +22,12 @@ type Config struct {
 }
 
 func (c Config) validate() error {
-	switch {
-	case len(c.Command) == 0 || strings.TrimSpace(c.Command[0]) == "":
-		return errors.New("command is empty: list the program and its arguments, like [python3, read.py]")
-	case strings.ContainsRune(strings.Join(c.Command, "")+c.Dir, 0):
-		return errors.New("command or dir holds a NUL character: remove it")
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
-		_, ours := taskVariables(routing.Task{})[name]
-		switch {
-		case name == "" || strings.ContainsAny(name, "=\x00"):
-			before, _, _ := strings.Cut(name, "=")
-			return fmt.Errorf("env: the name that starts %.40q is empty or holds = or NUL: write NAME: value", before)
-		case ours:
+	for _, name := range slices.Sorted(maps.Keys(taskVariables(routing.Task{}))) {
+		if _, given := c.Env[name]; given {
 			return fmt.Errorf("env: %s is set by Sluice: remove it", name)
-		case strings.ContainsRune(c.Env[name], 0):
-			return fmt.Errorf("env: the value of %s holds a NUL character: remove it", name)
 		}
 	}
-	return nil
+	return program.Check(c.Command, c.Dir, c.Env)
 }
 
 func taskVariables(task routing.Task) map[string]string {
@@ -55,31 +39,4 @@ func taskVariables(task routing.Task) map[string]string {
 		"SLUICE_IDEMPOTENCY_KEY": task.IdempotencyKey,
 		"TRACEPARENT":            task.TraceParent,
 	}
-}
-
-// inherited matches the only variables of the node's that a script sees. Windows writes "Path".
-var inherited = regexp.MustCompile(`^(PATH|Path|HOME|LANG|LANGUAGE|LC_[A-Z]+)=`)
-
-// environment lists a script's variables. Of two with one name, the later counts.
-func (c Config) environment(task routing.Task) []string {
-	environment := slices.DeleteFunc(os.Environ(), func(variable string) bool { return !inherited.MatchString(variable) })
-	for _, variables := range []map[string]string{c.Env, taskVariables(task)} {
-		for name, value := range variables {
-			environment = append(environment, name+"="+value)
-		}
-	}
-	return environment
-}
-
-var secretName = regexp.MustCompile(`(?i)TOKEN|SECRET|PASS|KEY|AUTH|CREDENTIAL|URL|DSN`)
-
-// secrets lists the values that are kept out of reasons and errors.
-func (c Config) secrets() []string {
-	var secrets []string
-	for name, value := range c.Env {
-		if secretName.MatchString(name) {
-			secrets = append(secrets, strings.TrimSpace(value))
-		}
-	}
-	return secrets
 }

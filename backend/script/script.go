@@ -21,6 +21,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/backend/internal/program"
 	"github.com/sluice/sluice/backend/internal/said"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -49,21 +50,21 @@ func New(external routing.External, config Config) (*Backend, error) {
 		return nil, err
 	}
 	config.Command, config.Env = slices.Clone(config.Command), maps.Clone(config.Env)
-	return &Backend{External: external, config: config, secrets: config.secrets()}, nil
+	return &Backend{External: external, config: config, secrets: program.Secrets(config.Env)}, nil
 }
 
 // Execute runs the program once.
 func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.Task) (routing.Reply, error) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	stdout, stderr := &head{limit: task.MaxOutput, stop: stop}, &tail{}
+	stdout, stderr := &head{limit: task.MaxOutput, stop: stop}, &program.Tail{}
 
-	program := b.config.Command[0]
-	cmd := exec.CommandContext(running, program, b.config.Command[1:]...) //nolint:gosec // Running the operator's command is the purpose.
-	cmd.Dir, cmd.Env = b.config.Dir, b.config.environment(task)
+	name := b.config.Command[0]
+	cmd := exec.CommandContext(running, name, b.config.Command[1:]...) //nolint:gosec // Running the operator's command is the purpose.
+	cmd.Dir, cmd.Env = b.config.Dir, program.Environment(b.config.Env, taskVariables(task))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(task.Input), stdout, stderr
 	cmd.WaitDelay = linger
-	err := runInGroup(cmd)
+	err := program.Run(cmd)
 
 	switch {
 	case ctx.Err() != nil:
@@ -73,10 +74,10 @@ func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.
 	case cmd.ProcessState == nil:
 		return nil, b.startError(err)
 	}
-	reason := said.End(said.Redact(string(stderr.kept), b.secrets...), longestReason)
+	reason := said.End(said.Redact(stderr.String(), b.secrets...), longestReason)
 	kind, concluded := kinds[cmd.ProcessState.ExitCode()]
 	if !concluded {
-		return nil, fmt.Errorf("%s: %s: %s", program, cmd.ProcessState, cmp.Or(reason, "nothing on stderr"))
+		return nil, fmt.Errorf("%s: %s: %s", name, cmd.ProcessState, cmp.Or(reason, "nothing on stderr"))
 	}
 	o, err := said.Outcome(outcome.Record{Kind: kind, Reason: cmp.Or(reason, cmd.ProcessState.String())}, stdout.kept)
 	if err != nil {

@@ -1,4 +1,4 @@
-package mcp
+package program
 
 import (
 	"fmt"
@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// runInGroup runs cmd in a job object, which is terminated when cmd is
+// Run runs cmd in a job object, which is terminated when cmd is
 // cancelled, and when its only handle closes: after cmd has ended, or because
 // this process died.
-func runInGroup(cmd *exec.Cmd) error {
+func Run(cmd *exec.Cmd) error {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return fmt.Errorf("its job object: %w", err)

@@ -1,6 +1,6 @@
 //go:build unix
 
-package mcp
+package program
 
 import (
 	"fmt"
@@ -13,14 +13,14 @@ import (
 // ignores the signals that a program might send to its own group.
 const watch = `trap '' HUP INT QUIT TERM; read -r pid; read -r _; [ -z "$pid" ] || kill -s KILL -- "-$pid"; kill -s KILL 0`
 
-// runInGroup runs cmd in a new process group, which is killed when cmd is
+// Run runs cmd in a new process group, which is killed when cmd is
 // cancelled, when it has ended, and when this process dies.
 //
 // The watchdog founds the group, so that cmd is never without one. Some
 // programs, like timeout(1), then found a group under their own pid; that one is
 // killed too. A parent-death signal would not do: it is Linux's alone, and spares
 // grandchildren.
-func runInGroup(cmd *exec.Cmd) error {
+func Run(cmd *exec.Cmd) error {
 	watchdog := exec.Command("/bin/sh", "-c", watch) //nolint:noctx // It must outlive every context.
 	watchdog.Env = []string{}
 	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
