@@ -42,8 +42,8 @@ type output struct {
 }
 
 var limits = map[string]flow.Limit{
-	"limited": {Concurrency: 12, PerTenant: 4},
-	"rated":   {Rate: flow.Rate{Starts: 15, Per: 200 * time.Millisecond}},
+	"limited": {Concurrency: 16, PerTenant: 7},
+	"rated":   {Rate: flow.Rate{Starts: 20, Per: 200 * time.Millisecond}},
 	"fair":    {Concurrency: 10, Fair: true},
 }
 

@@ -112,7 +112,7 @@ func Start(t testing.TB, spec Spec) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		if t.Failed() && log.Len() > 0 {
-			t.Logf("node %s (%s):\n%s", p.name, cmd.ProcessState, log.Bytes()[max(0, log.Len()-3000):])
+			t.Logf("node %s (%s):\n%s", p.name, cmd.ProcessState, log.Bytes()[max(0, log.Len()-2000):])
 		}
 	})
 	return p

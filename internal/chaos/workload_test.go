@@ -27,8 +27,9 @@ type workload struct {
 	t      *testing.T
 	pool   *pgxpool.Pool
 	client *jobs.Client
-	// random belongs to the producer.
+	// random and bursts belong to the producer.
 	random     *rand.Rand
+	bursts     int
 	background sync.WaitGroup
 	keys       atomic.Int64
 	// straddled counts the children whose transaction stayed open while their parent finished.
@@ -96,23 +97,26 @@ var mix = []string{
 	"awaited", "awaited", "polled", "limited", "rated", "fair", "ordered", "ordered", "family", "family",
 }
 
-// produce enqueues n jobs in bursts, with a pause after each.
+// produce enqueues n jobs in bursts, one to each gap.
 func (w *workload) produce(ctx context.Context, n int, gap time.Duration) {
-	for ; n > 0 && ctx.Err() == nil; n -= burst {
+	for next := time.Now(); n > 0 && ctx.Err() == nil; n -= burst {
 		w.burst(ctx, pick(w.random, mix...), min(n, burst))
-		pause(ctx, gap)
+		next = next.Add(gap)
+		pause(ctx, time.Until(next))
 	}
 }
 
 func (w *workload) burst(ctx context.Context, kind string, n int) {
 	r := w.random
+	w.bursts++
 	var ids []int64
 	var requests []jobs.Request
 	for i := range n {
 		switch kind {
 		case "ordered":
 			request := w.request(pick(r, "plain", "tricky", "awaited", "fair"))
-			request.OrderKey = "line " + strconv.Itoa(r.IntN(6))
+			// Lines give way to new ones, so that none grows without end.
+			request.OrderKey = fmt.Sprintf("line %d.%d", w.bursts/100, r.IntN(6))
 			requests = append(requests, request)
 		case "family":
 			request := w.request(pick(r, "plain", "plain", "tricky", "rated"))
@@ -214,7 +218,7 @@ func (w *workload) report(ctx context.Context, token, trouble string, o output) 
 		if _, success := result.(outcome.Success); success && err == nil {
 			w.promise(o.Job, "reported", &o)
 		} else if errors.Is(err, jobs.ErrUnknownToken) {
-			w.t.Error(fmt.Errorf("job %d: %w", o.Job, err))
+			w.t.Errorf("job %d: %v", o.Job, err)
 		} else if !errors.Is(err, jobs.ErrAssignmentOver) {
 			return err
 		}
