@@ -105,7 +105,9 @@ func until(open <-chan struct{}) function {
 func worker(name string, fn function) routing.Worker {
 	return routing.Worker{
 		Name: name, Capabilities: []string{name}, Timeout: forever, Retry: outcome.Retry{MaxAttempts: 1},
-		Function: local.Func(func(ctx context.Context, _ json.RawMessage) (outcome.Outcome, error) { return fn(ctx, local.TaskFrom(ctx)) }),
+		Function: local.Func(func(ctx context.Context, _ json.RawMessage) (outcome.Outcome, error) {
+			return fn(ctx, local.TaskFrom(ctx))
+		}),
 	}
 }
 

@@ -17,7 +17,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"time"
 
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/store"
@@ -104,12 +103,10 @@ func (k *Keeper) Withdraw(ctx context.Context) error {
 	return k.store.Withdraw(ctx, k.Process())
 }
 
-// leavePatience is how long a process that is leaving waits for jobs that a transaction has locked.
-const leavePatience = 2 * time.Second
-
 // Leave hands back what the process still has claimed, at no cost to those jobs, and ends its lease.
 // It waits, until ctx ends, for jobs that an application's transaction has locked.
 func (k *Keeper) Leave(ctx context.Context) error {
+	k.draining.Store(true)
 	for {
 		n, err := k.store.TakeBack(ctx, k.Process(), nil, "its node shut down")
 		if err != nil {

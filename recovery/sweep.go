@@ -9,9 +9,6 @@ import (
 	"github.com/sluice/sluice/internal/store"
 )
 
-// allLocked is the count of tickets taken back when some remain, and someone else has their jobs locked.
-const allLocked = -1
-
 // sweeps each do a page at a time, so that neither their memory nor their locks grow with what they find.
 func (k *Keeper) sweeps(work Work) []loop.Loop {
 	return []loop.Loop{
@@ -27,6 +24,7 @@ func (k *Keeper) orphans(ctx context.Context) (bool, error) {
 	settled := k.settled.Load()
 	n, err := k.store.TakeBackOrphans(ctx)
 	k.failed.Store(err != nil && !store.Transient(err))
+	// The count is negative while a transaction holds all that remain.
 	if err == nil && n == 0 && settled {
 		k.completed.Store(true)
 	}
