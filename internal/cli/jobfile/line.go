@@ -7,10 +7,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
 )
+
+// TimeLayouts are RFC 3339 and its kin that PostgreSQL and strftime write. Each has an offset.
+var TimeLayouts = []string{
+	"2006-01-02T15:04:05Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07",
+	"2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z0700", "2006-01-02 15:04:05Z07",
+}
 
 // parse reads a line's fields over r. It goes field by field, since
 // [json.Unmarshal] would let a repeated field hide the first.
@@ -66,7 +73,7 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 	case "order_key":
 		return text(&r.OrderKey)
 	case "run_at":
-		return expect(json.Unmarshal(value, &r.RunAt) == nil, `a time with its offset, like "2027-01-31T09:00:00Z"`)
+		return expect(setTime(&r.RunAt, strings.Trim(string(value), `"`)), `a time with its offset, like "2027-01-31T09:00:00Z"`)
 	case "priority":
 		return expect(json.Unmarshal(value, &r.Priority) == nil && r.Priority >= 1 && r.Priority <= 4, "a number from 1 (first) to 4, without quotes")
 	case "after":
@@ -78,4 +85,14 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 		return expect(err == nil, "a list of job ids, like [1, 2]")
 	}
 	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, priority, group_key, order_key or after", name)
+}
+
+func setTime(field *time.Time, text string) bool {
+	for _, layout := range TimeLayouts {
+		if t, err := time.Parse(layout, text); err == nil {
+			*field = t
+			return true
+		}
+	}
+	return false
 }

@@ -45,7 +45,7 @@ flags stand in for the fields that a line leaves out.`,
 	r, flags := &e.request, cmd.Flags()
 	flags.StringVar(&r.Tenant, "tenant", "default", "the `TENANT` whom the work is for")
 	flags.StringVar(&r.Key, "key", "", "an idempotency `KEY`: a repeat prints the first job's id")
-	flags.TimeVar(&r.RunAt, "run-at", time.Time{}, []string{time.RFC3339Nano}, "start no earlier than `TIME`, like 2027-01-31T09:00:00Z")
+	flags.TimeVar(&r.RunAt, "run-at", time.Time{}, jobfile.TimeLayouts, "start no earlier than `TIME`, like 2027-01-31T09:00:00Z")
 	flags.DurationVar(&e.delay, "delay", 0, "start no earlier than this `DURATION` from now, like 90s or 2h")
 	flags.IntVar(&r.Priority, "priority", 2, "`N` from 1 (first) to 4")
 	flags.StringVar(&r.GroupKey, "group-key", "", "tie the job to the group with this `KEY`")

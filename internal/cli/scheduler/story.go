@@ -82,10 +82,12 @@ func (s story) printTimeline(w io.Writer) error {
 	var previous jobs.Event // the latest start
 	for _, e := range s.Events {
 		var remarks []string
-		if e.Type == jobs.EventStarted {
+		switch e.Type {
+		case jobs.EventStarted:
 			remarks, previous = append(remarks, paint(render.Faint, describeStart(e, previous))), e
-		} else if e.Type == jobs.EventReplayed {
+		case jobs.EventReplayed:
 			previous = jobs.Event{}
+		default:
 		}
 		if e.Reason != "" {
 			remarks = append(remarks, render.Text(e.Reason))
