@@ -159,29 +159,39 @@ begin
     end if;
 end $$;
 
--- Gives a locked job a new ticket. If it was running, that attempt is recorded as
+-- Gives locked jobs new tickets. If one was running, that attempt is recorded as
 -- interrupted, and the ticket takes the event to the attempt's owner. A crash also counts
 -- while a backend was being asked about the job, which can kill a node as well.
-create function sluice.interrupt(interrupted_id bigint, why text, crashed boolean) returns void
+create function sluice.interrupt_all(ids bigint[], why text, crashed boolean) returns void
 language plpgsql as $$
 declare
-    looping boolean;
+    looping bigint[];
 begin
+    if cardinality(ids) = 0 then
+        return;
+    end if;
     insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
     select j.id, 'interrupted', j.attempts, j.worker, j.backend, j.node, why
-    from sluice.job j where j.id = interrupted_id and j.state = 'running';
+    from sluice.job j where j.id = any(ids) and j.state = 'running';
 
-    update sluice.job j
-    set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
-        crashes = j.crashes + crashed::integer
-    where j.id = interrupted_id and (j.state = 'running' or j.step in ('recover', 'check'))
-    returning j.crashes >= 5 and not j.reported into looping;
-    if looping then
-        perform sluice.finish(array[interrupted_id], 'faulted', 'crash_loop: five nodes in a row died while running it');
-    else
-        perform sluice.issue(array[interrupted_id]);
+    with cut as (
+        update sluice.job j
+        set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
+            crashes = j.crashes + crashed::integer
+        where j.id = any(ids) and (j.state = 'running' or j.step in ('recover', 'check'))
+        returning j.id, j.crashes, j.reported)
+    select array_agg(c.id) into looping from cut c where c.crashes >= 5 and not c.reported;
+    if looping is not null then
+        perform sluice.finish(looping, 'faulted', 'crash_loop: five nodes in a row died while running it');
     end if;
+    perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
+
+create function sluice.interrupt(interrupted_id bigint, why text, crashed boolean) returns void
+language sql
+begin atomic
+    select sluice.interrupt_all(array[interrupted_id], why, crashed);
+end;
 
 -- Takes back a page of claimed tickets, and returns how many, or -1 if someone else has
 -- locked all that remain. Without a process, they are those of the dead. With one, they
@@ -192,6 +202,7 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     claim   record;
     current bigint;
+    ids     bigint[] := '{}';
     taken   integer := 0;
     busy    boolean := false;
 begin
@@ -206,7 +217,7 @@ begin
             continue;
         end if;
         if current = claim.id then
-            perform sluice.interrupt(claim.job_id, why, process_id is null);
+            ids := ids || claim.job_id;
         elsif exists (select from sluice.tickets t where t.id = claim.id) then
             perform sluice.discard_tickets(array[claim.id]);
             if claim.args ->> 'step' = 'abandon' then
@@ -216,6 +227,7 @@ begin
         taken := taken + 1;
         exit when taken = 200;
     end loop;
+    perform sluice.interrupt_all(ids, why, process_id is null);
     return case when busy and taken = 0 then -1 else taken end;
 end $$;
 
@@ -331,12 +343,12 @@ begin
 end $$;
 
 revoke execute on function sluice.change_catalogue, sluice.terms_id, sluice.declare, sluice.register, sluice.renew,
-    sluice.withdraw, sluice.cool, sluice.pulse, sluice.interrupt, sluice.take_back, sluice.repair, sluice.unstrand,
+    sluice.withdraw, sluice.cool, sluice.pulse, sluice.interrupt_all, sluice.interrupt, sluice.take_back, sluice.repair, sluice.unstrand,
     sluice.unite, sluice.served_tenants, sluice.forget, sluice.retire, sluice.retire_absent from public;
 -- +goose StatementEnd
 
 -- +goose Down
 drop function sluice.retire_absent, sluice.retire, sluice.forget, sluice.unstrand, sluice.repair, sluice.take_back,
-    sluice.interrupt, sluice.pulse, sluice.cool, sluice.withdraw, sluice.renew, sluice.register, sluice.declare,
+    sluice.interrupt, sluice.interrupt_all, sluice.pulse, sluice.cool, sluice.withdraw, sluice.renew, sluice.register, sluice.declare,
     sluice.served_tenants, sluice.unite, sluice.terms_id, sluice.change_catalogue;
 drop view sluice.live_serving, sluice.broken_jobs;
