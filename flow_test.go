@@ -320,3 +320,14 @@ func TestReplayFromBeforeItsChildFaultedIsRefused(t *testing.T) {
 		t.Errorf("got %v, want a serialization failure", err)
 	}
 }
+
+func TestFaultReachesDescendantsThatThePassSeesAllAtOnce(t *testing.T) {
+	c := newCluster(t)
+	line := []int64{c.add(jobs.Request{})}
+	for range 4 {
+		line = append(line, c.add(jobs.Request{After: line[len(line)-1:]}))
+	}
+	c.exec(`select sluice.cancel($1)`, line[0])
+	c.serve()
+	c.reach(line[4], jobs.Faulted, "dependency")
+}

@@ -49,6 +49,8 @@ declare
     link     record;
     touched  bigint[] := '{}';
     children bigint[] := '{}';
+    doomed   bigint[] := '{}';
+    reasons  text[] := '{}';
     seen     integer := 0;
 begin
     for link in
@@ -67,8 +69,9 @@ begin
             continue;
         end if;
         touched := touched || link.parent;
-        if link.ended_as is not null and (select j.hold from sluice.job j where j.id = link.child) = 'parents' then
-            perform sluice.finish(array[link.child], 'faulted', format('dependency: job %s was %s', link.parent, link.ended_as));
+        if link.ended_as is not null then
+            doomed := doomed || link.child;
+            reasons := reasons || format('dependency: job %s was %s', link.parent, link.ended_as);
         end if;
     end loop;
     if seen = 0 then
@@ -77,6 +80,12 @@ begin
 
     -- Written even if set, so that a cancel or replay from an older snapshot fails to serialize.
     update sluice.job j set watched = true where j.id = any(touched);
+    -- Only now, since a doomed child may be a parent that this very pass has begun to watch.
+    for i in 1..cardinality(doomed) loop
+        if (select j.hold from sluice.job j where j.id = doomed[i]) = 'parents' then
+            perform sluice.finish(array[doomed[i]], 'faulted', reasons[i]);
+        end if;
+    end loop;
     perform sluice.proceed(array(
         select j.id from sluice.job j
         where j.id = any(children) and j.hold = 'parents'

@@ -56,9 +56,9 @@ begin
         raise invalid_parameter_value using message = format('priority is %s: use 1 (first) to 4', priority);
     elsif run_at not between '0001-01-01Z' and '9999-12-31Z' then
         raise invalid_parameter_value using message = format('run_at is %s: use a time in the years 1 to 9999', run_at);
-    elsif octet_length(input::text) > largest then
+    elsif sluice.excess(input, largest) is not null then
         raise invalid_parameter_value using message = format(
-            'input has %s bytes and the limit is %s: store it elsewhere and pass a reference', octet_length(input::text), largest);
+            'input %s: store it elsewhere and pass a reference', sluice.excess(input, largest));
     elsif cardinality(after) > 100000 then
         raise invalid_parameter_value using message = format('after names %s jobs: use at most 100000', cardinality(after));
     end if;
@@ -169,45 +169,57 @@ CREATE FUNCTION sluice.advance_schedules(steps jsonb) RETURNS void
     SET jit TO 'off'
     AS $$
 declare
-    step record;
-    s    sluice.timetable;
-    slot timestamptz;
+    -- Bytes of input that it may still copy. Without a bound, a batch could outlast every caller.
+    room   bigint := 32 << 20;
+    s      record;
+    slot   timestamptz;
+    owners bigint[];
+    slots  timestamptz[];
 begin
-    for step in
-        select * from jsonb_to_recordset(steps)
-            as (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text)
+    for s in
+        select step.verdict, step.slots, step.next, step.reason, t.*
+        from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text),
+             lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, pg_column_size(input) as size
+                      from sluice.timetable where id = step.id and version = step.version
+                      for no key update skip locked) t
     loop
-        select * into s from sluice.timetable t where t.id = step.id and t.version = step.version
-        for no key update skip locked;
-        continue when not found;
-
-        if step.verdict = 'retry' then
+        if s.verdict = 'retry' then
             update sluice.timetable t
-            set version = t.version + 1, reason = step.reason, failures = t.failures + 1,
+            set version = t.version + 1, reason = s.reason, failures = t.failures + 1,
                 retry_at = now() + least(interval '500 milliseconds' * 2 ^ least(t.failures, 6), interval '30 seconds')
             where t.id = s.id;
             continue;
         end if;
 
-        foreach slot in array coalesce(step.slots, '{}') loop
-            if sluice.fire_slot(s, slot) is null then
-                step.reason := 'skipped a slot: an earlier job was unfinished';
+        foreach slot in array coalesce(s.slots, '{}') loop
+            if s.overlap = 'skip' and (slot > s.slots[1] or sluice.has_unfinished_job(s.tenant, s.name)) then
+                s.reason := 'skipped a slot: an earlier job was unfinished';
+                exit;
+            elsif room <= 0 then
+                s.next := slot;
                 exit;
             end if;
+            owners := array_append(owners, s.id);
+            slots := array_append(slots, slot);
+            room := room - s.size;
             s.last_fire_at := slot;
             s.fired := s.fired + 1;
             if s.fired >= s.max_fires then
-                step.next := null;
+                s.next := null;
                 exit;
             end if;
         end loop;
 
         update sluice.timetable t
-        set version = t.version + 1, next_fire_at = step.next, last_fire_at = s.last_fire_at, fired = s.fired,
-            state = case when step.verdict = 'invalid' then 'invalid' when step.next is null then 'done' else 'active' end,
-            reason = step.reason, asks = 0, failures = 0, retry_at = null
+        set version = t.version + 1, next_fire_at = s.next, last_fire_at = s.last_fire_at, fired = s.fired,
+            state = case when s.verdict = 'invalid' then 'invalid' when s.next is null then 'done' else 'active' end,
+            reason = s.reason, asks = 0, failures = 0, retry_at = null
         where t.id = s.id;
+        exit when room <= 0;
     end loop;
+    if owners is not null then
+        perform sluice.fire_slots(owners, slots);
+    end if;
 end $$;
 
 CREATE FUNCTION sluice.announce_end(ids bigint[]) RETURNS void
@@ -285,7 +297,7 @@ begin
         set interrupted = false, slot = case when j.slot is not null then 'offered' end
         where j.id = job_id;
     when 'move', 'put_back' then
-        update sluice.job j set due_at = later where j.id = job_id and later is not null;
+        update sluice.job j set due_at = later, slot = nullif(j.slot, 'offered') where j.id = job_id and later is not null;
     end case;
 
     if action in ('reroute', 'move') and chosen is null then
@@ -332,7 +344,7 @@ declare
     removed bigint;
 begin
     -- The delete waits for any firing under way, and the next statement's snapshot has its job.
-    delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
+    delete from sluice.timetable t where t.tenant = coalesce(cancel_group.tenant, 'default') and t.group_key = cancel_group.group_key;
     get diagnostics removed = row_count;
     return removed + sluice.cancel_group_jobs(group_key, tenant);
 end $$;
@@ -356,7 +368,6 @@ CREATE TABLE sluice.job (
     started_event bigint,
     succeeded_event bigint,
     started_at timestamp with time zone,
-    process integer,
     attempts integer DEFAULT 0 NOT NULL,
     assignment integer DEFAULT 0 NOT NULL,
     terms integer,
@@ -407,17 +418,49 @@ begin
         group by s.tenants, s.worker order by s.tenants, max(s.priority) desc, s.worker) w);
 end $$;
 
+CREATE FUNCTION sluice.wake(topic text, gated boolean) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if lower(current_setting('sluice.notify', true)) in ('off', 'false', 'no', '0') then
+        return;
+    end if;
+    if not gated or pg_try_advisory_xact_lock(1397511492, hashtext(topic) & 63) then
+        perform pg_notify('sluice_wake', topic);
+    end if;
+end $$;
+
 CREATE TABLE sluice.catalogue (
     one boolean DEFAULT true NOT NULL,
     version bigint NOT NULL,
+    served_version bigint NOT NULL,
     CONSTRAINT catalogue_one_check CHECK (one)
 );
 
 CREATE FUNCTION sluice.change_catalogue() RETURNS void
     LANGUAGE sql
     BEGIN ATOMIC
- UPDATE sluice.catalogue SET version = (catalogue.version + 1);
+ UPDATE sluice.catalogue SET version = (catalogue.version + 1), served_version = (catalogue.version + 1);
+ SELECT sluice.wake('catalogue'::text, false) AS wake;
 END;
+
+CREATE FUNCTION sluice.check_grantee(role_name text) RETURNS regrole
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+declare
+    owner   regrole := (select c.relowner from pg_class c where c.oid = 'sluice.job'::regclass);
+    grantee oid := (select r.oid from pg_roles r where r.rolname = role_name);
+begin
+    if not pg_has_role(owner, 'usage') then
+        raise insufficient_privilege using message = format('only the owner of Sluice''s tables changes profiles: connect as %s', owner);
+    elsif grantee is null then
+        raise undefined_object using message = format('role %L does not exist: create it first, and mind its letter case', role_name);
+    elsif grantee = owner then
+        raise invalid_parameter_value using message = format('role %s owns Sluice''s tables and needs no profile: name another role', owner);
+    end if;
+    return owner;
+end $$;
 
 CREATE FUNCTION sluice.check_name(what text, value text, longest integer DEFAULT 200) RETURNS void
     LANGUAGE plpgsql IMMUTABLE
@@ -492,11 +535,11 @@ begin
         when octet_length(s.cron) > 1000 then 'cron is longer than 1000 bytes: use ranges and steps'
         when date_trunc('month', s.every) <> interval '0' then 'every cannot count months or years, whose lengths vary: use cron'
         when s.every not between interval '10 milliseconds' and interval '36500 days' then 'every must be between 10 ms and 100 years'
-        when s.zone is null or length(s.zone) > 200 then 'zone must be a name such as Europe/Berlin'
-        when s.misfire is null or s.misfire not in ('once', 'skip', 'catch_up') then 'misfire must be once, skip or catch_up'
-        when s.overlap is null or s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
+        when length(s.zone) > 200 then 'zone must be a name such as Europe/Berlin'
+        when s.misfire not in ('once', 'skip', 'catch_up') then 'misfire must be once, skip or catch_up'
+        when s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
         when s.order_key is not null and s.overlap <> 'queue' then 'order_key needs overlap queue'
-        when s.priority is null or s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
+        when s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
         when s.max_fires < 1 then 'max_fires must be at least 1, or null for no limit'
         when least(s.at, s.start_at, s.end_at) < '1970-01-01Z' or greatest(s.at, s.start_at, s.end_at) >= '10000-01-01Z'
             then 'at, start_at and end_at must lie in the years 1970 to 9999'
@@ -539,7 +582,8 @@ CREATE TABLE sluice.offer (
 CREATE FUNCTION sluice.cool(worker_name text, period interval) RETURNS void
     LANGUAGE sql
     BEGIN ATOMIC
- SELECT sluice.change_catalogue() AS change_catalogue;
+ UPDATE sluice.catalogue SET version = (catalogue.version + 1);
+ SELECT sluice.wake('catalogue'::text, false) AS wake;
  UPDATE sluice.offer o SET cooling_until = (now() + cool.period)
    WHERE (o.worker = cool.worker_name);
 END;
@@ -604,6 +648,17 @@ begin
                           traceparent => nullif(current_setting('sluice.traceparent', true), ''));
 end $$;
 
+CREATE FUNCTION sluice.excess(document jsonb, largest integer) RETURNS text
+    LANGUAGE plpgsql IMMUTABLE
+    AS $_$
+declare
+    size integer := octet_length(document::text);
+begin
+    return case when size > largest then format('is over the limit of %s bytes, with %s', largest, size)
+                when size > 2000 and document @? 'strict $.**{1000} ? (@.type() == "array" || @.type() == "object")'
+                    then 'is nested more than 1000 levels deep' end;
+end $_$;
+
 CREATE FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -638,50 +693,65 @@ CREATE FUNCTION sluice.fire_schedule(name text, tenant text DEFAULT 'default'::t
     SET jit TO 'off'
     AS $$
 declare
-    s      sluice.timetable;
-    job_id bigint;
+    s sluice.timetable;
 begin
     -- A write rather than a lock, so that a racing cancel_group notices it at any isolation level.
     update sluice.timetable t set version = t.version
-    where t.tenant = fire_schedule.tenant and t.name = fire_schedule.name
+    where t.tenant = coalesce(fire_schedule.tenant, 'default') and t.name = fire_schedule.name
     returning t.* into s;
     if not found then
         return null;
     end if;
-    job_id := sluice.fire_slot(s, now());
-    if job_id is null then
+    if s.overlap = 'skip' and sluice.has_unfinished_job(s.tenant, s.name) then
         raise object_in_use using
             message = 'schedule "' || s.name || '" has overlap skip and an unfinished job: wait for that job or cancel it';
     end if;
-    return job_id;
+    return (sluice.fire_slots(array[s.id], array[now()]))[1];
 end $$;
 
-CREATE FUNCTION sluice.fire_slot(s sluice.timetable, slot timestamp with time zone) RETURNS bigint
+CREATE FUNCTION sluice.fire_slots(schedules bigint[], slots timestamp with time zone[]) RETURNS bigint[]
     LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
     AS $$
+declare
+    ids     bigint[];
+    ordered boolean;
 begin
-    if s.overlap = 'skip' then
-        perform from sluice.job j where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null limit 1;
-        if found then
-            return null;
-        end if;
+    with added as (
+        insert into sluice.job (created_at, run_at, due_at, has_parents, state,
+                                capability, tenant, input, priority, group_key, schedule, order_key)
+        select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant, s.input, s.priority, s.group_key, s.name,
+               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end
+        from unnest(schedules, slots) f (id, slot),
+             lateral (select * from sluice.timetable t where t.id = f.id offset 0) s
+        order by f.slot
+        returning id, order_key)
+    select array_agg(id), bool_or(order_key is not null) into ids, ordered from added;
+    perform sluice.proceed(ids);
+    if ordered then
+        perform sluice.wake('held', true);
     end if;
-    return sluice.add_job(
-        capability => s.capability, input => s.input, tenant => s.tenant, run_at => slot,
-        priority => s.priority, group_key => s.group_key, schedule => s.name,
-        order_key => case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end);
+    return ids;
 end $$;
 
 CREATE FUNCTION sluice.forget(worker_name text, capability_name text) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
+declare
+    narrowed boolean;
 begin
     perform sluice.change_catalogue();
+    update sluice.offer o set tenants = sluice.served_tenants(o.worker, o.capability), absent_for = '0'
+    where o.worker = worker_name and o.capability = coalesce(capability_name, o.capability)
+      and o.tenants <> sluice.served_tenants(o.worker, o.capability);
+    narrowed := found;
     delete from sluice.offer o
     where o.worker = worker_name and o.capability = coalesce(capability_name, o.capability)
       and not exists (select from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability);
     if not found then
-        return false;
+        return narrowed;
     end if;
     perform sluice.discard_tickets(array(
         select t.id from sluice.due_tickets t
@@ -735,6 +805,60 @@ begin
     return 1;
 end $$;
 
+CREATE PROCEDURE sluice.grant_profile(IN profile text, IN role_name text)
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+declare
+    owner      regrole := sluice.check_grantee(role_name);
+    reporting  text := 'execute on function sluice.report, sluice.take_report';
+    following  text := 'select on sluice.jobs, sluice.events, sluice.groups, sluice.schedules';
+    overseeing text := 'select on sluice.workers, sluice.nodes, sluice.capabilities, sluice.unserved';
+    looking    text := 'execute on function sluice.schedule_exists';
+    steering   text := 'execute on function sluice.cancel, sluice.cancel_group, sluice.replay, '
+                       'sluice.pause_schedule, sluice.resume_schedule, sluice.fire_schedule, sluice.unschedule';
+    rights     text[];
+    one        text;
+begin
+    rights := case profile
+        when 'reporter' then array[reporting]
+        when 'reader' then array[following, overseeing, looking]
+        when 'producer' then array[following, looking, steering, reporting, 'execute on function sluice.enqueue, sluice.schedule']
+        when 'operator' then array[following, overseeing, looking, steering,
+            'execute on function sluice.pause, sluice.resume, sluice.retire',
+            -- For the doctor. None of these holds a job's data or a secret.
+            'select on sluice.setting, sluice.capability, sluice.paused_capability, sluice.process, sluice.serving, sluice.terms']
+        when 'node' then array[
+            'select, insert, update, delete on all tables in schema sluice',
+            'usage on all sequences in schema sluice',
+            'execute on all functions in schema sluice']
+    end;
+    if rights is null then
+        raise invalid_parameter_value using message = format(
+            'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
+    end if;
+    -- A restore without privileges leaves every function open to whoever may use the schema.
+    revoke execute on all routines in schema sluice from public;
+    foreach one in array rights || array['usage on schema sluice', 'execute on function sluice.schema_version'] loop
+        execute format('grant %s to %I', one, role_name);
+    end loop;
+
+    if profile = 'node' then
+        execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting from %I', role_name);
+        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', role_name);
+        foreach one in array array['select, insert, update, delete on tables', 'usage on sequences', 'execute on functions'] loop
+            execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, one, role_name);
+        end loop;
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.has_unfinished_job(tenant_name text, schedule_name text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from sluice.job j where j.tenant = tenant_name and j.schedule = schedule_name and j.finished_at is null);
+end $$;
+
 CREATE FUNCTION sluice.hold_unserved(ids bigint[], version bigint) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -745,24 +869,52 @@ begin
     where j.id = any(ids);
 end $$;
 
-CREATE FUNCTION sluice.interrupt(interrupted_id bigint, why text, crashed boolean) RETURNS void
+CREATE FUNCTION sluice.interrupt_all(ids bigint[], why text, crashed boolean) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
-    job record;
+    looping bigint[];
 begin
-    update sluice.job j set state = 'queued', interrupted = true, crashes = j.crashes + crashed::integer
-    where j.id = interrupted_id and j.state = 'running'
-    returning j.attempts, j.worker, j.backend, j.node, j.crashes, j.reported into job;
-    if found then
-        insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
-        values (interrupted_id, 'interrupted', job.attempts, job.worker, job.backend, job.node, why);
-        if job.crashes >= 5 and not job.reported then
-            perform sluice.finish(array[interrupted_id], 'faulted', 'crash_loop: five nodes in a row died while running it');
-            return;
-        end if;
+    if cardinality(ids) = 0 then
+        return;
     end if;
-    perform sluice.issue(array[interrupted_id]);
+    insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
+    select j.id, 'interrupted', j.attempts, j.worker, j.backend, j.node, why
+    from sluice.job j where j.id = any(ids) and j.state = 'running';
+
+    with cut as (
+        update sluice.job j
+        set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
+            crashes = j.crashes + crashed::integer
+        where j.id = any(ids) and (j.state = 'running' or j.step in ('recover', 'check'))
+        returning j.id, j.crashes, j.reported)
+    select array_agg(c.id) into looping from cut c where c.crashes >= 5 and not c.reported;
+    if looping is not null then
+        perform sluice.finish(looping, 'faulted', 'crash_loop: five nodes in a row died while running it');
+    end if;
+    perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
+end $$;
+
+CREATE FUNCTION sluice.interrupt(interrupted_id bigint, why text, crashed boolean) RETURNS void
+    LANGUAGE sql
+    BEGIN ATOMIC
+ SELECT sluice.interrupt_all(ARRAY[interrupted_id], why, crashed) AS interrupt_all;
+END;
+
+CREATE FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from sluice.offer o
+                   where o.worker = worker_name and o.capability = capability_name and (o.tenants = '{}' or tenant = any(o.tenants)));
+end $$;
+
+CREATE FUNCTION sluice.is_needed(job_id bigint) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from sluice.dependency d
+                   where d.parent = job_id and (select c.state from sluice.job c where c.id = d.child) <> 'succeeded');
 end $$;
 
 CREATE FUNCTION sluice.issue(ids bigint[], chosen text DEFAULT NULL::text, offer boolean DEFAULT false) RETURNS void
@@ -788,12 +940,11 @@ begin
                        case when n.step is null then 'limit' end,
                        case when n.step is null then 'held' when j.state = 'awaiting' then j.state else 'queued' end
                 from (select case
-                    when j.terms is not null and not exists (
-                        select from sluice.offer o where o.worker = j.worker and o.capability = j.capability offset 0) then 'expire'
+                    when j.terms is not null and not sluice.is_catalogued(j.worker, j.capability, j.tenant) then 'expire'
                     when j.state = 'awaiting' or j.reported then 'check'
                     when j.interrupted then 'recover'
                     when not offer and j.slot is null and exists (select from sluice.gate g where g.name = j.capability offset 0)
-                        then case when j.due_at > moment then 'admit' end
+                        then case when j.due_at > moment then 'join' end
                     when j.terms is not null or chosen is not null then 'run'
                     else 'route' end as step offset 0) n)
         where j.id = any(ids)
@@ -905,7 +1056,7 @@ CREATE FUNCTION sluice.pause_schedule(name text, tenant text DEFAULT 'default'::
     AS $$
 begin
     update sluice.timetable t set version = t.version + 1, paused = true
-    where t.tenant = pause_schedule.tenant and t.name = pause_schedule.name;
+    where t.tenant = coalesce(pause_schedule.tenant, 'default') and t.name = pause_schedule.name;
     return found;
 end $$;
 
@@ -955,6 +1106,45 @@ begin
     end if;
 end $$;
 
+CREATE FUNCTION sluice.purge(ending text, INOUT after_time timestamp with time zone, INOUT after_id bigint) RETURNS record
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    cutoff timestamptz := now() - (
+        select case ending when 'succeeded' then s.keep_succeeded when 'faulted' then s.keep_faulted else s.keep_cancelled end
+        from sluice.setting s);
+    ids    bigint[];
+    times  timestamptz[];
+begin
+    if pg_try_advisory_xact_lock(1397511491, 2) then
+        select array_agg(p.id), array_agg(p.finished_at) into ids, times from (
+            select j.id, j.finished_at from sluice.job j
+            where j.ended_as = ending and j.finished_at < cutoff and j.finished_at >= coalesce(after_time, '-infinity')
+              and (j.finished_at, j.id) > (coalesce(after_time, '-infinity'), coalesce(after_id, 0))
+            order by j.finished_at, j.id limit 1000) p;
+    end if;
+    after_time := times[1000];
+    after_id := ids[1000];
+    if ids is null then
+        return;
+    end if;
+
+    -- The lock conflicts with that of an enqueue that names the job as a parent, and
+    -- the next statement sees any such enqueue that has committed.
+    ids := array(select j.id from sluice.job j where j.id = any(ids) and not sluice.is_needed(j.id) and j.finished_at < cutoff
+                 for update skip locked);
+    with deleted as (delete from sluice.job j where j.id = any(ids) and not sluice.is_needed(j.id) returning j.id)
+    select array_agg(d.id) into ids from deleted d;
+    delete from sluice.event e where e.job_id = any(ids);
+    delete from sluice.outside_report r where r.job_id = any(ids);
+    delete from sluice.dependency d where d.child = any(ids);
+    delete from sluice.dependency d where d.parent = any(ids);
+end $$;
+
 CREATE FUNCTION sluice.queue(kind text, name text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ((kind || '_'::text) || "left"(encode(sha256(convert_to(name, 'UTF8'::name)), 'hex'::text), 32));
@@ -979,10 +1169,10 @@ begin
     select process_id, o.worker, o.capability, o.backend, coalesce(o.tenants, '{}'), o.priority, o.concurrency, sluice.terms_id(o.terms)
     from jsonb_to_recordset(offers)
         o (worker text, capability text, backend text, tenants text[], priority bigint, concurrency integer, terms jsonb);
-    insert into sluice.offer (worker, capability, backend, tenants, priority)
-    select s.worker, s.capability, s.backend, s.tenants, s.priority from sluice.serving s where s.process = process_id
+    insert into sluice.offer as o (worker, capability, backend, tenants, priority)
+    select s.worker, s.capability, s.backend, sluice.unite(null, s.tenants), s.priority from sluice.serving s where s.process = process_id
     on conflict (worker, capability) do update
-    set backend = excluded.backend, tenants = excluded.tenants, priority = excluded.priority, absent_for = '0';
+    set backend = excluded.backend, tenants = sluice.unite(o.tenants, excluded.tenants), priority = excluded.priority, absent_for = '0';
     return process_id;
 end $$;
 
@@ -1055,8 +1245,10 @@ CREATE FUNCTION sluice.release_children() RETURNS integer
     AS $$
 declare
     link     record;
-    going    bigint[] := '{}';
+    touched  bigint[] := '{}';
     children bigint[] := '{}';
+    doomed   bigint[] := '{}';
+    reasons  text[] := '{}';
     seen     integer := 0;
 begin
     for link in
@@ -1070,19 +1262,28 @@ begin
         update sluice.dependency d
         set status = case when link.ended_as is null then 'waiting' when link.ended_as = 'succeeded' then 'met' else 'broken' end
         where d.ctid = link.address;
-        if link.ended_as is null then
-            going := going || link.parent;
-        elsif link.ended_as = 'succeeded' then
+        if link.ended_as = 'succeeded' then
             children := children || link.child;
-        elsif (select j.hold from sluice.job j where j.id = link.child) = 'parents' then
-            perform sluice.finish(array[link.child], 'faulted', format('dependency: job %s was %s', link.parent, link.ended_as));
+            continue;
+        end if;
+        touched := touched || link.parent;
+        if link.ended_as is not null then
+            doomed := doomed || link.child;
+            reasons := reasons || format('dependency: job %s was %s', link.parent, link.ended_as);
         end if;
     end loop;
     if seen = 0 then
         return 0;
     end if;
 
-    update sluice.job j set watched = true where j.id = any(going);
+    -- Written even if set, so that a cancel or replay from an older snapshot fails to serialize.
+    update sluice.job j set watched = true where j.id = any(touched);
+    -- Only now, since a doomed child may be a parent that this very pass has begun to watch.
+    for i in 1..cardinality(doomed) loop
+        if (select j.hold from sluice.job j where j.id = doomed[i]) = 'parents' then
+            perform sluice.finish(array[doomed[i]], 'faulted', reasons[i]);
+        end if;
+    end loop;
     perform sluice.proceed(array(
         select j.id from sluice.job j
         where j.id = any(children) and j.hold = 'parents'
@@ -1095,7 +1296,7 @@ CREATE FUNCTION sluice.release_is_due() RETURNS boolean
     AS $$
 begin
     return exists (select from sluice.job j where j.hold = 'limit')
-        or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.version from sluice.catalogue c))
+        or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.dependency d where d.status = 'new')
         or exists (select from sluice.stirred_key k where k.id > 0)
         or exists (select from sluice.capability c where c.gathered_to is not null);
@@ -1141,7 +1342,7 @@ CREATE FUNCTION sluice.release_unserved() RETURNS integer
 declare
     ids bigint[] := array(
         select j.id from sluice.job j
-        where j.hold = 'unserved' and j.held_version < (select c.version from sluice.catalogue c)
+        where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c)
         order by j.held_version limit 1000 for no key update skip locked);
 begin
     perform sluice.issue(ids);
@@ -1158,7 +1359,8 @@ declare
 begin
     update sluice.process p
     set renewed_at = now(), locked = take_lock and pg_try_advisory_lock(1397511493, p.id),
-        steady_since = case when p.renewed_at < now() - p.lease / 2 then now() else p.steady_since end
+        steady_since = case when p.renewed_at < now() - least(p.lease / 2, interval '2 seconds')
+                            then now() else p.steady_since end
     where p.id = process_id returning p.* into me;
     alive := found;
     doubtful := false;
@@ -1241,7 +1443,7 @@ begin
             errors = 0, crashes = 0, reported = false, due_at = greatest(j.run_at, clock_timestamp())
         where j.id = any(generation);
         insert into sluice.event (job_id, type, reason) select id, 'replayed', why from unnest(generation) id;
-        update sluice.dependency d set status = 'new' where d.child = any(generation) and d.status <> 'met';
+        update sluice.dependency d set status = 'new' where d.child = any(generation) and d.status = 'broken';
         perform sluice.proceed(array(
             select id from unnest(generation) id
             where not exists (select from sluice.dependency d where d.child = id and d.status <> 'met' offset 0)));
@@ -1271,7 +1473,7 @@ CREATE FUNCTION sluice.take_report(token text, outcome text, output jsonb, reaso
 #variable_conflict use_variable
 declare
     parts   text[] := regexp_match(left(token, 200), '^([0-9]{1,18})\.([0-9]{1,9})\.([0-9a-f]{64})$');
-    largest integer := (select s.max_output_bytes from sluice.setting s);
+    excess  text := sluice.excess(output, (select s.max_output_bytes from sluice.setting s));
     job     record;
     same    boolean;
 begin
@@ -1282,10 +1484,10 @@ begin
     end if;
     output := nullif(output, 'null');
     reason := nullif(left(reason, 4000), '');
-    if octet_length(output::text) > largest then
+    if excess is not null then
         outcome := 'failed';
         output := null;
-        reason := format('the output cannot be stored: it is over the limit of %s bytes', largest);
+        reason := 'the output cannot be stored: it ' || excess;
     end if;
 
     -- Both sides are hashed again, so that the time taken says nothing of the token.
@@ -1343,7 +1545,7 @@ declare
     s sluice.timetable;
 begin
     select * into s from sluice.timetable t
-    where t.tenant = resume_schedule.tenant and t.name = resume_schedule.name
+    where t.tenant = coalesce(resume_schedule.tenant, 'default') and t.name = resume_schedule.name
     for no key update;
     if s.paused then
         -- Slots that passed during the pause were not missed but unwanted. A one-shot keeps its only one.
@@ -1363,31 +1565,43 @@ CREATE FUNCTION sluice.retire(worker text) RETURNS boolean
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
 begin
-    if sluice.forget(worker, null) then
-        return true;
-    elsif exists (select from sluice.offer o where o.worker = retire.worker) then
+    if not exists (select from sluice.offer o where o.worker = retire.worker) then
+        return false;
+    elsif not sluice.forget(worker, null) then
         raise object_in_use using message = format(
             'worker %L is served by a live node: take it out of that node''s configuration, or stop the node', worker);
     end if;
-    return false;
+    return true;
 end $$;
 
 CREATE FUNCTION sluice.retire_absent() RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
+    perform sluice.forget(o.worker, o.capability) from sluice.offer o
+    where o.absent_for >= interval '1 hour' and o.tenants is distinct from sluice.served_tenants(o.worker, o.capability);
+
     update sluice.offer o
     set absent_for = o.absent_for + least(now() - o.noticed_at, interval '30 seconds'), noticed_at = now()
     where (o.worker, o.capability) in (
         select a.worker, a.capability from sluice.offer a
-        where a.noticed_at < now() - interval '10 seconds'
-          and not exists (select from sluice.serving s where s.worker = a.worker and s.capability = a.capability)
+        where a.noticed_at < now() - interval '10 seconds' and a.tenants is distinct from sluice.served_tenants(a.worker, a.capability)
         for no key update skip locked);
-    if not found then
-        perform sluice.forget(o.worker, o.capability) from sluice.offer o
-        where o.absent_for >= interval '1 hour'
-          and not exists (select from sluice.serving s where s.worker = o.worker and s.capability = o.capability);
-    end if;
+end $$;
+
+CREATE PROCEDURE sluice.revoke_profiles(IN role_name text)
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+declare
+    owner regrole := sluice.check_grantee(role_name);
+    kind  text;
+begin
+    foreach kind in array array['tables', 'sequences', 'routines'] loop
+        execute format('revoke all on all %s in schema sluice from %I', kind, role_name);
+        execute format('alter default privileges for role %s in schema sluice revoke all on %s from %I', owner, kind, role_name);
+    end loop;
+    execute format('revoke all on schema sluice from %I', role_name);
 end $$;
 
 CREATE FUNCTION sluice.river_job_state_in_bitmask(bitmask bit, state sluice.river_job_state) RETURNS boolean
@@ -1416,8 +1630,9 @@ declare
     s   sluice.timetable;
     was sluice.timetable;
 begin
-    select name, capability, coalesce(input, '{}'), tenant, cron, every, at, zone, misfire, overlap,
-           condition, group_key, priority, start_at, end_at, max_fires, except_on, order_key
+    select name, capability, coalesce(input, '{}'), coalesce(tenant, 'default'), cron, every, at,
+           coalesce(zone, 'UTC'), coalesce(misfire, 'once'), coalesce(overlap, 'allow'),
+           condition, group_key, coalesce(priority, 2), start_at, end_at, max_fires, except_on, order_key
     into s.name, s.capability, s.input, s.tenant, s.cron, s.every, s.at, s.zone, s.misfire, s.overlap,
          s.condition, s.group_key, s.priority, s.start_at, s.end_at, s.max_fires, s.except_on, s.order_key;
     perform sluice.check_schedule(s);
@@ -1473,7 +1688,7 @@ CREATE FUNCTION sluice.schedule_exists(name text, tenant text DEFAULT 'default':
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
-    select exists (select from sluice.timetable t where t.tenant = schedule_exists.tenant and t.name = schedule_exists.name);
+    select exists (select from sluice.timetable t where t.tenant = coalesce(schedule_exists.tenant, 'default') and t.name = schedule_exists.name);
 $$;
 
 CREATE FUNCTION sluice.schema_version() RETURNS TABLE(version bigint, oldest_build bigint)
@@ -1482,6 +1697,19 @@ CREATE FUNCTION sluice.schema_version() RETURNS TABLE(version bigint, oldest_bui
     AS $$
     select (select max(v.version_id) from sluice.goose_db_version v), s.oldest_build from sluice.setting s
 $$;
+
+CREATE FUNCTION sluice.served_tenants(worker_name text, capability_name text) RETURNS text[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    served text[];
+    more   text[];
+begin
+    for more in select s.tenants from sluice.serving s where s.capability = capability_name and s.worker = worker_name loop
+        served := sluice.unite(served, more);
+    end loop;
+    return served;
+end $$;
 
 CREATE FUNCTION sluice.settle(by_node text, decisions jsonb) RETURNS SETOF text
     LANGUAGE plpgsql
@@ -1524,7 +1752,7 @@ begin
     end loop;
 end $$;
 
-CREATE FUNCTION sluice.start(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[]) RETURNS TABLE(job_id bigint, started boolean, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
+CREATE FUNCTION sluice.start(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[]) RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -1535,9 +1763,9 @@ CREATE FUNCTION sluice.start(by_process integer, on_worker text, on_backend text
 declare
     on_node  text;
     gated    text[];
-    locked   bigint[];
-    repeated bigint[];
+    locked   tid[];
     refused  bigint[];
+    repeats  boolean;
     moment   timestamptz;
 begin
     -- Shared with other starts, and taken alone by whoever declares a limit.
@@ -1550,40 +1778,42 @@ begin
         perform from sluice.capability c where c.name = any(gated) order by c.name for no key update;
     end if;
 
-    select coalesce(array_agg(j.id), '{}'), array_agg(j.id) filter (where j.attempts > 0),
-           array_agg(j.id) filter (where j.capability = any(gated))
-    into locked, repeated, refused
-    from (select j.id, j.attempts, j.capability from sluice.job j
-          where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and j.state = 'queued'
-          for no key update skip locked) j;
+    select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), array_agg(u.id) filter (where j.capability = any(gated))
+    into locked, repeats, refused
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (select j.ctid, j.attempts, j.capability from sluice.job j
+                        where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
     moment := clock_timestamp();
 
     if refused is not null then
         refused := array(select unnest(refused) except select unnest(sluice.admit(name, refused, moment)) from unnest(gated) name);
-        locked := array(select unnest(locked) except select unnest(refused));
-        update sluice.job j set slot = null where j.id = any(refused) and j.slot = 'offered';
+        -- These rows get new addresses, so those in locked no longer find them.
+        update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
         perform sluice.issue(refused);
     end if;
-    if repeated is not null then
+    if repeats then
         insert into sluice.event (job_id, id, at, type, attempt, worker, backend, node)
         select j.id, j.started_event, j.started_at, 'started', j.attempts, j.worker, j.backend, j.node
-        from sluice.job j where j.id = any(repeated) and array_position(locked, j.id) > 0;
+        from sluice.job j where j.ctid = any(locked) and j.attempts > 0;
     end if;
 
+    return query
     update sluice.job j
     set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
-        process = by_process, node = on_node, worker = on_worker, backend = on_backend,
+        node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
         slot = case when j.capability = any(gated) then 'taken' end
-    where j.id = any(locked);
+    where j.ctid = any(locked)
+    returning j.id, j.attempts, j.assignment, j.errors, j.secret,
+              case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
+              j.has_parents, coalesce(j.traceparent, ''), coalesce(j.handle, ''),
+              case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end;
 
-    return query
-    select j.id, j.state = 'running', j.attempts, j.assignment, j.errors, j.secret,
-           case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
-           j.has_parents, j.traceparent, j.handle,
-           case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end
-    from sluice.job j
-    where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and (j.state = 'queued' or j.process = by_process);
+    if cardinality(locked) < cardinality(ids) then
+        return query
+        select j.id, 0, 0, 0, gen_random_uuid(), null::jsonb, false, '', '', null::jsonb from sluice.job j
+        where j.id = any(ids) and j.ticket = any(tickets) and j.state = 'queued';
+    end if;
 end $$;
 
 CREATE FUNCTION sluice.starts_left(c sluice.capability, moment timestamp with time zone) RETURNS bigint
@@ -1605,27 +1835,28 @@ CREATE FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, sa
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 declare
-    locked bigint[];
+    locked tid[];
+    ended  bigint[];
     spent  bigint[];
     waited bigint[];
 begin
-    select array_agg(j.id), array_agg(j.ticket), array_agg(j.id) filter (where j.waited)
-    into locked, spent, waited
-    from (select j.id, j.ticket, j.watched or j.order_key is not null or j.slot is not null as waited from sluice.job j
-          where j.id = any(ids) and j.ticket = tickets[array_position(ids, j.id)] and j.terms is not null
-            and (saw_report or not j.reported)
-          for no key update skip locked) j;
+    select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket), array_agg(u.id) filter (where j.waited)
+    into locked, ended, spent, waited
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (select j.ctid, j.watched or j.order_key is not null or j.slot is not null as waited from sluice.job j
+                        where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                        for no key update skip locked) j;
 
     update sluice.job j
     set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
         succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
         interrupted = false, has_turn = false
-    where j.id = any(locked);
+    where j.ctid = any(locked);
     perform sluice.discard_tickets(spent);
     if waited is not null then
         perform sluice.announce_end(waited);
     end if;
-    return coalesce(locked, '{}');
+    return coalesce(ended, '{}');
 end $$;
 
 CREATE FUNCTION sluice.take_back(process_id integer, only_these bigint[], why text) RETURNS integer
@@ -1637,7 +1868,9 @@ CREATE FUNCTION sluice.take_back(process_id integer, only_these bigint[], why te
 declare
     claim   record;
     current bigint;
+    ids     bigint[] := '{}';
     taken   integer := 0;
+    busy    boolean := false;
 begin
     for claim in
         select c.id, c.queue, c.args, (c.args -> 'job')::bigint as job_id from sluice.claims c
@@ -1645,9 +1878,12 @@ begin
                    else c.claimant = process_id::text and (only_these is null or array_position(only_these, c.id) > 0) end
     loop
         select j.ticket into current from sluice.job j where j.id = claim.job_id for no key update skip locked;
-        continue when not found and exists (select from sluice.job j where j.id = claim.job_id);
+        if not found and exists (select from sluice.job j where j.id = claim.job_id) then
+            busy := true;
+            continue;
+        end if;
         if current = claim.id then
-            perform sluice.interrupt(claim.job_id, why, process_id is null);
+            ids := ids || claim.job_id;
         elsif exists (select from sluice.tickets t where t.id = claim.id) then
             perform sluice.discard_tickets(array[claim.id]);
             if claim.args ->> 'step' = 'abandon' then
@@ -1657,7 +1893,8 @@ begin
         taken := taken + 1;
         exit when taken = 200;
     end loop;
-    return taken;
+    perform sluice.interrupt_all(ids, why, process_id is null);
+    return case when busy and taken = 0 then -1 else taken end;
 end $$;
 
 CREATE FUNCTION sluice.take_turns(c sluice.capability, room bigint, capacity bigint) RETURNS bigint[]
@@ -1671,7 +1908,7 @@ declare
     wrapped boolean := false;
     ids     bigint[];
 begin
-    select jsonb_object_agg(u.tenant, array[u.used, u.busy]), room + count(*) into usage, wanted
+    select jsonb_object_agg(u.tenant, array[u.used, u.busy]), greatest(room, case when not c.fair then 100 end) + count(*) into usage, wanted
     from (select j.tenant, count(*) as used, count(*) filter (where j.state <> 'awaiting') as busy
           from sluice.job j where j.capability = c.name and j.slot is not null group by j.tenant) u;
 
@@ -1697,11 +1934,11 @@ begin
             where j.hold = 'limit' and j.capability = c.name and j.tenant between t.tenant and t.tenant
             order by j.tenant, j.priority, j.due_at, j.id
             limit greatest(0, least(
-                ceil(room::numeric / cardinality(tenants)),
+                ceil(room::numeric / case when c.fair or room = 1000 then cardinality(tenants) else 1 end),
                 c.per_tenant - coalesce((usage -> t.tenant -> 0)::bigint, 0),
                 ceil(capacity::numeric / cardinality(tenants)) - coalesce((usage -> t.tenant -> 1)::bigint, 0)))
             for no key update skip locked) h
-        order by round, t.place limit room) p;
+        order by case when not c.fair then h.priority end, case when not c.fair then h.due_at end, round, t.place limit room) p;
     update sluice.capability k set last_tenant = cursor where k.name = c.name and k.last_tenant <> cursor;
     return coalesce(ids, '{}');
 end $$;
@@ -1715,6 +1952,10 @@ begin
     return (select t.id from sluice.terms t where t.spec = wanted);
 end $$;
 
+CREATE FUNCTION sluice.unite(these text[], those text[]) RETURNS text[]
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN ((these = '{}'::text[]) OR (those = '{}'::text[])) THEN '{}'::text[] ELSE (SELECT array_agg(DISTINCT t.t ORDER BY t.t) AS array_agg FROM unnest((unite.these || unite.those)) t(t)) END;
+
 CREATE FUNCTION sluice.unschedule(name text, tenant text DEFAULT 'default'::text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -1722,7 +1963,7 @@ CREATE FUNCTION sluice.unschedule(name text, tenant text DEFAULT 'default'::text
     SET jit TO 'off'
     AS $$
 begin
-    delete from sluice.timetable t where t.tenant = unschedule.tenant and t.name = unschedule.name;
+    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
     return found;
 end $$;
 
@@ -1744,26 +1985,13 @@ begin
     into fresh, begun from (
         select j.id, j.afresh from sluice.due_tickets t
         cross join lateral (
-            select j.id, j.terms is null or not exists (
-                select from sluice.offer o where o.worker = j.worker and o.capability = j.capability) as afresh
+            select j.id, j.terms is null or not sluice.is_catalogued(j.worker, j.capability, j.tenant) as afresh
             from sluice.job j
             where j.id = (t.args -> 'job')::bigint and j.ticket = t.id and j.state = 'queued' for no key update skip locked) j
         where t.queue = any(absent) limit 1000) s;
     perform sluice.issue(fresh);
     perform sluice.hold_unserved(begun, version);
     return cardinality(fresh) + cardinality(begun);
-end $$;
-
-CREATE FUNCTION sluice.wake(topic text, gated boolean) RETURNS void
-    LANGUAGE plpgsql
-    AS $$
-begin
-    if lower(current_setting('sluice.notify', true)) in ('off', 'false', 'no', '0') then
-        return;
-    end if;
-    if not gated or pg_try_advisory_xact_lock(1397511492, hashtext(topic) & 63) then
-        perform pg_notify('sluice_wake', topic);
-    end if;
 end $$;
 
 CREATE TABLE sluice.process (
@@ -1813,10 +2041,7 @@ CREATE VIEW sluice.broken_jobs AS
    FROM sluice.job j
   WHERE ((j.state = ANY (ARRAY['queued'::text, 'running'::text, 'awaiting'::text])) AND ((NOT COALESCE(( SELECT t.usable
            FROM sluice.tickets t
-          WHERE (t.id = j.ticket)), false)) OR ((j.terms IS NOT NULL) AND (j.state <> 'running'::text) AND (j.step <> 'expire'::text) AND (NOT (EXISTS ( SELECT
-           FROM sluice.offer o
-          WHERE ((o.worker = j.worker) AND (o.capability = j.capability))
-         OFFSET 0))))));
+          WHERE (t.id = j.ticket)), false)) OR ((j.terms IS NOT NULL) AND (j.state <> 'running'::text) AND (j.step <> 'expire'::text) AND (NOT sluice.is_catalogued(j.worker, j.capability, j.tenant)))));
 
 CREATE TABLE sluice.paused_capability (
     name text NOT NULL,
@@ -2005,8 +2230,8 @@ CREATE VIEW sluice.unserved_jobs AS
            FROM sluice.live_serving s
           WHERE ((s.capability = j.capability) AND ((s.tenants = '{}'::text[]) OR (j.tenant = ANY (s.tenants))) AND
                 CASE
-                    WHEN (j.terms IS NOT NULL) THEN (s.worker = j.worker)
-                    ELSE (s.worker <> ALL (COALESCE(j.tried, '{}'::text[])))
+                    WHEN (j.terms IS NULL) THEN (s.worker <> ALL (COALESCE(j.tried, '{}'::text[])))
+                    ELSE ((s.worker = j.worker) AND ((s.backend = j.backend) OR ((NOT j.interrupted) AND (j.state <> 'awaiting'::text))))
                 END))))) AND ((j.hold IS NULL) OR (j.hold = ANY (ARRAY['unserved'::text, 'limit'::text]))));
 
 CREATE VIEW sluice.jobs AS
@@ -2071,7 +2296,8 @@ CREATE VIEW sluice.jobs AS
         CASE
             WHEN (j.state = ANY (ARRAY['queued'::text, 'awaiting'::text])) THEN j.due_at
             ELSE NULL::timestamp with time zone
-        END AS next_at
+        END AS next_at,
+    j.ended_as AS final_state
    FROM sluice.job j;
 
 CREATE VIEW sluice.nodes AS
@@ -2213,6 +2439,9 @@ CREATE TABLE sluice.setting (
     oldest_build bigint NOT NULL,
     max_input_bytes integer DEFAULT 1048576 NOT NULL,
     max_output_bytes integer DEFAULT 1048576 NOT NULL,
+    keep_succeeded interval DEFAULT '168:00:00'::interval NOT NULL,
+    keep_faulted interval DEFAULT '720:00:00'::interval NOT NULL,
+    keep_cancelled interval DEFAULT '168:00:00'::interval NOT NULL,
     CONSTRAINT setting_max_input_bytes_check CHECK (((max_input_bytes >= 1) AND (max_input_bytes <= 67108864))),
     CONSTRAINT setting_max_output_bytes_check CHECK (((max_output_bytes >= 1) AND (max_output_bytes <= 67108864))),
     CONSTRAINT setting_one_check CHECK (one)
@@ -2365,6 +2594,8 @@ CREATE INDEX dependency_parent ON sluice.dependency USING btree (parent);
 
 CREATE INDEX dependency_unmet ON sluice.dependency USING btree (child) WHERE (status <> 'met'::text);
 
+CREATE INDEX job_by_key ON sluice.job USING hash (key) WHERE (key IS NOT NULL);
+
 CREATE INDEX job_ended ON sluice.job USING btree (ended_as, finished_at) WHERE (ended_as IS NOT NULL);
 
 CREATE INDEX job_group ON sluice.job USING btree (group_key, tenant) WHERE (group_key IS NOT NULL);
@@ -2436,7 +2667,11 @@ REVOKE ALL ON FUNCTION sluice.cancel_group_jobs(group_key text, tenant text) FRO
 
 REVOKE ALL ON FUNCTION sluice.capacity(capability_name text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.wake(topic text, gated boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.change_catalogue() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_grantee(role_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_name(what text, value text, longest integer) FROM PUBLIC;
 
@@ -2456,19 +2691,31 @@ REVOKE ALL ON FUNCTION sluice.due_schedules(most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.enqueue(capability text, input jsonb, tenant text, key text, run_at timestamp with time zone, priority integer, group_key text, order_key text, after bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.excess(document jsonb, largest integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.fire_schedule(name text, tenant text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.fire_slot(s sluice.timetable, slot timestamp with time zone) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.fire_slots(schedules bigint[], slots timestamp with time zone[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.forget(worker_name text, capability_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.gather(c sluice.capability) FROM PUBLIC;
 
+REVOKE ALL ON PROCEDURE sluice.grant_profile(IN profile text, IN role_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.has_unfinished_job(tenant_name text, schedule_name text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.hold_unserved(ids bigint[], version bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.interrupt_all(ids bigint[], why text, crashed boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.interrupt(interrupted_id bigint, why text, crashed boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_needed(job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.issue(ids bigint[], chosen text, offer boolean) FROM PUBLIC;
 
@@ -2487,6 +2734,8 @@ REVOKE ALL ON FUNCTION sluice.proceed(ids bigint[]) FROM PUBLIC;
 REVOKE ALL ON FUNCTION sluice.promote_tickets() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.pulse(working bigint[], OUT due text[], OUT version bigint, OUT release boolean, OUT gone bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.purge(ending text, INOUT after_time timestamp with time zone, INOUT after_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.queue(kind text, name text) FROM PUBLIC;
 
@@ -2522,11 +2771,17 @@ REVOKE ALL ON FUNCTION sluice.retire(worker text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.retire_absent() FROM PUBLIC;
 
+REVOKE ALL ON PROCEDURE sluice.revoke_profiles(IN role_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.river_job_state_in_bitmask(bitmask bit, state sluice.river_job_state) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.schedule_exists(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.schema_version() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.served_tenants(worker_name text, capability_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.settle(by_node text, decisions jsonb) FROM PUBLIC;
 
@@ -2542,10 +2797,10 @@ REVOKE ALL ON FUNCTION sluice.take_turns(c sluice.capability, room bigint, capac
 
 REVOKE ALL ON FUNCTION sluice.terms_id(wanted jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.unite(these text[], those text[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.unschedule(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.unstrand() FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.wake(topic text, gated boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.withdraw(process_id integer) FROM PUBLIC;

@@ -68,7 +68,7 @@ type Node struct {
 	ShutdownGrace time.Duration `yaml:"shutdown_grace" check:"instant"`
 }
 
-// Retention is how long finished jobs are kept, by state.
+// Retention is how long finished jobs are kept, by state. Zero leaves the cluster's period as it is.
 type Retention struct {
 	Succeeded time.Duration `yaml:"succeeded" check:"positive"`
 	Faulted   time.Duration `yaml:"faulted" check:"positive"`
@@ -246,13 +246,14 @@ type Schedule struct {
 	Zone       string          `yaml:"zone"`
 	Misfire    string          `yaml:"misfire" check:"once|skip|catch_up"`
 	Overlap    string          `yaml:"overlap" check:"allow|skip|queue"`
+	OrderKey   string          `yaml:"order_key"`
 	Condition  string          `yaml:"condition"`
 	GroupKey   string          `yaml:"group_key"`
 	Priority   int             `yaml:"priority" check:"positive"`
 	StartAt    time.Time       `yaml:"start_at"`
 	EndAt      time.Time       `yaml:"end_at"`
-	Count      int             `yaml:"count" check:"positive"`
-	Except     []Date          `yaml:"except"`
+	MaxFires   int             `yaml:"max_fires" check:"positive"`
+	ExceptOn   []Date          `yaml:"except_on"`
 }
 
 // A Date is a day of the calendar, like 2027-12-25.

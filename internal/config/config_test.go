@@ -109,7 +109,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 				Name: "nightly", Capability: "read-invoice", Tenant: "acme", Input: []byte(`{"invoiceID":12345678901234567890123,"total":1234.10}`),
 				Cron: "0 30 2 * * ?", Zone: "Europe/Berlin", Misfire: "catch_up", Overlap: "queue", Condition: "open", GroupKey: "case-7", Priority: 1,
 				StartAt: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC), EndAt: time.Date(2027, 12, 31, 23, 0, 0, 0, time.UTC),
-				Count: 300, Except: []config.Date{"2027-12-25", "2027-12-26"},
+				MaxFires: 300, ExceptOn: []config.Date{"2027-12-25", "2027-12-26"},
 			},
 			{Name: "nightly", Capability: "notify", Every: 24 * time.Hour},
 			{Name: "once", Capability: "notify", At: time.Date(2027, 6, 1, 9, 0, 0, 0, time.UTC)},
@@ -120,10 +120,9 @@ func TestEveryKeyIsRead(t *testing.T) {
 func TestNoFileGivesTheDefaults(t *testing.T) {
 	host, _ := os.Hostname()
 	want := &config.Config{
-		HTTP:      config.Server{Listen: "127.0.0.1:8080"},
-		Node:      config.Node{Name: host, Lease: 10 * time.Second, ShutdownGrace: 25 * time.Second},
-		Retention: config.Retention{Succeeded: 168 * time.Hour, Faulted: 720 * time.Hour, Cancelled: 168 * time.Hour},
-		Log:       config.Log{Level: slog.LevelInfo, Format: "text"},
+		HTTP: config.Server{Listen: "127.0.0.1:8080"},
+		Node: config.Node{Name: host, Lease: 10 * time.Second, ShutdownGrace: 25 * time.Second},
+		Log:  config.Log{Level: slog.LevelInfo, Format: "text"},
 	}
 	same(t, want, mustLoad(t, ""))
 	want.File = "config.yaml"
@@ -261,7 +260,7 @@ func TestMistakeNamesFileKeyAndWayOut(t *testing.T) {
 		schedule("cron: 61 * * * *"):                       `schedules[0] "s": cron: `,
 		schedule("every: 1h, zone: Mars"):                  `zone: unknown time zone "Mars"`,
 		schedule("at: 2027-01-01 09:00"):                   `with its offset`,
-		schedule("every: 1h, except: [01/02/2027]"):        `except[0]: "01/02/2027" will not do`,
+		schedule("every: 1h, except_on: [01/02/2027]"):     `except_on[0]: "01/02/2027" will not do`,
 		schedule("every: 1h, condition: open"):             `unknown condition "open"`,
 		schedule("every: 1h, input: {zip: 01234}"):         `01234 may be meant as text or as a number`,
 		schedule("every: 1h, input: {id:7}"):               `a key has no value`,

@@ -55,10 +55,9 @@ func LoadDatabase(flags *pflag.FlagSet) (Database, error) {
 func defaults() *Config {
 	host, _ := os.Hostname()
 	return &Config{
-		HTTP:      Server{Listen: "127.0.0.1:8080"},
-		Node:      Node{Name: cmp.Or(host, "node"), Lease: 10 * time.Second, ShutdownGrace: 25 * time.Second},
-		Retention: Retention{Succeeded: 168 * time.Hour, Faulted: 720 * time.Hour, Cancelled: 168 * time.Hour},
-		Log:       Log{Format: "text"},
+		HTTP: Server{Listen: "127.0.0.1:8080"},
+		Node: Node{Name: cmp.Or(host, "node"), Lease: 10 * time.Second, ShutdownGrace: 25 * time.Second},
+		Log:  Log{Format: "text"},
 	}
 }
 

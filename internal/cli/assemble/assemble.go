@@ -93,10 +93,11 @@ func (p *Parts) addCondition(e config.Condition) error {
 func (p *Parts) addSchedule(e config.Schedule) error {
 	s := schedule.Schedule{
 		Name: e.Name, Tenant: e.Tenant, Capability: e.Capability, Input: e.Input, Priority: e.Priority, GroupKey: e.GroupKey,
-		Cron: e.Cron, Every: e.Every, At: e.At, Zone: e.Zone, StartAt: e.StartAt, EndAt: e.EndAt, MaxFires: int64(e.Count),
-		Misfire: schedule.Misfire(e.Misfire), Overlap: schedule.Overlap(e.Overlap), Condition: e.Condition,
+		Cron: e.Cron, Every: e.Every, At: e.At, Zone: e.Zone, StartAt: e.StartAt, EndAt: e.EndAt, MaxFires: int64(e.MaxFires),
+		OrderKey: e.OrderKey,
+		Misfire:  schedule.Misfire(e.Misfire), Overlap: schedule.Overlap(e.Overlap), Condition: e.Condition,
 	}
-	for _, date := range e.Except {
+	for _, date := range e.ExceptOn {
 		s.ExceptOn = append(s.ExceptOn, string(date))
 	}
 	p.Schedules = append(p.Schedules, s)

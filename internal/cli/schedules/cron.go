@@ -3,7 +3,6 @@
 package schedules
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/cli/command"
+	"github.com/sluice/sluice/internal/cli/render"
 	"github.com/sluice/sluice/schedule/cron"
 )
 
@@ -43,7 +43,7 @@ func Cron() *cobra.Command {
 				for i, t := range times {
 					times[i] = t.UTC()
 				}
-				return writeJSON(cmd.OutOrStdout(), times)
+				return render.JSON(cmd.OutOrStdout(), times)
 			}
 			var out strings.Builder
 			for _, t := range times {
@@ -90,10 +90,4 @@ func fireTimes(text, zoneName, after string, count int) ([]time.Time, error) {
 		times = append(times, t)
 	}
 	return times, nil
-}
-
-func writeJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

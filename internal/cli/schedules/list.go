@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/cli/command"
+	"github.com/sluice/sluice/internal/cli/render"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -61,7 +62,7 @@ func (l listed) when() string {
 	case l.Every != "":
 		return "every " + l.Every
 	case !l.At.IsZero():
-		return "at " + stamp(l.At)
+		return "at " + render.Time(l.At)
 	}
 	return l.Cron + " (" + l.Zone + ")"
 }
@@ -90,15 +91,15 @@ func list() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return writeJSON(cmd.OutOrStdout(), all)
+				return render.JSON(cmd.OutOrStdout(), all)
 			}
 			rows := [][]string{{"NAME", "TENANT", "CAPABILITY", "WHEN", "STATE", "NEXT", "LAST", "REASON"}}
 			for _, l := range all {
 				rows = append(rows, []string{
-					l.Name, l.Tenant, l.Capability, l.when(), string(l.State), stamp(l.NextFireAt), stamp(l.LastFireAt), l.Reason,
+					l.Name, l.Tenant, l.Capability, l.when(), string(l.State), render.Time(l.NextFireAt), render.Time(l.LastFireAt), l.Reason,
 				})
 			}
-			return writeTable(cmd.OutOrStdout(), rows)
+			return render.Table(cmd.OutOrStdout(), rows)
 		},
 	}
 	cmd.Flags().StringVar(&filter.Tenant, "tenant", "", "only those of this `TENANT`")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/cli/command"
+	"github.com/sluice/sluice/internal/cli/render"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/quartz"
 )
@@ -112,9 +113,9 @@ func (im *importer) report(cmd *cobra.Command, items []quartz.Item) error {
 
 	var err error
 	if im.asJSON {
-		err = writeJSON(cmd.OutOrStdout(), items)
+		err = render.JSON(cmd.OutOrStdout(), items)
 	} else {
-		err = writeTable(cmd.OutOrStdout(), append(rows, []string{summary}))
+		err = render.Table(cmd.OutOrStdout(), append(rows, []string{summary}))
 	}
 	if err == nil && counts[quartz.Refused] > 0 {
 		err = errors.New("some triggers cannot be carried over: the report says what to do about each")

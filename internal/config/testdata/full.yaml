@@ -85,7 +85,7 @@ schedules:
     priority: 1
     start_at: 2027-01-01T00:00:00Z
     end_at: 2028-01-01T00:00:00+01:00
-    count: 300
-    except: [2027-12-25, 2027-12-26]
+    max_fires: 300
+    except_on: [2027-12-25, 2027-12-26]
   - {name: nightly, capability: notify, every: 24h}
   - {name: once, capability: notify, at: "2027-06-01 09:00:00Z"}
