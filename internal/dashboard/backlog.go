@@ -90,6 +90,10 @@ type backlog struct {
 }
 
 func readBacklog(ctx context.Context, tx pgx.Tx, _ struct{}) (backlog, error) {
+	// With so many keys the planner expects a group for each job, and would sort them all on disk.
+	if _, err := tx.Exec(ctx, `set local enable_sort = off`); err != nil {
+		return backlog{}, err
+	}
 	waits, err := collect[wait](ctx, tx, backlogSQL)
 	slices.SortFunc(waits, func(a, b wait) int {
 		return cmp.Or(urgency(b)-urgency(a), cmp.Compare(a.Capability, b.Capability), cmp.Compare(a.Cause(), b.Cause()), cmp.Compare(a.Example, b.Example))

@@ -184,7 +184,7 @@ func (s *site) shows(path string, phrases ...string) (w *httptest.ResponseRecord
 	pgtest.Eventually(s.t, path+" to show "+strings.Join(phrases, " | "), func() bool {
 		w = s.do(path, nil)
 		text := words(w)
-		if w.Code == http.StatusInternalServerError {
+		if w.Code >= http.StatusInternalServerError || strings.Contains(text, "gave no answer") {
 			s.t.Fatal(text)
 		}
 		for _, phrase := range phrases {

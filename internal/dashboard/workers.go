@@ -64,9 +64,9 @@ type activity struct {
 
 // Claimed tickets lead to the running jobs without a scan of the backlog.
 const activitySQL = `
-	select j.worker, j.capability, j.process, count(*)
+	select j.worker, j.capability, c.claimant::bigint, count(*)
 	from sluice.claims c, lateral (
-		select j.worker, j.capability, j.process from sluice.job j
+		select j.worker, j.capability from sluice.job j
 		where j.id = (c.args -> 'job')::bigint and j.ticket = c.id and j.state = 'running' offset 0) j
 	group by 1, 2, 3`
 
