@@ -118,23 +118,38 @@ linters:
           list-mode: lax
           files: ["${base-path}/jobs/**", "!$test"]
           allow:
-            - github.com/sluice/sluice/executor
-            - github.com/sluice/sluice/internal/store
-            - github.com/sluice/sluice/jobs
             - github.com/sluice/sluice/outcome
             - github.com/sluice/sluice/routing
           deny:
             - *upward
+            - *river
             - {pkg: github.com/danielgtaylor/huma, desc: &light a program that only enqueues does not link this}
             - {pkg: github.com/google/go-github, desc: *light}
             - {pkg: github.com/modelcontextprotocol, desc: *light}
             - {pkg: github.com/spf13, desc: *light}
             - {pkg: net/http, desc: *light}
+        queue:
+          list-mode: lax
+          files: ["${base-path}/internal/queue/**", "!$test"]
+          allow: [github.com/sluice/sluice/internal/store]
+          deny: [{pkg: github.com/sluice/sluice, desc: the River side knows nothing of workers or backends}]
+        dispatch:
+          list-mode: lax
+          files: ["${base-path}/internal/dispatch/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/executor
+            - github.com/sluice/sluice/internal/loop
+            - github.com/sluice/sluice/internal/queue
+            - github.com/sluice/sluice/internal/store
+            - github.com/sluice/sluice/jobs
+            - github.com/sluice/sluice/outcome
+            - github.com/sluice/sluice/routing
+          deny: [*upward, *river]
         above-jobs:
           list-mode: lax
           files: ["${base-path}/flow/**", "${base-path}/recovery/**", "${base-path}/schedule/**", "!$test"]
           allow:
-            - github.com/sluice/sluice/executor
+            - github.com/sluice/sluice/internal/loop
             - github.com/sluice/sluice/internal/store
             - github.com/sluice/sluice/jobs
             - github.com/sluice/sluice/outcome

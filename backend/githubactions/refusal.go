@@ -81,7 +81,7 @@ func retryAfter(header http.Header) time.Duration {
 	if err != nil {
 		return 0
 	}
-	return min(max(time.Duration(seconds), 1)*time.Second, longestWait)
+	return min(time.Duration(max(seconds, 1))*time.Second, longestWait)
 }
 
 func rateLimited(wait time.Duration) error {
