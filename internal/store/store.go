@@ -79,9 +79,10 @@ func Open(config Config) (*Store, error) {
 	return s, nil
 }
 
-// sessionSettings keep a plan that was cached while the tables were empty from scanning them once they fill.
+// sessionSettings keep a plan that was cached while the tables were empty from scanning them once they fill,
+// and a reply to a node that has frozen from holding its locks for long.
 const sessionSettings = `set enable_seqscan = off; set enable_bitmapscan = off; set jit = off;
-	set default_transaction_isolation = 'read committed'`
+	set tcp_user_timeout = '10s'; set default_transaction_isolation = 'read committed'`
 
 func (s *Store) open(size int32, settings string) (*pgxpool.Pool, error) {
 	config := s.config.Base.Copy()

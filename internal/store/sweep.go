@@ -5,12 +5,14 @@ import (
 	"time"
 )
 
-// TakeBackOrphans takes back a page of the tickets that dead processes had claimed, and returns how many.
+// TakeBackOrphans takes back a page of the tickets that dead processes had claimed, and returns how
+// many, or -1 if all that are left are locked.
 func (s *Store) TakeBackOrphans(ctx context.Context) (int, error) {
 	return value[int](ctx, s, CallTimeout, `select sluice.take_back(null, null, 'its node died or lost the database')`)
 }
 
-// TakeBack takes back a page of a live process's tickets, with no crash counted: the given ones, or all if nil.
+// TakeBack takes back a page of a live process's tickets, with no crash counted: the given ones, or all
+// if nil. It answers as TakeBackOrphans does.
 func (s *Store) TakeBack(ctx context.Context, process int32, tickets []int64, why string) (int, error) {
 	return value[int](ctx, s, CallTimeout, `select sluice.take_back($1, $2::bigint[], $3)`, process, tickets, why)
 }
