@@ -49,6 +49,29 @@ func TestNodeOnAnOldSchemaSaysWhatToRun(t *testing.T) {
 	want(t, "ready", node.Health().Ready, false)
 }
 
+func TestDrainingNodeIsReadyUntilItStops(t *testing.T) {
+	c := newCluster(t)
+	finish := make(chan struct{})
+	node, err := sluice.New(c.pool, sluice.Config{ShutdownGrace: time.Minute, Workers: []routing.Worker{
+		worker("a", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
+			<-finish
+			return succeed(ctx, task)
+		}),
+	}})
+	must(t, err)
+	ctx, drain := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- node.Run(ctx) }()
+	c.reach(c.add(jobs.Request{}), jobs.Running, "")
+	<-node.Started()
+	drain()
+	pgtest.Eventually(t, "the drain", func() bool { return node.Health().Draining })
+	want(t, "ready while draining", node.Health().Ready, true)
+	close(finish)
+	must(t, <-ended)
+	want(t, "ready once stopped", node.Health().Ready, false)
+}
+
 func TestShutdownHandsBackAFunctionThatIgnoresIt(t *testing.T) {
 	c := newCluster(t)
 	entered := make(chan struct{})

@@ -142,7 +142,7 @@ func TestRetiringTheLastUntriedWorkerFaultsTheJob(t *testing.T) {
 	stop()
 
 	id := c.add(jobs.Request{})
-	c.reach(id, jobs.Held, "unserved")
+	c.reach(id, jobs.Held, `unserved: waiting for a worker that has not tried it: "b"; start it, or retire it`)
 	want(t, "retired", query[bool](c, `select sluice.retire('b')`), true)
 	c.reach(id, jobs.Faulted, "reroutes_exhausted")
 }

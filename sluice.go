@@ -36,10 +36,10 @@ type Node struct {
 	logger     *slog.Logger
 	dispatcher *dispatch.Dispatcher
 
-	ran     atomic.Bool
-	started chan struct{}
-	keeper  atomic.Pointer[recovery.Keeper]
-	working atomic.Bool
+	ran               atomic.Bool
+	started           chan struct{}
+	keeper            atomic.Pointer[recovery.Keeper]
+	draining, stopped atomic.Bool
 }
 
 // New checks config and returns a node. It does not use the database.
@@ -107,12 +107,12 @@ func (n *Node) Run(ctx context.Context) error {
 		tasks.Go(func() { purge.Run(ctx, n.logger) })
 	}
 	n.keeper.Store(keeper)
-	n.working.Store(true)
+	defer n.stopped.Store(true)
 	close(n.started)
 	n.logger.InfoContext(ctx, "the node has started")
 
 	<-ctx.Done()
-	n.working.Store(false)
+	n.draining.Store(true)
 	n.logger.InfoContext(lasting, "the node is draining", "grace", n.config.ShutdownGrace)
 	grace, cancel := context.WithTimeout(lasting, n.config.ShutdownGrace)
 	defer cancel()
@@ -177,9 +177,10 @@ func (n *Node) Started() <-chan struct{} { return n.started }
 
 // Health is how a node stands.
 type Health struct {
-	// Ready says that the node has started and is not draining, that it has
-	// the database, and that recovery has not failed.
+	// Ready says that the node is running, that it has the database, and that recovery has not failed.
 	Ready bool `json:"ready"`
+	// Draining says that it has been told to stop, and claims nothing more.
+	Draining bool `json:"draining"`
 	// Database says that the node's last renewal of its lease got through.
 	Database bool `json:"database"`
 	// Recovery is how start-up recovery stands.
@@ -192,7 +193,7 @@ func (n *Node) Health() Health {
 	if keeper == nil {
 		return Health{Recovery: recovery.Pending}
 	}
-	h := Health{Database: keeper.Connected(), Recovery: keeper.Status()}
-	h.Ready = n.working.Load() && h.Database && h.Recovery != recovery.Failed
+	h := Health{Draining: n.draining.Load(), Database: keeper.Connected(), Recovery: keeper.Status()}
+	h.Ready = !n.stopped.Load() && h.Database && h.Recovery != recovery.Failed
 	return h
 }

@@ -33,7 +33,10 @@ select j.id, j.capability, j.tenant, j.state,
            then 'paused: the capability is paused'
        when exists (select from sluice.unserved_jobs u where u.id = j.id offset 0) then 'unserved: ' || case
            when j.terms is not null then format('waiting for worker %s, which no live node serves', to_json(j.worker))
-           when j.tried is not null then 'the workers that have not tried it are absent'
+           when j.tried is not null then 'waiting for a worker that has not tried it: ' || coalesce(
+               (select string_agg(to_json(o.worker)::text, ', ' order by o.worker) from sluice.offer o
+                where o.capability = j.capability and o.worker <> all(j.tried) and (o.tenants = '{}' or j.tenant = any(o.tenants))),
+               'none') || '; start it, or retire it with `scheduler workers retire`'
            else 'no live node accepts this capability for this tenant' end
        when j.hold = 'limit' then 'limit: ' || coalesce(
            (select 'waiting under ' || concat_ws(', ', 'concurrency ' || c.concurrency, 'per_tenant ' || c.per_tenant,

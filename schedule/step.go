@@ -10,7 +10,7 @@ import (
 const (
 	// A slot is missed once it is lateAlone late, or lateBehind late with its successor due too.
 	lateAlone  = time.Minute
-	lateBehind = 5 * time.Second
+	lateBehind = 2 * time.Second
 
 	maxCatchUp = 1000
 	maxReason  = 1000

@@ -30,10 +30,10 @@ func TestMisfirePolicies(t *testing.T) {
 		first, next time.Duration // after noon, the oldest due slot
 	}{
 		"on time":                          {Schedule{Every: h, Misfire: MisfireSkip}, 0, 0, 1, 0, h},
-		"a short stall loses nothing":      {Schedule{Every: s, Misfire: MisfireSkip}, 0, 5 * s, 6, 0, 6 * s},
+		"a short stall loses nothing":      {Schedule{Every: s, Misfire: MisfireSkip}, 0, 2 * s, 3, 0, 3 * s},
 		"a rare slot outlasts a deploy":    {Schedule{Every: h, Misfire: MisfireSkip}, 0, m, 1, 0, h},
 		"skip drops a late slot":           {Schedule{Every: h, Misfire: MisfireSkip}, 0, m + s, 0, 0, h},
-		"skip drops an outage":             {Schedule{Every: s, Misfire: MisfireSkip}, 0, 6 * s, 0, 0, 7 * s},
+		"skip drops an outage":             {Schedule{Every: s, Misfire: MisfireSkip}, 0, 3 * s, 0, 0, 4 * s},
 		"skip keeps an unanswered slot":    {Schedule{Every: h, Misfire: MisfireSkip}, 2, 5 * m, 1, 0, h},
 		"once fires the latest":            {Schedule{Every: 5 * s}, 0, h + s, 1, h, h + 5*s},
 		"once after years":                 {Schedule{Cron: "* * * * * ?"}, 0, 90000 * h, 1, 90000 * h, 90000*h + s},

@@ -54,7 +54,7 @@ func TestBadLineIsNamedAndNothingIsEnqueued(t *testing.T) {
 		`{"input": `:                      "not JSON",
 		`{"inptu": 1}`:                    `unknown field "inptu"`,
 		`{"key": "a", "Key": "b"}`:        "key is given twice",
-		`{"priority": 0}`:                 "priority is",
+		`{"priority": 0}`:                 "priority is 0:",
 		"{\"tenant\": \"\xe9\"}":          "not UTF-8",
 		`{"after": [987654321987654321]}`: "after names job 987654321987654321",
 	} {

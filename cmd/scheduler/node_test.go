@@ -78,7 +78,7 @@ func TestSIGTERMDrainsWhileCallbacksAndProbesAreServed(t *testing.T) {
 	s.signal(node, syscall.SIGTERM)
 	s.await(&node.stderr, "(draining)")
 
-	if got := s.status("GET", address+"/readyz", "", ""); got != http.StatusServiceUnavailable {
+	if got := s.status("GET", address+"/readyz", "", ""); got != http.StatusOK {
 		t.Errorf("/readyz gave %d during the drain", got)
 	}
 	if got := s.status("POST", header.Get("Sluice-Callback-Url"), header.Get("Sluice-Callback-Token"), `{"outcome": "success"}`); got != http.StatusOK {

@@ -113,6 +113,9 @@ func reword(err error) error {
 		case reflect.Int, reflect.Int64:
 			want = "a whole number"
 		default:
+			if mismatch.Value == emptyString {
+				want = "a name, or leave it out"
+			}
 		}
 		return fmt.Errorf("%s is a JSON %.40s: use %s", cmp.Or(mismatch.Field, "it"), mismatch.Value, want)
 	}
@@ -123,6 +126,19 @@ func reword(err error) error {
 		return errors.New("it ends before its JSON object does")
 	}
 	return fmt.Errorf("%.200s", strings.TrimPrefix(err.Error(), "json: "))
+}
+
+// A label is an optional name. An empty one is refused: it is most often an unset
+// variable, and the Go clients would take it for the default tenant or for no key.
+type label string
+
+const emptyString = "empty string"
+
+func (l *label) UnmarshalJSON(value []byte) error {
+	if string(value) == `""` {
+		return &json.UnmarshalTypeError{Value: emptyString, Type: reflect.TypeFor[string]()}
+	}
+	return json.Unmarshal(value, (*string)(l))
 }
 
 // parseTime reads an optional field. Unlike [time.Time]'s own decoding, it can name the field.

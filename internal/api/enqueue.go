@@ -15,12 +15,12 @@ import (
 type newJob struct {
 	Capability string          `json:"capability" maxLength:"200" doc:"The kind of work."`
 	Input      json.RawMessage `json:"input,omitempty" doc:"Any JSON, of at most 1 MiB by default. Default: {}."`
-	Tenant     string          `json:"tenant,omitempty" maxLength:"200" doc:"Whom the work is for. Default: default."`
-	Key        string          `json:"key,omitempty" maxLength:"2000" doc:"While a job of this tenant and capability has this key, its id is returned and nothing is added."`
+	Tenant     label           `json:"tenant,omitempty" maxLength:"200" doc:"Whom the work is for. Default: default."`
+	Key        label           `json:"key,omitempty" maxLength:"2000" doc:"While a job of this tenant and capability has this key, its id is returned and nothing is added."`
 	RunAt      string          `json:"run_at,omitempty" format:"date-time" doc:"The earliest time to start. Default: now."`
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"1 goes first. Default: 2."`
-	GroupKey   string          `json:"group_key,omitempty" maxLength:"200" doc:"Ties jobs and schedules to one case."`
-	OrderKey   string          `json:"order_key,omitempty" maxLength:"200" doc:"The tenant's jobs with this key run one at a time, in order."`
+	GroupKey   label           `json:"group_key,omitempty" maxLength:"200" doc:"Ties jobs and schedules to one case."`
+	OrderKey   label           `json:"order_key,omitempty" maxLength:"200" doc:"The tenant's jobs with this key run one at a time, in order."`
 	After      []int64         `json:"after,omitempty" doc:"The jobs that must succeed first."`
 }
 
@@ -28,8 +28,8 @@ func (j newJob) request() (jobs.Request, error) {
 	runAt, timeErr := parseTime("run_at", j.RunAt)
 	priority, priorityErr := parsePriority(j.Priority)
 	return jobs.Request{
-		Capability: j.Capability, Input: j.Input, Tenant: j.Tenant, Key: j.Key, RunAt: runAt, Priority: priority,
-		GroupKey: j.GroupKey, OrderKey: j.OrderKey, After: j.After,
+		Capability: j.Capability, Input: j.Input, Tenant: string(j.Tenant), Key: string(j.Key), RunAt: runAt, Priority: priority,
+		GroupKey: string(j.GroupKey), OrderKey: string(j.OrderKey), After: j.After,
 	}, cmp.Or(timeErr, priorityErr)
 }
 

@@ -54,6 +54,10 @@ func TestABadJobIsRefusedByNameAndNothingIsEnqueued(t *testing.T) {
 		`"priority": 0`:                    "priority is 0",
 		`"priority": 1.5`:                  "priority is a JSON number 1.5: use a whole number",
 		`"tenant": 7`:                      "tenant is a JSON number: use a string",
+		`"tenant": ""`:                     "tenant is a JSON empty string: use a name, or leave it out",
+		`"key": ""`:                        "key is a JSON empty string",
+		`"order_key": ""`:                  "order_key is a JSON empty string",
+		`"group_key": ""`:                  "group_key is a JSON empty string",
 		`"tenant": "a\u0000"`:              "tenant",
 		`"tenant": "` + "\xff" + `"`:       "not valid UTF-8",
 		`"run_at": "2027-01-01 09:00"`:     "run_at is",
@@ -152,6 +156,7 @@ func TestAGroupIsCountedAndCancelledWithinItsTenant(t *testing.T) {
 	s.enqueue(`{"capability": "c", "group_key": "case/7"}`)
 	s.enqueue(`{"capability": "c", "group_key": "case/7", "tenant": "acme"}`)
 	s.do("POST /v1/groups/case%2F7/cancel", `{"tenant": "acme"}`).is(422, "takes no body")
+	s.do("POST /v1/groups/case%2F7/cancel?tenant=", "").is(400, "tenant is empty")
 	s.do("POST /v1/groups/case%2F7/cancel?tenant=acme", "").is(200, `"cancelled":1`)
 	for query, want := range map[string]flow.Progress{"": {Jobs: 1, Queued: 1}, "?tenant=acme": {Jobs: 1, Cancelled: 1}} {
 		if got := as[flow.Progress](s.do("GET /v1/groups/case%2F7"+query, "")); got != want {

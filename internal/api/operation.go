@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -139,6 +140,9 @@ func checkQuery(raw string) error {
 	for name, values := range query {
 		if len(values) > 1 {
 			return fmt.Errorf("the query has %.40q more than once: keep one", name)
+		}
+		if name == "tenant" && values[0] == "" {
+			return errors.New("the query's tenant is empty: give a name, or leave it out")
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ type Timetable struct {
 	Capability string          `json:"capability"`
 	Input      json.RawMessage `json:"input,omitempty" doc:"Each job's input. Default: {}."`
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
-	GroupKey   string          `json:"group_key,omitempty"`
+	GroupKey   label           `json:"group_key,omitempty"`
 	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give exactly one of cron, every and at."`
 	Every      string          `json:"every,omitempty" doc:"Like 90s or 1h30m."`
 	At         string          `json:"at,omitempty" format:"date-time"`
@@ -37,8 +37,8 @@ type Timetable struct {
 	ExceptOn   []string        `json:"except_on,omitempty" doc:"Dates, like 2027-12-25, that have no slots."`
 	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up"`
 	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue"`
-	OrderKey   string          `json:"order_key,omitempty"`
-	Condition  string          `json:"condition,omitempty" doc:"The name of a condition in the nodes' configuration."`
+	OrderKey   label           `json:"order_key,omitempty"`
+	Condition  label           `json:"condition,omitempty" doc:"The name of a condition in the nodes' configuration."`
 }
 
 func (t Timetable) schedule(tenant, name string) (schedule.Schedule, error) {
@@ -51,9 +51,9 @@ func (t Timetable) schedule(tenant, name string) (schedule.Schedule, error) {
 		everyErr = fmt.Errorf("every is %.40q: write it like 90s or 1h30m", t.Every)
 	}
 	return schedule.Schedule{
-		Name: name, Tenant: tenant, Capability: t.Capability, Input: t.Input, Priority: priority, GroupKey: t.GroupKey,
+		Name: name, Tenant: tenant, Capability: t.Capability, Input: t.Input, Priority: priority, GroupKey: string(t.GroupKey),
 		Cron: t.Cron, Every: every, At: at, Zone: t.Zone, StartAt: startAt, EndAt: endAt, MaxFires: t.MaxFires, ExceptOn: t.ExceptOn,
-		Misfire: schedule.Misfire(t.Misfire), Overlap: schedule.Overlap(t.Overlap), OrderKey: t.OrderKey, Condition: t.Condition,
+		Misfire: schedule.Misfire(t.Misfire), Overlap: schedule.Overlap(t.Overlap), OrderKey: string(t.OrderKey), Condition: string(t.Condition),
 	}, cmp.Or(priorityErr, atErr, startErr, endErr, everyErr)
 }
 
@@ -73,9 +73,9 @@ type scheduleStatus struct {
 
 func newScheduleStatus(s schedule.Status) scheduleStatus {
 	t := Timetable{
-		Capability: s.Capability, Priority: &s.Priority, GroupKey: s.GroupKey, Cron: s.Cron, At: formatTime(s.At), Zone: s.Zone,
+		Capability: s.Capability, Priority: &s.Priority, GroupKey: label(s.GroupKey), Cron: s.Cron, At: formatTime(s.At), Zone: s.Zone,
 		StartAt: formatTime(s.StartAt), EndAt: formatTime(s.EndAt), MaxFires: s.MaxFires, ExceptOn: s.ExceptOn,
-		Misfire: string(s.Misfire), Overlap: string(s.Overlap), OrderKey: s.OrderKey, Condition: s.Condition,
+		Misfire: string(s.Misfire), Overlap: string(s.Overlap), OrderKey: label(s.OrderKey), Condition: label(s.Condition),
 	}
 	if s.Every != 0 {
 		t.Every = s.Every.String()

@@ -2,19 +2,30 @@ package doctor
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
+
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/outcome"
 )
 
 // disagreements has a row for each setting that has more than one value. What is in force
-// counts as a party, because the node whose declaration won may have left since. A worker's
+// counts as a party, because the node whose declaration won may have left since. Where no
+// live node declares a setting, those that serve the capability expect its default. A worker's
 // tenants and concurrency are each node's own affair, and a draining node has no say.
 const disagreements = `
 	with live as (
 		select id, node, declared from sluice.process where renewed_at + lease > now() and not draining),
+	declared as (
+		select d ->> 'name' as name, part.key as setting, p.node, part.value
+		from live p, jsonb_array_elements(p.declared) d, jsonb_each(d - 'name') part),
 	opinion (kind, name, setting, node, value) as (
-		select 'capability', d ->> 'name', part.key, p.node, part.value
-		from live p, jsonb_array_elements(p.declared) d, jsonb_each(d - 'name') part
+		select 'capability', d.* from declared d
+		union all
+		select 'capability', s.capability, part.key, p.node, part.value
+		from live p join sluice.serving s on s.process = p.id, jsonb_each(jsonb_build_object('policy', $1::jsonb, 'limit', '{}'::jsonb)) part
+		where (s.capability, part.key) not in (select name, setting from declared)
 		union all
 		select 'capability', c.name, part.key, null, part.value
 		from sluice.capability c, jsonb_each(jsonb_strip_nulls(jsonb_build_object(
@@ -44,6 +55,10 @@ func (d Doctor) configuration(ctx context.Context) ([]Finding, error) {
 			InForce bool
 		}
 	}
+	defaults, err := json.Marshal(store.Policy(outcome.Policy{}.WithDefaults()))
+	if err != nil {
+		return nil, err
+	}
 	return each(ctx, d.Pool, func(r row) Finding {
 		var camps []string
 		for _, c := range r.Camps {
@@ -58,8 +73,8 @@ func (d Doctor) configuration(ctx context.Context) ([]Finding, error) {
 		}
 		cure := "finish the deploy, or give workers that are meant to differ different names"
 		if r.Kind == "capability" {
-			cure = "give the nodes one declaration and restart one that has it: the last to start wins"
+			cure = "give the nodes one declaration and restart one that has it: the last to start wins, and leaving it out changes nothing"
 		}
 		return Finding{false, fmt.Sprintf("nodes disagree on the %s of %s %q: %s", r.Setting, r.Kind, r.Name, strings.Join(camps, "; ")), cure}
-	}, disagreements)
+	}, disagreements, string(defaults))
 }

@@ -243,6 +243,18 @@ func TestDisagreeingNodesAreNamedWithWhatIsInForce(t *testing.T) {
 	p.finds("configuration")
 }
 
+func TestLimitThatLeftEveryConfigurationIsNamed(t *testing.T) {
+	p := newPatient(t)
+	limited := func(limit flow.Limit) []sluice.Capability {
+		return []sluice.Capability{{Name: "read", Policy: outcome.Policy{OnDecline: outcome.Reroute}, Limit: &limit}}
+	}
+	p.start(sluice.Config{Name: "old", Workers: workers(time.Minute, 1), Capabilities: limited(flow.Limit{Concurrency: 1})})()
+	p.start(sluice.Config{Name: "new", Workers: workers(time.Minute, 1)})
+	p.finds("configuration", `limit*{"concurrency": 1} from a node that has left (in force); {} on ["new"]*leaving it out changes nothing`)
+	p.start(sluice.Config{Name: "lifter", Capabilities: limited(flow.Limit{})})()
+	p.finds("configuration")
+}
+
 func TestNotificationsAreSentToWhereNodesListen(t *testing.T) {
 	p := newPatient(t)
 	p.Pooler = true

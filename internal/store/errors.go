@@ -36,10 +36,11 @@ func inClass(err error, classes ...string) bool {
 // Unstorable reports whether the database refused a value as data, or as past its limits.
 func Unstorable(err error) bool { return inClass(err, "22", "54") }
 
-// Transient reports whether err may pass by itself: a lost connection, a
-// deadlock, a server that is read-only, short of resources or shutting down.
+// Transient reports whether err may pass by itself: a lost or refused connection,
+// a deadlock, a server that is read-only, short of resources or shutting down.
 func Transient(err error) bool {
-	return sqlState(err) == "" || inClass(err, "08", "25006", "40", "53", "55P03", "57", "58")
+	_, refused := errors.AsType[*pgconn.ConnectError](err)
+	return refused || sqlState(err) == "" || inClass(err, "08", "25006", "40", "53", "55P03", "57", "58")
 }
 
 // persist repeats call until it works, is refused for good, or ctx ends.

@@ -54,6 +54,7 @@ func Main(root *cobra.Command) {
 // [config.Error], or an error from [Usage].
 func Run(ctx context.Context, root *cobra.Command, args []string) int {
 	var began bool
+	root.InitDefaultCompletionCmd(args...)
 	prepare(root, &began)
 	root.SetArgs(append([]string{}, args...)) // To cobra, nil means os.Args.
 	cmd, err := root.ExecuteContextC(ctx)

@@ -57,6 +57,7 @@ func TestExitCodeTellsFailureFromMisuse(t *testing.T) {
 		{"jobs", 2, "name a command: list"},
 		{"jbos", 2, `did you mean "jobs"?`},
 		{"jobs lsit", 2, `did you mean "list"?`},
+		{"completion nope", 2, `unknown command "nope"`},
 		{"jobs list extra", 2, "Run `tool jobs list --help`"},
 		{"jobs list --nope", 2, "unknown flag: --nope"},
 		{"open --config absent.yaml", 2, "absent.yaml: no such file"},

@@ -53,6 +53,9 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 		if ok || string(value) == "null" {
 			return nil
 		}
+		if !bytes.ContainsRune(value, '"') {
+			return fmt.Errorf("%s is %.60s: use %s", name, value, what)
+		}
 		return fmt.Errorf("%s is %.60q: use %s", name, strings.Trim(string(value), `"`), what)
 	}
 	text := func(field *string) error {

@@ -92,7 +92,11 @@ func printRoutes(w io.Writer, c *config.Config, routes []route) error {
 		declared[capability.Name] = capability
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
-		fmt.Fprintf(w, "%s\n  policy: %s\n", render.Text(name), describePolicy(declared[name].Policy().WithDefaults()))
+		policy := describePolicy(declared[name].Policy().WithDefaults())
+		if declared[name].Policy() == (outcome.Policy{}) {
+			policy += ", unless a node has declared another"
+		}
+		fmt.Fprintf(w, "%s\n  policy: %s\n", render.Text(name), policy)
 		if l := declared[name].Limit; l != nil {
 			fmt.Fprintf(w, "  limit: %s\n", cmp.Or(describeLimit(*l), "none"))
 		}
