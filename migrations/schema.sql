@@ -2260,7 +2260,9 @@ CREATE VIEW sluice.jobs AS
              OFFSET 0)) THEN ('unserved: '::text ||
             CASE
                 WHEN (j.terms IS NOT NULL) THEN format('waiting for worker %s, which no live node serves'::text, to_json(j.worker))
-                WHEN (j.tried IS NOT NULL) THEN 'the workers that have not tried it are absent'::text
+                WHEN (j.tried IS NOT NULL) THEN (('waiting for a worker that has not tried it: '::text || COALESCE(( SELECT string_agg((to_json(o.worker))::text, ', '::text ORDER BY o.worker) AS string_agg
+                   FROM sluice.offer o
+                  WHERE ((o.capability = j.capability) AND (o.worker <> ALL (j.tried)) AND ((o.tenants = '{}'::text[]) OR (j.tenant = ANY (o.tenants))))), 'none'::text)) || '; start it, or retire it with `scheduler workers retire`'::text)
                 ELSE 'no live node accepts this capability for this tenant'::text
             END)
             WHEN (j.hold = 'limit'::text) THEN ('limit: '::text || COALESCE(( SELECT ('waiting under '::text || concat_ws(', '::text, ('concurrency '::text || c.concurrency), ('per_tenant '::text || c.per_tenant), (((('rate '::text || c.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM c.rate_period))) || 's'::text),
