@@ -44,8 +44,13 @@ func Version() string {
 // Main runs root with the process's arguments and exits. The first SIGINT or
 // SIGTERM ends the command's context, and a second ends the process.
 func Main(root *cobra.Command) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancel(context.Background())
+	context.AfterFunc(signalled, func() {
+		// In this order, so that no second signal is swallowed once the command is seen to be stopping.
+		stop()
+		cancel()
+	})
 	os.Exit(Run(ctx, root, os.Args[1:]))
 }
 
