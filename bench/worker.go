@@ -10,6 +10,7 @@ import (
 	"runtime/pprof"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -129,9 +130,13 @@ func serve(encoded string) error {
 		defer pprof.StopCPUProfile()
 	}
 
+	// A blocking read can leave no thread polling the network for 10 ms, which would count as the system's latency.
+	if err := syscall.SetNonblock(syscall.Stdin, true); err != nil {
+		return err
+	}
+	in, out := os.NewFile(uintptr(syscall.Stdin), "stdin"), json.NewEncoder(os.Stdout)
 	fmt.Println("[]")
-	out := json.NewEncoder(os.Stdout)
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+	for lines := bufio.NewScanner(in); lines.Scan(); {
 		var answer []float64
 		switch lines.Text() {
 		case "start":
