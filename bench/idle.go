@@ -18,7 +18,7 @@ func (b *bench) idle() measure {
 	return measure{
 		name: "idle",
 		about: fmt.Sprintf("One worker process with 100 capabilities or queues and no jobs, for %s. "+
-			"PostgreSQL's share is that of the process's connections, counting included, and is known only on the throw-away server.", b.span(5*time.Second)),
+			"PostgreSQL's share is that of the process's connections, counting included, and is known only on the throw-away server.", b.span(20*time.Second)),
 		columns: []string{colStatements, colCPU, colServerCPU},
 		trials:  []trial{b.idling(sluiceSystem), b.idling(riverSystem)},
 		targets: []target{{column: colStatements, of: "Sluice", atMost: 100}, {column: colCPU, of: "Sluice", atMost: 2}},
@@ -37,7 +37,7 @@ func (b *bench) idling(s *system) trial {
 				if err := workers.start(); err != nil {
 					return err
 				}
-				if err := sleep(ctx, b.span(2*time.Second)); err != nil {
+				if err := sleep(ctx, b.span(5*time.Second)); err != nil {
 					return err
 				}
 				before, err := b.usage(ctx, db, workers[0])
@@ -45,7 +45,7 @@ func (b *bench) idling(s *system) trial {
 					return err
 				}
 				began := time.Now()
-				if err := sleep(ctx, b.span(5*time.Second)); err != nil {
+				if err := sleep(ctx, b.span(20*time.Second)); err != nil {
 					return err
 				}
 				after, err := b.usage(ctx, db, workers[0])

@@ -2,7 +2,8 @@
 
 -- +goose Up
 -- +goose StatementBegin
-create function sluice.check_name(what text, value text, longest integer default 200) returns void
+-- Returns the value, so that a hot path can check it in an assignment, which costs less than a query.
+create function sluice.check_name(what text, value text, longest integer default 200) returns text
 language plpgsql immutable as $$
 begin
     if value is null or btrim(value, E' \t\r\n') = '' then
@@ -10,6 +11,7 @@ begin
     elsif length(value) > longest then
         raise invalid_parameter_value using message = format('%s has %s characters: use at most %s', what, length(value), longest);
     end if;
+    return value;
 end $$;
 
 -- Says why a document is past the limits of size and nesting, or gives null.
@@ -44,14 +46,14 @@ declare
     ticket  bigint;
     job_id  bigint;
 begin
+    capability := sluice.check_name('capability', capability);
+    tenant := sluice.check_name('tenant', coalesce(tenant, 'default'));
     input := coalesce(input, '{}');
-    tenant := coalesce(tenant, 'default');
     priority := coalesce(priority, 2);
     run_at := coalesce(run_at, moment);
 
     select s.max_input_bytes, exists (select from sluice.gate g where g.name = capability) into largest, gated
-    from sluice.setting s,
-         sluice.check_name('capability', capability) a, sluice.check_name('tenant', tenant) b;
+    from sluice.setting s;
     if coalesce(key, group_key, order_key) is not null then
         perform sluice.check_name('key', coalesce(key, '-'), 2000),
                 sluice.check_name('group_key', coalesce(group_key, '-')),

@@ -22,7 +22,6 @@ func (d *Dispatcher) loops() []loop.Loop {
 	loops := []loop.Loop{
 		{Name: "looking for due work", Every: pulseEvery, Early: d.pulseNow, Do: d.pulse()},
 		{Name: "releasing held jobs", Every: time.Minute, Early: d.releaseNow, Do: d.release},
-		{Name: "reviewing workers", Every: pulseEvery, Do: d.review},
 	}
 	if d.store.CanListen() {
 		loops = append(loops, loop.Loop{Name: "listening for notifications", Every: time.Second, Do: d.listen})
@@ -51,7 +50,7 @@ func (d *Dispatcher) pulse() func(context.Context) (bool, error) {
 		if p.Release {
 			d.releaseNow.Send()
 		}
-		return false, err
+		return false, errors.Join(err, d.review(ctx))
 	}
 }
 
@@ -77,7 +76,7 @@ func (d *Dispatcher) listen(ctx context.Context) (bool, error) {
 }
 
 // review starts and ends the cool-downs of this node's workers.
-func (d *Dispatcher) review(ctx context.Context) (bool, error) {
+func (d *Dispatcher) review(ctx context.Context) error {
 	var errs error
 	seen := d.catalogue.Load()
 	for name, w := range d.workers {
@@ -86,5 +85,5 @@ func (d *Dispatcher) review(ctx context.Context) (bool, error) {
 			errs = errors.Join(errs, d.store.Cool(ctx, name, period), d.refresh(ctx, d.catalogue.Load()))
 		}
 	}
-	return false, errs
+	return errs
 }
