@@ -26,6 +26,7 @@ type options struct {
 	scale       float64
 	workers     int
 	soak        time.Duration
+	soakRate    uint
 	timeout     time.Duration
 	cpuProfile  string
 	statements  bool
@@ -82,6 +83,7 @@ func (b *bench) parse(args []string) ([]measure, error) {
 	flags.Float64Var(&b.scale, "scale", 1, "multiplies every count of jobs and every duration but the soak's")
 	flags.IntVar(&b.workers, "workers", 2000, "the jobs that tuned Sluice and River run at once")
 	flags.DurationVar(&b.soak, "soak", 10*time.Minute, "how long the soak lasts")
+	flags.UintVar(&b.soakRate, "soak-rate", 0, "the jobs that the soak enqueues each second (default: half the rate at which Sluice works off a backlog)")
 	flags.DurationVar(&b.timeout, "timeout", 5*time.Minute, "how long one trial may take, beyond the soak's length")
 	flags.StringVar(&b.cpuProfile, "cpuprofile", "", "write a CPU profile of each trial's Sluice node into this `directory`")
 	flags.BoolVar(&b.statements, "statements", false, "print PostgreSQL's time per function and statement after each trial; this slows it")

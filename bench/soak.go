@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	colPeak       = "peak jobs/s"
-	colAchieved   = "of half the peak"
+	colOffered    = "offered jobs/s"
+	colAchieved   = "of those offered"
 	colP99Growth  = "p99, late ÷ middle"
 	colSizeGrowth = "size, late ÷ middle"
 
@@ -27,26 +27,30 @@ func (b *bench) soaking() measure {
 	peak := b.drain(drain{system: sluiceSystem, spec: b.tuned(), jobs: b.count(100_000)})
 	var timeline []window
 	run := func(ctx context.Context) (figures, error) {
-		best, err := peak.run(ctx)
-		if err != nil {
-			return nil, err
+		rate := float64(b.soakRate)
+		if rate == 0 {
+			best, err := peak.run(ctx)
+			if err != nil {
+				return nil, err
+			}
+			rate = best[colRate] / 2
 		}
 		return b.in(ctx, sluiceSystem.empty(), func(db *database) (figures, error) {
 			err := b.withCrew(ctx, sluiceSystem, db, config, 1, func(node crew) (err error) {
-				timeline, err = b.sustain(ctx, db, node, best[colRate]/2)
+				timeline, err = b.sustain(ctx, db, node, rate)
 				return err
 			})
 			if err != nil {
 				return nil, err
 			}
-			return levelling(timeline, best[colRate]), nil
+			return levelling(timeline, rate), nil
 		})
 	}
 	return measure{
 		name: "soak", once: true, onRequest: true, extra: b.soak,
-		about: fmt.Sprintf("Sluice for %s at half of the rate at which it works off a backlog, with the producers on the same cores. "+
+		about: fmt.Sprintf("Sluice for %s at a steady rate, with the producers on the same cores. "+
 			"To level off, the median of the last three windows must be near that of the three before.", b.soak),
-		columns: []string{colPeak, colRate, colAchieved, colP99Growth, colSizeGrowth},
+		columns: []string{colOffered, colRate, colAchieved, colP99Growth, colSizeGrowth},
 		trials:  []trial{{"Sluice", sluiceSystem, fmt.Sprintf("%s; finished jobs kept for %s", sluiceSystem.settings(config), config.Retention), run}},
 		targets: []target{
 			{column: colAchieved, of: "Sluice", atLeast: 0.98},
@@ -64,13 +68,13 @@ func (b *bench) soaking() measure {
 	}
 }
 
-func levelling(timeline []window, peak float64) figures {
+func levelling(timeline []window, offered float64) figures {
 	var rates, p99s, sizes []float64
 	for _, w := range timeline {
 		rates, p99s, sizes = append(rates, w.rate), append(p99s, w.p99), append(sizes, w.size)
 	}
 	return figures{
-		colPeak: peak, colRate: median(rates), colAchieved: median(rates) / (peak / 2),
+		colOffered: offered, colRate: median(rates), colAchieved: median(rates) / offered,
 		colP99Growth: growth(p99s, 3), colSizeGrowth: growth(sizes, 3),
 	}
 }
