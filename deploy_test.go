@@ -87,7 +87,7 @@ func TestInterruptionThatItsOwnerNeverAnswersExpiresInTheEnd(t *testing.T) {
 	c.serveOutside(mute{b}, w, worker("b", succeed))
 	id := c.add(jobs.Request{})
 	receive(t, b.tasks)
-	c.exec(`select sluice.interrupt($1, 'taken back', false)`, id)
+	c.exec(`select sluice.interrupt(array[$1::bigint], 'taken back', null)`, id)
 	c.exec(`update sluice.job set started_at = now() - interval '2 hours'; update sluice.event set at = now() - interval '2 hours'`)
 	c.succeeds(id)
 	c.wantHistory(id, "enqueued started:a interrupted expired started:b succeeded")
@@ -105,7 +105,7 @@ func TestLateDispatchDoesNotStopWorkThatRecoveryAdopted(t *testing.T) {
 	c.serveOutside(adopter{b}, w)
 	id := c.add(jobs.Request{})
 	token := receive(t, b.tasks).CallbackToken
-	c.exec(`select sluice.interrupt($1, 'taken back', false)`, id)
+	c.exec(`select sluice.interrupt(array[$1::bigint], 'taken back', null)`, id)
 	c.reach(id, jobs.Awaiting, "")
 	close(adopted)
 	c.until(`select now() > max(at) + interval '1 second' from sluice.events`)
@@ -122,7 +122,7 @@ func TestCrashesDuringRecoveryCountTowardsACrashLoop(t *testing.T) {
 	id := c.add(jobs.Request{})
 	receive(t, d.entered)
 	stop()
-	c.exec(`select sluice.interrupt($1, 'died', true) from generate_series(1, 5)`, id)
+	c.exec(`select sluice.interrupt(array[$1::bigint], 'died', array[process::text]) from generate_series(1, 5) process`, id)
 	c.reach(id, jobs.Faulted, "crash_loop")
 }
 

@@ -89,7 +89,7 @@ func TestRule10ResultOfASupersededAttemptChangesNothing(t *testing.T) {
 
 	// The job goes on under a new ticket, while the node is left to believe in the old one.
 	c.exec(`update sluice.job set ticket = null`)
-	c.exec(`select sluice.interrupt($1, 'taken back', false)`, id)
+	c.exec(`select sluice.interrupt(array[$1::bigint], 'taken back', null)`, id)
 	want(t, "attempt", receive(t, entered), 2)
 	close(release[0])
 	c.until(`select exists (select from sluice.events where type = 'stale' and attempt = 1)`)

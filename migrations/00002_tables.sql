@@ -46,7 +46,6 @@ create table sluice.job (
     assignment      integer not null default 0,
     terms           integer,
     errors          integer not null default 0,
-    crashes         smallint not null default 0,
     priority        smallint not null,
     secret          uuid not null default gen_random_uuid(),
     reported        boolean not null default false,
@@ -77,6 +76,9 @@ create table sluice.job (
     node            text,
     -- The workers whose assignments have ended.
     tried           text[],
+    -- The processes that have died under the job, in a row. Each counts once, since
+    -- one that has been declared dead goes on claiming until it hears so.
+    crashes         text[],
     handle          text,
     reason          text,
     key             text,

@@ -163,7 +163,7 @@ begin
                     when m.offered then m.due_at - interval '876000 hours' else m.due_at end,
                jsonb_strip_nulls(jsonb_build_object(
                    'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
-                   'assigned', nullif(m.assigned, false), 'crashes', nullif(m.crashes, 0))))::sluice.ticket)
+                   'assigned', nullif(m.assigned, false), 'crashes', cardinality(m.crashes))))::sluice.ticket)
                filter (where m.ticket is not null),
            array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
     into tickets, topics

@@ -230,7 +230,7 @@ begin
     while cardinality(generation) > 0 loop
         update sluice.job j
         set state = 'held', hold = 'parents', ended_as = null, finished_at = null, reason = null, tried = null, handle = null,
-            errors = 0, crashes = 0, reported = false, due_at = greatest(j.run_at, clock_timestamp())
+            errors = 0, crashes = null, reported = false, due_at = greatest(j.run_at, clock_timestamp())
         where j.id = any(generation);
         insert into sluice.event (job_id, type, reason) select id, 'replayed', why from unnest(generation) id;
         update sluice.dependency d set status = 'new' where d.child = any(generation) and d.status = 'broken';

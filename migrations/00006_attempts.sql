@@ -120,16 +120,16 @@ begin
         return;
     when 'retry' then
         update sluice.job j
-        set state = 'queued', errors = j.errors + 1, crashes = 0, slot = null, due_at = coalesce(later, clock_timestamp())
+        set state = 'queued', errors = j.errors + 1, crashes = null, slot = null, due_at = coalesce(later, clock_timestamp())
         where j.id = job_id;
     when 'reroute' then
         update sluice.job j
-        set state = 'queued', tried = j.tried || j.worker, terms = null, errors = 0, crashes = 0, handle = null, slot = null,
+        set state = 'queued', tried = j.tried || j.worker, terms = null, errors = 0, crashes = null, handle = null, slot = null,
             reported = false, interrupted = false, due_at = least(j.due_at, clock_timestamp())
         where j.id = job_id;
     when 'await' then
         update sluice.job j
-        set state = 'awaiting', handle = coalesce(decision ->> 'handle', j.handle), crashes = 0, interrupted = false,
+        set state = 'awaiting', handle = coalesce(decision ->> 'handle', j.handle), crashes = null, interrupted = false,
             due_at = least(later, j.started_at + (decision -> 'timeout')::bigint * interval '1 microsecond')
         where j.id = job_id;
     when 'rerun' then

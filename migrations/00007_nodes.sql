@@ -160,9 +160,10 @@ begin
 end $$;
 
 -- Gives locked jobs new tickets. If one was running, that attempt is recorded as
--- interrupted, and the ticket takes the event to the attempt's owner. A crash also counts
--- while a backend was being asked about the job, which can kill a node as well.
-create function sluice.interrupt_all(ids bigint[], why text, crashed boolean) returns void
+-- interrupted, and the ticket takes the event to the attempt's owner. Dead, if given, has the
+-- process that died under each job. That also counts while a backend was being asked
+-- about the job, which can kill a node as well.
+create function sluice.interrupt(ids bigint[], why text, dead text[]) returns void
 language plpgsql as $$
 declare
     looping bigint[];
@@ -177,21 +178,16 @@ begin
     with cut as (
         update sluice.job j
         set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
-            crashes = j.crashes + crashed::integer
+            crashes = case when dead is null then j.crashes
+                           else array_remove(j.crashes, dead[array_position(ids, j.id)]) || dead[array_position(ids, j.id)] end
         where j.id = any(ids) and (j.state = 'running' or j.step in ('recover', 'check'))
         returning j.id, j.crashes, j.reported)
-    select array_agg(c.id) into looping from cut c where c.crashes >= 5 and not c.reported;
+    select array_agg(c.id) into looping from cut c where cardinality(c.crashes) >= 5 and not c.reported;
     if looping is not null then
         perform sluice.finish(looping, 'faulted', 'crash_loop: five nodes in a row died while running it');
     end if;
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
-
-create function sluice.interrupt(interrupted_id bigint, why text, crashed boolean) returns void
-language sql
-begin atomic
-    select sluice.interrupt_all(array[interrupted_id], why, crashed);
-end;
 
 -- Takes back a page of claimed tickets, and returns how many, or -1 if someone else has
 -- locked all that remain. Without a process, they are those of the dead. With one, they
@@ -203,11 +199,12 @@ declare
     claim   record;
     current bigint;
     ids     bigint[] := '{}';
+    holders text[];
     taken   integer := 0;
     busy    boolean := false;
 begin
     for claim in
-        select c.id, c.queue, c.args, (c.args -> 'job')::bigint as job_id from sluice.claims c
+        select c.id, c.queue, c.args, coalesce(c.claimant, '') as claimant, (c.args -> 'job')::bigint as job_id from sluice.claims c
         where case when process_id is null then coalesce(c.claimant, '') <> all(array(select p.id::text from sluice.process p))
                    else c.claimant = process_id::text and (only_these is null or array_position(only_these, c.id) > 0) end
     loop
@@ -218,6 +215,7 @@ begin
         end if;
         if current = claim.id then
             ids := ids || claim.job_id;
+            holders := holders || claim.claimant;
         elsif exists (select from sluice.tickets t where t.id = claim.id) then
             perform sluice.discard_tickets(array[claim.id]);
             if claim.args ->> 'step' = 'abandon' then
@@ -227,7 +225,7 @@ begin
         taken := taken + 1;
         exit when taken = 200;
     end loop;
-    perform sluice.interrupt_all(ids, why, process_id is null);
+    perform sluice.interrupt(ids, why, case when process_id is null then holders end);
     return case when busy and taken = 0 then -1 else taken end;
 end $$;
 
@@ -257,7 +255,7 @@ begin
     ids := array(select j.id from sluice.job j
                  where j.id = any(array(select b.id from sluice.broken_jobs b where b.id = any(ids))) for no key update skip locked);
     ids := array(select b.id from sluice.broken_jobs b where b.id = any(ids));
-    perform sluice.interrupt(id, 'its ticket was lost', false) from unnest(ids) id;
+    perform sluice.interrupt(ids, 'its ticket was lost', null);
     repaired := cardinality(ids);
 end $$;
 
@@ -343,12 +341,12 @@ begin
 end $$;
 
 revoke execute on function sluice.change_catalogue, sluice.terms_id, sluice.declare, sluice.register, sluice.renew,
-    sluice.withdraw, sluice.cool, sluice.pulse, sluice.interrupt_all, sluice.interrupt, sluice.take_back, sluice.repair, sluice.unstrand,
+    sluice.withdraw, sluice.cool, sluice.pulse, sluice.interrupt, sluice.take_back, sluice.repair, sluice.unstrand,
     sluice.unite, sluice.served_tenants, sluice.forget, sluice.retire, sluice.retire_absent from public;
 -- +goose StatementEnd
 
 -- +goose Down
 drop function sluice.retire_absent, sluice.retire, sluice.forget, sluice.unstrand, sluice.repair, sluice.take_back,
-    sluice.interrupt, sluice.interrupt_all, sluice.pulse, sluice.cool, sluice.withdraw, sluice.renew, sluice.register, sluice.declare,
+    sluice.interrupt, sluice.pulse, sluice.cool, sluice.withdraw, sluice.renew, sluice.register, sluice.declare,
     sluice.served_tenants, sluice.unite, sluice.terms_id, sluice.change_catalogue;
 drop view sluice.live_serving, sluice.broken_jobs;

@@ -280,16 +280,16 @@ begin
         return;
     when 'retry' then
         update sluice.job j
-        set state = 'queued', errors = j.errors + 1, crashes = 0, slot = null, due_at = coalesce(later, clock_timestamp())
+        set state = 'queued', errors = j.errors + 1, crashes = null, slot = null, due_at = coalesce(later, clock_timestamp())
         where j.id = job_id;
     when 'reroute' then
         update sluice.job j
-        set state = 'queued', tried = j.tried || j.worker, terms = null, errors = 0, crashes = 0, handle = null, slot = null,
+        set state = 'queued', tried = j.tried || j.worker, terms = null, errors = 0, crashes = null, handle = null, slot = null,
             reported = false, interrupted = false, due_at = least(j.due_at, clock_timestamp())
         where j.id = job_id;
     when 'await' then
         update sluice.job j
-        set state = 'awaiting', handle = coalesce(decision ->> 'handle', j.handle), crashes = 0, interrupted = false,
+        set state = 'awaiting', handle = coalesce(decision ->> 'handle', j.handle), crashes = null, interrupted = false,
             due_at = least(later, j.started_at + (decision -> 'timeout')::bigint * interval '1 microsecond')
         where j.id = job_id;
     when 'rerun' then
@@ -372,7 +372,6 @@ CREATE TABLE sluice.job (
     assignment integer DEFAULT 0 NOT NULL,
     terms integer,
     errors integer DEFAULT 0 NOT NULL,
-    crashes smallint DEFAULT 0 NOT NULL,
     priority smallint NOT NULL,
     secret uuid DEFAULT gen_random_uuid() NOT NULL,
     reported boolean DEFAULT false NOT NULL,
@@ -391,6 +390,7 @@ CREATE TABLE sluice.job (
     backend text,
     node text,
     tried text[],
+    crashes text[],
     handle text,
     reason text,
     key text,
@@ -870,7 +870,7 @@ begin
     where j.id = any(ids);
 end $$;
 
-CREATE FUNCTION sluice.interrupt_all(ids bigint[], why text, crashed boolean) RETURNS void
+CREATE FUNCTION sluice.interrupt(ids bigint[], why text, dead text[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
@@ -886,21 +886,16 @@ begin
     with cut as (
         update sluice.job j
         set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
-            crashes = j.crashes + crashed::integer
+            crashes = case when dead is null then j.crashes
+                           else array_remove(j.crashes, dead[array_position(ids, j.id)]) || dead[array_position(ids, j.id)] end
         where j.id = any(ids) and (j.state = 'running' or j.step in ('recover', 'check'))
         returning j.id, j.crashes, j.reported)
-    select array_agg(c.id) into looping from cut c where c.crashes >= 5 and not c.reported;
+    select array_agg(c.id) into looping from cut c where cardinality(c.crashes) >= 5 and not c.reported;
     if looping is not null then
         perform sluice.finish(looping, 'faulted', 'crash_loop: five nodes in a row died while running it');
     end if;
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
-
-CREATE FUNCTION sluice.interrupt(interrupted_id bigint, why text, crashed boolean) RETURNS void
-    LANGUAGE sql
-    BEGIN ATOMIC
- SELECT sluice.interrupt_all(ARRAY[interrupted_id], why, crashed) AS interrupt_all;
-END;
 
 CREATE FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text) RETURNS boolean
     LANGUAGE plpgsql STABLE
@@ -964,7 +959,7 @@ begin
                     when m.offered then m.due_at - interval '876000 hours' else m.due_at end,
                jsonb_strip_nulls(jsonb_build_object(
                    'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
-                   'assigned', nullif(m.assigned, false), 'crashes', nullif(m.crashes, 0))))::sluice.ticket)
+                   'assigned', nullif(m.assigned, false), 'crashes', cardinality(m.crashes))))::sluice.ticket)
                filter (where m.ticket is not null),
            array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
     into tickets, topics
@@ -1418,7 +1413,7 @@ begin
     ids := array(select j.id from sluice.job j
                  where j.id = any(array(select b.id from sluice.broken_jobs b where b.id = any(ids))) for no key update skip locked);
     ids := array(select b.id from sluice.broken_jobs b where b.id = any(ids));
-    perform sluice.interrupt(id, 'its ticket was lost', false) from unnest(ids) id;
+    perform sluice.interrupt(ids, 'its ticket was lost', null);
     repaired := cardinality(ids);
 end $$;
 
@@ -1441,7 +1436,7 @@ begin
     while cardinality(generation) > 0 loop
         update sluice.job j
         set state = 'held', hold = 'parents', ended_as = null, finished_at = null, reason = null, tried = null, handle = null,
-            errors = 0, crashes = 0, reported = false, due_at = greatest(j.run_at, clock_timestamp())
+            errors = 0, crashes = null, reported = false, due_at = greatest(j.run_at, clock_timestamp())
         where j.id = any(generation);
         insert into sluice.event (job_id, type, reason) select id, 'replayed', why from unnest(generation) id;
         update sluice.dependency d set status = 'new' where d.child = any(generation) and d.status = 'broken';
@@ -1870,11 +1865,12 @@ declare
     claim   record;
     current bigint;
     ids     bigint[] := '{}';
+    holders text[];
     taken   integer := 0;
     busy    boolean := false;
 begin
     for claim in
-        select c.id, c.queue, c.args, (c.args -> 'job')::bigint as job_id from sluice.claims c
+        select c.id, c.queue, c.args, coalesce(c.claimant, '') as claimant, (c.args -> 'job')::bigint as job_id from sluice.claims c
         where case when process_id is null then coalesce(c.claimant, '') <> all(array(select p.id::text from sluice.process p))
                    else c.claimant = process_id::text and (only_these is null or array_position(only_these, c.id) > 0) end
     loop
@@ -1885,6 +1881,7 @@ begin
         end if;
         if current = claim.id then
             ids := ids || claim.job_id;
+            holders := holders || claim.claimant;
         elsif exists (select from sluice.tickets t where t.id = claim.id) then
             perform sluice.discard_tickets(array[claim.id]);
             if claim.args ->> 'step' = 'abandon' then
@@ -1894,7 +1891,7 @@ begin
         taken := taken + 1;
         exit when taken = 200;
     end loop;
-    perform sluice.interrupt_all(ids, why, process_id is null);
+    perform sluice.interrupt(ids, why, case when process_id is null then holders end);
     return case when busy and taken = 0 then -1 else taken end;
 end $$;
 
@@ -2712,9 +2709,7 @@ REVOKE ALL ON FUNCTION sluice.has_unfinished_job(tenant_name text, schedule_name
 
 REVOKE ALL ON FUNCTION sluice.hold_unserved(ids bigint[], version bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.interrupt_all(ids bigint[], why text, crashed boolean) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.interrupt(interrupted_id bigint, why text, crashed boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.interrupt(ids bigint[], why text, dead text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text) FROM PUBLIC;
 

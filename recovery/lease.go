@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/store"
 )
 
 // renewals keep the lease. Each is also this process's look at who else has died.
@@ -39,6 +40,7 @@ func (k *Keeper) renew(ctx context.Context) (alive bool, err error) {
 }
 
 func (k *Keeper) beginAgain(ctx context.Context, work Work) error {
+	k.process.Store(store.NoProcess)
 	work.GiveUp()
 	if k.draining.Load() {
 		return nil

@@ -103,6 +103,39 @@ func TestProcessDeclaredDeadStopsItsAttemptsAndRegistersAnew(t *testing.T) {
 	want(t, "the attempt whose result counts", c.output(id), "2")
 }
 
+func TestProcessThatKnowsItIsDeadClaimsNothingUntilItHasRegistered(t *testing.T) {
+	c := newCluster(t)
+	c.spawn("victim", forever)
+	c.start(sluice.Config{Name: "clock"})
+	c.begin("work")
+	registrations, err := c.pool.Begin(t.Context())
+	c.must(err)
+	defer func() { _ = registrations.Rollback(t.Context()) }()
+	_, err = registrations.Exec(t.Context(), `select from sluice.catalogue for no key update`)
+	c.must(err)
+	c.exec(`delete from sluice.process where node = 'victim'`)
+	c.until(`select exists (select from note where what = 'stopped')`)
+
+	id := c.add("work")
+	ticket := query[int64](c, `select ticket from sluice.job where id = $1`, id)
+	c.renews(500*time.Millisecond, "clock")
+	want(t, "the ticket is untouched", query[bool](c, `select exists (select from sluice.due_tickets where id = $1)`, ticket), true)
+	c.must(registrations.Rollback(t.Context()))
+	c.reach(id, "running")
+}
+
+func TestOneDeathCountsOnceHoweverOftenTheDeadProcessClaimsAJob(t *testing.T) {
+	c := newCluster(t)
+	id := c.interrupted("work")[0]
+	dead := query[string](c, `delete from sluice.process returning id::text`)
+	for range 10 {
+		c.exec(`update sluice.river_job set state = 'running', attempted_by = array[$1]`, dead)
+		want(t, "claims taken back", query[int](c, `select sluice.take_back(null, null, 'its node died')`), 1)
+	}
+	c.start(serving(worker("work", attemptNumber)))
+	c.ends(id, ranAgain)
+}
+
 func TestLateResultNeverOverwritesASuccess(t *testing.T) {
 	c := newCluster(t)
 	process := c.spawn("victim", time.Second)
@@ -159,7 +192,7 @@ func TestGracefulHandBackSpendsNoRetryAndCountsNoCrash(t *testing.T) {
 	c.start(serving(worker("work", attemptNumber)))
 	c.reach(id, "succeeded")
 	want(t, "hand-backs", query[int](c, `select count(*) from sluice.events where type = 'interrupted' and reason = 'its node shut down'`), deploys)
-	want(t, "errors and crashes", query[int](c, `select errors + crashes from sluice.job`), 0)
+	want(t, "errors and crashes", query[int](c, `select errors + coalesce(cardinality(crashes), 0) from sluice.job`), 0)
 }
 
 func TestHandBackWaitsForAJobThatATransactionHasLocked(t *testing.T) {

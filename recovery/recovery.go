@@ -70,7 +70,7 @@ func Register(ctx context.Context, s *store.Store, r store.Registration, logger 
 	return k, nil
 }
 
-// Process returns the id of the lease. It changes when the process is declared dead and registers anew.
+// Process returns the id of the lease. It is 0 from when the process hears that it was declared dead until it has a new one.
 func (k *Keeper) Process() int32 { return k.process.Load() }
 
 // Connected reports whether the last renewal reached the database.

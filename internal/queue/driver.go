@@ -41,7 +41,8 @@ func (e *executor) JobGetAvailable(ctx context.Context, params *riverdriver.JobG
 	c.mu.Lock()
 	stopped := c.stopped
 	c.mu.Unlock()
-	if stopped {
+	process := c.config.Process()
+	if stopped || process == store.NoProcess {
 		return admitted, nil
 	}
 	if source.Gate != nil {
@@ -53,7 +54,7 @@ func (e *executor) JobGetAvailable(ctx context.Context, params *riverdriver.JobG
 
 	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()
-	claim.ClientID = strconv.Itoa(int(c.config.Process()))
+	claim.ClientID = strconv.Itoa(int(process))
 	claimed, err := e.Executor.JobGetAvailable(ctx, &claim)
 	if err != nil {
 		c.config.Logger.Debug("a claim did not work", "queue", claim.Queue, "error", err)

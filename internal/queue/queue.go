@@ -46,7 +46,7 @@ type Gate interface {
 type Config struct {
 	Pool    *pgxpool.Pool
 	Sources map[string]Source
-	// Process returns the id that claims are made under.
+	// Process returns the id that claims are made under. None are made under [store.NoProcess].
 	Process func() int32
 	Logger  *slog.Logger
 }

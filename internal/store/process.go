@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// NoProcess stands for the id of a process that holds no lease.
+const NoProcess int32 = 0
+
 // Registration is what a process publishes about itself.
 type Registration struct {
 	Lease        time.Duration
@@ -40,10 +43,15 @@ type Limit struct {
 }
 
 // Register adds a process and returns its id. Fresh is false for one that was declared dead and begins again.
-func (s *Store) Register(ctx context.Context, r Registration, fresh bool) (int32, error) {
-	return value[int32](ctx, s, CallTimeout,
+// It uses the connection that brought that news, since others may have gone silent.
+func (s *Store) Register(ctx context.Context, r Registration, fresh bool) (process int32, err error) {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	err = s.lease.QueryRow(ctx,
 		`select sluice.register($1, $2::bigint * interval '1 microsecond', $3::text::jsonb, $4::text::jsonb, $5)`,
-		s.config.Node, r.Lease.Microseconds(), encode(append([]Serving{}, r.Serves...)), encode(append([]Declaration{}, r.Declarations...)), fresh)
+		s.config.Node, r.Lease.Microseconds(), encode(append([]Serving{}, r.Serves...)), encode(append([]Declaration{}, r.Declarations...)), fresh,
+	).Scan(&process)
+	return process, err
 }
 
 // Renewal is the answer to a renewal. sluice.renew describes it.
@@ -53,7 +61,7 @@ type Renewal struct {
 	Doubtful bool
 }
 
-// Renew renews a lease, on a connection that does nothing else, within ctx's deadline.
+// Renew renews a lease, on a connection that is kept for the lease, within ctx's deadline.
 func (s *Store) Renew(ctx context.Context, process int32) (Renewal, error) {
 	var r Renewal
 	err := s.lease.QueryRow(ctx, `select * from sluice.renew($1, $2)`, process, !s.config.Pooler).Scan(&r.Alive, &r.Buried, &r.Doubtful)
