@@ -115,17 +115,6 @@ func TestLateDispatchDoesNotStopWorkThatRecoveryAdopted(t *testing.T) {
 	want(t, "runs abandoned", len(b.abandoned), 0)
 }
 
-func TestCrashesDuringRecoveryCountTowardsACrashLoop(t *testing.T) {
-	c := newCluster(t)
-	d := newDoor()
-	stop := c.serve(worker("a", d.run))
-	id := c.add(jobs.Request{})
-	receive(t, d.entered)
-	stop()
-	c.exec(`select sluice.interrupt(array[$1::bigint], 'died', array[process::text]) from generate_series(1, 5) process`, id)
-	c.reach(id, jobs.Faulted, "crash_loop")
-}
-
 func TestNodeBehindAPoolerRefusesAnotherIsolationLevel(t *testing.T) {
 	c := newCluster(t)
 	c.exec(`alter database ` + pgx.Identifier{c.pool.Config().ConnConfig.Database}.Sanitize() + ` set default_transaction_isolation = 'repeatable read'`)

@@ -32,6 +32,8 @@ create table sluice.job (
     ticket          bigint,
     -- The catalogue's version when the job was held as unserved.
     held_version    bigint,
+    -- The last ticket under which a backend was asked about the job while it was a suspect.
+    asked           bigint,
 
     -- The row itself stands for three events, so that a job that succeeds at once
     -- writes no other: enqueued, the latest started, and succeeded.

@@ -52,6 +52,11 @@ begin
     end if;
 end $$;
 
+-- A node works on one suspect at a time, so a job that kills nodes goes on to its fifth crash alone.
+create function sluice.is_suspect(crashes text[]) returns boolean
+language sql immutable
+return coalesce(cardinality(crashes), 0) >= 3;
+
 create function sluice.next_ticket() returns bigint
 language sql
 return nextval('sluice.river_job_id_seq');
@@ -163,7 +168,7 @@ begin
                     when m.offered then m.due_at - interval '876000 hours' else m.due_at end,
                jsonb_strip_nulls(jsonb_build_object(
                    'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
-                   'assigned', nullif(m.assigned, false), 'crashes', cardinality(m.crashes))))::sluice.ticket)
+                   'assigned', nullif(m.assigned, false), 'suspect', nullif(sluice.is_suspect(m.crashes), false))))::sluice.ticket)
                filter (where m.ticket is not null),
            array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
     into tickets, topics
@@ -174,13 +179,13 @@ begin
     perform sluice.wake(topic, false) from unnest(topics) topic;
 end $$;
 
-revoke execute on function sluice.queue, sluice.wake, sluice.next_ticket, sluice.add_tickets, sluice.discard_tickets,
+revoke execute on function sluice.queue, sluice.wake, sluice.next_ticket, sluice.is_suspect, sluice.add_tickets, sluice.discard_tickets,
     sluice.promote_tickets, sluice.due_queues, sluice.is_catalogued, sluice.issue from public;
 -- +goose StatementEnd
 
 -- +goose Down
 drop function sluice.issue, sluice.is_catalogued, sluice.due_queues, sluice.promote_tickets, sluice.discard_tickets,
-    sluice.add_tickets, sluice.next_ticket, sluice.wake, sluice.queue;
+    sluice.add_tickets, sluice.next_ticket, sluice.is_suspect, sluice.wake, sluice.queue;
 drop view sluice.gate, sluice.due_tickets, sluice.claims, sluice.tickets;
 drop type sluice.ticket;
 drop index sluice.ticket_far;

@@ -161,8 +161,9 @@ end $$;
 
 -- Gives locked jobs new tickets. If one was running, that attempt is recorded as
 -- interrupted, and the ticket takes the event to the attempt's owner. Dead, if given, has the
--- process that died under each job. That also counts while a backend was being asked
--- about the job, which can kill a node as well.
+-- process that died under each job. That also counts while a backend may have been asked
+-- about the job, which can kill a node as well. A suspect may only have been waiting its turn,
+-- so against one it counts only if the node had said that it was asking.
 create function sluice.interrupt(ids bigint[], why text, dead text[]) returns void
 language plpgsql as $$
 declare
@@ -180,7 +181,8 @@ begin
         set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
             crashes = case when dead is null then j.crashes
                            else array_remove(j.crashes, dead[array_position(ids, j.id)]) || dead[array_position(ids, j.id)] end
-        where j.id = any(ids) and (j.state = 'running' or j.step in ('recover', 'check'))
+        where j.id = any(ids)
+          and (j.state = 'running' or j.step in ('recover', 'check') and (j.asked = j.ticket or not sluice.is_suspect(j.crashes)))
         returning j.id, j.crashes, j.reported)
     select array_agg(c.id) into looping from cut c where cardinality(c.crashes) >= 5 and not c.reported;
     if looping is not null then

@@ -364,6 +364,7 @@ CREATE TABLE sluice.job (
     finished_at timestamp with time zone,
     ticket bigint,
     held_version bigint,
+    asked bigint,
     enqueued_event bigint DEFAULT nextval('sluice.event_id'::regclass) NOT NULL,
     started_event bigint,
     succeeded_event bigint,
@@ -888,7 +889,8 @@ begin
         set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
             crashes = case when dead is null then j.crashes
                            else array_remove(j.crashes, dead[array_position(ids, j.id)]) || dead[array_position(ids, j.id)] end
-        where j.id = any(ids) and (j.state = 'running' or j.step in ('recover', 'check'))
+        where j.id = any(ids)
+          and (j.state = 'running' or j.step in ('recover', 'check') and (j.asked = j.ticket or not sluice.is_suspect(j.crashes)))
         returning j.id, j.crashes, j.reported)
     select array_agg(c.id) into looping from cut c where cardinality(c.crashes) >= 5 and not c.reported;
     if looping is not null then
@@ -912,6 +914,10 @@ begin
     return exists (select from sluice.dependency d
                    where d.parent = job_id and (select c.state from sluice.job c where c.id = d.child) <> 'succeeded');
 end $$;
+
+CREATE FUNCTION sluice.is_suspect(crashes text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (COALESCE(cardinality(crashes), 0) >= 3);
 
 CREATE FUNCTION sluice.issue(ids bigint[], chosen text DEFAULT NULL::text, offer boolean DEFAULT false) RETURNS void
     LANGUAGE plpgsql
@@ -959,7 +965,7 @@ begin
                     when m.offered then m.due_at - interval '876000 hours' else m.due_at end,
                jsonb_strip_nulls(jsonb_build_object(
                    'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
-                   'assigned', nullif(m.assigned, false), 'crashes', cardinality(m.crashes))))::sluice.ticket)
+                   'assigned', nullif(m.assigned, false), 'suspect', nullif(sluice.is_suspect(m.crashes), false))))::sluice.ticket)
                filter (where m.ticket is not null),
            array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
     into tickets, topics
@@ -2714,6 +2720,8 @@ REVOKE ALL ON FUNCTION sluice.interrupt(ids bigint[], why text, dead text[]) FRO
 REVOKE ALL ON FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.is_needed(job_id bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_suspect(crashes text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.issue(ids bigint[], chosen text, offer boolean) FROM PUBLIC;
 

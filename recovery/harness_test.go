@@ -51,15 +51,20 @@ func victim(_ chaos.Spec, pool *pgxpool.Pool) (sluice.Config, error) {
 		note(task, "began")
 		return routing.Pending{}, nil
 	}
+	cursed := newBackend("cursed", busy)
+	cursed.verdict = func(routing.Interruption) (routing.Verdict, error) {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		select {}
+	}
 	hasty := external("hasty")
 	hasty.Timeout = 3 * time.Second
 	return sluice.Config{
 		Workers: []routing.Worker{
 			worker("work", hang), external("bank"), external("post"), external("courier"), hasty,
-			worker("deadly", deadly(pool)),
+			worker("deadly", deadly(pool)), external("cursed"),
 		},
 		Backends: []routing.Backend{
-			newBackend("bank", busy), newBackend("post", busy), newBackend("courier", await), newBackend("hasty", await),
+			newBackend("bank", busy), newBackend("post", busy), newBackend("courier", await), newBackend("hasty", await), cursed,
 		},
 	}, nil
 }

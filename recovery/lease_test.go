@@ -132,6 +132,19 @@ func TestOneDeathCountsOnceHoweverOftenTheDeadProcessClaimsAJob(t *testing.T) {
 		c.exec(`update sluice.river_job set state = 'running', attempted_by = array[$1]`, dead)
 		want(t, "claims taken back", query[int](c, `select sluice.take_back(null, null, 'its node died')`), 1)
 	}
+	want(t, "deaths counted", query[int](c, `select cardinality(crashes) from sluice.job`), 1)
+	c.start(serving(worker("work", attemptNumber)))
+	c.ends(id, ranAgain)
+}
+
+func TestSuspectIsNotBlamedForDeathsWhileItWaitsItsTurn(t *testing.T) {
+	c := newCluster(t)
+	id := c.interrupted("work")[0]
+	c.exec(`delete from sluice.process`)
+	for dead := range 10 {
+		c.exec(`update sluice.river_job set state = 'running', attempted_by = array[($1::integer + 100)::text]`, dead)
+		want(t, "claims taken back", query[int](c, `select sluice.take_back(null, null, 'its node died')`), 1)
+	}
 	c.start(serving(worker("work", attemptNumber)))
 	c.ends(id, ranAgain)
 }
@@ -240,4 +253,18 @@ func TestCrashLoopFaultsTheKillerAndSparesTheJobsBesideIt(t *testing.T) {
 	want(t, "the killer", query[string](c, `select split_part(reason, ':', 1) || ' after ' || attempts from sluice.jobs where id = $1`, killer), "crash_loop after 5")
 	want(t, "jobs that died beside it three times and then succeeded",
 		query[int](c, `select count(*) from sluice.jobs where state = 'succeeded' and attempts = 4`), 3)
+}
+
+func TestJobWhoseRecoveryKillsNodesIsFaultedToo(t *testing.T) {
+	c := newCluster(t)
+	id := c.interrupted("cursed")[0]
+	process := c.spawn("victim", forever)
+	pgtest.Eventually(t, "the job to end", func() bool {
+		if process.Ended() {
+			process = c.spawn("victim", forever)
+		}
+		return query[bool](c, `select finished_at is not null from sluice.jobs`)
+	})
+	c.hasHistory(id, "enqueued started interrupted faulted")
+	want(t, "the reason", query[string](c, `select split_part(reason, ':', 1) from sluice.jobs`), "crash_loop")
 }

@@ -45,13 +45,10 @@ func (d *Dispatcher) run(w *worker) func(*store.Ticket) queue.Work {
 	}
 }
 
-// suspectAfter is how many crashes in a row make a job a suspect.
-const suspectAfter = 3
-
 // isolated takes a step, unless the job is a suspect and another is at work on this
 // node. So a job that kills nodes goes on to its fifth crash alone.
 func (d *Dispatcher) isolated(t *store.Ticket, step func()) bool {
-	if t.Crashes >= suspectAfter {
+	if t.Suspect {
 		if !d.quarantine.TryLock() {
 			return false
 		}

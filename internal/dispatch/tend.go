@@ -39,6 +39,9 @@ func (d *Dispatcher) tend(w *worker) func(*store.Ticket) queue.Work {
 // resume takes up an open assignment that no node is running.
 func (d *Dispatcher) resume(ctx context.Context, w *worker, t *store.Ticket) {
 	standing, err := d.store.Load(ctx, t)
+	if err == nil && t.Suspect {
+		err = d.store.Ask(ctx, t)
+	}
 	if err != nil {
 		d.dropped(ctx, t, err)
 		return

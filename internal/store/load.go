@@ -58,6 +58,16 @@ func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
 	})
 }
 
+// Ask records that a backend is about to be asked about a suspect, so that a death now counts
+// against the job. It returns [ErrGone] if the ticket is no longer the job's, and outlasts outages.
+func (s *Store) Ask(ctx context.Context, t *Ticket) error {
+	_, err := persist(ctx, func() (int64, error) {
+		id, err := value[int64](ctx, s, CallTimeout, `update sluice.job set asked = ticket where id = $1 and ticket = $2 returning id`, t.Job, t.ID)
+		return id, goneIfMissing(err)
+	})
+	return err
+}
+
 // Parents returns the jobs that a job ran after, in order of id. It outlasts outages.
 func (s *Store) Parents(ctx context.Context, job int64) ([]routing.Parent, error) {
 	return large[[]routing.Parent](ctx, s, `

@@ -28,8 +28,8 @@ type Ticket struct {
 	Tried      []string `json:"tried"`
 	// Assigned says that the job has started on this worker, and so belongs to it.
 	Assigned bool `json:"assigned"`
-	// Crashes is how many nodes in a row have died under the job.
-	Crashes int `json:"crashes"`
+	// Suspect says that several nodes in a row have died under the job.
+	Suspect bool `json:"suspect"`
 	// Backend and Handle find the work that StepAbandon stops.
 	Backend string `json:"backend"`
 	Handle  string `json:"handle"`

@@ -78,7 +78,8 @@ where case l.state
     when 'cancelled' then l.id not in (select p.job_id from promise p where p.what = 'cancelling')
     when 'faulted' then case split_part(l.reason, ':', 1)
         when 'dependency' then l.id not in (select f.id from family f where f.parent_state <> 'succeeded')
-        when 'crash_loop' then l.interruptions < 5
+        -- A death while the job is claimed for recovery counts, and leaves no event. Two may come before it is a suspect.
+        when 'crash_loop' then l.interruptions < 3
         else l.input ->> 'trouble' is distinct from 'doom' end
     end
 union all
