@@ -12,13 +12,15 @@ const (
 	colStatements = "statements/s"
 	colCPU        = "% of a core"
 	colServerCPU  = "PostgreSQL's % of a core"
+
+	idleFor = 20 * time.Second
 )
 
 func (b *bench) idle() measure {
 	return measure{
 		name: "idle",
 		about: fmt.Sprintf("One worker process with 100 capabilities or queues and no jobs, for %s. "+
-			"PostgreSQL's share is that of the process's connections, counting included, and is known only on the throw-away server.", b.span(20*time.Second)),
+			"PostgreSQL's share is that of the process's connections, counting included, and is known only on the throw-away server.", b.span(idleFor)),
 		columns: []string{colStatements, colCPU, colServerCPU},
 		trials:  []trial{b.idling(sluiceSystem), b.idling(riverSystem)},
 		targets: []target{{column: colStatements, of: "Sluice", atMost: 100}, {column: colCPU, of: "Sluice", atMost: 2}},
@@ -45,7 +47,7 @@ func (b *bench) idling(s *system) trial {
 					return err
 				}
 				began := time.Now()
-				if err := sleep(ctx, b.span(20*time.Second)); err != nil {
+				if err := sleep(ctx, b.span(idleFor)); err != nil {
 					return err
 				}
 				after, err := b.usage(ctx, db, workers[0])

@@ -53,8 +53,7 @@ func victim(_ chaos.Spec, pool *pgxpool.Pool) (sluice.Config, error) {
 	}
 	cursed := newBackend("cursed", busy)
 	cursed.verdict = func(routing.Interruption) (routing.Verdict, error) {
-		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-		select {}
+		return routing.RunAgain{}, die()
 	}
 	hasty := external("hasty")
 	hasty.Timeout = 3 * time.Second
@@ -81,11 +80,18 @@ func deadly(pool *pgxpool.Pool) function {
 		}
 		<-time.After(200 * time.Millisecond)
 		if poison {
-			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-			select {}
+			return nil, die()
 		}
 		return outcome.Success{}, nil
 	}
+}
+
+// die kills this process, and returns only if it cannot.
+func die() error {
+	if err := syscall.Kill(os.Getpid(), syscall.SIGKILL); err != nil {
+		return err
+	}
+	select {}
 }
 
 type function func(context.Context, routing.Task) (outcome.Outcome, error)
@@ -176,6 +182,18 @@ func clusterAt(t testing.TB, url string) *cluster {
 func (c *cluster) spawn(name string, lease time.Duration) *chaos.Process {
 	c.t.Helper()
 	return chaos.Start(c.t, chaos.Spec{URL: c.url, Name: name, Lease: lease, Grace: time.Millisecond})
+}
+
+// respawns starts a victim each time that the last has died, until every job is final.
+func (c *cluster) respawns() {
+	c.t.Helper()
+	process := c.spawn("victim", forever)
+	pgtest.Eventually(c.t, "every job to end", func() bool {
+		if process.Ended() {
+			process = c.spawn("victim", forever)
+		}
+		return query[bool](c, `select bool_and(finished_at is not null) from sluice.jobs`)
+	})
 }
 
 // begin enqueues a job, and waits until a victim is at work on it.

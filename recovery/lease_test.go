@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/pgtest"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/recovery"
 	"github.com/sluice/sluice/routing"
@@ -243,13 +242,7 @@ func TestCrashLoopFaultsTheKillerAndSparesTheJobsBesideIt(t *testing.T) {
 	killer := query[int64](c, `select sluice.enqueue('deadly', 'true')`)
 	c.exec(`select sluice.enqueue('deadly', 'false') from generate_series(1, 3)`)
 
-	process := c.spawn("victim", forever)
-	pgtest.Eventually(t, "every job to end", func() bool {
-		if process.Ended() {
-			process = c.spawn("victim", forever)
-		}
-		return query[bool](c, `select bool_and(finished_at is not null) from sluice.jobs`)
-	})
+	c.respawns()
 	want(t, "the killer", query[string](c, `select split_part(reason, ':', 1) || ' after ' || attempts from sluice.jobs where id = $1`, killer), "crash_loop after 5")
 	want(t, "jobs that died beside it three times and then succeeded",
 		query[int](c, `select count(*) from sluice.jobs where state = 'succeeded' and attempts = 4`), 3)
@@ -258,13 +251,7 @@ func TestCrashLoopFaultsTheKillerAndSparesTheJobsBesideIt(t *testing.T) {
 func TestJobWhoseRecoveryKillsNodesIsFaultedToo(t *testing.T) {
 	c := newCluster(t)
 	id := c.interrupted("cursed")[0]
-	process := c.spawn("victim", forever)
-	pgtest.Eventually(t, "the job to end", func() bool {
-		if process.Ended() {
-			process = c.spawn("victim", forever)
-		}
-		return query[bool](c, `select finished_at is not null from sluice.jobs`)
-	})
+	c.respawns()
 	c.hasHistory(id, "enqueued started interrupted faulted")
 	want(t, "the reason", query[string](c, `select split_part(reason, ':', 1) from sluice.jobs`), "crash_loop")
 }
