@@ -5,6 +5,26 @@
 
 -- +goose Up
 -- +goose StatementBegin
+-- Only the backend on which an assignment began knows its idempotency key, so a worker of the
+-- same name on another backend takes it over only when no node has the first. Of the locked
+-- jobs that such a worker has claimed, this puts back those that it may not take, and returns them.
+create function sluice.keep_on_backend(ids bigint[]) returns bigint[]
+language plpgsql as $$
+declare
+    kept bigint[] := array(
+        select j.id from sluice.job j
+        where j.id = any(ids) and exists (
+            select from sluice.serving s
+            where s.capability = j.capability and s.worker = j.worker and s.backend = j.backend
+              and (s.tenants = '{}' or j.tenant = any(s.tenants))));
+begin
+    update sluice.job j
+    set due_at = clock_timestamp() + (0.1 + random()) * interval '1 second', slot = nullif(j.slot, 'offered')
+    where j.id = any(kept);
+    perform sluice.issue(kept);
+    return kept;
+end $$;
+
 -- Starts attempts on one worker. A job that comes back with no attempt is busy, and one
 -- that does not come back is no longer the caller's to start. A large input is left for
 -- the caller to fetch. Terms are given only if they are not the caller's own.
@@ -20,6 +40,7 @@ declare
     gated    text[];
     locked   tid[];
     refused  bigint[];
+    strays   bigint[];
     repeats  boolean;
     moment   timestamptz;
 begin
@@ -33,16 +54,21 @@ begin
         perform from sluice.capability c where c.name = any(gated) order by c.name for no key update;
     end if;
 
-    select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), array_agg(u.id) filter (where j.capability = any(gated))
-    into locked, repeats, refused
+    select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), array_agg(u.id) filter (where j.capability = any(gated)),
+           array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend)
+    into locked, repeats, refused, strays
     from unnest(ids, tickets) u (id, ticket)
-    cross join lateral (select j.ctid, j.attempts, j.capability from sluice.job j
+    cross join lateral (select j.ctid, j.attempts, j.capability, j.terms, j.backend from sluice.job j
                         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
     moment := clock_timestamp();
 
+    -- The rows that are turned away get new addresses, so those in locked no longer find them.
+    if strays is not null then
+        strays := sluice.keep_on_backend(strays);
+    end if;
     if refused is not null then
-        refused := array(select unnest(refused) except select unnest(sluice.admit(name, refused, moment)) from unnest(gated) name);
-        -- These rows get new addresses, so those in locked no longer find them.
+        refused := array(select unnest(refused) except select unnest(strays)
+                         except select unnest(sluice.admit(name, refused, moment)) from unnest(gated) name);
         update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
         perform sluice.issue(refused);
     end if;
@@ -191,8 +217,8 @@ begin
     end loop;
 end $$;
 
-revoke execute on function sluice.start, sluice.succeed, sluice.apply, sluice.settle from public;
+revoke execute on function sluice.keep_on_backend, sluice.start, sluice.succeed, sluice.apply, sluice.settle from public;
 -- +goose StatementEnd
 
 -- +goose Down
-drop function sluice.settle, sluice.apply, sluice.succeed, sluice.start;
+drop function sluice.settle, sluice.apply, sluice.succeed, sluice.start, sluice.keep_on_backend;

@@ -976,6 +976,24 @@ begin
     perform sluice.wake(topic, false) from unnest(topics) topic;
 end $$;
 
+CREATE FUNCTION sluice.keep_on_backend(ids bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+    kept bigint[] := array(
+        select j.id from sluice.job j
+        where j.id = any(ids) and exists (
+            select from sluice.serving s
+            where s.capability = j.capability and s.worker = j.worker and s.backend = j.backend
+              and (s.tenants = '{}' or j.tenant = any(s.tenants))));
+begin
+    update sluice.job j
+    set due_at = clock_timestamp() + (0.1 + random()) * interval '1 second', slot = nullif(j.slot, 'offered')
+    where j.id = any(kept);
+    perform sluice.issue(kept);
+    return kept;
+end $$;
+
 CREATE FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[]) RETURNS record
     LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
@@ -1767,6 +1785,7 @@ declare
     gated    text[];
     locked   tid[];
     refused  bigint[];
+    strays   bigint[];
     repeats  boolean;
     moment   timestamptz;
 begin
@@ -1780,16 +1799,21 @@ begin
         perform from sluice.capability c where c.name = any(gated) order by c.name for no key update;
     end if;
 
-    select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), array_agg(u.id) filter (where j.capability = any(gated))
-    into locked, repeats, refused
+    select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), array_agg(u.id) filter (where j.capability = any(gated)),
+           array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend)
+    into locked, repeats, refused, strays
     from unnest(ids, tickets) u (id, ticket)
-    cross join lateral (select j.ctid, j.attempts, j.capability from sluice.job j
+    cross join lateral (select j.ctid, j.attempts, j.capability, j.terms, j.backend from sluice.job j
                         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
     moment := clock_timestamp();
 
+    -- The rows that are turned away get new addresses, so those in locked no longer find them.
+    if strays is not null then
+        strays := sluice.keep_on_backend(strays);
+    end if;
     if refused is not null then
-        refused := array(select unnest(refused) except select unnest(sluice.admit(name, refused, moment)) from unnest(gated) name);
-        -- These rows get new addresses, so those in locked no longer find them.
+        refused := array(select unnest(refused) except select unnest(strays)
+                         except select unnest(sluice.admit(name, refused, moment)) from unnest(gated) name);
         update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
         perform sluice.issue(refused);
     end if;
@@ -2033,19 +2057,19 @@ CREATE FUNCTION sluice.withdraw(process_id integer) RETURNS void
 END;
 
 CREATE VIEW sluice.tickets AS
- SELECT r.id,
-    r.queue,
-    r.args,
-    r.scheduled_at AS due_at,
-    (r.state = ANY (ARRAY['available'::sluice.river_job_state, 'scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state])) AS usable
+ SELECT id,
+    queue,
+    args,
+    scheduled_at AS due_at,
+    (state = ANY (ARRAY['available'::sluice.river_job_state, 'scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state])) AS usable
    FROM sluice.river_job r;
 
 CREATE VIEW sluice.broken_jobs AS
- SELECT j.id
+ SELECT id
    FROM sluice.job j
-  WHERE ((j.state = ANY (ARRAY['queued'::text, 'running'::text, 'awaiting'::text])) AND ((NOT COALESCE(( SELECT t.usable
+  WHERE ((state = ANY (ARRAY['queued'::text, 'running'::text, 'awaiting'::text])) AND ((NOT COALESCE(( SELECT t.usable
            FROM sluice.tickets t
-          WHERE (t.id = j.ticket)), false)) OR ((j.terms IS NOT NULL) AND (j.state <> 'running'::text) AND (j.step <> 'expire'::text) AND (NOT sluice.is_catalogued(j.worker, j.capability, j.tenant)))));
+          WHERE (t.id = j.ticket)), false)) OR ((terms IS NOT NULL) AND (state <> 'running'::text) AND (step <> 'expire'::text) AND (NOT sluice.is_catalogued(worker, capability, tenant)))));
 
 CREATE TABLE sluice.paused_capability (
     name text NOT NULL,
@@ -2077,12 +2101,12 @@ CREATE VIEW sluice.capabilities AS
      LEFT JOIN sluice.paused_capability p ON ((p.name = n.name)));
 
 CREATE VIEW sluice.claims AS
- SELECT r.id,
-    r.queue,
-    r.args,
-    r.attempted_by[cardinality(r.attempted_by)] AS claimant
+ SELECT id,
+    queue,
+    args,
+    attempted_by[cardinality(attempted_by)] AS claimant
    FROM sluice.river_job r
-  WHERE (r.state = 'running'::sluice.river_job_state);
+  WHERE (state = 'running'::sluice.river_job_state);
 
 CREATE TABLE sluice.dependency (
     child bigint NOT NULL,
@@ -2092,11 +2116,11 @@ CREATE TABLE sluice.dependency (
 WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000');
 
 CREATE VIEW sluice.due_tickets AS
- SELECT r.id,
-    r.queue,
-    r.args
+ SELECT id,
+    queue,
+    args
    FROM sluice.river_job r
-  WHERE ((r.state = 'available'::sluice.river_job_state) AND (r.scheduled_at <= now()));
+  WHERE ((state = 'available'::sluice.river_job_state) AND (scheduled_at <= now()));
 
 CREATE TABLE sluice.event (
     job_id bigint NOT NULL,
@@ -2188,19 +2212,19 @@ ALTER TABLE sluice.goose_db_version ALTER COLUMN id ADD GENERATED BY DEFAULT AS 
 );
 
 CREATE VIEW sluice.groups AS
- SELECT j.tenant,
-    j.group_key,
+ SELECT tenant,
+    group_key,
     count(*) AS jobs,
-    count(*) FILTER (WHERE (j.state = 'queued'::text)) AS queued,
-    count(*) FILTER (WHERE (j.state = 'held'::text)) AS held,
-    count(*) FILTER (WHERE (j.state = 'running'::text)) AS running,
-    count(*) FILTER (WHERE (j.state = 'awaiting'::text)) AS awaiting,
-    count(*) FILTER (WHERE (j.state = 'succeeded'::text)) AS succeeded,
-    count(*) FILTER (WHERE (j.state = 'faulted'::text)) AS faulted,
-    count(*) FILTER (WHERE (j.state = 'cancelled'::text)) AS cancelled
+    count(*) FILTER (WHERE (state = 'queued'::text)) AS queued,
+    count(*) FILTER (WHERE (state = 'held'::text)) AS held,
+    count(*) FILTER (WHERE (state = 'running'::text)) AS running,
+    count(*) FILTER (WHERE (state = 'awaiting'::text)) AS awaiting,
+    count(*) FILTER (WHERE (state = 'succeeded'::text)) AS succeeded,
+    count(*) FILTER (WHERE (state = 'faulted'::text)) AS faulted,
+    count(*) FILTER (WHERE (state = 'cancelled'::text)) AS cancelled
    FROM sluice.job j
-  WHERE (j.group_key IS NOT NULL)
-  GROUP BY j.tenant, j.group_key;
+  WHERE (group_key IS NOT NULL)
+  GROUP BY tenant, group_key;
 
 ALTER TABLE sluice.job ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME sluice.job_id_seq
@@ -2225,36 +2249,36 @@ CREATE VIEW sluice.live_serving AS
   WHERE ((p.renewed_at + p.lease) > now());
 
 CREATE VIEW sluice.unserved_jobs AS
- SELECT j.id,
-    j.capability,
-    j.tenant,
-    j.due_at
+ SELECT id,
+    capability,
+    tenant,
+    due_at
    FROM sluice.job j
-  WHERE ((j.finished_at IS NULL) AND (j.state <> 'running'::text) AND (j.due_at <= now()) AND ((j.hold = 'unserved'::text) OR (NOT (EXISTS ( SELECT
+  WHERE ((finished_at IS NULL) AND (state <> 'running'::text) AND (due_at <= now()) AND ((hold = 'unserved'::text) OR (NOT (EXISTS ( SELECT
            FROM sluice.live_serving s
           WHERE ((s.capability = j.capability) AND ((s.tenants = '{}'::text[]) OR (j.tenant = ANY (s.tenants))) AND
                 CASE
                     WHEN (j.terms IS NULL) THEN (s.worker <> ALL (COALESCE(j.tried, '{}'::text[])))
                     ELSE ((s.worker = j.worker) AND ((s.backend = j.backend) OR ((NOT j.interrupted) AND (j.state <> 'awaiting'::text))))
-                END))))) AND ((j.hold IS NULL) OR (j.hold = ANY (ARRAY['unserved'::text, 'limit'::text]))));
+                END))))) AND ((hold IS NULL) OR (hold = ANY (ARRAY['unserved'::text, 'limit'::text]))));
 
 CREATE VIEW sluice.jobs AS
- SELECT j.id,
-    j.capability,
-    j.tenant,
-    j.state,
+ SELECT id,
+    capability,
+    tenant,
+    state,
         CASE
-            WHEN ((j.finished_at IS NOT NULL) OR (j.state = 'running'::text)) THEN j.reason
-            WHEN (j.hold = 'parents'::text) THEN ('after: waiting for '::text || COALESCE(( SELECT ('job '::text || d.parent)
+            WHEN ((finished_at IS NOT NULL) OR (state = 'running'::text)) THEN reason
+            WHEN (hold = 'parents'::text) THEN ('after: waiting for '::text || COALESCE(( SELECT ('job '::text || d.parent)
                FROM sluice.dependency d
               WHERE ((d.child = j.id) AND (d.status <> 'met'::text))
              LIMIT 1), 'its parents'::text))
-            WHEN (j.hold = 'order'::text) THEN ('order_key: '::text || COALESCE(( SELECT ('behind job '::text || NULLIF(h.id, j.id))
+            WHEN (hold = 'order'::text) THEN ('order_key: '::text || COALESCE(( SELECT ('behind job '::text || NULLIF(h.id, j.id))
                FROM sluice.job h
               WHERE ((h.tenant = j.tenant) AND (h.order_key = j.order_key) AND (h.ended_as IS NULL))
               ORDER BY h.has_turn DESC, h.id
              LIMIT 1), 'next in line'::text))
-            WHEN ((j.hold = 'limit'::text) AND (EXISTS ( SELECT
+            WHEN ((hold = 'limit'::text) AND (EXISTS ( SELECT
                FROM sluice.paused_capability p
               WHERE (p.name = j.capability)
              OFFSET 0))) THEN 'paused: the capability is paused'::text
@@ -2263,57 +2287,57 @@ CREATE VIEW sluice.jobs AS
               WHERE (u.id = j.id)
              OFFSET 0)) THEN ('unserved: '::text ||
             CASE
-                WHEN (j.terms IS NOT NULL) THEN format('waiting for worker %s, which no live node serves'::text, to_json(j.worker))
-                WHEN (j.tried IS NOT NULL) THEN (('waiting for a worker that has not tried it: '::text || COALESCE(( SELECT string_agg((to_json(o.worker))::text, ', '::text ORDER BY o.worker) AS string_agg
+                WHEN (terms IS NOT NULL) THEN format('waiting for worker %s, which no live node serves'::text, to_json(worker))
+                WHEN (tried IS NOT NULL) THEN (('waiting for a worker that has not tried it: '::text || COALESCE(( SELECT string_agg((to_json(o.worker))::text, ', '::text ORDER BY o.worker) AS string_agg
                    FROM sluice.offer o
                   WHERE ((o.capability = j.capability) AND (o.worker <> ALL (j.tried)) AND ((o.tenants = '{}'::text[]) OR (j.tenant = ANY (o.tenants))))), 'none'::text)) || '; start it, or retire it with `scheduler workers retire`'::text)
                 ELSE 'no live node accepts this capability for this tenant'::text
             END)
-            WHEN (j.hold = 'limit'::text) THEN ('limit: '::text || COALESCE(( SELECT ('waiting under '::text || concat_ws(', '::text, ('concurrency '::text || c.concurrency), ('per_tenant '::text || c.per_tenant), (((('rate '::text || c.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM c.rate_period))) || 's'::text),
+            WHEN (hold = 'limit'::text) THEN ('limit: '::text || COALESCE(( SELECT ('waiting under '::text || concat_ws(', '::text, ('concurrency '::text || c.concurrency), ('per_tenant '::text || c.per_tenant), (((('rate '::text || c.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM c.rate_period))) || 's'::text),
                     CASE
                         WHEN c.fair THEN 'fair turns'::text
                         ELSE NULL::text
                     END))
                FROM sluice.capability c
               WHERE ((c.name = j.capability) AND c.limited)), 'about to be released'::text))
-            WHEN j.interrupted THEN 'interrupted: waiting for its backend to say what to do'::text
-            WHEN ((j.state = 'queued'::text) AND (j.errors > 0) AND (j.due_at > now())) THEN 'retry: waiting after an error'::text
+            WHEN interrupted THEN 'interrupted: waiting for its backend to say what to do'::text
+            WHEN ((state = 'queued'::text) AND (errors > 0) AND (due_at > now())) THEN 'retry: waiting after an error'::text
             ELSE NULL::text
         END AS reason,
-    j.input,
-    j.output,
-    j.worker,
-    j.attempts,
-    j.key,
-    j.group_key,
-    j.schedule,
-    j.run_at,
-    j.created_at,
-    j.finished_at,
-    (j.priority)::integer AS priority,
-    j.order_key,
+    input,
+    output,
+    worker,
+    attempts,
+    key,
+    group_key,
+    schedule,
+    run_at,
+    created_at,
+    finished_at,
+    (priority)::integer AS priority,
+    order_key,
         CASE
-            WHEN j.has_parents THEN ARRAY( SELECT d.parent
+            WHEN has_parents THEN ARRAY( SELECT d.parent
                FROM sluice.dependency d
               WHERE (d.child = j.id)
               ORDER BY d.parent)
             ELSE NULL::bigint[]
         END AS after,
         CASE
-            WHEN (j.state = ANY (ARRAY['queued'::text, 'awaiting'::text])) THEN j.due_at
+            WHEN (state = ANY (ARRAY['queued'::text, 'awaiting'::text])) THEN due_at
             ELSE NULL::timestamp with time zone
         END AS next_at,
-    j.ended_as AS final_state
+    ended_as AS final_state
    FROM sluice.job j;
 
 CREATE VIEW sluice.nodes AS
- SELECT p.node AS name,
-    p.id AS process,
-    ((p.renewed_at + p.lease) > now()) AS live,
-    p.draining,
-    p.started_at,
-    p.renewed_at,
-    p.lease,
+ SELECT node AS name,
+    id AS process,
+    ((renewed_at + lease) > now()) AS live,
+    draining,
+    started_at,
+    renewed_at,
+    lease,
     ARRAY( SELECT DISTINCT s.worker
            FROM sluice.serving s
           WHERE (s.process = p.id)
@@ -2355,8 +2379,8 @@ CREATE UNLOGGED TABLE sluice.river_leader (
 
 CREATE TABLE sluice.river_migration (
     line text NOT NULL,
-    version bigint NOT NULL,
-    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    version bigint CONSTRAINT river_migration_version_not_null1 NOT NULL,
+    created_at timestamp with time zone DEFAULT now() CONSTRAINT river_migration_created_at_not_null1 NOT NULL,
     CONSTRAINT line_length CHECK (((char_length(line) > 0) AND (char_length(line) < 128))),
     CONSTRAINT version_gte_1 CHECK ((version >= 1))
 );
@@ -2493,12 +2517,12 @@ ALTER TABLE sluice.timetable ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
 );
 
 CREATE VIEW sluice.unserved AS
- SELECT u.capability,
-    u.tenant,
+ SELECT capability,
+    tenant,
     count(*) AS jobs,
-    min(u.due_at) AS oldest
+    min(due_at) AS oldest
    FROM sluice.unserved_jobs u
-  GROUP BY u.capability, u.tenant;
+  GROUP BY capability, tenant;
 
 CREATE UNLOGGED TABLE sluice.uptime (
     one boolean DEFAULT true NOT NULL,
@@ -2507,15 +2531,15 @@ CREATE UNLOGGED TABLE sluice.uptime (
 );
 
 CREATE VIEW sluice.workers AS
- SELECT o.worker AS name,
-    o.capability,
-    o.backend,
+ SELECT worker AS name,
+    capability,
+    backend,
     (( SELECT count(*) AS count
            FROM sluice.live_serving s
           WHERE ((s.worker = o.worker) AND (s.capability = o.capability))))::integer AS live_nodes,
-    o.tenants,
-    o.priority,
-    o.cooling_until
+    tenants,
+    priority,
+    cooling_until
    FROM sluice.offer o;
 
 ALTER TABLE ONLY sluice.river_job ALTER COLUMN id SET DEFAULT nextval('sluice.river_job_id_seq'::regclass);
@@ -2724,6 +2748,8 @@ REVOKE ALL ON FUNCTION sluice.is_needed(job_id bigint) FROM PUBLIC;
 REVOKE ALL ON FUNCTION sluice.is_suspect(crashes text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.issue(ids bigint[], chosen text, offer boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.keep_on_backend(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[]) FROM PUBLIC;
 

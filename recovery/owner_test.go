@@ -139,3 +139,49 @@ func TestTokensAndDeadlinesSurviveARestart(t *testing.T) {
 	}
 	want(t, "interruptions of awaited work", len(courier.events)+len(hasty.events), 0)
 }
+
+// A backend says "run again" because it knows the idempotency key. Another one, under the same worker's name, does not.
+func TestAssignmentStaysOnItsBackendWhileANodeHasIt(t *testing.T) {
+	t.Parallel()
+	for name, story := range map[string]struct {
+		ownerLeaves bool
+		backend     string
+	}{
+		"the owner is only busy": {false, "bank"},
+		"the owner then leaves":  {true, "local"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			id := c.interrupted("bank")[0]
+
+			answer, free := make(chan struct{}), make(chan struct{})
+			bank := newBackend("bank", func(ctx context.Context, task routing.Task) (routing.Reply, error) {
+				o, err := until(free)(ctx, task)
+				return routing.Done{Outcome: o}, err
+			})
+			bank.verdict = func(routing.Interruption) (routing.Verdict, error) {
+				<-answer
+				return routing.RunAgain{}, nil
+			}
+			oneSlot := external("bank")
+			oneSlot.Concurrency = 1
+			owner := c.start(sluice.Config{Name: "owner", Workers: []routing.Worker{oneSlot}, Backends: []routing.Backend{bank}})
+			c.reach(c.add("bank"), "running")
+			c.start(serving(worker("bank", attemptNumber)))
+
+			close(answer)
+			c.until(`select exists (select from sluice.events where type = 'recovered')`)
+			// With the owner's slot taken, only the other node can claim the ticket and have it replaced.
+			ticket := query[*int64](c, `select ticket from sluice.job where id = $1`, id)
+			c.until(`select ticket <> $2 is not false from sluice.job where id = $1`, id, ticket)
+			c.hasHistory(id, "enqueued started interrupted recovered")
+
+			if story.ownerLeaves {
+				owner.stop()
+			}
+			close(free)
+			c.ends(id, ranAgain)
+			want(t, "the backend that ran it again", query[string](c, `select backend from sluice.events where job_id = $1 and type = 'succeeded'`, id), story.backend)
+		})
+	}
+}
