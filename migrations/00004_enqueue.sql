@@ -217,7 +217,7 @@ end $$;
 -- Starts a job afresh, and then, a generation at a time, the descendants that were faulted on its account.
 create function sluice.replay(job_id bigint) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
-set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
     generation bigint[] := array(
         select j.id from sluice.job j where j.id = replay.job_id and j.state in ('faulted', 'cancelled') for no key update);

@@ -1447,6 +1447,7 @@ CREATE FUNCTION sluice.replay(job_id bigint) RETURNS boolean
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
     SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 declare
     generation bigint[] := array(
