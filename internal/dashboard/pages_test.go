@@ -158,9 +158,18 @@ func TestReplayAllTakesOnlyTheJobsThatThePageCounted(t *testing.T) {
 	until := regexp.MustCompile(`value="policy"><input type="hidden" name="until" value="([^"]*)"`).FindStringSubmatch(page)[1]
 	s.fault(1, "c", "policy: since the page was read")
 
-	s.act("/faulted/replay", url.Values{"capability": {"c"}, "cause": {"policy"}, "until": {until}}, "Replayed 450 jobs.")
-	if n := s.count(`select count(*) from sluice.jobs where state = 'queued' and id <= 450`); n != 450 {
-		t.Errorf("%d jobs are queued, want 450", n)
+	// How many jobs one request has time for depends on the machine.
+	queued := 0
+	for more := true; more; {
+		text := s.act("/faulted/replay", url.Values{"capability": {"c"}, "cause": {"policy"}, "until": {until}}, "Replayed ")
+		before := queued
+		queued, more = s.count(`select count(*) from sluice.jobs where state = 'queued' and id <= 450`), strings.Contains(text, "Replay again")
+		if notice := fmt.Sprintf("Replayed %d jobs", queued-before); !strings.Contains(text, notice) {
+			t.Fatalf("want the notice %q in: %s", notice, text)
+		}
+	}
+	if queued != 450 {
+		t.Errorf("%d jobs are queued, want 450", queued)
 	}
 	s.shows("/faulted", "c Policy 1 ", "c Crash loop 2", "other Policy 3")
 }

@@ -148,16 +148,18 @@ func (s *site) do(path string, form url.Values, headers ...string) *httptest.Res
 	return w
 }
 
-// act posts a form, follows its redirect, and expects the notice there.
-func (s *site) act(path string, form url.Values, notice string) {
+// act posts a form, follows its redirect, and expects the notice there. It returns that page's text.
+func (s *site) act(path string, form url.Values, notice string) string {
 	s.t.Helper()
 	w := s.do(path, form)
 	if w.Code != http.StatusSeeOther {
 		s.t.Fatalf("POST %s: %d %s", path, w.Code, words(w))
 	}
-	if got := words(s.do(w.Header().Get("Location"), nil, "Cookie", cookieOf(w))); !strings.Contains(got, notice) {
+	got := words(s.do(w.Header().Get("Location"), nil, "Cookie", cookieOf(w)))
+	if !strings.Contains(got, notice) {
 		s.t.Fatalf("after POST %s, want the notice %q in: %s", path, notice, got)
 	}
+	return got
 }
 
 func cookieOf(w *httptest.ResponseRecorder) string {

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/cli/command"
 	"github.com/sluice/sluice/internal/cli/scheduler"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/pgtest"
 	"github.com/sluice/sluice/jobs"
 )
 
@@ -49,17 +50,27 @@ func TestAPIAndDashboardWorkInTheNodesProfile(t *testing.T) {
 		"/schedules": "hourly", "/workers": "echo", "/metrics": "sluice_database_up 1",
 		"/v1/jobs": "nobody", "/v1/jobs/1": "succeeded", "/v1/schedules": "hourly", "/v1/workers": "echo",
 	} {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+listener.Addr().String()+path, nil)
+		if status, body := filledIn(t, "http://"+listener.Addr().String()+path); status != http.StatusOK || !strings.Contains(body, text) {
+			t.Errorf("%s answered %d, without %q: %s", path, status, text, body)
+		}
+	}
+}
+
+// filledIn asks for a page until it has all its figures, which the dashboard reads in the background.
+func filledIn(t *testing.T, url string) (status int, body string) {
+	t.Helper()
+	pgtest.Eventually(t, url+" to fill in", func() bool {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 		must(t, err)
 		response, err := http.DefaultClient.Do(request)
 		must(t, err)
-		body, err := io.ReadAll(response.Body)
+		read, err := io.ReadAll(response.Body)
 		must(t, err)
 		must(t, response.Body.Close())
-		if response.StatusCode != http.StatusOK || !strings.Contains(string(body), text) {
-			t.Errorf("%s answered %s, without %q: %.500s", path, response.Status, text, body)
-		}
-	}
+		status, body = response.StatusCode, string(read)
+		return !strings.Contains(body, "Still reading")
+	})
+	return status, body
 }
 
 func TestCommandsWorkInTheLeastProfileThatFits(t *testing.T) {
