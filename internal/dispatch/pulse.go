@@ -11,6 +11,9 @@ import (
 
 const (
 	pulseEvery = 100 * time.Millisecond
+	// pulseSpread keeps nodes out of step. Otherwise the one that looks a moment before
+	// another would claim a ticket each time that it fell due, though only the other can take it.
+	pulseSpread = pulseEvery / 4
 	// lookEvery is how often a node asks whether the tickets that it has been working on still exist.
 	lookEvery = 300 * time.Millisecond
 	// rereadEvery bounds the age of the settings, whose changes the catalogue's version does not show.
@@ -20,13 +23,17 @@ const (
 // loops keep a node moving. Notifications only make them quicker.
 func (d *Dispatcher) loops() []loop.Loop {
 	loops := []loop.Loop{
-		{Name: "looking for due work", Every: pulseEvery, Early: d.pulseNow, Do: d.pulse()},
+		d.pulseLoop(),
 		{Name: "releasing held jobs", Every: time.Minute, Early: d.releaseNow, Do: d.release},
 	}
 	if d.store.CanListen() {
 		loops = append(loops, loop.Loop{Name: "listening for notifications", Every: time.Second, Do: d.listen})
 	}
 	return loops
+}
+
+func (d *Dispatcher) pulseLoop() loop.Loop {
+	return loop.Loop{Name: "looking for due work", Every: pulseEvery, Spread: pulseSpread, Early: d.pulseNow, Do: d.pulse()}
 }
 
 func (d *Dispatcher) pulse() func(context.Context) (bool, error) {

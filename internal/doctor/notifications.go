@@ -18,7 +18,7 @@ var errSilent = errors.New("one was sent and never came")
 
 // notifications sends one along the way that a node's would take.
 func (d Doctor) notifications(ctx context.Context) ([]Finding, error) {
-	const polling = ", so a job may wait 100 ms longer to start"
+	const polling = ", so a job may wait 125 ms longer to start"
 	found, err := each(ctx, d.Pool, func(struct{}) Finding {
 		return Finding{false, "sluice.notify is off for this role or database" + polling,
 			"reset it with ALTER ROLE or ALTER DATABASE, and set it only in sessions that use PREPARE TRANSACTION"}

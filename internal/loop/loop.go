@@ -4,6 +4,7 @@ package loop
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"time"
 )
 
@@ -27,6 +28,8 @@ type Loop struct {
 	Name string
 	// Every is the pause between rounds.
 	Every time.Duration
+	// Spread, if set, makes each pause longer or shorter by a random part of it.
+	Spread time.Duration
 	// Early, if set, cuts a pause short.
 	Early Signal
 	// Do is one round. When it reports more, the next follows at once.
@@ -55,7 +58,7 @@ func (l Loop) Run(ctx context.Context, logger *slog.Logger) {
 		case <-ctx.Done():
 			return
 		case <-l.Early:
-		case <-time.After(l.Every):
+		case <-time.After(l.Every - l.Spread + rand.N(2*l.Spread+1)):
 		}
 	}
 }
