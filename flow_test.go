@@ -156,6 +156,17 @@ func TestFairLetsASmallTenantPastABacklog(t *testing.T) {
 	}
 }
 
+func TestFairCountsTheSlotOfATenantWithNothingMoreHeld(t *testing.T) {
+	c := newCluster(t)
+	c.exec(`select sluice.register('idle', '1 hour', '[{"worker": "a", "capability": "work", "backend": "local",
+		"priority": 0, "concurrency": 4, "terms": {}}]', '[{"name": "work", "limit": {"fair": true}}]', true)`)
+	c.addMany(20, jobs.Request{Tenant: "big"})
+	c.add(jobs.Request{Tenant: "small"})
+	c.until(`select not sluice.release()`)
+	want(t, "the four slots are offered to", query[string](c, `select string_agg(tenant, ' ' order by tenant) from sluice.job where slot = 'offered'`),
+		"big big big small")
+}
+
 func TestFairKeepsEachTenantsPriorities(t *testing.T) {
 	c := newCluster(t)
 	for _, tenant := range []string{"a", "b"} {

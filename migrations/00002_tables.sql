@@ -217,6 +217,8 @@ create table sluice.process (
     steady_since timestamptz not null default '-infinity',
     -- Its lease connection holds a session lock, which shows that it lives.
     locked       boolean not null default false,
+    -- When a successor first found that lock free, since its last renewal.
+    unlocked_at  timestamptz,
     draining     boolean not null default false,
     -- Its capabilities' policies and limits, to compare with other nodes'.
     declared     jsonb not null
@@ -227,6 +229,8 @@ create table sluice.serving (
     worker      text not null,
     capability  text not null,
     backend     text not null,
+    -- The listed tenants whose jobs another backend takes, each with that backend's name.
+    diverted    jsonb not null,
     tenants     text[] not null,
     priority    bigint not null,
     concurrency integer not null,

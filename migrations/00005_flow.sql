@@ -221,6 +221,7 @@ language plpgsql as $$
 declare
     usage   jsonb;
     wanted  bigint;
+    share   bigint;
     tenants text[] := '{}';
     cursor  text := c.last_tenant;
     wrapped boolean := false;
@@ -242,6 +243,12 @@ begin
         end if;
     end loop;
 
+    if c.fair and cardinality(tenants) > 0 then
+        -- What the tenants with nothing held have under way is not there to share.
+        select greatest(1, ceil((capacity - coalesce(sum((u.value -> 1)::bigint), 0)) / cardinality(tenants)))
+        into share from jsonb_each(usage - tenants) u;
+    end if;
+
     -- The tenant is matched as a range, which only the index by tenant can give in order.
     select array_agg(p.id), (array_agg(p.tenant order by p.round desc, p.place desc))[1] into ids, cursor
     from (
@@ -254,7 +261,7 @@ begin
             limit greatest(0, least(
                 ceil(room::numeric / case when c.fair or room = 1000 then cardinality(tenants) else 1 end),
                 c.per_tenant - coalesce((usage -> t.tenant -> 0)::bigint, 0),
-                ceil(capacity::numeric / cardinality(tenants)) - coalesce((usage -> t.tenant -> 1)::bigint, 0)))
+                share - coalesce((usage -> t.tenant -> 1)::bigint, 0)))
             for no key update skip locked) h
         order by case when not c.fair then h.priority end, case when not c.fair then h.due_at end, round, t.place limit room) p;
     update sluice.capability k set last_tenant = cursor where k.name = c.name and k.last_tenant <> cursor;

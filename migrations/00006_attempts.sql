@@ -8,14 +8,15 @@
 -- Only the backend on which an assignment began knows its idempotency key, so a worker of the
 -- same name on another backend takes it over only when no node has the first. Of the locked
 -- jobs that such a worker has claimed, this puts back those that it may not take, and returns them.
-create function sluice.keep_on_backend(ids bigint[]) returns bigint[]
+-- If the claimant has the first backend itself, that one has refused the job's tenant.
+create function sluice.keep_on_backend(claimant integer, ids bigint[]) returns bigint[]
 language plpgsql as $$
 declare
     kept bigint[] := array(
         select j.id from sluice.job j
-        where j.id = any(ids) and exists (
-            select from sluice.serving s
-            where s.capability = j.capability and s.worker = j.worker and s.backend = j.backend
+        where j.id = any(ids) and (
+            select bool_and(s.process <> claimant) from sluice.serving s
+            where s.capability = j.capability and s.worker = j.worker and coalesce(s.diverted ->> j.tenant, s.backend) = j.backend
               and (s.tenants = '{}' or j.tenant = any(s.tenants))));
 begin
     update sluice.job j
@@ -64,7 +65,7 @@ begin
 
     -- The rows that are turned away get new addresses, so those in locked no longer find them.
     if strays is not null then
-        strays := sluice.keep_on_backend(strays);
+        strays := sluice.keep_on_backend(by_process, strays);
     end if;
     if refused is not null then
         refused := array(select unnest(refused) except select unnest(strays)

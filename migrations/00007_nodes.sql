@@ -67,10 +67,11 @@ begin
     perform sluice.change_catalogue();
     insert into sluice.process as p (node, lease, declared, steady_since)
     values (node_name, lease, declared, case when fresh then '-infinity' else now() end) returning p.id into process_id;
-    insert into sluice.serving (process, worker, capability, backend, tenants, priority, concurrency, terms)
-    select process_id, o.worker, o.capability, o.backend, coalesce(o.tenants, '{}'), o.priority, o.concurrency, sluice.terms_id(o.terms)
+    insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms)
+    select process_id, o.worker, o.capability, o.backend, coalesce(o.diverted, '{}'), coalesce(o.tenants, '{}'), o.priority, o.concurrency,
+           sluice.terms_id(o.terms)
     from jsonb_to_recordset(offers)
-        o (worker text, capability text, backend text, tenants text[], priority bigint, concurrency integer, terms jsonb);
+        o (worker text, capability text, backend text, diverted jsonb, tenants text[], priority bigint, concurrency integer, terms jsonb);
     insert into sluice.offer as o (worker, capability, backend, tenants, priority)
     select s.worker, s.capability, s.backend, sluice.unite(null, s.tenants), s.priority from sluice.serving s where s.process = process_id
     on conflict (worker, capability) do update
@@ -89,7 +90,7 @@ declare
     dead     integer[];
 begin
     update sluice.process p
-    set renewed_at = now(), locked = take_lock and pg_try_advisory_lock(1397511493, p.id),
+    set renewed_at = now(), locked = take_lock and pg_try_advisory_lock(1397511493, p.id), unlocked_at = null,
         steady_since = case when p.renewed_at < now() - least(p.lease / 2, interval '2 seconds')
                             then now() else p.steady_since end
     where p.id = process_id returning p.* into me;
@@ -102,14 +103,20 @@ begin
     insert into sluice.uptime (since) select now() where not exists (select from sluice.uptime) on conflict do nothing;
     up_since := greatest(pg_postmaster_start_time(), (select u.since from sluice.uptime u));
 
-    -- After an outage, of the database or of the judge's own connection, everyone gets a
-    -- whole lease to come back. A predecessor needs none if its lock is free.
+    update sluice.process p set unlocked_at = now()
+    where p.id = any(array(select q.id from sluice.process q
+                           where q.node = me.node and q.locked and q.unlocked_at is null
+                             and q.renewed_at between up_since and me.started_at for no key update skip locked))
+      and case when p.id <> me.id then pg_try_advisory_xact_lock(1397511493, p.id) end;
+
+    -- After an outage, of the database or of the judge's own connection, everyone gets a whole
+    -- lease to come back. A predecessor whose lock is free gets a second, in case it is reconnecting.
     dead := array(
         select p.id from sluice.process p
         where p.id <> me.id and case
             when greatest(p.renewed_at, up_since, me.steady_since) + p.lease < now() then true
-            when p.node = me.node and p.locked and p.renewed_at between up_since and me.started_at
-                 and p.renewed_at < now() - interval '1 second' then pg_try_advisory_xact_lock(1397511493, p.id)
+            when p.node = me.node and p.renewed_at between up_since and me.started_at
+                 and p.unlocked_at < now() - interval '1 second' then pg_try_advisory_xact_lock(1397511493, p.id)
             else false end);
     if cardinality(dead) > 0 then
         perform from sluice.catalogue for no key update skip locked;

@@ -11,7 +11,8 @@ where j.finished_at is null and j.state <> 'running' and j.due_at <= now()
       select from sluice.live_serving s
       where s.capability = j.capability and (s.tenants = '{}' or j.tenant = any(s.tenants))
         and case when j.terms is null then s.worker <> all(coalesce(j.tried, '{}'))
-                 else s.worker = j.worker and (s.backend = j.backend or not j.interrupted and j.state <> 'awaiting') end))
+                 else s.worker = j.worker and (coalesce(s.diverted ->> j.tenant, s.backend) = j.backend
+                                               or not j.interrupted and j.state <> 'awaiting') end))
   and (j.hold is null or j.hold in ('unserved', 'limit'));
 
 create view sluice.unserved as

@@ -55,7 +55,7 @@ create function sluice.advance_schedules(steps jsonb) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     -- Bytes of input that it may still copy. Without a bound, a batch could outlast every caller.
-    room   bigint := 32 << 20;
+    room   bigint := 8 << 20;
     s      record;
     slot   timestamptz;
     owners bigint[];

@@ -170,7 +170,7 @@ CREATE FUNCTION sluice.advance_schedules(steps jsonb) RETURNS void
     AS $$
 declare
     -- Bytes of input that it may still copy. Without a bound, a batch could outlast every caller.
-    room   bigint := 32 << 20;
+    room   bigint := 8 << 20;
     s      record;
     slot   timestamptz;
     owners bigint[];
@@ -976,15 +976,15 @@ begin
     perform sluice.wake(topic, false) from unnest(topics) topic;
 end $$;
 
-CREATE FUNCTION sluice.keep_on_backend(ids bigint[]) RETURNS bigint[]
+CREATE FUNCTION sluice.keep_on_backend(claimant integer, ids bigint[]) RETURNS bigint[]
     LANGUAGE plpgsql
     AS $$
 declare
     kept bigint[] := array(
         select j.id from sluice.job j
-        where j.id = any(ids) and exists (
-            select from sluice.serving s
-            where s.capability = j.capability and s.worker = j.worker and s.backend = j.backend
+        where j.id = any(ids) and (
+            select bool_and(s.process <> claimant) from sluice.serving s
+            where s.capability = j.capability and s.worker = j.worker and coalesce(s.diverted ->> j.tenant, s.backend) = j.backend
               and (s.tenants = '{}' or j.tenant = any(s.tenants))));
 begin
     update sluice.job j
@@ -1185,10 +1185,11 @@ begin
     perform sluice.change_catalogue();
     insert into sluice.process as p (node, lease, declared, steady_since)
     values (node_name, lease, declared, case when fresh then '-infinity' else now() end) returning p.id into process_id;
-    insert into sluice.serving (process, worker, capability, backend, tenants, priority, concurrency, terms)
-    select process_id, o.worker, o.capability, o.backend, coalesce(o.tenants, '{}'), o.priority, o.concurrency, sluice.terms_id(o.terms)
+    insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms)
+    select process_id, o.worker, o.capability, o.backend, coalesce(o.diverted, '{}'), coalesce(o.tenants, '{}'), o.priority, o.concurrency,
+           sluice.terms_id(o.terms)
     from jsonb_to_recordset(offers)
-        o (worker text, capability text, backend text, tenants text[], priority bigint, concurrency integer, terms jsonb);
+        o (worker text, capability text, backend text, diverted jsonb, tenants text[], priority bigint, concurrency integer, terms jsonb);
     insert into sluice.offer as o (worker, capability, backend, tenants, priority)
     select s.worker, s.capability, s.backend, sluice.unite(null, s.tenants), s.priority from sluice.serving s where s.process = process_id
     on conflict (worker, capability) do update
@@ -1378,7 +1379,7 @@ declare
     dead     integer[];
 begin
     update sluice.process p
-    set renewed_at = now(), locked = take_lock and pg_try_advisory_lock(1397511493, p.id),
+    set renewed_at = now(), locked = take_lock and pg_try_advisory_lock(1397511493, p.id), unlocked_at = null,
         steady_since = case when p.renewed_at < now() - least(p.lease / 2, interval '2 seconds')
                             then now() else p.steady_since end
     where p.id = process_id returning p.* into me;
@@ -1391,14 +1392,20 @@ begin
     insert into sluice.uptime (since) select now() where not exists (select from sluice.uptime) on conflict do nothing;
     up_since := greatest(pg_postmaster_start_time(), (select u.since from sluice.uptime u));
 
-    -- After an outage, of the database or of the judge's own connection, everyone gets a
-    -- whole lease to come back. A predecessor needs none if its lock is free.
+    update sluice.process p set unlocked_at = now()
+    where p.id = any(array(select q.id from sluice.process q
+                           where q.node = me.node and q.locked and q.unlocked_at is null
+                             and q.renewed_at between up_since and me.started_at for no key update skip locked))
+      and case when p.id <> me.id then pg_try_advisory_xact_lock(1397511493, p.id) end;
+
+    -- After an outage, of the database or of the judge's own connection, everyone gets a whole
+    -- lease to come back. A predecessor whose lock is free gets a second, in case it is reconnecting.
     dead := array(
         select p.id from sluice.process p
         where p.id <> me.id and case
             when greatest(p.renewed_at, up_since, me.steady_since) + p.lease < now() then true
-            when p.node = me.node and p.locked and p.renewed_at between up_since and me.started_at
-                 and p.renewed_at < now() - interval '1 second' then pg_try_advisory_xact_lock(1397511493, p.id)
+            when p.node = me.node and p.renewed_at between up_since and me.started_at
+                 and p.unlocked_at < now() - interval '1 second' then pg_try_advisory_xact_lock(1397511493, p.id)
             else false end);
     if cardinality(dead) > 0 then
         perform from sluice.catalogue for no key update skip locked;
@@ -1810,7 +1817,7 @@ begin
 
     -- The rows that are turned away get new addresses, so those in locked no longer find them.
     if strays is not null then
-        strays := sluice.keep_on_backend(strays);
+        strays := sluice.keep_on_backend(by_process, strays);
     end if;
     if refused is not null then
         refused := array(select unnest(refused) except select unnest(strays)
@@ -1932,6 +1939,7 @@ CREATE FUNCTION sluice.take_turns(c sluice.capability, room bigint, capacity big
 declare
     usage   jsonb;
     wanted  bigint;
+    share   bigint;
     tenants text[] := '{}';
     cursor  text := c.last_tenant;
     wrapped boolean := false;
@@ -1953,6 +1961,12 @@ begin
         end if;
     end loop;
 
+    if c.fair and cardinality(tenants) > 0 then
+        -- What the tenants with nothing held have under way is not there to share.
+        select greatest(1, ceil((capacity - coalesce(sum((u.value -> 1)::bigint), 0)) / cardinality(tenants)))
+        into share from jsonb_each(usage - tenants) u;
+    end if;
+
     -- The tenant is matched as a range, which only the index by tenant can give in order.
     select array_agg(p.id), (array_agg(p.tenant order by p.round desc, p.place desc))[1] into ids, cursor
     from (
@@ -1965,7 +1979,7 @@ begin
             limit greatest(0, least(
                 ceil(room::numeric / case when c.fair or room = 1000 then cardinality(tenants) else 1 end),
                 c.per_tenant - coalesce((usage -> t.tenant -> 0)::bigint, 0),
-                ceil(capacity::numeric / cardinality(tenants)) - coalesce((usage -> t.tenant -> 1)::bigint, 0)))
+                share - coalesce((usage -> t.tenant -> 1)::bigint, 0)))
             for no key update skip locked) h
         order by case when not c.fair then h.priority end, case when not c.fair then h.due_at end, round, t.place limit room) p;
     update sluice.capability k set last_tenant = cursor where k.name = c.name and k.last_tenant <> cursor;
@@ -2031,6 +2045,7 @@ CREATE TABLE sluice.process (
     renewed_at timestamp with time zone DEFAULT now() NOT NULL,
     steady_since timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL,
     locked boolean DEFAULT false NOT NULL,
+    unlocked_at timestamp with time zone,
     draining boolean DEFAULT false NOT NULL,
     declared jsonb NOT NULL
 )
@@ -2041,6 +2056,7 @@ CREATE TABLE sluice.serving (
     worker text NOT NULL,
     capability text NOT NULL,
     backend text NOT NULL,
+    diverted jsonb NOT NULL,
     tenants text[] NOT NULL,
     priority bigint NOT NULL,
     concurrency integer NOT NULL,
@@ -2241,6 +2257,7 @@ CREATE VIEW sluice.live_serving AS
     s.worker,
     s.capability,
     s.backend,
+    s.diverted,
     s.tenants,
     s.priority,
     s.concurrency,
@@ -2260,7 +2277,7 @@ CREATE VIEW sluice.unserved_jobs AS
           WHERE ((s.capability = j.capability) AND ((s.tenants = '{}'::text[]) OR (j.tenant = ANY (s.tenants))) AND
                 CASE
                     WHEN (j.terms IS NULL) THEN (s.worker <> ALL (COALESCE(j.tried, '{}'::text[])))
-                    ELSE ((s.worker = j.worker) AND ((s.backend = j.backend) OR ((NOT j.interrupted) AND (j.state <> 'awaiting'::text))))
+                    ELSE ((s.worker = j.worker) AND ((COALESCE((s.diverted ->> j.tenant), s.backend) = j.backend) OR ((NOT j.interrupted) AND (j.state <> 'awaiting'::text))))
                 END))))) AND ((hold IS NULL) OR (hold = ANY (ARRAY['unserved'::text, 'limit'::text]))));
 
 CREATE VIEW sluice.jobs AS
@@ -2750,7 +2767,7 @@ REVOKE ALL ON FUNCTION sluice.is_suspect(crashes text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.issue(ids bigint[], chosen text, offer boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.keep_on_backend(ids bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.keep_on_backend(claimant integer, ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[]) FROM PUBLIC;
 

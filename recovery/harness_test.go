@@ -27,6 +27,9 @@ import (
 // forever is a lease or a timeout that no test outlasts, so a test that passes did not wait for it.
 const forever = 6 * time.Hour
 
+// hastyTimeout is that of the victim's worker "hasty".
+const hastyTimeout = 8 * time.Second
+
 func TestMain(m *testing.M) { chaos.Main(m, victim) }
 
 // victim configures a node that is to die. A first attempt lasts until it is stopped.
@@ -56,7 +59,7 @@ func victim(_ chaos.Spec, pool *pgxpool.Pool) (sluice.Config, error) {
 		return routing.RunAgain{}, die()
 	}
 	hasty := external("hasty")
-	hasty.Timeout = 3 * time.Second
+	hasty.Timeout = hastyTimeout
 	return sluice.Config{
 		Workers: []routing.Worker{
 			worker("work", hang), external("bank"), external("post"), external("courier"), hasty,

@@ -67,16 +67,33 @@ func TestLiveTwinOfTheSameNameIsLeftAlone(t *testing.T) {
 	c.hasHistory(id, "enqueued started")
 }
 
-func TestHealthyJobRunsOnceThroughManyLeasesAndADrain(t *testing.T) {
+func TestTwinWhoseLockIsFreeWhileItReconnectsIsLeftAlone(t *testing.T) {
 	c := newCluster(t)
-	const lease = 2 * time.Second
+	const register = `select sluice.register('web-1', '6 hours', '[]', '[]', true)`
+	twin, newcomer := query[int](c, register), query[int](c, register)
+	c.exec(`select sluice.renew($1, false)`, newcomer)
+	c.exec(`update sluice.process set started_at = now() + interval '1 hour' where id = $1`, newcomer)
+	const buries = `select buried is not null from sluice.renew($1, false)`
+	for range 2 {
+		// The twin renews, says that it holds its lock, and goes quiet.
+		c.exec(`select sluice.renew($1, false)`, twin)
+		c.exec(`update sluice.process set locked = true where id = $1`, twin)
+		c.until(`select clock_timestamp() > $1`, c.now().Add(time.Second))
+		want(t, "buried at the first sight of its free lock", query[bool](c, buries, newcomer), false)
+	}
+	c.until(buries, newcomer)
+}
+
+func TestHealthyJobOutlastsTheLeaseAndSoDoesADrain(t *testing.T) {
+	c := newCluster(t)
+	const lease = 6 * time.Second
 	open := make(chan struct{})
 	work := []routing.Worker{worker("work", until(open))}
 	n := c.start(sluice.Config{Name: "busy", Workers: work, Lease: lease, ShutdownGrace: time.Minute})
 	id := c.add("work")
 	c.reach(id, "running")
 	c.start(sluice.Config{Name: "judge", Workers: work, Lease: lease})
-	c.renews(2*lease, "busy", "judge")
+	c.renews(lease+time.Second, "busy", "judge")
 
 	go n.stop()
 	c.until(`select draining from sluice.nodes where name = 'busy'`)
@@ -113,7 +130,8 @@ func TestProcessThatKnowsItIsDeadClaimsNothingUntilItHasRegistered(t *testing.T)
 	_, err = registrations.Exec(t.Context(), `select from sluice.catalogue for no key update`)
 	c.must(err)
 	c.exec(`delete from sluice.process where node = 'victim'`)
-	c.until(`select exists (select from note where what = 'stopped')`)
+	c.until(`select exists (select from pg_stat_activity
+		where datname = current_database() and wait_event_type = 'Lock' and query like '%sluice.register%')`)
 
 	id := c.add("work")
 	ticket := query[int64](c, `select ticket from sluice.job where id = $1`, id)

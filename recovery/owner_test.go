@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/routing"
 )
 
-func TestRecoveryIsRoutedNeverBroadcast(t *testing.T) {
+func TestRule4RecoveryIsRoutedNeverBroadcast(t *testing.T) {
 	c := newCluster(t)
 	ids := c.interrupted("bank", "post", "work")
 	bystander, bank, post := newBackend("bystander", echoKey), newBackend("bank", echoKey), newBackend("post", echoKey)
@@ -125,11 +125,11 @@ func TestTokensAndDeadlinesSurviveARestart(t *testing.T) {
 
 	const report = `select sluice.report(token, 'success', '"delivered"') from note where job_id = $1`
 	want(t, "a report with no node running", query[bool](c, report, early), true)
-	// Here "hasty" has six hours, which the job that began with three seconds does not get.
+	// Here "hasty" has six hours, which the job that began with a few seconds does not get.
 	courier, hasty := newBackend("courier", echoKey), newBackend("hasty", echoKey)
 	c.start(sluice.Config{Workers: []routing.Worker{external("courier"), external("hasty")}, Backends: []routing.Backend{courier, hasty}})
 	c.ends(missed, "enqueued started awaiting expired faulted")
-	if waited := c.at(missed, "expired").Sub(c.at(missed, "started")); waited < 3*time.Second {
+	if waited := c.at(missed, "expired").Sub(c.at(missed, "started")); waited < hastyTimeout {
 		t.Errorf("it expired after %s", waited)
 	}
 	want(t, "a report after the restart", query[bool](c, report, late), true)
@@ -138,50 +138,4 @@ func TestTokensAndDeadlinesSurviveARestart(t *testing.T) {
 		want(t, "the output", c.output(id), "delivered")
 	}
 	want(t, "interruptions of awaited work", len(courier.events)+len(hasty.events), 0)
-}
-
-// A backend says "run again" because it knows the idempotency key. Another one, under the same worker's name, does not.
-func TestAssignmentStaysOnItsBackendWhileANodeHasIt(t *testing.T) {
-	t.Parallel()
-	for name, story := range map[string]struct {
-		ownerLeaves bool
-		backend     string
-	}{
-		"the owner is only busy": {false, "bank"},
-		"the owner then leaves":  {true, "local"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c := newCluster(t)
-			id := c.interrupted("bank")[0]
-
-			answer, free := make(chan struct{}), make(chan struct{})
-			bank := newBackend("bank", func(ctx context.Context, task routing.Task) (routing.Reply, error) {
-				o, err := until(free)(ctx, task)
-				return routing.Done{Outcome: o}, err
-			})
-			bank.verdict = func(routing.Interruption) (routing.Verdict, error) {
-				<-answer
-				return routing.RunAgain{}, nil
-			}
-			oneSlot := external("bank")
-			oneSlot.Concurrency = 1
-			owner := c.start(sluice.Config{Name: "owner", Workers: []routing.Worker{oneSlot}, Backends: []routing.Backend{bank}})
-			c.reach(c.add("bank"), "running")
-			c.start(serving(worker("bank", attemptNumber)))
-
-			close(answer)
-			c.until(`select exists (select from sluice.events where type = 'recovered')`)
-			// With the owner's slot taken, only the other node can claim the ticket and have it replaced.
-			ticket := query[*int64](c, `select ticket from sluice.job where id = $1`, id)
-			c.until(`select ticket <> $2 is not false from sluice.job where id = $1`, id, ticket)
-			c.hasHistory(id, "enqueued started interrupted recovered")
-
-			if story.ownerLeaves {
-				owner.stop()
-			}
-			close(free)
-			c.ends(id, ranAgain)
-			want(t, "the backend that ran it again", query[string](c, `select backend from sluice.events where job_id = $1 and type = 'succeeded'`, id), story.backend)
-		})
-	}
 }

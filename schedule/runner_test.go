@@ -221,11 +221,11 @@ func TestCatchUpOfLargeInputsCommitsInParts(t *testing.T) {
 	f := setUp(t)
 	noise := make([]byte, 750_000) // a megabyte once encoded, which does not compress
 	_, _ = rand.Read(noise)
-	f.put(schedule.Schedule{Name: "s", Input: noise, Every: time.Hour, MaxFires: 36, Misfire: schedule.MisfireCatchUp})
+	f.put(schedule.Schedule{Name: "s", Input: noise, Every: time.Hour, MaxFires: 12, Misfire: schedule.MisfireCatchUp})
 	f.age("s", "40 hours")
 	f.run(schedule.RunnerConfig{})
 	f.await("s", schedule.StateDone)
-	f.wantJobs("s", 36)
+	f.wantJobs("s", 12)
 	if commits := f.count(`select count(distinct xmin::text) from sluice.job`); commits != 2 {
 		t.Errorf("the jobs were made in %d transactions, want 2", commits)
 	}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -96,7 +97,8 @@ func (c *catalogue) serves(worker string, t *store.Ticket) bool {
 func (c *catalogue) ownedElsewhere(a *attempt) bool {
 	return slices.ContainsFunc(c.offers[a.ticket.Capability], func(o store.Offer) bool {
 		return o.Worker == a.Worker && slices.ContainsFunc(o.Servers, func(s store.Server) bool {
-			return s.Process != c.node.process() && s.Backend == a.Backend && covers(s.Tenants, a.ticket.Tenant)
+			tenant := a.ticket.Tenant
+			return s.Process != c.node.process() && cmp.Or(s.Diverted[tenant], s.Backend) == a.Backend && covers(s.Tenants, tenant)
 		})
 	})
 }

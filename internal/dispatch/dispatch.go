@@ -89,7 +89,7 @@ func New(config Config) (*Dispatcher, error) {
 			d.workers[w.Name] = w
 			d.serves = append(d.serves, store.Serving{
 				Worker: w.Name, Capability: offer.Capability, Backend: offer.Backend, Tenants: offer.Tenants,
-				Priority: w.Priority, Concurrency: w.Concurrency, Terms: store.TermsOf(set),
+				Priority: w.Priority, Concurrency: w.Concurrency, Terms: store.TermsOf(set), Diverted: d.diverted(declared, offer),
 			})
 		}
 		if d.workers[w.Name] == nil {
@@ -98,6 +98,17 @@ func New(config Config) (*Dispatcher, error) {
 		}
 	}
 	return d, nil
+}
+
+// diverted returns the backend of each of an offer's tenants that does not get the offer's own.
+func (d *Dispatcher) diverted(w routing.Worker, offer routing.Offer) map[string]string {
+	backends := map[string]string{}
+	for _, tenant := range offer.Tenants {
+		if b, ok := d.Backends.For(w, offer.Capability, tenant); ok && b.Name() != offer.Backend {
+			backends[tenant] = b.Name()
+		}
+	}
+	return backends
 }
 
 func (d *Dispatcher) backendNamed(name string) routing.Backend {

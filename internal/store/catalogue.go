@@ -30,6 +30,8 @@ type Server struct {
 	Process int32
 	Backend string
 	Tenants []string
+	// Diverted is as in [Serving].
+	Diverted map[string]string
 }
 
 // Policy is an [outcome.Policy] in its stored form.
@@ -51,7 +53,8 @@ func (s *Store) Catalogue(ctx context.Context) (Catalogue, error) {
 		       (select jsonb_agg(jsonb_build_object(
 		            'worker', o.worker, 'capability', o.capability, 'priority', o.priority, 'tenants', o.tenants,
 		            'coolingFor', (extract(epoch from o.cooling_until - now()) * 1e9)::bigint,
-		            'servers', (select jsonb_agg(jsonb_build_object('process', s.process, 'backend', s.backend, 'tenants', s.tenants))
+		            'servers', (select jsonb_agg(jsonb_build_object(
+		                            'process', s.process, 'backend', s.backend, 'tenants', s.tenants, 'diverted', s.diverted))
 		                        from sluice.serving s where s.capability = o.capability and s.worker = o.worker)))
 		        from sluice.offer o)`, nil, &c.Version, &c.MaxOutput, &c.Policies, &c.Offers)
 	return c, err

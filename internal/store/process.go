@@ -24,6 +24,8 @@ type Serving struct {
 	Priority    int      `json:"priority"`
 	Concurrency int      `json:"concurrency"`
 	Terms       Terms    `json:"terms"`
+	// Diverted has the backend of each listed tenant whose jobs do not go to Backend.
+	Diverted map[string]string `json:"diverted"`
 }
 
 // Declaration is a capability's policy and limit. One that is nil stays as it is.
