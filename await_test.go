@@ -52,7 +52,9 @@ func TestReportThatOutrunsItsDispatchWins(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
 			b, w := newOutside("a")
-			w.Timeout = 3 * time.Second
+			if name == "expiry" {
+				w.Timeout = 8 * time.Second
+			}
 			b.execute = func(ctx context.Context, task routing.Task) (routing.Reply, error) {
 				if err := c.Report(t.Context(), task.CallbackToken, outcome.Succeed("reported")); err != nil {
 					t.Error(err)

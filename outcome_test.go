@@ -88,8 +88,7 @@ func TestRule10ResultOfASupersededAttemptChangesNothing(t *testing.T) {
 	receive(t, entered)
 
 	// The job goes on under a new ticket, while the node is left to believe in the old one.
-	c.exec(`update sluice.job set ticket = null`)
-	c.exec(`select sluice.interrupt(array[$1::bigint], 'taken back', null)`, id)
+	c.exec(`update sluice.job set ticket = null; select sluice.interrupt(array(select id from sluice.job), 'taken back', null)`)
 	want(t, "attempt", receive(t, entered), 2)
 	close(release[0])
 	c.until(`select exists (select from sluice.events where type = 'stale' and attempt = 1)`)

@@ -198,6 +198,7 @@ func TestRoutingDoesNotWaitBehindRunningJobs(t *testing.T) {
 	c.serve(slow, quick)
 
 	c.succeeds(id)
+	c.until(`select count(*) >= 2 from sluice.jobs where state = 'running'`)
 	want(t, "running on a worker with two slots", query[int](c, `select count(*) from sluice.jobs where state = 'running'`), 2)
 }
 

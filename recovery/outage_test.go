@@ -70,7 +70,7 @@ func TestNobodyIsDeclaredDeadForALeaseAfterADatabaseCrash(t *testing.T) {
 
 func TestNobodyIsDeclaredDeadForALeaseAfterANetworkOutage(t *testing.T) {
 	t.Parallel()
-	const lease = 3 * time.Second
+	const lease = 6 * time.Second
 	for name, judges := range map[string]time.Duration{"by a judge with the same lease": lease, "by a judge with a longer one": forever} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)

@@ -27,7 +27,7 @@ func (c *cluster) seed(n int) {
 	want(c.t, "running jobs", query[int](c, `select count(*) from sluice.jobs where state = 'running'`), n)
 }
 
-func TestStartUpNeverWaitsForRecovery(t *testing.T) {
+func TestRule5StartUpNeverWaitsForRecovery(t *testing.T) {
 	c := newCluster(t)
 	const interrupted = 3000
 	c.seed(interrupted)

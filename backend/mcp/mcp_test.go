@@ -128,7 +128,7 @@ func TestConcurrentAttemptsShareOneSession(t *testing.T) {
 
 func TestHugeResultFailsItsOwnJobAndNoOther(t *testing.T) {
 	// Brackets and quotes in the text must not be taken for the message's own.
-	huge := strings.Repeat(`"}]"id":1,\`, 400_000)
+	huge := strings.Repeat(`"}]"id":1,\`+strings.Repeat("x", 989), 4400)
 	onEveryTransport(t, func(t *testing.T, over transport) {
 		var calls atomic.Int32
 		began, release := make(chan struct{}), make(chan struct{})

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -65,15 +66,20 @@ func runNode(encoded string, configure func(Spec, *pgxpool.Pool) (sluice.Config,
 	}
 	config.Name, config.Lease, config.ShutdownGrace = spec.Name, spec.Lease, spec.Grace
 	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	node, err := sluice.New(pool, config)
-	if err != nil {
-		return err
+	// Run fails only to start. As a supervisor would, try again if the database was too slow for that.
+	for {
+		node, err := sluice.New(pool, config)
+		if err != nil {
+			return err
+		}
+		go func() {
+			<-node.Started()
+			fmt.Println("started")
+		}()
+		if err := node.Run(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
 	}
-	go func() {
-		<-node.Started()
-		fmt.Println("started")
-	}()
-	return node.Run(ctx)
 }
 
 // Process is a node in a process of its own. It is killed when the test ends,

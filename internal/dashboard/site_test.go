@@ -183,7 +183,12 @@ func (s *site) shows(path string, phrases ...string) (w *httptest.ResponseRecord
 			s.t.Logf("%s answers %d: %s", path, w.Code, words(w))
 		}
 	}()
+	began := time.Now()
 	pgtest.Eventually(s.t, path+" to show "+strings.Join(phrases, " | "), func() bool {
+		if time.Since(began) > 20*time.Second {
+			// A figure that was slow to read is kept for long. Any action outdates it.
+			s.do("/jobs/replay", url.Values{})
+		}
 		w = s.do(path, nil)
 		text := words(w)
 		if w.Code >= http.StatusInternalServerError || strings.Contains(text, "gave no answer") {

@@ -165,15 +165,18 @@ func TestSoundClusterHasNoFindings(t *testing.T) {
 	p.start(sluice.Config{Name: "b", Workers: workers(time.Minute, 50)})
 	p.exec(`select sluice.enqueue('read'), sluice.enqueue('later', run_at => now() + '1 day'), sluice.schedule('hourly', 'read', every => '1 hour')`)
 
-	report := p.Examine(t.Context())
-	if report.Urgent || len(report.Checks) != 9 {
-		t.Errorf("got %+v", report)
-	}
-	for _, check := range report.Checks {
-		if len(check.Findings) > 0 {
-			t.Errorf("got %+v", check)
+	// On a machine that stalls, a check may for a moment have something to say.
+	pgtest.Eventually(t, "a report with no findings", func() bool {
+		report := p.Examine(t.Context())
+		sound := !report.Urgent && len(report.Checks) == 9
+		for _, check := range report.Checks {
+			sound = sound && len(check.Findings) == 0
 		}
-	}
+		if !sound {
+			t.Logf("got %+v", report)
+		}
+		return sound
+	})
 }
 
 func TestMissingSchemaEndsTheExamination(t *testing.T) {

@@ -37,11 +37,12 @@ func (r tour) take() {
 		}
 		return echo(ctx, task)
 	})
-	stopped := make(chan struct{}, 1)
+	began, stopped := make(chan struct{}, 1), make(chan struct{}, 1)
 	hanging := worker("hang", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
 		if task.Attempt > 1 {
 			return echo(ctx, task)
 		}
+		began <- struct{}{}
 		defer func() { stopped <- struct{}{} }()
 		return hang(ctx, task)
 	})
@@ -63,7 +64,7 @@ func (r tour) take() {
 
 	r.outcomes()
 	r.awaitedWork(backend)
-	r.cancelAndReplay(stopped)
+	r.cancelAndReplay(began, stopped)
 	r.flowControl()
 	r.schedules()
 	want(r.node.t, "the declared schedule's condition was asked", asked.Load(), true)
@@ -101,10 +102,10 @@ func (r tour) awaitedWork(backend *outside) {
 	want(t, "a repeated report", query[bool](r.reporter, `select sluice.report($1, 'success', '[7]')`, token), true)
 }
 
-func (r tour) cancelAndReplay(stopped <-chan struct{}) {
+func (r tour) cancelAndReplay(began, stopped <-chan struct{}) {
 	p, t := r.producer, r.producer.t
 	id := p.add(jobs.Request{Capability: "hang"})
-	p.reach(id, jobs.Running)
+	receive(t, began)
 	cancelled, err := p.Cancel(t.Context(), id)
 	must(t, err)
 	receive(t, stopped)
