@@ -185,7 +185,8 @@ func multiHost(t *testing.T, first, second string) string {
 	return a.String()
 }
 
-// produce enqueues jobs until stop is called, which returns how many. It repeats a batch until it hears of its commit.
+// produce enqueues jobs until stop is called, which returns how many. It repeats a batch until it hears of its
+// commit, and otherwise keeps no more than 200 jobs ahead of the nodes.
 func produce(t *testing.T, pool *pgxpool.Pool) (stop func() int) {
 	const batch = 10
 	wanted, enough := context.WithCancel(t.Context())
@@ -194,12 +195,13 @@ func produce(t *testing.T, pool *pgxpool.Pool) (stop func() int) {
 	producing.Go(func() {
 		for unsure := false; t.Context().Err() == nil && (unsure || wanted.Err() == nil); <-time.After(20 * time.Millisecond) {
 			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
-			_, err := pool.Exec(ctx, `select sluice.enqueue('work', key => $1 || '.' || n) from generate_series(1, $2) n`, strconv.Itoa(committed), batch)
+			added, err := pool.Exec(ctx, `select sluice.enqueue('work', key => $1 || '.' || n) from generate_series(1, $2) n
+				where $3 or (select count(*) < 200 from sluice.job where finished_at is null)`, strconv.Itoa(committed), batch, unsure)
 			cancel()
 			if unsure = err != nil; unsure {
 				pool.Reset()
 			} else {
-				committed += batch
+				committed += int(added.RowsAffected())
 			}
 		}
 	})
