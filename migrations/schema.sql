@@ -1392,11 +1392,12 @@ begin
     insert into sluice.uptime (since) select now() where not exists (select from sluice.uptime) on conflict do nothing;
     up_since := greatest(pg_postmaster_start_time(), (select u.since from sluice.uptime u));
 
+    -- Notes the first sight of a predecessor's free lock. The case keeps it from trying anyone else's.
     update sluice.process p set unlocked_at = now()
-    where p.id = any(array(select q.id from sluice.process q
-                           where q.node = me.node and q.locked and q.unlocked_at is null
-                             and q.renewed_at between up_since and me.started_at for no key update skip locked))
-      and case when p.id <> me.id then pg_try_advisory_xact_lock(1397511493, p.id) end;
+    where case when p.id = any(array(select q.id from sluice.process q
+                                     where q.id <> me.id and q.node = me.node and q.locked and q.unlocked_at is null
+                                       and q.renewed_at between up_since and me.started_at for no key update skip locked))
+               then pg_try_advisory_xact_lock(1397511493, p.id) end;
 
     -- After an outage, of the database or of the judge's own connection, everyone gets a whole
     -- lease to come back. A predecessor whose lock is free gets a second, in case it is reconnecting.
