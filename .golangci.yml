@@ -77,16 +77,16 @@ linters:
         outcome:
           list-mode: strict
           files: ["${base-path}/outcome/**", "!$test"]
-          allow: [$gostd, github.com/sluice/sluice/internal/engine/storable]
+          allow: [$gostd, github.com/sluice/sluice/internal/plumbing/storable]
         routing:
           list-mode: strict
           files: ["${base-path}/routing/**", "!$test"]
           allow: [$gostd, github.com/sluice/sluice/outcome]
         executor:
           list-mode: lax
-          files: ["${base-path}/executor/**", "!$test"]
+          files: ["${base-path}/internal/engine/executor/**", "!$test"]
           allow:
-            - github.com/sluice/sluice/internal/engine/storable
+            - github.com/sluice/sluice/internal/plumbing/storable
             - github.com/sluice/sluice/internal/engine/memory
             - github.com/sluice/sluice/outcome
             - github.com/sluice/sluice/routing
@@ -100,8 +100,8 @@ linters:
           files: ["${base-path}/backend/**", "!${base-path}/backend/backendtest/**", "!$test"]
           allow:
             - github.com/sluice/sluice/backend
-            - github.com/sluice/sluice/internal/engine/connect
-            - github.com/sluice/sluice/internal/engine/sqlstate
+            - github.com/sluice/sluice/internal/plumbing/connect
+            - github.com/sluice/sluice/internal/plumbing/sqlstate
             - github.com/sluice/sluice/outcome
             - github.com/sluice/sluice/routing
           deny: [*upward, *river]
@@ -109,7 +109,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/backend/backendtest/**", "!$test"]
           allow:
-            - github.com/sluice/sluice/executor
+            - github.com/sluice/sluice/internal/engine/executor
             - github.com/sluice/sluice/outcome
             - github.com/sluice/sluice/routing
           deny: [*upward, *river]
@@ -117,10 +117,10 @@ linters:
           list-mode: lax
           files: ["${base-path}/internal/engine/store/**", "${base-path}/migrations/**", "!${base-path}/migrations/generate/**", "!$test"]
           allow:
-            - github.com/sluice/sluice/internal/engine/connect
+            - github.com/sluice/sluice/internal/plumbing/connect
             - github.com/sluice/sluice/internal/engine/memory
             - github.com/sluice/sluice/internal/engine/loop
-            - github.com/sluice/sluice/internal/engine/sqlstate
+            - github.com/sluice/sluice/internal/plumbing/sqlstate
             - github.com/sluice/sluice/migrations/internal
             - github.com/sluice/sluice/outcome
             - github.com/sluice/sluice/routing
@@ -130,10 +130,10 @@ linters:
           files: ["${base-path}/jobs/**", "!$test"]
           allow:
             - github.com/sluice/sluice/backend/local
-            - github.com/sluice/sluice/internal/engine/batch
-            - github.com/sluice/sluice/internal/engine/locks
-            - github.com/sluice/sluice/internal/engine/storable
-            - github.com/sluice/sluice/internal/engine/sqlstate
+            - github.com/sluice/sluice/internal/plumbing/batch
+            - github.com/sluice/sluice/internal/plumbing/locks
+            - github.com/sluice/sluice/internal/plumbing/storable
+            - github.com/sluice/sluice/internal/plumbing/sqlstate
             - github.com/sluice/sluice/outcome
             - github.com/sluice/sluice/routing
           deny:
@@ -151,14 +151,14 @@ linters:
           deny: [{pkg: github.com/sluice/sluice, desc: the River side knows nothing of workers or backends}]
         plumbing:
           list-mode: lax
-          files: ["${base-path}/internal/engine/{batch,connect,locks,loop,sqlstate,storable}/**", "!$test"]
-          allow: [github.com/sluice/sluice/internal/engine/sqlstate]
+          files: ["${base-path}/internal/plumbing/{batch,connect,locks,sqlstate,storable}/**", "!$test"]
+          allow: [github.com/sluice/sluice/internal/plumbing/sqlstate]
           deny: [*upward, *river]
         engine:
           list-mode: lax
           files: ["${base-path}/internal/engine/{catalogue,dispatch}/**", "!$test"]
           allow:
-            - github.com/sluice/sluice/executor
+            - github.com/sluice/sluice/internal/engine/executor
             - github.com/sluice/sluice/internal/engine
             - github.com/sluice/sluice/jobs
             - github.com/sluice/sluice/outcome
@@ -169,10 +169,10 @@ linters:
           list-mode: lax
           files: ["${base-path}/flow/**", "${base-path}/recovery/**", "${base-path}/schedule/**", "!$test"]
           allow:
-            - github.com/sluice/sluice/internal/engine/connect
+            - github.com/sluice/sluice/internal/plumbing/connect
             - github.com/sluice/sluice/internal/engine/loop
-            - github.com/sluice/sluice/internal/engine/sqlstate
-            - github.com/sluice/sluice/internal/engine/storable
+            - github.com/sluice/sluice/internal/plumbing/sqlstate
+            - github.com/sluice/sluice/internal/plumbing/storable
             - github.com/sluice/sluice/internal/engine/store
             - github.com/sluice/sluice/jobs
             - github.com/sluice/sluice/outcome

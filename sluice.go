@@ -24,12 +24,12 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/internal/engine/dispatch"
+	"github.com/sluice/sluice/internal/engine/lease"
 	"github.com/sluice/sluice/internal/engine/loop"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/engine/wiring"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/migrations"
-	"github.com/sluice/sluice/recovery"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -45,7 +45,7 @@ type Node struct {
 	stalls           loop.Stalls
 	ran              atomic.Bool
 	started, stopped chan struct{}
-	keeper           atomic.Pointer[recovery.Keeper]
+	keeper           atomic.Pointer[lease.Keeper]
 	draining         atomic.Bool
 	observers        observers
 }
@@ -150,7 +150,7 @@ func (n *Node) Run(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) start(ctx context.Context, s *store.Store) (*recovery.Keeper, error) {
+func (n *Node) start(ctx context.Context, s *store.Store) (*lease.Keeper, error) {
 	if err := store.Patiently(ctx, func(ctx context.Context) error { return migrations.Check(ctx, s.Pool) }); err != nil {
 		return nil, err
 	}
@@ -163,9 +163,9 @@ func (n *Node) start(ctx context.Context, s *store.Store) (*recovery.Keeper, err
 		}
 	}
 	registration := store.Registration{Lease: n.config.Lease, Serves: n.dispatcher.Serves(), Declarations: n.config.declarations()}
-	var keeper *recovery.Keeper
+	var keeper *lease.Keeper
 	err := store.Patiently(ctx, func(ctx context.Context) (err error) {
-		keeper, err = recovery.Register(ctx, s, registration, n.logger)
+		keeper, err = lease.Register(ctx, s, registration, n.logger)
 		return err
 	})
 	if err != nil {
@@ -191,7 +191,7 @@ func (n *Node) warnOfEncoding(ctx context.Context) {
 	})
 }
 
-func (n *Node) leave(ctx context.Context, keeper *recovery.Keeper, endLease func()) {
+func (n *Node) leave(ctx context.Context, keeper *lease.Keeper, endLease func()) {
 	defer endLease()
 	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()

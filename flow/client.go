@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/routing"
 )
 

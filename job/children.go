@@ -6,7 +6,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/journal"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/jobs"
 )
 

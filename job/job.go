@@ -15,8 +15,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sluice/sluice/internal/engine/journal"
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/journal"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/routing"
 )
 

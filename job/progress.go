@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/sluice/sluice/internal/engine/journal"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 )
 
 // Progress says how far the job is. Pass a total of zero if you do not know it. It never waits, so call it as

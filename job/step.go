@@ -4,7 +4,7 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/sluice/sluice/internal/engine/journal"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 )
 
 // Step returns the result that is kept under name, or else runs fn and keeps its result as JSON. The result

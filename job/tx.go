@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice/sluice/internal/engine/journal"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 )
 
 // LastCheckpoint returns the checkpoint that the job had when this attempt began, and whether it had one.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/journal"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/routing"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 )
 
 // Debounce turns a burst of requests into one job. While a job of the same tenant, capability and Key has not started,

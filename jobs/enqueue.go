@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice/sluice/internal/engine/batch"
+	"github.com/sluice/sluice/internal/plumbing/batch"
 )
 
 // A Receipt is the answer to a [Request].

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/routing"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice/sluice/internal/engine/locks"
+	"github.com/sluice/sluice/internal/plumbing/locks"
 )
 
 // A Selection picks the jobs to cancel or replay.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/locks"
+	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/jobs"
 )
 

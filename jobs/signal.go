@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 )
 
 const signalSQL = `select sluice.signal($1, $2, nullif($3::text, 'null')::jsonb)`

@@ -10,8 +10,8 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/sluice/sluice/internal/engine/batch"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/batch"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
 // The arguments and the answer are text, which every driver and pooler passes alike.

@@ -20,8 +20,8 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
-	"github.com/sluice/sluice/internal/engine/connect"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/connect"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/migrations/internal/source"
 )
 

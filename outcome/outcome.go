@@ -13,7 +13,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 )
 
 // Outcome is one of [Success], [Declined], [Failed] and [Expired], by value.

@@ -1,5 +1,4 @@
-// Package recovery keeps a process's lease, and finds the work that a death or a
-// lost reply has left behind.
+// Package recovery decides what becomes of the work that a death or a lost reply has left behind.
 //
 // Any live node recovers for any dead one. It records each attempt that was under
 // way as interrupted, and puts a ticket in the queue of the worker that had it.
@@ -8,19 +7,6 @@
 //
 // [Decide] says where such an attempt goes. A node does all of this by itself, and reports it as a [Status].
 package recovery
-
-import (
-	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"sync"
-	"sync/atomic"
-	"time"
-
-	"github.com/sluice/sluice/internal/engine/loop"
-	"github.com/sluice/sluice/internal/engine/store"
-)
 
 // Status says how a node's start-up recovery stands. A node takes new work whatever it says.
 type Status string
@@ -33,102 +19,3 @@ const (
 	// Failed means that the database refuses the search. It is tried again, and the log has the cause.
 	Failed Status = "failed"
 )
-
-// Work is the part of a node that runs attempts.
-//
-// Deprecated: It only wires up a node. Use package sluice.
-type Work interface {
-	// Working returns the tickets that are at work.
-	Working() []int64
-	// GiveUp stops every attempt.
-	GiveUp()
-}
-
-// Keeper holds one process's lease, and runs its sweeps.
-//
-// Deprecated: It only wires up a node. Use package sluice.
-type Keeper struct {
-	store        *store.Store
-	registration store.Registration
-	logger       *slog.Logger
-
-	process atomic.Int32
-	// connected says that the last renewal worked, and settled that no predecessor's fate was open at the time.
-	connected, settled atomic.Bool
-	completed, failed  atomic.Bool
-	draining           atomic.Bool
-	sweepNow           loop.Signal
-}
-
-// Register adds a process to the database and returns its keeper.
-//
-// Deprecated: It only wires up a node. Use package sluice.
-func Register(ctx context.Context, s *store.Store, r store.Registration, logger *slog.Logger) (*Keeper, error) {
-	process, err := s.Register(ctx, r, true)
-	if err != nil {
-		return nil, fmt.Errorf("registering the node: %w", err)
-	}
-	k := &Keeper{store: s, registration: r, logger: logger, sweepNow: loop.NewSignal()}
-	k.process.Store(process)
-	// A renewal takes the lock that proves this process's death to its successor, so one comes before
-	// any claim. Should it fail, the next reports it.
-	_, _ = k.renew(ctx)
-	return k, nil
-}
-
-// Process returns the id of the lease. It is 0 from when the process hears that it was declared dead until it has a new one.
-func (k *Keeper) Process() int32 { return k.process.Load() }
-
-// Connected reports whether the last renewal reached the database.
-func (k *Keeper) Connected() bool { return k.connected.Load() }
-
-// Status returns how start-up recovery stands.
-func (k *Keeper) Status() Status {
-	switch {
-	case k.failed.Load():
-		return Failed
-	case k.completed.Load():
-		return Completed
-	default:
-		return Pending
-	}
-}
-
-// Run renews the lease and sweeps until ctx ends.
-func (k *Keeper) Run(ctx context.Context, work Work) {
-	var running sync.WaitGroup
-	for _, l := range append(k.sweeps(work), k.renewals(work)) {
-		running.Go(func() { l.Run(ctx, k.logger) })
-	}
-	running.Wait()
-}
-
-// Withdraw stops routing to the process, which keeps its lease while it drains.
-func (k *Keeper) Withdraw(ctx context.Context) error {
-	k.draining.Store(true)
-	return k.store.Withdraw(ctx, k.Process())
-}
-
-// Leave hands back what the process still has claimed, at no cost to those jobs, and ends its lease.
-// It waits, until ctx ends, for jobs that an application's transaction has locked.
-func (k *Keeper) Leave(ctx context.Context) error {
-	k.draining.Store(true)
-	for {
-		n, err := k.store.TakeBack(ctx, k.Process(), nil, "its node shut down")
-		if err != nil {
-			return err
-		} else if n > 0 {
-			continue
-		}
-		if left, err := k.store.Claims(ctx, k.Process()); err != nil {
-			return err
-		} else if len(left) == 0 {
-			return k.store.Deregister(ctx, k.Process())
-		}
-		select {
-		case <-ctx.Done():
-			return errors.New("an open transaction holds some of its jobs")
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-}

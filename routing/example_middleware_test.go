@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/backend/local"
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

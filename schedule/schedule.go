@@ -14,7 +14,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 )
 
 // ErrInvalid is wrapped by every error that refuses a schedule's definition.

@@ -15,8 +15,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/engine/connect"
 	"github.com/sluice/sluice/internal/engine/wiring"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/server/address"
 	"github.com/sluice/sluice/internal/server/api"
 	"github.com/sluice/sluice/internal/server/dashboard"

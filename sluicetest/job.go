@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/backend/local"
-	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/engine/journal"
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/engine/executor"
+	"github.com/sluice/sluice/internal/plumbing/journal"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/journal"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/jobs"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

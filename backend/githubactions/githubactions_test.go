@@ -16,7 +16,7 @@ import (
 
 	"github.com/sluice/sluice/backend/backendtest"
 	"github.com/sluice/sluice/backend/githubactions"
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/backend/githubactions"
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/backend/internal/dial"
 	"github.com/sluice/sluice/backend/internal/workertext"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/backend/mcp"
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

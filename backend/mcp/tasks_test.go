@@ -14,7 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sluice/sluice/backend/mcp"
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/engine/batch"
+	"github.com/sluice/sluice/internal/plumbing/batch"
 )
 
 func TestEnqueueReportsDuplicatesAndTakesAStartDeadline(t *testing.T) {

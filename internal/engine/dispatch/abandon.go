@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/recovery"

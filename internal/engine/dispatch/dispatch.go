@@ -16,7 +16,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/loop"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sluice/sluice/executor"
 	"github.com/sluice/sluice/internal/engine/catalogue"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/outcome"

@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/journal"
 	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

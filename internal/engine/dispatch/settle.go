@@ -8,9 +8,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/sluice/sluice/executor"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )

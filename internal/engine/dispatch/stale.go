@@ -1,7 +1,7 @@
 package dispatch
 
 import (
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"

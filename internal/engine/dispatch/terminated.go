@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 )
 
 // terminatedError is the error of a child process that was sent SIGTERM.

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sluice/sluice/internal/engine/loop"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
 func TestCallsDuringACommitShareTheNextAndABadOneFailsAlone(t *testing.T) {

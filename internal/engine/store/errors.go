@@ -13,9 +13,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/sluice/sluice/internal/engine/connect"
 	"github.com/sluice/sluice/internal/engine/loop"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/connect"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
 // errBusy says that someone else had the job locked.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/sluice/sluice/internal/engine/connect"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/connect"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
 // Renewal is the answer to a renewal. sluice.renew_lease describes it.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/connect"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 )
 
 // quietPeriod is how long the listening connection may be silent before it is asked for a sign of life.

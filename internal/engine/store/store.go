@@ -16,8 +16,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/sluice/sluice/internal/engine/connect"
 	"github.com/sluice/sluice/internal/engine/loop"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/sluice/sluice/internal/engine/locks"
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/locks"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 )
 
 // attemptPath is what the routes of an attempt's token start with.

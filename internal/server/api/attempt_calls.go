@@ -10,11 +10,11 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/sluice/sluice/internal/engine/journal"
-	"github.com/sluice/sluice/internal/engine/locks"
 	"github.com/sluice/sluice/internal/engine/memory"
-	"github.com/sluice/sluice/internal/engine/storable"
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/internal/plumbing/journal"
+	"github.com/sluice/sluice/internal/plumbing/locks"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/routing"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 )
 
 // The limits on a request's size.

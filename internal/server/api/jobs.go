@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/engine/locks"
+	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/inspect"
 	"github.com/sluice/sluice/jobs"

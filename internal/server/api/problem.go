@@ -12,9 +12,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sluice/sluice/internal/engine/dispatch"
-	"github.com/sluice/sluice/internal/engine/journal"
-	"github.com/sluice/sluice/internal/engine/locks"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/journal"
+	"github.com/sluice/sluice/internal/plumbing/locks"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/schedule"
 )

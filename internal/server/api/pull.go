@@ -18,8 +18,8 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/sluice/sluice/internal/engine/dispatch"
-	"github.com/sluice/sluice/internal/engine/journal"
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/journal"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"

@@ -17,9 +17,9 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/engine/connect"
 	"github.com/sluice/sluice/internal/engine/dispatch"
-	"github.com/sluice/sluice/internal/engine/locks"
+	"github.com/sluice/sluice/internal/plumbing/connect"
+	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/telemetry"
 	"github.com/sluice/sluice/jobs"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluice/sluice/internal/engine/journal"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 )
 
 // A span is a duration like "90s", or a number of seconds.

@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/engine/locks"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/locks"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
 // write makes a change that an application's open transaction may be in the way of.

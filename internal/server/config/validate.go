@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/sluice/sluice/internal/engine/connect"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/server/address"
 	"github.com/sluice/sluice/routing"
 	"github.com/sluice/sluice/schedule/cron"

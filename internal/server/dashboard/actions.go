@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/server/inspect"
 	"github.com/sluice/sluice/routing"
 	"github.com/sluice/sluice/schedule"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sluice/sluice/internal/engine/locks"
+	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/server/inspect"
 )
 

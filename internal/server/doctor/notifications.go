@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/sluice/sluice/internal/engine/connect"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 )
 
 // echoTimeout is how long a notification has to arrive.

@@ -13,7 +13,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/internal/server/quartz/serial"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/jobs"
 )

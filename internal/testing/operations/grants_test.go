@@ -16,7 +16,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/server/doctor"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/jobs"

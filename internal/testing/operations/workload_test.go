@@ -16,8 +16,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
 
-	connecting "github.com/sluice/sluice/internal/engine/connect"
-	"github.com/sluice/sluice/internal/engine/sqlstate"
+	connecting "github.com/sluice/sluice/internal/plumbing/connect"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/server/cli/command"
 	"github.com/sluice/sluice/internal/server/cli/migrate"
 	"github.com/sluice/sluice/internal/server/cli/scheduler"

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/backend/local"
 	"github.com/sluice/sluice/backend/mcp"
 	"github.com/sluice/sluice/backend/script"
-	"github.com/sluice/sluice/executor"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/server/config"
 	"github.com/sluice/sluice/routing"
 )

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/sluice/sluice/internal/engine/batch"
+	"github.com/sluice/sluice/internal/plumbing/batch"
 	"github.com/sluice/sluice/jobs"
 )
 

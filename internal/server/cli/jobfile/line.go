@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/storable"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/internal/server/cli/render"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
