@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -15,7 +16,13 @@ type object struct {
 	// Shape is what callers depend on: the arguments and the result, or the columns.
 	Shape string
 	// Text makes the object as it is, with its comment.
-	Text string
+	Text      string
+	Commented bool
+}
+
+// canReplace reports whether CREATE OR REPLACE turns another object into this one. A view may gain columns at its end.
+func (o object) canReplace(was object) bool {
+	return o.Kind == was.Kind && (o.Shape == was.Shape || o.Kind == "view" && strings.HasPrefix(o.Shape, was.Shape+", "))
 }
 
 func (o object) drop() statement {
@@ -25,14 +32,15 @@ func (o object) drop() statement {
 // objects returns all but River's, in order of name.
 func objects(ctx context.Context, tx pgx.Tx) ([]object, error) {
 	rows, _ := tx.Query(ctx, `
-		select kind, name, shape, format(E'%s\ncomment on %s sluice.%s is %L;', definition, kind, name, comment)
+		select kind, name, shape, format(E'%s\ncomment on %s sluice.%s is %L;', definition, kind, name, comment), comment is not null
 		from (
 			select case p.prokind when 'p' then 'procedure' else 'function' end, p.proname::text,
-			       concat('(', pg_get_function_identity_arguments(p.oid), ') ', pg_get_function_result(p.oid)),
+			       concat('(', pg_get_function_arguments(p.oid), ') ', pg_get_function_result(p.oid)),
 			       rtrim(pg_get_functiondef(p.oid), E'\n') || ';', obj_description(p.oid, 'pg_proc')
 			from pg_proc p where p.pronamespace = 'sluice'::regnamespace and p.proname not like 'river\_%'
 			union all
-			select 'view', c.relname::text, (select string_agg(a.attname, ', ' order by a.attnum) from pg_attribute a where a.attrelid = c.oid),
+			select 'view', c.relname::text,
+			       (select string_agg(a.attname || ' ' || format_type(a.atttypid, a.atttypmod), ', ' order by a.attnum) from pg_attribute a where a.attrelid = c.oid),
 			       format(E'CREATE OR REPLACE VIEW sluice.%s AS\n%s', c.relname, pg_get_viewdef(c.oid)), obj_description(c.oid, 'pg_class')
 			from pg_class c where c.relnamespace = 'sluice'::regnamespace and c.relkind = 'v') o (kind, name, shape, definition, comment)
 		order by name collate "C"`)

@@ -107,6 +107,8 @@ func TestChangeBecomesTheNextVersionAndIsUndoneWithItsGrants(t *testing.T) {
 	c.write(source.FileName(next, "_note.sql"), "-- +goose Up\nalter table sluice.process add note text;\n-- +goose Down\nalter table sluice.process drop note;\n")
 	c.edit("sql/views/nodes.sql", "\nfrom sluice.process p", ", p.note\nfrom sluice.process p")
 	c.edit("sql/tickets/issue.sql", ">= 3", ">= 4")
+	c.edit("sql/flow/pause.sql", "sluice.pause(capability text)", "sluice.pause(capability text, why text = null)")
+	c.write(source.FileName(next, source.Cleanup), "-- +goose Up\nselect sluice.one();\n-- +goose Down\nselect sluice.one();\n")
 	c.write("sql/views/added.sql", "\ufeff-- On a later one.\r\nCREATE VIEW sluice.a as select * from sluice.b;\r\n\r\ncreate view sluice.b as select note from sluice.nodes;\r\n")
 	if file := c.generate(false); filepath.Base(file) != source.FileName(next, source.Generated) {
 		t.Fatalf("wrote %q", file)
@@ -119,13 +121,14 @@ func TestChangeBecomesTheNextVersionAndIsUndoneWithItsGrants(t *testing.T) {
 
 	pool := c.database()
 	c.must(migrate(t.Context(), pool, old))
-	c.exec(pool, `grant select on sluice.nodes to pg_monitor`)
+	c.exec(pool, `grant select on sluice.nodes to pg_monitor; grant execute on function sluice.pause to pg_monitor`)
 	before, v := c.objects(pool), c.versions()[len(old)]
 	if strings.Contains(v.Up, "sluice.issue(") {
 		t.Error("a function that did not change was written again")
 	}
 	c.exec(pool, v.Up)
 	c.exec(pool, `do $$ begin perform from sluice.a; assert not sluice.is_suspect('{a,b,c}');
+		assert has_function_privilege('pg_monitor', 'sluice.pause(text, text)', 'execute');
 		assert not has_function_privilege('public', 'sluice.one()', 'execute'); end $$`)
 	c.exec(pool, v.Down)
 	c.exec(pool, `do $$ begin assert has_table_privilege('pg_monitor', 'sluice.nodes', 'select'); end $$`)
@@ -134,13 +137,10 @@ func TestChangeBecomesTheNextVersionAndIsUndoneWithItsGrants(t *testing.T) {
 	}
 }
 
-func TestChangeThatWouldBreakCallersIsRefused(t *testing.T) {
+func TestOverloadOrTableAmongTheRoutinesIsRefused(t *testing.T) {
 	for name, change := range map[string]struct{ file, old, edited, want string }{
-		"another argument": {"sql/jobs/cancel.sql", "sluice.cancel(job_id bigint)", "sluice.cancel(job_id bigint, why text = null)", "a new name"},
-		"another result":   {"sql/released/renew.sql", "out doubtful boolean", "out doubtful boolean, out more text", "a new name"},
-		"a lost column":    {"sql/views/nodes.sql", " p.draining,", "", "a new name"},
-		"an overload":      {"sql/jobs/cancel.sql", "create function", "create function sluice.replay() returns integer return 1;\ncreate function", "ambiguous"},
-		"a table":          {"sql/jobs/cancel.sql", "", "create table sluice.more ();\n", "numbered file"},
+		"an overload": {"sql/jobs/cancel.sql", "create function", "create function sluice.replay() returns integer return 1;\ncreate function", "ambiguous"},
+		"a table":     {"sql/jobs/cancel.sql", "", "create table sluice.more ();\n", "numbered file"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCheckout(t)
@@ -153,7 +153,7 @@ func TestChangeThatWouldBreakCallersIsRefused(t *testing.T) {
 }
 
 func TestReleasedVersionIsNeverAmended(t *testing.T) {
-	released := []source.Version{{Number: releases.Newest().Schema, Files: []string{"1" + source.Generated}}}
+	released := []source.Version{{Number: releases.Newest().Schema, Files: []string{source.FileName(releases.Newest().Schema, source.Generated)}}}
 	if number, err := target(released, true); err == nil {
 		t.Errorf("it would write version %d again", number)
 	}

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/migrations/internal/source"
 )
 
 // A definition is a function, procedure or view as migrations/sql has it: the comment above
@@ -60,13 +62,15 @@ func split(file, text string) ([]definition, error) {
 	return found, nil
 }
 
-// without hides one file of a directory.
-type without struct {
+// tablesOf hides the files of a version that come after its changes to tables.
+type tablesOf struct {
 	fs.FS
-	name string
+	number int64
 }
 
-func (w without) Glob(pattern string) ([]string, error) {
-	names, err := fs.Glob(w.FS, pattern)
-	return slices.DeleteFunc(names, func(name string) bool { return name == w.name }), err
+func (t tablesOf) Glob(pattern string) ([]string, error) {
+	names, err := fs.Glob(t.FS, pattern)
+	return slices.DeleteFunc(names, func(name string) bool {
+		return strings.HasPrefix(name, source.FileName(t.number, "_")) && (strings.HasSuffix(name, source.Generated) || strings.HasSuffix(name, source.Cleanup))
+	}), err
 }

@@ -74,7 +74,7 @@ func generate(ctx context.Context, pool *pgxpool.Pool, dir string, amend bool) (
 		return "", err
 	}
 	name := source.FileName(number, source.Generated)
-	if versions, err = source.Read(without{os.DirFS(dir), name}); err != nil {
+	if versions, err = source.Read(tablesOf{os.DirFS(dir), number}); err != nil {
 		return "", err
 	}
 	if err := migrate(ctx, pool, slices.DeleteFunc(versions, func(v source.Version) bool { return v.Number > number })); err != nil {
@@ -96,7 +96,9 @@ func generate(ctx context.Context, pool *pgxpool.Pool, dir string, amend bool) (
 
 // target returns the number to write under. Table changes that wait for their routines share theirs.
 func target(versions []source.Version, amend bool) (int64, error) {
-	generated := func(v source.Version) bool { return strings.HasSuffix(v.Files[len(v.Files)-1], source.Generated) }
+	generated := func(v source.Version) bool {
+		return slices.Contains(v.Files, source.FileName(v.Number, source.Generated))
+	}
 	released := func(v source.Version) bool { return v.Number <= releases.Newest().Schema }
 	if amend {
 		for _, v := range slices.Backward(versions) {

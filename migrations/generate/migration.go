@@ -35,15 +35,22 @@ func migration(ctx context.Context, pool *pgxpool.Pool, home []definition) (stri
 	if err != nil {
 		return "", err
 	}
-	up, err := goUp(ctx, tx, before, home)
-	if err != nil || len(up) == 0 {
-		return "", err
+	anew := dropWithDependents(before)
+	for _, d := range home {
+		anew = append(anew, statement{d.name, d.text})
 	}
-	after, err := objects(ctx, tx)
+	after, err := try(ctx, tx, anew)
 	if err != nil {
 		return "", err
 	}
-	down, err := goDown(ctx, tx, before, after)
+
+	up, err := change(ctx, tx, before, after, func(o object) string {
+		return home[slices.IndexFunc(home, func(d definition) bool { return d.name == o.Name })].text
+	})
+	if err != nil || len(up) == 0 {
+		return "", err
+	}
+	down, err := change(ctx, tx, after, before, func(o object) string { return o.Text })
 	if err != nil {
 		return "", fmt.Errorf("undoing the change: %w", err)
 	}
@@ -62,74 +69,33 @@ func section(statements []statement, result []object) string {
 	return strings.Join(texts, "\n\n")
 }
 
-// goUp makes the database's objects those of home, and returns the statements that it took.
-func goUp(ctx context.Context, tx pgx.Tx, before []object, home []definition) ([]statement, error) {
-	var all []statement
-	for _, d := range home {
-		text := d.text
-		// A comment that has left home must leave the database too.
-		if !strings.Contains(text, "comment on "+d.kind) {
-			text += fmt.Sprintf("\ncomment on %s sluice.%s is null;", d.kind, d.name)
-		}
-		all = append(all, statement{d.name, text})
-	}
-	wanted, err := try(ctx, tx, all)
-	if err != nil {
-		return nil, fmt.Errorf("%w\nIf arguments, a result or columns have changed: running nodes depend on them, so give the new shape a new name", err)
-	}
-
-	var changes []statement
-	for i, d := range home {
-		was, existed := find(before, d.name)
-		now, _ := find(wanted, d.name)
-		switch {
-		case !existed && d.kind != "view":
-			changes = append(changes, statement{d.name, fmt.Sprintf("%s\nrevoke execute on %s sluice.%s from public;", d.text, d.kind, d.name)})
-		case !existed:
-			changes = append(changes, statement{d.name, d.text})
-		case was != now && strings.HasSuffix(was.Text, " is NULL;"):
-			changes = append(changes, statement{d.name, d.text})
-		case was != now:
-			changes = append(changes, all[i])
-		}
-	}
-	for _, o := range before {
-		if !slices.ContainsFunc(home, func(d definition) bool { return d.name == o.Name }) {
-			changes = append(changes, o.drop())
-		}
-	}
-	return runInOrder(ctx, tx, changes)
-}
-
-// goDown puts back the objects of before, and returns the statements that it took.
-func goDown(ctx context.Context, tx pgx.Tx, before, after []object) ([]statement, error) {
-	// A view cannot lose columns in place. It is dropped and made again, with whatever is built on it.
-	var cascades []statement
-	for _, o := range after {
-		if was, existed := find(before, o.Name); existed && was.Shape != o.Shape {
-			cascades = append(cascades, statement{o.Name, "drop view if exists sluice." + o.Name + " cascade"})
-		}
-	}
-	kept, err := try(ctx, tx, cascades)
+// change takes the database's objects from one set to another, and returns the statements that it took.
+// It replaces in place what it can. An object of another shape is dropped and made again, with whatever is built on it.
+func change(ctx context.Context, tx pgx.Tx, from, to []object, text func(object) string) ([]statement, error) {
+	kept, err := try(ctx, tx, dropWithDependents(slices.DeleteFunc(slices.Clone(from), func(was object) bool {
+		now, stays := find(to, was.Name)
+		return !stays || now.canReplace(was)
+	})))
 	if err != nil {
 		return nil, err
 	}
 
 	var drops, changes []statement
-	for _, o := range after {
-		_, existed := find(before, o.Name)
-		if _, stays := find(kept, o.Name); !stays {
-			drops = append(drops, o.drop())
-		} else if !existed {
-			changes = append(changes, o.drop())
+	for _, now := range to {
+		switch was, replaces := find(kept, now.Name); {
+		case !replaces && now.Kind != "view":
+			changes = append(changes, statement{now.Name, fmt.Sprintf("%s\nrevoke execute on %s sluice.%s from public;", text(now), now.Kind, now.Name)})
+		case replaces && was.Commented && !now.Commented:
+			changes = append(changes, statement{now.Name, fmt.Sprintf("%s\ncomment on %s sluice.%s is null;", text(now), now.Kind, now.Name)})
+		case was != now:
+			changes = append(changes, statement{now.Name, text(now)})
 		}
 	}
-	for _, o := range before {
-		now, stays := find(kept, o.Name)
-		if !stays && o.Kind != "view" {
-			changes = append(changes, statement{o.Name, fmt.Sprintf("%s\nrevoke execute on %s sluice.%s from public;", o.Text, o.Kind, o.Name)})
-		} else if now != o {
-			changes = append(changes, statement{o.Name, o.Text})
+	for _, was := range from {
+		if _, survives := find(kept, was.Name); !survives {
+			drops = append(drops, was.drop())
+		} else if _, wanted := find(to, was.Name); !wanted {
+			changes = append(changes, was.drop())
 		}
 	}
 	if drops, err = runInOrder(ctx, tx, drops); err != nil {
@@ -141,21 +107,33 @@ func goDown(ctx context.Context, tx pgx.Tx, before, after []object) ([]statement
 	return slices.Concat([]statement{{sql: noteGrants}}, drops, changes, []statement{{sql: restoreGrants}}), nil
 }
 
-// These carry the grants on views over their being made again.
+func dropWithDependents(all []object) (drops []statement) {
+	for _, o := range all {
+		drops = append(drops, statement{o.Name, fmt.Sprintf("drop %s if exists sluice.%s cascade", o.Kind, o.Name)})
+	}
+	return drops
+}
+
+// These carry grants over an object's being made again. No function is overloaded, so a name says which it is.
 const (
 	noteGrants = `do $$ begin
-    perform set_config('sluice.view_grants', (
-        select coalesce(jsonb_agg(jsonb_build_array(c.relname, a.privilege_type, coalesce(nullif(a.grantee, 0)::regrole::text, 'public'), a.is_grantable)), '[]')
-        from pg_class c, aclexplode(c.relacl) a
-        where c.relnamespace = 'sluice'::regnamespace and c.relkind = 'v' and a.grantee <> c.relowner)::text, true);
+    perform set_config('sluice.noted_grants', (
+        select coalesce(jsonb_agg(jsonb_build_array(o.name, a.privilege_type, coalesce(nullif(a.grantee, 0)::regrole::text, 'public'), a.is_grantable)), '[]')
+        from (select c.relname, c.relacl, c.relowner from pg_class c where c.relnamespace = 'sluice'::regnamespace and c.relkind = 'v'
+              union all
+              select p.proname, p.proacl, p.proowner from pg_proc p where p.pronamespace = 'sluice'::regnamespace) o (name, acl, owner),
+             aclexplode(o.acl) a
+        where a.grantee <> o.owner)::text, true);
 end $$;`
 	restoreGrants = `do $$
 declare
-    noted jsonb;
+    noted   jsonb;
+    routine boolean;
 begin
-    for noted in select jsonb_array_elements(current_setting('sluice.view_grants')::jsonb) loop
-        if to_regclass(format('sluice.%I', noted ->> 0)) is not null then
-            execute format('grant %s on sluice.%I to %s %s', noted ->> 1, noted ->> 0, noted ->> 2,
+    for noted in select jsonb_array_elements(current_setting('sluice.noted_grants')::jsonb) loop
+        routine := noted ->> 1 = 'EXECUTE';
+        if (case when routine then to_regproc(format('sluice.%I', noted ->> 0))::oid else to_regclass(format('sluice.%I', noted ->> 0))::oid end) is not null then
+            execute format('grant %s on %s sluice.%I to %s %s', noted ->> 1, case when routine then 'routine' end, noted ->> 0, noted ->> 2,
                            case when (noted -> 3)::boolean then 'with grant option' end);
         end if;
     end loop;

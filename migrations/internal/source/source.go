@@ -14,8 +14,11 @@ import (
 // Generated ends the name of a version's file of functions and views, which a command writes.
 const Generated = "_routines.sql"
 
+// Cleanup ends the name of a file that drops what only the functions and views before its version used.
+const Cleanup = "_cleanup.sql"
+
 // A Version is the goose files that share a number. They run in one transaction, in order
-// of name but with the generated one last. They are read here and not by goose, whose parser
+// of name but with the generated one and then any clean-up last. They are read here and not by goose, whose parser
 // is private, so that a migration and its script use the very same text.
 type Version struct {
 	Number   int64
@@ -34,9 +37,7 @@ func Read(fsys fs.FS) ([]Version, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(names, func(a, b string) int {
-		return strings.Compare(strings.Replace(a, Generated, "~", 1), strings.Replace(b, Generated, "~", 1))
-	})
+	slices.SortFunc(names, func(a, b string) int { return strings.Compare(sortKey(a), sortKey(b)) })
 	var all []Version
 	for _, name := range names {
 		v, err := readFile(fsys, name)
@@ -52,6 +53,13 @@ func Read(fsys fs.FS) ([]Version, error) {
 		}
 	}
 	return all, nil
+}
+
+func sortKey(file string) string {
+	if strings.HasSuffix(file, Cleanup) {
+		return strings.Replace(file, "_", "~~", 1)
+	}
+	return strings.Replace(file, Generated, "~", 1)
 }
 
 func (v *Version) add(part Version) {
