@@ -165,6 +165,14 @@ linters:
             - github.com/sluice/sluice/recovery
             - github.com/sluice/sluice/routing
           deny: [*upward, *river]
+        health:
+          list-mode: lax
+          files: ["${base-path}/internal/engine/health/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/internal/engine/loop
+            - github.com/sluice/sluice/internal/engine/store
+            - github.com/sluice/sluice/outcome
+          deny: [*upward, *river]
         above-jobs:
           list-mode: lax
           files: ["${base-path}/flow/**", "${base-path}/recovery/**", "${base-path}/schedule/**", "!$test"]

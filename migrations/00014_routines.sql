@@ -2,9 +2,103 @@
 
 -- +goose Up
 -- +goose StatementBegin
+-- A breaker after an answer. One that a clock which was ahead has dated gives way to any.
+create or replace function sluice.after_answer(b sluice.breaker, answer jsonb) returns sluice.breaker
+language plpgsql stable as $$
+declare
+    began timestamptz := sluice.ago((answer -> 'began')::bigint);
+    ended timestamptz := sluice.ago((answer -> 'ended')::bigint);
+begin
+    if answer is null or b.missed_late and answer ? 'accepted' then
+        return b;
+    end if;
+    if ended > b.answered_at is not false or b.answered_at > clock_timestamp() then
+        b.answered_at := ended;
+        b.answered_tenant := answer ->> 'tenant';
+        b.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), b.steady_at);
+    end if;
+    if b.missed_at > clock_timestamp() or coalesce(began > b.down_since, ended > b.missed_at) then
+        if b.down_since is not null then
+            b.closed_at := statement_timestamp();
+            b.avoid_until := null;
+        end if;
+        select 0, '{}', '{}', 0, null, null, null, null, null, null
+        into b.misses, b.missed_jobs, b.missed_tenants, b.probes, b.down_since, b.waits_until, b.next_probe_at, b.prober, b.probe_job, b.probing_until;
+    end if;
+    return b;
+end $$;
+
+-- Has routing pass a worker over for a period. Null says that it is sound again.
+create or replace function sluice.avoid(worker_name text, period interval) returns void
+language plpgsql as $$
+begin
+    insert into sluice.breaker (worker, avoid_until)
+    select worker_name, now() + period where exists (select from sluice.offer o where o.worker = worker_name)
+    on conflict (worker) do update set avoid_until = excluded.avoid_until;
+    perform sluice.wake('catalogue', false);
+end $$;
+revoke execute on function sluice.avoid from public;
+
+-- Until when routing passes a worker over, at either level. One whose outage has outlasted its wait is on trial from then on.
+create or replace function sluice.cooling_until(b sluice.breaker) returns timestamptz
+language sql stable
+return case when b.waits_until > now() then b.next_probe_at else greatest(b.avoid_until, b.waits_until) end;
+revoke execute on function sluice.cooling_until from public;
+
+create or replace function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
+language plpgsql as $$
+begin
+    update sluice.breaker k
+    set (misses, missed_jobs, missed_tenants, missed_at, last_error, missed_late, answered_at, answered_tenant, steady_at,
+         down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at, avoid_until)
+      = (b.misses, b.missed_jobs, b.missed_tenants, b.missed_at, b.last_error, b.missed_late, b.answered_at, b.answered_tenant, b.steady_at,
+         b.down_since, b.waits_until, b.probes, b.next_probe_at, b.prober, b.probe_job, b.probing_until, b.closed_at, b.avoid_until)
+    where k.worker = b.worker;
+    if b.down_since is distinct from was.down_since then
+        perform sluice.wake('catalogue', false);
+        perform sluice.remember_outage(was) where was.down_since is not null;
+    end if;
+end $$;
+
+-- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
+create or replace function sluice.worker_states(by_process integer) returns jsonb
+language plpgsql stable as $$
+begin
+    return (
+        select jsonb_object_agg(n.name, jsonb_build_object(
+            'paused', p.name is not null, 'open', b.waits_until > now(), 'missing', b.misses > 0,
+            'probe', case when p.name is null then sluice.probe_state(b, by_process) end,
+            'avoidFor', case when b.waits_until > now() then null
+                             when b.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
+                             else (extract(epoch from sluice.cooling_until(b) - now()) * 1e9)::bigint end,
+            'closedFor', case when b.closed_at <= now() then (extract(epoch from now() - b.closed_at) * 1e9)::bigint end,
+            'room', sluice.worker_room(n.name, clock_timestamp())))
+        from (select k.worker from sluice.breaker k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
+              union select w.name from sluice.paused_worker w
+              union select l.worker from sluice.declared_limit l) n (name)
+        left join sluice.breaker b on b.worker = n.name
+        left join sluice.paused_worker p on p.name = n.name);
+end $$;
+
+create or replace view sluice.workers as
+select o.worker as name, o.capability, o.backend,
+       (select count(*) from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability)::integer as live_nodes,
+       o.tenants, o.priority, (select sluice.cooling_until(h) from sluice.breaker h where h.worker = o.worker) as cooling_until,
+       exists (select from sluice.paused_worker p where p.name = o.worker) as paused,
+       b.down_since, b.last_error, b.next_probe_at, b.waits_until,
+       coalesce((select max(s.weight) from sluice.serving s where s.capability = o.capability and s.worker = o.worker), 1) as weight,
+       l.concurrency, l.rate, l.rate_period
+from sluice.offer o
+left join sluice.breaker b on b.worker = o.worker and b.down_since is not null
+left join sluice.worker_limit l on l.worker = o.worker;
+comment on view sluice.workers is
+    'Each catalogued capability of a worker, and how that worker stands.';
+
 drop function sluice.apply;
 
 drop function sluice.claim_schedule;
+
+drop function sluice.cool;
 
 drop function sluice.due_schedules;
 
@@ -29,6 +123,32 @@ call sluice.extend_profiles();
 
 -- +goose Down
 -- +goose StatementBegin
+CREATE OR REPLACE FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb)
+ RETURNS sluice.breaker
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    began timestamptz := sluice.ago((answer -> 'began')::bigint);
+    ended timestamptz := sluice.ago((answer -> 'ended')::bigint);
+begin
+    if answer is null or b.missed_late and answer ? 'accepted' then
+        return b;
+    end if;
+    if ended > b.answered_at is not false or b.answered_at > clock_timestamp() then
+        b.answered_at := ended;
+        b.answered_tenant := answer ->> 'tenant';
+        b.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), b.steady_at);
+    end if;
+    if b.missed_at > clock_timestamp() or coalesce(began > b.down_since, ended > b.missed_at) then
+        b.closed_at := case when b.down_since is null then b.closed_at else statement_timestamp() end;
+        select 0, '{}', '{}', 0, null, null, null, null, null, null
+        into b.misses, b.missed_jobs, b.missed_tenants, b.probes, b.down_since, b.waits_until, b.next_probe_at, b.prober, b.probe_job, b.probing_until;
+    end if;
+    return b;
+end $function$;
+comment on function sluice.after_answer is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.apply(by_node text, job_id bigint, ticket bigint, decision jsonb)
  RETURNS void
  LANGUAGE sql
@@ -44,6 +164,22 @@ AS $function$
 $function$;
 comment on function sluice.claim_schedule is NULL;
 revoke execute on function sluice.claim_schedule from public;
+
+CREATE OR REPLACE FUNCTION sluice.cool(worker_name text, period interval)
+ RETURNS void
+ LANGUAGE sql
+BEGIN ATOMIC
+ UPDATE sluice.catalogue SET version = (catalogue.version + 1);
+ SELECT sluice.wake('catalogue'::text, false) AS wake;
+ UPDATE sluice.offer o SET cooling_until = (now() + cool.period)
+   WHERE ((o.worker, o.capability) IN ( SELECT k.worker,
+             k.capability
+            FROM sluice.offer k
+           WHERE (k.worker = cool.worker_name)
+          FOR NO KEY UPDATE OF k SKIP LOCKED));
+END;
+comment on function sluice.cool is NULL;
+revoke execute on function sluice.cool from public;
 
 CREATE OR REPLACE FUNCTION sluice.due_schedules(most integer)
  RETURNS SETOF sluice.timetable
@@ -124,6 +260,28 @@ end $function$;
 comment on function sluice.renew is NULL;
 revoke execute on function sluice.renew from public;
 
+CREATE OR REPLACE FUNCTION sluice.save_breaker(b sluice.breaker, was sluice.breaker)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    update sluice.breaker k
+    set (misses, missed_jobs, missed_tenants, missed_at, last_error, missed_late, answered_at, answered_tenant, steady_at,
+         down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at)
+      = (b.misses, b.missed_jobs, b.missed_tenants, b.missed_at, b.last_error, b.missed_late, b.answered_at, b.answered_tenant, b.steady_at,
+         b.down_since, b.waits_until, b.probes, b.next_probe_at, b.prober, b.probe_job, b.probing_until, b.closed_at)
+    where k.worker = b.worker;
+    if b.next_probe_at is distinct from was.next_probe_at then
+        update sluice.offer o set cooling_until = b.next_probe_at
+        where (o.worker, o.capability) in (select k.worker, k.capability from sluice.offer k where k.worker = b.worker for no key update skip locked);
+    end if;
+    if b.down_since is distinct from was.down_since then
+        perform sluice.wake('catalogue', false);
+        perform sluice.remember_outage(was) where was.down_since is not null;
+    end if;
+end $function$;
+comment on function sluice.save_breaker is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.start(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
  RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
  LANGUAGE plpgsql
@@ -142,6 +300,58 @@ CREATE OR REPLACE VIEW sluice.stirred_key AS
     k.order_key
    FROM sluice.changed_order_key k;
 comment on view sluice.stirred_key is 'Private: the name of sluice.changed_order_key until schema 12.';
+
+CREATE OR REPLACE FUNCTION sluice.worker_states(by_process integer)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return (
+        select jsonb_object_agg(n.name, jsonb_build_object(
+            'paused', p.name is not null, 'open', b.waits_until > now(), 'missing', b.misses > 0,
+            'probe', case when p.name is null then sluice.probe_state(b, by_process) end,
+            'closedFor', case when b.closed_at <= now() then (extract(epoch from now() - b.closed_at) * 1e9)::bigint end,
+            'room', sluice.worker_room(n.name, clock_timestamp())))
+        from (select k.worker from sluice.breaker k where k.misses > 0 or k.closed_at > now() - interval '15 seconds'
+              union select w.name from sluice.paused_worker w
+              union select l.worker from sluice.declared_limit l) n (name)
+        left join sluice.breaker b on b.worker = n.name
+        left join sluice.paused_worker p on p.name = n.name);
+end $function$;
+comment on function sluice.worker_states is NULL;
+
+CREATE OR REPLACE VIEW sluice.workers AS
+ SELECT o.worker AS name,
+    o.capability,
+    o.backend,
+    (( SELECT count(*) AS count
+           FROM sluice.live_serving s
+          WHERE ((s.worker = o.worker) AND (s.capability = o.capability))))::integer AS live_nodes,
+    o.tenants,
+    o.priority,
+    o.cooling_until,
+    (EXISTS ( SELECT
+           FROM sluice.paused_worker p
+          WHERE (p.name = o.worker))) AS paused,
+    b.down_since,
+    b.last_error,
+    b.next_probe_at,
+    b.waits_until,
+    COALESCE(( SELECT max(s.weight) AS max
+           FROM sluice.serving s
+          WHERE ((s.capability = o.capability) AND (s.worker = o.worker))), 1) AS weight,
+    l.concurrency,
+    l.rate,
+    l.rate_period
+   FROM ((sluice.offer o
+     LEFT JOIN sluice.breaker b ON (((b.worker = o.worker) AND (b.down_since IS NOT NULL))))
+     LEFT JOIN sluice.worker_limit l ON ((l.worker = o.worker)));
+comment on view sluice.workers is 'Each catalogued capability of a worker, and how that worker stands.';
+
+drop function sluice.avoid;
+
+drop function sluice.cooling_until;
 
 call sluice.extend_profiles();
 -- +goose StatementEnd

@@ -22,7 +22,7 @@ func (d *Dispatcher) route(t *store.Ticket) queue.Work {
 	switch {
 	case accepted && !d.state(w.Name).Stopped():
 		turn = w.slots.join(t.Priority)
-	case accepted && w.probing.Swap(false):
+	case accepted && w.health.TakeProbe():
 		turn = w.slots.takeForProbe()
 	}
 	if turn == nil && d.loads.wanted.Load() {

@@ -13,9 +13,8 @@ import (
 // snapshot is the catalogue as this node last read it.
 type snapshot struct {
 	*catalogue.Catalogue
-	readAt  time.Time
-	cooling map[string]*cooling
-	node    *Dispatcher
+	readAt time.Time
+	node   *Dispatcher
 }
 
 // refresh reads the catalogue, unless another goroutine has replaced the one seen meanwhile.
@@ -35,12 +34,7 @@ func (d *Dispatcher) refresh(ctx context.Context, seen *snapshot) error {
 		}
 		return "", false
 	}}
-	c := &snapshot{Catalogue: catalogue.New(stored, self), readAt: time.Now(), cooling: map[string]*cooling{}, node: d}
-	for _, offer := range stored.Offers {
-		if offer.CoolingFor != nil {
-			c.cooling[offer.Worker] = &cooling{ends: c.readAt.Add(*offer.CoolingFor)}
-		}
-	}
+	c := &snapshot{Catalogue: catalogue.New(stored, self), readAt: time.Now(), node: d}
 	if seen != nil {
 		d.Pull.follow(c)
 	}

@@ -41,7 +41,7 @@ func (d *Dispatcher) sources(ctx context.Context) (sources map[string]queue.Sour
 	}
 	for _, w := range d.workers {
 		w.queues = queues[w.Name]
-		w.slots = newSlots(w.Concurrency, func() { d.queue.Freed() })
+		d.track(w, newSlots(w.Concurrency, func() { d.queue.Freed() }))
 		sources[w.queues.Run] = queue.Source{Size: spare + 2*w.Concurrency, Admit: d.run(w), Slots: func() queue.Slots { return ownQueue{d, w} }}
 		sources[w.queues.FollowUp] = queue.Source{Size: spare, Admit: d.followUp(w)}
 		size += 4*spare + 4*w.Concurrency
@@ -69,7 +69,7 @@ const mostTenants = 256
 // with no worker that they do not. It holds while the catalogue and the workers' states are the same.
 type foregone struct {
 	seen    *snapshot
-	states  *states
+	round   int64
 	worker  *worker
 	tenants []string
 }
@@ -91,7 +91,7 @@ func (q *routeQueue) admit(t *store.Ticket) queue.Work {
 
 // slots returns a worker's, if the jobs are bound to go to it and need not wait long. Then they start in their claim.
 func (q *routeQueue) slots() queue.Slots {
-	if w := q.foregone().worker; w != nil && w.slots.flowing(w.record.measure().Latency) {
+	if w := q.foregone().worker; w != nil && w.slots.flowing(w.health.Measure().Latency) {
 		return straightTo{q.node, w}
 	}
 	return q
@@ -101,11 +101,11 @@ func (q *routeQueue) foregone() *foregone {
 	d := q.node
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	seen, states := d.catalogue.Load(), d.states.Load()
-	if q.known != nil && q.known.seen == seen && q.known.states == states {
+	seen, round := d.catalogue.Load(), d.health.Round()
+	if q.known != nil && q.known.seen == seen && q.known.round == round {
 		return q.known
 	}
-	f := &foregone{seen: seen, states: states, tenants: slices.Collect(maps.Keys(q.tenants))}
+	f := &foregone{seen: seen, round: round, tenants: slices.Collect(maps.Keys(q.tenants))}
 	if q.known = f; len(f.tenants) == 0 {
 		f.tenants = []string{routing.DefaultTenant}
 	}
@@ -136,7 +136,7 @@ func (q *routeQueue) Reserve(_ []string, limit int) (int, *store.Starter) {
 	free := 0
 	for _, w := range q.workers {
 		switch stopped := q.node.state(w.Name).Stopped(); {
-		case stopped && w.probing.Load():
+		case stopped && w.health.WantsProbe():
 			free++
 		case stopped:
 		case late:

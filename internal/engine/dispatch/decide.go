@@ -22,11 +22,11 @@ type result struct {
 	// reported says that it is an outside party's report.
 	reported bool
 
-	// judged says that the worker's record and breaker have been told of it, and the rest filled in.
+	// judged says that the worker's health has been told of it, and the rest filled in.
 	judged bool
-	policy outagePolicy
-	// outage is set if it is a miss.
-	outage *store.Outage
+	// These are set if it is a miss. outageWait is the worker's outage.wait.
+	outage     *store.Outage
+	outageWait time.Duration
 }
 
 // outcomeKind is empty unless the result is an outcome.
@@ -121,13 +121,6 @@ func decide(c router, a *attempt, r result) store.Decision {
 	return d
 }
 
-// outagePolicy is what a worker's settings say of its outages.
-type outagePolicy struct {
-	wait time.Duration
-	// countsUntilOpen is for a worker that bounds its retries and says nothing of outages.
-	countsUntilOpen bool
-}
-
 // unsentError is that of an attempt which its backend's own pacing put off. The worker never saw it, so no setting makes it count.
 type unsentError interface {
 	error
@@ -150,12 +143,12 @@ func waitsFree(a *attempt, r result) (wait time.Duration, free bool) {
 		return backOff(0), true
 	case class == outcome.ClassInProgress:
 		return backOff(a.InProgressFor), a.InProgressFor < a.Terms.Timeout
-	case o == nil, o.Lapsed, o.Waited >= r.policy.wait, o.Own && class == outcome.ClassUnavailable:
+	case o == nil, o.Lapsed, o.Waited >= r.outageWait, o.Own && class == outcome.ClassUnavailable:
 		return 0, false
 	case o.Open:
 		return 0, true
 	default:
-		return backOff(o.Waited), !r.policy.countsUntilOpen
+		return backOff(o.Waited), true
 	}
 }
 

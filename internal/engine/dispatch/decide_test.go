@@ -57,13 +57,11 @@ func TestDecideSaysWhatFollowsEachResult(t *testing.T) {
 		broken    = errors.New("broken")
 		down      = outcome.Unavailable(broken)
 		throttled = outcome.RetryAfter(down, time.Hour)
-		patient   = outagePolicy{wait: 6 * time.Hour}
-		counting  = outagePolicy{wait: 6 * time.Hour, countsUntilOpen: true}
 	)
 	done := func(o outcome.Outcome) result { return result{verdict: routing.Done{Outcome: o}} }
-	miss := func(err error, policy outagePolicy, o store.Outage) result {
+	miss := func(err error, o store.Outage) result {
 		o.At = time.Now()
-		return result{err: err, policy: policy, outage: &o}
+		return result{err: err, outageWait: 6 * time.Hour, outage: &o}
 	}
 	for name, c := range map[string]struct {
 		result     result
@@ -92,20 +90,17 @@ func TestDecideSaysWhatFollowsEachResult(t *testing.T) {
 		"recovered, waiting":   {result: result{verdict: routing.Pending{}, recovered: true}, want: "await [recovered awaiting]"},
 		"recovered, done":      {result: result{verdict: routing.Done{Outcome: outcome.Success{}}, recovered: true}, want: "succeed [recovered]"},
 
-		"a miss":                            {result: miss(down, patient, store.Outage{}), errors: 2, want: "wait 1s missed [errored]"},
-		"a later miss":                      {result: miss(down, patient, store.Outage{Waited: 3 * time.Second}), want: "wait 3s missed [errored]"},
-		"a miss under an open breaker":      {result: miss(down, patient, store.Outage{Open: true, Waited: time.Hour}), want: "wait missed [errored]"},
-		"the job's own miss":                {result: miss(down, patient, store.Outage{Own: true}), want: "retry 1s [errored]"},
-		"a rate limit is never its own":     {result: miss(throttled, patient, store.Outage{Own: true}), want: "wait 1h0m0s missed [errored]"},
-		"a miss after the job's wait":       {result: miss(throttled, patient, store.Outage{Waited: 6 * time.Hour}), want: "retry 1h0m0s [errored]"},
-		"a miss after the worker's wait":    {result: miss(down, patient, store.Outage{Lapsed: true}), want: "retry 1s [errored]"},
+		"a miss":                            {result: miss(down, store.Outage{}), errors: 2, want: "wait 1s missed [errored]"},
+		"a later miss":                      {result: miss(down, store.Outage{Waited: 3 * time.Second}), want: "wait 3s missed [errored]"},
+		"a miss under an open breaker":      {result: miss(down, store.Outage{Open: true, Waited: time.Hour}), want: "wait missed [errored]"},
+		"the job's own miss":                {result: miss(down, store.Outage{Own: true}), want: "retry 1s [errored]"},
+		"a rate limit is never its own":     {result: miss(throttled, store.Outage{Own: true}), want: "wait 1h0m0s missed [errored]"},
+		"a miss after the job's wait":       {result: miss(throttled, store.Outage{Waited: 6 * time.Hour}), want: "retry 1h0m0s [errored]"},
+		"a miss after the worker's wait":    {result: miss(down, store.Outage{Lapsed: true}), want: "retry 1s [errored]"},
 		"a miss with no breaker":            {result: result{err: down}, want: "retry 1s [errored]"},
-		"bounded retries, breaker closed":   {result: miss(down, counting, store.Outage{}), want: "retry 1s [errored]"},
-		"bounded retries, a rate limit":     {result: miss(throttled, counting, store.Outage{}), want: "retry 1h0m0s [errored]"},
-		"bounded retries, never sent":       {result: miss(paced{throttled}, counting, store.Outage{}), errors: 2, want: "wait 1h0m0s missed [errored]"},
+		"never sent":                        {result: miss(paced{throttled}, store.Outage{}), errors: 2, want: "wait 1h0m0s missed [errored]"},
 		"no breaker, never sent":            {result: result{err: paced{throttled}}, errors: 2, want: "wait 1h0m0s [errored]"},
-		"bounded retries, breaker open":     {result: miss(down, counting, store.Outage{Open: true}), errors: 2, want: "wait missed [errored]"},
-		"a refused key, breaker open":       {result: miss(outcome.Unauthorized(broken), patient, store.Outage{Open: true}), want: "wait missed [errored]"},
+		"a refused key, breaker open":       {result: miss(outcome.Unauthorized(broken), store.Outage{Open: true}), want: "wait missed [errored]"},
 		"a refused key otherwise":           {result: result{err: outcome.Unauthorized(broken)}.failIfUnauthorized(), want: "reroute b [failed]"},
 		"in progress":                       {result: result{err: outcome.InProgress(broken)}, errors: 2, want: "wait 1s [errored]"},
 		"in progress for the whole timeout": {result: result{err: outcome.InProgress(broken)}, inProgress: time.Minute, want: "retry 1s [errored]"},
@@ -121,25 +116,6 @@ func TestDecideSaysWhatFollowsEachResult(t *testing.T) {
 		}
 		if fenced := d.Version == 7; fenced != (d.Action == store.Reroute || d.Action == store.Fault) {
 			t.Errorf("%s: depends on version %d of the catalogue", name, d.Version)
-		}
-	}
-}
-
-func TestLoadComesBackInStepsAfterAnOutage(t *testing.T) {
-	for _, c := range []struct {
-		state         store.WorkerState
-		room, ceiling int
-	}{
-		{store.WorkerState{}, unbounded, unbounded},
-		{store.WorkerState{Open: true, Room: new(5)}, 0, unbounded},
-		{store.WorkerState{Open: true, Probe: store.ProbeQueued}, 1, unbounded},
-		{store.WorkerState{Open: true, Probe: store.ProbeQueued, Room: new(0)}, 0, unbounded},
-		{store.WorkerState{ClosedFor: new(time.Millisecond)}, unbounded, 2},
-		{store.WorkerState{ClosedFor: new(3 * time.Second), Room: new(5)}, 5, 16},
-		{store.WorkerState{ClosedFor: new(12 * time.Second)}, unbounded, 8192},
-	} {
-		if room, ceiling := allowance(c.state); room != c.room || ceiling != c.ceiling {
-			t.Errorf("%+v: %d more may start, and %d run at once", c.state, room, ceiling)
 		}
 	}
 }

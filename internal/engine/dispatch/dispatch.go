@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sluice/sluice/internal/engine/executor"
+	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/loop"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
@@ -55,14 +56,14 @@ type Dispatcher struct {
 	reading   sync.Mutex
 	// routes are the capabilities' queues, by name.
 	routes map[string]*routeQueue
-	states atomic.Pointer[states]
+	health *health.Board
 	loads  loads
 	// strategyLogged is when a fault of the application's strategy was last logged.
 	strategyLogged atomic.Pointer[time.Time]
 	// quarantine is held by the one job at a time that is suspected of killing nodes.
 	quarantine sync.Mutex
 
-	pulseNow, releaseNow, probeNow loop.Signal
+	pulseNow, releaseNow loop.Signal
 	// draining closes when claims stop. recording ends later, when results are no longer waited for.
 	draining  chan struct{}
 	recording context.Context // It outlives each ticket's context, by design.
@@ -74,7 +75,7 @@ type Dispatcher struct {
 func New(config Config) (*Dispatcher, error) {
 	d := &Dispatcher{
 		Config: config, workers: map[string]*worker{}, routes: map[string]*routeQueue{},
-		pulseNow: loop.NewSignal(), releaseNow: loop.NewSignal(), probeNow: loop.NewSignal(), draining: make(chan struct{}),
+		pulseNow: loop.NewSignal(), releaseNow: loop.NewSignal(), draining: make(chan struct{}),
 	}
 	var err error
 	if d.bare, err = executor.New(routing.Worker{}); err != nil {
@@ -83,7 +84,6 @@ func New(config Config) (*Dispatcher, error) {
 	if base, ours := strings.CutSuffix(config.CallbackURL, "/v1/callback"); ours {
 		d.attemptURL = base + "/v1/attempt"
 	}
-	d.states.Store(&states{})
 	d.Pull = &Pull{node: d, pullers: map[string]*puller{}}
 	d.Pull.workers.Store(&map[string]*pullWorker{})
 	for _, w := range config.Workers {
@@ -100,6 +100,7 @@ func (d *Dispatcher) Serves() []store.Serving { return d.serving }
 // Start begins to claim, in the name of a process that has been registered.
 func (d *Dispatcher) Start(ctx context.Context, s *store.Store, process func() int32) error {
 	d.store, d.process = s, process
+	d.health = health.New(health.Config{Store: s, Logger: d.Logger, Pulse: d.pulseNow, Draining: d.draining})
 	if err := store.Patiently(ctx, func(ctx context.Context) error { return d.refresh(ctx, nil) }); err != nil {
 		return fmt.Errorf("reading the catalogue: %w", err)
 	}

@@ -58,7 +58,7 @@ func (d *Dispatcher) addLoad(c *routing.Candidate) {
 	busy := load.Running + load.Queued
 	c.Latency, c.FailureRate = load.Latency, load.FailureRate
 	if w := d.worker(c.Worker); w != nil {
-		if m := w.record.measure(); time.Since(m.At) < recent {
+		if m := w.health.Measure(); time.Since(m.At) < recent {
 			c.Latency, c.FailureRate = m.Latency, m.FailureRate
 		}
 	}
@@ -86,7 +86,7 @@ func (d *Dispatcher) shareLoad() func(context.Context) (bool, error) {
 		var changed []store.Measure
 		for _, name := range compared {
 			if w := d.worker(name); w != nil {
-				m := w.record.measure()
+				m := w.health.Measure()
 				if m.Worker, m.Running = name, w.slots.usage().busy; m != told[name] {
 					changed = append(changed, m)
 				}

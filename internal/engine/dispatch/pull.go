@@ -161,7 +161,7 @@ func (p *Pull) undelivered(tickets ...int64) {
 func (p *Pull) enter(c Claim) *puller {
 	w := c.Worker
 	w.Capabilities, w.Tenants = sortedSet(w.Capabilities), sortedSet(w.Tenants)
-	terms := store.PullTerms{Heartbeat: c.Heartbeat, CountsUntilOpen: w.Outage == nil && w.Retry.MaxAttempts != 0}
+	terms := store.PullTerms{Heartbeat: c.Heartbeat}
 	w = w.WithDefaults(pullBackend)
 	terms.OutageWait = w.Outage.Wait
 	terms.Digest = digest(w, terms, c.Confinement)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/routing"
@@ -16,7 +17,7 @@ import (
 // puller's worker. It holds while the catalogue and the workers' states are the same.
 type startable struct {
 	seen    *snapshot
-	states  *states
+	round   int64
 	tenants map[string][]string
 }
 
@@ -24,11 +25,11 @@ func (u *puller) startable() map[string][]string {
 	d := u.node
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	seen, states := d.catalogue.Load(), d.states.Load()
-	if u.known != nil && u.known.seen == seen && u.known.states == states {
+	seen, round := d.catalogue.Load(), d.health.Round()
+	if u.known != nil && u.known.seen == seen && u.known.round == round {
 		return u.known.tenants
 	}
-	u.known = &startable{seen, states, map[string][]string{}}
+	u.known = &startable{seen, round, map[string][]string{}}
 	recent := slices.Collect(maps.Keys(u.tenants))
 	if len(recent) == 0 {
 		recent = []string{routing.DefaultTenant}
@@ -79,7 +80,7 @@ func (s seats) Reserve(_ []string, limit int) (int, *store.Starter) {
 	if w == nil || !s.registered() {
 		return 0, nil
 	}
-	if _, ceiling := allowance(state); ceiling != unbounded {
+	if _, ceiling := health.Allowance(state); ceiling != health.Unbounded {
 		limit = min(limit, ceiling-w.busy())
 	}
 	room := s.lobby.reserve(limit)
@@ -107,7 +108,7 @@ func (s sorting) Reserve(_ []string, limit int) (int, *store.Starter) {
 		return 0, nil
 	case !s.node.state(s.spec.Name).Stopped():
 		return min(limit, max(room, spare)), nil
-	case s.shared.Load().probing.Load():
+	case s.shared.Load().health.WantsProbe():
 		return 1, nil
 	}
 	return 0, nil

@@ -2,12 +2,12 @@ package dispatch
 
 import (
 	"context"
-	"iter"
 	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/loop"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
@@ -29,7 +29,7 @@ func (w *pullWorker) busy() int { return max(0, int(w.running.Load())) }
 // takeSlot takes one for a job that has been routed here, as a probe if the worker is stopped.
 func (w *pullWorker) takeSlot(state store.WorkerState) bool {
 	if state.Stopped() {
-		return w.probing.Swap(false) && w.slots.takeForProbe() != nil
+		return w.health.TakeProbe() && w.slots.takeForProbe() != nil
 	}
 	return w.slots.reserveRouted(1) == 1
 }
@@ -48,22 +48,6 @@ func (d *Dispatcher) worker(name string) *worker {
 	return nil
 }
 
-// everyWorker yields this node's workers and the pull workers.
-func (d *Dispatcher) everyWorker() iter.Seq2[string, *worker] {
-	return func(yield func(string, *worker) bool) {
-		for name, w := range d.workers {
-			if !yield(name, w) {
-				return
-			}
-		}
-		for name, w := range d.Pull.all() {
-			if !yield(name, w.worker) {
-				return
-			}
-		}
-	}
-}
-
 // follow keeps the pull workers in step with a catalogue that is about to be the node's. Calls take turns.
 func (p *Pull) follow(seen *snapshot) {
 	d, before, now := p.node, p.all(), map[string]*pullWorker{}
@@ -72,9 +56,8 @@ func (p *Pull) follow(seen *snapshot) {
 			continue
 		}
 		if now[name] = before[name]; now[name] == nil {
-			w := &worker{Worker: routing.Worker{Name: name}, executor: d.bare, slots: newSlots(unbounded, d.queue.Freed)}
-			room, ceiling := allowance(d.state(name))
-			w.slots.allow(0, room, ceiling)
+			w := &worker{Worker: routing.Worker{Name: name}, executor: d.bare}
+			d.track(w, newSlots(health.Unbounded, d.queue.Freed))
 			now[name] = &pullWorker{worker: w, stopClaiming: d.queue.Add(map[string]queue.Source{stored.FollowUp: {Size: spare, Admit: d.followUp(w)}})}
 		}
 	}
@@ -82,6 +65,7 @@ func (p *Pull) follow(seen *snapshot) {
 	for name, w := range before {
 		if now[name] == nil {
 			w.stopClaiming()
+			d.health.Forget(name)
 		}
 	}
 }

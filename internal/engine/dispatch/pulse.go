@@ -26,7 +26,7 @@ func (d *Dispatcher) loops() []loop.Loop {
 		d.pulseLoop(),
 		d.faultLoop(),
 		{Name: "releasing held jobs", Every: time.Minute, Early: d.releaseNow, Do: d.release},
-		{Name: "probing workers that are down", Every: 500 * time.Millisecond, Early: d.probeNow, Do: d.probe},
+		d.health.Probes(d.process, d.canProbe),
 		{Name: "diverting stopped workers' jobs", Every: 250 * time.Millisecond, Do: d.divert()},
 		{Name: "sharing workers' load", Every: shareEvery, Do: d.shareLoad()},
 	}
@@ -50,7 +50,7 @@ func (d *Dispatcher) pulse() func(context.Context) (bool, error) {
 		if time.Since(looked) >= lookEvery {
 			looked, working = time.Now(), d.queue.Working(pulseEvery)
 		}
-		told, marks := d.tellAnswers(ctx), d.marks()
+		told, heed := d.health.Tell(ctx), d.health.Expect()
 		search := planned.next(d.queue.Cursors)
 		p, err := d.store.Pulse(ctx, d.process(), working, search)
 		if err != nil {
@@ -58,7 +58,7 @@ func (d *Dispatcher) pulse() func(context.Context) (bool, error) {
 			return false, err
 		}
 		planned.note(search.Reach, p)
-		d.heed(p.Workers, marks)
+		heed(p.Workers)
 		d.queue.GiveUp(p.Gone)
 		if seen := d.catalogue.Load(); seen.version() != p.Version || time.Since(seen.readAt) > rereadEvery {
 			err = d.refresh(ctx, seen)
@@ -67,7 +67,7 @@ func (d *Dispatcher) pulse() func(context.Context) (bool, error) {
 		if p.Release {
 			d.releaseNow.Send()
 		}
-		return false, errors.Join(err, told, d.review(ctx))
+		return false, errors.Join(err, told)
 	}
 }
 
@@ -94,17 +94,4 @@ func (d *Dispatcher) listen(ctx context.Context) (bool, error) {
 			}
 		}
 	})
-}
-
-// review starts and ends the cool-downs of this node's workers.
-func (d *Dispatcher) review(ctx context.Context) error {
-	var errs error
-	seen := d.catalogue.Load()
-	for name, w := range d.everyWorker() {
-		if period, change := w.coolDown.review(seen.cooling[name].left()); change {
-			d.Logger.InfoContext(ctx, "a worker's cool-down changes", "worker", name, "passed_over_for", period)
-			errs = errors.Join(errs, d.store.Cool(ctx, name, period), d.refresh(ctx, d.catalogue.Load()))
-		}
-	}
-	return errs
 }

@@ -16,10 +16,9 @@ func (c *snapshot) route(t *store.Ticket, tried []string) routing.Route {
 	strategy, compares := c.strategy(t.Capability)
 	var candidates []routing.Candidate
 	for _, taker := range c.Takers(catalogue.Job{Capability: t.Capability, Tenant: t.Tenant, Tried: tried}) {
-		w := d.worker(taker.Worker)
 		candidate := routing.Candidate{
 			Worker: taker.Worker, Priority: taker.Priority, Live: len(taker.Servers) > 0, Weight: 1,
-			Cooling: c.cooling[taker.Worker].passesOver(), Down: d.state(taker.Worker).Stopped() && (w == nil || !w.probing.Load()),
+			Cooling: d.health.Avoids(taker.Worker), Down: d.state(taker.Worker).Stopped() && !d.health.Worker(taker.Worker).WantsProbe(),
 		}
 		for _, s := range taker.Servers {
 			candidate.Weight, candidate.Slots = max(candidate.Weight, s.Weight), candidate.Slots+s.Concurrency
@@ -31,7 +30,7 @@ func (c *snapshot) route(t *store.Ticket, tried []string) routing.Route {
 	}
 	job := routing.Job{ID: t.Job, Capability: t.Capability, Tenant: t.Tenant, Tried: tried, Overflow: c.Strategies[t.Capability].Overflow}
 	route := strategy.Route(job, candidates)
-	c.cooling[route.Worker].routed()
+	d.health.Routed(route.Worker)
 	return route
 }
 
@@ -52,8 +51,7 @@ func (c *snapshot) byPriorityAlone(capability string) bool {
 	_, compares := c.strategy(capability)
 	return !compares && c.Strategies[capability].Name != routing.Weighted &&
 		!slices.ContainsFunc(c.Offers(capability), func(o store.Offer) bool {
-			w := c.node.worker(o.Worker)
-			return c.cooling[o.Worker] != nil || w != nil && w.probing.Load()
+			return c.node.state(o.Worker).AvoidFor != nil || c.node.health.Worker(o.Worker).WantsProbe()
 		})
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/engine/health"
 )
 
 // patience is how long a routed job waits for a slot before it moves to its worker's
@@ -42,22 +44,22 @@ type turn struct {
 }
 
 func newSlots(n int, wake func()) *slots {
-	return &slots{size: n, ceiling: n, allowed: unbounded, wake: wake}
+	return &slots{size: n, ceiling: n, allowed: health.Unbounded, wake: wake}
 }
 
 func (s *slots) free() int { return max(0, min(min(s.size, s.ceiling)-s.used, s.allowed-s.taken)) }
 
 func (s *slots) take(n int) { s.used, s.taken = s.used+n, s.taken+n }
 
-// mark returns how many starts are known to the database, for allow.
-func (s *slots) mark() int {
+// Mark returns how many starts are known to the database, for Allow.
+func (s *slots) Mark() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.settled
 }
 
-// allow lets room more attempts start than had at mark, and at most ceiling run at once.
-func (s *slots) allow(mark, room, ceiling int) {
+// Allow lets room more attempts start than had at mark, and at most ceiling run at once.
+func (s *slots) Allow(mark, room, ceiling int) {
 	s.change(func() { s.allowed, s.ceiling = mark+room, ceiling })
 }
 

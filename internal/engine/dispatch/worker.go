@@ -2,9 +2,10 @@ package dispatch
 
 import (
 	"fmt"
-	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/engine/executor"
+	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/routing"
 )
@@ -13,7 +14,8 @@ import (
 type worker struct {
 	routing.Worker
 	executor *executor.Executor
-	outage   outagePolicy
+	// outageWait is its outage.wait.
+	outageWait time.Duration
 	// usual is where its attempts start, unless a capability or a tenant has another backend.
 	usual  store.Runner
 	queues store.Queues
@@ -21,10 +23,19 @@ type worker struct {
 	// routes are its capabilities' queues.
 	routes []*routeQueue
 
-	record   record
+	health   *health.Worker
 	coolDown coolDown
-	// probing says that the next job that is routed here may go as a probe.
-	probing atomic.Bool
+}
+
+// coolDown is how observe counts an ending.
+type coolDown struct{ *health.Worker }
+
+func (c coolDown) record(answered bool) { c.Count(!answered) }
+
+// track gives a worker its slots, which its health bounds from then on.
+func (d *Dispatcher) track(w *worker, s *slots) {
+	w.slots, w.health = s, d.health.Track(w.Name, s)
+	w.coolDown = coolDown{w.health}
 }
 
 // accept adds a worker, if some backend accepts it, with what the node is to publish of it.
@@ -37,13 +48,13 @@ func (d *Dispatcher) accept(declared routing.Worker) (err error) {
 	for _, offer := range d.Backends.Offers(declared) {
 		set := declared.WithDefaults(d.backendNamed(offer.Backend))
 		w.Concurrency = set.Concurrency
-		w.outage = outagePolicy{wait: set.Outage.Wait, countsUntilOpen: declared.Outage == nil && declared.Retry.MaxAttempts != 0}
+		w.outageWait = set.Outage.Wait
 		w.usual = store.Runner{Worker: w.Name, Backend: offer.Backend, Terms: store.TermsOf(set)}
 		d.workers[w.Name] = w
 		d.serving = append(d.serving, store.Serving{
 			Worker: w.Name, Capability: offer.Capability, Backend: offer.Backend, Tenants: offer.Tenants,
 			Priority: w.Priority, Weight: set.Weight, Concurrency: w.Concurrency, Terms: store.TermsOf(set), Diverted: d.diverted(declared, offer),
-			Limit: storedLimit(w.Limit), OutageMicroseconds: w.outage.wait.Microseconds(),
+			Limit: storedLimit(w.Limit), OutageMicroseconds: w.outageWait.Microseconds(),
 		})
 	}
 	if d.workers[w.Name] == nil {

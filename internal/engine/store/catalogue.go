@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"time"
 
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -29,9 +28,7 @@ type Offer struct {
 	Worker, Capability string
 	Priority           int
 	Tenants            []string
-	// CoolingFor is what is left of a cool-down, or less than zero once it is over. It is nil for a sound worker, and under an open breaker.
-	CoolingFor *time.Duration
-	Servers    []Server
+	Servers            []Server
 }
 
 // Server is a process that serves an offer.
@@ -63,8 +60,6 @@ func (s *Store) Catalogue(ctx context.Context) (Catalogue, error) {
 		       (select jsonb_object_agg(name, jsonb_build_object('name', strategy, 'overflow', overflow)) from sluice.capability where strategy is not null),
 		       (select jsonb_agg(jsonb_build_object(
 		            'worker', o.worker, 'capability', o.capability, 'priority', o.priority, 'tenants', o.tenants,
-		            'coolingFor', (select (extract(epoch from o.cooling_until - now()) * 1e9)::bigint
-		                           where not exists (select from sluice.breaker b where b.worker = o.worker and b.waits_until > now())),
 		            'servers', (select jsonb_agg(jsonb_build_object(
 		                            'process', s.process, 'backend', s.backend, 'tenants', s.tenants, 'diverted', s.diverted,
 		                            'concurrency', s.concurrency, 'weight', s.weight))
@@ -74,9 +69,4 @@ func (s *Store) Catalogue(ctx context.Context) (Catalogue, error) {
 		            'capabilities', w.capabilities, 'digests', w.digests, 'followUp', sluice.queue('tend', w.name)))
 		        from sluice.pull_workers w)`, nil, &c.Version, &c.MaxOutput, &c.Policies, &c.Strategies, &c.Offers, &c.PullWorkers)
 	return c, err
-}
-
-// Cool has routing pass a worker over for a period. Zero ends the cool-down.
-func (s *Store) Cool(ctx context.Context, worker string, period time.Duration) error {
-	return s.exec(ctx, `select sluice.cool($1, nullif($2::bigint, 0) * interval '1 microsecond')`, worker, period.Microseconds())
 }

@@ -16,9 +16,8 @@ type PullTerms struct {
 	// Digest stands for all of the worker's settings, and so for its registration.
 	Digest    string        `json:"digest"`
 	Heartbeat time.Duration `json:"heartbeat"`
-	// These say what its outages cost, to whichever node gets its result.
-	OutageWait      time.Duration `json:"outage_wait"`
-	CountsUntilOpen bool          `json:"counts_until_open"`
+	// OutageWait is its outage.wait, for whichever node gets its result.
+	OutageWait time.Duration `json:"outage_wait"`
 }
 
 // PullWorker is a catalogued pull worker, present or absent.

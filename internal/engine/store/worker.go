@@ -8,13 +8,16 @@ import (
 	"time"
 )
 
-// WorkerState is how a worker stands that is paused, limited, missing or just back. Any other has the zero value.
+// WorkerState is how a worker stands that is paused, limited, avoided, missing or just back. Any other has the zero value.
 type WorkerState struct {
 	// Paused and Open each say that it takes no jobs: an operator has paused it, or its breaker is open.
 	Paused, Open bool
 	// Missing says that it has given no answer since its last miss.
 	Missing bool
 	Probe   Probe
+	// AvoidFor is how much longer routing passes it over, or at most zero while it is on trial afterwards.
+	// It is nil for a sound worker, and under an open breaker.
+	AvoidFor *time.Duration
 	// ClosedFor is the time since its breaker closed, if that was lately.
 	ClosedFor *time.Duration
 	// Room is how many more attempts its limit lets start, if it has one.
@@ -70,6 +73,11 @@ func age(t time.Time) *int64 {
 // RecordAnswer ends a worker's run of misses, and closes its breaker if the attempt began after that opened.
 func (s *Store) RecordAnswer(ctx context.Context, worker string, a Answer) error {
 	return s.exec(ctx, `select sluice.record_answer($1, $2::text::jsonb)`, worker, encode(a))
+}
+
+// Avoid has routing pass a worker over for a period. Zero says that it is sound again.
+func (s *Store) Avoid(ctx context.Context, worker string, period time.Duration) error {
+	return s.exec(ctx, `select sluice.avoid($1, nullif($2::bigint, 0) * interval '1 microsecond')`, worker, period.Microseconds())
 }
 
 // A Miss is an attempt that its worker did not answer.

@@ -211,16 +211,20 @@ func TestOutageWaitOfZeroCountsEveryErrorAndOpensNothing(t *testing.T) {
 	want(t, "breakers", query[int](c, `select count(*) from sluice.breaker`), 0)
 }
 
-func TestWorkerThatBoundsItsRetriesCountsUntilItsBreakerOpens(t *testing.T) {
-	c := newCluster(t)
-	w := worker("a", failing(errDown).run)
-	w.Retry.MaxAttempts = 2
-	c.serve(w)
-	for range 2 {
-		want(t, "attempts", c.reach(c.add(jobs.Request{}), jobs.Faulted, "retries_exhausted").Attempts, 2)
+func TestOutageSpendsNoRetryWhateverTheWorkerSaysOfRetries(t *testing.T) {
+	for name, attempts := range map[string]int{"nothing": 0, "one attempt": 1, "three attempts": 3} {
+		t.Run(name, func(t *testing.T) {
+			c, s := newCluster(t), failing(errDown)
+			w := worker("a", s.run)
+			w.Retry.MaxAttempts = attempts
+			c.serve(w)
+			id := c.add(jobs.Request{})
+			c.until(`select attempts > 3 or finished_at is not null from sluice.jobs where id = $1`, id)
+			s.mend()
+			c.succeeds(id)
+			want(t, "retries spent", query[int](c, `select errors from sluice.job`), 0)
+		})
 	}
-	third := c.add(jobs.Request{})
-	c.until(`select attempts > 2 and finished_at is null from sluice.jobs where id = $1`, third)
 }
 
 func TestRetryAfterDelaysItsOwnJobInFullAndRunNowEndsIt(t *testing.T) {

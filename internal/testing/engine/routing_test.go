@@ -257,7 +257,7 @@ func TestLastDeclarationWinsAndOmissionChangesNothing(t *testing.T) {
 	c.succeeds(c.add(jobs.Request{}))
 }
 
-func TestWorkerThatKeepsMissingIsPassedOverAndThenProbed(t *testing.T) {
+func TestWorkerThatKeepsExpiringIsPassedOverAndThenTried(t *testing.T) {
 	c := newCluster(t)
 	flaky := worker("a", func(_ context.Context, task routing.Task) (outcome.Outcome, error) {
 		if string(task.Input) == `"bad"` {
@@ -273,10 +273,10 @@ func TestWorkerThatKeepsMissingIsPassedOverAndThenProbed(t *testing.T) {
 	c.drains()
 	want(t, "worker during the cool-down", c.succeeds(c.add(jobs.Request{})).Worker, "b")
 
-	c.exec(`select sluice.cool('a', '-1 second')`)
+	c.exec(`select sluice.avoid('a', '-1 second')`)
 	pgtest.Eventually(t, "a job to go to a", func() bool { return c.succeeds(c.add(jobs.Request{})).Worker == "a" })
 	c.until(`select bool_and(cooling_until is null) from sluice.workers`)
 
-	c.exec(`select sluice.cool('a', '1 hour')`)
+	c.exec(`select sluice.avoid('a', '59 seconds')`)
 	want(t, "worker when no other can serve", c.succeeds(c.add(jobs.Request{Capability: "only-a"})).Worker, "a")
 }

@@ -118,13 +118,3 @@ begin
     perform sluice.remember_processes(array[process_id], died => false);
     delete from sluice.serving s where s.process = process_id;
 end $$;
-
--- A null period ends the cool-down.
-create function sluice.cool(worker_name text, period interval) returns void
-language sql
-begin atomic
-    update sluice.catalogue set version = version + 1;
-    select sluice.wake('catalogue', false);
-    update sluice.offer o set cooling_until = now() + period
-    where (o.worker, o.capability) in (select k.worker, k.capability from sluice.offer k where k.worker = worker_name for no key update skip locked);
-end;

@@ -1,7 +1,7 @@
 create view sluice.workers as
 select o.worker as name, o.capability, o.backend,
        (select count(*) from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability)::integer as live_nodes,
-       o.tenants, o.priority, o.cooling_until,
+       o.tenants, o.priority, (select sluice.cooling_until(h) from sluice.breaker h where h.worker = o.worker) as cooling_until,
        exists (select from sluice.paused_worker p where p.name = o.worker) as paused,
        b.down_since, b.last_error, b.next_probe_at, b.waits_until,
        coalesce((select max(s.weight) from sluice.serving s where s.capability = o.capability and s.worker = o.worker), 1) as weight,

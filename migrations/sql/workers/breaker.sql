@@ -24,20 +24,15 @@ begin
     where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
 end $$;
 
--- Routing passes over a worker until cooling_until, which is all that nodes of schema 12 know of an outage.
 create function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
 language plpgsql as $$
 begin
     update sluice.breaker k
     set (misses, missed_jobs, missed_tenants, missed_at, last_error, missed_late, answered_at, answered_tenant, steady_at,
-         down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at)
+         down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at, avoid_until)
       = (b.misses, b.missed_jobs, b.missed_tenants, b.missed_at, b.last_error, b.missed_late, b.answered_at, b.answered_tenant, b.steady_at,
-         b.down_since, b.waits_until, b.probes, b.next_probe_at, b.prober, b.probe_job, b.probing_until, b.closed_at)
+         b.down_since, b.waits_until, b.probes, b.next_probe_at, b.prober, b.probe_job, b.probing_until, b.closed_at, b.avoid_until)
     where k.worker = b.worker;
-    if b.next_probe_at is distinct from was.next_probe_at then
-        update sluice.offer o set cooling_until = b.next_probe_at
-        where (o.worker, o.capability) in (select k.worker, k.capability from sluice.offer k where k.worker = b.worker for no key update skip locked);
-    end if;
     if b.down_since is distinct from was.down_since then
         perform sluice.wake('catalogue', false);
         perform sluice.remember_outage(was) where was.down_since is not null;
@@ -60,7 +55,10 @@ begin
         b.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), b.steady_at);
     end if;
     if b.missed_at > clock_timestamp() or coalesce(began > b.down_since, ended > b.missed_at) then
-        b.closed_at := case when b.down_since is null then b.closed_at else statement_timestamp() end;
+        if b.down_since is not null then
+            b.closed_at := statement_timestamp();
+            b.avoid_until := null;
+        end if;
         select 0, '{}', '{}', 0, null, null, null, null, null, null
         into b.misses, b.missed_jobs, b.missed_tenants, b.probes, b.down_since, b.waits_until, b.next_probe_at, b.prober, b.probe_job, b.probing_until;
     end if;
@@ -135,7 +133,22 @@ begin
                and not exists (select from sluice.job j where j.id = any(b.missed_jobs) and b.steady_at > j.missed_at is not true)));
 end $$;
 
--- What a process must know of each worker that is paused, limited, missing or just back, or null if none is.
+-- Has routing pass a worker over for a period. Null says that it is sound again.
+create function sluice.avoid(worker_name text, period interval) returns void
+language plpgsql as $$
+begin
+    insert into sluice.breaker (worker, avoid_until)
+    select worker_name, now() + period where exists (select from sluice.offer o where o.worker = worker_name)
+    on conflict (worker) do update set avoid_until = excluded.avoid_until;
+    perform sluice.wake('catalogue', false);
+end $$;
+
+-- Until when routing passes a worker over, at either level. One whose outage has outlasted its wait is on trial from then on.
+create function sluice.cooling_until(b sluice.breaker) returns timestamptz
+language sql stable
+return case when b.waits_until > now() then b.next_probe_at else greatest(b.avoid_until, b.waits_until) end;
+
+-- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
 create function sluice.worker_states(by_process integer) returns jsonb
 language plpgsql stable as $$
 begin
@@ -143,9 +156,12 @@ begin
         select jsonb_object_agg(n.name, jsonb_build_object(
             'paused', p.name is not null, 'open', b.waits_until > now(), 'missing', b.misses > 0,
             'probe', case when p.name is null then sluice.probe_state(b, by_process) end,
+            'avoidFor', case when b.waits_until > now() then null
+                             when b.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
+                             else (extract(epoch from sluice.cooling_until(b) - now()) * 1e9)::bigint end,
             'closedFor', case when b.closed_at <= now() then (extract(epoch from now() - b.closed_at) * 1e9)::bigint end,
             'room', sluice.worker_room(n.name, clock_timestamp())))
-        from (select k.worker from sluice.breaker k where k.misses > 0 or k.closed_at > now() - interval '15 seconds'
+        from (select k.worker from sluice.breaker k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
               union select l.worker from sluice.declared_limit l) n (name)
         left join sluice.breaker b on b.worker = n.name

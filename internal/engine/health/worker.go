@@ -1,0 +1,121 @@
+package health
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/outcome"
+)
+
+// A Worker is what this node has seen of one worker.
+type Worker struct {
+	board *Board
+	name  string
+	gate  Gate
+
+	record   record
+	setbacks setbacks
+	// probing says that the next job that is routed here may go as a probe.
+	probing atomic.Bool
+}
+
+// A Sign is what an attempt showed of its worker: an outcome of some Kind, an error, or one of the last two.
+type Sign struct {
+	Tenant string
+	Began  time.Time
+	Kind   outcome.Kind
+	Err    error
+	// Accepted says that the worker took the job, to report on it later, and Suspended that it had the job snooze, sleep or wait.
+	Accepted, Suspended bool
+}
+
+// IsMiss reports whether an error says that the worker could take no job, and nothing of this one.
+func IsMiss(err error) bool {
+	class := outcome.ClassOf(err)
+	return class != outcome.ClassOrdinary && class != outcome.ClassInProgress
+}
+
+// Hear takes in a sign, for the worker's speed and failure rate, and as an answer unless it is a miss or an expiry.
+func (w *Worker) Hear(s Sign) {
+	now, ended := time.Now(), s.Kind != "" || s.Err != nil
+	if ended {
+		w.record.add(now.Sub(s.Began), s.Kind != outcome.KindSuccess && s.Kind != outcome.KindDeclined, now)
+	}
+	if !ended && !s.Accepted && !s.Suspended || s.Kind == outcome.KindExpired || IsMiss(s.Err) {
+		return
+	}
+	w.record.answered(store.Answer{Tenant: s.Tenant, Began: s.Began, Ended: now, Accepted: s.Accepted})
+	if w.state().Open {
+		w.board.config.Pulse.Send()
+	}
+}
+
+// Count takes in an ending that was recorded and cost its job something or finished it. A setback is an
+// error or an expiry. A run of them has the worker avoided, and any other ending undoes that.
+func (w *Worker) Count(setback bool) { w.setbacks.add(setback) }
+
+// Measure returns the worker's speed and failure rate on this node.
+func (w *Worker) Measure() store.Measure { return w.record.measure() }
+
+func (w *Worker) state() store.WorkerState { return w.board.State(w.name) }
+
+// A Miss is an attempt with an error for which [IsMiss] holds.
+type Miss struct {
+	Job    int64
+	Tenant string
+	Err    error
+	// Wait is the worker's outage.wait.
+	Wait time.Duration
+	// Late says that it was reported after the worker had accepted the job.
+	Late bool
+}
+
+// missesToOpen is how many misses in a row have sluice.record_miss open a breaker.
+const missesToOpen = 5
+
+// Miss counts a miss towards the worker's breaker, and returns what the job's decision needs to know.
+// That is nil if the error is no outage's: the worker has no breaker, or refuses this job's credentials alone.
+func (w *Worker) Miss(ctx context.Context, m Miss) (*store.Outage, error) {
+	if m.Wait == 0 {
+		return nil, nil
+	}
+	config, now, class := w.board.config, time.Now(), outcome.ClassOf(m.Err)
+	if w.record.missed() == missesToOpen && !w.state().Open {
+		w.shut() // The breaker is about to open, and misses are recorded one at a time.
+	}
+	outage, err := config.Store.RecordMiss(ctx, store.Miss{
+		Worker: w.name, Job: m.Job, Tenant: m.Tenant, Error: m.Err.Error(), At: now, Wait: m.Wait,
+		Throttled: class == outcome.ClassThrottled, Late: m.Late, Answer: w.record.takeAnswer(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if outage.Open && !w.state().Open {
+		w.shut()
+		config.Pulse.Send()
+	}
+	if outage.Opened {
+		config.Logger.Warn("a worker is down: its jobs wait or go to another, and it is probed", "worker", w.name, "error", m.Err)
+	}
+	if class == outcome.ClassUnauthorized && !outage.Open {
+		if outage.Open = !outage.Lapsed && w.opensSoon(now); !outage.Open {
+			return nil, nil
+		}
+	}
+	return &outage, nil
+}
+
+// opensSoon holds a refusal of credentials for up to a second, so that the first jobs
+// to meet a revoked key are not Failed a moment before the rest open the breaker.
+func (w *Worker) opensSoon(since time.Time) bool {
+	for !w.state().Open && !w.record.answeredSince(since) && time.Since(since) < time.Second {
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-w.board.config.Draining:
+			return false
+		}
+	}
+	return w.state().Open
+}
