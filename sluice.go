@@ -24,13 +24,13 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/internal/engine/dispatch"
+	"github.com/sluice/sluice/internal/engine/firing"
 	"github.com/sluice/sluice/internal/engine/lease"
 	"github.com/sluice/sluice/internal/engine/loop"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/engine/wiring"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/migrations"
-	"github.com/sluice/sluice/schedule"
 )
 
 // Node is one process's share of the work. Any number may use one database, and none leads.
@@ -41,6 +41,7 @@ type Node struct {
 	config     Config
 	logger     *slog.Logger
 	dispatcher *dispatch.Dispatcher
+	schedules  *firing.Runner
 
 	stalls           loop.Stalls
 	ran              atomic.Bool
@@ -70,7 +71,10 @@ func New(pool *pgxpool.Pool, config Config) (*Node, error) {
 	if config.Observe != nil {
 		n.observers.add(config.Observe)
 	}
-	if _, err := n.scheduleRunner(pool); err != nil {
+	n.schedules, err = firing.New(firing.Config{
+		Conditions: config.Conditions, ConditionPool: pool, Declared: config.Schedules, Lineage: config.lineage(), Logger: n.logger,
+	})
+	if err != nil {
 		return nil, err
 	}
 	n.dispatcher, err = dispatch.New(dispatch.Config{
@@ -105,10 +109,6 @@ func (n *Node) Run(ctx context.Context) error {
 		return err
 	}
 	defer s.Close()
-	schedules, err := n.scheduleRunner(s.Pool)
-	if err != nil {
-		return err
-	}
 	keeper, err := n.start(ctx, s)
 	if err != nil {
 		if ctx.Err() != nil {
@@ -123,7 +123,7 @@ func (n *Node) Run(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { keeper.Run(leased, n.dispatcher) })
 	tasks.Go(func() { n.stalls.Reports(n.logger).Run(leased, n.logger) })
-	tasks.Go(func() { schedules.Run(ctx) })
+	tasks.Go(func() { n.schedules.Run(ctx, s, keeper.Process) })
 	tasks.Go(func() { n.warnOfEncoding(ctx) })
 	for _, state := range []jobs.State{jobs.Succeeded, jobs.Faulted, jobs.Cancelled} {
 		var cursor store.PurgeCursor
@@ -200,17 +200,16 @@ func (n *Node) leave(ctx context.Context, keeper *lease.Keeper, endLease func())
 	}
 }
 
-func (n *Node) scheduleRunner(pool *pgxpool.Pool) (*schedule.Runner, error) {
-	lineage := []string{n.config.Name}
-	if len(n.config.Workers) > 0 {
-		lineage = nil
-		for _, w := range n.config.Workers {
-			lineage = append(lineage, w.Name)
-		}
+// lineage returns the names that tie a node to earlier versions of itself: those of its workers, or else its own.
+func (c Config) lineage() []string {
+	if len(c.Workers) == 0 {
+		return []string{c.Name}
 	}
-	return schedule.NewRunner(schedule.RunnerConfig{
-		Pool: pool, ConditionPool: n.pool, Declared: n.config.Schedules, Conditions: n.config.Conditions, Lineage: lineage, Logger: n.logger,
-	})
+	var names []string
+	for _, w := range c.Workers {
+		names = append(names, w.Name)
+	}
+	return names
 }
 
 // Started returns a channel that is closed once the node has published its workers and

@@ -2,6 +2,22 @@
 
 -- +goose Up
 -- +goose StatementBegin
+do $$ begin
+    perform set_config('sluice.noted_grants', (
+        select coalesce(jsonb_agg(jsonb_build_array(o.name, a.privilege_type, coalesce(nullif(a.grantee, 0)::regrole::text, 'public'), a.is_grantable)), '[]')
+        from (select c.relname, c.relacl, c.relowner from pg_class c where c.relnamespace = 'sluice'::regnamespace and c.relkind = 'v'
+              union all
+              select p.proname, p.proacl, p.proowner from pg_proc p where p.pronamespace = 'sluice'::regnamespace) o (name, acl, owner),
+             aclexplode(o.acl) a
+        where a.grantee <> o.owner)::text, true);
+end $$;
+
+drop function sluice.claim_from_timetable;
+
+drop function sluice.look_at_timetable;
+
+drop function sluice.read_timetable;
+
 -- A breaker after an answer. One that a clock which was ahead has dated gives way to any.
 create or replace function sluice.after_answer(b sluice.breaker, answer jsonb) returns sluice.breaker
 language plpgsql stable as $$
@@ -28,6 +44,41 @@ begin
     return b;
 end $$;
 
+-- Records a process's conditions and schedules with its lease, and retires the schedules that have left
+-- its configuration: those that an earlier node of its lineage declared and no live node does.
+-- Absence alone retires nothing. A retired schedule keeps its slot, its count and its
+-- pause, and goes on as soon as a node declares it again.
+create or replace function sluice.announce_schedules(
+    process_id integer, started_at timestamptz, conditions text[], declared bigint[], lineage text[],
+    out since timestamptz, out retired_names text[])
+language plpgsql set enable_seqscan = off set jit = off as $$
+#variable_conflict use_variable
+begin
+    since := coalesce(started_at, now());
+    conditions := coalesce(conditions, '{}');
+    declared := coalesce(declared, '{}');
+
+    update sluice.timetable set version = version + 1, retired = false
+    where id in (select t.id from sluice.timetable t where t.id = any (declared) and t.retired
+                 limit 4 * sluice.page_size() for no key update skip locked);
+
+    with gone as (
+        update sluice.timetable set version = version + 1, retired = true
+        where id in (
+            select t.id from sluice.timetable t
+            where t.declared_at < since and not t.retired
+              and case when t.id in (select unnest(p.schedules) from sluice.firing_process p union all select unnest(declared)) then false
+                       else t.lineage && lineage end
+            limit 4 * sluice.page_size() for no key update skip locked)
+        returning name)
+    select array_agg(name) into retired_names from gone;
+
+    -- Last, and only for a change, since a renewal of the lease waits for this row.
+    update sluice.process p set conditions = conditions, schedules = declared
+    where p.id = process_id and (p.conditions, p.schedules) is distinct from (conditions, declared);
+end $$;
+revoke execute on function sluice.announce_schedules from public;
+
 -- Has routing pass a worker over for a period. Null says that it is sound again.
 create or replace function sluice.avoid(worker_name text, period interval) returns void
 language plpgsql as $$
@@ -39,11 +90,136 @@ begin
 end $$;
 revoke execute on function sluice.avoid from public;
 
+-- Keeps other nodes from a due schedule while the caller asks its condition.
+create or replace function sluice.claim_from_timetable(condition_name text, hold interval) returns setof sluice.timetable
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    return query
+        update sluice.timetable t set version = t.version + 1, asks = t.asks + 1, retry_at = now() + hold
+        where t.id = (select id from sluice.timetable where condition = condition_name and due_at <= now()
+                      order by due_at limit 1 for no key update skip locked)
+        returning t.*;
+end $$;
+revoke execute on function sluice.claim_from_timetable from public;
+
 -- Until when routing passes a worker over, at either level. One whose outage has outlasted its wait is on trial from then on.
 create or replace function sluice.cooling_until(b sluice.breaker) returns timestamptz
 language sql stable
 return case when b.waits_until > now() then b.next_probe_at else greatest(b.avoid_until, b.waits_until) end;
 revoke execute on function sluice.cooling_until from public;
+
+create or replace function sluice.define_schedule(
+    name text, capability text, input jsonb = '{}', tenant text = 'default',
+    cron text = null, every interval = null, at timestamptz = null,
+    zone text = 'UTC', misfire text = 'once', overlap text = 'allow',
+    condition text = null, group_key text = null,
+    priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
+    max_fires bigint = null, except_on date[] = null, order_key text = null,
+    period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null
+) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+declare
+    s   sluice.timetable;
+    was sluice.timetable;
+begin
+    select name, capability, coalesce(input, '{}'), coalesce(tenant, 'default'), cron, every, at,
+           coalesce(zone, 'UTC'), coalesce(misfire, 'once'), coalesce(overlap, 'allow'),
+           condition, group_key, coalesce(priority, 2), start_at, end_at, max_fires, except_on, order_key
+    into s.name, s.capability, s.input, s.tenant, s.cron, s.every, s.at, s.zone, s.misfire, s.overlap,
+         s.condition, s.group_key, s.priority, s.start_at, s.end_at, s.max_fires, s.except_on, s.order_key;
+    s.rules := nullif(jsonb_strip_nulls(jsonb_build_object(
+        'period', period, 'hours', hours, 'weekdays', nullif(weekdays, '{}'), 'calendars', nullif(calendars, '[]'),
+        'compat', compat, 'missing_hour', missing_hour)), '{}');
+    perform sluice.check_schedule(s);
+    -- A day is 24 hours here, whatever the session's zone.
+    s.every := make_interval(secs => extract(epoch from s.every));
+    s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
+    s.plan_after := coalesce(s.at - interval '1 microsecond', now());
+    -- Any less plain first slot is for a node to find.
+    if s.zone = 'UTC' and num_nonnulls(s.start_at, s.end_at, s.except_on, s.rules) = 0 then
+        s.next_fire_at := coalesce(s.at, now() + s.every);
+    end if;
+
+    -- Replacing leaves the timing alone here, to compare it below.
+    insert into sluice.timetable as t (
+        tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at)
+    values (
+        s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at)
+    on conflict on constraint timetable_tenant_name_key do update
+    set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
+        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
+        retry_at = null, lineage = null, declared_at = null, retired = false,
+        quartz_job = case when t.capability = s.capability then t.quartz_job end
+    returning t.* into was;
+
+    if (was.cron, was.every, was.at, was.zone, was.start_at, nullif(was.rules - '{calendars,compat}'::text[], '{}'))
+        is distinct from (s.cron, s.every, s.at, s.zone, s.start_at, nullif(s.rules - '{calendars,compat}'::text[], '{}')) then
+        -- A new timing starts afresh, though never before a slot that has fired.
+        s.timed_from := now();
+        s.fired := 0;
+        if s.at is null and was.last_fire_at > now() or s.at = was.last_fire_at then
+            s.plan_after := was.last_fire_at;
+            s.next_fire_at := null;
+        end if;
+    elsif (was.end_at, was.max_fires, was.except_on, was.rules) is distinct from (s.end_at, s.max_fires, s.except_on, s.rules) then
+        -- New bounds keep the rhythm, the count and any slot that is due.
+        s.timed_from := was.timed_from;
+        s.fired := was.fired;
+        s.plan_after := greatest(was.last_fire_at, least(s.plan_after,
+            case when was.state = 'active' then coalesce(was.next_fire_at - interval '1 microsecond', was.plan_after) end));
+        s.next_fire_at := null;
+    else
+        return;
+    end if;
+    update sluice.timetable t
+    set cron = s.cron, every = s.every, at = s.at, zone = s.zone, start_at = s.start_at, end_at = s.end_at,
+        max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, timed_from = s.timed_from, fired = s.fired,
+        plan_after = s.plan_after, next_fire_at = s.next_fire_at, reason = null, asks = 0, failures = 0,
+        state = case when s.fired >= s.max_fires then 'done' else 'active' end
+    where t.id = was.id;
+end $$;
+comment on function sluice.define_schedule is
+    'Creates or replaces a schedule, with any kind of timing.';
+
+-- The processes that fire schedules now. A pull worker never announces any conditions.
+create or replace view sluice.firing_process as
+select p.id, p.conditions, p.schedules from sluice.process p
+where p.conditions is not null and not p.draining and p.renewed_at + p.lease > now();
+comment on view sluice.firing_process is
+    'Private: the conditions that each live node knows, and the schedules that it declares.';
+
+-- The seconds until a schedule needs planning or an unconditional one is due, and the conditions that are due.
+create or replace function sluice.look_at_timetable(conditions text[], out seconds float8, out due text[])
+language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    seconds := extract(epoch from least(
+        now() + interval '1 minute',
+        (select now() from sluice.timetable where state = 'active' and next_fire_at is null
+         order by plan_after limit 1),
+        (select due_at from sluice.timetable where due_at is not null and condition is null
+         order by due_at limit 1)) - now());
+    due := array(
+        select c from unnest(conditions) c
+        where (select due_at from sluice.timetable where due_at is not null and condition = c
+               order by due_at limit 1) <= now());
+end $$;
+revoke execute on function sluice.look_at_timetable from public;
+
+-- The locks last only for the call. They serve to pass over rows that another transaction holds.
+create or replace function sluice.read_timetable(most int) returns setof sluice.timetable
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    return query
+        select * from sluice.timetable where due_at <= now() and condition is null
+        order by due_at limit most for no key update skip locked;
+    return query
+        select * from sluice.timetable where state = 'active' and next_fire_at is null
+        order by plan_after limit most for no key update skip locked;
+end $$;
+revoke execute on function sluice.read_timetable from public;
 
 create or replace function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
 language plpgsql as $$
@@ -59,6 +235,32 @@ begin
         perform sluice.remember_outage(was) where was.down_since is not null;
     end if;
 end $$;
+
+create or replace view sluice.schedules as
+select t.name, t.tenant, t.capability,
+       case when t.retired then 'done'
+            when t.state <> 'active' then t.state
+            when c.unknown then 'invalid'
+            when t.paused then 'paused'
+            else 'active' end as state,
+       case when t.retired then 'it has left the configuration'
+            when t.state = 'active' and c.unknown then 'no live node knows condition "' || t.condition || '": declare it, or correct the name'
+            else t.reason end as reason,
+       case when not t.retired then t.next_fire_at end as next_fire_at,
+       t.last_fire_at, t.fired,
+       t.input, t.priority, t.group_key, t.cron, t.every, t.at, t.zone, t.start_at, t.end_at, t.max_fires, t.except_on,
+       t.misfire, t.overlap, t.order_key, t.condition,
+       t.declared_at is not null as declared, t.created_at, t.timed_from,
+       t.rules ->> 'period' as period, t.rules ->> 'hours' as hours,
+       case when t.rules ? 'weekdays' then array(select jsonb_array_elements_text(t.rules -> 'weekdays')) end as weekdays,
+       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour
+from sluice.timetable t,
+     -- Derived, not stored, so that it ends by itself when a node brings the condition.
+     lateral (select t.condition is not null
+                 and exists (select from sluice.firing_process)
+                 and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c;
+comment on view sluice.schedules is
+    'Every schedule, with its next slot.';
 
 -- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
 create or replace function sluice.worker_states(by_process integer) returns jsonb
@@ -94,6 +296,10 @@ left join sluice.worker_limit l on l.worker = o.worker;
 comment on view sluice.workers is
     'Each catalogued capability of a worker, and how that worker stands.';
 
+drop function sluice.announce_novel_runner;
+
+drop function sluice.announce_runner;
+
 drop function sluice.apply;
 
 drop function sluice.claim_schedule;
@@ -108,6 +314,8 @@ drop function sluice.is_catalogued;
 
 drop function sluice.is_needed;
 
+drop function sluice.is_novel;
+
 drop function sluice.look_at_schedules;
 
 drop function sluice.pulse;
@@ -118,11 +326,41 @@ drop function sluice.start;
 
 drop view sluice.stirred_key;
 
+do $$
+declare
+    noted   jsonb;
+    routine boolean;
+begin
+    for noted in select jsonb_array_elements(current_setting('sluice.noted_grants')::jsonb) loop
+        routine := noted ->> 1 = 'EXECUTE';
+        if (case when routine then to_regproc(format('sluice.%I', noted ->> 0))::oid else to_regclass(format('sluice.%I', noted ->> 0))::oid end) is not null then
+            execute format('grant %s on %s sluice.%I to %s %s', noted ->> 1, case when routine then 'routine' end, noted ->> 0, noted ->> 2,
+                           case when (noted -> 3)::boolean then 'with grant option' end);
+        end if;
+    end loop;
+end $$;
+
 call sluice.extend_profiles();
 -- +goose StatementEnd
 
 -- +goose Down
 -- +goose StatementBegin
+do $$ begin
+    perform set_config('sluice.noted_grants', (
+        select coalesce(jsonb_agg(jsonb_build_array(o.name, a.privilege_type, coalesce(nullif(a.grantee, 0)::regrole::text, 'public'), a.is_grantable)), '[]')
+        from (select c.relname, c.relacl, c.relowner from pg_class c where c.relnamespace = 'sluice'::regnamespace and c.relkind = 'v'
+              union all
+              select p.proname, p.proacl, p.proowner from pg_proc p where p.pronamespace = 'sluice'::regnamespace) o (name, acl, owner),
+             aclexplode(o.acl) a
+        where a.grantee <> o.owner)::text, true);
+end $$;
+
+drop function sluice.claim_from_timetable;
+
+drop function sluice.look_at_timetable;
+
+drop function sluice.read_timetable;
+
 CREATE OR REPLACE FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb)
  RETURNS sluice.breaker
  LANGUAGE plpgsql
@@ -149,12 +387,75 @@ begin
 end $function$;
 comment on function sluice.after_answer is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.announce_novel_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[])
+ RETURNS record
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+begin
+    select * into since, retired_names from sluice.announce_runner(runner, started_at, live_for, conditions, declared, lineage);
+    update sluice.schedule_runner r set knows_novel = true where r.id = runner and not r.knows_novel;
+end $function$;
+comment on function sluice.announce_novel_runner is NULL;
+revoke execute on function sluice.announce_novel_runner from public;
+
+CREATE OR REPLACE FUNCTION sluice.announce_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[])
+ RETURNS record
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+#variable_conflict use_variable
+begin
+    since := coalesce(started_at, now());
+    insert into sluice.schedule_runner (id, live_until, conditions, declared)
+    values (runner, now() + live_for, coalesce(conditions, '{}'), coalesce(declared, '{}'))
+    on conflict (id) do update set live_until = excluded.live_until, declared = excluded.declared;
+    delete from sluice.schedule_runner
+    where id in (select id from sluice.schedule_runner where live_until < now() for update skip locked);
+
+    update sluice.timetable set version = version + 1, retired = false
+    where id in (select t.id from sluice.timetable t where t.id = any (declared) and t.retired
+                 limit 4 * sluice.page_size() for no key update skip locked);
+
+    with gone as (
+        update sluice.timetable set version = version + 1, retired = true
+        where id in (
+            select t.id from sluice.timetable t
+            where t.declared_at < since and not t.retired
+              and case when t.id in (select unnest(r.declared) from sluice.schedule_runner r) then false
+                       else t.lineage && lineage end
+            limit 4 * sluice.page_size() for no key update skip locked)
+        returning name)
+    select array_agg(name) into retired_names from gone;
+end $function$;
+comment on function sluice.announce_runner is NULL;
+revoke execute on function sluice.announce_runner from public;
+
 CREATE OR REPLACE FUNCTION sluice.apply(by_node text, job_id bigint, ticket bigint, decision jsonb)
  RETURNS void
  LANGUAGE sql
 RETURN sluice.apply_decisions(by_node, ARRAY[jsonb_populate_record(NULL::sluice.decision, decision)]);
 comment on function sluice.apply is NULL;
 revoke execute on function sluice.apply from public;
+
+CREATE OR REPLACE FUNCTION sluice.claim_from_timetable(condition_name text, hold interval, knows_novel boolean)
+ RETURNS SETOF sluice.timetable
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+begin
+    return query
+        update sluice.timetable t set version = t.version + 1, asks = t.asks + 1, retry_at = now() + hold
+        where t.id = (select id from sluice.timetable where condition = condition_name and due_at <= now() and (knows_novel or not novel)
+                      order by due_at limit 1 for no key update skip locked)
+        returning t.*;
+end $function$;
+comment on function sluice.claim_from_timetable is NULL;
+revoke execute on function sluice.claim_from_timetable from public;
 
 CREATE OR REPLACE FUNCTION sluice.claim_schedule(condition_name text, hold interval)
  RETURNS SETOF sluice.timetable
@@ -181,14 +482,78 @@ END;
 comment on function sluice.cool is NULL;
 revoke execute on function sluice.cool from public;
 
-CREATE OR REPLACE FUNCTION sluice.due_schedules(most integer)
- RETURNS SETOF sluice.timetable
- LANGUAGE sql
+CREATE OR REPLACE FUNCTION sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
 AS $function$
-    select * from sluice.read_timetable(most, false);
-$function$;
-comment on function sluice.due_schedules is NULL;
-revoke execute on function sluice.due_schedules from public;
+declare
+    s   sluice.timetable;
+    was sluice.timetable;
+begin
+    select name, capability, coalesce(input, '{}'), coalesce(tenant, 'default'), cron, every, at,
+           coalesce(zone, 'UTC'), coalesce(misfire, 'once'), coalesce(overlap, 'allow'),
+           condition, group_key, coalesce(priority, 2), start_at, end_at, max_fires, except_on, order_key
+    into s.name, s.capability, s.input, s.tenant, s.cron, s.every, s.at, s.zone, s.misfire, s.overlap,
+         s.condition, s.group_key, s.priority, s.start_at, s.end_at, s.max_fires, s.except_on, s.order_key;
+    s.rules := nullif(jsonb_strip_nulls(jsonb_build_object(
+        'period', period, 'hours', hours, 'weekdays', nullif(weekdays, '{}'), 'calendars', nullif(calendars, '[]'),
+        'compat', compat, 'missing_hour', missing_hour)), '{}');
+    perform sluice.check_schedule(s);
+    s.novel := sluice.is_novel(s.rules, s.cron);
+    -- A day is 24 hours here, whatever the session's zone.
+    s.every := make_interval(secs => extract(epoch from s.every));
+    s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
+    s.plan_after := coalesce(s.at - interval '1 microsecond', now());
+    -- Any less plain first slot is for a node to find.
+    if s.zone = 'UTC' and num_nonnulls(s.start_at, s.end_at, s.except_on, s.rules) = 0 then
+        s.next_fire_at := coalesce(s.at, now() + s.every);
+    end if;
+
+    -- Replacing leaves the timing alone here, to compare it below.
+    insert into sluice.timetable as t (
+        tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, novel, plan_after, next_fire_at)
+    values (
+        s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.novel, s.plan_after, s.next_fire_at)
+    on conflict on constraint timetable_tenant_name_key do update
+    set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
+        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
+        retry_at = null, lineage = null, declared_at = null, retired = false,
+        quartz_job = case when t.capability = s.capability then t.quartz_job end
+    returning t.* into was;
+
+    if (was.cron, was.every, was.at, was.zone, was.start_at, nullif(was.rules - '{calendars,compat}'::text[], '{}'))
+        is distinct from (s.cron, s.every, s.at, s.zone, s.start_at, nullif(s.rules - '{calendars,compat}'::text[], '{}')) then
+        -- A new timing starts afresh, though never before a slot that has fired.
+        s.timed_from := now();
+        s.fired := 0;
+        if s.at is null and was.last_fire_at > now() or s.at = was.last_fire_at then
+            s.plan_after := was.last_fire_at;
+            s.next_fire_at := null;
+        end if;
+    elsif (was.end_at, was.max_fires, was.except_on, was.rules, was.novel) is distinct from (s.end_at, s.max_fires, s.except_on, s.rules, s.novel) then
+        -- New bounds keep the rhythm, the count and any slot that is due.
+        s.timed_from := was.timed_from;
+        s.fired := was.fired;
+        s.plan_after := greatest(was.last_fire_at, least(s.plan_after,
+            case when was.state = 'active' then coalesce(was.next_fire_at - interval '1 microsecond', was.plan_after) end));
+        s.next_fire_at := null;
+    else
+        return;
+    end if;
+    update sluice.timetable t
+    set cron = s.cron, every = s.every, at = s.at, zone = s.zone, start_at = s.start_at, end_at = s.end_at,
+        max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, novel = s.novel, timed_from = s.timed_from, fired = s.fired,
+        plan_after = s.plan_after, next_fire_at = s.next_fire_at, reason = null, asks = 0, failures = 0,
+        state = case when s.fired >= s.max_fires then 'done' else 'active' end
+    where t.id = was.id;
+end $function$;
+comment on function sluice.define_schedule is 'Creates or replaces a schedule, with any kind of timing.';
 
 CREATE OR REPLACE VIEW sluice.gate AS
  SELECT m.name
@@ -219,15 +584,36 @@ end $function$;
 comment on function sluice.is_needed is NULL;
 revoke execute on function sluice.is_needed from public;
 
-CREATE OR REPLACE FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[])
- RETURNS record
+CREATE OR REPLACE FUNCTION sluice.is_novel(rules jsonb, cron text)
+ RETURNS boolean
  LANGUAGE sql
+ IMMUTABLE
+RETURN ((rules IS NOT NULL) OR COALESCE(((cron ~ '^\s*(\S+\s+){5}\S'::text) AND (cron ~ '^\s*((\S+\s+)?\S*/0*60|(\S+\s+){2}\S*/0*24)\M'::text)), false));
+comment on function sluice.is_novel is NULL;
+revoke execute on function sluice.is_novel from public;
+
+CREATE OR REPLACE FUNCTION sluice.look_at_timetable(conditions text[], knows_novel boolean, OUT seconds double precision, OUT due text[])
+ RETURNS record
+ LANGUAGE plpgsql
  STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
 AS $function$
-    select * from sluice.look_at_timetable(conditions, false);
-$function$;
-comment on function sluice.look_at_schedules is NULL;
-revoke execute on function sluice.look_at_schedules from public;
+begin
+    seconds := extract(epoch from least(
+        now() + interval '1 minute',
+        (select now() from sluice.timetable where state = 'active' and next_fire_at is null and (knows_novel or not novel)
+         order by plan_after limit 1),
+        (select due_at from sluice.timetable where due_at is not null and condition is null and (knows_novel or not novel)
+         order by due_at limit 1)) - now());
+    due := array(
+        select c from unnest(conditions) c
+        where (select due_at from sluice.timetable where due_at is not null and condition = c and (knows_novel or not novel)
+               order by due_at limit 1) <= now());
+end $function$;
+comment on function sluice.look_at_timetable is NULL;
+revoke execute on function sluice.look_at_timetable from public;
 
 CREATE OR REPLACE FUNCTION sluice.pulse(working bigint[], OUT due text[], OUT version bigint, OUT release boolean, OUT gone bigint[])
  RETURNS record
@@ -249,6 +635,24 @@ begin
 end $function$;
 comment on function sluice.pulse is NULL;
 revoke execute on function sluice.pulse from public;
+
+CREATE OR REPLACE FUNCTION sluice.read_timetable(most integer, knows_novel boolean)
+ RETURNS SETOF sluice.timetable
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+begin
+    return query
+        select * from sluice.timetable where due_at <= now() and condition is null and (knows_novel or not novel)
+        order by due_at limit most for no key update skip locked;
+    return query
+        select * from sluice.timetable where state = 'active' and next_fire_at is null and (knows_novel or not novel)
+        order by plan_after limit most for no key update skip locked;
+end $function$;
+comment on function sluice.read_timetable is NULL;
+revoke execute on function sluice.read_timetable from public;
 
 CREATE OR REPLACE FUNCTION sluice.renew(process_id integer, take_lock boolean, OUT alive boolean, OUT buried text[], OUT doubtful boolean)
  RETURNS record
@@ -281,6 +685,67 @@ begin
     end if;
 end $function$;
 comment on function sluice.save_breaker is NULL;
+
+CREATE OR REPLACE VIEW sluice.schedules AS
+ SELECT t.name,
+    t.tenant,
+    t.capability,
+        CASE
+            WHEN t.retired THEN 'done'::text
+            WHEN (t.state <> 'active'::text) THEN t.state
+            WHEN (c.unknown OR c.unread) THEN 'invalid'::text
+            WHEN t.paused THEN 'paused'::text
+            ELSE 'active'::text
+        END AS state,
+        CASE
+            WHEN t.retired THEN 'it has left the configuration'::text
+            WHEN ((t.state = 'active'::text) AND c.unread) THEN 'every live node is too old for its kind of timing: upgrade one'::text
+            WHEN ((t.state = 'active'::text) AND c.unknown) THEN (('no live node knows condition "'::text || t.condition) || '": declare it, or correct the name'::text)
+            ELSE t.reason
+        END AS reason,
+        CASE
+            WHEN (NOT t.retired) THEN t.next_fire_at
+            ELSE NULL::timestamp with time zone
+        END AS next_fire_at,
+    t.last_fire_at,
+    t.fired,
+    t.input,
+    t.priority,
+    t.group_key,
+    t.cron,
+    t.every,
+    t.at,
+    t.zone,
+    t.start_at,
+    t.end_at,
+    t.max_fires,
+    t.except_on,
+    t.misfire,
+    t.overlap,
+    t.order_key,
+    t.condition,
+    (t.declared_at IS NOT NULL) AS declared,
+    t.created_at,
+    t.timed_from,
+    (t.rules ->> 'period'::text) AS period,
+    (t.rules ->> 'hours'::text) AS hours,
+        CASE
+            WHEN (t.rules ? 'weekdays'::text) THEN ARRAY( SELECT jsonb_array_elements_text((t.rules -> 'weekdays'::text)) AS jsonb_array_elements_text)
+            ELSE NULL::text[]
+        END AS weekdays,
+    (t.rules -> 'calendars'::text) AS calendars,
+    (t.rules ->> 'compat'::text) AS compat,
+    (t.rules ->> 'missing_hour'::text) AS missing_hour
+   FROM sluice.timetable t,
+    LATERAL ( SELECT ((t.condition IS NOT NULL) AND (EXISTS ( SELECT
+                   FROM sluice.schedule_runner
+                  WHERE (schedule_runner.live_until > now()))) AND (NOT (t.condition IN ( SELECT unnest(schedule_runner.conditions) AS unnest
+                   FROM sluice.schedule_runner
+                  WHERE ((schedule_runner.live_until > now()) AND (schedule_runner.knows_novel OR (NOT t.novel))))))) AS unknown,
+            (t.novel AND COALESCE(( SELECT (NOT bool_or(schedule_runner.knows_novel))
+                   FROM sluice.schedule_runner
+                  WHERE (schedule_runner.live_until > now())), false)) AS unread) c;
+comment on view sluice.schedules is 'Every schedule, with its next slot.';
 
 CREATE OR REPLACE FUNCTION sluice.start(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
  RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
@@ -349,9 +814,46 @@ CREATE OR REPLACE VIEW sluice.workers AS
      LEFT JOIN sluice.worker_limit l ON ((l.worker = o.worker)));
 comment on view sluice.workers is 'Each catalogued capability of a worker, and how that worker stands.';
 
+drop function sluice.announce_schedules;
+
 drop function sluice.avoid;
 
 drop function sluice.cooling_until;
+
+drop view sluice.firing_process;
+
+CREATE OR REPLACE FUNCTION sluice.due_schedules(most integer)
+ RETURNS SETOF sluice.timetable
+ LANGUAGE sql
+AS $function$
+    select * from sluice.read_timetable(most, false);
+$function$;
+comment on function sluice.due_schedules is NULL;
+revoke execute on function sluice.due_schedules from public;
+
+CREATE OR REPLACE FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[])
+ RETURNS record
+ LANGUAGE sql
+ STABLE
+AS $function$
+    select * from sluice.look_at_timetable(conditions, false);
+$function$;
+comment on function sluice.look_at_schedules is NULL;
+revoke execute on function sluice.look_at_schedules from public;
+
+do $$
+declare
+    noted   jsonb;
+    routine boolean;
+begin
+    for noted in select jsonb_array_elements(current_setting('sluice.noted_grants')::jsonb) loop
+        routine := noted ->> 1 = 'EXECUTE';
+        if (case when routine then to_regproc(format('sluice.%I', noted ->> 0))::oid else to_regclass(format('sluice.%I', noted ->> 0))::oid end) is not null then
+            execute format('grant %s on %s sluice.%I to %s %s', noted ->> 1, case when routine then 'routine' end, noted ->> 0, noted ->> 2,
+                           case when (noted -> 3)::boolean then 'with grant option' end);
+        end if;
+    end loop;
+end $$;
 
 call sluice.extend_profiles();
 -- +goose StatementEnd

@@ -68,28 +68,23 @@ const putSQL = `
 		misfire => $15, overlap => $16, order_key => $17, condition => $18,
 		period => $19, hours => $20, weekdays => $21::text[], calendars => $22::text::jsonb, compat => $23, missing_hour => $24)`
 
-func putArgs(s Schedule) ([]any, error) {
+func put(ctx context.Context, db querier, s Schedule) error {
 	if err := s.Validate(); err != nil {
-		return nil, err
+		return err
 	}
 	input, inputErr := s.encodeInput()
 	calendars, err := json.Marshal(s.Calendars)
-	return []any{
+	if err := cmp.Or(inputErr, err); err != nil {
+		return err
+	}
+	_, err = db.Exec(ctx, putSQL,
 		s.Name, cmp.Or(s.Tenant, defaultTenant), s.Capability, input, cmp.Or(s.Priority, 2), zeronull.Text(s.GroupKey),
 		zeronull.Text(s.Cron), zeronull.Int8(s.Every.Microseconds()), zeronull.Timestamptz(s.At), cmp.Or(s.Zone, "UTC"),
 		zeronull.Timestamptz(s.StartAt), zeronull.Timestamptz(s.EndAt), zeronull.Int8(s.MaxFires), s.ExceptOn,
 		string(cmp.Or(s.Misfire, MisfireOnce)), string(cmp.Or(s.Overlap, OverlapAllow)),
 		zeronull.Text(s.OrderKey), zeronull.Text(s.Condition),
 		zeronull.Text(s.Period), zeronull.Text(s.Hours), s.Weekdays, string(calendars), zeronull.Text(s.Compat), zeronull.Text(s.MissingHour),
-	}, cmp.Or(inputErr, err)
-}
-
-func put(ctx context.Context, db querier, s Schedule) error {
-	args, err := putArgs(s)
-	if err != nil {
-		return err
-	}
-	_, err = db.Exec(ctx, putSQL, args...)
+	)
 	return explain(s.Name, err)
 }
 

@@ -2,8 +2,6 @@ package schedule_test
 
 import (
 	"context"
-	"log/slog"
-	"sync"
 	"testing"
 	"time"
 
@@ -39,26 +37,6 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// run starts a runner, and returns a function that stops it.
-func (f fixture) run(config schedule.RunnerConfig) (stop func()) {
-	f.Helper()
-	if config.Pool == nil {
-		config.Pool = f.pool
-	}
-	config.ConditionPool, config.Logger = f.pool, slog.New(slog.NewTextHandler(f.Output(), nil))
-	runner, err := schedule.NewRunner(config)
-	must(f, err)
-	ctx, cancel := context.WithCancel(f.Context())
-	var running sync.WaitGroup
-	running.Go(func() { runner.Run(ctx) })
-	stop = func() {
-		cancel()
-		running.Wait()
-	}
-	f.Cleanup(stop)
-	return stop
-}
-
 func (f fixture) put(s schedule.Schedule) {
 	f.Helper()
 	s.Capability = "work"
@@ -90,54 +68,6 @@ func (f fixture) begin() pgx.Tx {
 	must(f, err)
 	f.Cleanup(func() { _ = tx.Rollback(context.Background()) })
 	return tx
-}
-
-// slots returns the slots of a schedule's jobs, in the order that they were made.
-func (f fixture) slots(name string) []time.Time {
-	f.Helper()
-	rows, _ := f.pool.Query(f.Context(), `select run_at from sluice.jobs where schedule = $1 order by id`, name)
-	slots, err := pgx.CollectRows(rows, pgx.RowTo[time.Time])
-	must(f, err)
-	return slots
-}
-
-func (f fixture) wantJobs(name string, want int) {
-	f.Helper()
-	if got := len(f.slots(name)); got != want {
-		f.Fatalf("%s made %d jobs, want %d", name, got, want)
-	}
-}
-
-func (f fixture) await(name string, state schedule.State) schedule.Status {
-	f.Helper()
-	pgtest.Eventually(f, name+" to be "+string(state), func() bool { return f.get(name).State == state })
-	return f.get(name)
-}
-
-func (f fixture) awaitReason(name string) string {
-	f.Helper()
-	pgtest.Eventually(f, name+" to have a reason", func() bool { return f.get(name).Reason != "" })
-	return f.get(name).Reason
-}
-
-// settle returns once a runner has dealt with the unconditional schedules that are due now.
-func (f fixture) settle() {
-	f.Helper()
-	for range 2 { // the first may share a batch with their planning
-		var now time.Time
-		must(f, f.pool.QueryRow(f.Context(), `select now()`).Scan(&now))
-		f.put(schedule.Schedule{Name: "marker", At: now})
-		f.await("marker", schedule.StateDone)
-	}
-}
-
-// age moves a schedule into the past, as if that much time had gone by.
-func (f fixture) age(name, interval string) {
-	f.Helper()
-	f.exec(`update sluice.timetable
-	        set next_fire_at = next_fire_at - $2::interval, timed_from = timed_from - $2::interval,
-	            plan_after = plan_after - $2::interval, version = version + 1
-	        where name = $1`, name, interval)
 }
 
 var longAgo = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)

@@ -1,12 +1,11 @@
 package schedule
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/sluice/sluice/internal/plumbing/timing"
 )
 
 // Compat names another scheduler, whose way with times a schedule follows where the two differ.
@@ -25,49 +24,26 @@ const (
 	MissingHourSkip  MissingHour = "skip"
 )
 
-// rules are the fields of a [Schedule] that are stored together, as JSON.
-type rules struct {
-	Period      string      `json:"period"`
-	Hours       string      `json:"hours"`
-	Weekdays    []string    `json:"weekdays"`
-	Calendars   []Calendar  `json:"calendars"`
-	Compat      Compat      `json:"compat"`
-	MissingHour MissingHour `json:"missing_hour"`
+// spec returns the fields that decide when the slots are.
+func (s Schedule) spec() timing.Spec {
+	spec := timing.Spec{
+		Cron: s.Cron, Every: s.Every, At: s.At, Zone: s.Zone, StartAt: s.StartAt, EndAt: s.EndAt, ExceptOn: s.ExceptOn, Misfire: string(s.Misfire),
+		Rules: timing.Rules{Period: s.Period, Hours: s.Hours, Weekdays: s.Weekdays, Compat: string(s.Compat), MissingHour: string(s.MissingHour)},
+	}
+	for _, c := range s.Calendars {
+		spec.Calendars = append(spec.Calendars, timing.Calendar(c))
+	}
+	return spec
 }
 
-// readRules fills in what is stored. SQL checks only its outline, so there may be anything in a calendar.
+// readRules fills in as much of the stored rules as can be read.
 func (s *Schedule) readRules(stored []byte) error {
-	if stored == nil {
-		return nil
+	r, err := timing.ReadRules(stored)
+	s.Period, s.Hours, s.Weekdays, s.Compat, s.MissingHour = r.Period, r.Hours, r.Weekdays, Compat(r.Compat), MissingHour(r.MissingHour)
+	for _, c := range r.Calendars {
+		s.Calendars = append(s.Calendars, Calendar(c))
 	}
-	var r rules
-	decoder := json.NewDecoder(bytes.NewReader(stored))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&r)
-	s.Period, s.Hours, s.Weekdays, s.Calendars, s.Compat, s.MissingHour = r.Period, r.Hours, r.Weekdays, r.Calendars, r.Compat, r.MissingHour
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf(`%s cannot be a %s: write a calendar like {"dates": ["2027-12-25"], "month_days": [1], "during": "22:00-06:00"}`,
-			wrong.Field, wrong.Value)
-	}
-	if err != nil {
-		return fmt.Errorf("a calendar has an %s: use dates, annual, month_days, weekdays, during, outside, cron and zone",
-			strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return nil
-}
-
-func (s Schedule) checkRules() error {
-	switch {
-	case s.Compat != "" && s.Compat != CompatQuartz:
-		return fmt.Errorf("compat is %.40q: use quartz, or leave it out", s.Compat)
-	case s.MissingHour != "" && s.MissingHour != MissingHourLater && s.MissingHour != MissingHourSkip:
-		return fmt.Errorf("missing_hour is %.40q: use later or skip", s.MissingHour)
-	case s.MissingHour != "" && (s.Period == "" || s.Compat == ""):
-		return errors.New("missing_hour needs period, and compat quartz")
-	case len(s.Calendars) > maxCalendars:
-		return fmt.Errorf("it has more than %d calendars: join some", maxCalendars)
-	}
-	return nil
+	return err
 }
 
 // When says in a few words when the slots are, as in "every 1h30m0s, 08:30-17:30, MON-FRI (Europe/Berlin)".
@@ -77,7 +53,7 @@ func (s Schedule) When() string {
 	switch {
 	case s.Period != "":
 		return "every " + s.Period + zone
-	case s.hasWindow():
+	case s.spec().HasWindow():
 		parts := []string{"every " + s.Every.String()}
 		if s.Hours != "" {
 			parts = append(parts, s.Hours)
@@ -91,7 +67,26 @@ func (s Schedule) When() string {
 	return s.Cron + zone
 }
 
-func (s Schedule) hasWindow() bool { return s.Hours != "" || len(s.Weekdays) > 0 }
+// Calendar lists times at which a schedule has no slots. A slot is left out if any field has it.
+type Calendar struct {
+	// Dates are written like 2027-12-25.
+	Dates []string `json:"dates,omitempty"`
+	// Annual dates are written like 12-25.
+	Annual []string `json:"annual,omitempty"`
+	// MonthDays run from 1 to 31.
+	MonthDays []int `json:"month_days,omitempty"`
+	// Weekdays are written like SUN or FRI-MON.
+	Weekdays []string `json:"weekdays,omitempty"`
+	// During is a range of times of day, like 22:00-06:00, which has both its ends.
+	During string `json:"during,omitempty"`
+	// Outside is such a range too, and stands for all other times of day.
+	Outside string `json:"outside,omitempty"`
+	// Cron stands for each second that the expression matches, as in "* * 0-5 ? * MON".
+	// One without a field for seconds stands for whole minutes.
+	Cron string `json:"cron,omitempty"`
+	// Zone defaults to the schedule's.
+	Zone string `json:"zone,omitempty"`
+}
 
 // String says in a few words which times the calendar has, as in "SAT, SUN; 12-25 each year".
 func (c Calendar) String() string {

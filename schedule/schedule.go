@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/plumbing/storable"
+	"github.com/sluice/sluice/internal/plumbing/timing"
 )
 
 // ErrInvalid is wrapped by every error that refuses a schedule's definition.
@@ -42,10 +43,7 @@ const (
 	OverlapQueue Overlap = "queue" // its job waits for the earlier one
 )
 
-const (
-	minInterval = 10 * time.Millisecond
-	maxInterval = 36500 * 24 * time.Hour
-)
+const minInterval = 10 * time.Millisecond
 
 // Schedule defines when to enqueue a job. Set exactly one of Cron, Every, Period and At.
 type Schedule struct {
@@ -110,11 +108,11 @@ func (s Schedule) Slots(after time.Time, n int) ([]time.Time, error) {
 	if err := s.Validate(); err != nil {
 		return nil, err
 	}
-	t, err := newTiming(s, after, time.Time{})
+	t, err := timing.New(s.spec(), after, time.Time{})
 	if err != nil {
 		return nil, err
 	}
-	return t.between(after, endOfTime, n), nil
+	return t.Between(after, timing.EndOfTime, n), nil
 }
 
 // Validate reports what is wrong with the schedule, as far as that shows
@@ -140,7 +138,7 @@ func (s Schedule) check() error {
 		return errors.New("it needs a capability")
 	case kinds != 1:
 		return errors.New("give exactly one of cron, every and at, or else period")
-	case s.Every != 0 && (s.Every < minInterval || s.Every > maxInterval):
+	case s.Every != 0 && (s.Every < minInterval || s.Every > timing.MaxInterval):
 		return fmt.Errorf("every is %v: it must be between 10 ms and 100 years", s.Every)
 	case s.Priority < 0 || s.Priority > 4:
 		return fmt.Errorf("priority is %d: it runs from 1 (first) to 4", s.Priority)
@@ -164,7 +162,7 @@ func (s Schedule) check() error {
 	if _, err := s.encodeInput(); err != nil {
 		return err
 	}
-	_, err := newTiming(s, time.Time{}, time.Time{})
+	_, err := timing.New(s.spec(), time.Time{}, time.Time{})
 	return err
 }
 

@@ -6,6 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
+	"github.com/sluice/sluice/internal/plumbing/timing"
 )
 
 // State is where a schedule stands.
@@ -16,7 +18,7 @@ const (
 	StateActive  State = "active"
 	StatePaused  State = "paused"
 	StateDone    State = "done"    // it has no slot left, or has left its nodes' configuration
-	StateInvalid State = "invalid" // its timing is bad, or no live node knows its condition or its kind of timing
+	StateInvalid State = "invalid" // its timing is bad, or no live node knows its condition
 )
 
 // Status is a stored schedule. Its Input is a [json.RawMessage].
@@ -45,11 +47,11 @@ func (s Status) Upcoming(n int) []time.Time {
 	if s.MaxFires > 0 {
 		n = int(min(int64(n), s.MaxFires-s.Fired))
 	}
-	t, err := newTiming(s.Schedule, s.timedFrom, s.planned)
+	t, err := timing.New(s.spec(), s.timedFrom, s.planned)
 	if err != nil || s.State != StateActive || s.NextFireAt.IsZero() || n <= 0 {
 		return nil
 	}
-	return append([]time.Time{s.NextFireAt}, t.between(s.NextFireAt, endOfTime, n-1)...)
+	return append([]time.Time{s.NextFireAt}, t.Between(s.NextFireAt, timing.EndOfTime, n-1)...)
 }
 
 const selectStatus = `
@@ -80,10 +82,10 @@ func scanStatus(row pgx.CollectableRow) (Status, error) {
 	if s.readRules(stored) == nil && s.State == StateActive && s.NextFireAt.IsZero() {
 		// No node has seen the schedule yet. This is the slot that one will find.
 		if !s.At.IsZero() {
-			now = s.At.Add(-instant)
+			now = s.At.Add(-timing.Instant)
 		}
-		if t, err := newTiming(s.Schedule, s.timedFrom, time.Time{}); err == nil {
-			s.NextFireAt, _ = t.next(now)
+		if t, err := timing.New(s.spec(), s.timedFrom, time.Time{}); err == nil {
+			s.NextFireAt, _ = t.Next(now)
 		}
 	}
 	return s, nil

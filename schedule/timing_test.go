@@ -2,13 +2,11 @@ package schedule_test
 
 import (
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -147,50 +145,6 @@ func TestBadTimingIsRefusedByName(t *testing.T) {
 	}
 }
 
-func TestPeriodsHoursAndCalendarsAreStoredAndFired(t *testing.T) {
-	f := setUp(t)
-	weekend := []schedule.Calendar{{Weekdays: []string{"SAT", "SUN"}}}
-	start := time.Date(2019, time.December, 31, 0, 0, 0, 0, time.UTC)
-	for _, c := range []struct {
-		schedule schedule.Schedule
-		want     string
-	}{
-		{schedule.Schedule{Name: "period", Period: "1 month", Calendars: weekend}, "12-31T00 01-31T00 03-31T00"},
-		{schedule.Schedule{Name: "hours", Every: 2 * time.Hour, Hours: "09:00-12:00", Weekdays: []string{"TUE"}}, "12-31T09 12-31T11 01-07T09"},
-	} {
-		s := c.schedule
-		s.StartAt, s.Misfire, s.MaxFires = start, schedule.MisfireCatchUp, 3
-		f.put(s)
-		// As if it had been put before its start.
-		f.exec(`update sluice.timetable set plan_after = $2 where name = $1`, s.Name, start.Add(-time.Hour))
-		stop := f.run(schedule.RunnerConfig{})
-		stored := f.await(s.Name, schedule.StateDone)
-		stop()
-		var got []string
-		for _, slot := range f.slots(s.Name) {
-			got = append(got, slot.UTC().Format("01-02T15"))
-		}
-		if strings.Join(got, " ") != c.want || stored.When() != s.When() || !reflect.DeepEqual(stored.Calendars, s.Calendars) {
-			t.Errorf("%s, except %v, fired at %v, want %s", stored.When(), stored.Calendars, got, c.want)
-		}
-	}
-}
-
-func TestCalendarsThatCannotWorkSaySo(t *testing.T) {
-	f := setUp(t)
-	f.run(schedule.RunnerConfig{})
-	for calendars, want := range map[string]string{
-		`[{"holidays": ["2027-12-25"]}]`: `unknown field "holidays"`,
-		`[{"month_days": "1"}]`:          "month_days cannot be a string",
-		`[{"weekdays": ["MON-SUN"]}]`:    "leave it no slot",
-	} {
-		f.exec(`select sluice.define_schedule($1, 'work', period => '1 day', calendars => $1::text::jsonb)`, calendars)
-		if got := f.awaitReason(calendars); !strings.Contains(got, want) || f.get(calendars).State == schedule.StateActive {
-			t.Errorf("%s has reason %q, want %q", calendars, got, want)
-		}
-	}
-}
-
 func TestNewCalendarKeepsThePhaseAndNewHoursStartAfresh(t *testing.T) {
 	f := setUp(t)
 	s := schedule.Schedule{Name: "s", Every: time.Hour}
@@ -206,35 +160,5 @@ func TestNewCalendarKeepsThePhaseAndNewHoursStartAfresh(t *testing.T) {
 	f.put(s)
 	if got := f.get("s"); got.Fired != 0 || got.NextFireAt.UTC().Format(time.TimeOnly) != "09:00:00" {
 		t.Errorf("with hours it has fired %d times, and is next at %v", got.Fired, got.NextFireAt)
-	}
-}
-
-func TestNodeOfSchema12IsShownNoScheduleThatItWouldMisread(t *testing.T) {
-	f := setUp(t)
-	f.put(schedule.Schedule{Name: "plain", Cron: "0 0/30 * * * ?"})
-	f.put(schedule.Schedule{Name: "round", Cron: "0 0/60 * * * ?"})
-	f.put(schedule.Schedule{Name: "hours", Every: time.Hour, Hours: "09:00-17:00"})
-	var shown []string
-	must(t, f.pool.QueryRow(t.Context(), `select array_agg(name) from sluice.due_schedules(10)`).Scan(&shown))
-	if !slices.Equal(shown, []string{"plain"}) {
-		t.Errorf("it is shown %q", shown)
-	}
-}
-
-func TestUnderCompatASlotWaitsUntilItsLineIsEmpty(t *testing.T) {
-	f := setUp(t)
-	for _, name := range []string{"a", "b"} {
-		f.put(schedule.Schedule{Name: name, Every: 20 * time.Millisecond, Compat: quartz, Overlap: schedule.OverlapQueue, OrderKey: "line"})
-	}
-	f.run(schedule.RunnerConfig{})
-	for made := 1; made <= 2; made++ {
-		pgtest.Eventually(t, "both to wait behind a job", func() bool {
-			return f.count(`select count(*) from sluice.jobs`) >= made &&
-				f.count(`select count(*) from sluice.schedules where reason like 'waiting for an earlier job%'`) == 2
-		})
-		if got := f.count(`select count(*) from sluice.jobs`); got != made {
-			t.Fatalf("%d jobs, want %d", got, made)
-		}
-		f.exec(`select sluice.cancel(id) from sluice.jobs`)
 	}
 }

@@ -6,22 +6,26 @@ language sql as $$
     returning t.id;
 $$;
 
--- Renews a runner's record, and retires the schedules that have left its configuration:
--- those that an earlier runner of its lineage declared and no live runner does.
+-- The processes that fire schedules now. A pull worker never announces any conditions.
+create view sluice.firing_process as
+select p.id, p.conditions, p.schedules from sluice.process p
+where p.conditions is not null and not p.draining and p.renewed_at + p.lease > now();
+comment on view sluice.firing_process is
+    'Private: the conditions that each live node knows, and the schedules that it declares.';
+
+-- Records a process's conditions and schedules with its lease, and retires the schedules that have left
+-- its configuration: those that an earlier node of its lineage declared and no live node does.
 -- Absence alone retires nothing. A retired schedule keeps its slot, its count and its
--- pause, and goes on as soon as a runner declares it again.
-create function sluice.announce_runner(
-    runner text, started_at timestamptz, live_for interval, conditions text[], declared bigint[], lineage text[],
+-- pause, and goes on as soon as a node declares it again.
+create function sluice.announce_schedules(
+    process_id integer, started_at timestamptz, conditions text[], declared bigint[], lineage text[],
     out since timestamptz, out retired_names text[])
 language plpgsql set enable_seqscan = off set jit = off as $$
 #variable_conflict use_variable
 begin
     since := coalesce(started_at, now());
-    insert into sluice.schedule_runner (id, live_until, conditions, declared)
-    values (runner, now() + live_for, coalesce(conditions, '{}'), coalesce(declared, '{}'))
-    on conflict (id) do update set live_until = excluded.live_until, declared = excluded.declared;
-    delete from sluice.schedule_runner
-    where id in (select id from sluice.schedule_runner where live_until < now() for update skip locked);
+    conditions := coalesce(conditions, '{}');
+    declared := coalesce(declared, '{}');
 
     update sluice.timetable set version = version + 1, retired = false
     where id in (select t.id from sluice.timetable t where t.id = any (declared) and t.retired
@@ -32,21 +36,15 @@ begin
         where id in (
             select t.id from sluice.timetable t
             where t.declared_at < since and not t.retired
-              and case when t.id in (select unnest(r.declared) from sluice.schedule_runner r) then false
+              and case when t.id in (select unnest(p.schedules) from sluice.firing_process p union all select unnest(declared)) then false
                        else t.lineage && lineage end
             limit 4 * sluice.page_size() for no key update skip locked)
         returning name)
     select array_agg(name) into retired_names from gone;
-end $$;
 
--- The same, for a runner that knows novel schedules.
-create function sluice.announce_novel_runner(
-    runner text, started_at timestamptz, live_for interval, conditions text[], declared bigint[], lineage text[],
-    out since timestamptz, out retired_names text[])
-language plpgsql set enable_seqscan = off set jit = off as $$
-begin
-    select * into since, retired_names from sluice.announce_runner(runner, started_at, live_for, conditions, declared, lineage);
-    update sluice.schedule_runner r set knows_novel = true where r.id = runner and not r.knows_novel;
+    -- Last, and only for a change, since a renewal of the lease waits for this row.
+    update sluice.process p set conditions = conditions, schedules = declared
+    where p.id = process_id and (p.conditions, p.schedules) is distinct from (conditions, declared);
 end $$;
 
 -- Gives a schedule that the caller has just put the progress that it made in another scheduler.

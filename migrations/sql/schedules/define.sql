@@ -4,11 +4,10 @@ create view sluice.schedules as
 select t.name, t.tenant, t.capability,
        case when t.retired then 'done'
             when t.state <> 'active' then t.state
-            when c.unknown or c.unread then 'invalid'
+            when c.unknown then 'invalid'
             when t.paused then 'paused'
             else 'active' end as state,
        case when t.retired then 'it has left the configuration'
-            when t.state = 'active' and c.unread then 'every live node is too old for its kind of timing: upgrade one'
             when t.state = 'active' and c.unknown then 'no live node knows condition "' || t.condition || '": declare it, or correct the name'
             else t.reason end as reason,
        case when not t.retired then t.next_fire_at end as next_fire_at,
@@ -22,12 +21,8 @@ select t.name, t.tenant, t.capability,
 from sluice.timetable t,
      -- Derived, not stored, so that it ends by itself when a node brings the condition.
      lateral (select t.condition is not null
-                 and exists (select from sluice.schedule_runner where live_until > now())
-                 and t.condition not in (select unnest(conditions) from sluice.schedule_runner where live_until > now()
-                                         and (knows_novel or not t.novel))
-              as unknown,
-              t.novel and coalesce((select not bool_or(knows_novel) from sluice.schedule_runner where live_until > now()), false)
-              as unread) c;
+                 and exists (select from sluice.firing_process)
+                 and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c;
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
 
@@ -73,11 +68,6 @@ begin
     end if;
 end $$;
 
--- Whether a node of schema 12 would misread a schedule. It knows no rules, and no step of a whole round beside seconds.
-create function sluice.is_novel(rules jsonb, cron text) returns boolean
-language sql immutable
-return rules is not null or coalesce(cron ~ '^\s*(\S+\s+){5}\S' and cron ~ '^\s*((\S+\s+)?\S*/0*60|(\S+\s+){2}\S*/0*24)\M', false);
-
 create function sluice.define_schedule(
     name text, capability text, input jsonb = '{}', tenant text = 'default',
     cron text = null, every interval = null, at timestamptz = null,
@@ -102,7 +92,6 @@ begin
         'period', period, 'hours', hours, 'weekdays', nullif(weekdays, '{}'), 'calendars', nullif(calendars, '[]'),
         'compat', compat, 'missing_hour', missing_hour)), '{}');
     perform sluice.check_schedule(s);
-    s.novel := sluice.is_novel(s.rules, s.cron);
     -- A day is 24 hours here, whatever the session's zone.
     s.every := make_interval(secs => extract(epoch from s.every));
     s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
@@ -115,10 +104,10 @@ begin
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
-        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, novel, plan_after, next_fire_at)
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at)
     values (
         s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
-        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.novel, s.plan_after, s.next_fire_at)
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at)
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
         misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
@@ -135,7 +124,7 @@ begin
             s.plan_after := was.last_fire_at;
             s.next_fire_at := null;
         end if;
-    elsif (was.end_at, was.max_fires, was.except_on, was.rules, was.novel) is distinct from (s.end_at, s.max_fires, s.except_on, s.rules, s.novel) then
+    elsif (was.end_at, was.max_fires, was.except_on, was.rules) is distinct from (s.end_at, s.max_fires, s.except_on, s.rules) then
         -- New bounds keep the rhythm, the count and any slot that is due.
         s.timed_from := was.timed_from;
         s.fired := was.fired;
@@ -147,7 +136,7 @@ begin
     end if;
     update sluice.timetable t
     set cron = s.cron, every = s.every, at = s.at, zone = s.zone, start_at = s.start_at, end_at = s.end_at,
-        max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, novel = s.novel, timed_from = s.timed_from, fired = s.fired,
+        max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, timed_from = s.timed_from, fired = s.fired,
         plan_after = s.plan_after, next_fire_at = s.next_fire_at, reason = null, asks = 0, failures = 0,
         state = case when s.fired >= s.max_fires then 'done' else 'active' end
     where t.id = was.id;

@@ -1,43 +1,42 @@
 -- A node reads due schedules, works out their slots, and hands its decisions to
 -- sluice.advance_schedules. It holds no lock in between, so a node that dies
 -- blocks nothing; the schedule's version lets only the first decision count.
--- A node that does not know novel schedules is never shown one. See sluice.is_novel.
 
 -- The seconds until a schedule needs planning or an unconditional one is due, and the conditions that are due.
-create function sluice.look_at_timetable(conditions text[], knows_novel boolean, out seconds float8, out due text[])
+create function sluice.look_at_timetable(conditions text[], out seconds float8, out due text[])
 language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 begin
     seconds := extract(epoch from least(
         now() + interval '1 minute',
-        (select now() from sluice.timetable where state = 'active' and next_fire_at is null and (knows_novel or not novel)
+        (select now() from sluice.timetable where state = 'active' and next_fire_at is null
          order by plan_after limit 1),
-        (select due_at from sluice.timetable where due_at is not null and condition is null and (knows_novel or not novel)
+        (select due_at from sluice.timetable where due_at is not null and condition is null
          order by due_at limit 1)) - now());
     due := array(
         select c from unnest(conditions) c
-        where (select due_at from sluice.timetable where due_at is not null and condition = c and (knows_novel or not novel)
+        where (select due_at from sluice.timetable where due_at is not null and condition = c
                order by due_at limit 1) <= now());
 end $$;
 
 -- The locks last only for the call. They serve to pass over rows that another transaction holds.
-create function sluice.read_timetable(most int, knows_novel boolean) returns setof sluice.timetable
+create function sluice.read_timetable(most int) returns setof sluice.timetable
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 begin
     return query
-        select * from sluice.timetable where due_at <= now() and condition is null and (knows_novel or not novel)
+        select * from sluice.timetable where due_at <= now() and condition is null
         order by due_at limit most for no key update skip locked;
     return query
-        select * from sluice.timetable where state = 'active' and next_fire_at is null and (knows_novel or not novel)
+        select * from sluice.timetable where state = 'active' and next_fire_at is null
         order by plan_after limit most for no key update skip locked;
 end $$;
 
 -- Keeps other nodes from a due schedule while the caller asks its condition.
-create function sluice.claim_from_timetable(condition_name text, hold interval, knows_novel boolean) returns setof sluice.timetable
+create function sluice.claim_from_timetable(condition_name text, hold interval) returns setof sluice.timetable
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 begin
     return query
         update sluice.timetable t set version = t.version + 1, asks = t.asks + 1, retry_at = now() + hold
-        where t.id = (select id from sluice.timetable where condition = condition_name and due_at <= now() and (knows_novel or not novel)
+        where t.id = (select id from sluice.timetable where condition = condition_name and due_at <= now()
                       order by due_at limit 1 for no key update skip locked)
         returning t.*;
 end $$;

@@ -1,4 +1,4 @@
-package schedule_test
+package firing_test
 
 import (
 	"context"
@@ -9,12 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/firing"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/schedule"
 )
 
-func asking(conditions ...schedule.Condition) schedule.RunnerConfig {
-	return schedule.RunnerConfig{Conditions: conditions}
+func asking(conditions ...schedule.Condition) firing.Config {
+	return firing.Config{Conditions: conditions}
 }
 
 func TestConditionDecidesFromTheInput(t *testing.T) {
@@ -59,7 +60,7 @@ func TestConditionWithoutAnAnswerIsShownAndKeepsItsSlot(t *testing.T) {
 		}}},
 		{"panic: odd \ufffd\ufffd", schedule.Condition{Func: func(context.Context, json.RawMessage) (bool, error) { panic("odd \x00\xff") }}},
 	}
-	var config schedule.RunnerConfig
+	var config firing.Config
 	for _, c := range cases {
 		c.condition.Name = c.want
 		config.Conditions = append(config.Conditions, c.condition)
@@ -137,7 +138,7 @@ func TestAnswerForAScheduleChangedMeanwhileFiresNothing(t *testing.T) {
 func TestClaimOfADeadNodeLapses(t *testing.T) {
 	f := setUp(t)
 	f.put(schedule.Schedule{Name: "s", Condition: "c", At: longAgo})
-	if claimed := f.count(`select count(*) from sluice.claim_schedule('c', '300 ms')`); claimed != 1 {
+	if claimed := f.count(`select count(*) from sluice.claim_from_timetable('c', '300 ms')`); claimed != 1 {
 		t.Fatalf("claimed %d schedules", claimed)
 	}
 	f.run(asking(schedule.Condition{Name: "c", SQL: `select true`}))

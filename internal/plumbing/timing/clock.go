@@ -1,4 +1,4 @@
-package schedule
+package timing
 
 import (
 	"fmt"
@@ -14,12 +14,12 @@ const day = 24 * time.Hour
 // clock turns moments into what a zone's clocks show, and back. Such readings belong to no zone, and are held as UTC.
 type clock struct {
 	zone   *time.Location
-	quartz bool // see [CompatQuartz]
+	quartz bool // see [Quartz]
 }
 
-func newClock(zone string, compat Compat) (clock, error) {
+func newClock(zone string, compat string) (clock, error) {
 	location, err := cron.LoadZone(zone)
-	return clock{location, compat == CompatQuartz}, err
+	return clock{location, compat == Quartz}, err
 }
 
 func (c clock) offset(t time.Time) time.Duration {
@@ -70,7 +70,7 @@ func (c clock) until(t, reading time.Time) time.Time {
 	if _, change := t.In(c.zone).ZoneBounds(); change.After(t) && change.Before(end) {
 		end = change
 	}
-	return end.Add(-instant)
+	return end.Add(-Instant)
 }
 
 // hours is a range of times of day, with both its ends.
@@ -89,7 +89,7 @@ func parseHours(field, text string) (hours, error) {
 func parseTimeOfDay(text string) (time.Duration, bool) {
 	for _, layout := range []string{"15:04", time.TimeOnly} {
 		if t, err := time.Parse(layout, strings.TrimSpace(text)); err == nil {
-			return t.Sub(t.Truncate(day)).Truncate(instant), true
+			return t.Sub(t.Truncate(day)).Truncate(Instant), true
 		}
 	}
 	return 0, false

@@ -1,4 +1,5 @@
-package schedule
+// Package timing works out the slots of a schedule. It is pure, and serves both the clients that check schedules and the nodes that fire them.
+package timing
 
 import (
 	"cmp"
@@ -9,11 +10,11 @@ import (
 	"github.com/sluice/sluice/schedule/cron"
 )
 
-// instant is the resolution of PostgreSQL's times, and so of slots.
-const instant = time.Microsecond
+// Instant is the resolution of PostgreSQL's times, and so of slots.
+const Instant = time.Microsecond
 
-// endOfTime is the last moment that can be written as JSON in every zone.
-var endOfTime = time.Date(9999, time.December, 30, 0, 0, 0, 0, time.UTC)
+// EndOfTime is the last moment that can be written as JSON in every zone.
+var EndOfTime = time.Date(9999, time.December, 30, 0, 0, 0, 0, time.UTC)
 
 // How many excluded slots in a row a search passes over before it gives up. A period's are dearer to work out.
 const (
@@ -21,21 +22,20 @@ const (
 	maxExcludedPeriods = 4000
 )
 
-// timing is the set of a schedule's slots.
-type timing struct {
-	// beat is next without the bounds and the exclusions.
+// Slots is the set of a schedule's slots.
+type Slots struct {
+	// beat is Next without the bounds and the exclusions.
 	beat       func(after time.Time) (time.Time, bool)
 	start, end time.Time
 	exclusions []exclusion
 	// stepwise is set if a slot depends on the one before, so that a search must not leap.
 	stepwise bool
-	// gaveUp is set once a search has found nothing but excluded slots.
-	gaveUp bool
+	gaveUp   bool
 }
 
-// newTiming reads the timing of a schedule that has had it since timedFrom. Current is its next slot, if that is known.
-func newTiming(s Schedule, timedFrom, current time.Time) (*timing, error) {
-	t := &timing{start: s.StartAt, end: orElse(s.EndAt, endOfTime)}
+// New reads the timing of a schedule that has had it since timedFrom. Current is its next slot, if that is known.
+func New(s Spec, timedFrom, current time.Time) (*Slots, error) {
+	t := &Slots{start: s.StartAt, end: orElse(s.EndAt, EndOfTime)}
 	c, err := newClock(s.Zone, s.Compat)
 	if err := cmp.Or(s.checkRules(), checkDates("except_on", s.ExceptOn, time.DateOnly, "2027-12-25"), err); err != nil {
 		return nil, err
@@ -51,24 +51,24 @@ func newTiming(s Schedule, timedFrom, current time.Time) (*timing, error) {
 		t.exclusions = append(t.exclusions, x)
 	}
 	origin := orElse(s.StartAt, timedFrom)
-	if s.restarts() && !current.IsZero() {
+	if s.Restarts() && !current.IsZero() {
 		origin = current
 	}
 	return t, t.setBeat(s, c, origin)
 }
 
-// restarts reports whether a misfire moves the phase of the schedule's interval, as that of a simple trigger of Quartz.
-func (s Schedule) restarts() bool {
-	return s.Compat == CompatQuartz && s.Every != 0 && !s.hasWindow() && s.Misfire == MisfireOnce
+// Restarts reports whether a misfire moves the phase of the schedule's interval, as that of a simple trigger of Quartz.
+func (s Spec) Restarts() bool {
+	return s.Compat == Quartz && s.Every != 0 && !s.HasWindow() && s.Misfire == "once"
 }
 
-func (t *timing) setBeat(s Schedule, c clock, origin time.Time) error {
+func (t *Slots) setBeat(s Spec, c clock, origin time.Time) error {
 	switch {
-	case s.hasWindow():
+	case s.HasWindow():
 		w, err := newWindow(s, c)
 		t.beat = w.next
 		if end := t.end; c.quartz {
-			t.beat, t.end = func(after time.Time) (time.Time, bool) { return w.nextAsQuartz(after, end) }, endOfTime
+			t.beat, t.end = func(after time.Time) (time.Time, bool) { return w.nextAsQuartz(after, end) }, EndOfTime
 		}
 		return err
 	case s.Period != "":
@@ -76,7 +76,7 @@ func (t *timing) setBeat(s Schedule, c clock, origin time.Time) error {
 		t.beat, t.stepwise = p.next, p.elapsed == 0
 		return err
 	case s.Every != 0:
-		t.beat = func(after time.Time) (time.Time, bool) { return nextTick(origin, s.Every, after), true }
+		t.Restart(origin, s.Every)
 		return nil
 	case !s.At.IsZero():
 		t.beat = func(after time.Time) (time.Time, bool) { return s.At, s.At.After(after) }
@@ -87,6 +87,17 @@ func (t *timing) setBeat(s Schedule, c clock, origin time.Time) error {
 	return err
 }
 
+// Restart has an interval count from origin.
+func (t *Slots) Restart(origin time.Time, every time.Duration) {
+	t.beat = func(after time.Time) (time.Time, bool) { return nextTick(origin, every, after), true }
+}
+
+// End returns the latest time for a slot.
+func (t *Slots) End() time.Time { return t.end }
+
+// GaveUp reports whether a search has found nothing but excluded slots.
+func (t *Slots) GaveUp() bool { return t.gaveUp }
+
 // nextTick returns the first time later than after that is a whole number of intervals from origin.
 func nextTick(origin time.Time, every time.Duration, after time.Time) time.Time {
 	// In microseconds, since a Duration holds only 292 years.
@@ -95,10 +106,10 @@ func nextTick(origin time.Time, every time.Duration, after time.Time) time.Time 
 	return time.UnixMicro(after.UnixMicro() - past + step)
 }
 
-// next returns the first slot later than after.
-func (t *timing) next(after time.Time) (time.Time, bool) {
+// Next returns the first slot later than after.
+func (t *Slots) Next(after time.Time) (time.Time, bool) {
 	if after.Before(t.start) {
-		after = t.start.Add(-instant)
+		after = t.start.Add(-Instant)
 	}
 	patience := maxExcluded
 	if t.stepwise {
@@ -122,7 +133,7 @@ func (t *timing) next(after time.Time) (time.Time, bool) {
 }
 
 // excludes reports whether a slot is left out, and if so, an instant up to which all later ones are too.
-func (t *timing) excludes(slot time.Time) (until time.Time, excluded bool) {
+func (t *Slots) excludes(slot time.Time) (until time.Time, excluded bool) {
 	until = slot
 	for _, x := range t.exclusions {
 		if end, covered := x.covers(slot); covered {
@@ -146,11 +157,11 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// between returns the first n slots later than after and no later than until.
-func (t *timing) between(after, until time.Time, n int) []time.Time {
+// Between returns the first n slots later than after and no later than until.
+func (t *Slots) Between(after, until time.Time, n int) []time.Time {
 	var slots []time.Time
 	for len(slots) < n {
-		slot, ok := t.next(after)
+		slot, ok := t.Next(after)
 		if !ok || slot.After(until) {
 			break
 		}
@@ -159,17 +170,17 @@ func (t *timing) between(after, until time.Time, n int) []time.Time {
 	return slots
 }
 
-// latest returns the last n slots later than after and no later than until.
+// Latest returns the last n slots later than after and no later than until.
 // It bisects, so that an outage of years costs hardly more than one of hours.
-func (t *timing) latest(after, until time.Time, n int) []time.Time {
-	slots := t.between(after, until, n+1)
+func (t *Slots) Latest(after, until time.Time, n int) []time.Time {
+	slots := t.Between(after, until, n+1)
 	if len(slots) <= n {
 		return slots
 	}
 	tooEarly, lateEnough := after.UnixMicro(), until.UnixMicro()
 	for lateEnough-tooEarly > 1 {
 		middle := tooEarly + (lateEnough-tooEarly)/2
-		switch slots = t.between(time.UnixMicro(middle), until, n+1); {
+		switch slots = t.Between(time.UnixMicro(middle), until, n+1); {
 		case len(slots) > n:
 			tooEarly = middle
 		case len(slots) < n:
@@ -179,5 +190,5 @@ func (t *timing) latest(after, until time.Time, n int) []time.Time {
 		}
 	}
 	// Under Quartz's rules, where a search starts can decide what it finds, and the count may skip n.
-	return t.between(time.UnixMicro(tooEarly), until, n)
+	return t.Between(time.UnixMicro(tooEarly), until, n)
 }

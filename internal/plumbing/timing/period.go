@@ -1,4 +1,4 @@
-package schedule
+package timing
 
 import (
 	"fmt"
@@ -22,17 +22,17 @@ type period struct {
 	elapsed      time.Duration
 	days, months int
 	origin       time.Time
-	missingHour  MissingHour
+	missingHour  string
 }
 
-func newPeriod(s Schedule, c clock, origin time.Time) (period, error) {
+func newPeriod(s Spec, c clock, origin time.Time) (period, error) {
 	match := periodPattern.FindStringSubmatch(strings.ToLower(strings.Join(strings.Fields(s.Period), " ")))
 	if match == nil {
 		return period{}, fmt.Errorf("period is %.40q: write a count and a unit, like 1 month, 2 weeks or 3 days", s.Period)
 	}
 	count, _ := strconv.Atoi(match[1]) // the pattern allows only digits
 	unit := periodUnits[match[2]]
-	if count < 1 || count > int(maxInterval/unit.roughly()) {
+	if count < 1 || count > int(MaxInterval/unit.roughly()) {
 		return period{}, fmt.Errorf("period is %q: it must be between a second and 100 years", s.Period)
 	}
 	return period{
@@ -89,7 +89,7 @@ func (p period) nextAsQuartz(after time.Time) time.Time {
 		reading := p.reading(slot)
 		slot = p.moment(reading.Add(time.Duration(hour-reading.Hour()) * time.Hour))
 		missing := p.reading(slot).Hour() != hour
-		if slot.After(after) && (!missing || p.missingHour == MissingHourLater) {
+		if slot.After(after) && (!missing || p.missingHour == missingHourLater) {
 			break
 		}
 		slot = p.add(slot, 1)

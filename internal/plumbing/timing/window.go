@@ -1,4 +1,4 @@
-package schedule
+package timing
 
 import (
 	"cmp"
@@ -14,7 +14,7 @@ type window struct {
 	every time.Duration
 }
 
-func newWindow(s Schedule, c clock) (window, error) {
+func newWindow(s Spec, c clock) (window, error) {
 	w := window{clock: c, every: s.Every}
 	days := s.Weekdays
 	if len(days) == 0 {
@@ -48,14 +48,14 @@ func (w window) open(t time.Time) (opens, closes time.Time) {
 }
 
 func (w window) next(after time.Time) (time.Time, bool) {
-	opens, closes := w.open(after.Add(instant))
+	opens, closes := w.open(after.Add(Instant))
 	if opens.After(after) {
 		return opens, true
 	}
 	if slot := nextTick(opens, w.every, after); !slot.After(closes) {
 		return slot, true
 	}
-	opens, _ = w.open(closes.Add(instant))
+	opens, _ = w.open(closes.Add(Instant))
 	return opens, true
 }
 

@@ -1,4 +1,4 @@
-package schedule
+package timing
 
 import (
 	"cmp"
@@ -16,25 +16,16 @@ const (
 	annualLayout = "01-02"
 )
 
-// Calendar lists times at which a schedule has no slots. A slot is left out if any field has it.
+// Calendar is the stored form of the Calendar of package schedule, which describes its fields.
 type Calendar struct {
-	// Dates are written like 2027-12-25.
-	Dates []string `json:"dates,omitempty"`
-	// Annual dates are written like 12-25.
-	Annual []string `json:"annual,omitempty"`
-	// MonthDays run from 1 to 31.
-	MonthDays []int `json:"month_days,omitempty"`
-	// Weekdays are written like SUN or FRI-MON.
-	Weekdays []string `json:"weekdays,omitempty"`
-	// During is a range of times of day, like 22:00-06:00, which has both its ends.
-	During string `json:"during,omitempty"`
-	// Outside is such a range too, and stands for all other times of day.
-	Outside string `json:"outside,omitempty"`
-	// Cron stands for each second that the expression matches, as in "* * 0-5 ? * MON".
-	// One without a field for seconds stands for whole minutes.
-	Cron string `json:"cron,omitempty"`
-	// Zone defaults to the schedule's.
-	Zone string `json:"zone,omitempty"`
+	Dates     []string `json:"dates,omitempty"`
+	Annual    []string `json:"annual,omitempty"`
+	MonthDays []int    `json:"month_days,omitempty"`
+	Weekdays  []string `json:"weekdays,omitempty"`
+	During    string   `json:"during,omitempty"`
+	Outside   string   `json:"outside,omitempty"`
+	Cron      string   `json:"cron,omitempty"`
+	Zone      string   `json:"zone,omitempty"`
 }
 
 // exclusion is a parsed [Calendar].
@@ -47,7 +38,7 @@ type exclusion struct {
 	cron            *cron.Expr
 }
 
-func newExclusion(c Calendar, s Schedule) (exclusion, error) {
+func newExclusion(c Calendar, s Spec) (exclusion, error) {
 	x := exclusion{dates: slices.Sorted(slices.Values(c.Dates)), annual: slices.Sorted(slices.Values(c.Annual)), monthDays: c.MonthDays}
 	var errs [8]error
 	x.clock, errs[0] = newClock(cmp.Or(c.Zone, s.Zone), s.Compat)
@@ -127,11 +118,11 @@ func (x exclusion) coversDate(date time.Time) bool {
 // within reports whether t is in the hours of its day, and an instant up to which that stays so.
 func (x exclusion) within(h hours, t time.Time) (until time.Time, inside bool) {
 	date := x.date(t)
-	opens, closes := x.moment(date.Add(h.from)), x.moment(date.Add(h.to)).Add(instant)
+	opens, closes := x.moment(date.Add(h.from)), x.moment(date.Add(h.to)).Add(Instant)
 	until = x.until(t, date.Add(day))
 	for _, edge := range []time.Time{opens, closes} {
 		if edge.After(t) && !edge.After(until) {
-			until = edge.Add(-instant)
+			until = edge.Add(-Instant)
 		}
 	}
 	if h.from > h.to { // over midnight

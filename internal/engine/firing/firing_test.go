@@ -1,4 +1,4 @@
-package schedule_test
+package firing_test
 
 import (
 	"context"
@@ -9,8 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
+	"github.com/sluice/sluice/internal/engine/firing"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/schedule"
 )
@@ -20,7 +19,7 @@ const waitingOnLocks = `select count(*) from pg_stat_activity where datname = cu
 func TestEachSlotMakesOneJobAcrossRunnersWithoutDrift(t *testing.T) {
 	f := setUp(t)
 	for range 3 {
-		f.join(schedule.RunnerConfig{})
+		f.join(firing.Config{})
 	}
 	const every, fires = 20 * time.Millisecond, 40
 	f.put(schedule.Schedule{Name: "s", Every: every, MaxFires: fires, Misfire: schedule.MisfireCatchUp})
@@ -50,7 +49,7 @@ func TestRepeatedDecisionFiresNoSlotTwice(t *testing.T) {
 
 func TestWeeklyScheduleFiresWeeklyThoughRestartedDaily(t *testing.T) {
 	f := setUp(t)
-	config := schedule.RunnerConfig{Declared: []schedule.Schedule{{Name: "s", Capability: "work", Every: 7 * 24 * time.Hour}}}
+	config := firing.Config{Declared: []schedule.Schedule{{Name: "s", Capability: "work", Every: 7 * 24 * time.Hour}}}
 	for day := range 9 {
 		stop := f.run(config)
 		f.settle()
@@ -67,7 +66,7 @@ func TestOutageGoesByTheMisfirePolicy(t *testing.T) {
 		f.put(schedule.Schedule{Name: string(policy), Every: time.Hour, Misfire: policy})
 		f.age(string(policy), "9000 hours 30 minutes")
 	}
-	f.run(schedule.RunnerConfig{})
+	f.run(firing.Config{})
 	for policy, jobs := range want {
 		pgtest.Eventually(t, "the missed slots to pass", func() bool {
 			s := f.get(string(policy))
@@ -83,7 +82,7 @@ func TestOverlapPolicies(t *testing.T) {
 		f.put(schedule.Schedule{Name: string(policy), Every: time.Hour, Misfire: schedule.MisfireCatchUp, Overlap: policy})
 		f.age(string(policy), "3 hours")
 	}
-	f.run(schedule.RunnerConfig{})
+	f.run(firing.Config{})
 	f.settle()
 	f.exec(`select sluice.release()`)
 	for name, want := range map[string][2]int{"allow": {3, 3}, "skip": {1, 1}, "queue": {3, 1}} {
@@ -105,7 +104,7 @@ func TestBadScheduleShowsWhyAndHoldsUpNoOther(t *testing.T) {
 	               sluice.schedule('never', 'work', cron => '0 0 30 2 *'), sluice.schedule('refused', 'work', at => now())`)
 	f.exec(`select sluice.schedule('good' || n, 'work', at => now() - n * interval '1 ms') from generate_series(1, 20) n`)
 	f.exec(`alter table sluice.job add constraint picky check (schedule <> 'refused')`)
-	f.run(schedule.RunnerConfig{})
+	f.run(firing.Config{})
 	f.settle()
 	for name, want := range map[string]string{
 		"cron": "invalid: cron expression", "zone": "invalid: unknown time zone", "never": "done: it has no slot", "refused": "active: its job was refused",
@@ -130,7 +129,7 @@ func TestLockedSchedulesAreSkippedAndThenFire(t *testing.T) {
 	tx := f.begin()
 	_, err := tx.Exec(t.Context(), `select sluice.unschedule(name) from sluice.schedules`)
 	must(t, err)
-	f.run(schedule.RunnerConfig{Declared: []schedule.Schedule{{Name: "s1", Capability: "work", At: longAgo}}})
+	f.run(firing.Config{Declared: []schedule.Schedule{{Name: "s1", Capability: "work", At: longAgo}}})
 	f.settle()
 	f.wantJobs("s1", 0)
 
@@ -146,7 +145,7 @@ func (f fixture) stallFiring() (release func()) {
 	tx := f.begin()
 	_, err := tx.Exec(f.Context(), `lock table sluice.river_job`)
 	must(f, err)
-	f.run(schedule.RunnerConfig{})
+	f.run(firing.Config{})
 	pgtest.Eventually(f, "the firing to begin", func() bool { return f.count(waitingOnLocks) > 0 })
 	return func() { must(f, tx.Rollback(f.Context())) }
 }
@@ -191,24 +190,17 @@ func (c deafConn) Write(p []byte) (int, error) {
 
 func TestSilentConnectionIsGivenUp(t *testing.T) {
 	f := setUp(t)
-	var (
-		silent atomic.Bool
-		first  atomic.Pointer[net.Conn]
-	)
+	var silent atomic.Bool
 	config := f.pool.Config()
 	dial := config.ConnConfig.DialFunc
-	config.MaxConns = 1
 	config.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
-		if err != nil || !first.CompareAndSwap(nil, &conn) {
+		if err != nil || silent.Load() {
 			return conn, err
 		}
 		return deafConn{conn, &silent}, nil
 	}
-	pool, err := pgxpool.NewWithConfig(t.Context(), config)
-	must(t, err)
-	t.Cleanup(pool.Close)
-	f.run(schedule.RunnerConfig{Pool: pool})
+	f.runOn(config, firing.Config{})
 	f.settle()
 
 	silent.Store(true)
@@ -223,7 +215,7 @@ func TestCatchUpOfLargeInputsCommitsInParts(t *testing.T) {
 	_, _ = rand.Read(noise)
 	f.put(schedule.Schedule{Name: "s", Input: noise, Every: time.Hour, MaxFires: 12, Misfire: schedule.MisfireCatchUp})
 	f.age("s", "40 hours")
-	f.run(schedule.RunnerConfig{})
+	f.run(firing.Config{})
 	f.await("s", schedule.StateDone)
 	f.wantJobs("s", 12)
 	if commits := f.count(`select count(distinct xmin::text) from sluice.job`); commits != 2 {
@@ -237,7 +229,7 @@ func TestFiredJobStartsOutLikeAnEnqueuedOne(t *testing.T) {
 	f.exec(`select sluice.schedule(c || o, c, '7', at => $1, priority => 3, group_key => 'g', overlap => o, order_key => nullif(o, 'allow')),
 	               sluice.enqueue(c, '7', run_at => $1, priority => 3, group_key => 'g', order_key => nullif(o, 'allow'))
 	        from unnest('{open,gated}'::text[]) c, unnest('{allow,queue}'::text[]) o`, longAgo)
-	f.run(schedule.RunnerConfig{})
+	f.run(firing.Config{})
 	f.settle()
 	pairs := f.count(`
 		select count(*) from (

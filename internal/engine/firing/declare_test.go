@@ -1,18 +1,17 @@
-package schedule_test
+package firing_test
 
 import (
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
+	"github.com/sluice/sluice/internal/engine/firing"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/schedule"
 )
 
-func service(lineage string, names ...string) schedule.RunnerConfig {
-	config := schedule.RunnerConfig{Lineage: []string{lineage}}
+func service(lineage string, names ...string) firing.Config {
+	config := firing.Config{Lineage: []string{lineage}}
 	for _, name := range names {
 		config.Declared = append(config.Declared, schedule.Schedule{Name: name, Capability: "work", Every: time.Hour})
 	}
@@ -20,11 +19,11 @@ func service(lineage string, names ...string) schedule.RunnerConfig {
 }
 
 // join starts a runner and waits until it has announced itself.
-func (f fixture) join(config schedule.RunnerConfig) (stop func()) {
-	const runners = `select count(*) from sluice.schedule_runner`
+func (f fixture) join(config firing.Config) (stop func()) {
+	const runners = `select count(*) from sluice.firing_process`
 	before := f.count(runners)
 	stop = f.run(config)
-	pgtest.Eventually(f, "the runner's announcement", func() bool { return f.count(runners) > before })
+	pgtest.Eventually(f, "the node's announcement", func() bool { return f.count(runners) > before })
 	return stop
 }
 
@@ -51,10 +50,43 @@ func TestDroppedScheduleStopsWithTheLastNodeThatDeclaresIt(t *testing.T) {
 	}
 }
 
+func TestSchedulesAndConditionsOfANodeGoWithItsLease(t *testing.T) {
+	for name, end := range map[string]string{
+		"it lapses":       `update sluice.process set renewed_at = now() - lease where schedules <> '{}'`,
+		"the node drains": `select sluice.withdraw(id) from sluice.process where schedules <> '{}'`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t)
+			old := service("billing", "dropped")
+			old.Conditions = []schedule.Condition{{Name: "c", SQL: "select true"}}
+			f.put(schedule.Schedule{Name: "asks", Condition: "c", Every: time.Hour})
+			f.join(old)
+			f.join(service("shipping"))
+			const successor = `select coalesce(cardinality(retired_names), 0) from sluice.announce_schedules(0, null, null, null, '{"name billing"}')`
+			f.count(successor)
+			f.wantState("asks", schedule.StateActive)
+			f.wantState("dropped", schedule.StateActive)
+
+			f.exec(end)
+			f.wantState("asks", schedule.StateInvalid)
+			if retired := f.count(successor); retired != 1 {
+				t.Errorf("a successor retired %d schedules", retired)
+			}
+		})
+	}
+}
+
+func TestNodeWithoutALeaseKeepsItsOwnSchedules(t *testing.T) {
+	f := setUp(t)
+	f.join(service("billing", "s"))
+	f.exec(`delete from sluice.process`)
+	f.exec(`select sluice.announce_schedules(0, null, null, array[id], lineage) from sluice.timetable`)
+	f.wantState("s", schedule.StateActive)
+}
+
 func TestScheduleDroppedDuringAnOutageDoesNotFireItsMissedSlot(t *testing.T) {
 	f := setUp(t)
 	f.join(service("old name", "kept", "dropped"))()
-	f.exec(`delete from sluice.schedule_runner`) // Its goodbye may have been too slow.
 	f.age("kept", "90 minutes")
 	f.age("dropped", "90 minutes")
 	f.run(service("new name", "kept"))
@@ -77,9 +109,9 @@ func TestOlderNodeOfTheLineageRetiresNothing(t *testing.T) {
 	f := setUp(t)
 	f.join(service("billing"))
 	f.join(service("billing", "added"))()
-	f.exec(`delete from sluice.schedule_runner`)
-	pgtest.Eventually(t, "the older runner's next announcement", func() bool {
-		return f.count(`select count(*) from sluice.schedule_runner`) == 1
+	f.exec(`update sluice.process set conditions = null`)
+	pgtest.Eventually(t, "the older node's next announcement", func() bool {
+		return f.count(`select count(*) from sluice.firing_process`) == 1
 	})
 	f.wantState("added", schedule.StateActive)
 }
@@ -92,18 +124,15 @@ func TestSchedulePutByAProgramIsNoLongerDeclared(t *testing.T) {
 	f.wantState("s", schedule.StateActive)
 }
 
-func TestBadRunnerConfigIsRefused(t *testing.T) {
-	pool := new(pgxpool.Pool)
-	sql := schedule.Condition{Name: "c", SQL: "select true", Pool: pool}
-	for want, config := range map[string]schedule.RunnerConfig{
+func TestBadConfigIsRefused(t *testing.T) {
+	sql := schedule.Condition{Name: "c", SQL: "select true"}
+	for want, config := range map[string]firing.Config{
 		`"s": it is declared twice`: service("", "s", "s"),
 		"needs a name":              service("", ""),
 		`"c" is declared twice`:     {Conditions: []schedule.Condition{sql, sql}},
 		"exactly one of SQL":        {Conditions: []schedule.Condition{{Name: "c"}}},
-		"no pool":                   {Conditions: []schedule.Condition{{Name: "c", SQL: "select true"}}},
 	} {
-		config.Pool = pool
-		if _, err := schedule.NewRunner(config); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := firing.New(config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

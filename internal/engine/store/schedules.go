@@ -1,0 +1,172 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
+	"github.com/sluice/sluice/internal/plumbing/locks"
+	"github.com/sluice/sluice/internal/plumbing/timing"
+	"github.com/sluice/sluice/schedule"
+)
+
+// DueSchedule is a stored schedule that needs a node's attention. Its version fences what is decided from it.
+type DueSchedule struct {
+	ID, Version  int64
+	Name, Tenant string
+	timing.Spec
+	// Unreadable is what is wrong with its stored rules.
+	Unreadable error
+	// Input is read only for a condition.
+	Input                 json.RawMessage
+	TimedFrom, NextFireAt time.Time
+	// PlanAfter is where to look for the next slot, if that is not known.
+	PlanAfter time.Time
+	// Asks is how often the condition was asked about this slot, this time included.
+	Asks int
+	// Now is by the database's clock.
+	Now time.Time
+}
+
+// Firing is what to do with a [DueSchedule], in the form that sluice.advance_schedules takes.
+type Firing struct {
+	ID      int64           `json:"id"`
+	Version int64           `json:"version"`
+	Verdict ScheduleVerdict `json:"verdict"`
+	Slots   []time.Time     `json:"slots,omitempty"`
+	Next    time.Time       `json:"next,omitzero"` // zero: the schedule is done
+	Reason  string          `json:"reason,omitempty"`
+}
+
+// ScheduleVerdict is the kind of a [Firing].
+type ScheduleVerdict string
+
+// The verdicts on a schedule.
+const (
+	Advance ScheduleVerdict = "advance" // make jobs of Slots and move to Next
+	PutOff  ScheduleVerdict = "retry"   // keep the slot, and come back to it
+	Invalid ScheduleVerdict = "invalid"
+)
+
+// Refused returns a firing of the same schedule that makes no job.
+func (f Firing) Refused(verdict ScheduleVerdict, cause error) Firing {
+	return Firing{ID: f.ID, Version: f.Version, Verdict: verdict, Reason: text(cause.Error())}
+}
+
+// LookAtSchedules returns the time until an unconditional schedule needs attention, and those of the conditions that have one due.
+func (s *Store) LookAtSchedules(ctx context.Context, conditions []string) (wait time.Duration, due []string, err error) {
+	var seconds float64
+	err = s.row(ctx, CallTimeout, `select seconds, due from sluice.look_at_timetable($1::text[])`, []any{conditions}, &seconds, &due)
+	return time.Duration(max(seconds, 0) * float64(time.Second)), due, err
+}
+
+// DueSchedules returns unconditional schedules that are due, and any whose next slot is unknown: at most so many of each.
+func (s *Store) DueSchedules(ctx context.Context, most int) ([]DueSchedule, error) {
+	return s.readSchedules(ctx, `sluice.read_timetable($1)`, most)
+}
+
+// ClaimSchedule returns a due schedule of a condition, or nil, and keeps other nodes from it for a
+// time. The claim lapses by itself, so a node that dies leaves nothing blocked.
+func (s *Store) ClaimSchedule(ctx context.Context, condition string, hold time.Duration) (*DueSchedule, error) {
+	due, err := s.readSchedules(ctx, `sluice.claim_from_timetable($1, make_interval(secs => $2))`, condition, hold.Seconds())
+	if err != nil || len(due) == 0 {
+		return nil, err
+	}
+	return &due[0], nil
+}
+
+func (s *Store) readSchedules(ctx context.Context, from string, args ...any) ([]DueSchedule, error) {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	rows, _ := s.Pool.Query(ctx, `
+		select id, version, name, tenant, case when asks > 0 then input end,
+		       cron, (extract(epoch from every) * 1e9)::bigint, at, zone, start_at, end_at, to_jsonb(except_on),
+		       misfire, timed_from, plan_after, next_fire_at, asks, now(), rules
+		from `+from, args...)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (d DueSchedule, err error) {
+		var rules []byte
+		err = row.Scan(&d.ID, &d.Version, &d.Name, &d.Tenant, (*[]byte)(&d.Input),
+			(*zeronull.Text)(&d.Cron), (*zeronull.Int8)(&d.Every), (*zeronull.Timestamptz)(&d.At), &d.Zone,
+			(*zeronull.Timestamptz)(&d.StartAt), (*zeronull.Timestamptz)(&d.EndAt), &d.ExceptOn,
+			&d.Misfire, &d.TimedFrom, &d.PlanAfter, (*zeronull.Timestamptz)(&d.NextFireAt), &d.Asks, &d.Now, &rules)
+		d.Rules, d.Unreadable = timing.ReadRules(rules)
+		return d, err
+	})
+}
+
+// Fire commits firings. If the database refuses them or takes too long, it halves
+// them until the schedule at fault is alone, and puts that one off with the reason.
+func (s *Store) Fire(ctx context.Context, firings []Firing) error {
+	refusal, err := s.advanceSchedules(ctx, firings)
+	if refusal == "" {
+		return err
+	}
+	if half := len(firings) / 2; half > 0 {
+		if err := s.Fire(ctx, firings[:half]); err != nil {
+			return err
+		}
+		return s.Fire(ctx, firings[half:])
+	}
+	f := firings[0].Refused(PutOff, fmt.Errorf("its job was refused: %s", refusal))
+	s.logger.WarnContext(ctx, "a schedule could not fire; trying again", "error", f.Reason)
+	_, err = s.advanceSchedules(ctx, []Firing{f})
+	return err
+}
+
+// advanceSchedules is one statement, so that no lock outlives a lost connection. An error that one of the schedules may have caused comes with a refusal.
+func (s *Store) advanceSchedules(ctx context.Context, firings []Firing) (refusal string, err error) {
+	encoded, err := json.Marshal(firings)
+	if err != nil {
+		return "", err
+	}
+	calling, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	conn, err := s.Pool.Acquire(calling)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Release()
+	_, err = conn.Exec(calling, `select sluice.advance_schedules($1::text::jsonb)`, string(encoded))
+	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && (!Transient(err) || timedOut(err)) {
+		refusal = refused.Message
+	} else if timedOut(err) && ctx.Err() == nil {
+		refusal = fmt.Sprint("the database gave no answer within ", CallTimeout)
+	}
+	return refusal, err
+}
+
+// DeclareSchedule puts a schedule as one from a node's configuration, and returns its id.
+// It gives up with [locks.ErrBusy] rather than wait for an application's transaction.
+func (s *Store) DeclareSchedule(ctx context.Context, declared schedule.Schedule, lineage []string) (id int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	err = locks.NewLine(s.Pool).Run(ctx, 100*time.Millisecond, func(tx pgx.Tx) error {
+		if err := schedule.NewClient(s.Pool).PutTx(ctx, tx, declared); err != nil {
+			return err
+		}
+		return tx.QueryRow(ctx, `select sluice.mark_declared($1, $2, $3::text[])`, declared.Name, declared.Tenant, lineage).Scan(&id)
+	})
+	return id, err
+}
+
+// Announcement is what a process knows of schedules. sluice.announce_schedules describes it.
+type Announcement struct {
+	Process int32
+	// Since is what the node's first announcement returned, and zero in that one.
+	Since               time.Time
+	Conditions, Lineage []string
+	Schedules           []int64
+}
+
+// AnnounceSchedules records a with the process's lease, and returns the names of the schedules that this has retired.
+func (s *Store) AnnounceSchedules(ctx context.Context, a Announcement) (since time.Time, retired []string, err error) {
+	err = s.row(ctx, CallTimeout, `select since, retired_names from sluice.announce_schedules($1, $2::timestamptz, $3::text[], $4::bigint[], $5::text[])`,
+		[]any{a.Process, zeronull.Timestamptz(a.Since), a.Conditions, a.Schedules, a.Lineage}, &since, &retired)
+	return since, retired, err
+}
