@@ -2,7 +2,7 @@
 //
 // The server is the one that TEST_DATABASE_URL names, or else a container if
 // Docker can start one, or else the embedded PostgreSQL. No TestMain is
-// needed: a server that this package starts ends with the test process.
+// needed: a server that this package starts is shared by the test processes, and ends after the last.
 package pgtest
 
 import (
@@ -105,7 +105,7 @@ func clone(t testing.TB, template string) string {
 	}
 	awaitTurn(t, server)
 	name := "sluice_test_" + strings.ToLower(rand.Text())
-	if err := exec(server, "create database "+name+" template "+template); err != nil {
+	if err := exec(server, "create database "+name+" template "+template+" strategy "+strategy()); err != nil {
 		t.Fatalf("creating the test's database: %v", err)
 	}
 	t.Cleanup(func() {
@@ -115,6 +115,15 @@ func clone(t testing.TB, template string) string {
 	})
 	return withDatabase(server, name)
 }
+
+// strategy returns the quicker way to copy a database. Copying its files takes
+// half the processor time of writing it to the log, unless each must reach the disk.
+var strategy = sync.OnceValue(func() string {
+	if server, _ := serverURL(); exec(server, `do $$ begin assert current_setting('fsync') = 'off'; end $$`) == nil {
+		return "file_copy"
+	}
+	return "wal_log"
+})
 
 // template returns the name of a migrated database to clone. The name follows
 // from the migrations, so test processes share it until one of those changes.
