@@ -208,6 +208,29 @@ begin
 end $$;
 revoke execute on function sluice.look_at_timetable from public;
 
+-- The functions that each profile may call, and the relations that it may read. A node has them all.
+-- To add one, name it here: the migration then gives it to every role that has the profile.
+create or replace view sluice.profile_object as
+select p.profile, o.name
+from (values
+    ('{reporter,reader,producer,operator,node}', '{schema_version}'),
+    ('{reporter,producer}', '{report,take_report}'),
+    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,spawn,join,read_children}'),
+    ('{producer,operator}', '{signal}'),
+    ('{reader,producer,operator}', '{steps,signals,children}'),
+    ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
+    ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
+    -- For the read model, which asks who can take a job. They hold no job's data.
+    ('{reader,operator}', '{takers,unserved_jobs}'),
+    ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
+    ('{producer,operator}', '{cancel,cancel_group,replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
+    ('{operator}', '{pause,resume,retire,pause_worker,resume_worker,probe}'),
+    -- For the doctor. None of these holds a job's data or a secret.
+    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declared_limit,movable_jobs}')) g (profiles, names),
+    unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
+comment on view sluice.profile_object is
+    'Private: what each profile holds.';
+
 -- The locks last only for the call. They serve to pass over rows that another transaction holds.
 create or replace function sluice.read_timetable(most int) returns setof sluice.timetable
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -220,6 +243,45 @@ begin
         order by plan_after limit most for no key update skip locked;
 end $$;
 revoke execute on function sluice.read_timetable from public;
+
+create or replace function sluice.release_is_due() returns boolean
+language plpgsql stable as $$
+begin
+    return sluice.last_bookmarked() is not null
+        or exists (select from sluice.job j where j.hold = 'limit')
+        or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
+        or exists (select from sluice.start_deadline d where d.start_by < now())
+        or exists (select from sluice.dependency d where d.status = 'new')
+        or exists (select from sluice.changed_parent p where p.id > 0)
+        or exists (select from sluice.joining w where w.child is null)
+        or exists (select from sluice.changed_order_key k where k.id >= (select sluice.first_change()))
+        or exists (select from sluice.changed_offer o where o.id > 0)
+        or exists (select from sluice.capability c where c.adopted_to is not null);
+end $$;
+
+create or replace function sluice.release_page(part text) returns integer
+language plpgsql as $$
+declare
+    moved integer := 0;
+    turn  record;
+    name  text;
+begin
+    case part
+    when 'deadlines' then return sluice.fault_late_jobs();
+    when 'unserved' then return sluice.release_unserved();
+    when 'parents' then return sluice.watch_parents();
+    when 'children' then return sluice.release_children();
+    when 'joins' then return sluice.release_joins();
+    when 'keys' then return sluice.release_keys();
+    when 'offers' then return sluice.complete_offers();
+    when 'limits' then
+        turn := sluice.next_capabilities();
+        foreach name in array turn.names loop
+            moved := moved + sluice.offer_slots(name, sluice.page_size() / cardinality(turn.names));
+        end loop;
+        return moved + turn.more::integer;
+    end case;
+end $$;
 
 create or replace function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
 language plpgsql as $$
@@ -306,9 +368,9 @@ drop function sluice.claim_schedule;
 
 drop function sluice.cool;
 
-drop function sluice.due_schedules;
+drop function sluice.copy_dependencies;
 
-drop view sluice.gate;
+drop function sluice.due_schedules;
 
 drop function sluice.is_catalogued;
 
@@ -323,8 +385,6 @@ drop function sluice.pulse;
 drop function sluice.renew;
 
 drop function sluice.start;
-
-drop view sluice.stirred_key;
 
 do $$
 declare
@@ -482,6 +542,35 @@ END;
 comment on function sluice.cool is NULL;
 revoke execute on function sluice.cool from public;
 
+CREATE OR REPLACE FUNCTION sluice.copy_dependencies()
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    c    sluice.release_cursor;
+    next bigint;
+begin
+    select * into c from sluice.release_cursor;
+    if c.copied_child is null then
+        return 0;
+    end if;
+    next := (select d.child from sluice.dependency d where d.status <> 'met' and d.child >= c.copied_child order by d.child limit 1);
+    with page as (
+        select d.child, d.parent, d.status from sluice.dependency d
+        where (d.child, d.parent) > (next, case when next = c.copied_child then c.copied_parent else 0 end)
+        order by d.child, d.parent limit sluice.page_size()),
+    unmet as (select p.parent, p.child from page p where p.status in ('waiting', 'broken')),
+    listed as (insert into sluice.unmet_child select * from unmet on conflict do nothing),
+    changed as (
+        insert into sluice.changed_parent (parent, first_child, last_child)
+        select u.parent, min(u.child), max(u.child) from unmet u group by u.parent)
+    select p.child, p.parent into c.copied_child, c.copied_parent from page p order by p.child desc, p.parent desc limit 1;
+    update sluice.release_cursor set copied_child = c.copied_child, copied_parent = coalesce(c.copied_parent, 0);
+    return 1;
+end $function$;
+comment on function sluice.copy_dependencies is NULL;
+revoke execute on function sluice.copy_dependencies from public;
+
 CREATE OR REPLACE FUNCTION sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text)
  RETURNS void
  LANGUAGE plpgsql
@@ -555,11 +644,6 @@ begin
 end $function$;
 comment on function sluice.define_schedule is 'Creates or replaces a schedule, with any kind of timing.';
 
-CREATE OR REPLACE VIEW sluice.gate AS
- SELECT m.name
-   FROM sluice.metered_capability m;
-comment on view sluice.gate is 'Private: the name of sluice.metered_capability until schema 12.';
-
 CREATE OR REPLACE FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -615,6 +699,14 @@ end $function$;
 comment on function sluice.look_at_timetable is NULL;
 revoke execute on function sluice.look_at_timetable from public;
 
+CREATE OR REPLACE VIEW sluice.profile_object AS
+ SELECT p.profile,
+    o.name
+   FROM ( VALUES ('{reporter,reader,producer,operator,node}'::text,'{schema_version}'::text), ('{reporter,producer}'::text,'{report,take_report}'::text), ('{reporter,producer}'::text,'{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,spawn,join,read_children}'::text), ('{producer,operator}'::text,'{signal}'::text), ('{reader,producer,operator}'::text,'{steps,signals,children}'::text), ('{reader,producer,operator}'::text,'{jobs,events,groups,schedules,schedule_exists}'::text), ('{reader,operator}'::text,'{workers,nodes,capabilities,unserved}'::text), ('{reader,operator}'::text,'{takers,unserved_jobs}'::text), ('{producer,enqueuer}'::text,'{enqueue,submit}'::text), ('{producer}'::text,'{schedule,define_schedule}'::text), ('{producer,operator}'::text,'{cancel,cancel_group,replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'::text), ('{operator}'::text,'{pause,resume,retire,pause_worker,resume_worker,probe}'::text), ('{operator}'::text,'{setting,capability,paused_capability,process,serving,terms,declared_limit,movable_jobs}'::text)) g(profiles, names),
+    LATERAL unnest((g.profiles)::text[]) p(profile),
+    LATERAL unnest((g.names)::text[]) o(name);
+comment on view sluice.profile_object is 'Private: what each profile holds.';
+
 CREATE OR REPLACE FUNCTION sluice.pulse(working bigint[], OUT due text[], OUT version bigint, OUT release boolean, OUT gone bigint[])
  RETURNS record
  LANGUAGE plpgsql
@@ -653,6 +745,53 @@ begin
 end $function$;
 comment on function sluice.read_timetable is NULL;
 revoke execute on function sluice.read_timetable from public;
+
+CREATE OR REPLACE FUNCTION sluice.release_is_due()
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return sluice.last_bookmarked() is not null
+        or exists (select from sluice.job j where j.hold = 'limit')
+        or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
+        or exists (select from sluice.start_deadline d where d.start_by < now())
+        or exists (select from sluice.dependency d where d.status = 'new')
+        or exists (select from sluice.changed_parent p where p.id > 0)
+        or exists (select from sluice.joining w where w.child is null)
+        or exists (select from sluice.changed_order_key k where k.id >= (select sluice.first_change()))
+        or exists (select from sluice.changed_offer o where o.id > 0)
+        or exists (select from sluice.release_cursor c where c.one and c.copied_child is not null)
+        or exists (select from sluice.capability c where c.adopted_to is not null);
+end $function$;
+comment on function sluice.release_is_due is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.release_page(part text)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    moved integer := 0;
+    turn  record;
+    name  text;
+begin
+    case part
+    when 'deadlines' then return sluice.fault_late_jobs();
+    when 'unserved' then return sluice.release_unserved();
+    when 'parents' then return sluice.copy_dependencies() + sluice.watch_parents();
+    when 'children' then return sluice.release_children();
+    when 'joins' then return sluice.release_joins();
+    when 'keys' then return sluice.release_keys();
+    when 'offers' then return sluice.complete_offers();
+    when 'limits' then
+        turn := sluice.next_capabilities();
+        foreach name in array turn.names loop
+            moved := moved + sluice.offer_slots(name, sluice.page_size() / cardinality(turn.names));
+        end loop;
+        return moved + turn.more::integer;
+    end case;
+end $function$;
+comment on function sluice.release_page is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.renew(process_id integer, take_lock boolean, OUT alive boolean, OUT buried text[], OUT doubtful boolean)
  RETURNS record
@@ -758,13 +897,6 @@ begin
 end $function$;
 comment on function sluice.start is NULL;
 revoke execute on function sluice.start from public;
-
-CREATE OR REPLACE VIEW sluice.stirred_key AS
- SELECT k.id,
-    k.tenant,
-    k.order_key
-   FROM sluice.changed_order_key k;
-comment on view sluice.stirred_key is 'Private: the name of sluice.changed_order_key until schema 12.';
 
 CREATE OR REPLACE FUNCTION sluice.worker_states(by_process integer)
  RETURNS jsonb

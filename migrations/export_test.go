@@ -17,6 +17,11 @@ func later() []source.Version { return slices.Concat(sources, mustRead(os.DirFS(
 
 func UpLater(ctx context.Context, pool *pgxpool.Pool) error { return up(ctx, pool, later()) }
 
+// UpTo does what the release of that schema would.
+func UpTo(ctx context.Context, pool *pgxpool.Pool, version int64) error {
+	return up(ctx, pool, slices.DeleteFunc(slices.Clone(sources), func(v source.Version) bool { return v.Number > version }))
+}
+
 func ScriptLater(from int64) (string, error) { return scriptOf(later(), from) }
 
 func PlainScriptLater(from int64) (string, error) { return plainScriptOf(later(), from) }

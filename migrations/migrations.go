@@ -51,6 +51,10 @@ func Latest() int64 { return latest(sources) }
 // Up applies every version that the database lacks, each in a transaction of
 // its own. It does nothing to a schema that is current or newer.
 //
+// Before a version that leaves builds behind, it waits for the running nodes to drain, which
+// they do by themselves. Those of schemas 12 and 13 do not: while one is live, Up names it and
+// changes nothing.
+//
 // Calls from several processes take turns. A version that cannot have a
 // table's lock within two seconds is rolled back, and Up may be called again.
 func Up(ctx context.Context, pool *pgxpool.Pool) error {
@@ -62,7 +66,7 @@ func up(ctx context.Context, pool *pgxpool.Pool, sources []source.Version) error
 		if _, err := pool.Exec(ctx, createSchema); err != nil {
 			return fmt.Errorf("creating the schema: %w; have a DBA run `create schema sluice authorization ROLE` for this role", err)
 		}
-		provider, err := newProvider(pool, sources, nil)
+		provider, err := newProvider(pool, makingWay(sources), nil)
 		if err != nil {
 			return err
 		}
@@ -152,6 +156,9 @@ func explain(err error) error {
 	if sqlstate.Is(cause, pgerrcode.LockNotAvailable) {
 		return fmt.Errorf("version %d was rolled back because another transaction holds a table that it needs: "+
 			"find it in pg_stat_activity, or run this again: %w", version, cause)
+	}
+	if sqlstate.Is(cause, pgerrcode.ObjectInUse) {
+		return cause // It is about the nodes, whichever version met them.
 	}
 	return fmt.Errorf("version %d: %w", version, cause)
 }

@@ -270,7 +270,7 @@ func TestDownSeesAJobThatCommitsWhileItRuns(t *testing.T) {
 	done := make(chan error, 1)
 	go func() { done <- migrations.Down(t.Context(), pool, migrations.DownOptions{}) }()
 	pgtest.Eventually(t, "Down to wait for the producer", func() bool {
-		return len(done) > 0 || ask[bool](t, pool, `select exists (select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock')`)
+		return len(done) > 0 || waiting(t, pool) > 0
 	})
 	must(t, producer.Commit(t.Context()))
 	if err := <-done; err == nil || ask[int](t, pool, `select count(*) from sluice.jobs`) != 1 {

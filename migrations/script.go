@@ -120,7 +120,7 @@ func planOf(sources []source.Version, from int64) (p plan, err error) {
 	if from < 0 || from > p.Latest {
 		return p, fmt.Errorf("there is no schema %d: this build knows 0 (an empty database) to %d", from, p.Latest)
 	}
-	for _, s := range sources {
+	for _, s := range makingWay(sources) {
 		if s.Number > from {
 			p.Steps = append(p.Steps, s)
 		}

@@ -62,7 +62,7 @@ schedules: [{name: far, capability: read, at: 2090-01-01T00:00:00Z}]`)
 
 	for list, released := range map[string]string{
 		"workers":      "name capability backend live_nodes tenants priority",
-		"capabilities": "name paused live_workers on_decline on_failure on_expired on_error max_reroute_attempts concurrency per_tenant rate rate_seconds rate_period_seconds fair",
+		"capabilities": "name paused live_workers on_decline on_failure on_expired on_error max_reroute_attempts concurrency per_tenant rate rate_period_seconds fair",
 		"schedules":    "name tenant capability state next_fire_at fired priority at zone misfire overlap declared created_at",
 	} {
 		printed := decoded[[]object](s, s.run(0, list, "list", "--json"))

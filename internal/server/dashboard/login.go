@@ -11,11 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/server/auth"
 )
 
-const (
-	sessionTime = 12 * time.Hour
-	// releasedCookie is where earlier releases kept the token itself.
-	releasedCookie = "sluice_token"
-)
+const sessionTime = 12 * time.Hour
 
 var loginTemplate = layout("login.html")
 
@@ -104,9 +100,6 @@ func (d *dashboard) login(w http.ResponseWriter, r *http.Request) {
 
 func (d *dashboard) logout(w http.ResponseWriter, r *http.Request) {
 	d.endSessions(w, r)
-	if _, err := r.Cookie(releasedCookie); err == nil {
-		http.SetCookie(w, cookie(r, releasedCookie, "", -1))
-	}
 	d.redirect(w, r, "/")
 }
 
@@ -127,17 +120,11 @@ func (d *dashboard) endSessions(w http.ResponseWriter, r *http.Request) {
 
 // setCookie keeps the cookie from the host's other applications.
 func (d *dashboard) setCookie(w http.ResponseWriter, r *http.Request, name, value string, seconds int) {
-	c := cookie(r, name, value, seconds)
-	c.Path = d.BasePath + "/"
-	http.SetCookie(w, c)
-}
-
-func cookie(r *http.Request, name, value string, seconds int) *http.Cookie {
-	return &http.Cookie{
-		Name: name, Value: value, Path: "/", MaxAge: seconds, HttpOnly: true, Secure: overTLS(r),
+	http.SetCookie(w, &http.Cookie{
+		Name: name, Value: value, Path: d.BasePath + "/", MaxAge: seconds, HttpOnly: true, Secure: overTLS(r),
 		// Lax, so that a link in an alert opens its page. No GET changes anything.
 		SameSite: http.SameSiteLaxMode,
-	}
+	})
 }
 
 // overTLS believes the browser before a proxy: over plain HTTP it would drop a secure cookie without a word.

@@ -26,7 +26,6 @@ type Capability struct {
 	PerTenant          int                  `json:"per_tenant,omitempty"`
 	Rate               int                  `json:"rate,omitempty" doc:"Starts in each rate period."`
 	RatePeriodSeconds  float64              `json:"rate_period_seconds,omitempty"`
-	RateSeconds        float64              `json:"rate_seconds,omitempty" deprecated:"true" doc:"The same as rate_period_seconds."`
 	Fair               bool                 `json:"fair"`
 	Strategy           routing.StrategyName `json:"strategy" enum:"priority,weighted,least_busy,fastest"`
 	Overflow           bool                 `json:"overflow"`
@@ -39,8 +38,9 @@ func Capabilities(ctx context.Context, db DB) ([]Capability, error) {
 		select c.name, c.paused, (select count(*) from sluice.workers w where w.capability = c.name and w.live_nodes > 0) as live_workers,
 		       c.on_decline, c.on_failure, c.on_expired, c.on_error, c.max_reroute_attempts,
 		       coalesce(c.concurrency, 0) as concurrency, coalesce(c.per_tenant, 0) as per_tenant, coalesce(c.rate, 0) as rate,
-		       period as rate_period_seconds, period as rate_seconds, c.fair, c.strategy, c.overflow, coalesce(c.on_fault, '') as on_fault
-		from sluice.capabilities c, coalesce(extract(epoch from c.rate_period)::float8, 0) period order by c.name`)
+		       coalesce(extract(epoch from c.rate_period)::float8, 0) as rate_period_seconds,
+		       c.fair, c.strategy, c.overflow, coalesce(c.on_fault, '') as on_fault
+		from sluice.capabilities c order by c.name`)
 }
 
 // Policy returns the policy that is in force.

@@ -27,7 +27,6 @@ var (
 	jobCount   = flag.Int("jobs", 2700, "how many jobs to enqueue, besides those of schedules and open transactions")
 	faultCount = flag.Int("faults", len(faults), "how many faults to cause")
 	seed       = flag.Uint64("seed", 1, "decides the jobs and the faults, though not how they interleave")
-	mixed      = flag.Bool("mixed", false, "have half of the restarts run the newest release, which is built from the repository's history")
 )
 
 // round is how long the jobs that go with one fault take to enqueue.
@@ -37,14 +36,10 @@ func TestNothingIsLostOrRecordedTwiceUnderFaults(t *testing.T) {
 	if *faultCount < 1 || *jobCount < 100**faultCount+backlog {
 		t.Fatalf("%d jobs are too few for %d faults: give at least one fault, and %d jobs and 100 for each", *jobCount, *faultCount, backlog)
 	}
-	var release string
-	if *mixed {
-		release = buildRelease(t)
-	}
 	began := time.Now()
 	// Frequent checkpoints keep the database's own recovery short. Compiling the checker's queries would take longer than running them.
 	server := pgtest.NewServer(t, map[string]string{"max_wal_size": "64MB", "min_wal_size": "32MB", "jit": "off"})
-	c := &cluster{t: t, server: server, pool: pgtest.Connect(t, server.URL()), random: rand.New(rand.NewPCG(*seed, 1)), journals: t.TempDir(), release: release}
+	c := &cluster{t: t, server: server, pool: pgtest.Connect(t, server.URL()), random: rand.New(rand.NewPCG(*seed, 1)), journals: t.TempDir()}
 	c.sockets = sockets(t)
 	w := &workload{t: t, pool: pgtest.Connect(t, server.URL()+"&pool_max_conns=20"), random: rand.New(rand.NewPCG(*seed, 2))}
 	w.client = jobs.NewClient(w.pool)
@@ -107,7 +102,7 @@ func (c *cluster) begin(ctx context.Context, w *workload) {
 	}))
 	for i, name := range []string{"one", "two", "three"} {
 		c.nodes[i] = node{proxy: NewProxy(c.t, c.server.URL()), name: name}
-		c.start(&c.nodes[i], roles[0], "")
+		c.start(&c.nodes[i], roles[0])
 	}
 	for i := range c.pullers {
 		c.startPuller(i)
@@ -158,7 +153,7 @@ func (c *cluster) rage(ctx context.Context, w *workload, parties *sync.WaitGroup
 // comeToRest waits until nothing is left to do, or nothing has ended for a minute.
 func (c *cluster) comeToRest(w *workload) {
 	c.nodes[0].Stop()
-	c.start(&c.nodes[0], roles[0], "")
+	c.start(&c.nodes[0], roles[0])
 	for _, name := range []string{"tick", "each second"} {
 		must(c.t, schedule.NewClient(c.pool).Pause(c.t.Context(), "", name))
 	}
@@ -194,11 +189,7 @@ func (c *cluster) testify(w *workload) {
 			must(c.t, err)
 			// A kill can cut the last line short.
 			whole := string(calls[:strings.LastIndexByte(string(calls), '\n')+1])
-			statement := `copy call from stdin`
-			if filepath.Ext(entry.Name()) == ".released" {
-				statement = `copy call (method, backend, job_id, attempt, worker, key) from stdin`
-			}
-			if _, err := tx.Conn().PgConn().CopyFrom(ctx, strings.NewReader(whole), statement); err != nil {
+			if _, err := tx.Conn().PgConn().CopyFrom(ctx, strings.NewReader(whole), `copy call from stdin`); err != nil {
 				return err
 			}
 		}

@@ -25,8 +25,6 @@ type cluster struct {
 	pullers  [2]*Process
 	sockets  string
 	starts   int
-	// release, if set, is the program that half of the restarts run.
-	release string
 }
 
 type node struct {
@@ -35,22 +33,17 @@ type node struct {
 	name  string
 }
 
-// start runs a node of the present code, or of the release if that is its program.
-func (c *cluster) start(n *node, role, program string) {
+func (c *cluster) start(n *node, role string) {
 	c.starts++
-	kind := ".calls"
-	if program != "" {
-		kind = ".released"
-	}
 	n.Process = Start(c.t, Spec{
-		URL: n.proxy.URL() + "&connect_timeout=2", Name: n.name, Role: role, Program: program, Sockets: c.sockets,
+		URL: n.proxy.URL() + "&connect_timeout=2", Name: n.name, Role: role, Sockets: c.sockets,
 		Lease: pick(c.random, 1500*time.Millisecond, 2*time.Second), Grace: pick(c.random, time.Millisecond, 200*time.Millisecond),
-		Journal: filepath.Join(c.journals, strconv.Itoa(c.starts)+kind),
+		Journal: filepath.Join(c.journals, strconv.Itoa(c.starts)),
 	})
 }
 
 func (c *cluster) restart(n *node) {
-	c.start(n, pick(c.random, roles...), pick(c.random, "", c.release))
+	c.start(n, pick(c.random, roles...))
 }
 
 // fault breaks something and mends it. It does not wait for the cluster to get over it.

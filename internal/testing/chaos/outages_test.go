@@ -19,7 +19,7 @@ import (
 	"github.com/sluice/sluice/routing"
 )
 
-// The workers "flaky" and "remote" have limits, go down and are paused. No released node has them.
+// The workers "flaky" and "remote" have limits, go down and are paused.
 var workerLimits = map[string]routing.Limit{
 	"flaky":  {Concurrency: 6},
 	"remote": {Concurrency: 12, Rate: routing.Rate{Starts: 8, Per: 200 * time.Millisecond}},

@@ -4,7 +4,6 @@ package chaos
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,8 +32,6 @@ type Spec struct {
 	Role, Journal string
 	// Sockets is a directory, for the functions of [Programs].
 	Sockets string
-	// Program is another build of the tests to run in place of this one.
-	Program string
 }
 
 // Main is a TestMain. In a process that [Start] began, it runs a node in place of the tests.
@@ -125,7 +122,7 @@ func Start(t testing.TB, spec Spec) *Process {
 	must(t, err)
 
 	var log bytes.Buffer
-	cmd := exec.Command(cmp.Or(spec.Program, self))
+	cmd := exec.Command(self)
 	cmd.Env = append(os.Environ(), specVariable+"="+string(encoded), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	cmd.Stderr = &log
 	_, err = cmd.StdinPipe()

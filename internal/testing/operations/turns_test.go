@@ -53,19 +53,6 @@ func TestEachParentsEndReadsFewOfTheOthers(t *testing.T) {
 		lateral (select a.before, sluice.release() as moved offset 0) r, lateral (select `+read+` as after where r.moved offset 0) b`)
 }
 
-func TestChildrenThatSchema12LeftWaitingAreReleased(t *testing.T) {
-	t.Parallel()
-	m := newMeter(t, pgtest.URL(t), 300)
-	m.prepare(`select add(2, '{}'), add(:n, '{"after": [1]}'), add(:n, '{"after": [2]}'), sluice.cancel(2)`)
-	m.release()
-	m.prepare(`truncate sluice.unmet_child; update sluice.release_cursor set copied_child = 3; select succeed(1, 1), sluice.replay(2)`)
-	m.release()
-	m.holds(m.size+1, `state = 'queued'`)
-	m.prepare(`select succeed(2, 2)`)
-	m.release()
-	m.holds(2*m.size, `state = 'queued'`)
-}
-
 func TestReplayRevivesAChildOfManyParentsWithTheLast(t *testing.T) {
 	t.Parallel()
 	m := newMeter(t, pgtest.URL(t), 600)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pressly/goose/v3"
@@ -29,6 +30,9 @@ type Version struct {
 	// Alone marks a file annotated NO TRANSACTION. Each of its sections is a
 	// single statement, such as CREATE INDEX CONCURRENTLY.
 	Alone bool
+
+	// LeavesBehind marks a version that no earlier build works on. It says so by setting oldest_build to its own number.
+	LeavesBehind bool
 }
 
 // Read returns the versions of the numbered files in fsys, in order.
@@ -65,11 +69,15 @@ func sortKey(file string) string {
 func (v *Version) add(part Version) {
 	v.Name += ", " + part.Name
 	v.Files = append(v.Files, part.Files...)
+	v.LeavesBehind = v.LeavesBehind || part.LeavesBehind
 	v.Up += "\n\n" + part.Up
 	v.Down = part.Down + "\n\n" + v.Down
 }
 
-var annotation = regexp.MustCompile(`(?i)^--\s*\+goose\s+(.*?)\s*$`)
+var (
+	annotation  = regexp.MustCompile(`(?i)^--\s*\+goose\s+(.*?)\s*$`)
+	oldestBuild = regexp.MustCompile(`(?i)\bset\s+oldest_build\s*=\s*(\w*)`)
+)
 
 func readFile(fsys fs.FS, file string) (Version, error) {
 	version, err := goose.NumericComponent(file)
@@ -105,6 +113,12 @@ func readFile(fsys fs.FS, file string) (Version, error) {
 		}
 	}
 	v.Up, v.Down = strings.TrimSpace(up.String()), strings.TrimSpace(down.String())
+	if set := oldestBuild.FindStringSubmatch(v.Up); set != nil {
+		if set[1] != strconv.FormatInt(version, 10) || v.Alone {
+			return Version{}, fmt.Errorf("it may set oldest_build only to its own number, %d, and only in a transaction", version)
+		}
+		v.LeavesBehind = true
+	}
 	return v, nil
 }
 

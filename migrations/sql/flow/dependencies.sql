@@ -93,29 +93,3 @@ begin
     select count(*) into seen from waiting;
     return seen;
 end $$;
-
--- Copies a page of the dependencies that schema 12 left waiting or broken to unmet_child.
-create function sluice.copy_dependencies() returns integer
-language plpgsql as $$
-declare
-    c    sluice.release_cursor;
-    next bigint;
-begin
-    select * into c from sluice.release_cursor;
-    if c.copied_child is null then
-        return 0;
-    end if;
-    next := (select d.child from sluice.dependency d where d.status <> 'met' and d.child >= c.copied_child order by d.child limit 1);
-    with page as (
-        select d.child, d.parent, d.status from sluice.dependency d
-        where (d.child, d.parent) > (next, case when next = c.copied_child then c.copied_parent else 0 end)
-        order by d.child, d.parent limit sluice.page_size()),
-    unmet as (select p.parent, p.child from page p where p.status in ('waiting', 'broken')),
-    listed as (insert into sluice.unmet_child select * from unmet on conflict do nothing),
-    changed as (
-        insert into sluice.changed_parent (parent, first_child, last_child)
-        select u.parent, min(u.child), max(u.child) from unmet u group by u.parent)
-    select p.child, p.parent into c.copied_child, c.copied_parent from page p order by p.child desc, p.parent desc limit 1;
-    update sluice.release_cursor set copied_child = c.copied_child, copied_parent = coalesce(c.copied_parent, 0);
-    return 1;
-end $$;

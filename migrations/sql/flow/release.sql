@@ -26,7 +26,7 @@ begin
     case part
     when 'deadlines' then return sluice.fault_late_jobs();
     when 'unserved' then return sluice.release_unserved();
-    when 'parents' then return sluice.copy_dependencies() + sluice.watch_parents();
+    when 'parents' then return sluice.watch_parents();
     when 'children' then return sluice.release_children();
     when 'joins' then return sluice.release_joins();
     when 'keys' then return sluice.release_keys();
@@ -88,6 +88,5 @@ begin
         or exists (select from sluice.joining w where w.child is null)
         or exists (select from sluice.changed_order_key k where k.id >= (select sluice.first_change()))
         or exists (select from sluice.changed_offer o where o.id > 0)
-        or exists (select from sluice.release_cursor c where c.one and c.copied_child is not null)
         or exists (select from sluice.capability c where c.adopted_to is not null);
 end $$;

@@ -15,8 +15,7 @@ from (values
     ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs}'),
-    ('{producer,enqueuer}', '{enqueue,submit}'),
-    ('{producer}', '{schedule,define_schedule}'),
+    ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
     ('{operator}', '{pause,resume,retire,pause_worker,resume_worker,probe}'),
     -- For the doctor. None of these holds a job's data or a secret.

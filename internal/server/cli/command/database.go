@@ -27,6 +27,23 @@ func Open(cmd *cobra.Command) (*pgxpool.Pool, error) {
 	return pool, nil
 }
 
+// OpenProducer is [Open] for a command that calls only public SQL, and so works on a schema that has left this build behind.
+func OpenProducer(cmd *cobra.Command) (*pgxpool.Pool, error) {
+	pool, err := OpenUnchecked(cmd)
+	if err != nil {
+		return nil, err
+	}
+	var version int64
+	if pool.QueryRow(cmd.Context(), `select version from sluice.schema_version()`).Scan(&version) == nil && version >= migrations.Latest() {
+		return pool, nil
+	}
+	if err := migrations.Check(cmd.Context(), pool); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return pool, nil
+}
+
 // OpenUnchecked is [Open] for a command that works on any schema, or none.
 func OpenUnchecked(cmd *cobra.Command) (*pgxpool.Pool, error) {
 	db, err := config.LoadDatabase(cmd.Flags())

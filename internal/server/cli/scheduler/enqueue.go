@@ -99,7 +99,7 @@ func (e *enqueuer) run(cmd *cobra.Command, args []string) error {
 		}
 		e.request.Input = input
 	}
-	return onDatabase(e.enqueue)(cmd, args)
+	return onPool(command.OpenProducer, e.enqueue)(cmd, args)
 }
 
 func (e *enqueuer) enqueue(cmd *cobra.Command, pool *pgxpool.Pool, _ []string) error {

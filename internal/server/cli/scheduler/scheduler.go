@@ -36,8 +36,12 @@ func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false,
 
 // onDatabase makes the body of a command that needs only the database.
 func onDatabase(run func(cmd *cobra.Command, pool *pgxpool.Pool, args []string) error) func(*cobra.Command, []string) error {
+	return onPool(command.Open, run)
+}
+
+func onPool(open func(*cobra.Command) (*pgxpool.Pool, error), run func(*cobra.Command, *pgxpool.Pool, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		pool, err := command.Open(cmd)
+		pool, err := open(cmd)
 		if err != nil {
 			return err
 		}

@@ -155,7 +155,7 @@ group by c.job_id, c.worker, c.since having count(distinct c.key) > 1
 union all
 select 'a job key changed, is missing or is shared', job_id
 from (select job_id, job_key, count(*) over (partition by job_id) as keys, count(*) over (partition by job_key) as jobs
-      from call where job_key is not null group by job_id, job_key) k
+      from call group by job_id, job_key) k
 where keys > 1 or jobs > 1 or job_key = ''
 
 union all

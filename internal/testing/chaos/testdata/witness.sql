@@ -25,8 +25,7 @@ create table call (
     attempt integer not null,
     worker  text not null,
     key     text not null,
-    -- Null from a released node.
-    job_key text
+    job_key text not null
 );
 
 -- What jobs wrote in their own transactions. Nothing here keeps a row from being there twice.
