@@ -3,6 +3,8 @@ package dispatch
 import (
 	"context"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -41,37 +43,73 @@ func (d *Dispatcher) startSpan(ctx context.Context, a *attempt) (context.Context
 
 var consumer = trace.WithSpanKind(trace.SpanKindConsumer)
 
-// observe tells the worker's cool-down, the trace, the log and the observer of a result that has been recorded.
-func (d *Dispatcher) observe(ctx context.Context, a *attempt, r result, decision store.Decision) {
-	if decision.Action == store.Await && len(decision.Events) == 0 {
-		return
-	}
-	event, level := store.Event{Type: string(jobs.EventSucceeded)}, slog.LevelDebug
-	if decision.Action != store.Succeed {
-		event = r.event()
-	}
-	kind := jobs.EventType(event.Type)
-	waiting := kind == jobs.EventAwaiting || kind == jobs.EventRecovered
-	if w := d.worker(a.Worker); w != nil && !waiting && decision.Action != store.Wait && (r.outage == nil || r.outage.Lapsed) {
-		w.coolDown.record(kind != jobs.EventErrored && kind != jobs.EventExpired)
-	}
-	if kind != jobs.EventSucceeded && !waiting {
-		trace.SpanFromContext(ctx).SetStatus(codes.Error, event.Type)
+// ending is what has been recorded of an attempt, or a fault that is no attempt's result.
+type ending struct {
+	jobs.Result
+	attempt int
+	began   time.Time
+	// detail is the reason in its event.
+	detail string
+	// next is what a node decided is to follow it, if one did.
+	next store.Action
+}
+
+// observe is the one observer of every ending. It tells the trace, the log and the application. An ending comes
+// here once it has passed the fence: from the node that decided it, or else by its notice.
+func (d *Dispatcher) observe(ctx context.Context, e *ending) {
+	level := slog.LevelDebug
+	if !slices.Contains([]jobs.EventType{jobs.EventSucceeded, jobs.EventSuspended, jobs.EventAwaiting, jobs.EventRecovered}, e.Event) {
+		trace.SpanFromContext(ctx).SetStatus(codes.Error, string(e.Event))
 		level = slog.LevelInfo
 	}
-	if d.Logger.Enabled(ctx, level) {
-		d.Logger.Log(ctx, level, "attempt "+event.Type, "job_id", a.Job, "attempt", a.Number, "capability", a.ticket.Capability,
-			"worker", a.Worker, "reason", event.Reason[:min(len(event.Reason), 500)], "next", decision.Action)
+	if e.Event != jobs.EventFaulted && d.Logger.Enabled(ctx, level) {
+		d.Logger.Log(ctx, level, "attempt "+string(e.Event), "job_id", e.JobID, "attempt", e.attempt, "capability", e.Capability,
+			"worker", e.Worker, "reason", shortened(e.detail), "next", e.next)
 	}
-	var fault string
-	if decision.Action == store.Fault {
-		fault = decision.Reason
-		d.logFault(ctx, store.FaultNotice{Job: a.Job, Capability: a.ticket.Capability, Tenant: a.ticket.Tenant, Worker: a.Worker, Reason: fault})
+	if e.Faulted {
+		cause, _, _ := strings.Cut(e.Reason, ":")
+		d.Logger.WarnContext(ctx, "a job faulted", "job_id", e.JobID, "capability", e.Capability, "tenant", e.Tenant, "worker", e.Worker,
+			"cause", cause, "reason", shortened(e.Reason))
 	}
 	if d.Observe != nil {
-		d.Observe(jobs.Result{
-			JobID: a.Job, Capability: a.ticket.Capability, Tenant: a.ticket.Tenant, Worker: a.Worker, Backend: a.Backend,
-			Event: kind, Duration: time.Since(a.began), Faulted: decision.Action == store.Fault, Reason: fault,
-		})
+		d.Observe(e.Result)
 	}
+}
+
+func shortened(reason string) string { return reason[:min(len(reason), 500)] }
+
+// observeDecision observes a result that this node has recorded.
+func (d *Dispatcher) observeDecision(ctx context.Context, a *attempt, r result, decision store.Decision) {
+	if decision.Action == store.Await && len(decision.Events) == 0 {
+		return // A poll found the work still under way.
+	}
+	e := ending{attempt: a.Number, began: a.began, next: decision.Action, Result: jobs.Result{
+		JobID: a.Job, Capability: a.ticket.Capability, Tenant: a.ticket.Tenant, Worker: a.Worker, Backend: a.Backend,
+		Event: jobs.EventSucceeded, Duration: time.Since(a.began), Faulted: decision.Action == store.Fault, Reason: decision.Reason,
+	}}
+	if decision.Action != store.Succeed {
+		event := r.event()
+		e.Event, e.detail = jobs.EventType(event.Type), event.Reason
+	}
+	waiting := e.Event == jobs.EventAwaiting || e.Event == jobs.EventRecovered
+	if w := d.worker(a.Worker); w != nil && !waiting && decision.Action != store.Wait && (r.outage == nil || r.outage.Lapsed) {
+		w.coolDown.record(e.Event != jobs.EventErrored && e.Event != jobs.EventExpired)
+	}
+	d.observe(ctx, &e)
+}
+
+// observeNotice observes an ending that no node decided.
+func (d *Dispatcher) observeNotice(ctx context.Context, n store.Notice) {
+	e := ending{attempt: n.Attempt, began: time.Now().Add(-n.Age - n.Took), detail: n.Reason, Result: jobs.Result{
+		JobID: n.Job, Capability: n.Capability, Tenant: n.Tenant, Worker: n.Worker, Backend: n.Backend,
+		Event: jobs.EventType(n.Event), Duration: n.Took,
+	}}
+	if e.Event == jobs.EventFaulted {
+		e.Faulted, e.Reason = true, n.Reason
+	} else if w := d.worker(n.Worker); w != nil {
+		w.record.add(n.Took, false, time.Now())
+		w.coolDown.record(true)
+		d.answered(w, store.Answer{Tenant: n.Tenant, Began: e.began, Ended: e.began.Add(n.Took)})
+	}
+	d.observe(ctx, &e)
 }

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"crypto/subtle"
 	"errors"
 	"strconv"
 	"strings"
@@ -85,7 +84,7 @@ func (p *Pull) find(ctx context.Context, token string, fromMemory bool) (*attemp
 	} else if pulled == nil {
 		return nil, ErrNotPulled
 	}
-	if a := p.node.newAttempt(&pulled.Ticket, &pulled.Attempt, pulled.Elapsed); a.has(token) {
+	if a := p.node.newAttempt(&pulled.Ticket, &pulled.Attempt, pulled.Elapsed); a.HasToken(token) {
 		return a, nil
 	}
 	return nil, ErrNotPulled
@@ -95,10 +94,6 @@ func jobOf(token string) (int64, bool) {
 	id, _, _ := strings.Cut(strings.TrimPrefix(token, "attempt."), ".")
 	job, err := strconv.ParseInt(id, 10, 64)
 	return job, err == nil
-}
-
-func (a *attempt) has(token string) bool {
-	return subtle.ConstantTimeCompare([]byte(a.task.AttemptToken), []byte(token)) == 1
 }
 
 // recentAttempts are those that this node has handed out in the last second or two, by job.
@@ -123,7 +118,7 @@ func (r *recentAttempts) take(token string) *attempt {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, attempts := range [...]map[int64]*attempt{r.young, r.old} {
-		if a := attempts[job]; a != nil && a.has(token) {
+		if a := attempts[job]; a != nil && a.HasToken(token) {
 			delete(attempts, job)
 			return a
 		}

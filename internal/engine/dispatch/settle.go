@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
+	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )
@@ -46,12 +48,10 @@ func (d *Dispatcher) settle(ctx context.Context, a *attempt, r result) store.Sta
 			if d.state(a.Worker).Room != nil && decision.Action != store.Await {
 				d.pulseNow.Send() // Its limit may have room again.
 			}
-			d.observe(ctx, a, r, decision)
+			d.observeDecision(ctx, a, r, decision)
 			return status
 		case store.Stale, store.Unsure, store.Cancelled:
-			if !d.yielded(ctx, a) {
-				d.superseded(a, r, status)
-			}
+			d.superseded(a, r, status)
 			return status
 		case store.Outdated:
 			err = d.refresh(d.recording, seen)
@@ -77,7 +77,10 @@ func (d *Dispatcher) reported(ctx context.Context, a *attempt, report *outcome.R
 	if w := d.workers[a.Worker]; w != nil {
 		concluder = w.executor
 	}
-	switch reason := errors.New(cmp.Or(report.Reason, "the worker reported no reason")); report.Kind {
+	reason := errors.New(strings.ReplaceAll(cmp.Or(report.Reason, "the worker reported no reason"), a.task.AttemptToken, "[redacted]"))
+	switch report.Kind {
+	case store.ReportedCompletion:
+		r.verdict, r.err = concluder.Conclude(ctx, a.task, outcome.Success{Output: report.Output})
 	case store.ReportedError:
 		r.err = withDelay(reason, report.Output)
 	case store.ReportedUnavailable:
@@ -115,7 +118,9 @@ func (d *Dispatcher) move(t *store.Ticket, seen *snapshot, route routing.Route, 
 		} else if status != store.Outdated {
 			d.follow("", decision)
 			if status == store.Done && decision.Action == store.Fault {
-				d.observeFault(d.recording, store.FaultNotice{Job: t.Job, Capability: t.Capability, Tenant: t.Tenant, Reason: decision.Reason})
+				d.observe(d.recording, &ending{Result: jobs.Result{
+					JobID: t.Job, Capability: t.Capability, Tenant: t.Tenant, Event: jobs.EventFaulted, Faulted: true, Reason: decision.Reason,
+				}})
 			}
 			return
 		}

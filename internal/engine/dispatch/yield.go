@@ -3,10 +3,7 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
-	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -31,29 +28,19 @@ func (d *Dispatcher) execute(ctx context.Context, w *worker, backend routing.Bac
 
 var errNotCommitted = errors.New("the function completed its job in a transaction that did not commit: commit it before returning, and return its error")
 
-// conclude settles the result of an attempt, unless its function has ended the attempt itself.
-func (d *Dispatcher) conclude(ctx context.Context, w *worker, a *attempt, r result) {
-	if a.journal.suspended.Load() || a.journal.completing.Load() && d.yielded(ctx, a) {
-		d.answered(w, store.Answer{Tenant: a.ticket.Tenant, Began: a.began, Ended: time.Now()})
+// conclude settles what a function has returned. If it has ended the attempt itself, that ending stands.
+func (d *Dispatcher) conclude(ctx context.Context, _ *worker, a *attempt, r result) {
+	if a.journal.suspended.Load() {
 		return
 	}
 	if a.journal.completing.Load() && r.outcomeKind() == outcome.KindSuccess {
-		r = result{err: errNotCommitted}
+		r = result{err: errNotCommitted} // If it did commit, this is stale.
 	}
 	d.settle(ctx, a, r)
 }
 
-// yielded reports whether an attempt has ended itself with its token, and observes the success if it has completed its job.
-func (d *Dispatcher) yielded(ctx context.Context, a *attempt) bool {
-	how, _ := d.store.Yielded(d.recording, a.Attempt) // Without an answer, the result takes the usual path, which is fenced.
-	if how == store.Completed {
-		d.observe(ctx, a, result{}, store.Decision{Action: store.Succeed})
-	}
-	return how != store.NotYielded
-}
-
 // suspended reports whether an attempt has ended itself by a snooze, a sleep or a wait.
 func (d *Dispatcher) suspended(a *attempt) bool {
-	how, _ := d.store.Yielded(d.recording, a.Attempt) // Without an answer, nothing can be recorded either.
-	return slices.Contains([]store.Yield{"snooze", "sleep", "signal", "children"}, how)
+	suspended, _ := d.store.Suspended(d.recording, a.Attempt) // Without an answer, nothing can be recorded either.
+	return suspended
 }

@@ -2,24 +2,14 @@ package store
 
 import (
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"strconv"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
-
-// AttemptToken returns the attempt's own token, which sluice.find_attempt derives in the same way.
-func (a *Attempt) AttemptToken() string {
-	sum := a.derive("attempt", int32(a.Number))
-	token := strconv.AppendInt(append(make([]byte, 0, 112), "attempt."...), a.Job, 10)
-	token = strconv.AppendInt(append(token, '.'), int64(a.Number), 10)
-	return string(hex.AppendEncode(append(token, '.'), sum[:]))
-}
 
 // Kept returns the JSON of the checkpoint and the finished steps of an attempt's assignment. It outlasts outages.
 func (s *Store) Kept(ctx context.Context, a *Attempt) (kept []byte, err error) {
@@ -51,19 +41,10 @@ func (s *Store) Call(ctx context.Context, call string, args ...any) (answer stri
 	return answer, err
 }
 
-// Yield is how an attempt has ended itself with its token.
-type Yield string
-
-// The two that matter to a node. Any other is a result or a suspension.
-const (
-	NotYielded Yield = ""
-	Completed  Yield = "complete"
-)
-
-// Yielded says how an attempt has ended itself. It outlasts outages.
-func (s *Store) Yielded(ctx context.Context, a *Attempt) (Yield, error) {
-	return persist(ctx, s, "reading attempts", func(ctx context.Context) (Yield, error) {
-		return value[Yield](ctx, s, CallTimeout, `select coalesce(sluice.yielded_as($1, $2), '')`, a.Job, a.Number)
+// Suspended reports whether an attempt has ended itself by a snooze, a sleep or a wait. It outlasts outages.
+func (s *Store) Suspended(ctx context.Context, a *Attempt) (bool, error) {
+	return persist(ctx, s, "reading attempts", func(ctx context.Context) (bool, error) {
+		return value[bool](ctx, s, CallTimeout, `select coalesce(sluice.yielded_as($1, $2) not in ('complete', 'result'), false)`, a.Job, a.Number)
 	})
 }
 

@@ -23,6 +23,8 @@ type Standing struct {
 const (
 	ReportedError       outcome.Kind = "error"
 	ReportedUnavailable outcome.Kind = "unavailable"
+	// ReportedCompletion is a success that has committed with the worker's own writes, and whose output is yet to be mapped.
+	ReportedCompletion outcome.Kind = "completed"
 )
 
 // Interruption is an interrupted event.

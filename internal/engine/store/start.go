@@ -8,7 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,11 +26,16 @@ type Terms struct {
 	Backoff     outcome.Backoff `json:"backoff"`
 	MaxDelay    time.Duration   `json:"max_delay"`
 	Pull        PullTerms       `json:"pull,omitzero"`
+	// MapsOutput has sluice.complete leave its output for a node to map.
+	MapsOutput bool `json:"maps_output,omitzero"`
 }
 
 // TermsOf returns the terms of a worker whose defaults are set.
 func TermsOf(w routing.Worker) Terms {
-	return Terms{Timeout: w.Timeout, MaxAttempts: w.Retry.MaxAttempts, Delay: w.Retry.Delay, Backoff: w.Retry.Backoff, MaxDelay: w.Retry.MaxDelay}
+	return Terms{
+		Timeout: w.Timeout, MaxAttempts: w.Retry.MaxAttempts, Delay: w.Retry.Delay, Backoff: w.Retry.Backoff, MaxDelay: w.Retry.MaxDelay,
+		MapsOutput: !slices.Contains([]string{"", "."}, strings.TrimSpace(w.MapOutput)),
+	}
 }
 
 // Retry returns the retry policy.
@@ -67,10 +72,13 @@ type Attempt struct {
 	secret        [16]byte
 }
 
-// derive returns bytes that are the same throughout an assignment, and that say nothing of those for another purpose.
-func (a *Attempt) derive(purpose string, assignment int32) [sha256.Size]byte {
+// derive returns bytes that depend only on the job's secret and the numbers, and that say nothing of those for another purpose.
+func (a *Attempt) derive(purpose string, numbers ...int32) [sha256.Size]byte {
 	text := append(append(make([]byte, 0, 32), purpose...), a.secret[:]...)
-	return sha256.Sum256(binary.BigEndian.AppendUint32(text, uint32(assignment))) // As int4send does.
+	for _, number := range numbers {
+		text = binary.BigEndian.AppendUint32(text, uint32(number)) // As int4send does.
+	}
+	return sha256.Sum256(text)
 }
 
 // IdempotencyKey returns the assignment's key.
@@ -85,11 +93,8 @@ func (a *Attempt) JobKey() string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// Token returns the assignment's callback token, which sluice.take_report derives in the same way.
-func (a *Attempt) Token() string {
-	sum := a.derive("token", a.Assignment)
-	return strconv.FormatInt(a.Job, 10) + "." + strconv.Itoa(int(a.Assignment)) + "." + hex.EncodeToString(sum[:])
-}
+// Token returns [Attempt.AttemptToken].
+func (a *Attempt) Token() string { return a.AttemptToken() }
 
 // Start records that an attempt begins, unless its claim has, and returns once that has committed. It
 // outlasts locks and outages. It returns [ErrGone] if the job is not to run here after

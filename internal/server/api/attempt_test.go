@@ -114,12 +114,13 @@ func TestAttemptRoutesRefuseBadRequestsAndKeepTheTokenGood(t *testing.T) {
 	r := remote{s, next()}
 	token := r.header.Get("Sluice-Attempt-Token")
 	large := `{"checkpoint": "` + strings.Repeat("x", 1<<20) + `"}`
-	for _, wrong := range []string{"", r.header.Get("Sluice-Callback-Token"), token + "0", strings.Replace(token, ".1.1.", ".1.2.", 1)} {
+	for _, wrong := range []string{"", token[len("attempt.1."):], token + "0", strings.Replace(token, ".1.1.", ".1.2.", 1)} {
 		s.do("GET /v1/attempt", "", bearing(wrong)).is(401)
 		s.do("POST /v1/attempt/heartbeat", "", bearing(wrong)).is(401)
 		s.do("POST /v1/attempt/result", `{"outcome": "success"}`, bearing(wrong)).is(401)
+		s.do(callback, `{"outcome": "success"}`, bearing(wrong)).is(401)
 	}
-	s.do(callback, `{"outcome": "success"}`, bearing(token)).is(401)
+	s.do("GET /v1/attempt", "", bearing(r.header.Get("Sluice-Callback-Token"))).is(200)
 
 	for _, bad := range [][3]string{
 		{"/heartbeat", large, "over the limit of 1048576 bytes"},

@@ -89,7 +89,7 @@ func TestWrongTokenDoesNotHarmTheRightOne(t *testing.T) {
 	id := c.add(jobs.Request{})
 	task := receive(t, b.tasks)
 	for _, wrong := range []string{
-		"", "1.1", "1.1." + strings.Repeat("0", 64), "1.1." + task.IdempotencyKey + task.IdempotencyKey, "1.2" + task.CallbackToken[3:],
+		"", "1.1", "1.1." + strings.Repeat("0", 64), "1.1." + task.IdempotencyKey + task.IdempotencyKey, strings.Replace(task.CallbackToken, ".1.1.1.", ".1.1.2.", 1),
 		task.CallbackToken + "\n", strings.Repeat("9", 30) + task.CallbackToken,
 	} {
 		want(t, "report with "+wrong, errors.Is(c.Report(t.Context(), wrong, outcome.Fail("forged")), jobs.ErrUnknownToken), true)

@@ -95,14 +95,14 @@ func TestRule15OnlyTheCurrentAttemptMayWrite(t *testing.T) {
 	first, old := receive(t, d.entered), receive(t, contexts)
 	d.leave <- nil
 	second := receive(t, d.entered)
-	want(t, "one assignment", second.CallbackToken, first.CallbackToken)
+	want(t, "one assignment", second.IdempotencyKey, first.IdempotencyKey)
 
 	for _, call := range []string{
 		`attempt($1)`, `complete($1)`, `take_result($1, 'success')`, `take_result($1, 'snooze')`, `record_step($1, 'a')`, `sleep($1, 'a', now())`,
 		`wait_for($1, 'a')`, `spawn($1, 'a', '[]')`, `join($1, 'a')`, `read_children($1, 'a')`,
 	} {
 		c.wantRefusal("SL409", `select sluice.`+call, first.AttemptToken)
-		for _, unknown := range []string{"", second.CallbackToken, "attempt." + second.CallbackToken, "attempt.1.2" + first.AttemptToken[len("attempt.1.1"):]} {
+		for _, unknown := range []string{"", second.AttemptToken[len("attempt.1."):], "attempt.1.2" + first.AttemptToken[len("attempt.1.1"):]} {
 			c.wantRefusal("SL401", `select sluice.`+call, unknown)
 		}
 	}

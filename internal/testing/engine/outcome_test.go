@@ -125,7 +125,7 @@ func TestAssignmentKeepsItsKeyAndTermsOverRetries(t *testing.T) {
 	c.wantHistory(id, "enqueued started:a errored started:a errored started:b errored faulted")
 	first, retried, rerouted := <-tasks, <-tasks, <-tasks
 	want(t, "key of the retry", retried.IdempotencyKey, first.IdempotencyKey)
-	want(t, "token of the retry", retried.CallbackToken, first.CallbackToken)
+	want(t, "the retry has the first token", retried.CallbackToken == first.CallbackToken, false)
 	want(t, "the retry has the first timeout", time.Until(retried.Deadline) > 30*time.Minute, true)
 	want(t, "the reroute has the same key", rerouted.IdempotencyKey == first.IdempotencyKey, false)
 }

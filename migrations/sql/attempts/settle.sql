@@ -9,11 +9,11 @@ declare
     spent  bigint[];
     waited bigint[];
     frees_slots boolean;
-    all_claimed boolean;
 begin
-    select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket), array_agg(u.id) filter (where j.waited),
-           bool_or(j.slot is not null), bool_and(j.state = 'running')
-    into locked, ended, spent, waited, frees_slots, all_claimed
+    -- The claim of a running job has deleted its ticket.
+    select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket) filter (where j.state <> 'running'), array_agg(u.id) filter (where j.waited),
+           bool_or(j.slot is not null)
+    into locked, ended, spent, waited, frees_slots
     from unnest(ids, tickets) u (id, ticket)
     cross join lateral (select j.ctid, j.watched or j.order_key is not null as waited, j.slot, j.state from sluice.job j
                         where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
@@ -24,8 +24,7 @@ begin
         succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
         interrupted = false, has_turn = false
     where j.ctid = any(locked);
-    -- A claim has deleted its tickets, unless a node of schema 12 made it. For many, one look costs less than one for each.
-    if (case when all_claimed and cardinality(spent) >= 50 then exists (select from sluice.running_tickets) else true end) then
+    if spent is not null then
         perform sluice.discard_tickets(spent);
     end if;
     if waited is not null then
@@ -55,7 +54,7 @@ declare
     ids    bigint[] := array(select d.job from unnest(decisions) d);
     spent  bigint[] := array(select d.job from unnest(decisions) d where d.saw_report and d.action in ('retry', 'wait'));
 begin
-    -- A report of an error is spent, and leaves the token good for the next attempt.
+    -- A report of an error is spent, and leaves the assignment open for an outcome.
     if spent <> '{}' then
         with deleted as (
             delete from sluice.outside_report r

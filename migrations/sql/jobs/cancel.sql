@@ -1,4 +1,5 @@
 -- Locks in one statement and acts in the next, whose snapshot has the latest ticket.
+-- It is too late for a job that has been completed, though its output is yet to be mapped.
 create function sluice.cancel_jobs(ids bigint[]) returns bigint
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -6,6 +7,7 @@ declare
     locked bigint[] := array(
         select j.id from sluice.job j
         where j.id = any(ids) and j.state not in ('succeeded', 'faulted', 'cancelled')
+          and (j.reported and j.yielded = j.attempts and j.yielded_as = 'complete') is not true
         order by j.id for no key update);
     outside sluice.ticket[] := array(
         select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),

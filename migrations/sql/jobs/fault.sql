@@ -29,23 +29,3 @@ begin
         where j.id = any(added);
     end if;
 end $$;
-
--- A node logs the faults that it decides. Any other waits here for a node to take it.
-create function sluice.add_fault_notices(ids bigint[]) returns void
-language plpgsql as $$
-begin
-    insert into sluice.fault_notice (job_id, at, capability, tenant, worker, backend, reason)
-    select j.id, j.finished_at, j.capability, j.tenant, j.worker, j.backend, coalesce(j.reason, '') from sluice.job j where j.id = any(ids) order by j.id;
-end $$;
-
--- Takes the oldest page of notices, or those of it from before a time.
-create function sluice.take_fault_notices(before timestamptz default 'infinity') returns setof sluice.fault_notice
-language plpgsql
-set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
-begin
-    return query
-    delete from sluice.fault_notice n
-    where n.ctid = any(array(select k.ctid from sluice.fault_notice k order by k.id limit sluice.page_size() for update skip locked))
-      and n.at < before
-    returning n.*;
-end $$;

@@ -36,6 +36,6 @@ begin
     end if;
     if ending = 'faulted' then
         perform sluice.add_fault_jobs(ids);
-        perform sluice.add_fault_notices(ids) where by_node is null;
+        perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
     end if;
 end $$;

@@ -1,12 +1,20 @@
--- The output is stored as it is given, since no node has a part in the caller's transaction to map it.
+-- Only a node can run a worker's map_output. So with one the completion is a report, which nothing can displace or cancel.
 create function sluice.complete(token text, output jsonb default null) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    a      sluice.bearer := sluice.hold_attempt(token, alone => true);
+    mapped boolean;
 begin
-    update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job;
-    perform sluice.succeed(array[a.job], array[a.ticket], jsonb_build_object(a.job::text, sluice.check_size('the output', output)));
+    output := sluice.redact(sluice.check_size('the output', output), token);
+    update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job
+    returning (select t.spec ? 'maps_output' from sluice.terms t where t.id = j.terms) into mapped;
+    if mapped then
+        perform sluice.keep_report((a.job, a.assignment, 'completed', null, output), at_once => true);
+    else
+        perform sluice.succeed(array[a.job], array[a.ticket], jsonb_build_object(a.job::text, output));
+        perform sluice.add_notices(array[a.job], 'succeeded');
+    end if;
 end $$;
 comment on function sluice.complete is
     'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
@@ -18,9 +26,8 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 #variable_conflict use_variable
 declare
-    a        sluice.bearer := sluice.hold_attempt(token, alone => true);
-    ids      bigint[] := '{}';
-    callback text;
+    a   sluice.bearer := sluice.hold_attempt(token, alone => true);
+    ids bigint[] := '{}';
 begin
     outcome := lower(btrim(outcome));
     if outcome is null or outcome not in ('success', 'declined', 'failed', 'expired', 'error', 'unavailable', 'snooze') then
@@ -39,11 +46,8 @@ begin
     if outcome = 'snooze' then
         perform sluice.suspend(a, 'snooze', null, sluice.time_after('delay', coalesce(delay, '5 seconds')));
     else
-        update sluice.job j set yielded = j.attempts, yielded_as = 'result', awaits = null where j.id = a.job
-        returning concat_ws('.', j.id, j.assignment, encode(sha256('token'::bytea || uuid_send(j.secret) || int4send(j.assignment)), 'hex')),
-                  replace(reason, token, '[redacted]')
-        into callback, reason;
-        perform sluice.take_report(callback, outcome, output, reason);
+        update sluice.job j set yielded = j.attempts, yielded_as = 'result', awaits = null where j.id = a.job;
+        perform sluice.keep_report(sluice.as_report(a, token, outcome, output, reason), at_once => false);
     end if;
     return ids;
 end $$;

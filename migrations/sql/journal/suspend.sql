@@ -28,6 +28,7 @@ begin
         returning j.worker, j.backend, j.node)
     insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
     select a.job, 'suspended', a.attempt, s.worker, s.backend, s.node, concat_ws(': ', why, step_name) from suspended s;
+    perform sluice.add_notices(array[a.job], 'suspended', concat_ws(': ', why, step_name));
     perform sluice.issue(array[a.job]);
 end $$;
 

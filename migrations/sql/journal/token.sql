@@ -1,29 +1,59 @@
--- Rule 15. An attempt's token is derived from its job's secret and its number, so nothing stores one.
+-- Rule 15. An attempt has one token, attempt.JOB.ATTEMPT.ASSIGNMENT.HASH. It is derived from its job's secret, so nothing stores one.
+-- Outside workers may still hold the two that schema 13 gave out: attempt.JOB.ATTEMPT.HASH, and for reports alone JOB.ASSIGNMENT.HASH.
 
 -- An interrupted attempt is current until its owner has answered, since an outside party may still be at work on it.
 create function sluice.is_under_way(state text, interrupted boolean, reported boolean) returns boolean
 language sql immutable
 return (state in ('running', 'awaiting') or interrupted) and not reported;
 
--- Takes no lock. Both sides are hashed again, so that the time taken says nothing of the token.
+-- Says whose a token is, and whether that attempt is current, over or unknown. It takes no lock.
+-- Both sides are hashed again, so that the time taken says nothing of the token.
 create function sluice.find_attempt(token text) returns sluice.bearer
+language plpgsql stable
+set enable_seqscan = off set jit = off as $$
+declare
+    a     sluice.bearer;
+    hash  text := split_part(token, '.', -1);
+    named integer;
+begin
+    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$' and length(hash) = 64 then
+        a.job := split_part(token, '.', 2);
+        a.attempt := split_part(token, '.', 3);
+        named := nullif(split_part(token, '.', 4), hash);
+        select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
+               case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
+        into a.assignment, a.ticket, a.status from sluice.job j
+        where j.id = a.job
+          and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
+    end if;
+    a.status := coalesce(a.status, 'unknown');
+    return a;
+end $$;
+
+-- The same for a report. A token that names only an assignment is taken to be that of the last attempt to have been given it.
+create function sluice.find_reporter(token text) returns sluice.bearer
 language plpgsql stable
 set enable_seqscan = off set jit = off as $$
 declare
     a sluice.bearer;
 begin
-    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.[0-9a-f]+$' and length(split_part(token, '.', 4)) = 64 then
-        a.job := split_part(token, '.', 2);
-        a.attempt := split_part(token, '.', 3);
-        select j.assignment, j.ticket,
-               case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
-        into a.assignment, a.ticket, a.status from sluice.job j
+    if length(token) < 200 and token ~ '^[0-9]{1,18}\.[0-9]{1,9}\.[0-9a-f]+$' and length(split_part(token, '.', 3)) = 64 then
+        a.job := split_part(token, '.', 1);
+        a.assignment := split_part(token, '.', 2);
+        select j.attempts, j.ticket,
+               case when j.assignment = a.assignment and sluice.is_under_way(j.state, j.interrupted, j.reported)
+                         and j.started_at < (select max(t.given_until) from sluice.assignment_tokens t) then 'current' else 'over' end
+        into a.attempt, a.ticket, a.status from sluice.job j
         where j.id = a.job
-          and sha256(decode(split_part(token, '.', 4), 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt)));
+          and sha256(decode(split_part(token, '.', 3), 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(a.assignment)));
     end if;
-    a.status := coalesce(a.status, 'unknown');
-    return a;
+    return case when a.status is null then sluice.find_attempt(token) else a end;
 end $$;
+
+-- A document without the token, which a worker may have echoed.
+create function sluice.redact(document jsonb, token text) returns jsonb
+language sql immutable
+return case when strpos(document::text, token) > 0 then replace(document::text, token, '[redacted]')::jsonb else document end;
 
 -- Keeps a current attempt so until the transaction ends. Writes share the lock, so that a step does not wait for
 -- its own function's open checkpoint. A call that ends the attempt takes it alone.
@@ -47,7 +77,7 @@ create function sluice.require_current(a sluice.bearer) returns sluice.bearer
 language plpgsql immutable as $$
 begin
     if a.status = 'unknown' then
-        raise sqlstate 'SL401' using message = 'the token is unknown: give the attempt''s token, which is not the callback token';
+        raise sqlstate 'SL401' using message = 'the token is unknown: give the one that the attempt was sent';
     elsif a.status <> 'current' then
         raise sqlstate 'SL409' using message = format('attempt %s of job %s is over, and may write nothing more: stop working on it', a.attempt, a.job);
     end if;

@@ -65,20 +65,6 @@ begin
     perform sluice.issue(ids);
 end $$;
 
--- No node hears of an attempt that completes or suspends itself, and yet it shows that a worker with misses is back.
-create function sluice.note_answers(page tid[]) returns void
-language plpgsql as $$
-begin
-    perform sluice.record_answer(l.worker, jsonb_build_object(
-        'tenant', l.tenant, 'began', (extract(epoch from statement_timestamp() - l.started_at) * 1e6)::bigint,
-        'ended', (extract(epoch from statement_timestamp() - l.heard_at) * 1e6)::bigint))
-    from (select distinct on (j.worker) j.worker, j.tenant, j.started_at, a.heard_at from sluice.pulled_attempt a
-          cross join lateral (select j.worker, j.tenant, j.started_at from sluice.job j
-                              where j.id = a.job_id and j.yielded = j.attempts and j.yielded_as <> 'result' offset 0) j
-          where a.ctid = any(page) and exists (select from sluice.breaker b where b.worker = j.worker and b.misses > 0 offset 0)
-          order by j.worker, j.started_at desc) l;
-end $$;
-
 -- Since when a process could have heard from workers, or null if it has only just got the database back.
 create function sluice.listening_since(by_process integer) returns timestamptz
 language plpgsql stable as $$
@@ -109,7 +95,6 @@ begin
     if page = '{}' then
         return false;
     end if;
-    perform sluice.note_answers(page) where exists (select from sluice.breaker b where b.worker > '' and b.misses > 0);
     with looked as materialized (
         select a.ctid as address, a.ticket, a.job_id, j.deadline,
                a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at

@@ -166,9 +166,6 @@ begin
     elsif sluice.purge_backlog_page() then
         select coalesce(after_time, 'epoch'), coalesce(after_id, 0) into after_time, after_id;
         return;
-    elsif ending = 'faulted' then
-        -- Nodes of schema 12 take no notices.
-        perform from sluice.take_fault_notices(least(cutoff, now() - interval '1 hour'));
     end if;
 
     select array_agg(p.id) filter (where p.before < page), array_agg(p.finished_at) filter (where p.before < page),
