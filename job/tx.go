@@ -59,7 +59,7 @@ func storeCheckpoint(ctx context.Context, tx journal.Tx, checkpoint any) error {
 // exactly once. tx must be on Sluice's database. Call it last, roll back after an error, and commit before the function returns.
 //
 // Once tx has committed, what the function returns is ignored. If tx has not, a Success counts as an error.
-// The worker's map_output is not applied.
+// If the worker has a map_output, the job succeeds a moment after the commit, once a node has applied it.
 func CompleteTx(ctx context.Context, tx pgx.Tx, output any) error {
 	return complete(ctx, onPgx(tx), output)
 }

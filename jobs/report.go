@@ -22,9 +22,9 @@ func (*Client) ReportTx(ctx context.Context, tx pgx.Tx, token string, o outcome.
 	return reportOutcome(ctx, tx, token, o)
 }
 
-// ReportError says that awaited work concluded nothing, so that it is tried again under the same token. As with
-// a function's error, one marked [outcome.Unavailable] is the worker's trouble, and one marked [outcome.Unauthorized] is Failed.
-// A delay from [outcome.RetryAfter] is kept in full.
+// ReportError says that awaited work concluded nothing, so that it is tried again. It counts once, and only while
+// the token's own attempt is under way. As with a function's error, one marked [outcome.Unavailable] is the worker's trouble,
+// and one marked [outcome.Unauthorized] is Failed. A delay from [outcome.RetryAfter] is kept in full.
 func (c *Client) ReportError(ctx context.Context, token string, cause error) error {
 	return reportError(ctx, c.pool, token, cause)
 }

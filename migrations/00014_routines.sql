@@ -18,6 +18,18 @@ drop function sluice.look_at_timetable;
 
 drop function sluice.read_timetable;
 
+-- Tells of locked jobs that have just faulted, or whose latest attempts have succeeded or been suspended.
+create or replace function sluice.add_notices(ids bigint[], event text, reason text default null) returns void
+language plpgsql as $$
+#variable_conflict use_variable
+begin
+    insert into sluice.notice (job_id, at, started_at, attempt, event, capability, tenant, worker, backend, reason)
+    select j.id, clock_timestamp(), case when event <> 'faulted' then j.started_at end, j.attempts, event,
+           j.capability, j.tenant, j.worker, j.backend, coalesce(reason, '')
+    from sluice.job j where j.id = any(ids) order by j.id;
+end $$;
+revoke execute on function sluice.add_notices from public;
+
 -- A breaker after an answer. One that a clock which was ahead has dated gives way to any.
 create or replace function sluice.after_answer(b sluice.breaker, answer jsonb) returns sluice.breaker
 language plpgsql stable as $$
@@ -79,6 +91,19 @@ begin
 end $$;
 revoke execute on function sluice.announce_schedules from public;
 
+-- What was said with a token, in the form in which it is kept.
+create or replace function sluice.as_report(a sluice.bearer, token text, outcome text, output jsonb, reason text) returns sluice.outside_report
+language plpgsql stable as $$
+declare
+    excess text := sluice.excess(output, (select s.max_output_bytes from sluice.setting s));
+begin
+    if excess is not null then
+        return (a.job, a.assignment, 'failed'::text, 'the output cannot be stored: it ' || excess, null::jsonb);
+    end if;
+    return (a.job, a.assignment, outcome, nullif(left(replace(reason, token, '[redacted]'), 4000), ''), sluice.redact(nullif(output, 'null'), token));
+end $$;
+revoke execute on function sluice.as_report from public;
+
 -- Has routing pass a worker over for a period. Null says that it is sound again.
 create or replace function sluice.avoid(worker_name text, period interval) returns void
 language plpgsql as $$
@@ -89,6 +114,30 @@ begin
     perform sluice.wake('catalogue', false);
 end $$;
 revoke execute on function sluice.avoid from public;
+
+-- Locks in one statement and acts in the next, whose snapshot has the latest ticket.
+-- It is too late for a job that has been completed, though its output is yet to be mapped.
+create or replace function sluice.cancel_jobs(ids bigint[]) returns bigint
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    locked bigint[] := array(
+        select j.id from sluice.job j
+        where j.id = any(ids) and j.state not in ('succeeded', 'faulted', 'cancelled')
+          and (j.reported and j.yielded = j.attempts and j.yielded_as = 'complete') is not true
+        order by j.id for no key update);
+    outside sluice.ticket[] := array(
+        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
+                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
+                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
+                                   'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
+                                                               from sluice.terms t where t.id = j.terms)))::sluice.ticket
+        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
+begin
+    perform sluice.add_tickets(outside);
+    perform sluice.finish(locked, 'cancelled', null);
+    return cardinality(locked);
+end $$;
 
 -- Keeps other nodes from a due schedule while the caller asks its condition.
 create or replace function sluice.claim_from_timetable(condition_name text, hold interval) returns setof sluice.timetable
@@ -101,6 +150,66 @@ begin
         returning t.*;
 end $$;
 revoke execute on function sluice.claim_from_timetable from public;
+
+-- Only a node can run a worker's map_output. So with one the completion is a report, which nothing can displace or cancel.
+create or replace function sluice.complete(token text, output jsonb default null) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a      sluice.bearer := sluice.hold_attempt(token, alone => true);
+    mapped boolean;
+begin
+    output := sluice.redact(sluice.check_size('the output', output), token);
+    update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job
+    returning (select t.spec ? 'maps_output' from sluice.terms t where t.id = j.terms) into mapped;
+    if mapped then
+        perform sluice.keep_report((a.job, a.assignment, 'completed', null, output), at_once => true);
+    else
+        perform sluice.succeed(array[a.job], array[a.ticket], jsonb_build_object(a.job::text, output));
+        perform sluice.add_notices(array[a.job], 'succeeded');
+    end if;
+end $$;
+comment on function sluice.complete is
+    'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
+
+-- Readies for their next step the locked jobs that keep their assignment, or their lack of one.
+create or replace function sluice.continue_jobs(decisions sluice.decision[]) returns void
+language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    ids    bigint[] := array(select d.job from unnest(decisions) d);
+    spent  bigint[] := array(select d.job from unnest(decisions) d where d.saw_report and d.action in ('retry', 'wait'));
+begin
+    -- A report of an error is spent, and leaves the assignment open for an outcome.
+    if spent <> '{}' then
+        with deleted as (
+            delete from sluice.outside_report r
+            where r.job_id = any(spent) and r.outcome in ('error', 'unavailable')
+              and r.assignment = (select j.assignment from sluice.job j where j.id = r.job_id)
+            returning r.job_id)
+        select coalesce(array_agg(d.job_id), '{}') into spent from deleted d;
+    end if;
+
+    update sluice.job j
+    set state = case when d.erred then 'queued' when d.action = 'await' then 'awaiting' else j.state end,
+        due_at = case when d.erred then coalesce(d.later, moment)
+                      when d.action = 'await' then least(d.later, j.started_at + d.timeout * interval '1 microsecond')
+                      else coalesce(d.later, j.due_at) end,
+        slot = case when d.erred then null when d.action = 'await' then j.slot
+                    when d.action = 'rerun' then case when j.slot is not null then 'offered' end
+                    else nullif(j.slot, 'offered') end,
+        handle = case when d.action = 'await' then coalesce(d.handle, j.handle) else j.handle end,
+        crashes = case when d.erred or d.action = 'await' then null else j.crashes end,
+        reported = j.reported and j.id <> all(spent),
+        interrupted = j.interrupted and j.id <> all(spent) and d.action not in ('await', 'rerun'),
+        errors = j.errors + (d.action = 'retry')::integer,
+        misses = j.misses + (d.missed_at is not null)::integer, missed_at = coalesce(j.missed_at, d.missed_at),
+        in_progress_since = case when d.action = 'wait' and d.missed_at is null then coalesce(j.in_progress_since, moment)
+                                 when d.action not in ('wait', 'rerun') then j.in_progress_since end
+    from (select d.*, d.action in ('retry', 'wait') as erred, moment + d.delay * interval '1 microsecond' as later from unnest(decisions) d) d
+    where j.id = any(ids) and j.id = d.job;
+    perform sluice.watch_deadlines(array_agg(d.job)) from unnest(decisions) d where d.missed_at is not null having count(*) > 0;
+end $$;
 
 -- Until when routing passes a worker over, at either level. One whose outage has outlasted its wait is on trial from then on.
 create or replace function sluice.cooling_until(b sluice.breaker) returns timestamptz
@@ -184,12 +293,112 @@ end $$;
 comment on function sluice.define_schedule is
     'Creates or replaces a schedule, with any kind of timing.';
 
+-- Says whose a token is, and whether that attempt is current, over or unknown. It takes no lock.
+-- Both sides are hashed again, so that the time taken says nothing of the token.
+create or replace function sluice.find_attempt(token text) returns sluice.bearer
+language plpgsql stable
+set enable_seqscan = off set jit = off as $$
+declare
+    a     sluice.bearer;
+    hash  text := split_part(token, '.', -1);
+    named integer;
+begin
+    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$' and length(hash) = 64 then
+        a.job := split_part(token, '.', 2);
+        a.attempt := split_part(token, '.', 3);
+        named := nullif(split_part(token, '.', 4), hash);
+        select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
+               case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
+        into a.assignment, a.ticket, a.status from sluice.job j
+        where j.id = a.job
+          and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
+    end if;
+    a.status := coalesce(a.status, 'unknown');
+    return a;
+end $$;
+
+-- The same for a report. A token that names only an assignment is taken to be that of the last attempt to have been given it.
+create or replace function sluice.find_reporter(token text) returns sluice.bearer
+language plpgsql stable
+set enable_seqscan = off set jit = off as $$
+declare
+    a sluice.bearer;
+begin
+    if length(token) < 200 and token ~ '^[0-9]{1,18}\.[0-9]{1,9}\.[0-9a-f]+$' and length(split_part(token, '.', 3)) = 64 then
+        a.job := split_part(token, '.', 1);
+        a.assignment := split_part(token, '.', 2);
+        select j.attempts, j.ticket,
+               case when j.assignment = a.assignment and sluice.is_under_way(j.state, j.interrupted, j.reported)
+                         and j.started_at < (select max(t.given_until) from sluice.assignment_tokens t) then 'current' else 'over' end
+        into a.attempt, a.ticket, a.status from sluice.job j
+        where j.id = a.job
+          and sha256(decode(split_part(token, '.', 3), 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(a.assignment)));
+    end if;
+    return case when a.status is null then sluice.find_attempt(token) else a end;
+end $$;
+revoke execute on function sluice.find_reporter from public;
+
+-- Ends locked jobs as faulted or cancelled. By_node is the node that decided so, if one did.
+create or replace function sluice.finish(ids bigint[], ending text, why text, by_node text default null) returns void
+language plpgsql as $$
+declare
+    tickets bigint[];
+    waited  bigint[];
+begin
+    select array_agg(j.ticket) filter (where j.ticket is not null),
+           array_agg(j.id) filter (where j.watched or j.order_key is not null or j.slot is not null)
+    into tickets, waited
+    from sluice.job j where j.id = any(ids);
+
+    with ended as (
+        update sluice.job j
+        set state = ending, ended_as = ending, finished_at = clock_timestamp(), reason = why, ticket = null, step = null,
+            hold = null, held_version = null, slot = null, terms = null, interrupted = false, has_turn = false
+        where j.id = any(ids)
+        returning j.id, j.attempts, j.worker, j.backend, j.finished_at)
+    insert into sluice.event (job_id, at, type, attempt, worker, backend, node, reason)
+    select e.id, e.finished_at, ending, nullif(e.attempts, 0), e.worker, e.backend, by_node, why from ended e;
+
+    perform sluice.discard_tickets(tickets);
+    if waited is not null then
+        perform sluice.announce_end(waited);
+    end if;
+    if ending = 'faulted' then
+        perform sluice.add_fault_jobs(ids);
+        perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
+    end if;
+end $$;
+
 -- The processes that fire schedules now. A pull worker never announces any conditions.
 create or replace view sluice.firing_process as
 select p.id, p.conditions, p.schedules from sluice.process p
 where p.conditions is not null and not p.draining and p.renewed_at + p.lease > now();
 comment on view sluice.firing_process is
     'Private: the conditions that each live node knows, and the schedules that it declares.';
+
+-- Stores the report of a locked job's open assignment, and has a node settle it. The node that is running
+-- the attempt does so when its call returns, unless the report is to be settled at once.
+create or replace function sluice.keep_report(report sluice.outside_report, at_once boolean) returns void
+language plpgsql as $$
+declare
+    job record;
+begin
+    insert into sluice.outside_report select report.*;
+    update sluice.job j set reported = true, due_at = least(j.due_at, clock_timestamp()) where j.id = report.job_id returning j.state, j.backend into job;
+    if job.state <> 'running' then
+        perform sluice.issue(array[report.job_id]);
+    elsif at_once or job.backend = sluice.pull_backend() then
+        perform sluice.send_to_check(array[report.job_id]);
+    end if;
+end $$;
+revoke execute on function sluice.keep_report from public;
+
+-- Whether a token was given out for a job that is still kept. It takes no lock, so that a server can ask before it reads a report.
+create or replace function sluice.knows_token(token text) returns boolean
+language plpgsql stable as $$
+begin
+    return (sluice.find_reporter(token)).status <> 'unknown';
+end $$;
 
 -- The seconds until a schedule needs planning or an unconditional one is due, and the conditions that are due.
 create or replace function sluice.look_at_timetable(conditions text[], out seconds float8, out due text[])
@@ -207,6 +416,18 @@ begin
                order by due_at limit 1) <= now());
 end $$;
 revoke execute on function sluice.look_at_timetable from public;
+
+-- Adds to a job's history a report that came too late, once, and up to ten for an assignment.
+create or replace function sluice.note_late_report(report sluice.outside_report) returns void
+language plpgsql as $$
+begin
+    insert into sluice.event (job_id, type, reason, detail)
+    select report.job_id, 'stale', 'a report came after its assignment was decided', d.detail
+    from jsonb_build_object('assignment', report.assignment, 'outcome', report.outcome, 'output', report.output, 'reason', report.reason) d (detail)
+    where (select count(*) < 10 and not coalesce(bool_or(e.detail = d.detail), false)
+           from sluice.event e where e.job_id = report.job_id and e.type = 'stale' and e.detail -> 'assignment' = d.detail -> 'assignment');
+end $$;
+revoke execute on function sluice.note_late_report from public;
 
 -- The functions that each profile may call, and the relations that it may read. A node has them all.
 -- To add one, name it here: the migration then gives it to every role that has the profile.
@@ -231,6 +452,58 @@ from (values
 comment on view sluice.profile_object is
     'Private: what each profile holds.';
 
+-- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
+-- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
+-- made null, at which a node of schema 12 stops too.
+create or replace function sluice.purge(ending text, inout after_time timestamptz, inout after_id bigint)
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    page   constant integer := 4 * sluice.page_size();
+    -- A job with more children than this is looked at by itself.
+    few    constant integer := 2;
+    cutoff timestamptz := sluice.retention_cutoff(ending);
+    ids    bigint[];
+    times  timestamptz[];
+    more   boolean;
+begin
+    -- A faulted job may be one that a replay has yet to reach.
+    if not pg_try_advisory_xact_lock(1397511491, 2)
+       or exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0) then
+        after_id := null;
+        return;
+    elsif sluice.purge_backlog_page() then
+        select coalesce(after_time, 'epoch'), coalesce(after_id, 0) into after_time, after_id;
+        return;
+    end if;
+
+    select array_agg(p.id) filter (where p.before < page), array_agg(p.finished_at) filter (where p.before < page),
+           count(*) = page or max(p.before) >= page
+    into ids, times, more
+    from (select p.*, sum(p.weight) over (rows unbounded preceding) - p.weight as before from (
+              select j.id, j.finished_at, sluice.weight(j.input, j.output) as weight from sluice.job j
+              where j.ended_as = ending and j.finished_at < cutoff and j.finished_at >= coalesce(after_time, '-infinity')
+                and (j.finished_at, j.id) > (coalesce(after_time, '-infinity'), coalesce(after_id, 0))
+              order by j.finished_at, j.id limit page) p) p;
+    after_time := times[cardinality(ids)];
+    after_id := ids[cardinality(ids)];
+    if ids is null then
+        return;
+    end if;
+
+    -- The lock conflicts with that of an enqueue that names the job as a parent, and
+    -- the next statement sees any such enqueue that has committed.
+    ids := array(select c.id from sluice.count_spent_children(ids, few) c where c.children is not null);
+    ids := array(select j.id from sluice.job j where j.id = any(ids) and j.finished_at < cutoff for update skip locked);
+    with counted as materialized (select * from sluice.count_spent_children(ids, few)),
+         wide as (insert into sluice.purge_backlog select false, c.id from counted c where c.children > few on conflict do nothing)
+    select array(select c.id from counted c where c.children <= few) into ids;
+    perform sluice.delete_jobs(ids, 2 * page);
+    if not more and not exists (select from sluice.purge_backlog b where b.job_id > 0) then
+        select null, null into after_time, after_id;
+    end if;
+end $$;
+
 -- The locks last only for the call. They serve to pass over rows that another transaction holds.
 create or replace function sluice.read_timetable(most int) returns setof sluice.timetable
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -243,6 +516,12 @@ begin
         order by plan_after limit most for no key update skip locked;
 end $$;
 revoke execute on function sluice.read_timetable from public;
+
+-- A document without the token, which a worker may have echoed.
+create or replace function sluice.redact(document jsonb, token text) returns jsonb
+language sql immutable
+return case when strpos(document::text, token) > 0 then replace(document::text, token, '[redacted]')::jsonb else document end;
+revoke execute on function sluice.redact from public;
 
 create or replace function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
@@ -281,6 +560,17 @@ begin
         end loop;
         return moved + turn.more::integer;
     end case;
+end $$;
+
+create or replace function sluice.require_current(a sluice.bearer) returns sluice.bearer
+language plpgsql immutable as $$
+begin
+    if a.status = 'unknown' then
+        raise sqlstate 'SL401' using message = 'the token is unknown: give the one that the attempt was sent';
+    elsif a.status <> 'current' then
+        raise sqlstate 'SL409' using message = format('attempt %s of job %s is over, and may write nothing more: stop working on it', a.attempt, a.job);
+    end if;
+    return a;
 end $$;
 
 create or replace function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
@@ -324,6 +614,214 @@ from sluice.timetable t,
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
 
+-- Records successes, whose outputs are keyed by job id, and returns the jobs that it
+-- ended. For any other, settle says why not.
+create or replace function sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean default false) returns bigint[]
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    locked tid[];
+    ended  bigint[];
+    spent  bigint[];
+    waited bigint[];
+    frees_slots boolean;
+begin
+    -- The claim of a running job has deleted its ticket.
+    select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket) filter (where j.state <> 'running'), array_agg(u.id) filter (where j.waited),
+           bool_or(j.slot is not null)
+    into locked, ended, spent, waited, frees_slots
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (select j.ctid, j.watched or j.order_key is not null as waited, j.slot, j.state from sluice.job j
+                        where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                        for no key update skip locked) j;
+
+    update sluice.job j
+    set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
+        succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
+        interrupted = false, has_turn = false
+    where j.ctid = any(locked);
+    if spent is not null then
+        perform sluice.discard_tickets(spent);
+    end if;
+    if waited is not null then
+        perform sluice.announce_end(waited);
+    elsif frees_slots then
+        perform sluice.wake('held', false);
+    end if;
+    return coalesce(ended, '{}');
+end $$;
+
+-- Ends an attempt that is held alone, at no cost to its job, which is next due at the given time.
+create or replace function sluice.suspend(a sluice.bearer, why text, step_name text, due timestamptz) returns void
+language plpgsql as $$
+begin
+    perform sluice.wake('held', false) where (select j.slot from sluice.job j where j.id = a.job) is not null;
+    with suspended as (
+        update sluice.job j
+        set state = 'queued', due_at = greatest(least(due, sluice.never()), clock_timestamp()), yielded = j.attempts, yielded_as = why, awaits = step_name,
+            slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null
+        where j.id = a.job
+        returning j.worker, j.backend, j.node)
+    insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
+    select a.job, 'suspended', a.attempt, s.worker, s.backend, s.node, concat_ws(': ', why, step_name) from suspended s;
+    perform sluice.add_notices(array[a.job], 'suspended', concat_ws(': ', why, step_name));
+    perform sluice.issue(array[a.job]);
+end $$;
+
+-- Looks at a page of the attempts that have fallen due within a period, or ever, and says whether more are due.
+-- One that has been silent for its heartbeat and the given patience is interrupted. One that is past its deadline
+-- is sent to a node, to expire. A worker is not silent while nobody could hear it.
+create or replace function sluice.sweep_pulled(by_process integer, patience interval, within interval) returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    since   timestamptz := sluice.listening_since(by_process);
+    page    tid[];
+    silent  bigint[];
+    labels  text[];
+    checked bigint[];
+begin
+    if sluice.hear_sent() then
+        return true;
+    end if;
+    page := array(select a.ctid from sluice.pulled_attempt a
+                  where a.check_at between coalesce(now() - within, '-infinity') and now() and since is not null
+                  order by a.check_at limit sluice.page_size() for update skip locked);
+    if page = '{}' then
+        return false;
+    end if;
+    with looked as materialized (
+        select a.ctid as address, a.ticket, a.job_id, j.deadline,
+               a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
+        from sluice.pulled_attempt a
+        left join lateral (
+            select j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
+                                   from sluice.terms t where t.id = j.terms) as deadline
+            from sluice.job j where j.id = a.job_id and j.ticket = a.ticket offset 0) j on true
+        where a.ctid = any(page)),
+    spent as (delete from sluice.pulled_attempt a where a.ctid = any(array(select l.address from looked l where l.deadline is null))),
+    -- Another node may be the one to judge, so the next look does not depend on this one's patience.
+    put_off as (
+        update sluice.pulled_attempt a set check_at = greatest(least(l.due_by, l.deadline), now() + interval '100 milliseconds')
+        from looked l where a.ticket = l.ticket and l.deadline is not null),
+    ended as (
+        select l.job_id, l.ticket, l.deadline <= l.silent_at as checked from looked l
+        cross join lateral (select from sluice.job j where j.id = l.job_id and j.ticket = l.ticket for no key update skip locked) j
+        where l.deadline is not null and least(l.deadline, l.silent_at) <= now())
+    select array_agg(e.job_id) filter (where not e.checked), array_agg('ticket ' || e.ticket) filter (where not e.checked),
+           array_agg(e.job_id) filter (where e.checked)
+    into silent, labels, checked from ended e;
+
+    if silent is not null then
+        perform sluice.interrupt(silent, 'its worker was silent for longer than its heartbeat', labels);
+    end if;
+    if checked is not null then
+        perform sluice.send_to_check(checked);
+    end if;
+    return cardinality(page) = sluice.page_size();
+end $$;
+
+-- Takes a page of the notices after a given one. That of an attempt is left for a node that has its worker,
+-- and so keeps the worker's record, unless none has come for it in five seconds.
+create or replace function sluice.take_notices(after bigint, workers text[]) returns setof sluice.notice
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
+begin
+    return query
+    delete from sluice.notice n
+    where n.ctid = any(array(
+        select k.ctid from sluice.notice k
+        where k.id > after
+          and (k.event = 'faulted' or k.backend = sluice.pull_backend() or k.worker = any(workers)
+               or k.at not between now() - interval '5 seconds' and now() + interval '5 seconds')
+        order by k.id limit sluice.page_size() for update skip locked))
+    returning n.*;
+end $$;
+revoke execute on function sluice.take_notices from public;
+
+-- The first outcome counts for the assignment, whichever of its attempts' tokens it comes with. An error counts
+-- only while its own attempt is under way, so however often it is delivered it is one error.
+create or replace function sluice.take_report(token text, outcome text, output jsonb, reason text) returns text
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+#variable_conflict use_variable
+declare
+    errors constant text[] := '{error,unavailable}';
+    a       sluice.bearer;
+    job     record;
+    given   sluice.outside_report;
+    earlier sluice.outside_report;
+begin
+    outcome := lower(btrim(outcome));
+    if outcome is null or outcome not in ('success', 'declined', 'failed', 'expired', 'error', 'unavailable') then
+        raise invalid_parameter_value using message = format(
+            'outcome is %L: use success, declined, failed or expired, or else error or unavailable', left(outcome, 40));
+    end if;
+
+    a := sluice.find_reporter(token);
+    select j.assignment = a.assignment and j.terms is not null as is_open, j.attempts, j.worker, j.backend, j.node into job from sluice.job j
+    where j.id = a.job and a.status <> 'unknown' for no key update;
+    if not found then
+        return 'unknown';
+    end if;
+    given := sluice.as_report(a, token, outcome, output, reason);
+    select * into earlier from sluice.outside_report r where r.job_id = a.job and r.assignment = a.assignment;
+
+    if earlier is not distinct from given then
+        return 'taken';
+    elsif job.is_open is not true or earlier.outcome <> all(errors) then
+        perform sluice.note_late_report(given);
+        return 'over';
+    elsif outcome = any(errors) and (sluice.lock_attempt(a, alone => true)).status <> 'current' then
+        return 'taken';
+    elsif earlier.outcome is not null then
+        -- An error that no node has settled yet concludes nothing, and must not be in an outcome's way.
+        delete from sluice.outside_report r where r.job_id = a.job and r.assignment = a.assignment;
+        insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
+        values (a.job, 'errored', job.attempts, job.worker, job.backend, job.node, earlier.reason);
+    end if;
+    -- A node may be settling that error. With a new ticket its decision is stale.
+    perform sluice.keep_report(given, at_once => earlier.outcome is not null);
+    return 'taken';
+end $$;
+comment on function sluice.take_report is
+    'As sluice.report, but answers taken, over or unknown.';
+
+-- Any outcome but snooze becomes the assignment's report, which a node settles like any other result.
+create or replace function sluice.take_result(token text, outcome text, output jsonb default null, reason text default null,
+                                   delay interval default null, enqueue jsonb default null) returns bigint[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+#variable_conflict use_variable
+declare
+    a   sluice.bearer := sluice.hold_attempt(token, alone => true);
+    ids bigint[] := '{}';
+begin
+    outcome := lower(btrim(outcome));
+    if outcome is null or outcome not in ('success', 'declined', 'failed', 'expired', 'error', 'unavailable', 'snooze') then
+        raise invalid_parameter_value using message = format(
+            'outcome is %L: use success, declined, failed or expired, or else error, unavailable or snooze', left(outcome, 40));
+    elsif delay is not null and outcome not in ('error', 'unavailable', 'snooze') then
+        raise invalid_parameter_value using message = format('delay is given with the outcome %s: leave it out, or use snooze, error or unavailable', outcome);
+    elsif delay is not null then
+        perform sluice.time_after('delay', delay);
+        output := jsonb_build_object('delay', extract(epoch from delay));
+    end if;
+    -- An output that cannot be stored makes the attempt Failed, and what was to follow it must not.
+    if enqueue <> 'null' and sluice.excess(output, (select s.max_output_bytes from sluice.setting s)) is null then
+        ids := sluice.submit_from(a, 'enqueue', enqueue);
+    end if;
+    if outcome = 'snooze' then
+        perform sluice.suspend(a, 'snooze', null, sluice.time_after('delay', coalesce(delay, '5 seconds')));
+    else
+        update sluice.job j set yielded = j.attempts, yielded_as = 'result', awaits = null where j.id = a.job;
+        perform sluice.keep_report(sluice.as_report(a, token, outcome, output, reason), at_once => false);
+    end if;
+    return ids;
+end $$;
+comment on function sluice.take_result is
+    'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
+
 -- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
 create or replace function sluice.worker_states(by_process integer) returns jsonb
 language plpgsql stable as $$
@@ -358,6 +856,8 @@ left join sluice.worker_limit l on l.worker = o.worker;
 comment on view sluice.workers is
     'Each catalogued capability of a worker, and how that worker stands.';
 
+drop function sluice.add_fault_notices;
+
 drop function sluice.announce_novel_runner;
 
 drop function sluice.announce_runner;
@@ -380,11 +880,15 @@ drop function sluice.is_novel;
 
 drop function sluice.look_at_schedules;
 
+drop function sluice.note_answers;
+
 drop function sluice.pulse;
 
 drop function sluice.renew;
 
 drop function sluice.start;
+
+drop function sluice.take_fault_notices;
 
 do $$
 declare
@@ -420,6 +924,17 @@ drop function sluice.claim_from_timetable;
 drop function sluice.look_at_timetable;
 
 drop function sluice.read_timetable;
+
+CREATE OR REPLACE FUNCTION sluice.add_fault_notices(ids bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    insert into sluice.fault_notice (job_id, at, capability, tenant, worker, backend, reason)
+    select j.id, j.finished_at, j.capability, j.tenant, j.worker, j.backend, coalesce(j.reason, '') from sluice.job j where j.id = any(ids) order by j.id;
+end $function$;
+comment on function sluice.add_fault_notices is NULL;
+revoke execute on function sluice.add_fault_notices from public;
 
 CREATE OR REPLACE FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb)
  RETURNS sluice.breaker
@@ -500,6 +1015,32 @@ RETURN sluice.apply_decisions(by_node, ARRAY[jsonb_populate_record(NULL::sluice.
 comment on function sluice.apply is NULL;
 revoke execute on function sluice.apply from public;
 
+CREATE OR REPLACE FUNCTION sluice.cancel_jobs(ids bigint[])
+ RETURNS bigint
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    locked bigint[] := array(
+        select j.id from sluice.job j
+        where j.id = any(ids) and j.state not in ('succeeded', 'faulted', 'cancelled')
+        order by j.id for no key update);
+    outside sluice.ticket[] := array(
+        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
+                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
+                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
+                                   'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
+                                                               from sluice.terms t where t.id = j.terms)))::sluice.ticket
+        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
+begin
+    perform sluice.add_tickets(outside);
+    perform sluice.finish(locked, 'cancelled', null);
+    return cardinality(locked);
+end $function$;
+comment on function sluice.cancel_jobs is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.claim_from_timetable(condition_name text, hold interval, knows_novel boolean)
  RETURNS SETOF sluice.timetable
  LANGUAGE plpgsql
@@ -525,6 +1066,64 @@ AS $function$
 $function$;
 comment on function sluice.claim_schedule is NULL;
 revoke execute on function sluice.claim_schedule from public;
+
+CREATE OR REPLACE FUNCTION sluice.complete(token text, output jsonb DEFAULT NULL::jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+begin
+    update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job;
+    perform sluice.succeed(array[a.job], array[a.ticket], jsonb_build_object(a.job::text, sluice.check_size('the output', output)));
+end $function$;
+comment on function sluice.complete is 'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
+
+CREATE OR REPLACE FUNCTION sluice.continue_jobs(decisions sluice.decision[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    moment timestamptz := clock_timestamp();
+    ids    bigint[] := array(select d.job from unnest(decisions) d);
+    spent  bigint[] := array(select d.job from unnest(decisions) d where d.saw_report and d.action in ('retry', 'wait'));
+begin
+    -- A report of an error is spent, and leaves the token good for the next attempt.
+    if spent <> '{}' then
+        with deleted as (
+            delete from sluice.outside_report r
+            where r.job_id = any(spent) and r.outcome in ('error', 'unavailable')
+              and r.assignment = (select j.assignment from sluice.job j where j.id = r.job_id)
+            returning r.job_id)
+        select coalesce(array_agg(d.job_id), '{}') into spent from deleted d;
+    end if;
+
+    update sluice.job j
+    set state = case when d.erred then 'queued' when d.action = 'await' then 'awaiting' else j.state end,
+        due_at = case when d.erred then coalesce(d.later, moment)
+                      when d.action = 'await' then least(d.later, j.started_at + d.timeout * interval '1 microsecond')
+                      else coalesce(d.later, j.due_at) end,
+        slot = case when d.erred then null when d.action = 'await' then j.slot
+                    when d.action = 'rerun' then case when j.slot is not null then 'offered' end
+                    else nullif(j.slot, 'offered') end,
+        handle = case when d.action = 'await' then coalesce(d.handle, j.handle) else j.handle end,
+        crashes = case when d.erred or d.action = 'await' then null else j.crashes end,
+        reported = j.reported and j.id <> all(spent),
+        interrupted = j.interrupted and j.id <> all(spent) and d.action not in ('await', 'rerun'),
+        errors = j.errors + (d.action = 'retry')::integer,
+        misses = j.misses + (d.missed_at is not null)::integer, missed_at = coalesce(j.missed_at, d.missed_at),
+        in_progress_since = case when d.action = 'wait' and d.missed_at is null then coalesce(j.in_progress_since, moment)
+                                 when d.action not in ('wait', 'rerun') then j.in_progress_since end
+    from (select d.*, d.action in ('retry', 'wait') as erred, moment + d.delay * interval '1 microsecond' as later from unnest(decisions) d) d
+    where j.id = any(ids) and j.id = d.job;
+    perform sluice.watch_deadlines(array_agg(d.job)) from unnest(decisions) d where d.missed_at is not null having count(*) > 0;
+end $function$;
+comment on function sluice.continue_jobs is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.cool(worker_name text, period interval)
  RETURNS void
@@ -644,6 +1243,63 @@ begin
 end $function$;
 comment on function sluice.define_schedule is 'Creates or replaces a schedule, with any kind of timing.';
 
+CREATE OR REPLACE FUNCTION sluice.find_attempt(token text)
+ RETURNS sluice.bearer
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a sluice.bearer;
+begin
+    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.[0-9a-f]+$' and length(split_part(token, '.', 4)) = 64 then
+        a.job := split_part(token, '.', 2);
+        a.attempt := split_part(token, '.', 3);
+        select j.assignment, j.ticket,
+               case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
+        into a.assignment, a.ticket, a.status from sluice.job j
+        where j.id = a.job
+          and sha256(decode(split_part(token, '.', 4), 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt)));
+    end if;
+    a.status := coalesce(a.status, 'unknown');
+    return a;
+end $function$;
+comment on function sluice.find_attempt is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text DEFAULT NULL::text)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    tickets bigint[];
+    waited  bigint[];
+begin
+    select array_agg(j.ticket) filter (where j.ticket is not null),
+           array_agg(j.id) filter (where j.watched or j.order_key is not null or j.slot is not null)
+    into tickets, waited
+    from sluice.job j where j.id = any(ids);
+
+    with ended as (
+        update sluice.job j
+        set state = ending, ended_as = ending, finished_at = clock_timestamp(), reason = why, ticket = null, step = null,
+            hold = null, held_version = null, slot = null, terms = null, interrupted = false, has_turn = false
+        where j.id = any(ids)
+        returning j.id, j.attempts, j.worker, j.backend, j.finished_at)
+    insert into sluice.event (job_id, at, type, attempt, worker, backend, node, reason)
+    select e.id, e.finished_at, ending, nullif(e.attempts, 0), e.worker, e.backend, by_node, why from ended e;
+
+    perform sluice.discard_tickets(tickets);
+    if waited is not null then
+        perform sluice.announce_end(waited);
+    end if;
+    if ending = 'faulted' then
+        perform sluice.add_fault_jobs(ids);
+        perform sluice.add_fault_notices(ids) where by_node is null;
+    end if;
+end $function$;
+comment on function sluice.finish is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -676,6 +1332,23 @@ RETURN ((rules IS NOT NULL) OR COALESCE(((cron ~ '^\s*(\S+\s+){5}\S'::text) AND 
 comment on function sluice.is_novel is NULL;
 revoke execute on function sluice.is_novel from public;
 
+CREATE OR REPLACE FUNCTION sluice.knows_token(token text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    parts text[] := regexp_match(left(token, 200), '^([0-9]{1,18})\.([0-9]{1,9})\.([0-9a-f]{64})$');
+begin
+    return exists (
+        select from sluice.job j
+        where j.id = parts[1]::bigint
+          and sha256(decode(parts[3], 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(parts[2]::integer))));
+end $function$;
+comment on function sluice.knows_token is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.look_at_timetable(conditions text[], knows_novel boolean, OUT seconds double precision, OUT due text[])
  RETURNS record
  LANGUAGE plpgsql
@@ -698,6 +1371,23 @@ begin
 end $function$;
 comment on function sluice.look_at_timetable is NULL;
 revoke execute on function sluice.look_at_timetable from public;
+
+CREATE OR REPLACE FUNCTION sluice.note_answers(page tid[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    perform sluice.record_answer(l.worker, jsonb_build_object(
+        'tenant', l.tenant, 'began', (extract(epoch from statement_timestamp() - l.started_at) * 1e6)::bigint,
+        'ended', (extract(epoch from statement_timestamp() - l.heard_at) * 1e6)::bigint))
+    from (select distinct on (j.worker) j.worker, j.tenant, j.started_at, a.heard_at from sluice.pulled_attempt a
+          cross join lateral (select j.worker, j.tenant, j.started_at from sluice.job j
+                              where j.id = a.job_id and j.yielded = j.attempts and j.yielded_as <> 'result' offset 0) j
+          where a.ctid = any(page) and exists (select from sluice.breaker b where b.worker = j.worker and b.misses > 0 offset 0)
+          order by j.worker, j.started_at desc) l;
+end $function$;
+comment on function sluice.note_answers is NULL;
+revoke execute on function sluice.note_answers from public;
 
 CREATE OR REPLACE VIEW sluice.profile_object AS
  SELECT p.profile,
@@ -727,6 +1417,65 @@ begin
 end $function$;
 comment on function sluice.pulse is NULL;
 revoke execute on function sluice.pulse from public;
+
+CREATE OR REPLACE FUNCTION sluice.purge(ending text, INOUT after_time timestamp with time zone, INOUT after_id bigint)
+ RETURNS record
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    page   constant integer := 4 * sluice.page_size();
+    -- A job with more children than this is looked at by itself.
+    few    constant integer := 2;
+    cutoff timestamptz := sluice.retention_cutoff(ending);
+    ids    bigint[];
+    times  timestamptz[];
+    more   boolean;
+begin
+    -- A faulted job may be one that a replay has yet to reach.
+    if not pg_try_advisory_xact_lock(1397511491, 2)
+       or exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0) then
+        after_id := null;
+        return;
+    elsif sluice.purge_backlog_page() then
+        select coalesce(after_time, 'epoch'), coalesce(after_id, 0) into after_time, after_id;
+        return;
+    elsif ending = 'faulted' then
+        -- Nodes of schema 12 take no notices.
+        perform from sluice.take_fault_notices(least(cutoff, now() - interval '1 hour'));
+    end if;
+
+    select array_agg(p.id) filter (where p.before < page), array_agg(p.finished_at) filter (where p.before < page),
+           count(*) = page or max(p.before) >= page
+    into ids, times, more
+    from (select p.*, sum(p.weight) over (rows unbounded preceding) - p.weight as before from (
+              select j.id, j.finished_at, sluice.weight(j.input, j.output) as weight from sluice.job j
+              where j.ended_as = ending and j.finished_at < cutoff and j.finished_at >= coalesce(after_time, '-infinity')
+                and (j.finished_at, j.id) > (coalesce(after_time, '-infinity'), coalesce(after_id, 0))
+              order by j.finished_at, j.id limit page) p) p;
+    after_time := times[cardinality(ids)];
+    after_id := ids[cardinality(ids)];
+    if ids is null then
+        return;
+    end if;
+
+    -- The lock conflicts with that of an enqueue that names the job as a parent, and
+    -- the next statement sees any such enqueue that has committed.
+    ids := array(select c.id from sluice.count_spent_children(ids, few) c where c.children is not null);
+    ids := array(select j.id from sluice.job j where j.id = any(ids) and j.finished_at < cutoff for update skip locked);
+    with counted as materialized (select * from sluice.count_spent_children(ids, few)),
+         wide as (insert into sluice.purge_backlog select false, c.id from counted c where c.children > few on conflict do nothing)
+    select array(select c.id from counted c where c.children <= few) into ids;
+    perform sluice.delete_jobs(ids, 2 * page);
+    if not more and not exists (select from sluice.purge_backlog b where b.job_id > 0) then
+        select null, null into after_time, after_id;
+    end if;
+end $function$;
+comment on function sluice.purge is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.read_timetable(most integer, knows_novel boolean)
  RETURNS SETOF sluice.timetable
@@ -802,6 +1551,21 @@ begin
 end $function$;
 comment on function sluice.renew is NULL;
 revoke execute on function sluice.renew from public;
+
+CREATE OR REPLACE FUNCTION sluice.require_current(a sluice.bearer)
+ RETURNS sluice.bearer
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+begin
+    if a.status = 'unknown' then
+        raise sqlstate 'SL401' using message = 'the token is unknown: give the attempt''s token, which is not the callback token';
+    elsif a.status <> 'current' then
+        raise sqlstate 'SL409' using message = format('attempt %s of job %s is over, and may write nothing more: stop working on it', a.attempt, a.job);
+    end if;
+    return a;
+end $function$;
+comment on function sluice.require_current is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.save_breaker(b sluice.breaker, was sluice.breaker)
  RETURNS void
@@ -898,6 +1662,252 @@ end $function$;
 comment on function sluice.start is NULL;
 revoke execute on function sluice.start from public;
 
+CREATE OR REPLACE FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean DEFAULT false)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    locked tid[];
+    ended  bigint[];
+    spent  bigint[];
+    waited bigint[];
+    frees_slots boolean;
+    all_claimed boolean;
+begin
+    select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket), array_agg(u.id) filter (where j.waited),
+           bool_or(j.slot is not null), bool_and(j.state = 'running')
+    into locked, ended, spent, waited, frees_slots, all_claimed
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (select j.ctid, j.watched or j.order_key is not null as waited, j.slot, j.state from sluice.job j
+                        where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                        for no key update skip locked) j;
+
+    update sluice.job j
+    set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
+        succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
+        interrupted = false, has_turn = false
+    where j.ctid = any(locked);
+    -- A claim has deleted its tickets, unless a node of schema 12 made it. For many, one look costs less than one for each.
+    if (case when all_claimed and cardinality(spent) >= 50 then exists (select from sluice.running_tickets) else true end) then
+        perform sluice.discard_tickets(spent);
+    end if;
+    if waited is not null then
+        perform sluice.announce_end(waited);
+    elsif frees_slots then
+        perform sluice.wake('held', false);
+    end if;
+    return coalesce(ended, '{}');
+end $function$;
+comment on function sluice.succeed is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.suspend(a sluice.bearer, why text, step_name text, due timestamp with time zone)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    perform sluice.wake('held', false) where (select j.slot from sluice.job j where j.id = a.job) is not null;
+    with suspended as (
+        update sluice.job j
+        set state = 'queued', due_at = greatest(least(due, sluice.never()), clock_timestamp()), yielded = j.attempts, yielded_as = why, awaits = step_name,
+            slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null
+        where j.id = a.job
+        returning j.worker, j.backend, j.node)
+    insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
+    select a.job, 'suspended', a.attempt, s.worker, s.backend, s.node, concat_ws(': ', why, step_name) from suspended s;
+    perform sluice.issue(array[a.job]);
+end $function$;
+comment on function sluice.suspend is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.sweep_pulled(by_process integer, patience interval, within interval)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    since   timestamptz := sluice.listening_since(by_process);
+    page    tid[];
+    silent  bigint[];
+    labels  text[];
+    checked bigint[];
+begin
+    if sluice.hear_sent() then
+        return true;
+    end if;
+    page := array(select a.ctid from sluice.pulled_attempt a
+                  where a.check_at between coalesce(now() - within, '-infinity') and now() and since is not null
+                  order by a.check_at limit sluice.page_size() for update skip locked);
+    if page = '{}' then
+        return false;
+    end if;
+    perform sluice.note_answers(page) where exists (select from sluice.breaker b where b.worker > '' and b.misses > 0);
+    with looked as materialized (
+        select a.ctid as address, a.ticket, a.job_id, j.deadline,
+               a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
+        from sluice.pulled_attempt a
+        left join lateral (
+            select j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
+                                   from sluice.terms t where t.id = j.terms) as deadline
+            from sluice.job j where j.id = a.job_id and j.ticket = a.ticket offset 0) j on true
+        where a.ctid = any(page)),
+    spent as (delete from sluice.pulled_attempt a where a.ctid = any(array(select l.address from looked l where l.deadline is null))),
+    -- Another node may be the one to judge, so the next look does not depend on this one's patience.
+    put_off as (
+        update sluice.pulled_attempt a set check_at = greatest(least(l.due_by, l.deadline), now() + interval '100 milliseconds')
+        from looked l where a.ticket = l.ticket and l.deadline is not null),
+    ended as (
+        select l.job_id, l.ticket, l.deadline <= l.silent_at as checked from looked l
+        cross join lateral (select from sluice.job j where j.id = l.job_id and j.ticket = l.ticket for no key update skip locked) j
+        where l.deadline is not null and least(l.deadline, l.silent_at) <= now())
+    select array_agg(e.job_id) filter (where not e.checked), array_agg('ticket ' || e.ticket) filter (where not e.checked),
+           array_agg(e.job_id) filter (where e.checked)
+    into silent, labels, checked from ended e;
+
+    if silent is not null then
+        perform sluice.interrupt(silent, 'its worker was silent for longer than its heartbeat', labels);
+    end if;
+    if checked is not null then
+        perform sluice.send_to_check(checked);
+    end if;
+    return cardinality(page) = sluice.page_size();
+end $function$;
+comment on function sluice.sweep_pulled is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.take_fault_notices(before timestamp with time zone DEFAULT 'infinity'::timestamp with time zone)
+ RETURNS SETOF sluice.fault_notice
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+AS $function$
+begin
+    return query
+    delete from sluice.fault_notice n
+    where n.ctid = any(array(select k.ctid from sluice.fault_notice k order by k.id limit sluice.page_size() for update skip locked))
+      and n.at < before
+    returning n.*;
+end $function$;
+comment on function sluice.take_fault_notices is NULL;
+revoke execute on function sluice.take_fault_notices from public;
+
+CREATE OR REPLACE FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text)
+ RETURNS text
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+#variable_conflict use_variable
+declare
+    assignment integer;
+    excess     text;
+    job        record;
+    same       boolean;
+begin
+    outcome := lower(btrim(outcome));
+    if outcome is null or outcome not in ('success', 'declined', 'failed', 'expired', 'error', 'unavailable') then
+        raise invalid_parameter_value using message = format(
+            'outcome is %L: use success, declined, failed or expired, or else error or unavailable', left(outcome, 40));
+    end if;
+
+    if not sluice.knows_token(token) then
+        return 'unknown';
+    end if;
+    assignment := split_part(token, '.', 2);
+    select j.id, j.assignment, j.terms, j.state, j.interrupted, j.backend into job from sluice.job j
+    where j.id = split_part(token, '.', 1)::bigint for no key update;
+    if not found then
+        return 'unknown';
+    end if;
+
+    excess := sluice.excess(output, (select s.max_output_bytes from sluice.setting s));
+    output := nullif(output, 'null');
+    reason := nullif(left(reason, 4000), '');
+    if excess is not null then
+        outcome := 'failed';
+        output := null;
+        reason := 'the output cannot be stored: it ' || excess;
+    end if;
+
+    select (r.outcome, r.output, r.reason) is not distinct from (outcome, output, reason) into same
+    from sluice.outside_report r where r.job_id = job.id and r.assignment = assignment;
+    if same then
+        return 'taken';
+    elsif not same or job.terms is null or job.assignment <> assignment then
+        insert into sluice.event (job_id, type, reason, detail)
+        select job.id, 'stale', 'a report came after its assignment was decided', d.detail
+        from jsonb_build_object('assignment', assignment, 'outcome', outcome, 'output', output, 'reason', reason) d (detail)
+        where (select count(*) < 10 and not coalesce(bool_or(e.detail = d.detail), false)
+               from sluice.event e where e.job_id = job.id and e.type = 'stale' and e.detail -> 'assignment' = d.detail -> 'assignment');
+        return 'over';
+    elsif outcome in ('error', 'unavailable') and job.state not in ('running', 'awaiting') and not job.interrupted then
+        -- The attempt has erred already, so this repeats what is known.
+        return 'taken';
+    end if;
+
+    insert into sluice.outside_report values (job.id, job.assignment, outcome, reason, output);
+    update sluice.job j set reported = true, due_at = least(j.due_at, clock_timestamp()) where j.id = job.id;
+    if job.state <> 'running' then
+        perform sluice.issue(array[job.id]);
+    elsif job.backend = sluice.pull_backend() then
+        perform sluice.send_to_check(array[job.id]);
+    end if;
+    return 'taken';
+end $function$;
+comment on function sluice.take_report is 'As sluice.report, but answers taken, over or unknown.';
+
+CREATE OR REPLACE FUNCTION sluice.take_result(token text, outcome text, output jsonb DEFAULT NULL::jsonb, reason text DEFAULT NULL::text, delay interval DEFAULT NULL::interval, enqueue jsonb DEFAULT NULL::jsonb)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+#variable_conflict use_variable
+declare
+    a        sluice.bearer := sluice.hold_attempt(token, alone => true);
+    ids      bigint[] := '{}';
+    callback text;
+begin
+    outcome := lower(btrim(outcome));
+    if outcome is null or outcome not in ('success', 'declined', 'failed', 'expired', 'error', 'unavailable', 'snooze') then
+        raise invalid_parameter_value using message = format(
+            'outcome is %L: use success, declined, failed or expired, or else error, unavailable or snooze', left(outcome, 40));
+    elsif delay is not null and outcome not in ('error', 'unavailable', 'snooze') then
+        raise invalid_parameter_value using message = format('delay is given with the outcome %s: leave it out, or use snooze, error or unavailable', outcome);
+    elsif delay is not null then
+        perform sluice.time_after('delay', delay);
+        output := jsonb_build_object('delay', extract(epoch from delay));
+    end if;
+    -- An output that cannot be stored makes the attempt Failed, and what was to follow it must not.
+    if enqueue <> 'null' and sluice.excess(output, (select s.max_output_bytes from sluice.setting s)) is null then
+        ids := sluice.submit_from(a, 'enqueue', enqueue);
+    end if;
+    if outcome = 'snooze' then
+        perform sluice.suspend(a, 'snooze', null, sluice.time_after('delay', coalesce(delay, '5 seconds')));
+    else
+        update sluice.job j set yielded = j.attempts, yielded_as = 'result', awaits = null where j.id = a.job
+        returning concat_ws('.', j.id, j.assignment, encode(sha256('token'::bytea || uuid_send(j.secret) || int4send(j.assignment)), 'hex')),
+                  replace(reason, token, '[redacted]')
+        into callback, reason;
+        perform sluice.take_report(callback, outcome, output, reason);
+    end if;
+    return ids;
+end $function$;
+comment on function sluice.take_result is 'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
+
 CREATE OR REPLACE FUNCTION sluice.worker_states(by_process integer)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -946,13 +1956,27 @@ CREATE OR REPLACE VIEW sluice.workers AS
      LEFT JOIN sluice.worker_limit l ON ((l.worker = o.worker)));
 comment on view sluice.workers is 'Each catalogued capability of a worker, and how that worker stands.';
 
+drop function sluice.add_notices;
+
 drop function sluice.announce_schedules;
+
+drop function sluice.as_report;
 
 drop function sluice.avoid;
 
 drop function sluice.cooling_until;
 
+drop function sluice.find_reporter;
+
 drop view sluice.firing_process;
+
+drop function sluice.keep_report;
+
+drop function sluice.note_late_report;
+
+drop function sluice.redact;
+
+drop function sluice.take_notices;
 
 CREATE OR REPLACE FUNCTION sluice.due_schedules(most integer)
  RETURNS SETOF sluice.timetable

@@ -86,7 +86,7 @@ type Pending struct {
 	PollAfter time.Duration
 }
 
-// RunAgain asks for a new attempt, with the same idempotency key and callback token.
+// RunAgain asks for a new attempt, with the same idempotency key. The token of an earlier one can still report the outcome.
 type RunAgain struct{}
 
 func (Done) verdict()     {}

@@ -28,8 +28,8 @@ type Task struct {
 	RunAt time.Time
 	// Schedule names the schedule that fired the job, if one did.
 	Schedule string
-	// CallbackToken lets an outside party report the outcome. It is a secret,
-	// and lasts as long as the idempotency key.
+	// CallbackToken lets an outside party report the outcome, for as long as the idempotency key
+	// lasts, or an error of this attempt. It is the same secret as AttemptToken.
 	CallbackToken string
 	// CallbackURL is where to send that report. It is empty on a node that has no public address.
 	CallbackURL string

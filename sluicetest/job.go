@@ -143,15 +143,15 @@ func (j *Job[Out]) execute() (outcome.Outcome, error) {
 
 	a := j.memory.begin()
 	reply, err := e.Execute(journal.With(j.t.Context(), a), j.Backend, j.Task)
-	completed := a.end()
+	if completed := a.end(); completed != nil && err == nil {
+		reply, err = e.Conclude(j.t.Context(), j.Task, outcome.Success{Output: completed})
+	}
 	done, isDone := reply.(routing.Done)
 	switch {
 	case j.memory.isSuspended():
 		return nil, journal.ErrSuspended
 	case err != nil:
 		return nil, err
-	case completed != nil:
-		return outcome.Success{Output: completed}, nil
 	case !isDone:
 		j.t.Fatalf("worker %q awaits a report, which takes a database: use Drain", j.worker.Name)
 	}

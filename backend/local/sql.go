@@ -44,7 +44,7 @@ type SQL struct {
 	// cannot take the node's connections. Whoever made the pool closes it.
 	Pool *pgxpool.Pool
 	// Complete runs the statement in one transaction with the job's success, so that its writes happen exactly once.
-	// Pool must then be on Sluice's database, the statement cannot commit, and the worker's MapOutput is not applied.
+	// Pool must then be on Sluice's database, and the statement cannot commit.
 	Complete bool
 }
 

@@ -86,7 +86,7 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 	reply, err := d.execute(ctx, w, backend, a)
 	w.slots.release()
 
-	d.conclude(ctx, w, a, result{verdict: reply, err: d.stoppedWithNode(ctx, err)})
+	d.conclude(ctx, a, result{verdict: reply, err: d.stoppedWithNode(ctx, err)})
 }
 
 // refuse leaves a ticket of w's queue to another node or a later time. A job that never started on w is routed afresh.
@@ -117,10 +117,11 @@ type attempt struct {
 
 func (d *Dispatcher) newAttempt(t *store.Ticket, stored *store.Attempt, elapsed time.Duration) *attempt {
 	a := &attempt{Attempt: stored, ticket: t, began: time.Now().Add(-elapsed)}
+	token := a.Token()
 	a.task = routing.Task{
 		JobID: t.Job, Attempt: a.Number, Capability: t.Capability, Tenant: t.Tenant, Worker: a.Worker, Input: a.Input,
 		IdempotencyKey: a.IdempotencyKey(), Repeated: a.Repeated, JobKey: a.JobKey(), RunAt: a.RunAt.UTC(), Schedule: a.Schedule,
-		CallbackToken: a.Token(), CallbackURL: d.CallbackURL, AttemptToken: a.AttemptToken(), AttemptURL: d.attemptURL,
+		CallbackToken: token, CallbackURL: d.CallbackURL, AttemptToken: token, AttemptURL: d.attemptURL,
 		Deadline: a.began.Add(a.Terms.Timeout), Handle: a.Handle, MaxOutput: d.catalogue.Load().MaxOutput, Parents: noParents,
 	}
 	if a.HasParents {

@@ -21,10 +21,13 @@ type result struct {
 	recovered bool
 	// reported says that it is an outside party's report.
 	reported bool
+	// committed says that the worker's own writes have committed with it, so that the work must not be done again.
+	committed bool
 
-	// judged says that the worker's health has been told of it, and the rest filled in.
-	judged bool
+	// at is when it was judged, and the rest filled in.
+	at time.Time
 	// These are set if it is a miss. outageWait is the worker's outage.wait.
+	miss       error
 	outage     *store.Outage
 	outageWait time.Duration
 }
@@ -116,6 +119,9 @@ func decide(c router, a *attempt, r result) store.Decision {
 			return d
 		}
 		d.Events = append(d.Events, r.event())
+		if r.committed {
+			return rerouteOrFault(c, d, tried(), outcome.Decision{Action: outcome.Fault, Cause: outcome.ByPolicy})
+		}
 		return rerouteOrFault(c, d, tried(), c.policy(a.ticket.Capability).AfterOutcome(verdict.Outcome, len(tried())))
 	}
 	return d

@@ -72,11 +72,15 @@ func TestDecideSaysWhatFollowsEachResult(t *testing.T) {
 		inProgress time.Duration
 		want       string
 	}{
-		"success":                  {result: done(outcome.Succeed(1)), want: "succeed 1 []"},
-		"a decline":                {result: done(outcome.Decline("no")), want: "reroute b [declined]"},
-		"a failure":                {result: done(outcome.Fail("no")), want: "reroute b [failed]"},
-		"an expiry":                {result: done(outcome.Expired{}), want: "reroute b [expired]"},
-		"a failure that faults":    {result: done(outcome.Fail("no")), policy: outcome.Policy{OnFailure: outcome.Fault}, want: `fault policy: worker "a" failed: no [failed]`},
+		"success":               {result: done(outcome.Succeed(1)), want: "succeed 1 []"},
+		"a decline":             {result: done(outcome.Decline("no")), want: "reroute b [declined]"},
+		"a failure":             {result: done(outcome.Fail("no")), want: "reroute b [failed]"},
+		"an expiry":             {result: done(outcome.Expired{}), want: "reroute b [expired]"},
+		"a failure that faults": {result: done(outcome.Fail("no")), policy: outcome.Policy{OnFailure: outcome.Fault}, want: `fault policy: worker "a" failed: no [failed]`},
+		"a completion that cannot be mapped": {
+			result: done(outcome.Fail("no")).asCompletion(nil),
+			want:   `fault policy: worker "a" failed: no; the worker's own writes have committed, so a replay would repeat them [failed]`,
+		},
 		"the last worker's":        {result: done(outcome.Decline("")), tried: []string{"b"}, want: `fault reroutes_exhausted: worker "a" declined [declined]`},
 		"the last reroute":         {result: done(outcome.Decline("")), policy: outcome.Policy{MaxRerouteAttempts: 1}, want: `fault reroutes_exhausted: worker "a" declined [declined]`},
 		"an error":                 {result: result{err: broken}, want: "retry 1s [errored]"},

@@ -1,8 +1,8 @@
 // Package dispatch is the job worker: it takes the tickets that a node claims through their steps.
 //
 // The life of a job reads top to bottom in attempt.go. What follows an attempt
-// is decided by the pure functions in decide.go, and every result, from
-// wherever it comes, is recorded by settle.
+// is decided by the pure functions in decide.go, and recorded by settle. Every
+// ending, whoever decided it, then comes to observe.
 package dispatch
 
 import (
@@ -173,7 +173,8 @@ func (d *Dispatcher) Drain(ctx context.Context) {
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
 	defer cancel()
 	d.queue.Close(closing)
-	d.GiveUp() // A claim that was under way may have brought more.
+	d.GiveUp()                      // A claim that was under way may have brought more.
+	_, _ = d.takeNotices()(closing) // Any that are left wait for another node.
 	d.stop()
 	d.tasks.Wait()
 }

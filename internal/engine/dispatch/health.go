@@ -5,39 +5,31 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/store"
-	"github.com/sluice/sluice/routing"
 )
 
 func (d *Dispatcher) state(worker string) store.WorkerState { return d.health.State(worker) }
 
-// judge tells the worker's health what came of an attempt, and returns the
-// result with what the decision needs to know of an outage.
+// judge records a miss, and returns the result with what its decision needs to know of the outage.
+// Whatever else a result shows of its worker waits until it has passed the fence.
 func (d *Dispatcher) judge(a *attempt, r result) (_ result, err error) {
-	w := d.worker(a.Worker)
-	if w == nil {
-		return r.failIfUnauthorized(), nil
-	}
-	_, pending := r.verdict.(routing.Pending)
-	w.health.Hear(health.Sign{Tenant: a.ticket.Tenant, Began: a.began, Kind: r.outcomeKind(), Err: r.err, Accepted: pending && a.ticket.Starts()})
-	if !health.IsMiss(r.err) {
+	if r.at = time.Now(); !health.IsMiss(r.err) {
 		return r, nil
 	}
-	if r.outageWait = w.outageWait; a.Backend == store.PullBackend {
-		r.outageWait = a.Terms.Pull.OutageWait
+	r.miss = r.err
+	if w := d.worker(a.Worker); w != nil {
+		if r.outageWait = w.outageWait; a.Backend == store.PullBackend {
+			r.outageWait = a.Terms.Pull.OutageWait
+		}
+		r.outage, err = w.health.Miss(d.recording, health.Miss{Job: a.Job, Tenant: a.ticket.Tenant, Err: r.err, Wait: r.outageWait, Late: r.reported})
 	}
-	r.outage, err = w.health.Miss(d.recording, health.Miss{Job: a.Job, Tenant: a.ticket.Tenant, Err: r.err, Wait: r.outageWait, Late: r.reported})
 	if r.outage == nil {
 		r = r.failIfUnauthorized()
 	}
 	return r, err
-}
-
-// answered tells the worker's health of an attempt that has ended itself.
-func (d *Dispatcher) answered(w *worker, a store.Answer) {
-	w.health.Hear(health.Sign{Tenant: a.Tenant, Began: a.Began, Suspended: true})
 }
 
 // canProbe reports whether this node could start an attempt on a worker.

@@ -9,8 +9,8 @@ import (
 	"github.com/sluice/sluice/internal/engine/loop"
 )
 
-// faultLoop observes the endings that no node decided: completions, suspensions, and faults such as crash_loop.
-func (d *Dispatcher) faultLoop() loop.Loop {
+// noticeLoop observes the endings that no node decided: completions, suspensions, and faults such as crash_loop.
+func (d *Dispatcher) noticeLoop() loop.Loop {
 	return loop.Loop{Name: "observing notices", Every: 500 * time.Millisecond, Thrifty: true, Optional: true, Do: d.takeNotices()}
 }
 

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -12,8 +13,10 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/outcome"
 )
 
 // startSpan continues the trace that the job was enqueued in, and gives the task its trace context.
@@ -47,16 +50,19 @@ var consumer = trace.WithSpanKind(trace.SpanKindConsumer)
 type ending struct {
 	jobs.Result
 	attempt int
-	began   time.Time
+	sign    health.Sign
 	// detail is the reason in its event.
 	detail string
 	// next is what a node decided is to follow it, if one did.
 	next store.Action
 }
 
-// observe is the one observer of every ending. It tells the trace, the log and the application. An ending comes
-// here once it has passed the fence: from the node that decided it, or else by its notice.
+// observe is the one observer of every ending. It tells the worker's health, the trace, the log and the application.
+// An ending comes here once it has passed the fence: from the node that decided it, or else by its notice.
 func (d *Dispatcher) observe(ctx context.Context, e *ending) {
+	if w := d.worker(e.Worker); w != nil {
+		w.health.Hear(e.sign)
+	}
 	level := slog.LevelDebug
 	if !slices.Contains([]jobs.EventType{jobs.EventSucceeded, jobs.EventSuspended, jobs.EventAwaiting, jobs.EventRecovered}, e.Event) {
 		trace.SpanFromContext(ctx).SetStatus(codes.Error, string(e.Event))
@@ -83,33 +89,35 @@ func (d *Dispatcher) observeDecision(ctx context.Context, a *attempt, r result, 
 	if decision.Action == store.Await && len(decision.Events) == 0 {
 		return // A poll found the work still under way.
 	}
-	e := ending{attempt: a.Number, began: a.began, next: decision.Action, Result: jobs.Result{
-		JobID: a.Job, Capability: a.ticket.Capability, Tenant: a.ticket.Tenant, Worker: a.Worker, Backend: a.Backend,
-		Event: jobs.EventSucceeded, Duration: time.Since(a.began), Faulted: decision.Action == store.Fault, Reason: decision.Reason,
-	}}
+	e := ending{
+		Result: jobs.Result{
+			JobID: a.Job, Capability: a.ticket.Capability, Tenant: a.ticket.Tenant, Worker: a.Worker, Backend: a.Backend,
+			Event: jobs.EventSucceeded, Duration: r.at.Sub(a.began), Faulted: decision.Action == store.Fault, Reason: decision.Reason,
+		},
+		sign: health.Sign{
+			Tenant: a.ticket.Tenant, Began: a.began, Ended: r.at, Kind: r.outcomeKind(), Err: cmp.Or(r.err, r.miss),
+			Accepted: decision.Action == store.Await && a.ticket.Starts(),
+			Excused:  decision.Action == store.Wait || r.outage != nil && !r.outage.Lapsed,
+		},
+		attempt: a.Number, next: decision.Action,
+	}
 	if decision.Action != store.Succeed {
 		event := r.event()
 		e.Event, e.detail = jobs.EventType(event.Type), event.Reason
 	}
-	waiting := e.Event == jobs.EventAwaiting || e.Event == jobs.EventRecovered
-	if w := d.worker(a.Worker); w != nil && !waiting && decision.Action != store.Wait && (r.outage == nil || r.outage.Lapsed) {
-		w.coolDown.record(e.Event != jobs.EventErrored && e.Event != jobs.EventExpired)
-	}
 	d.observe(ctx, &e)
 }
 
-// observeNotice observes an ending that no node decided.
+// observeNotice observes an ending that no node decided. A suspension shows a worker to be as sound as a success does.
 func (d *Dispatcher) observeNotice(ctx context.Context, n store.Notice) {
-	e := ending{attempt: n.Attempt, began: time.Now().Add(-n.Age - n.Took), detail: n.Reason, Result: jobs.Result{
+	e := ending{attempt: n.Attempt, detail: n.Reason, Result: jobs.Result{
 		JobID: n.Job, Capability: n.Capability, Tenant: n.Tenant, Worker: n.Worker, Backend: n.Backend,
 		Event: jobs.EventType(n.Event), Duration: n.Took,
 	}}
-	if e.Event == jobs.EventFaulted {
+	if ended := time.Now().Add(-n.Age); e.Event == jobs.EventFaulted {
 		e.Faulted, e.Reason = true, n.Reason
-	} else if w := d.worker(n.Worker); w != nil {
-		w.record.add(n.Took, false, time.Now())
-		w.coolDown.record(true)
-		d.answered(w, store.Answer{Tenant: n.Tenant, Began: e.began, Ended: e.began.Add(n.Took)})
+	} else {
+		e.sign = health.Sign{Tenant: n.Tenant, Began: ended.Add(-n.Took), Ended: ended, Kind: outcome.KindSuccess}
 	}
 	d.observe(ctx, &e)
 }

@@ -24,7 +24,7 @@ const (
 func (d *Dispatcher) loops() []loop.Loop {
 	loops := []loop.Loop{
 		d.pulseLoop(),
-		d.faultLoop(),
+		d.noticeLoop(),
 		{Name: "releasing held jobs", Every: time.Minute, Early: d.releaseNow, Do: d.release},
 		d.health.Probes(d.process, d.canProbe),
 		{Name: "diverting stopped workers' jobs", Every: 250 * time.Millisecond, Do: d.divert()},

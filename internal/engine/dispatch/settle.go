@@ -17,18 +17,17 @@ import (
 	"github.com/sluice/sluice/routing"
 )
 
-// settle is the one path of every result: a return, a poll, a report, an expiry or
+// settle decides and records a result: a return, a poll, a report, an expiry or
 // an owner's verdict. It goes on after ctx has ended, since the result is in hand.
 // It returns no status if nothing could be recorded.
 func (d *Dispatcher) settle(ctx context.Context, a *attempt, r result) store.Status {
 	for refused := false; !errors.Is(r.err, executor.ErrStopped); {
-		if !r.judged {
+		if r.at.IsZero() {
 			var err error
 			if r, err = d.judge(a, r); err != nil {
 				d.dropped(d.recording, a.ticket, err)
 				return ""
 			}
-			r.judged = true
 		}
 		seen := d.catalogue.Load()
 		decision := decide(seen, a, r)
@@ -81,6 +80,7 @@ func (d *Dispatcher) reported(ctx context.Context, a *attempt, report *outcome.R
 	switch report.Kind {
 	case store.ReportedCompletion:
 		r.verdict, r.err = concluder.Conclude(ctx, a.task, outcome.Success{Output: report.Output})
+		r = r.asCompletion(report.Output)
 	case store.ReportedError:
 		r.err = withDelay(reason, report.Output)
 	case store.ReportedUnavailable:
@@ -90,6 +90,15 @@ func (d *Dispatcher) reported(ctx context.Context, a *attempt, report *outcome.R
 		if o, r.err = report.Outcome(); r.err == nil {
 			r.verdict, r.err = concluder.Conclude(ctx, a.task, o)
 		}
+	}
+	return r
+}
+
+// asCompletion marks what map_output has made of a completion. If that is no success, the job's history keeps the output as it was given.
+func (r result) asCompletion(given json.RawMessage) result {
+	if r.committed = true; r.outcomeKind() != outcome.KindSuccess && !errors.Is(r.err, executor.ErrStopped) {
+		reason := r.event().Reason + "; the worker's own writes have committed, so a replay would repeat them"
+		r.verdict, r.err = routing.Done{Outcome: outcome.Failed{Reason: reason, Output: given}}, nil
 	}
 	return r
 }

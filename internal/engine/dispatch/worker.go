@@ -23,19 +23,12 @@ type worker struct {
 	// routes are its capabilities' queues.
 	routes []*routeQueue
 
-	health   *health.Worker
-	coolDown coolDown
+	health *health.Worker
 }
-
-// coolDown is how observe counts an ending.
-type coolDown struct{ *health.Worker }
-
-func (c coolDown) record(answered bool) { c.Count(!answered) }
 
 // track gives a worker its slots, which its health bounds from then on.
 func (d *Dispatcher) track(w *worker, s *slots) {
 	w.slots, w.health = s, d.health.Track(w.Name, s)
-	w.coolDown = coolDown{w.health}
 }
 
 // accept adds a worker, if some backend accepts it, with what the node is to publish of it.

@@ -29,7 +29,7 @@ func (d *Dispatcher) execute(ctx context.Context, w *worker, backend routing.Bac
 var errNotCommitted = errors.New("the function completed its job in a transaction that did not commit: commit it before returning, and return its error")
 
 // conclude settles what a function has returned. If it has ended the attempt itself, that ending stands.
-func (d *Dispatcher) conclude(ctx context.Context, _ *worker, a *attempt, r result) {
+func (d *Dispatcher) conclude(ctx context.Context, a *attempt, r result) {
 	if a.journal.suspended.Load() {
 		return
 	}

@@ -58,6 +58,9 @@ func (r *record) answered(a store.Answer) {
 			a.Began = r.answer.Began
 		}
 	}
+	if r.answer.Ended.After(a.Ended) {
+		a.Ended = r.answer.Ended // A notice is heard some time after its attempt.
+	}
 	r.earlier = [2]time.Time{r.earlier[1], r.answer.Ended}
 	a.Steady = r.earlier[0]
 	r.answer, r.untold, r.misses = a, true, 0

@@ -21,14 +21,17 @@ type Worker struct {
 	probing atomic.Bool
 }
 
-// A Sign is what an attempt showed of its worker: an outcome of some Kind, an error, or one of the last two.
+// A Sign is what an attempt showed of its worker: an outcome of some Kind, an error, or that it took the job.
+// A refusal of credentials that has Failed its job is both an outcome and an error.
 type Sign struct {
-	Tenant string
-	Began  time.Time
-	Kind   outcome.Kind
-	Err    error
-	// Accepted says that the worker took the job, to report on it later, and Suspended that it had the job snooze, sleep or wait.
-	Accepted, Suspended bool
+	Tenant       string
+	Began, Ended time.Time
+	Kind         outcome.Kind
+	Err          error
+	// Accepted says that the worker took the job, to report on it later.
+	Accepted bool
+	// Excused says that the error is put down to an outage, or cost its job nothing.
+	Excused bool
 }
 
 // IsMiss reports whether an error says that the worker could take no job, and nothing of this one.
@@ -37,24 +40,24 @@ func IsMiss(err error) bool {
 	return class != outcome.ClassOrdinary && class != outcome.ClassInProgress
 }
 
-// Hear takes in a sign, for the worker's speed and failure rate, and as an answer unless it is a miss or an expiry.
+// Hear takes in a sign that has been recorded. An ending counts for the worker's speed and failure rate. A run of
+// errors and expiries has it avoided, and any other ending undoes that. All but a miss or an expiry is an answer.
 func (w *Worker) Hear(s Sign) {
-	now, ended := time.Now(), s.Kind != "" || s.Err != nil
+	ended := s.Kind != "" || s.Err != nil
 	if ended {
-		w.record.add(now.Sub(s.Began), s.Kind != outcome.KindSuccess && s.Kind != outcome.KindDeclined, now)
+		w.record.add(s.Ended.Sub(s.Began), s.Kind != outcome.KindSuccess && s.Kind != outcome.KindDeclined, time.Now())
 	}
-	if !ended && !s.Accepted && !s.Suspended || s.Kind == outcome.KindExpired || IsMiss(s.Err) {
+	if ended && !s.Excused {
+		w.setbacks.add(s.Kind == "" || s.Kind == outcome.KindExpired)
+	}
+	if !ended && !s.Accepted || s.Kind == outcome.KindExpired || IsMiss(s.Err) {
 		return
 	}
-	w.record.answered(store.Answer{Tenant: s.Tenant, Began: s.Began, Ended: now, Accepted: s.Accepted})
+	w.record.answered(store.Answer{Tenant: s.Tenant, Began: s.Began, Ended: s.Ended, Accepted: s.Accepted})
 	if w.state().Open {
 		w.board.config.Pulse.Send()
 	}
 }
-
-// Count takes in an ending that was recorded and cost its job something or finished it. A setback is an
-// error or an expiry. A run of them has the worker avoided, and any other ending undoes that.
-func (w *Worker) Count(setback bool) { w.setbacks.add(setback) }
 
 // Measure returns the worker's speed and failure rate on this node.
 func (w *Worker) Measure() store.Measure { return w.record.measure() }

@@ -93,9 +93,6 @@ func (a *Attempt) JobKey() string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// Token returns [Attempt.AttemptToken].
-func (a *Attempt) Token() string { return a.AttemptToken() }
-
 // Start records that an attempt begins, unless its claim has, and returns once that has committed. It
 // outlasts locks and outages. It returns [ErrGone] if the job is not to run here after
 // all, or if the reply to its start was lost, which the sweep for lost claims puts right.

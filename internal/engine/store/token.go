@@ -6,13 +6,13 @@ import (
 	"strconv"
 )
 
-// AttemptToken returns the attempt's one token, for reports and for calls from inside it. sluice.find_attempt derives it in the same way.
-func (a *Attempt) AttemptToken() string { return a.token(int32(a.Number), a.Assignment) }
+// Token returns the attempt's one token, for reports and for calls from inside it. sluice.find_attempt derives it in the same way.
+func (a *Attempt) Token() string { return a.token(int32(a.Number), a.Assignment) }
 
 // HasToken reports whether a token is the attempt's. One from schema 13 does not name the assignment.
 func (a *Attempt) HasToken(token string) bool {
 	is := func(own string) bool { return subtle.ConstantTimeCompare([]byte(own), []byte(token)) == 1 }
-	return is(a.AttemptToken()) || is(a.token(int32(a.Number)))
+	return is(a.Token()) || is(a.token(int32(a.Number)))
 }
 
 func (a *Attempt) token(numbers ...int32) string {
