@@ -24,10 +24,13 @@ func startContainer(ctx context.Context) (string, error) {
 	if err := pull(ctx); err != nil {
 		return "", err
 	}
-	password := rand.Text()
+	password, command := rand.Text(), []string{"postgres"}
+	for name, value := range sharedSettings {
+		command = append(command, "-c", name+"="+value)
+	}
 	container, err := testcontainers.Run(ctx, image,
 		testcontainers.WithEnv(map[string]string{"POSTGRES_PASSWORD": password}),
-		testcontainers.WithCmd("postgres", "-c", "fsync=off", "-c", "max_connections=300"),
+		testcontainers.WithCmd(command...),
 		testcontainers.WithExposedPorts("5432/tcp"),
 		// The image starts the server twice, the first time to set it up.
 		testcontainers.WithWaitStrategy(wait.ForLog("ready to accept connections").WithOccurrence(2), wait.ForListeningPort("5432/tcp")))

@@ -4,8 +4,6 @@ import (
 	"context"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/sluice/sluice/internal/server/devdb"
 )
 
@@ -27,19 +25,9 @@ func NewServer(t testing.TB, settings map[string]string) *Server {
 func migratedServer(t testing.TB, opts devdb.Options) *Server {
 	t.Helper()
 	s := startServer(t, opts)
-	s.cheapenPassword()
+	s.must(cheapenPassword(s.URL()))
 	s.must(migrate(s.URL()))
 	return s
-}
-
-// cheapenPassword has the password hashed once, on a server that can. Under the race detector the
-// usual 4,096 rounds are most of a connection's cost, and on a busy machine make it time out.
-func (s *Server) cheapenPassword() {
-	s.t.Helper()
-	config, err := pgconn.ParseConfig(s.URL())
-	s.must(err)
-	s.must(exec(s.URL(), `select set_config(name, '1', false) from pg_settings where name = 'scram_iterations';
-		alter role current_user password '`+config.Password+`'`))
 }
 
 func startServer(t testing.TB, opts devdb.Options) *Server {

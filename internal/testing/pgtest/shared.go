@@ -12,21 +12,20 @@ import (
 	"github.com/sluice/sluice/internal/server/devdb"
 )
 
-// embedded holds the process's own server, which would stop if it were collected.
-var embedded *devdb.Server //nolint:unused // Holding it is its use.
-
-// serverURL returns the server that this process's tests share.
+// serverURL returns the server that the tests share.
 var serverURL = sync.OnceValues(func() (string, error) {
-	if given := os.Getenv("TEST_DATABASE_URL"); given != "" {
-		if u, err := url.Parse(given); err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" {
-			return "", errors.New("TEST_DATABASE_URL is not a URL: write it like postgres://user@host:5432/postgres")
-		}
-		return given, nil
+	given := os.Getenv("TEST_DATABASE_URL")
+	if given == "" {
+		return joinShared()
 	}
-	address, server, err := startShared(context.Background(), os.Stderr)
-	embedded = server
-	return address, err
+	if u, err := url.Parse(given); err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" {
+		return "", errors.New("TEST_DATABASE_URL is not a URL: write it like postgres://user@host:5432/postgres")
+	}
+	return given, nil
 })
+
+// sharedSettings are for a server whose data nobody will miss.
+var sharedSettings = map[string]string{"fsync": "off", "full_page_writes": "off", "jit": "off", "max_connections": "600"}
 
 // startShared starts a container if Docker can, and otherwise the embedded server, which it also returns.
 func startShared(ctx context.Context, log io.Writer) (string, *devdb.Server, error) {
@@ -37,9 +36,12 @@ func startShared(ctx context.Context, log io.Writer) (string, *devdb.Server, err
 	if !errors.Is(err, errNoDocker) {
 		fmt.Fprintf(log, "pgtest: using the embedded PostgreSQL, since Docker gave no container: %v\n", err)
 	}
-	server, err := devdb.Start(ctx, devdb.Options{})
+	server, err := devdb.Start(ctx, devdb.Options{Settings: sharedSettings})
 	if err != nil {
 		return "", nil, err
+	}
+	if err := cheapenPassword(server.URL()); err != nil {
+		return "", nil, errors.Join(err, server.Close())
 	}
 	return server.URL(), server, nil
 }

@@ -1,0 +1,5 @@
+//go:build unix && !linux
+
+package pgtest
+
+func hasRoom(string) bool { return false }
