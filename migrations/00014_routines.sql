@@ -14,9 +14,15 @@ end $$;
 
 drop function sluice.claim_from_timetable;
 
+drop view sluice.claims;
+
 drop function sluice.look_at_timetable;
 
 drop function sluice.read_timetable;
+
+drop view sluice.running_tickets;
+
+drop function sluice.take_tickets;
 
 -- Tells of locked jobs that have just faulted, or whose latest attempts have succeeded or been suspended.
 create or replace function sluice.add_notices(ids bigint[], event text, reason text default null) returns void
@@ -151,6 +157,88 @@ begin
 end $$;
 revoke execute on function sluice.claim_from_timetable from public;
 
+-- Claims up to most due tickets, from the lanes in the order given. Startable has, for each capability, the tenants whose
+-- jobs the caller would give to on_worker. Those start in the same transaction, and come back as from start_attempts.
+-- Any other ticket comes back with its arguments.
+create or replace function sluice.claim_tickets(
+    by_process integer, queues text[], priorities smallint[], times timestamptz[], ids bigint[], most integer,
+    on_worker text, on_backend text, on_terms integer, startable jsonb)
+returns table (job_id bigint, attempt integer, assignment integer, errors integer, secret uuid,
+               input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb,
+               repeated boolean, run_at timestamptz, schedule text, tracestate text, in_progress_for bigint,
+               ticket bigint, priority smallint, due_at timestamptz, capability text, tenant text, tried text[], queue text, args jsonb)
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+declare
+    claimed       sluice.ticket[] := sluice.take_tickets(queues, priorities, times, ids, most);
+    capabilities  text[];
+    start_jobs    bigint[];
+    start_tickets bigint[];
+    with_jobs     integer;
+    started       integer := 0;
+begin
+    if claimed is null then
+        return;
+    end if;
+    with t as materialized (
+        select t.id, (t.args -> 'job')::bigint as job,
+               startable -> (t.args ->> 'capability') ? (t.args ->> 'tenant') and not t.args ? 'suspect'
+               and (t.args ->> 'step' = 'run' or t.args ->> 'step' = 'route' and not t.args ? 'tried') as starts
+        from unnest(claimed) t where t.args ->> 'step' is distinct from 'abandon'),
+    noted as (insert into sluice.claim (process, jobs, tickets) select by_process, array_agg(t.job), array_agg(t.id) from t having count(*) > 0)
+    select array_agg(t.job) filter (where t.starts), array_agg(t.id) filter (where t.starts), count(*)
+    into start_jobs, start_tickets, with_jobs from t;
+    -- No job points to a ticket that stops a cancelled job's work, so a claim of its own keeps what it says.
+    if with_jobs < cardinality(claimed) then
+        insert into sluice.claim (process, jobs, tickets, queue, args)
+        select by_process, array[(t.args -> 'job')::bigint], array[t.id], t.queue, t.args from unnest(claimed) t where t.args ->> 'step' = 'abandon';
+    end if;
+
+    if start_jobs is not null then
+        capabilities := array(select jsonb_object_keys(startable));
+        if sluice.may_start_at_once(on_worker, capabilities) then
+            return query
+            select s.*, null::text, null::jsonb
+            from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, start_jobs, start_tickets) s where s.attempt > 0;
+            get diagnostics started = row_count;
+        end if;
+    end if;
+    if started = 0 then
+        -- A crash of the database may lose this claim and do no harm: the step that follows is fenced, and flushes it.
+        perform set_config('synchronous_commit', 'off', true);
+    end if;
+    if started < cardinality(claimed) then
+        return query
+        select 0::bigint, 0, 0, 0, '00000000-0000-0000-0000-000000000000'::uuid, null::jsonb, false, '', '', null::jsonb, false, now(), '', '', 0::bigint,
+               t.id, t.priority, t.due_at, '', '', null::text[], t.queue, t.args
+        from unnest(claimed) t
+        where started = 0 or not exists (
+            select from sluice.job j where j.id = (t.args -> 'job')::bigint and j.ticket = t.id and j.state = 'running' offset 0);
+    end if;
+end $$;
+
+create or replace view sluice.claims as
+select c.process, u.job as job_id, u.ticket
+from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket)
+where c.args is not null or exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0)
+union all
+select p.id, a.job_id, a.ticket
+from sluice.process p, lateral (select * from sluice.pulled_attempts a where a.terms = p.pull_terms offset 0) a
+where p.pull_terms is not null;
+comment on view sluice.claims is
+    'Private: the tickets that a process has claimed, or whose attempts a pull worker''s registration has.';
+
+-- Without a process, the claims of the dead. With one, those of its own that have any of the given tickets, or all.
+create or replace function sluice.claims_to_take_back(process_id integer, only_these bigint[]) returns setof sluice.claim
+language sql stable as $$
+    select * from sluice.claim c
+    where c.process between coalesce(process_id, 0) and coalesce(process_id, 2147483647) and case
+        when process_id is null then c.process <> all(array(select p.id from sluice.process p))
+        else only_these is null or c.tickets && only_these end
+$$;
+revoke execute on function sluice.claims_to_take_back from public;
+
 -- Only a node can run a worker's map_output. So with one the completion is a report, which nothing can displace or cancel.
 create or replace function sluice.complete(token text, output jsonb default null) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -216,6 +304,24 @@ create or replace function sluice.cooling_until(b sluice.breaker) returns timest
 language sql stable
 return case when b.waits_until > now() then b.next_probe_at else greatest(b.avoid_until, b.waits_until) end;
 revoke execute on function sluice.cooling_until from public;
+
+-- Records a process's limit for a worker. The work that is under way from before the limit counts too.
+create or replace function sluice.declare_limit(process_id integer, worker_name text, limits jsonb) returns void
+language plpgsql as $$
+begin
+    if limits ? 'concurrency' and not exists (select from sluice.declared_limit l where l.worker = worker_name and l.concurrency is not null) then
+        insert into sluice.worker_slot
+        select worker_name, j.id
+        from (select c.job_id from sluice.claims c
+              union all
+              (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
+        on conflict do nothing;
+    end if;
+    insert into sluice.declared_limit
+    values (worker_name, process_id, (limits -> 'concurrency')::integer, (limits -> 'rate')::integer,
+            (limits -> 'rate_period')::bigint * interval '1 microsecond');
+end $$;
 
 create or replace function sluice.define_schedule(
     name text, capability text, input jsonb = '{}', tenant text = 'default',
@@ -292,6 +398,19 @@ begin
 end $$;
 comment on function sluice.define_schedule is
     'Creates or replaces a schedule, with any kind of timing.';
+
+-- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it.
+create or replace function sluice.end_lone_claim(ticket bigint, pause interval) returns void
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    c sluice.claim;
+begin
+    delete from sluice.claim k where k.tickets[1] = ticket and k.args is not null returning k.* into c;
+    if found and pause is not null then
+        perform sluice.add_ticket(sluice.next_ticket(), c.queue, 1, now() + pause, c.args);
+    end if;
+end $$;
+revoke execute on function sluice.end_lone_claim from public;
 
 -- Says whose a token is, and whether that attempt is current, over or unknown. It takes no lock.
 -- Both sides are hashed again, so that the time taken says nothing of the token.
@@ -376,6 +495,20 @@ where p.conditions is not null and not p.draining and p.renewed_at + p.lease > n
 comment on view sluice.firing_process is
     'Private: the conditions that each live node knows, and the schedules that it declares.';
 
+-- Whether a process could start another attempt on a worker now. For a while after an outage, load comes back in steps.
+create or replace function sluice.has_room(s sluice.serving) returns boolean
+language plpgsql stable as $$
+begin
+    return not exists (select from sluice.stopped_worker w where w.name = s.worker)
+       and not exists (select from sluice.breaker b where b.worker = s.worker and b.closed_at > now() - interval '15 seconds')
+       and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
+       and s.concurrency > (
+           select count(*) from sluice.claims c
+           where c.process = s.process and exists (
+               select from sluice.job j
+               where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' and j.worker = s.worker offset 0));
+end $$;
+
 -- Stores the report of a locked job's open assignment, and has a node settle it. The node that is running
 -- the attempt does so when its call returns, unless the report is to be settled at once.
 create or replace function sluice.keep_report(report sluice.outside_report, at_once boolean) returns void
@@ -417,6 +550,84 @@ begin
 end $$;
 revoke execute on function sluice.look_at_timetable from public;
 
+-- The kinds:
+--   unclaimed   it is at the head of its queue, and a node that could take it has room
+--   unstarted   a node has claimed it, and has room
+--   unsettled   its attempt is past its timeout, or its node has been dead for a whole lease
+--   unreleased  it is held, and what it waited for is over
+--   unqueued    it is due, and its ticket is not
+create or replace function sluice.movable_jobs() returns table (kind text, job_id bigint, capability text, attempts integer, node text)
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+#variable_conflict use_column
+begin
+    return query
+    with live as materialized (
+        select n.process, n.name from sluice.nodes n where n.live and not n.draining),
+    served as materialized (
+        select s.process, s.capability, s.worker, sluice.has_room(s) as room,
+               exists (select from sluice.stopped_worker w where w.name = s.worker) as stopped
+        from sluice.serving s where s.process in (select process from live)),
+    ticketed as materialized (
+        select j.id, j.state, j.step, j.started_at, j.terms, t.queue, t.claimant
+        from (select h.id, (h.args -> 'job')::bigint as job_id, h.queue, null::integer as claimant
+              from unnest(sluice.due_queues()) q (name), lateral (
+                  select d.id, d.args, d.queue from sluice.due_tickets d where d.queue = q.name order by d.priority, d.due_at, d.id limit 1) h
+              union all
+              select c.ticket, c.job_id, null, c.process from sluice.claims c) t
+        cross join lateral (select j.id, j.state, j.step, j.started_at, j.terms from sluice.job j
+                            where j.id = t.job_id and j.ticket = t.id offset 0) j),
+    -- The first and the last unfinished jobs of each capability that is served.
+    names as (select distinct s.capability as name from served s),
+    sample as materialized (
+        select distinct j.id, j.state, j.hold, j.due_at, j.ticket
+        from names n, (select greatest(2000 / greatest(count(*), 1), 10) as jobs from names) share, lateral (
+            (select j.id, j.state, j.hold, j.due_at, j.ticket from sluice.job j
+             where j.finished_at is null and j.capability between n.name and n.name order by j.capability, j.id limit share.jobs)
+            union all
+            (select j.id, j.state, j.hold, j.due_at, j.ticket from sluice.job j
+             where j.finished_at is null and j.capability between n.name and n.name order by j.capability desc, j.id desc limit share.jobs)) j),
+    movable (kind, id, process) as (
+        select case when t.claimant is null then 'unclaimed' else 'unstarted' end, t.id, t.claimant
+        from ticketed t
+        where t.state <> 'running' and case
+            when t.step in ('expire', 'join') then t.claimant is null or t.claimant in (select process from live)
+            when t.claimant is not null and t.step in ('check', 'recover') then false -- It may be asking the backend.
+            else exists (
+                select from sluice.takers k join served s on s.capability = k.capability and s.process = any(k.processes) and s.worker = any(k.live)
+                where k.id = t.id and s.process = coalesce(t.claimant, s.process) and case t.step
+                    when 'route' then s.room
+                    when 'run' then s.room and (t.claimant is not null or t.queue = sluice.queue('run', s.worker))
+                    else not s.stopped end) end
+        union all
+        select 'unsettled', t.id, t.claimant
+        from ticketed t left join sluice.process p on p.id = t.claimant
+        where t.claimant is not null and (p.id is null or p.renewed_at + 2 * p.lease < now() or t.state in ('running', 'awaiting')
+              and t.started_at + (select (m.spec -> 'timeout')::float8 / 1e9 * interval '1 second' from sluice.terms m where m.id = t.terms) < now())
+        union all
+        select 'unreleased', h.id, null
+        from names n, lateral (
+            select j.id from sluice.job j where j.hold = 'limit' and j.capability = n.name order by j.priority, j.due_at, j.id limit 1) h
+        where sluice.owes_slot(n.name)
+        union all
+        select 'unreleased', s.id, null from sample s
+        where case s.hold
+            when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
+            when 'limit' then false
+            else s.state = 'held' and not exists (
+                select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end
+        union all
+        select 'unqueued', s.id, null from sample s
+        where s.state in ('queued', 'awaiting') and s.due_at < now()
+          and (select t.due from sluice.tickets t where t.id = s.ticket) is not true
+          and (s.ticket is null or s.ticket not in (select c.ticket from sluice.claims c)))
+    select m.kind, m.id, j.capability, j.attempts, coalesce((select p.node from sluice.process p where p.id = m.process), '')
+    from movable m, lateral (select j.capability, j.attempts from sluice.job j where j.id = m.id offset 0) j
+    where exists (select from live);
+end $$;
+comment on function sluice.movable_jobs is
+    'Private: for the doctor, a sample of the jobs that nothing should be holding back.';
+
 -- Adds to a job's history a report that came too late, once, and up to ten for an assignment.
 create or replace function sluice.note_late_report(report sluice.outside_report) returns void
 language plpgsql as $$
@@ -451,6 +662,29 @@ from (values
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
 comment on view sluice.profile_object is
     'Private: what each profile holds.';
+
+-- Drops the spent entries from a page of a process's claims, and returns where it stopped, or null at the end.
+create or replace function sluice.prune_claims(by_process integer, after_id bigint) returns bigint
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    last_id bigint;
+begin
+    with page as (
+        select c.* from (select c.ctid as address, c.id, c.jobs, c.tickets, sum(cardinality(c.jobs)) over (order by c.id) as entries
+                         from sluice.claim c where c.process = by_process and c.id > after_id and c.args is null order by c.id limit 1000) c
+        where c.entries <= 10000),
+    looked as materialized (
+        select p.address, p.id, p.entries, cardinality(p.jobs) as size, l.jobs, l.tickets
+        from page p, lateral (select array_agg(u.job) as jobs, array_agg(u.ticket) as tickets from unnest(p.jobs, p.tickets) u (job, ticket)
+                              where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0)) l),
+    deleted as (delete from sluice.claim c where c.ctid = any(array(select l.address from looked l where l.jobs is null))),
+    shortened as (
+        update sluice.claim c set (jobs, tickets) = (select l.jobs, l.tickets from looked l where l.id = c.id)
+        where c.ctid = any(array(select l.address from looked l where cardinality(l.jobs) < l.size)))
+    select max(l.id) into last_id from looked l having count(*) = 1000 or max(l.entries) > 9000;
+    return last_id;
+end $$;
 
 -- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
 -- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
@@ -572,6 +806,11 @@ begin
     end if;
     return a;
 end $$;
+
+create or replace view sluice.running_tickets as
+select r.id from sluice.river_job r where r.state = 'running';
+comment on view sluice.running_tickets is
+    'Private: no ticket is one of these.';
 
 create or replace function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
 language plpgsql as $$
@@ -721,6 +960,48 @@ begin
     return cardinality(page) = sluice.page_size();
 end $$;
 
+-- Takes back a page of those tickets, and returns how many entries it cleared, or -1 if someone else
+-- has locked all that remain. A claim keeps the entries whose jobs are locked, or were not asked for.
+create or replace function sluice.take_back(process_id integer, only_these bigint[], why text) returns integer
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    c       sluice.claim;
+    entries record;
+    ids     bigint[] := '{}';
+    holders text[];
+    cleared integer := 0;
+begin
+    for c in select * from sluice.claims_to_take_back(process_id, only_these) loop
+        select * into c from sluice.claim k where (k.process, k.id) = (c.process, c.id) for update skip locked;
+        continue when not found;
+        if c.args is not null then
+            perform sluice.end_lone_claim(c.tickets[1], pause => '0');
+            cleared := cleared + 1;
+        else
+            select coalesce(array_agg(u.job) filter (where l.locked), '{}') as taken, count(*) filter (where l.locked is null) as kept,
+                   array_agg(u.job) filter (where l.locked is null) as jobs, array_agg(u.ticket) filter (where l.locked is null) as tickets
+            into entries
+            from unnest(c.jobs, c.tickets) u (job, ticket)
+            left join lateral (select true as locked from sluice.node_ticket n
+                               where n.job = u.job and n.ticket = u.ticket and (only_these is null or u.ticket = any(only_these))
+                               for no key update skip locked) l on true
+            where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0);
+            if entries.kept = 0 then
+                delete from sluice.claim k where (k.process, k.id) = (c.process, c.id);
+            elsif entries.kept < cardinality(c.jobs) then
+                update sluice.claim k set jobs = entries.jobs, tickets = entries.tickets where (k.process, k.id) = (c.process, c.id);
+            end if;
+            ids := ids || entries.taken;
+            holders := holders || array_fill(c.process::text, array[cardinality(entries.taken)]);
+            cleared := cleared + cardinality(c.jobs) - entries.kept;
+        end if;
+        exit when cleared >= 200;
+    end loop;
+    perform sluice.interrupt(ids, why, case when process_id is null then holders end);
+    return case when cleared > 0 then cleared when exists (select from sluice.claims_to_take_back(process_id, only_these)) then -1 else 0 end;
+end $$;
+
 -- Takes a page of the notices after a given one. That of an attempt is left for a node that has its worker,
 -- and so keeps the worker's record, unless none has come for it in five seconds.
 create or replace function sluice.take_notices(after bigint, workers text[]) returns setof sluice.notice
@@ -822,6 +1103,46 @@ end $$;
 comment on function sluice.take_result is
     'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
 
+-- Deletes up to most due tickets from the given lanes, and returns them.
+create or replace function sluice.take_tickets(queues text[], priorities smallint[], times timestamptz[], ids bigint[], most integer)
+returns sluice.ticket[]
+language plpgsql as $$
+declare
+    spent   tid[];
+    tickets sluice.ticket[];
+begin
+    select array_agg(r.ctid),
+           array_agg((r.id, r.queue, r.priority, r.scheduled_at, r.args)::sluice.ticket)
+               filter (where r.kind = 'ticket' and jsonb_typeof(r.args -> 'job') = 'number')
+    into spent, tickets
+    from (select r.* from unnest(queues, priorities, times, ids) l (queue, priority, due_at, id)
+          cross join lateral (
+              select r.ctid, r.id, r.kind, r.queue, r.priority, r.scheduled_at, r.args from sluice.river_job r
+              where r.state = 'available' and r.queue = l.queue and r.priority = l.priority
+                and (r.scheduled_at, r.id) >= (l.due_at, l.id) and r.scheduled_at <= now()
+              order by r.scheduled_at, r.id for update skip locked) r
+          limit most) r;
+    if spent is not null then
+        delete from sluice.river_job r where r.ctid = any(spent);
+    end if;
+    return tickets;
+end $$;
+revoke execute on function sluice.take_tickets from public;
+
+create or replace view sluice.tickets as
+select r.id, r.queue, r.args, r.scheduled_at as due_at,
+       r.state in ('available', 'scheduled') as usable, r.state = 'available' and r.scheduled_at <= now() as due
+from sluice.river_job r;
+comment on view sluice.tickets is
+    'Private: every unclaimed ticket, for a search by id.';
+
+create or replace view sluice.usable_tickets as
+select r.queue, r.args from sluice.river_job r where r.state = 'available'
+union all
+select r.queue, r.args from sluice.river_job r where r.state = 'scheduled';
+comment on view sluice.usable_tickets is
+    'Private: the unclaimed tickets, for a search by queue.';
+
 -- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
 create or replace function sluice.worker_states(by_process integer) returns jsonb
 language plpgsql stable as $$
@@ -858,6 +1179,8 @@ comment on view sluice.workers is
 
 drop function sluice.add_fault_notices;
 
+drop function sluice.add_running_tickets;
+
 drop function sluice.announce_novel_runner;
 
 drop function sluice.announce_runner;
@@ -884,7 +1207,11 @@ drop function sluice.note_answers;
 
 drop function sluice.pulse;
 
+drop function sluice.put_back_ticket;
+
 drop function sluice.renew;
+
+drop function sluice.restore_claims;
 
 drop function sluice.start;
 
@@ -921,9 +1248,13 @@ end $$;
 
 drop function sluice.claim_from_timetable;
 
+drop view sluice.claims;
+
 drop function sluice.look_at_timetable;
 
 drop function sluice.read_timetable;
+
+drop function sluice.take_tickets;
 
 CREATE OR REPLACE FUNCTION sluice.add_fault_notices(ids bigint[])
  RETURNS void
@@ -935,6 +1266,19 @@ begin
 end $function$;
 comment on function sluice.add_fault_notices is NULL;
 revoke execute on function sluice.add_fault_notices from public;
+
+CREATE OR REPLACE FUNCTION sluice.add_running_tickets(claimant integer, jobs bigint[], tickets bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    insert into sluice.river_job (id, kind, queue, args, max_attempts, state, attempted_by)
+    select u.ticket, 'ticket', 'common', jsonb_build_object('job', u.job), 1, 'running', array[claimant::text]
+    from unnest(jobs, tickets) u (job, ticket)
+    on conflict (id) do nothing;
+end $function$;
+comment on function sluice.add_running_tickets is NULL;
+revoke execute on function sluice.add_running_tickets from public;
 
 CREATE OR REPLACE FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb)
  RETURNS sluice.breaker
@@ -1067,6 +1411,58 @@ $function$;
 comment on function sluice.claim_schedule is NULL;
 revoke execute on function sluice.claim_schedule from public;
 
+CREATE OR REPLACE FUNCTION sluice.claim_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer, on_worker text, on_backend text, on_terms integer, startable jsonb)
+ RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb, repeated boolean, run_at timestamp with time zone, schedule text, tracestate text, in_progress_for bigint, ticket bigint, priority smallint, due_at timestamp with time zone, capability text, tenant text, tried text[], queue text, args jsonb)
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+#variable_conflict use_column
+declare
+    claimed       sluice.ticket[] := sluice.take_tickets(by_process, queues, priorities, times, ids, most);
+    capabilities  text[];
+    start_jobs    bigint[];
+    start_tickets bigint[];
+    started       integer := 0;
+begin
+    if claimed is null then
+        return;
+    end if;
+    with t as materialized (
+        select t.id, (t.args -> 'job')::bigint as job,
+               startable -> (t.args ->> 'capability') ? (t.args ->> 'tenant') and not t.args ? 'suspect'
+               and (t.args ->> 'step' = 'run' or t.args ->> 'step' = 'route' and not t.args ? 'tried') as starts
+        from unnest(claimed) t where t.args ->> 'step' is distinct from 'abandon'),
+    noted as (insert into sluice.claim (process, jobs, tickets) select by_process, array_agg(t.job), array_agg(t.id) from t having count(*) > 0)
+    select array_agg(t.job), array_agg(t.id) into start_jobs, start_tickets from t where t.starts;
+
+    if start_jobs is not null then
+        capabilities := array(select jsonb_object_keys(startable));
+        if sluice.may_start_at_once(on_worker, capabilities) then
+            return query
+            select s.*, null::text, null::jsonb
+            from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, start_jobs, start_tickets) s where s.attempt > 0;
+            get diagnostics started = row_count;
+        end if;
+    end if;
+    if started = 0 then
+        -- A crash of the database may lose this claim and do no harm: the step that follows is fenced, and flushes it.
+        perform set_config('synchronous_commit', 'off', true);
+    end if;
+    if started < cardinality(claimed) then
+        return query
+        select 0::bigint, 0, 0, 0, '00000000-0000-0000-0000-000000000000'::uuid, null::jsonb, false, '', '', null::jsonb, false, now(), '', '', 0::bigint,
+               t.id, t.priority, t.due_at, '', '', null::text[], t.queue, t.args
+        from unnest(claimed) t
+        where started = 0 or not exists (
+            select from sluice.job j where j.id = (t.args -> 'job')::bigint and j.ticket = t.id and j.state = 'running' offset 0);
+    end if;
+end $function$;
+comment on function sluice.claim_tickets is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.complete(token text, output jsonb DEFAULT NULL::jsonb)
  RETURNS void
  LANGUAGE plpgsql
@@ -1169,6 +1565,26 @@ begin
 end $function$;
 comment on function sluice.copy_dependencies is NULL;
 revoke execute on function sluice.copy_dependencies from public;
+
+CREATE OR REPLACE FUNCTION sluice.declare_limit(process_id integer, worker_name text, limits jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    if limits ? 'concurrency' and not exists (select from sluice.declared_limit l where l.worker = worker_name and l.concurrency is not null) then
+        insert into sluice.worker_slot
+        select worker_name, j.id
+        from (select c.args from sluice.claims c
+              union all
+              (select t.args from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+        cross join lateral (select j.id from sluice.job j where j.id = (t.args -> 'job')::bigint and j.worker = worker_name offset 0) j
+        on conflict do nothing;
+    end if;
+    insert into sluice.declared_limit
+    values (worker_name, process_id, (limits -> 'concurrency')::integer, (limits -> 'rate')::integer,
+            (limits -> 'rate_period')::bigint * interval '1 microsecond');
+end $function$;
+comment on function sluice.declare_limit is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text)
  RETURNS void
@@ -1300,6 +1716,23 @@ begin
 end $function$;
 comment on function sluice.finish is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.has_room(s sluice.serving)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return not exists (select from sluice.stopped_worker w where w.name = s.worker)
+       and not exists (select from sluice.breaker b where b.worker = s.worker and b.closed_at > now() - interval '15 seconds')
+       and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
+       and s.concurrency > (
+           select count(*) from sluice.claims c
+           where c.claimant = s.process::text and exists (
+               select from sluice.job j
+               where j.id = (c.args -> 'job')::bigint and j.ticket = c.id and j.state = 'running' and j.worker = s.worker offset 0));
+end $function$;
+comment on function sluice.has_room is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -1372,6 +1805,83 @@ end $function$;
 comment on function sluice.look_at_timetable is NULL;
 revoke execute on function sluice.look_at_timetable from public;
 
+CREATE OR REPLACE FUNCTION sluice.movable_jobs()
+ RETURNS TABLE(kind text, job_id bigint, capability text, attempts integer, node text)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+#variable_conflict use_column
+begin
+    return query
+    with live as materialized (
+        select n.process, n.name from sluice.nodes n where n.live and not n.draining),
+    served as materialized (
+        select s.process, s.capability, s.worker, sluice.has_room(s) as room,
+               exists (select from sluice.stopped_worker w where w.name = s.worker) as stopped
+        from sluice.serving s where s.process in (select process from live)),
+    ticketed as materialized (
+        select j.id, j.state, j.step, j.started_at, j.terms, t.queue, t.claimant::integer
+        from (select h.id, h.args, h.queue, null as claimant
+              from unnest(sluice.due_queues()) q (name), lateral (
+                  select d.id, d.args, d.queue from sluice.due_tickets d where d.queue = q.name order by d.priority, d.due_at, d.id limit 1) h
+              union all
+              select c.id, c.args, c.queue, c.claimant from sluice.claims c) t
+        cross join lateral (select j.id, j.state, j.step, j.started_at, j.terms from sluice.job j
+                            where j.id = (t.args -> 'job')::bigint and j.ticket = t.id offset 0) j),
+    -- The first and the last unfinished jobs of each capability that is served.
+    names as (select distinct s.capability as name from served s),
+    sample as materialized (
+        select distinct j.id, j.state, j.hold, j.due_at, j.ticket
+        from names n, (select greatest(2000 / greatest(count(*), 1), 10) as jobs from names) share, lateral (
+            (select j.id, j.state, j.hold, j.due_at, j.ticket from sluice.job j
+             where j.finished_at is null and j.capability between n.name and n.name order by j.capability, j.id limit share.jobs)
+            union all
+            (select j.id, j.state, j.hold, j.due_at, j.ticket from sluice.job j
+             where j.finished_at is null and j.capability between n.name and n.name order by j.capability desc, j.id desc limit share.jobs)) j),
+    movable (kind, id, process) as (
+        select case when t.claimant is null then 'unclaimed' else 'unstarted' end, t.id, t.claimant
+        from ticketed t
+        where t.state <> 'running' and case
+            when t.step in ('expire', 'join') then t.claimant is null or t.claimant in (select process from live)
+            when t.claimant is not null and t.step in ('check', 'recover') then false -- It may be asking the backend.
+            else exists (
+                select from sluice.takers k join served s on s.capability = k.capability and s.process = any(k.processes) and s.worker = any(k.live)
+                where k.id = t.id and s.process = coalesce(t.claimant, s.process) and case t.step
+                    when 'route' then s.room
+                    when 'run' then s.room and (t.claimant is not null or t.queue = sluice.queue('run', s.worker))
+                    else not s.stopped end) end
+        union all
+        select 'unsettled', t.id, t.claimant
+        from ticketed t left join sluice.process p on p.id = t.claimant
+        where t.claimant is not null and (p.id is null or p.renewed_at + 2 * p.lease < now() or t.state in ('running', 'awaiting')
+              and t.started_at + (select (m.spec -> 'timeout')::float8 / 1e9 * interval '1 second' from sluice.terms m where m.id = t.terms) < now())
+        union all
+        select 'unreleased', h.id, null
+        from names n, lateral (
+            select j.id from sluice.job j where j.hold = 'limit' and j.capability = n.name order by j.priority, j.due_at, j.id limit 1) h
+        where sluice.owes_slot(n.name)
+        union all
+        select 'unreleased', s.id, null from sample s
+        where case s.hold
+            when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
+            when 'limit' then false
+            else s.state = 'held' and not exists (
+                select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end
+        union all
+        select 'unqueued', s.id, null from sample s
+        where s.state in ('queued', 'awaiting') and s.due_at < now()
+          and (select t.due from sluice.tickets t where t.id = s.ticket) is not true
+          and (s.ticket is null or s.ticket not in (select c.id from sluice.claims c)))
+    select m.kind, m.id, j.capability, j.attempts, coalesce((select p.node from sluice.process p where p.id = m.process), '')
+    from movable m, lateral (select j.capability, j.attempts from sluice.job j where j.id = m.id offset 0) j
+    where exists (select from live);
+end $function$;
+comment on function sluice.movable_jobs is 'Private: for the doctor, a sample of the jobs that nothing should be holding back.';
+
 CREATE OR REPLACE FUNCTION sluice.note_answers(page tid[])
  RETURNS void
  LANGUAGE plpgsql
@@ -1396,6 +1906,34 @@ CREATE OR REPLACE VIEW sluice.profile_object AS
     LATERAL unnest((g.profiles)::text[]) p(profile),
     LATERAL unnest((g.names)::text[]) o(name);
 comment on view sluice.profile_object is 'Private: what each profile holds.';
+
+CREATE OR REPLACE FUNCTION sluice.prune_claims(by_process integer, after_id bigint)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    last_id bigint;
+begin
+    with page as (
+        select c.* from (select c.ctid as address, c.id, c.jobs, c.tickets, sum(cardinality(c.jobs)) over (order by c.id) as entries
+                         from sluice.claim c where c.process = by_process and c.id > after_id order by c.id limit 1000) c
+        where c.entries <= 10000),
+    looked as materialized (
+        select p.address, p.id, p.entries, cardinality(p.jobs) as size, l.jobs, l.tickets
+        from page p, lateral (select array_agg(u.job) as jobs, array_agg(u.ticket) as tickets from unnest(p.jobs, p.tickets) u (job, ticket)
+                              where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0)) l),
+    deleted as (delete from sluice.claim c where c.ctid = any(array(select l.address from looked l where l.jobs is null))),
+    shortened as (
+        update sluice.claim c set (jobs, tickets) = (select l.jobs, l.tickets from looked l where l.id = c.id)
+        where c.ctid = any(array(select l.address from looked l where cardinality(l.jobs) < l.size)))
+    select max(l.id) into last_id from looked l having count(*) = 1000 or max(l.entries) > 9000;
+    return last_id;
+end $function$;
+comment on function sluice.prune_claims is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.pulse(working bigint[], OUT due text[], OUT version bigint, OUT release boolean, OUT gone bigint[])
  RETURNS record
@@ -1476,6 +2014,18 @@ begin
     end if;
 end $function$;
 comment on function sluice.purge is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.put_back_ticket(ticket bigint, pause interval)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    perform sluice.add_tickets(array(
+        select (sluice.next_ticket(), c.queue, 1, now() + pause, c.args)::sluice.ticket from sluice.running_tickets c where c.id = ticket));
+    perform sluice.discard_tickets(array[ticket]);
+end $function$;
+comment on function sluice.put_back_ticket is NULL;
+revoke execute on function sluice.put_back_ticket from public;
 
 CREATE OR REPLACE FUNCTION sluice.read_timetable(most integer, knows_novel boolean)
  RETURNS SETOF sluice.timetable
@@ -1566,6 +2116,42 @@ begin
     return a;
 end $function$;
 comment on function sluice.require_current is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.restore_claims(process_id integer, only_these bigint[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+declare
+    c       sluice.claim;
+    entries integer := 0;
+begin
+    for c in
+        select * from sluice.claim k
+        where k.process >= coalesce(process_id, 0) and k.process <= coalesce(process_id, 2147483647) and case
+            when process_id is null then k.process <> all(array(select p.id from sluice.process p))
+            else only_these is null or k.tickets && only_these end
+        limit 200 for update skip locked
+    loop
+        delete from sluice.claim k where k.process = c.process and k.id = c.id;
+        perform sluice.add_running_tickets(c.process, array_agg(u.job), array_agg(u.ticket))
+        from unnest(c.jobs, c.tickets) u (job, ticket)
+        where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0);
+        entries := entries + cardinality(c.jobs);
+        exit when entries >= 200;
+    end loop;
+    return entries > 0;
+end $function$;
+comment on function sluice.restore_claims is NULL;
+revoke execute on function sluice.restore_claims from public;
+
+CREATE OR REPLACE VIEW sluice.running_tickets AS
+ SELECT r.id,
+    r.queue,
+    r.args,
+    r.attempted_by[cardinality(r.attempted_by)] AS claimant
+   FROM sluice.river_job r
+  WHERE (r.state = 'running'::sluice.river_job_state);
+comment on view sluice.running_tickets is 'Private: the claimed tickets that are still rows of River''s. sluice.claims has them all.';
 
 CREATE OR REPLACE FUNCTION sluice.save_breaker(b sluice.breaker, was sluice.breaker)
  RETURNS void
@@ -1780,6 +2366,48 @@ begin
 end $function$;
 comment on function sluice.sweep_pulled is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.take_back(process_id integer, only_these bigint[], why text)
+ RETURNS integer
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    claim   record;
+    current bigint;
+    ids     bigint[] := '{}';
+    holders text[];
+    taken   integer := 0;
+    busy    boolean := false;
+    more    boolean := sluice.restore_claims(process_id, only_these);
+begin
+    for claim in
+        select c.id, c.args, coalesce(c.claimant, '') as claimant, (c.args -> 'job')::bigint as job_id from sluice.running_tickets c
+        where case when process_id is null then coalesce(c.claimant, '') <> all(array(select p.id::text from sluice.process p))
+                   else c.claimant = process_id::text and (only_these is null or array_position(only_these, c.id) > 0) end
+    loop
+        select j.ticket into current from sluice.job j where j.id = claim.job_id for no key update skip locked;
+        if not found and exists (select from sluice.job j where j.id = claim.job_id) then
+            busy := true;
+            continue;
+        end if;
+        if current = claim.id then
+            ids := ids || claim.job_id;
+            holders := holders || claim.claimant;
+        elsif claim.args ->> 'step' = 'abandon' then
+            perform sluice.put_back_ticket(claim.id, '0');
+        else
+            perform sluice.discard_tickets(array[claim.id]);
+        end if;
+        taken := taken + 1;
+        exit when taken = 200;
+    end loop;
+    perform sluice.interrupt(ids, why, case when process_id is null then holders end);
+    return case when taken > 0 then taken when more then 1 when busy then -1 else 0 end;
+end $function$;
+comment on function sluice.take_back is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.take_fault_notices(before timestamp with time zone DEFAULT 'infinity'::timestamp with time zone)
  RETURNS SETOF sluice.fault_notice
  LANGUAGE plpgsql
@@ -1908,6 +2536,60 @@ begin
 end $function$;
 comment on function sluice.take_result is 'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
 
+CREATE OR REPLACE FUNCTION sluice.take_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer)
+ RETURNS sluice.ticket[]
+ LANGUAGE plpgsql
+AS $function$
+declare
+    spent   tid[];
+    kept    tid[];
+    tickets sluice.ticket[];
+begin
+    select array_agg(r.ctid) filter (where r.args ->> 'step' is distinct from 'abandon'), array_agg(r.ctid) filter (where r.args ->> 'step' = 'abandon'),
+           array_agg((r.id, r.queue, r.priority, r.scheduled_at, r.args)::sluice.ticket)
+               filter (where r.kind = 'ticket' and jsonb_typeof(r.args -> 'job') = 'number')
+    into spent, kept, tickets
+    from (select r.* from unnest(queues, priorities, times, ids) l (queue, priority, due_at, id)
+          cross join lateral (
+              select r.ctid, r.id, r.kind, r.queue, r.priority, r.scheduled_at, r.args from sluice.river_job r
+              where r.state = 'available' and r.queue = l.queue and r.priority = l.priority
+                and (r.scheduled_at, r.id) >= (l.due_at, l.id) and r.scheduled_at <= now()
+              order by r.scheduled_at, r.id for update skip locked) r
+          limit most) r;
+    if spent is not null then
+        delete from sluice.river_job r where r.ctid = any(spent);
+    end if;
+    if kept is not null then
+        update sluice.river_job r set state = 'running', attempt = 1, attempted_at = now(), attempted_by = array[by_process::text]
+        where r.ctid = any(kept);
+    end if;
+    return tickets;
+end $function$;
+comment on function sluice.take_tickets is NULL;
+revoke execute on function sluice.take_tickets from public;
+
+CREATE OR REPLACE VIEW sluice.tickets AS
+ SELECT r.id,
+    r.queue,
+    r.args,
+    r.scheduled_at AS due_at,
+    (r.state = ANY (ARRAY['available'::sluice.river_job_state, 'scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state])) AS usable,
+    ((r.state = 'available'::sluice.river_job_state) AND (r.scheduled_at <= now())) AS due
+   FROM sluice.river_job r;
+comment on view sluice.tickets is 'Private: every ticket, for a search by id.';
+
+CREATE OR REPLACE VIEW sluice.usable_tickets AS
+ SELECT r.queue,
+    r.args
+   FROM sluice.river_job r
+  WHERE (r.state = 'available'::sluice.river_job_state)
+UNION ALL
+ SELECT r.queue,
+    r.args
+   FROM sluice.river_job r
+  WHERE (r.state = ANY (ARRAY['scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state]));
+comment on view sluice.usable_tickets is 'Private: the tickets that are not spent, for a search by queue.';
+
 CREATE OR REPLACE FUNCTION sluice.worker_states(by_process integer)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -1964,7 +2646,11 @@ drop function sluice.as_report;
 
 drop function sluice.avoid;
 
+drop function sluice.claims_to_take_back;
+
 drop function sluice.cooling_until;
+
+drop function sluice.end_lone_claim;
 
 drop function sluice.find_reporter;
 
@@ -1977,6 +2663,38 @@ drop function sluice.note_late_report;
 drop function sluice.redact;
 
 drop function sluice.take_notices;
+
+CREATE OR REPLACE VIEW sluice.claims AS
+ SELECT r.id,
+    r.queue,
+    r.args,
+    r.claimant
+   FROM sluice.running_tickets r
+UNION ALL
+ SELECT u.ticket AS id,
+    NULL::text AS queue,
+    jsonb_build_object('job', u.job) AS args,
+    (c.process)::text AS claimant
+   FROM sluice.claim c,
+    LATERAL UNNEST(c.jobs, c.tickets) u(job, ticket)
+  WHERE (EXISTS ( SELECT
+           FROM sluice.node_ticket n
+          WHERE ((n.job = u.job) AND (n.ticket = u.ticket))
+         OFFSET 0))
+UNION ALL
+ SELECT a.ticket AS id,
+    NULL::text AS queue,
+    jsonb_build_object('job', a.job_id) AS args,
+    (p.id)::text AS claimant
+   FROM sluice.process p,
+    LATERAL ( SELECT a_1.ticket,
+            a_1.job_id,
+            a_1.terms
+           FROM sluice.pulled_attempts a_1
+          WHERE (a_1.terms = p.pull_terms)
+         OFFSET 0) a
+  WHERE (p.pull_terms IS NOT NULL);
+comment on view sluice.claims is 'Private: the tickets that a process has claimed, or whose attempts a pull worker''s registration has.';
 
 CREATE OR REPLACE FUNCTION sluice.due_schedules(most integer)
  RETURNS SETOF sluice.timetable

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/recovery"
 	"github.com/sluice/sluice/routing"
@@ -71,12 +72,12 @@ func TestTwinWhoseLockIsFreeWhileItReconnectsIsLeftAlone(t *testing.T) {
 	c := newCluster(t)
 	const register = `select sluice.register('web-1', '6 hours', '[]', '[]', true)`
 	twin, newcomer := query[int](c, register), query[int](c, register)
-	c.exec(`select sluice.renew($1, false)`, newcomer)
+	c.exec(`select sluice.renew_lease($1, false, '{}')`, newcomer)
 	c.exec(`update sluice.process set started_at = now() + interval '1 hour' where id = $1`, newcomer)
-	const buries = `select buried is not null from sluice.renew($1, false)`
+	const buries = `select buried is not null from sluice.renew_lease($1, false, '{}')`
 	for range 2 {
 		// The twin renews, says that it holds its lock, and goes quiet.
-		c.exec(`select sluice.renew($1, false)`, twin)
+		c.exec(`select sluice.renew_lease($1, false, '{}')`, twin)
 		c.exec(`update sluice.process set locked = true where id = $1`, twin)
 		c.until(`select clock_timestamp() > $1`, c.now().Add(time.Second))
 		want(t, "buried at the first sight of its free lock", query[bool](c, buries, newcomer), false)
@@ -140,9 +141,9 @@ func TestProcessThatKnowsItIsDeadClaimsNothingUntilItHasRegistered(t *testing.T)
 func TestOneDeathCountsOnceHoweverOftenTheDeadProcessClaimsAJob(t *testing.T) {
 	c := newCluster(t)
 	id := c.interrupted("work")[0]
-	dead := query[string](c, `delete from sluice.process returning id::text`)
+	dead := query[int](c, `delete from sluice.process returning id`)
 	for range 10 {
-		c.exec(`update sluice.river_job set state = 'running', attempted_by = array[$1]`, dead)
+		c.exec(pgtest.ClaimSQL("$1", "true"), dead)
 		want(t, "claims taken back", query[int](c, `select sluice.take_back(null, null, 'its node died')`), 1)
 	}
 	want(t, "deaths counted", query[int](c, `select cardinality(crashes) from sluice.job`), 1)
@@ -155,7 +156,7 @@ func TestSuspectIsNotBlamedForDeathsWhileItWaitsItsTurn(t *testing.T) {
 	id := c.interrupted("work")[0]
 	c.exec(`delete from sluice.process`)
 	for dead := range 10 {
-		c.exec(`update sluice.river_job set state = 'running', attempted_by = array[($1::integer + 100)::text]`, dead)
+		c.exec(pgtest.ClaimSQL("$1", "true"), dead+100)
 		want(t, "claims taken back", query[int](c, `select sluice.take_back(null, null, 'its node died')`), 1)
 	}
 	c.start(serving(worker("work", attemptNumber)))

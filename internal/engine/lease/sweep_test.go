@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/recovery"
 )
 
@@ -18,11 +19,11 @@ func (c *cluster) seed(n int) {
 		select sluice.register('gone', '1 second', jsonb_build_array(jsonb_build_object(
 			'worker', 'work', 'capability', 'work', 'backend', 'local', 'priority', 0, 'concurrency', 100,
 			'terms', jsonb_build_object('timeout', $1::bigint))), '[]', true)`, forever.Nanoseconds())
-	c.exec(`update sluice.river_job set state = 'running', attempt = 1, attempted_by = array[$1::integer::text] where state = 'available'`, process)
+	c.exec(pgtest.ClaimSQL("$1", "true"), process)
 	c.exec(`
 		select count(*)
 		from (select array_agg(id) as ids, array_agg(ticket) as tickets from sluice.job where state = 'queued' group by id / 500) page,
-		     sluice.start($1, 'work', 'local', (select terms from sluice.serving where process = $1), '{work}', page.ids, page.tickets)`, process)
+		     sluice.start_attempts($1, 'work', 'local', (select terms from sluice.serving where process = $1), '{work}', page.ids, page.tickets)`, process)
 	c.exec(`delete from sluice.process where id = $1`, process)
 	want(c.t, "running jobs", query[int](c, `select count(*) from sluice.jobs where state = 'running'`), n)
 }
@@ -81,7 +82,8 @@ func TestSweepsRepairAWaitingJobsTicket(t *testing.T) {
 	c.start(serving(worker("work", attemptNumber)))
 	var ids []int64
 	for _, damage := range []string{
-		`update sluice.river_job set state = 'running', attempted_by = array(select process::text from sluice.nodes) where args -> 'job' = $1`,
+		pgtest.ClaimSQL(`(select process from sluice.nodes)`, `args -> 'job' = $1`),
+		pgtest.ClaimSQL(`999`, `args -> 'job' = $1`),
 		`update sluice.river_job set state = 'running', attempted_by = '{a stranger}' where args -> 'job' = $1`,
 		`update sluice.river_job set state = 'completed', finalized_at = now() where args -> 'job' = $1`,
 		`update sluice.river_job set state = 'discarded', finalized_at = now() where args -> 'job' = $1`,

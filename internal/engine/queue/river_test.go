@@ -68,7 +68,7 @@ func TestRiverNeitherFetchesNorCompletesByItself(t *testing.T) {
 	<-client.StopClaiming()
 	r.close()
 
-	r.want(`select array_agg(id order by id)::text from sluice.claims where claimant = '7'`, "{1,2}")
+	r.want(`select array_agg(ticket order by ticket)::text from sluice.claims where process = 7`, "{1,2}")
 	r.want(`select count(*)::text from sluice.river_leader`, "0")
 }
 

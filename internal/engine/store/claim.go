@@ -165,5 +165,5 @@ func (s *Store) Claims(ctx context.Context, process int32) ([]int64, error) {
 			return nil, err
 		}
 	}
-	return value[[]int64](ctx, s, CallTimeout, `select array(select id from sluice.claims where claimant = $1::integer::text)`, process)
+	return value[[]int64](ctx, s, CallTimeout, `select array(select ticket from sluice.claims where process = $1)`, process)
 }

@@ -73,15 +73,15 @@ func (s *Store) Queues(ctx context.Context, names []string) (map[string]Queues, 
 		from unnest($1::text[]) name`, names)
 }
 
-// Discard deletes a ticket that no job points to.
+// Discard spends a claimed ticket that no job points to.
 func (s *Store) Discard(ctx context.Context, t *Ticket) error {
 	_, err := persist(ctx, s, "discarding tickets", func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.exec(ctx, `select sluice.discard_tickets(array[$1::bigint])`, t.ID)
+		return struct{}{}, s.exec(ctx, `select sluice.end_lone_claim($1, null)`, t.ID)
 	})
 	return err
 }
 
 // PutBackAlone has the step of a ticket that no job points to taken again after a pause, by any node.
 func (s *Store) PutBackAlone(ctx context.Context, t *Ticket, pause time.Duration) error {
-	return s.exec(ctx, `select sluice.put_back_ticket($1, $2::bigint * interval '1 microsecond')`, t.ID, pause.Microseconds())
+	return s.exec(ctx, `select sluice.end_lone_claim($1, $2::bigint * interval '1 microsecond')`, t.ID, pause.Microseconds())
 }

@@ -76,7 +76,7 @@ func TestRule14DueWorkThatIsNotMovingIsUrgent(t *testing.T) {
 		insert into sluice.capability (name, concurrency) values ('e', 1);
 		select sluice.enqueue('a'), sluice.enqueue('b'), sluice.enqueue('c'), sluice.enqueue('d', order_key => 'k'),
 		       sluice.enqueue('e'), sluice.enqueue('f'), sluice.enqueue('g');
-		update sluice.river_job set state = 'running', attempted_by = array[(select id from sluice.process)::text] where args ->> 'capability' in ('b', 'c');
+		` + pgtest.ClaimSQL(`(select id from sluice.process)`, `args ->> 'capability' in ('b', 'c')`) + `;
 		update sluice.job set state = 'running', worker = 'c', started_at = now() - interval '1 minute', terms = (select min(id) from sluice.terms)
 		where capability = 'c';
 		update sluice.river_job set state = 'scheduled' where args ->> 'capability' = 'f';

@@ -126,9 +126,9 @@ func Usages(ctx context.Context, db DB) ([]Usage, error) {
 		             case when s.backend = sluice.pull_backend() then sluice.pull_capacity(s.worker) else s.concurrency end as slots
 		      from sluice.live_serving s
 		      union all
-		      select j.worker, j.capability, c.claimant::bigint, 1, 0
+		      select j.worker, j.capability, c.process, 1, 0
 		      from sluice.claims c, lateral (
 		          select j.worker, j.capability from sluice.job j
-		          where j.id = (c.args -> 'job')::bigint and j.ticket = c.id and j.state = 'running' offset 0) j) u
+		          where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' offset 0) j) u
 		group by worker, capability, process`)
 }

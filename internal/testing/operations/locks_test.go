@@ -17,12 +17,10 @@ import (
 func (d *db) orphan(capability string) int64 {
 	d.t.Helper()
 	id := d.add(jobs.Request{Capability: capability})
-	d.exec(`
-		with gone as (
-			select sluice.register('gone', '1 ms', jsonb_build_array(jsonb_build_object('worker', $2::text, 'capability', $2::text,
-				'backend', 'local', 'priority', 0, 'concurrency', 1, 'terms', '{"timeout": 3600000000000}'::jsonb)), '[]', true) as process)
-		update sluice.river_job set state = 'running', attempted_by = array[(select process::text from gone)]
-		where id = (select ticket from sluice.job where id = $1)`, id, capability)
+	gone := query[int](d, `
+		select sluice.register('gone', '1 ms', jsonb_build_array(jsonb_build_object('worker', $1::text, 'capability', $1::text,
+			'backend', 'local', 'priority', 0, 'concurrency', 1, 'terms', '{"timeout": 3600000000000}'::jsonb)), '[]', true)`, capability)
+	d.exec(pgtest.ClaimSQL("$1", `args -> 'job' = $2`), gone, id)
 	return id
 }
 

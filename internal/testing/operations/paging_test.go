@@ -273,7 +273,7 @@ var workloads = map[string][]pass{
 			m.counts(m.size, `select count(*) from sluice.due_tickets`)
 		}},
 		{"recover", func(m *meter) {
-			m.prepare(`update sluice.river_job set state = 'running', attempted_by = '{dead}'`)
+			m.prepare(pgtest.ClaimSQL("999", "true"))
 			m.repeat(`select sluice.take_back(null, null, 'its node died') > 0`)
 			m.counts(m.size, `select count(*) from sluice.due_tickets`)
 		}},

@@ -175,7 +175,7 @@ func TestDeadNodesWorkIsRecoveredWhileATransactionHoldsTheCatalogue(t *testing.T
 	// A process that claimed and started a job, and was never heard from again.
 	id := d.add(jobs.Request{Capability: "echo", RunAt: time.Now().Add(time.Hour)})
 	dead := query[int](d, `select sluice.register('gone', '1 hour', '[]', '[]', true)`)
-	d.exec(`update sluice.river_job set state = 'running', attempted_by = array[$1::integer::text] where id = (select ticket from sluice.job where id = $2)`, dead, id)
+	d.exec(pgtest.ClaimSQL("$1", `args -> 'job' = $2`), dead, id)
 	ticket := query[int64](d, `select ticket from sluice.job where id = $1`, id)
 
 	tx := d.begin(`select from sluice.catalogue for update`)

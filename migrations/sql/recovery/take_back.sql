@@ -34,42 +34,53 @@ begin
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
 
--- Takes back a page of claimed tickets, and returns how many, or -1 if someone else has
--- locked all that remain. Without a process, they are those of the dead. With one, they
--- are the given tickets of its own, or all of them.
+-- Without a process, the claims of the dead. With one, those of its own that have any of the given tickets, or all.
+create function sluice.claims_to_take_back(process_id integer, only_these bigint[]) returns setof sluice.claim
+language sql stable as $$
+    select * from sluice.claim c
+    where c.process between coalesce(process_id, 0) and coalesce(process_id, 2147483647) and case
+        when process_id is null then c.process <> all(array(select p.id from sluice.process p))
+        else only_these is null or c.tickets && only_these end
+$$;
+
+-- Takes back a page of those tickets, and returns how many entries it cleared, or -1 if someone else
+-- has locked all that remain. A claim keeps the entries whose jobs are locked, or were not asked for.
 create function sluice.take_back(process_id integer, only_these bigint[], why text) returns integer
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    claim   record;
-    current bigint;
+    c       sluice.claim;
+    entries record;
     ids     bigint[] := '{}';
     holders text[];
-    taken   integer := 0;
-    busy    boolean := false;
-    more    boolean := sluice.restore_claims(process_id, only_these);
+    cleared integer := 0;
 begin
-    for claim in
-        select c.id, c.args, coalesce(c.claimant, '') as claimant, (c.args -> 'job')::bigint as job_id from sluice.running_tickets c
-        where case when process_id is null then coalesce(c.claimant, '') <> all(array(select p.id::text from sluice.process p))
-                   else c.claimant = process_id::text and (only_these is null or array_position(only_these, c.id) > 0) end
-    loop
-        select j.ticket into current from sluice.job j where j.id = claim.job_id for no key update skip locked;
-        if not found and exists (select from sluice.job j where j.id = claim.job_id) then
-            busy := true;
-            continue;
-        end if;
-        if current = claim.id then
-            ids := ids || claim.job_id;
-            holders := holders || claim.claimant;
-        elsif claim.args ->> 'step' = 'abandon' then
-            perform sluice.put_back_ticket(claim.id, '0');
+    for c in select * from sluice.claims_to_take_back(process_id, only_these) loop
+        select * into c from sluice.claim k where (k.process, k.id) = (c.process, c.id) for update skip locked;
+        continue when not found;
+        if c.args is not null then
+            perform sluice.end_lone_claim(c.tickets[1], pause => '0');
+            cleared := cleared + 1;
         else
-            perform sluice.discard_tickets(array[claim.id]);
+            select coalesce(array_agg(u.job) filter (where l.locked), '{}') as taken, count(*) filter (where l.locked is null) as kept,
+                   array_agg(u.job) filter (where l.locked is null) as jobs, array_agg(u.ticket) filter (where l.locked is null) as tickets
+            into entries
+            from unnest(c.jobs, c.tickets) u (job, ticket)
+            left join lateral (select true as locked from sluice.node_ticket n
+                               where n.job = u.job and n.ticket = u.ticket and (only_these is null or u.ticket = any(only_these))
+                               for no key update skip locked) l on true
+            where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0);
+            if entries.kept = 0 then
+                delete from sluice.claim k where (k.process, k.id) = (c.process, c.id);
+            elsif entries.kept < cardinality(c.jobs) then
+                update sluice.claim k set jobs = entries.jobs, tickets = entries.tickets where (k.process, k.id) = (c.process, c.id);
+            end if;
+            ids := ids || entries.taken;
+            holders := holders || array_fill(c.process::text, array[cardinality(entries.taken)]);
+            cleared := cleared + cardinality(c.jobs) - entries.kept;
         end if;
-        taken := taken + 1;
-        exit when taken = 200;
+        exit when cleared >= 200;
     end loop;
     perform sluice.interrupt(ids, why, case when process_id is null then holders end);
-    return case when taken > 0 then taken when more then 1 when busy then -1 else 0 end;
+    return case when cleared > 0 then cleared when exists (select from sluice.claims_to_take_back(process_id, only_these)) then -1 else 0 end;
 end $$;

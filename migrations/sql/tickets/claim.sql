@@ -7,13 +7,11 @@ comment on view sluice.node_ticket is
     'Private: each job''s ticket, unless a pull worker has its attempt. A node''s claim counts only for these.';
 
 create view sluice.claims as
-select r.id, r.queue, r.args, r.claimant from sluice.running_tickets r
-union all
-select u.ticket, null, jsonb_build_object('job', u.job), c.process::text
+select c.process, u.job as job_id, u.ticket
 from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket)
-where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0)
+where c.args is not null or exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0)
 union all
-select a.ticket, null, jsonb_build_object('job', a.job_id), p.id::text
+select p.id, a.job_id, a.ticket
 from sluice.process p, lateral (select * from sluice.pulled_attempts a where a.terms = p.pull_terms offset 0) a
 where p.pull_terms is not null;
 comment on view sluice.claims is
@@ -47,10 +45,11 @@ language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
 #variable_conflict use_column
 declare
-    claimed       sluice.ticket[] := sluice.take_tickets(by_process, queues, priorities, times, ids, most);
+    claimed       sluice.ticket[] := sluice.take_tickets(queues, priorities, times, ids, most);
     capabilities  text[];
     start_jobs    bigint[];
     start_tickets bigint[];
+    with_jobs     integer;
     started       integer := 0;
 begin
     if claimed is null then
@@ -62,7 +61,13 @@ begin
                and (t.args ->> 'step' = 'run' or t.args ->> 'step' = 'route' and not t.args ? 'tried') as starts
         from unnest(claimed) t where t.args ->> 'step' is distinct from 'abandon'),
     noted as (insert into sluice.claim (process, jobs, tickets) select by_process, array_agg(t.job), array_agg(t.id) from t having count(*) > 0)
-    select array_agg(t.job), array_agg(t.id) into start_jobs, start_tickets from t where t.starts;
+    select array_agg(t.job) filter (where t.starts), array_agg(t.id) filter (where t.starts), count(*)
+    into start_jobs, start_tickets, with_jobs from t;
+    -- No job points to a ticket that stops a cancelled job's work, so a claim of its own keeps what it says.
+    if with_jobs < cardinality(claimed) then
+        insert into sluice.claim (process, jobs, tickets, queue, args)
+        select by_process, array[(t.args -> 'job')::bigint], array[t.id], t.queue, t.args from unnest(claimed) t where t.args ->> 'step' = 'abandon';
+    end if;
 
     if start_jobs is not null then
         capabilities := array(select jsonb_object_keys(startable));
@@ -115,7 +120,7 @@ declare
 begin
     with page as (
         select c.* from (select c.ctid as address, c.id, c.jobs, c.tickets, sum(cardinality(c.jobs)) over (order by c.id) as entries
-                         from sluice.claim c where c.process = by_process and c.id > after_id order by c.id limit 1000) c
+                         from sluice.claim c where c.process = by_process and c.id > after_id and c.args is null order by c.id limit 1000) c
         where c.entries <= 10000),
     looked as materialized (
         select p.address, p.id, p.entries, cardinality(p.jobs) as size, l.jobs, l.tickets
@@ -129,27 +134,14 @@ begin
     return last_id;
 end $$;
 
--- Turns a few claims back into running tickets, for sluice.take_back, and says whether there were any.
--- Without a process they are those of the dead. With one they are those with any of the given tickets, or all.
-create function sluice.restore_claims(process_id integer, only_these bigint[]) returns boolean
-language plpgsql as $$
+-- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it.
+create function sluice.end_lone_claim(ticket bigint, pause interval) returns void
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    c       sluice.claim;
-    entries integer := 0;
+    c sluice.claim;
 begin
-    for c in
-        select * from sluice.claim k
-        where k.process >= coalesce(process_id, 0) and k.process <= coalesce(process_id, 2147483647) and case
-            when process_id is null then k.process <> all(array(select p.id from sluice.process p))
-            else only_these is null or k.tickets && only_these end
-        limit 200 for update skip locked
-    loop
-        delete from sluice.claim k where k.process = c.process and k.id = c.id;
-        perform sluice.add_running_tickets(c.process, array_agg(u.job), array_agg(u.ticket))
-        from unnest(c.jobs, c.tickets) u (job, ticket)
-        where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0);
-        entries := entries + cardinality(c.jobs);
-        exit when entries >= 200;
-    end loop;
-    return entries > 0;
+    delete from sluice.claim k where k.tickets[1] = ticket and k.args is not null returning k.* into c;
+    if found and pause is not null then
+        perform sluice.add_ticket(sluice.next_ticket(), c.queue, 1, now() + pause, c.args);
+    end if;
 end $$;

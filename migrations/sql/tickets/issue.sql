@@ -99,12 +99,3 @@ begin
         from unnest(tickets) t where t.due_at <= moment group by t.queue, t.priority
         union all select unnest(topics)) w (topic);
 end $$;
-
--- Replaces a claimed ticket that no job points to with one that is due after a pause.
-create function sluice.put_back_ticket(ticket bigint, pause interval) returns void
-language plpgsql as $$
-begin
-    perform sluice.add_tickets(array(
-        select (sluice.next_ticket(), c.queue, 1, now() + pause, c.args)::sluice.ticket from sluice.running_tickets c where c.id = ticket));
-    perform sluice.discard_tickets(array[ticket]);
-end $$;

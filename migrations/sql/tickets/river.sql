@@ -3,24 +3,17 @@
 
 create view sluice.tickets as
 select r.id, r.queue, r.args, r.scheduled_at as due_at,
-       r.state in ('available', 'scheduled', 'running') as usable, r.state = 'available' and r.scheduled_at <= now() as due
+       r.state in ('available', 'scheduled') as usable, r.state = 'available' and r.scheduled_at <= now() as due
 from sluice.river_job r;
 comment on view sluice.tickets is
-    'Private: every ticket, for a search by id.';
+    'Private: every unclaimed ticket, for a search by id.';
 
 create view sluice.usable_tickets as
 select r.queue, r.args from sluice.river_job r where r.state = 'available'
 union all
-select r.queue, r.args from sluice.river_job r where r.state in ('scheduled', 'running');
+select r.queue, r.args from sluice.river_job r where r.state = 'scheduled';
 comment on view sluice.usable_tickets is
-    'Private: the tickets that are not spent, for a search by queue.';
-
-create view sluice.running_tickets as
-select r.id, r.queue, r.args, r.attempted_by[cardinality(r.attempted_by)] as claimant
-from sluice.river_job r
-where r.state = 'running';
-comment on view sluice.running_tickets is
-    'Private: the claimed tickets that are still rows of River''s. sluice.claims has them all.';
+    'Private: the unclaimed tickets, for a search by queue.';
 
 create view sluice.due_tickets as
 select r.id, r.queue, r.args, r.priority, r.scheduled_at as due_at
@@ -70,20 +63,18 @@ begin
     delete from sluice.river_job r where r.id = any(ids);
 end $$;
 
--- Takes up to most due tickets from the given lanes. One that a job points to is deleted, since the job's row has all that it
--- says. One that is to stop a cancelled job's work is marked as running instead.
-create function sluice.take_tickets(by_process integer, queues text[], priorities smallint[], times timestamptz[], ids bigint[], most integer)
+-- Deletes up to most due tickets from the given lanes, and returns them.
+create function sluice.take_tickets(queues text[], priorities smallint[], times timestamptz[], ids bigint[], most integer)
 returns sluice.ticket[]
 language plpgsql as $$
 declare
     spent   tid[];
-    kept    tid[];
     tickets sluice.ticket[];
 begin
-    select array_agg(r.ctid) filter (where r.args ->> 'step' is distinct from 'abandon'), array_agg(r.ctid) filter (where r.args ->> 'step' = 'abandon'),
+    select array_agg(r.ctid),
            array_agg((r.id, r.queue, r.priority, r.scheduled_at, r.args)::sluice.ticket)
                filter (where r.kind = 'ticket' and jsonb_typeof(r.args -> 'job') = 'number')
-    into spent, kept, tickets
+    into spent, tickets
     from (select r.* from unnest(queues, priorities, times, ids) l (queue, priority, due_at, id)
           cross join lateral (
               select r.ctid, r.id, r.kind, r.queue, r.priority, r.scheduled_at, r.args from sluice.river_job r
@@ -94,20 +85,7 @@ begin
     if spent is not null then
         delete from sluice.river_job r where r.ctid = any(spent);
     end if;
-    if kept is not null then
-        update sluice.river_job r set state = 'running', attempt = 1, attempted_at = now(), attempted_by = array[by_process::text]
-        where r.ctid = any(kept);
-    end if;
     return tickets;
-end $$;
-
-create function sluice.add_running_tickets(claimant integer, jobs bigint[], tickets bigint[]) returns void
-language plpgsql as $$
-begin
-    insert into sluice.river_job (id, kind, queue, args, max_attempts, state, attempted_by)
-    select u.ticket, 'ticket', 'common', jsonb_build_object('job', u.job), 1, 'running', array[claimant::text]
-    from unnest(jobs, tickets) u (job, ticket)
-    on conflict (id) do nothing;
 end $$;
 
 create function sluice.promote_tickets() returns integer
@@ -145,3 +123,8 @@ language plpgsql stable as $$
 begin
     return array(select distinct h.queue from sluice.due_heads h);
 end $$;
+
+create view sluice.running_tickets as
+select r.id from sluice.river_job r where r.state = 'running';
+comment on view sluice.running_tickets is
+    'Private: no ticket is one of these.';

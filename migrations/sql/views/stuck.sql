@@ -10,9 +10,9 @@ begin
        and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
        and s.concurrency > (
            select count(*) from sluice.claims c
-           where c.claimant = s.process::text and exists (
+           where c.process = s.process and exists (
                select from sluice.job j
-               where j.id = (c.args -> 'job')::bigint and j.ticket = c.id and j.state = 'running' and j.worker = s.worker offset 0));
+               where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' and j.worker = s.worker offset 0));
 end $$;
 
 -- Whether the release pass owes a slot to the first job that waits under a capability's limit.
@@ -48,14 +48,14 @@ begin
                exists (select from sluice.stopped_worker w where w.name = s.worker) as stopped
         from sluice.serving s where s.process in (select process from live)),
     ticketed as materialized (
-        select j.id, j.state, j.step, j.started_at, j.terms, t.queue, t.claimant::integer
-        from (select h.id, h.args, h.queue, null as claimant
+        select j.id, j.state, j.step, j.started_at, j.terms, t.queue, t.claimant
+        from (select h.id, (h.args -> 'job')::bigint as job_id, h.queue, null::integer as claimant
               from unnest(sluice.due_queues()) q (name), lateral (
                   select d.id, d.args, d.queue from sluice.due_tickets d where d.queue = q.name order by d.priority, d.due_at, d.id limit 1) h
               union all
-              select c.id, c.args, c.queue, c.claimant from sluice.claims c) t
+              select c.ticket, c.job_id, null, c.process from sluice.claims c) t
         cross join lateral (select j.id, j.state, j.step, j.started_at, j.terms from sluice.job j
-                            where j.id = (t.args -> 'job')::bigint and j.ticket = t.id offset 0) j),
+                            where j.id = t.job_id and j.ticket = t.id offset 0) j),
     -- The first and the last unfinished jobs of each capability that is served.
     names as (select distinct s.capability as name from served s),
     sample as materialized (
@@ -99,7 +99,7 @@ begin
         select 'unqueued', s.id, null from sample s
         where s.state in ('queued', 'awaiting') and s.due_at < now()
           and (select t.due from sluice.tickets t where t.id = s.ticket) is not true
-          and (s.ticket is null or s.ticket not in (select c.id from sluice.claims c)))
+          and (s.ticket is null or s.ticket not in (select c.ticket from sluice.claims c)))
     select m.kind, m.id, j.capability, j.attempts, coalesce((select p.node from sluice.process p where p.id = m.process), '')
     from movable m, lateral (select j.capability, j.attempts from sluice.job j where j.id = m.id offset 0) j
     where exists (select from live);

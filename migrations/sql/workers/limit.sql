@@ -86,10 +86,10 @@ begin
     if limits ? 'concurrency' and not exists (select from sluice.declared_limit l where l.worker = worker_name and l.concurrency is not null) then
         insert into sluice.worker_slot
         select worker_name, j.id
-        from (select c.args from sluice.claims c
+        from (select c.job_id from sluice.claims c
               union all
-              (select t.args from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
-        cross join lateral (select j.id from sluice.job j where j.id = (t.args -> 'job')::bigint and j.worker = worker_name offset 0) j
+              (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
         on conflict do nothing;
     end if;
     insert into sluice.declared_limit
