@@ -17,7 +17,6 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/migrations"
-	"github.com/sluice/sluice/routing"
 	"github.com/sluice/sluice/server"
 )
 
@@ -64,7 +63,7 @@ func run(ctx context.Context) error {
 }
 
 func config(send Mailer) sluice.Config {
-	return sluice.Config{Workers: []routing.Worker{Welcome.Worker(send.welcome)}}
+	return sluice.Config{Workers: []sluice.Worker{Welcome.Worker(send.welcome)}}
 }
 
 func printMail(_ context.Context, to, subject string) (string, error) {

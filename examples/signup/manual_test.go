@@ -3,6 +3,8 @@ package main
 import (
 	"log"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +21,23 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	m.Run()
+}
+
+func TestAFirstProgramNeedsFourOfSluicesPackages(t *testing.T) {
+	page, err := os.ReadFile("../../docs/getting-started.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var imported []string
+	for _, match := range regexp.MustCompile(`"github.com/sluice/(sluice[^"]*)"`).FindAllStringSubmatch(string(page), -1) {
+		if name := match[1]; name != "sluice/server" && name != "sluice/sluicetest" {
+			imported = append(imported, name)
+		}
+	}
+	slices.Sort(imported)
+	if got, want := slices.Compact(imported), []string{"sluice", "sluice/job", "sluice/jobs", "sluice/migrations"}; !slices.Equal(got, want) {
+		t.Errorf("the tutorial imports %q, want %q", got, want)
+	}
 }
 
 func TestTheManualShowsTheseFilesWhole(t *testing.T) {
