@@ -67,137 +67,105 @@ linters:
         - name: superfluous-else
         - name: unreachable-code
 
-    # Imports point one way:
-    #   outcome <- routing <- executor <- jobs <- recovery, schedule, flow <- internal/engine <- sluice
-    #   <- internal/server <- cmd, internal/testing
-    # Below them all lie the engine's storable, sqlstate, connect, memory and loop, and above those its store.
-    # Each rule denies the whole module and allows what lies below. Tests may import anything.
+    # Imports point one way. A layer may import its own packages, and those of the layers above it in this list:
+    #   plumbing   internal/plumbing, schedule/cron
+    #   pure       outcome, routing, recovery
+    #   backends   backend
+    #   clients    jobs, job, flow, schedule, migrations, and the journal that job shares with the engine
+    #   engine     internal/engine
+    #   node       sluice, sluicetest, backend/backendtest
+    #   server     internal/server, server, cmd
+    #   testing    internal/testing, and tests, which may import anything
+    # An entry is a prefix, so "job" takes in "jobs". Depguard misreads a list in which one entry begins another.
     depguard:
       rules:
-        outcome:
-          list-mode: strict
-          files: ["${base-path}/outcome/**", "!$test"]
-          allow: [$gostd, github.com/sluice/sluice/internal/plumbing/storable]
-        routing:
-          list-mode: strict
-          files: ["${base-path}/routing/**", "!$test"]
-          allow: [$gostd, github.com/sluice/sluice/outcome]
-        executor:
+        plumbing:
           list-mode: lax
-          files: ["${base-path}/internal/engine/executor/**", "!$test"]
+          files: ["${base-path}/internal/plumbing/**", "!${base-path}/internal/plumbing/journal/**", "${base-path}/schedule/cron/**", "!$test"]
           allow:
+            - &plumbing github.com/sluice/sluice/internal/plumbing
+            - github.com/sluice/sluice/schedule/cron
+          deny: [&upward {pkg: github.com/sluice/sluice, desc: imports point one way}]
+        pure:
+          list-mode: strict
+          files: ["${base-path}/{outcome,routing,recovery}/**", "!$test"]
+          allow:
+            - $gostd
             - github.com/sluice/sluice/internal/plumbing/storable
-            - github.com/sluice/sluice/internal/engine/memory
-            - github.com/sluice/sluice/outcome
-            - github.com/sluice/sluice/routing
-          deny:
-            - &upward {pkg: github.com/sluice/sluice, desc: imports point one way}
-            - &river {pkg: github.com/riverqueue, desc: this layer knows nothing of River}
-            - {pkg: github.com/jackc, desc: the executor has no SQL}
-            - {pkg: database/sql, desc: the executor has no SQL}
+            - &outcome github.com/sluice/sluice/outcome
+            - &routing github.com/sluice/sluice/routing
         backends:
           list-mode: lax
           files: ["${base-path}/backend/**", "!${base-path}/backend/backendtest/**", "!$test"]
-          allow:
-            - github.com/sluice/sluice/backend
-            - github.com/sluice/sluice/internal/plumbing/connect
-            - github.com/sluice/sluice/internal/plumbing/sqlstate
-            - github.com/sluice/sluice/outcome
-            - github.com/sluice/sluice/routing
-          deny: [*upward, *river]
-        backendtest:
-          list-mode: lax
-          files: ["${base-path}/backend/backendtest/**", "!$test"]
-          allow:
-            - github.com/sluice/sluice/internal/engine/executor
-            - github.com/sluice/sluice/outcome
-            - github.com/sluice/sluice/routing
-          deny: [*upward, *river]
-        store:
-          list-mode: lax
-          files: ["${base-path}/internal/engine/store/**", "${base-path}/migrations/**", "!${base-path}/migrations/generate/**", "!$test"]
-          allow:
-            - github.com/sluice/sluice/internal/plumbing/connect
-            - github.com/sluice/sluice/internal/engine/memory
-            - github.com/sluice/sluice/internal/engine/loop
-            - github.com/sluice/sluice/internal/plumbing/sqlstate
-            - github.com/sluice/sluice/migrations/internal
-            - github.com/sluice/sluice/outcome
-            - github.com/sluice/sluice/routing
+          allow: [*plumbing, *outcome, *routing, github.com/sluice/sluice/backend]
           deny: [*upward]
-        jobs:
+        clients:
           list-mode: lax
-          files: ["${base-path}/jobs/**", "!$test"]
+          files: ["${base-path}/{jobs,job,flow,schedule,migrations}/**", "${base-path}/internal/plumbing/journal/**", "!${base-path}/migrations/generate/**", "!$test"]
           allow:
+            - *plumbing
+            - *outcome
+            - *routing
             - github.com/sluice/sluice/backend/local
-            - github.com/sluice/sluice/internal/plumbing/batch
-            - github.com/sluice/sluice/internal/plumbing/locks
-            - github.com/sluice/sluice/internal/plumbing/storable
-            - github.com/sluice/sluice/internal/plumbing/sqlstate
-            - github.com/sluice/sluice/outcome
-            - github.com/sluice/sluice/routing
+            - &jobs github.com/sluice/sluice/job
+            - &flow github.com/sluice/sluice/flow
+            - &schedule github.com/sluice/sluice/schedule
+            - github.com/sluice/sluice/migrations
           deny:
             - *upward
-            - *river
             - {pkg: github.com/danielgtaylor/huma, desc: &light a program that only enqueues does not link this}
             - {pkg: github.com/google/go-github, desc: *light}
             - {pkg: github.com/modelcontextprotocol, desc: *light}
             - {pkg: github.com/spf13, desc: *light}
             - {pkg: net/http, desc: *light}
-        queue:
-          list-mode: lax
-          files: ["${base-path}/internal/engine/queue/**", "!$test"]
-          allow: [github.com/sluice/sluice/internal/engine/loop, github.com/sluice/sluice/internal/engine/store]
-          deny: [{pkg: github.com/sluice/sluice, desc: the River side knows nothing of workers or backends}]
-        plumbing:
-          list-mode: lax
-          files: ["${base-path}/internal/plumbing/{batch,connect,locks,sqlstate,storable}/**", "!$test"]
-          allow: [github.com/sluice/sluice/internal/plumbing/sqlstate]
-          deny: [*upward, *river]
         engine:
           list-mode: lax
-          files: ["${base-path}/internal/engine/{catalogue,dispatch}/**", "!$test"]
+          files: ["${base-path}/internal/engine/**", "!$test"]
           allow:
-            - github.com/sluice/sluice/internal/engine/executor
-            - github.com/sluice/sluice/internal/engine
-            - github.com/sluice/sluice/jobs
-            - github.com/sluice/sluice/outcome
+            - *plumbing
+            - *outcome
+            - *routing
             - github.com/sluice/sluice/recovery
-            - github.com/sluice/sluice/routing
-          deny: [*upward, *river]
-        health:
-          list-mode: lax
-          files: ["${base-path}/internal/engine/health/**", "!$test"]
-          allow:
-            - github.com/sluice/sluice/internal/engine/loop
-            - github.com/sluice/sluice/internal/engine/store
-            - github.com/sluice/sluice/outcome
-          deny: [*upward, *river]
-        above-jobs:
-          list-mode: lax
-          files: ["${base-path}/flow/**", "${base-path}/recovery/**", "${base-path}/schedule/**", "!$test"]
-          allow:
-            - github.com/sluice/sluice/internal/plumbing/connect
-            - github.com/sluice/sluice/internal/engine/loop
-            - github.com/sluice/sluice/internal/plumbing/sqlstate
-            - github.com/sluice/sluice/internal/plumbing/storable
-            - github.com/sluice/sluice/internal/engine/store
-            - github.com/sluice/sluice/jobs
-            - github.com/sluice/sluice/outcome
-            - github.com/sluice/sluice/routing
-            - github.com/sluice/sluice/schedule
+            - *jobs
+            - *flow
+            - *schedule
+            - github.com/sluice/sluice/migrations
+            - github.com/sluice/sluice/internal/engine
           deny: [*upward]
         node:
           list-mode: lax
-          files: ["${base-path}/*.go", "!${base-path}/*/*.go", "!$test"]
-          deny: [{pkg: github.com/sluice/sluice/internal/server, desc: a program that embeds a node links no server}]
+          files: ["${base-path}/*.go", "${base-path}/sluicetest/**", "${base-path}/backend/backendtest/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/internal/server, desc: &embeds a program that embeds a node links no server}
+            - {pkg: github.com/sluice/sluice/server, desc: *embeds}
         product:
           list-mode: lax
           files: ["$all", "!${base-path}/internal/testing/**", "!${base-path}/backend/internal/testworker/**", "!${base-path}/migrations/generate/**", "!${base-path}/bench/**", "!$test"]
           deny: [{pkg: github.com/sluice/sluice/internal/testing, desc: only tests may use it}]
 
+        # Within the engine.
+        parts:
+          list-mode: lax
+          files: ["${base-path}/internal/engine/**", "!${base-path}/internal/engine/{dispatch,wiring}/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/internal/engine/dispatch, desc: &part dispatch uses the engine's parts and none of them uses it}
+            - {pkg: github.com/sluice/sluice/internal/engine/wiring, desc: *part}
+        executor:
+          list-mode: lax
+          files: ["${base-path}/internal/engine/executor/**", "!$test"]
+          allow: [*plumbing, *outcome, *routing, github.com/sluice/sluice/internal/engine/memory]
+          deny: [*upward, {pkg: github.com/jackc, desc: &nosql the executor has no SQL}, {pkg: database/sql, desc: *nosql}]
+        queue:
+          list-mode: lax
+          files: ["${base-path}/internal/engine/queue/**", "!$test"]
+          allow: [*plumbing, github.com/sluice/sluice/internal/engine/loop, github.com/sluice/sluice/internal/engine/store]
+          deny: [{pkg: github.com/sluice/sluice, desc: the River side knows nothing of workers or backends}]
+        river:
+          list-mode: lax
+          files: ["$all", "!${base-path}/internal/engine/queue/**", "!${base-path}/migrations/**", "!${base-path}/internal/testing/**", "!${base-path}/bench/**", "!$test"]
+          deny: [{pkg: github.com/riverqueue, desc: only the queue and the migrations know River}]
+
   exclusions:
     presets: [std-error-handling]
     rules:
       - {path-except: _test\.go, linters: [forbidigo], text: time\.Sleep}
-      - {path: ^(sluice\.go|recovery/|schedule/), linters: [staticcheck], text: 'SA1019: .*(recovery|schedule)\.'} # They wire up a node.
