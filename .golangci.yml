@@ -134,7 +134,7 @@ linters:
           deny: [*upward]
         node:
           list-mode: lax
-          files: ["${base-path}/*.go", "${base-path}/sluicetest/**", "${base-path}/backend/backendtest/**", "!$test"]
+          files: ["$all", "!${base-path}/{server,cmd,examples,bench}/**", "!${base-path}/internal/{server,testing}/**", "!${base-path}/migrations/generate/**", "!$test"]
           deny:
             - {pkg: github.com/sluice/sluice/internal/server, desc: &embeds a program that embeds a node links no server}
             - {pkg: github.com/sluice/sluice/server, desc: *embeds}
