@@ -11,8 +11,10 @@ import (
 type Health struct {
 	// Ready says that the node is running, that it has the database, that recovery has not failed, and that nothing is stalled.
 	Ready bool `json:"ready"`
-	// Draining says that it has been told to stop, and claims nothing more.
+	// Draining says that it has been told to stop or is left behind, and claims nothing more.
 	Draining bool `json:"draining"`
+	// LeftBehind says that a migration needs a newer build. The node drains and then idles, and stays ready for requests.
+	LeftBehind bool `json:"left_behind,omitempty"`
 	// Database says that the node's last renewal of its lease got through.
 	Database bool `json:"database"`
 	// Recovery is how start-up recovery stands.
@@ -45,6 +47,8 @@ func (n *Node) Health() Health {
 		return Health{Recovery: recovery.Pending}
 	}
 	h := Health{Draining: n.draining.Load(), Database: keeper.Connected(), Recovery: keeper.Status(), stalled: strings.Join(n.stalls.List(), "\n")}
+	h.LeftBehind = n.leftBehind.Load()
+	h.Database = h.Database && !n.idleOffline.Load()
 	select {
 	case <-n.stopped:
 	default:

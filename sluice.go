@@ -30,7 +30,6 @@ import (
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/engine/wiring"
 	"github.com/sluice/sluice/jobs"
-	"github.com/sluice/sluice/migrations"
 )
 
 // Node is one process's share of the work. Any number may use one database, and none leads.
@@ -40,8 +39,10 @@ type Node struct {
 	pool       *pgxpool.Pool
 	config     Config
 	logger     *slog.Logger
-	dispatcher *dispatch.Dispatcher
 	schedules  *firing.Runner
+	dispatcher atomic.Pointer[dispatch.Dispatcher]
+	// listening says that a server takes claims for this node.
+	listening atomic.Bool
 
 	stalls           loop.Stalls
 	ran              atomic.Bool
@@ -49,6 +50,8 @@ type Node struct {
 	keeper           atomic.Pointer[lease.Keeper]
 	draining         atomic.Bool
 	observers        observers
+	// idleOffline says that a node which is left behind has also lost the database.
+	leftBehind, idleOffline atomic.Bool
 }
 
 type serverParts = wiring.Holder
@@ -71,27 +74,49 @@ func New(pool *pgxpool.Pool, config Config) (*Node, error) {
 	if config.Observe != nil {
 		n.observers.add(config.Observe)
 	}
-	n.schedules, err = firing.New(firing.Config{
-		Conditions: config.Conditions, ConditionPool: pool, Declared: config.Schedules, Lineage: config.lineage(), Logger: n.logger,
-	})
-	if err != nil {
-		return nil, err
-	}
-	n.dispatcher, err = dispatch.New(dispatch.Config{
-		Workers: config.Workers, Backends: config.backends(), Strategy: config.Strategy, CallbackURL: config.CallbackURL,
-		Middleware: config.Middleware, Observe: n.observers.tell, Tracer: config.TracerProvider.Tracer("github.com/sluice/sluice"), Logger: n.logger,
-	})
-	if err != nil {
+	if err := n.prepare(); err != nil {
 		return nil, err
 	}
 	n.serverParts = wiring.Hold(wiring.Parts{
-		Pool: pool, Pooler: config.Pooler, Logger: n.logger, Tracing: config.TracerProvider, Pull: n.dispatcher.Pull, Observe: n.observers.add,
+		Pool: pool, Pooler: config.Pooler, Logger: n.logger, Tracing: config.TracerProvider, Observe: n.observers.add,
+		Pull: func() *dispatch.Pull { return n.dispatcher.Load().Pull }, Listen: n.listen,
 	})
 	return n, nil
 }
 
+// prepare makes the parts that run only once. A node that has gone idle needs new ones.
+func (n *Node) prepare() (err error) {
+	config := n.config
+	n.schedules, err = firing.New(firing.Config{
+		Conditions: config.Conditions, ConditionPool: n.pool, Declared: config.Schedules, Lineage: config.lineage(), Logger: n.logger,
+	})
+	if err != nil {
+		return err
+	}
+	d, err := dispatch.New(dispatch.Config{
+		Workers: config.Workers, Backends: config.backends(), Strategy: config.Strategy, CallbackURL: config.CallbackURL,
+		Middleware: config.Middleware, Observe: n.observers.tell, Tracer: config.TracerProvider.Tracer("github.com/sluice/sluice"), Logger: n.logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.dispatcher.Store(d)
+	if n.listening.Load() {
+		d.Pull.Listen()
+	}
+	return nil
+}
+
+func (n *Node) listen() {
+	n.listening.Store(true)
+	n.dispatcher.Load().Pull.Listen()
+}
+
 // Run works until ctx ends, and then drains: it stops claiming, lets attempts finish for
 // the shutdown grace, hands the rest back at no cost to their retries, and returns nil.
+//
+// When a migration leaves this build behind, the node drains in the same way and then idles
+// until ctx ends. It goes back to work if the migration is given up.
 //
 // It returns an error only if the node cannot start, as when the database is out of
 // reach or its schema too old. Once started, a node outlasts any outage. Call it once.
@@ -109,19 +134,30 @@ func (n *Node) Run(ctx context.Context) error {
 		return err
 	}
 	defer s.Close()
-	keeper, err := n.start(ctx, s)
+	keeper, err := n.startAfterUpgrade(ctx, s)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil // It was asked to stop.
 		}
 		return err
 	}
+	for started := true; started; keeper, started = n.idle(ctx, s) {
+		n.work(ctx, s, keeper)
+	}
+	n.logger.InfoContext(ctx, "the node has stopped")
+	return nil
+}
+
+// work returns when the node has drained and given up its lease.
+func (n *Node) work(ctx context.Context, s *store.Store, keeper *lease.Keeper) {
+	ctx, stop := context.WithCancel(ctx)
+	dispatcher := n.dispatcher.Load()
 
 	// The lease is kept until the last attempt has ended.
 	lasting := context.WithoutCancel(ctx)
 	leased, endLease := context.WithCancel(lasting)
 	var tasks sync.WaitGroup
-	tasks.Go(func() { keeper.Run(leased, n.dispatcher) })
+	tasks.Go(func() { keeper.Run(leased, dispatcher) })
 	tasks.Go(func() { n.stalls.Reports(n.logger).Run(leased, n.logger) })
 	tasks.Go(func() { n.schedules.Run(ctx, s, keeper.Process) })
 	tasks.Go(func() { n.warnOfEncoding(ctx) })
@@ -132,26 +168,28 @@ func (n *Node) Run(ctx context.Context) error {
 		}}
 		tasks.Go(func() { purge.Run(ctx, n.logger) })
 	}
-	n.keeper.Store(keeper)
-	close(n.started)
+	n.draining.Store(false)
+	n.leftBehind.Store(false)
+	if n.keeper.Swap(keeper) == nil {
+		close(n.started)
+	}
 	n.logger.InfoContext(ctx, "the node has started")
 
-	<-ctx.Done()
+	n.watchSchema(ctx, s)
+	stop()
 	n.draining.Store(true)
 	n.logger.InfoContext(lasting, "the node is draining", "grace", n.config.ShutdownGrace)
 	grace, cancel := context.WithTimeout(lasting, n.config.ShutdownGrace)
 	defer cancel()
 	// Should it fail, what is routed here is routed afresh once the lease ends.
 	tasks.Go(func() { _ = keeper.Withdraw(leased) })
-	n.dispatcher.Drain(grace)
+	dispatcher.Drain(grace)
 	n.leave(lasting, keeper, endLease)
 	tasks.Wait()
-	n.logger.InfoContext(lasting, "the node has stopped")
-	return nil
 }
 
 func (n *Node) start(ctx context.Context, s *store.Store) (*lease.Keeper, error) {
-	if err := store.Patiently(ctx, func(ctx context.Context) error { return migrations.Check(ctx, s.Pool) }); err != nil {
+	if err := checkSchema(ctx, s); err != nil {
 		return nil, err
 	}
 	if keep := n.config.Retention; keep != (Retention{}) {
@@ -162,7 +200,8 @@ func (n *Node) start(ctx context.Context, s *store.Store) (*lease.Keeper, error)
 			return nil, err
 		}
 	}
-	registration := store.Registration{Lease: n.config.Lease, Serves: n.dispatcher.Serves(), Declarations: n.config.declarations()}
+	dispatcher := n.dispatcher.Load()
+	registration := store.Registration{Lease: n.config.Lease, Serves: dispatcher.Serves(), Declarations: n.config.declarations()}
 	var keeper *lease.Keeper
 	err := store.Patiently(ctx, func(ctx context.Context) (err error) {
 		keeper, err = lease.Register(ctx, s, registration, n.logger)
@@ -171,7 +210,11 @@ func (n *Node) start(ctx context.Context, s *store.Store) (*lease.Keeper, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := n.dispatcher.Start(ctx, s, keeper.Process); err != nil {
+	// A migration that was announced since the first look may not have seen this node.
+	if err = checkSchema(ctx, s); err == nil {
+		err = dispatcher.Start(ctx, s, keeper.Process)
+	}
+	if err != nil {
 		n.leave(context.WithoutCancel(ctx), keeper, func() {})
 		return nil, err
 	}

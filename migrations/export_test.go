@@ -25,3 +25,15 @@ func UpTo(ctx context.Context, pool *pgxpool.Pool, version int64) error {
 func ScriptLater(from int64) (string, error) { return scriptOf(later(), from) }
 
 func PlainScriptLater(from int64) (string, error) { return plainScriptOf(later(), from) }
+
+// breaking are the versions of a build that leaves this one behind.
+func breaking() []source.Version {
+	return slices.Concat(sources, mustRead(os.DirFS("testdata/breaking")))
+}
+
+func UpBreaking(ctx context.Context, pool *pgxpool.Pool) error { return up(ctx, pool, breaking()) }
+
+func PlainScriptBreaking(from int64) (string, error) { return plainScriptOf(breaking(), from) }
+
+// BecomeBreaking makes the whole process that build.
+func BecomeBreaking() { sources = breaking() }

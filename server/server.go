@@ -96,7 +96,7 @@ func New(node *sluice.Node, options Options) (*Server, error) {
 		s.api.Close()
 		closePool()
 	})
-	parts.Pull.Listen()
+	parts.Listen()
 	parts.Observe(s.api.Observe)
 	go s.closeWith(node)
 	return s, nil

@@ -18,7 +18,9 @@ type Parts struct {
 	Pooler  bool
 	Logger  *slog.Logger
 	Tracing trace.TracerProvider
-	Pull    *dispatch.Pull
+	// Pull returns what serves pull workers at the moment, and Listen says that they can reach the node.
+	Pull   func() *dispatch.Pull
+	Listen func()
 	// Observe adds an observer of the node's results.
 	Observe func(func(jobs.Result))
 }

@@ -92,7 +92,7 @@ func (s *Server) claim(call huma.Context, c dispatch.Claim) {
 	call.SetHeader("Content-Type", "application/json")
 	call.SetStatus(http.StatusOK)
 	if s.writeAttempts(ctx, w, handouts) != nil {
-		s.pull.Undelivered(handouts...)
+		s.pull().Undelivered(handouts...)
 	}
 }
 
@@ -105,7 +105,7 @@ func (s *Server) await(ctx context.Context, c dispatch.Claim, to auth.Confinemen
 		return nil, huma.Error429TooManyRequests(fmt.Sprintf("%d claims are waiting at this node: try another", maxClaims))
 	}
 	c.Stop, c.Confinement.Capabilities, c.Confinement.Tenants = s.stopping.Done(), to.Capabilities, to.Tenants
-	handouts, err := s.pull.Claim(ctx, c)
+	handouts, err := s.pull().Claim(ctx, c)
 	switch {
 	case errors.Is(err, dispatch.ErrConfigured):
 		return nil, huma.Error409Conflict(fmt.Sprintf("worker %q: %v", c.Worker.Name, err))
@@ -122,7 +122,7 @@ func (s *Server) writeAttempts(ctx context.Context, to io.Writer, handouts []dis
 	encoder.SetEscapeHTML(false)
 	_, _ = out.WriteString(`{"attempts":[`) // The writer keeps its first error for Flush.
 	for _, h := range handouts {
-		err := s.pull.Deliver(ctx, h, func(task routing.Task, kept journal.Kept, parents []routing.Parent) error {
+		err := s.pull().Deliver(ctx, h, func(task routing.Task, kept journal.Kept, parents []routing.Parent) error {
 			_, _ = out.WriteString(separator)
 			separator = ","
 			return encoder.Encode(claimedAttempt{
@@ -148,7 +148,7 @@ func (s *Server) pulledResult(ctx context.Context, token string, r attemptResult
 	if _, err := record.Outcome(); err != nil && r.Outcome != "error" && r.Outcome != "unavailable" || r.Delay != nil || r.Enqueue != nil {
 		return false, nil
 	}
-	switch err := s.pull.Result(ctx, token, record); {
+	switch err := s.pull().Result(ctx, token, record); {
 	case errors.Is(err, dispatch.ErrNotPulled), errors.Is(err, dispatch.ErrNotWorking):
 		return false, nil
 	case errors.Is(err, dispatch.ErrTooLate):
@@ -159,7 +159,7 @@ func (s *Server) pulledResult(ctx context.Context, token string, r attemptResult
 }
 
 func (s *Server) handBack(ctx context.Context, token string, _ *struct{}) (struct{}, error) {
-	err := s.pull.HandBack(ctx, token)
+	err := s.pull().HandBack(ctx, token)
 	if errors.Is(err, dispatch.ErrNotPulled) {
 		if err = s.checkAttempt(ctx, token); err == nil {
 			err = huma.Error409Conflict("no pull worker has the attempt: it has been handed back, or is another kind of worker's, which can snooze")

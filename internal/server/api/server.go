@@ -43,8 +43,8 @@ type Config struct {
 	PublicURL string
 	// Health answers /readyz. It must not block.
 	Health func() sluice.Health
-	// Pull takes claims. Without it they get 503.
-	Pull    *dispatch.Pull
+	// Pull returns what takes claims. Without it they get 503.
+	Pull    func() *dispatch.Pull
 	Version string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -61,7 +61,7 @@ type Server struct {
 	access    *auth.Access
 	origins   *http.CrossOriginProtection
 	health    func() sluice.Health
-	pull      *dispatch.Pull
+	pull      func() *dispatch.Pull
 	tracer    trace.Tracer
 	metrics   *telemetry.Metrics
 	logger    *slog.Logger
@@ -90,6 +90,9 @@ func New(c Config) (*Server, error) {
 	reserve, err := connect.Open(c.Pool.Config(), connect.Options{Use: connect.Requests, Size: 1})
 	if err != nil {
 		return nil, err
+	}
+	if c.Pull == nil {
+		c.Pull = func() *dispatch.Pull { return nil }
 	}
 	s := &Server{
 		pool: c.Pool, jobs: jobs.NewClient(c.Pool), schedules: schedule.NewClient(c.Pool),

@@ -15,7 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/server/cli/command"
 	"github.com/sluice/sluice/internal/server/cli/tracing"
 	"github.com/sluice/sluice/internal/server/config"
-	"github.com/sluice/sluice/migrations"
 )
 
 func runCommand() *cobra.Command {
@@ -62,9 +61,6 @@ func runNode(ctx context.Context, c *config.Config, logger *slog.Logger, started
 		return err
 	}
 	defer pool.Close()
-	if err := migrations.Check(ctx, pool); err != nil {
-		return err
-	}
 
 	flush, err := tracing.Start(ctx, command.Version(), logger)
 	if err != nil {
