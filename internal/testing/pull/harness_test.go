@@ -57,7 +57,7 @@ func (c *cluster) start(config sluice.Config, tokens ...server.Token) *node {
 	c.t.Helper()
 	config.Name, config.Lease, config.ShutdownGrace = cmp.Or(config.Name, "one"), time.Minute, time.Second
 	config.MaxConnections = cmp.Or(config.MaxConnections, pgtest.NodeConnections)
-	config.Logger = slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
 	n, err := sluice.New(c.pool, config)
 	must(c.t, err)
 	handler, requests := server.Handler(n, server.Options{BasePath: "/sluice", Tokens: tokens}), new(atomic.Int32)
