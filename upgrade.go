@@ -19,7 +19,7 @@ var errUpgrading = errors.New("a migration that leaves builds behind is under wa
 // itself, so that the version is read from a snapshot that sees how the migration ended.
 func checkSchema(ctx context.Context, s *store.Store) error {
 	return store.Patiently(ctx, func(ctx context.Context) error {
-		switch announced, err := s.UpgradeAnnounced(ctx); {
+		switch announced, err := store.UpgradeAnnounced(ctx, s.Pool); {
 		case err != nil:
 			return err
 		case announced:

@@ -10,11 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/server/cli/assemble"
 	"github.com/sluice/sluice/internal/server/cli/command"
 	"github.com/sluice/sluice/internal/server/cli/tracing"
 	"github.com/sluice/sluice/internal/server/config"
+	"github.com/sluice/sluice/migrations"
 )
 
 func runCommand() *cobra.Command {
@@ -61,6 +63,14 @@ func runNode(ctx context.Context, c *config.Config, logger *slog.Logger, started
 		return err
 	}
 	defer pool.Close()
+	// A node that could not start listens on nothing. During an upgrade, it waits to see.
+	upgrading, err := store.UpgradeAnnounced(ctx, pool)
+	if err == nil && !upgrading {
+		err = migrations.Check(ctx, pool)
+	}
+	if err != nil {
+		return err
+	}
 
 	flush, err := tracing.Start(ctx, command.Version(), logger)
 	if err != nil {
