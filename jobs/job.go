@@ -109,14 +109,14 @@ type Event struct {
 	At     time.Time       `json:"at"`
 }
 
-// Result is what a node tells its observer once it has recorded what came of an attempt, or has learnt of a fault.
+// Result is what a node tells its observer once an attempt's ending, or a fault, has been recorded.
 type Result struct {
 	JobID                               int64
 	Capability, Tenant, Worker, Backend string
-	// Event is the one recorded: an outcome, errored, awaiting or recovered. It is [EventFaulted]
+	// Event is the one recorded: an outcome, errored, suspended, awaiting or recovered. It is [EventFaulted]
 	// for a fault that is no attempt's result, such as crash_loop, dependency or start_by.
 	Event EventType
-	// Duration is the time since the attempt started, and zero for [EventFaulted].
+	// Duration is how long the attempt had lasted, and zero for [EventFaulted].
 	Duration time.Duration
 	// Faulted says that the job faulted as a consequence.
 	Faulted bool

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/executor"
@@ -76,8 +75,7 @@ func (d *Dispatcher) reported(ctx context.Context, a *attempt, report *outcome.R
 	if w := d.workers[a.Worker]; w != nil {
 		concluder = w.executor
 	}
-	reason := errors.New(strings.ReplaceAll(cmp.Or(report.Reason, "the worker reported no reason"), a.task.AttemptToken, "[redacted]"))
-	switch report.Kind {
+	switch reason := errors.New(cmp.Or(report.Reason, "the worker reported no reason")); report.Kind {
 	case store.ReportedCompletion:
 		r.verdict, r.err = concluder.Conclude(ctx, a.task, outcome.Success{Output: report.Output})
 		r = r.asCompletion(report.Output)

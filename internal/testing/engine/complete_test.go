@@ -83,6 +83,17 @@ func TestSQLWorkerCompletesInItsOwnTransaction(t *testing.T) {
 	want(t, "the ledger", c.ledger(), "7")
 }
 
+func TestSQLWorkersCompletionIsMapped(t *testing.T) {
+	c := newCluster(t)
+	w := worker("a", nil)
+	w.Function, w.MapOutput = local.SQL{Query: `select $1::integer`, Pool: c.pool, Complete: true}, ". + 1"
+	c.serve(w)
+	id := c.add(jobs.Request{Input: 7})
+	c.wantOutput(id, "8")
+	c.drains()
+	c.wantHistory(id, "enqueued started:a succeeded")
+}
+
 func TestRule15OnlyTheCurrentAttemptMayWrite(t *testing.T) {
 	c := newCluster(t)
 	d := newDoor()
