@@ -25,8 +25,6 @@ const (
 // something that it needs, is down or overloaded. The job waits and spends no retry,
 // unless the worker has answered other jobs meanwhile. With [RetryAfter], even for a
 // delay of zero, it is a rate limit and spends none either way.
-//
-// On a worker that sets MaxAttempts and no Outage, it does spend a retry until the worker's breaker opens.
 func Unavailable(err error) error { return mark(err, ClassUnavailable) }
 
 // Unauthorized marks err as a refusal of the worker's credentials, like a 401 or a 403.

@@ -48,8 +48,7 @@ type Worker struct {
 	Weight int
 	// Limit bounds its attempts over the whole cluster. Where nodes differ, the strictest holds.
 	Limit Limit
-	// Outage says how long jobs wait, at no cost, while it is unavailable. Default: 6h. If Outage
-	// is nil and Retry.MaxAttempts is set, errors are counted until the worker's breaker opens.
+	// Outage says how long jobs wait, at no cost, while it is unavailable. Default: 6h.
 	Outage *Outage
 	// Concurrency is how many attempts it runs at once on one node, up to 5,000. Default: 100.
 	Concurrency int

@@ -65,7 +65,6 @@ def test_what_it_raises_is_the_outcome(
             "max_attempts": 1 if isinstance(raised, sluice.Unavailable) else 2,
             "delay": 0,
         },
-        outage={"wait": 600},
     )
     job_id = cluster.enqueue(name)
     assert cluster.final(job_id)["state"] == ("succeeded" if event == "errored" else "faulted")

@@ -44,7 +44,7 @@ type claimRetry struct {
 	MaxAttempts int    `json:"max_attempts,omitempty" doc:"Default: 3."`
 	Delay       *span  `json:"delay,omitempty" doc:"Default: 1s."`
 	Backoff     string `json:"backoff,omitempty" enum:"fixed,exponential,exponential_jitter"`
-	MaxDelay    *span  `json:"max_delay,omitempty" doc:"Default: 5m."`
+	MaxDelay    *span  `json:"max_delay,omitempty" doc:"Default: 5m, or delay if that is longer."`
 }
 
 type claimLimit struct {

@@ -144,7 +144,7 @@ func (w Worker) validate() error {
 	}
 	if b := w.SQL; b != nil {
 		add("sql", required("query", b.Query), databaseURL("url", b.URL),
-			need(!b.Complete || w.MapOutput == "", "complete stores the output as the statement gives it: remove map_output"))
+			need(!b.Complete || cmp.Or(strings.TrimSpace(w.MapOutput), ".") == ".", "complete stores the output as the statement gives it: remove map_output"))
 	}
 	if b := w.MCP; b != nil {
 		add("mcp", required("tool", b.Tool), b.validateServer())
