@@ -12,6 +12,8 @@ do $$ begin
         where a.grantee <> o.owner)::text, true);
 end $$;
 
+drop function sluice.admit_to_worker;
+
 drop function sluice.claim_from_timetable;
 
 drop view sluice.claims;
@@ -21,6 +23,8 @@ drop function sluice.look_at_timetable;
 drop function sluice.read_timetable;
 
 drop view sluice.running_tickets;
+
+drop function sluice.start_attempts;
 
 drop function sluice.take_tickets;
 
@@ -35,6 +39,22 @@ begin
     from sluice.job j where j.id = any(ids) order by j.id;
 end $$;
 revoke execute on function sluice.add_notices from public;
+
+-- Those of the given jobs that the worker may start now, with it and the jobs locked.
+create or replace function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns bigint[]
+language plpgsql as $$
+declare
+    b sluice.breaker;
+begin
+    select * into b from sluice.breaker k where k.worker = worker_name and k.waits_until > now();
+    return array(
+        select j.id from sluice.job j
+        where j.id = any(ids) and not exists (select from sluice.paused_worker p where p.name = worker_name)
+          and (b.worker is null or b.prober = by_process and j.id = coalesce(b.probe_job, j.id))
+        order by j.priority, j.due_at
+        limit least(sluice.worker_room(worker_name, moment), case when b.worker is not null then 1 end));
+end $$;
+revoke execute on function sluice.admit_to_worker from public;
 
 -- A breaker after an answer. One that a clock which was ahead has dated gives way to any.
 create or replace function sluice.after_answer(b sluice.breaker, answer jsonb) returns sluice.breaker
@@ -853,6 +873,111 @@ from sluice.timetable t,
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
 
+-- Starts attempts on one worker. A job that comes back with no attempt is busy, and one
+-- that does not come back is no longer the caller's to start. A large input is left for
+-- the caller to fetch. Terms are given only if they are not the caller's own.
+create or replace function sluice.start_attempts(
+    by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
+returns table (job_id bigint, attempt integer, assignment integer, errors integer, secret uuid,
+               input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb,
+               repeated boolean, run_at timestamptz, schedule text, tracestate text, in_progress_for bigint,
+               ticket bigint, priority smallint, due_at timestamptz, capability text, tenant text, tried text[])
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+declare
+    on_node  text;
+    metered  text[];
+    guarded  boolean;
+    locked   tid[];
+    late     bigint[];
+    strays   bigint[];
+    repeats  bigint[];
+    left_ids bigint[];
+    refused  bigint[];
+    earlier  boolean;
+    moment   timestamptz;
+begin
+    -- Shared with other starts, and taken alone by whoever declares a limit.
+    perform pg_advisory_xact_lock_shared(1397511491, 0);
+    select coalesce((select s.node from sluice.serving s where (s.capability, s.worker, s.process) = (capabilities[1], on_worker, by_process)),
+                    (select p.node from sluice.process p where p.id = by_process)),
+           array(select distinct m.name from sluice.metered_capability m where m.name = any(capabilities)), sluice.is_guarded(on_worker)
+    into on_node, metered, guarded;
+    if on_node is null then
+        return;
+    elsif cardinality(metered) > 0 then
+        perform from sluice.capability c where c.name = any(metered) order by c.name for no key update;
+    end if;
+    if guarded then
+        perform pg_advisory_xact_lock(1397511494, hashtext(on_worker));
+        perform from sluice.breaker b where b.worker = on_worker and b.down_since is not null for no key update;
+    end if;
+
+    moment := clock_timestamp();
+    select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), coalesce(array_agg(u.id) filter (where j.terms is not null), '{}'),
+           array_agg(u.id) filter (where j.late), array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend and j.late is not true)
+    into locked, earlier, repeats, late, strays
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (select j.ctid, j.attempts, j.terms, j.backend, sluice.is_late(j.start_by, j.attempts, j.misses, moment) as late
+                        from sluice.job j
+                        where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
+
+    -- The rows that are turned away get new addresses, so those in locked no longer find them.
+    if late is not null then
+        perform sluice.fault_as_late(late);
+    end if;
+    if strays is not null then
+        perform sluice.keep_on_backend(by_process, strays);
+    end if;
+    if guarded then
+        left_ids := array(select j.id from sluice.job j where j.ctid = any(locked));
+        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment))));
+    end if;
+    if cardinality(metered) > 0 then
+        left_ids := array(select j.id from sluice.job j where j.ctid = any(locked) and j.capability = any(metered));
+        refused := array(select unnest(left_ids) except select unnest(sluice.admit(name, left_ids, moment)) from unnest(metered) name);
+        update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
+        perform sluice.issue(refused);
+    end if;
+    if guarded then
+        perform sluice.count_starts(by_process, on_worker, array(select j.id from sluice.job j where j.ctid = any(locked)), moment);
+    end if;
+    if earlier then
+        insert into sluice.event (job_id, id, at, type, attempt, worker, backend, node)
+        select j.id, j.started_event, j.started_at, 'started', j.attempts, j.worker, j.backend, j.node
+        from sluice.job j where j.ctid = any(locked) and j.attempts > 0;
+    end if;
+
+    if on_backend = sluice.pull_backend() then
+        perform sluice.hand_over(locked, on_terms, moment);
+    end if;
+
+    return query
+    update sluice.job j
+    set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
+        node = on_node, worker = on_worker, backend = on_backend,
+        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        slot = case when j.capability = any(metered) then 'taken' end
+    where j.ctid = any(locked)
+    returning j.id, j.attempts, j.assignment, j.errors, j.secret,
+              case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
+              j.has_parents, coalesce(j.traceparent, ''), coalesce(j.handle, ''),
+              case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end,
+              j.attempts > 1 and j.id = any(repeats), j.run_at, coalesce(j.schedule, ''), coalesce(j.tracestate, ''),
+              coalesce((extract(epoch from moment - j.in_progress_since) * 1e9)::bigint, 0),
+              j.ticket, j.priority, j.due_at, j.capability, j.tenant, j.tried;
+
+    if cardinality(locked) < cardinality(ids) then
+        return query
+        select j.id, 0, 0, 0, gen_random_uuid(), null::jsonb, false, '', '', null::jsonb, false, moment, '', '', 0::bigint,
+               j.ticket, j.priority, j.due_at, j.capability, j.tenant, j.tried
+        from sluice.job j
+        where j.id = any(ids) and j.ticket = any(tickets) and j.state = 'queued';
+    end if;
+end $$;
+revoke execute on function sluice.start_attempts from public;
+
 -- Records successes, whose outputs are keyed by job id, and returns the jobs that it
 -- ended. For any other, settle says why not.
 create or replace function sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean default false) returns bigint[]
@@ -1217,6 +1342,8 @@ drop function sluice.start;
 
 drop function sluice.take_fault_notices;
 
+drop function sluice.turn_away;
+
 do $$
 declare
     noted   jsonb;
@@ -1246,6 +1373,8 @@ do $$ begin
         where a.grantee <> o.owner)::text, true);
 end $$;
 
+drop function sluice.admit_to_worker;
+
 drop function sluice.claim_from_timetable;
 
 drop view sluice.claims;
@@ -1253,6 +1382,8 @@ drop view sluice.claims;
 drop function sluice.look_at_timetable;
 
 drop function sluice.read_timetable;
+
+drop function sluice.start_attempts;
 
 drop function sluice.take_tickets;
 
@@ -1279,6 +1410,24 @@ begin
 end $function$;
 comment on function sluice.add_running_tickets is NULL;
 revoke execute on function sluice.add_running_tickets from public;
+
+CREATE OR REPLACE FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone, heed_breaker boolean)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+declare
+    b sluice.breaker;
+begin
+    select * into b from sluice.breaker k where k.worker = worker_name and k.waits_until > now() and heed_breaker;
+    return array(
+        select j.id from sluice.job j
+        where j.id = any(ids) and not exists (select from sluice.paused_worker p where p.name = worker_name)
+          and (b.worker is null or b.prober = by_process and j.id = coalesce(b.probe_job, j.id))
+        order by j.priority, j.due_at
+        limit least(sluice.worker_room(worker_name, moment), case when b.worker is not null then 1 end));
+end $function$;
+comment on function sluice.admit_to_worker is NULL;
+revoke execute on function sluice.admit_to_worker from public;
 
 CREATE OR REPLACE FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb)
  RETURNS sluice.breaker
@@ -2248,6 +2397,110 @@ end $function$;
 comment on function sluice.start is NULL;
 revoke execute on function sluice.start from public;
 
+CREATE OR REPLACE FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[], heed_breaker boolean DEFAULT true)
+ RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb, repeated boolean, run_at timestamp with time zone, schedule text, tracestate text, in_progress_for bigint, ticket bigint, priority smallint, due_at timestamp with time zone, capability text, tenant text, tried text[])
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+#variable_conflict use_column
+declare
+    on_node  text;
+    metered  text[];
+    guarded  boolean;
+    locked   tid[];
+    late     bigint[];
+    strays   bigint[];
+    repeats  bigint[];
+    left_ids bigint[];
+    refused  bigint[];
+    earlier  boolean;
+    moment   timestamptz;
+begin
+    -- Shared with other starts, and taken alone by whoever declares a limit.
+    perform pg_advisory_xact_lock_shared(1397511491, 0);
+    select coalesce((select s.node from sluice.serving s where (s.capability, s.worker, s.process) = (capabilities[1], on_worker, by_process)),
+                    (select p.node from sluice.process p where p.id = by_process)),
+           array(select distinct m.name from sluice.metered_capability m where m.name = any(capabilities)), sluice.is_guarded(on_worker)
+    into on_node, metered, guarded;
+    if on_node is null then
+        return;
+    elsif cardinality(metered) > 0 then
+        perform from sluice.capability c where c.name = any(metered) order by c.name for no key update;
+    end if;
+    if guarded then
+        perform pg_advisory_xact_lock(1397511494, hashtext(on_worker));
+        perform from sluice.breaker b where b.worker = on_worker and b.down_since is not null for no key update;
+    end if;
+
+    moment := clock_timestamp();
+    select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), coalesce(array_agg(u.id) filter (where j.terms is not null), '{}'),
+           array_agg(u.id) filter (where j.late), array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend and j.late is not true)
+    into locked, earlier, repeats, late, strays
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (select j.ctid, j.attempts, j.terms, j.backend, sluice.is_late(j.start_by, j.attempts, j.misses, moment) as late
+                        from sluice.job j
+                        where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
+
+    -- The rows that are turned away get new addresses, so those in locked no longer find them.
+    if late is not null then
+        perform sluice.fault_as_late(late);
+    end if;
+    if strays is not null then
+        perform sluice.keep_on_backend(by_process, strays);
+    end if;
+    if guarded then
+        left_ids := array(select j.id from sluice.job j where j.ctid = any(locked));
+        perform sluice.turn_away(array(
+            select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment, heed_breaker))), heed_breaker);
+    end if;
+    if cardinality(metered) > 0 then
+        left_ids := array(select j.id from sluice.job j where j.ctid = any(locked) and j.capability = any(metered));
+        refused := array(select unnest(left_ids) except select unnest(sluice.admit(name, left_ids, moment)) from unnest(metered) name);
+        update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
+        perform sluice.issue(refused);
+    end if;
+    if guarded then
+        perform sluice.count_starts(by_process, on_worker, array(select j.id from sluice.job j where j.ctid = any(locked)), moment);
+    end if;
+    if earlier then
+        insert into sluice.event (job_id, id, at, type, attempt, worker, backend, node)
+        select j.id, j.started_event, j.started_at, 'started', j.attempts, j.worker, j.backend, j.node
+        from sluice.job j where j.ctid = any(locked) and j.attempts > 0;
+    end if;
+
+    if on_backend = sluice.pull_backend() then
+        perform sluice.hand_over(locked, on_terms, moment);
+    end if;
+
+    return query
+    update sluice.job j
+    set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
+        node = on_node, worker = on_worker, backend = on_backend,
+        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        slot = case when j.capability = any(metered) then 'taken' end
+    where j.ctid = any(locked)
+    returning j.id, j.attempts, j.assignment, j.errors, j.secret,
+              case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
+              j.has_parents, coalesce(j.traceparent, ''), coalesce(j.handle, ''),
+              case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end,
+              j.attempts > 1 and j.id = any(repeats), j.run_at, coalesce(j.schedule, ''), coalesce(j.tracestate, ''),
+              coalesce((extract(epoch from moment - j.in_progress_since) * 1e9)::bigint, 0),
+              j.ticket, j.priority, j.due_at, j.capability, j.tenant, j.tried;
+
+    if cardinality(locked) < cardinality(ids) then
+        return query
+        select j.id, 0, 0, 0, gen_random_uuid(), null::jsonb, false, '', '', null::jsonb, false, moment, '', '', 0::bigint,
+               j.ticket, j.priority, j.due_at, j.capability, j.tenant, j.tried
+        from sluice.job j
+        where j.id = any(ids) and j.ticket = any(tickets) and j.state = 'queued';
+    end if;
+end $function$;
+comment on function sluice.start_attempts is NULL;
+revoke execute on function sluice.start_attempts from public;
+
 CREATE OR REPLACE FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean DEFAULT false)
  RETURNS bigint[]
  LANGUAGE plpgsql
@@ -2577,6 +2830,19 @@ CREATE OR REPLACE VIEW sluice.tickets AS
     ((r.state = 'available'::sluice.river_job_state) AND (r.scheduled_at <= now())) AS due
    FROM sluice.river_job r;
 comment on view sluice.tickets is 'Private: every ticket, for a search by id.';
+
+CREATE OR REPLACE FUNCTION sluice.turn_away(ids bigint[], knows_why boolean)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    update sluice.job j
+    set due_at = clock_timestamp() + (1 + random()) * interval '1 second', slot = nullif(j.slot, 'offered')
+    where j.id = any(ids) and not knows_why;
+    perform sluice.issue(ids);
+end $function$;
+comment on function sluice.turn_away is NULL;
+revoke execute on function sluice.turn_away from public;
 
 CREATE OR REPLACE VIEW sluice.usable_tickets AS
  SELECT r.queue,

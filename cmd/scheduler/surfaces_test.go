@@ -100,7 +100,8 @@ workers:
 	s.shows(s.run(0, "check"),
 		"strategy: weighted, with overflow", "weight 3", "on all nodes: 4 at once, 10 in 1m",
 		"outage of a: new jobs go to another worker or wait, and started ones wait, for up to 6h at no cost",
-		"outage of b: errors spend retries until its breaker opens; then", "outage of c: every error spends a retry",
+		"outage of b: new jobs go to another worker or wait, and started ones wait, for up to 6h at no cost",
+		"outage of c: every error spends a retry",
 		"strategy: priority, no overflow, unless", "on a fault: a job for alert", "outage of d: jobs go to another worker or wait, for up to 30m",
 		`warning: the weight of worker "d" counts only under`)
 	s.shows(s.run(0, "check", "--json"), `"strategy":"weighted","overflow":true,"weight":3`, `"outage_wait":"6h"`, `"outage_wait":"0s"`)

@@ -2,8 +2,8 @@ package health
 
 import (
 	"errors"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/outcome"
@@ -18,27 +18,34 @@ func (c *counter) Allow(mark, room, _ int) { c.allowed = mark + room }
 func TestWhatEachSignSaysOfItsWorker(t *testing.T) {
 	broken := errors.New("broken")
 	for name, c := range map[string]struct {
-		sign                       Sign
-		answered, measured, failed bool
+		sign Sign
+		want string
 	}{
-		"a success":           {Sign{Kind: outcome.KindSuccess}, true, true, false},
-		"a decline":           {Sign{Kind: outcome.KindDeclined}, true, true, false},
-		"a failure":           {Sign{Kind: outcome.KindFailed}, true, true, true},
-		"an error":            {Sign{Err: broken}, true, true, true},
-		"an expiry":           {Sign{Kind: outcome.KindExpired}, false, true, true},
-		"a miss":              {Sign{Err: outcome.Unavailable(broken)}, false, true, true},
-		"refused credentials": {Sign{Err: outcome.Unauthorized(broken)}, false, true, true},
-		"an acceptance":       {Sign{Accepted: true}, true, false, false},
-		"a sleep":             {Sign{Suspended: true}, true, false, false},
-		"a poll with no news": {Sign{}, false, false, false},
+		"a success":           {Sign{Kind: outcome.KindSuccess}, "answer measure"},
+		"a decline":           {Sign{Kind: outcome.KindDeclined}, "answer measure"},
+		"a failure":           {Sign{Kind: outcome.KindFailed}, "answer measure failure"},
+		"an error":            {Sign{Err: broken}, "answer measure failure setback"},
+		"an expiry":           {Sign{Kind: outcome.KindExpired}, "measure failure setback"},
+		"a miss":              {Sign{Err: outcome.Unavailable(broken), Excused: true}, "measure failure"},
+		"a miss that counts":  {Sign{Err: outcome.Unavailable(broken)}, "measure failure setback"},
+		"refused credentials": {Sign{Kind: outcome.KindFailed, Err: outcome.Unauthorized(broken)}, "measure failure"},
+		"an acceptance":       {Sign{Accepted: true}, "answer"},
+		"a poll with no news": {Sign{}, ""},
 	} {
 		w := New(Config{}).Track("a", &counter{})
-		c.sign.Began = time.Now()
 		w.Hear(c.sign)
-		m := w.Measure()
-		answered, measured, failed := w.record.takeAnswer() != nil, !m.At.IsZero(), m.FailureRate > 0
-		if answered != c.answered || measured != c.measured || failed != c.failed {
-			t.Errorf("%s: answered %t, measured %t, failed %t", name, answered, measured, failed)
+		var got []string
+		note := func(what string, is bool) {
+			if is {
+				got = append(got, what)
+			}
+		}
+		note("answer", w.record.takeAnswer() != nil)
+		note("measure", !w.Measure().At.IsZero())
+		note("failure", w.Measure().FailureRate > 0)
+		note("setback", w.setbacks.inARow.Load() > 0)
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s counts as %v, want %s", name, got, c.want)
 		}
 	}
 }

@@ -208,7 +208,7 @@ func TestOutageWaitOfZeroCountsEveryErrorAndOpensNothing(t *testing.T) {
 	c.addMany(20, jobs.Request{})
 	c.drains()
 	want(t, "jobs with three attempts", c.jobsWhere(`cause = 'retries_exhausted' and attempts = 3`), 20)
-	want(t, "breakers", query[int](c, `select count(*) from sluice.breaker`), 0)
+	want(t, "workers with a miss on record", query[int](c, `select count(missed_at) from sluice.breaker`), 0)
 }
 
 func TestOutageSpendsNoRetryWhateverTheWorkerSaysOfRetries(t *testing.T) {

@@ -17,22 +17,11 @@ begin
     return kept;
 end $$;
 
--- Sends back locked jobs that their worker may not start now. A node of schema 12 would claim them again at once, so they wait a little.
-create function sluice.turn_away(ids bigint[], knows_why boolean) returns void
-language plpgsql as $$
-begin
-    update sluice.job j
-    set due_at = clock_timestamp() + (1 + random()) * interval '1 second', slot = nullif(j.slot, 'offered')
-    where j.id = any(ids) and not knows_why;
-    perform sluice.issue(ids);
-end $$;
-
 -- Starts attempts on one worker. A job that comes back with no attempt is busy, and one
 -- that does not come back is no longer the caller's to start. A large input is left for
 -- the caller to fetch. Terms are given only if they are not the caller's own.
 create function sluice.start_attempts(
-    by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[],
-    heed_breaker boolean default true)
+    by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
 returns table (job_id bigint, attempt integer, assignment integer, errors integer, secret uuid,
                input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb,
                repeated boolean, run_at timestamptz, schedule text, tracestate text, in_progress_for bigint,
@@ -87,8 +76,7 @@ begin
     end if;
     if guarded then
         left_ids := array(select j.id from sluice.job j where j.ctid = any(locked));
-        perform sluice.turn_away(array(
-            select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment, heed_breaker))), heed_breaker);
+        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment))));
     end if;
     if cardinality(metered) > 0 then
         left_ids := array(select j.id from sluice.job j where j.ctid = any(locked) and j.capability = any(metered));

@@ -36,13 +36,12 @@ begin
 end $$;
 
 -- Those of the given jobs that the worker may start now, with it and the jobs locked.
-create function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz, heed_breaker boolean)
-returns bigint[]
+create function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns bigint[]
 language plpgsql as $$
 declare
     b sluice.breaker;
 begin
-    select * into b from sluice.breaker k where k.worker = worker_name and k.waits_until > now() and heed_breaker;
+    select * into b from sluice.breaker k where k.worker = worker_name and k.waits_until > now();
     return array(
         select j.id from sluice.job j
         where j.id = any(ids) and not exists (select from sluice.paused_worker p where p.name = worker_name)

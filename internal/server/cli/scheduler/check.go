@@ -85,7 +85,7 @@ func routesOf(c config.Config) ([]route, error) {
 				Capability: offer.Capability, Worker: w.Name, Kind: c.Workers[i].Kind(), Tenants: offer.Tenants,
 				Priority: w.Priority, Concurrency: w.Concurrency, Timeout: render.Duration(w.Timeout), MaxAttempts: w.Retry.MaxAttempts,
 				Strategy: cmp.Or(strategy, routing.Priority), Overflow: overflow, Weight: w.Weight, Limit: inspect.DescribeWorkerLimit(w.Limit),
-				Outage: describeOutage(c.Workers[i], w.Outage.Wait, declared[offer.Capability].Policy()), OutageWait: describeWait(w.Outage.Wait),
+				Outage: describeOutage(w.Outage.Wait, declared[offer.Capability].Policy()), OutageWait: describeWait(w.Outage.Wait),
 			})
 		}
 	}
@@ -159,7 +159,7 @@ func printWorkers(w io.Writer, routes []route) error {
 	return err
 }
 
-func describeOutage(w config.Worker, wait time.Duration, p outcome.Policy) string {
+func describeOutage(wait time.Duration, p outcome.Policy) string {
 	if wait == 0 {
 		return "every error spends a retry, and there is no breaker"
 	}
@@ -167,11 +167,7 @@ func describeOutage(w config.Worker, wait time.Duration, p outcome.Policy) strin
 	if p.OnError == outcome.Reroute {
 		text = "jobs go to another worker or wait"
 	}
-	text += ", for up to " + describeWait(wait) + " at no cost"
-	if w.Outage == nil && w.Retry.MaxAttempts != 0 {
-		return "errors spend retries until its breaker opens; then " + text
-	}
-	return text
+	return text + ", for up to " + describeWait(wait) + " at no cost"
 }
 
 func describeWait(wait time.Duration) string {
