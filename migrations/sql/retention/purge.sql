@@ -145,7 +145,7 @@ end $$;
 
 -- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
 -- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
--- made null, at which a node of schema 12 stops too.
+-- made null.
 create function sluice.purge(ending text, inout after_time timestamptz, inout after_id bigint)
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
