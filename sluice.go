@@ -27,6 +27,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/firing"
 	"github.com/sluice/sluice/internal/engine/lease"
 	"github.com/sluice/sluice/internal/engine/loop"
+	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/engine/wiring"
 	"github.com/sluice/sluice/jobs"
@@ -79,7 +80,7 @@ func New(pool *pgxpool.Pool, config Config) (*Node, error) {
 	}
 	n.serverParts = wiring.Hold(wiring.Parts{
 		Pool: pool, Pooler: config.Pooler, Logger: n.logger, Tracing: config.TracerProvider, Observe: n.observers.add,
-		Pull: func() *dispatch.Pull { return n.dispatcher.Load().Pull }, Listen: n.listen,
+		Pull: func() *pull.Service { return n.dispatcher.Load().Pull }, Listen: n.listen,
 	})
 	return n, nil
 }

@@ -20,13 +20,19 @@ drop view sluice.claims;
 
 drop function sluice.look_at_timetable;
 
+drop function sluice.read_pulse;
+
 drop function sluice.read_timetable;
+
+drop function sluice.renew_pull_workers;
 
 drop view sluice.running_tickets;
 
 drop function sluice.start_attempts;
 
 drop function sluice.take_tickets;
+
+drop function sluice.worker_states;
 
 -- Tells of locked jobs that have just faulted, or whose latest attempts have succeeded or been suspended.
 create or replace function sluice.add_notices(ids bigint[], event text, reason text default null) returns void
@@ -706,6 +712,17 @@ begin
     return last_id;
 end $$;
 
+create or replace view sluice.pull_workers as
+select o.worker as name, array_agg(o.capability) as capabilities,
+       array(select distinct t.spec -> 'pull' ->> 'digest'
+             from sluice.offer k join sluice.serving s using (capability, worker) join sluice.terms t on t.id = s.terms
+             where k.worker = o.worker) as digests,
+       exists (select from sluice.declared_limit l where l.worker = o.worker offset 0) as limited
+from sluice.offer o
+group by o.worker having bool_and(o.backend = sluice.pull_backend());
+comment on view sluice.pull_workers is
+    'Private: the catalogued pull workers, with the digests of their registrations.';
+
 -- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
 -- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
 -- made null.
@@ -757,6 +774,43 @@ begin
         select null, null into after_time, after_id;
     end if;
 end $$;
+
+-- What a node asks ten times a second. Gone are those of the given tickets that are no longer their jobs'.
+-- An attempt that has ended itself is left to return in peace.
+-- The search is for "all" heads, for "recent" ones, or for none. With that for held jobs, it took the given microseconds.
+create or replace function sluice.read_pulse(
+    by_process integer, jobs bigint[], tickets bigint[],
+    search text, after_ticket bigint, queues text[], priorities smallint[], times timestamptz[], ids bigint[], pull_workers text[],
+    out heads jsonb, out search_took bigint, out last_ticket bigint, out open_transactions bigint[],
+    out version bigint, out release boolean, out gone bigint[], out workers jsonb)
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off
+set plan_cache_mode = force_generic_plan as $$
+declare
+    began timestamptz := clock_timestamp();
+begin
+    if search <> 'none' then
+        select jsonb_agg(jsonb_build_object('queue', h.queue, 'priority', h.priority, 'id', h.id, 'dueAt', (extract(epoch from h.due_at) * 1e6)::bigint))
+        into heads
+        from (select * from sluice.due_heads where search = 'all'
+              union all
+              select * from sluice.recent_heads(after_ticket, queues, priorities, times, ids) where search = 'recent') h;
+        release := sluice.release_is_due();
+    else
+        release := exists (select from sluice.waiting_capability w where w.name > '');
+    end if;
+    search_took := extract(epoch from clock_timestamp() - began) * 1e6;
+    last_ticket := sluice.last_ticket();
+    open_transactions := sluice.open_transactions();
+    version := (select c.version from sluice.catalogue c);
+    workers := sluice.worker_states(by_process, pull_workers);
+    if cardinality(tickets) > 0 then
+        gone := array(select u.ticket from unnest(jobs, tickets) u (job, ticket)
+                      where not exists (select from sluice.job j where j.id = u.job
+                                        and (j.ticket = u.ticket or j.yielded = j.attempts and j.state <> 'cancelled') offset 0));
+    end if;
+end $$;
+revoke execute on function sluice.read_pulse from public;
 
 -- The locks last only for the call. They serve to pass over rows that another transaction holds.
 create or replace function sluice.read_timetable(most int) returns setof sluice.timetable
@@ -815,6 +869,35 @@ begin
         return moved + turn.more::integer;
     end case;
 end $$;
+
+-- Renews the registrations on the given terms, for which claims have come to a node, and those whose
+-- attempts have been heard of. It stores the room that claims have at that node, and returns for each pull worker
+-- of the wanted ones how many attempts it has, and its room at other nodes. It reads no other registration.
+create or replace function sluice.renew_pull_workers(by_process integer, claimed integer[], rooms jsonb, wanted text[]) returns jsonb
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    heard integer[] := claimed || sluice.terms_at_work();
+begin
+    update sluice.process p set renewed_at = h.heard_at
+    from (select r.id, h.heard_at from sluice.process r
+          cross join lateral (select case when r.pull_terms = any(claimed) then now()
+              else (select max(a.heard_at) from sluice.pulled_attempt a where a.terms = r.pull_terms) end as heard_at offset 0) h
+          where r.pull_terms = any(heard) and r.renewed_at < now() - interval '500 milliseconds' and h.heard_at > r.renewed_at
+          for no key update of r skip locked) h
+    where p.id = h.id;
+
+    insert into sluice.worker_load (worker, process, running, room)
+    select r.key, p.id, 0, r.value::integer from jsonb_each(rooms) r, (select id from sluice.process where id = by_process for key share) p
+    order by r.key
+    on conflict (worker, process) do update set room = excluded.room;
+
+    return (select jsonb_object_agg(name, jsonb_build_object(
+                'running', sluice.count_pulled(name),
+                'room', (select sum(l.room) from sluice.worker_load l where l.worker = name and l.process <> by_process)))
+            from unnest(wanted) name);
+end $$;
+revoke execute on function sluice.renew_pull_workers from public;
 
 create or replace function sluice.require_current(a sluice.bearer) returns sluice.bearer
 language plpgsql immutable as $$
@@ -1254,6 +1337,19 @@ begin
 end $$;
 revoke execute on function sluice.take_tickets from public;
 
+-- The terms on which pull workers have attempts, with one step of the index for each.
+create or replace function sluice.terms_at_work() returns integer[]
+language plpgsql stable as $$
+begin
+    return array(
+        with recursive at_work (terms) as (
+            select min(a.terms) from sluice.pulled_attempt a
+            union all
+            select (select min(a.terms) from sluice.pulled_attempt a where a.terms > w.terms) from at_work w where w.terms is not null)
+        select w.terms from at_work w where w.terms is not null);
+end $$;
+revoke execute on function sluice.terms_at_work from public;
+
 create or replace view sluice.tickets as
 select r.id, r.queue, r.args, r.scheduled_at as due_at,
        r.state in ('available', 'scheduled') as usable, r.state = 'available' and r.scheduled_at <= now() as due
@@ -1269,7 +1365,8 @@ comment on view sluice.usable_tickets is
     'Private: the unclaimed tickets, for a search by queue.';
 
 -- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
-create or replace function sluice.worker_states(by_process integer) returns jsonb
+-- A limit that only a pull worker has declared is read if that is among the given ones.
+create or replace function sluice.worker_states(by_process integer, pull_workers text[]) returns jsonb
 language plpgsql stable as $$
 begin
     return (
@@ -1283,10 +1380,12 @@ begin
             'room', sluice.worker_room(n.name, clock_timestamp())))
         from (select k.worker from sluice.breaker k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
-              union select l.worker from sluice.declared_limit l) n (name)
+              union select l.worker from sluice.declared_limit l where l.process = any(array(select k.id from sluice.process k where k.pull_terms is null))
+              union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
         left join sluice.breaker b on b.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
 end $$;
+revoke execute on function sluice.worker_states from public;
 
 create or replace view sluice.workers as
 select o.worker as name, o.capability, o.backend,
@@ -1381,11 +1480,19 @@ drop view sluice.claims;
 
 drop function sluice.look_at_timetable;
 
+drop view sluice.pull_workers;
+
+drop function sluice.read_pulse;
+
 drop function sluice.read_timetable;
+
+drop function sluice.renew_pull_workers;
 
 drop function sluice.start_attempts;
 
 drop function sluice.take_tickets;
+
+drop function sluice.worker_states;
 
 CREATE OR REPLACE FUNCTION sluice.add_fault_notices(ids bigint[])
  RETURNS void
@@ -2084,6 +2191,19 @@ begin
 end $function$;
 comment on function sluice.prune_claims is NULL;
 
+CREATE OR REPLACE VIEW sluice.pull_workers AS
+ SELECT o.worker AS name,
+    array_agg(o.capability) AS capabilities,
+    ARRAY( SELECT DISTINCT ((t.spec -> 'pull'::text) ->> 'digest'::text)
+           FROM ((sluice.offer k
+             JOIN sluice.serving s USING (capability, worker))
+             JOIN sluice.terms t ON ((t.id = s.terms)))
+          WHERE (k.worker = o.worker)) AS digests
+   FROM sluice.offer o
+  GROUP BY o.worker
+ HAVING bool_and((o.backend = sluice.pull_backend()));
+comment on view sluice.pull_workers is 'Private: the catalogued pull workers, with the digests of their registrations.';
+
 CREATE OR REPLACE FUNCTION sluice.pulse(working bigint[], OUT due text[], OUT version bigint, OUT release boolean, OUT gone bigint[])
  RETURNS record
  LANGUAGE plpgsql
@@ -2176,6 +2296,43 @@ end $function$;
 comment on function sluice.put_back_ticket is NULL;
 revoke execute on function sluice.put_back_ticket from public;
 
+CREATE OR REPLACE FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    began timestamptz := clock_timestamp();
+begin
+    if search <> 'none' then
+        select jsonb_agg(jsonb_build_object('queue', h.queue, 'priority', h.priority, 'id', h.id, 'dueAt', (extract(epoch from h.due_at) * 1e6)::bigint))
+        into heads
+        from (select * from sluice.due_heads where search = 'all'
+              union all
+              select * from sluice.recent_heads(after_ticket, queues, priorities, times, ids) where search = 'recent') h;
+        release := sluice.release_is_due();
+    else
+        release := exists (select from sluice.waiting_capability w where w.name > '');
+    end if;
+    search_took := extract(epoch from clock_timestamp() - began) * 1e6;
+    last_ticket := sluice.last_ticket();
+    open_transactions := sluice.open_transactions();
+    version := (select c.version from sluice.catalogue c);
+    workers := sluice.worker_states(by_process);
+    if cardinality(tickets) > 0 then
+        gone := array(select u.ticket from unnest(jobs, tickets) u (job, ticket)
+                      where not exists (select from sluice.job j where j.id = u.job
+                                        and (j.ticket = u.ticket or j.yielded = j.attempts and j.state <> 'cancelled') offset 0));
+    end if;
+end $function$;
+comment on function sluice.read_pulse is NULL;
+revoke execute on function sluice.read_pulse from public;
+
 CREATE OR REPLACE FUNCTION sluice.read_timetable(most integer, knows_novel boolean)
  RETURNS SETOF sluice.timetable
  LANGUAGE plpgsql
@@ -2250,6 +2407,37 @@ begin
 end $function$;
 comment on function sluice.renew is NULL;
 revoke execute on function sluice.renew from public;
+
+CREATE OR REPLACE FUNCTION sluice.renew_pull_workers(by_process integer, digests text[], rooms jsonb, wanted text[])
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+begin
+    update sluice.process p set renewed_at = h.heard_at
+    from (select r.id, h.heard_at from sluice.process r
+          cross join lateral (select case
+              when (select t.spec -> 'pull' ->> 'digest' from sluice.terms t where t.id = r.pull_terms) = any(digests) then now()
+              else (select max(a.heard_at) from sluice.pulled_attempt a where a.terms = r.pull_terms) end as heard_at offset 0) h
+          where r.pull_terms > 0 and r.renewed_at < now() - interval '500 milliseconds' and h.heard_at > r.renewed_at
+          for no key update of r skip locked) h
+    where p.id = h.id;
+
+    insert into sluice.worker_load (worker, process, running, room)
+    select r.key, p.id, 0, r.value::integer from jsonb_each(rooms) r, (select id from sluice.process where id = by_process for key share) p
+    order by r.key
+    on conflict (worker, process) do update set room = excluded.room;
+
+    return (select jsonb_object_agg(name, jsonb_build_object(
+                'running', sluice.count_pulled(name),
+                'room', (select sum(l.room) from sluice.worker_load l where l.worker = name and l.process <> by_process)))
+            from unnest(wanted) name);
+end $function$;
+comment on function sluice.renew_pull_workers is NULL;
+revoke execute on function sluice.renew_pull_workers from public;
 
 CREATE OR REPLACE FUNCTION sluice.require_current(a sluice.bearer)
  RETURNS sluice.bearer
@@ -2875,6 +3063,7 @@ begin
         left join sluice.paused_worker p on p.name = n.name);
 end $function$;
 comment on function sluice.worker_states is NULL;
+revoke execute on function sluice.worker_states from public;
 
 CREATE OR REPLACE VIEW sluice.workers AS
  SELECT o.worker AS name,
@@ -2929,6 +3118,8 @@ drop function sluice.note_late_report;
 drop function sluice.redact;
 
 drop function sluice.take_notices;
+
+drop function sluice.terms_at_work;
 
 CREATE OR REPLACE VIEW sluice.claims AS
  SELECT r.id,

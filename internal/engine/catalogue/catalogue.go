@@ -92,6 +92,11 @@ func (c *Catalogue) Processes(job Job) []int32 {
 // Offers returns a capability's catalogued workers, for any tenant.
 func (c *Catalogue) Offers(capability string) []store.Offer { return c.offers[capability] }
 
+// HasRegistration reports whether a pull worker is registered with the settings that a digest stands for.
+func (c *Catalogue) HasRegistration(worker, digest string) bool {
+	return slices.Contains(c.PullWorkers[worker].Digests, digest)
+}
+
 func (c *Catalogue) backend(offer store.Offer, s store.Server, tenant string) (string, bool) {
 	if c.self.Process != nil && s.Process == c.self.Process() {
 		return c.self.Backend(offer.Worker, offer.Capability, tenant)

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/routing"
@@ -17,19 +18,19 @@ func (d *Dispatcher) route(t *store.Ticket) queue.Work {
 	seen := d.catalogue.Load()
 	route := seen.route(t, t.Tried)
 	w := d.workers[route.Worker]
-	var turn *turn
+	var turn *limit.Turn
 	backend, accepted := d.backendFor(w, t.Capability, t.Tenant)
 	switch {
 	case accepted && !d.state(w.Name).Stopped():
-		turn = w.slots.join(t.Priority)
+		turn = w.slots.Join(t.Priority)
 	case accepted && w.health.TakeProbe():
-		turn = w.slots.takeForProbe()
+		turn = w.slots.TakeForProbe()
 	}
 	if turn == nil && d.loads.wanted.Load() {
 		d.loads.send(route.Worker)
 	}
 	return func(ctx context.Context) {
-		if turn.wait(ctx, d.draining) {
+		if turn.Wait(ctx, d.draining) {
 			d.attempt(ctx, w, backend, t)
 		} else {
 			d.move(t, seen, route, 0)
@@ -47,7 +48,7 @@ func (d *Dispatcher) run(w *worker) func(*store.Ticket) queue.Work {
 				backend, accepted = d.backendNamed(t.Started.Backend), true
 			}
 			if !accepted || !d.isolated(t, func() { d.attempt(ctx, w, backend, t) }) {
-				w.slots.decided(false)
+				w.slots.Decided(false)
 				d.refuse(w, t)
 			}
 		}
@@ -74,7 +75,7 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 		runner.Backend, runner.Terms = backend.Name(), store.TermsOf(w.WithDefaults(backend))
 	}
 	started, err := d.store.Start(ctx, runner, t)
-	w.slots.decided(err == nil)
+	w.slots.Decided(err == nil)
 	if err != nil {
 		d.dropped(ctx, t, err)
 		return
@@ -84,7 +85,7 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 	ctx, span := d.startSpan(ctx, a)
 	defer span.End()
 	reply, err := d.execute(ctx, w, backend, a)
-	w.slots.release()
+	w.slots.Release()
 
 	d.conclude(ctx, a, result{verdict: reply, err: d.stoppedWithNode(ctx, err)})
 }

@@ -36,7 +36,7 @@ func (d *Dispatcher) refresh(ctx context.Context, seen *snapshot) error {
 	}}
 	c := &snapshot{Catalogue: catalogue.New(stored, self), readAt: time.Now(), node: d}
 	if seen != nil {
-		d.Pull.follow(c)
+		d.followPullWorkers(c)
 	}
 	d.catalogue.Store(c)
 	return nil

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/loop"
+	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/jobs"
@@ -41,9 +42,11 @@ type Config struct {
 type Dispatcher struct {
 	Config
 	// Pull serves the workers that come for their jobs.
-	Pull    *Pull
+	Pull    *pull.Service
 	workers map[string]*worker
-	serving []store.Serving
+	// pullWorkers is replaced, never changed.
+	pullWorkers atomic.Pointer[map[string]*pullWorker]
+	serving     []store.Serving
 	// attemptURL is beside the callback's, if that is a node's.
 	attemptURL string
 	// bare concludes the reports of workers that are not on this node.
@@ -54,10 +57,11 @@ type Dispatcher struct {
 	queue     *queue.Client
 	catalogue atomic.Pointer[snapshot]
 	reading   sync.Mutex
-	// routes are the capabilities' queues, by name.
-	routes map[string]*routeQueue
-	health *health.Board
-	loads  loads
+	// routes are the capabilities' queues, by capability.
+	routes   map[string]*routeQueue
+	planners planners
+	health   *health.Board
+	loads    loads
 	// strategyLogged is when a fault of the application's strategy was last logged.
 	strategyLogged atomic.Pointer[time.Time]
 	// quarantine is held by the one job at a time that is suspected of killing nodes.
@@ -74,7 +78,7 @@ type Dispatcher struct {
 // New works out what the backends accept of the workers. It does not use the database.
 func New(config Config) (*Dispatcher, error) {
 	d := &Dispatcher{
-		Config: config, workers: map[string]*worker{}, routes: map[string]*routeQueue{},
+		Config: config, Pull: pull.New(), workers: map[string]*worker{}, routes: map[string]*routeQueue{},
 		pulseNow: loop.NewSignal(), releaseNow: loop.NewSignal(), draining: make(chan struct{}),
 	}
 	var err error
@@ -84,8 +88,7 @@ func New(config Config) (*Dispatcher, error) {
 	if base, ours := strings.CutSuffix(config.CallbackURL, "/v1/callback"); ours {
 		d.attemptURL = base + "/v1/attempt"
 	}
-	d.Pull = &Pull{node: d, pullers: map[string]*puller{}}
-	d.Pull.workers.Store(&map[string]*pullWorker{})
+	d.pullWorkers.Store(&map[string]*pullWorker{})
 	for _, w := range config.Workers {
 		if err := d.accept(w); err != nil {
 			return nil, err
@@ -111,7 +114,7 @@ func (d *Dispatcher) Start(ctx context.Context, s *store.Store, process func() i
 	d.recording, d.stop = context.WithCancel(context.WithoutCancel(ctx))
 	d.queue, err = queue.New(queue.Config{Store: s, Sources: sources, Size: size, Process: process, Logger: d.Logger})
 	if err == nil {
-		d.Pull.follow(d.catalogue.Load())
+		d.followPullWorkers(d.catalogue.Load())
 		// No claim comes before the node knows which workers are stopped.
 		err = store.Patiently(ctx, func(ctx context.Context) error {
 			_, err := d.pulse()(ctx)
@@ -125,8 +128,8 @@ func (d *Dispatcher) Start(ctx context.Context, s *store.Store, process func() i
 		d.stop()
 		return err
 	}
-	d.Pull.running.Store(true)
-	for _, l := range append(d.loops(), d.Pull.loops()...) {
+	d.Pull.Start(pull.Config{Node: pullNode{d}, Store: s, Process: process, Logger: d.Logger, Draining: d.draining, Recording: d.recording})
+	for _, l := range append(d.loops(), d.Pull.Loops()...) {
 		d.tasks.Go(func() { l.Run(d.recording, d.Logger) })
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/catalogue"
 	"github.com/sluice/sluice/internal/engine/executor"
+	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/outcome"
@@ -87,7 +88,7 @@ func (d *Dispatcher) retired(ctx context.Context, a *attempt) {
 // owner says where the backend of an attempt is, and returns it if it is on this node.
 func (d *Dispatcher) owner(a *attempt) (routing.Backend, recovery.Owner) {
 	if a.Backend == store.PullBackend {
-		return pullBackend, recovery.Here
+		return pull.Backend, recovery.Here
 	}
 	if backend, here := d.Backends.Owner(a.Backend, a.ticket.Capability, a.ticket.Tenant); here {
 		return backend, recovery.Here

@@ -34,8 +34,7 @@ func (d *Dispatcher) judge(a *attempt, r result) (_ result, err error) {
 
 // canProbe reports whether this node could start an attempt on a worker.
 func (d *Dispatcher) canProbe(worker string) bool {
-	room, _ := d.Pull.roomHere(worker)
-	return !d.isDraining() && (d.workers[worker] != nil || room > 0)
+	return !d.isDraining() && (d.workers[worker] != nil || d.Pull.Load(worker).RoomHere > 0)
 }
 
 // divert looks through stopped workers' queues, a page at a time, for jobs that another worker can take.

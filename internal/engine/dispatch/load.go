@@ -62,16 +62,16 @@ func (d *Dispatcher) addLoad(c *routing.Candidate) {
 			c.Latency, c.FailureRate = m.Latency, m.FailureRate
 		}
 	}
-	if w := d.Pull.worker(c.Worker); w != nil {
-		d.Pull.addLoad(c, w, load.Queued)
+	if w := d.pullWorker(c.Worker); w != nil {
+		d.addPullLoad(c, w, load.Queued)
 		return
 	}
 	if w := d.workers[c.Worker]; w != nil {
-		usage := w.slots.usage()
-		if !usage.backlog {
+		usage := w.slots.Usage()
+		if !usage.Backlog {
 			busy = load.Running // Its queue has been emptied since.
 		}
-		busy, c.Full = busy+usage.busy, usage.held
+		busy, c.Full = busy+usage.Busy, usage.Held
 	} else if room := d.state(c.Worker).Room; room != nil {
 		c.Full = *room <= load.Queued
 	}
@@ -87,7 +87,7 @@ func (d *Dispatcher) shareLoad() func(context.Context) (bool, error) {
 		for _, name := range compared {
 			if w := d.worker(name); w != nil {
 				m := w.health.Measure()
-				if m.Worker, m.Running = name, w.slots.usage().busy; m != told[name] {
+				if m.Worker, m.Running = name, w.slots.Usage().Busy; m != told[name] {
 					changed = append(changed, m)
 				}
 			}
@@ -117,10 +117,7 @@ func (d *Dispatcher) shareLoad() func(context.Context) (bool, error) {
 // comparedWorkers are all workers of those of this node's capabilities whose strategy looks at load.
 func (d *Dispatcher) comparedWorkers() []string {
 	seen := d.catalogue.Load()
-	capabilities := d.Pull.capabilities()
-	for _, q := range d.routes {
-		capabilities = append(capabilities, q.capability)
-	}
+	capabilities := slices.AppendSeq(d.Pull.Capabilities(), maps.Keys(d.routes))
 	var names []string
 	for _, capability := range capabilities {
 		if _, compares := seen.strategy(capability); compares {

@@ -52,7 +52,7 @@ func (d *Dispatcher) pulse() func(context.Context) (bool, error) {
 		}
 		told, heed := d.health.Tell(ctx), d.health.Expect()
 		search := planned.next(d.queue.Cursors)
-		p, err := d.store.Pulse(ctx, d.process(), working, search)
+		p, err := d.store.Pulse(ctx, d.process(), working, search, d.limitedPullWorkers())
 		if err != nil {
 			planned = heads{} // A database that has crashed or failed over may have old tickets back.
 			return false, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/health"
+	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/routing"
 )
@@ -19,15 +20,15 @@ type worker struct {
 	// usual is where its attempts start, unless a capability or a tenant has another backend.
 	usual  store.Runner
 	queues store.Queues
-	slots  *slots
-	// routes are its capabilities' queues.
-	routes []*routeQueue
+	slots  *limit.Slots
+	// taker is nil for a pull worker, which has one for each registration.
+	taker *taker
 
 	health *health.Worker
 }
 
 // track gives a worker its slots, which its health bounds from then on.
-func (d *Dispatcher) track(w *worker, s *slots) {
+func (d *Dispatcher) track(w *worker, s *limit.Slots) {
 	w.slots, w.health = s, d.health.Track(w.Name, s)
 }
 
@@ -47,7 +48,7 @@ func (d *Dispatcher) accept(declared routing.Worker) (err error) {
 		d.serving = append(d.serving, store.Serving{
 			Worker: w.Name, Capability: offer.Capability, Backend: offer.Backend, Tenants: offer.Tenants,
 			Priority: w.Priority, Weight: set.Weight, Concurrency: w.Concurrency, Terms: store.TermsOf(set), Diverted: d.diverted(declared, offer),
-			Limit: storedLimit(w.Limit), OutageMicroseconds: w.outageWait.Microseconds(),
+			Limit: store.LimitOf(w.Limit), OutageMicroseconds: w.outageWait.Microseconds(),
 		})
 	}
 	if d.workers[w.Name] == nil {
@@ -55,13 +56,6 @@ func (d *Dispatcher) accept(declared routing.Worker) (err error) {
 			"worker", w.Name, "function", w.Function.FunctionType())
 	}
 	return nil
-}
-
-func storedLimit(l routing.Limit) *store.Limit {
-	if l == (routing.Limit{}) {
-		return nil
-	}
-	return &store.Limit{Concurrency: l.Concurrency, Rate: l.Rate.Starts, RateMicroseconds: l.Rate.Per.Microseconds()}
 }
 
 // diverted returns the backend of each of an offer's tenants that does not get the offer's own.

@@ -1,8 +1,7 @@
 package health
 
 import (
-	"math"
-
+	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/store"
 )
 
@@ -14,13 +13,10 @@ type Gate interface {
 	Allow(mark, room, ceiling int)
 }
 
-// Unbounded is more than any worker's slots, and leaves room to add to.
-const Unbounded = math.MaxInt32 / 2
-
 // Allowance returns how many more attempts a node may start on a worker, and how many it may run at once.
 // After an outage that is two, and doubles each second.
 func Allowance(s store.WorkerState) (room, ceiling int) {
-	room, ceiling = Unbounded, Unbounded
+	room, ceiling = limit.Unbounded, limit.Unbounded
 	if s.Room != nil {
 		room = *s.Room
 	}
@@ -46,4 +42,9 @@ func (w *Worker) bound(state store.WorkerState, mark int) {
 }
 
 // shut lets nothing start until the next pulse.
-func (w *Worker) shut() { w.gate.Allow(w.gate.Mark(), 0, 0) }
+func (w *Worker) shut() {
+	w.board.tracking.Lock()
+	defer w.board.tracking.Unlock()
+	w.gate.Allow(w.gate.Mark(), 0, 0)
+	w.board.shut = append(w.board.shut, w)
+}

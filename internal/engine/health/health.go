@@ -37,9 +37,13 @@ type Board struct {
 	view     atomic.Pointer[view]
 	probeNow loop.Signal
 
-	// tracking is held to add or remove a worker, and to bound them all.
+	// tracking is held to add or remove a worker, to bound them, and for shut.
 	tracking sync.Mutex
 	workers  sync.Map // of *Worker, by name
+	// A pulse looks only at the workers that are not simply up, those that have been shut
+	// since the last, and those that have had an ending counted. Any number of others cost it nothing.
+	shut    []*Worker
+	counted sync.Map // with *Worker as the key
 
 	trials trials
 }
@@ -91,20 +95,20 @@ func (b *Board) Worker(name string) *Worker {
 	return w
 }
 
-func (b *Board) tracked(yield func(*Worker) bool) {
-	b.workers.Range(func(_, w any) bool { return yield(w.(*Worker)) })
-}
-
 // Tell writes to the workers' records what this node has seen since the last pulse. Misses do not wait for it.
 func (b *Board) Tell(ctx context.Context) (errs error) {
-	for w := range b.tracked {
-		state := b.State(w.name)
-		if state.Missing {
+	for name, state := range b.States() {
+		if w := b.Worker(name); w != nil && state.Missing {
 			if a := w.record.takeAnswer(); a != nil {
-				errs = errors.Join(errs, b.config.Store.RecordAnswer(ctx, w.name, *a))
+				errs = errors.Join(errs, b.config.Store.RecordAnswer(ctx, name, *a))
 			}
 		}
-		if period, change := w.setbacks.review(state); change {
+	}
+	for key := range b.counted.Range {
+		w := key.(*Worker) // The map holds nothing else.
+		b.counted.Delete(w)
+		w.counted.Store(false)
+		if period, change := w.setbacks.review(w.state()); change {
 			b.logAvoidance(ctx, w.name, period)
 			errs = errors.Join(errs, b.config.Store.Avoid(ctx, w.name, period))
 		}
@@ -138,7 +142,7 @@ func (b *Board) heed(states map[string]store.WorkerState, marks map[*Worker]int)
 	before := b.view.Load()
 	b.view.Store(&view{round: before.round + 1, states: states})
 	b.trials.keep(states)
-	for w := range b.tracked {
+	for w := range b.unsettled(before.states, states) {
 		was, state := before.states[w.name], states[w.name]
 		mark, marked := marks[w]
 		if !marked {
@@ -152,4 +156,21 @@ func (b *Board) heed(states map[string]store.WorkerState, marks map[*Worker]int)
 			b.probeNow.Send()
 		}
 	}
+}
+
+// unsettled returns the workers whose bounds may have to change between two pulses.
+func (b *Board) unsettled(before, now map[string]store.WorkerState) map[*Worker]bool {
+	workers := map[*Worker]bool{}
+	for _, states := range [...]map[string]store.WorkerState{before, now} {
+		for name := range states {
+			if w := b.Worker(name); w != nil {
+				workers[w] = true
+			}
+		}
+	}
+	for _, w := range b.shut {
+		workers[w] = true
+	}
+	b.shut = nil
+	return workers
 }

@@ -17,6 +17,8 @@ type Worker struct {
 
 	record   record
 	setbacks setbacks
+	// counted says that it is among the board's counted workers.
+	counted atomic.Bool
 	// probing says that the next job that is routed here may go as a probe.
 	probing atomic.Bool
 }
@@ -49,6 +51,9 @@ func (w *Worker) Hear(s Sign) {
 	}
 	if ended && !s.Excused {
 		w.setbacks.add(s.Kind == "" || s.Kind == outcome.KindExpired)
+		if !w.counted.Load() && !w.counted.Swap(true) {
+			w.board.counted.Store(w, nil)
+		}
 	}
 	if !ended && !s.Accepted || s.Kind == outcome.KindExpired || IsMiss(s.Err) {
 		return

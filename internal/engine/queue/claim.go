@@ -182,7 +182,8 @@ func (c *Client) moveOn(k *claim, claimed store.Claimed) {
 			l.cursor = earlier(next, *l.behind)
 		}
 		if claimed.Due[i] && len(claimed.Tickets) > 0 {
-			l.due, c.due[s] = true, true
+			l.due = true
+			c.markDue(s)
 		}
 	}
 	for _, s := range k.sources {

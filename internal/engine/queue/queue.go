@@ -31,6 +31,8 @@ type Source struct {
 	Admit func(*store.Ticket) Work
 	// Slots, if set, returns what bounds the next claim. Sources that return the same are claimed from together.
 	Slots func() Slots
+	// Quiet says that it is one of many that are nearly always empty. Its cursors are listed only for a while after it is woken.
+	Quiet bool
 }
 
 // Slots hold room for a claim's tickets before they are claimed.
@@ -67,6 +69,8 @@ type Client struct {
 	mu sync.Mutex
 	// sources are by the name of their queue.
 	sources map[string][]*source
+	// searched has those whose cursors are listed.
+	searched map[*source]bool
 	// due has the sources that may have a ticket due, and claims those under way.
 	due     map[*source]bool
 	claims  map[*claim]bool
@@ -93,10 +97,10 @@ type step struct {
 func New(config Config) (_ *Client, err error) {
 	c := &Client{
 		config: config, sources: map[string][]*source{}, look: loop.NewSignal(), addedTask: config.Store.Stalls.Occasional("claiming work"),
-		due: map[*source]bool{}, claims: map[*claim]bool{}, working: map[int64]*step{},
+		searched: map[*source]bool{}, due: map[*source]bool{}, claims: map[*claim]bool{}, working: map[int64]*step{},
 	}
 	for name, s := range config.Sources {
-		c.sources[name] = []*source{newSource(name, s, config.Store.Stalls.Occasional("claiming work"))}
+		c.add(name, s, config.Store.Stalls.Occasional("claiming work"))
 	}
 	c.runner, err = newRunner(config.Store.ClaimPool, config.Size, c.work)
 	return c, err

@@ -66,7 +66,7 @@ func (s *Store) Catalogue(ctx context.Context) (Catalogue, error) {
 		                        from sluice.serving s where s.capability = o.capability and s.worker = o.worker)))
 		        from sluice.offer o),
 		       (select jsonb_object_agg(w.name, jsonb_build_object(
-		            'capabilities', w.capabilities, 'digests', w.digests, 'followUp', sluice.queue('tend', w.name)))
+		            'capabilities', w.capabilities, 'digests', w.digests, 'limited', w.limited, 'followUp', sluice.queue('tend', w.name)))
 		        from sluice.pull_workers w)`, nil, &c.Version, &c.MaxOutput, &c.Policies, &c.Strategies, &c.Offers, &c.PullWorkers)
 	return c, err
 }

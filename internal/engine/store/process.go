@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/sluice/sluice/routing"
 )
 
 // NoProcess stands for the id of a process that holds no lease.
@@ -50,6 +52,14 @@ type Limit struct {
 	Rate             int   `json:"rate,omitempty"`
 	RateMicroseconds int64 `json:"rate_period,omitempty"`
 	Fair             bool  `json:"fair,omitempty"`
+}
+
+// LimitOf returns a worker's limit in its stored form, which is nil for none.
+func LimitOf(l routing.Limit) *Limit {
+	if l == (routing.Limit{}) {
+		return nil
+	}
+	return &Limit{Concurrency: l.Concurrency, Rate: l.Rate.Starts, RateMicroseconds: l.Rate.Per.Microseconds()}
 }
 
 // Register adds a process and returns its id. Fresh is false for one that was declared dead and begins again.

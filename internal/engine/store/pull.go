@@ -26,6 +26,8 @@ type PullWorker struct {
 	// Digests are those of its registrations.
 	Digests  []string
 	FollowUp string
+	// Limited says that one of its registrations has a limit.
+	Limited bool
 }
 
 // Admission is the answer to a pull worker's registration. sluice.register_pull_worker describes the values.
@@ -51,11 +53,17 @@ func (s *Store) RegisterPullWorker(ctx context.Context, serves []Serving, lease 
 // PullLoad is how many attempts a pull worker has, and how many more it asks other nodes for.
 type PullLoad struct{ Running, Room int }
 
-// RenewPullWorkers renews the registrations that have been heard of, publishes the room
-// that workers have at a process, and returns the load of the wanted ones.
-func (s *Store) RenewPullWorkers(ctx context.Context, process int32, digests []string, rooms map[string]int, wanted []string) (map[string]PullLoad, error) {
-	return value[map[string]PullLoad](ctx, s, CallTimeout, `select sluice.renew_pull_workers($1, $2::text[], $3::text::jsonb, $4::text[])`,
-		process, digests, encode(rooms), wanted)
+// RenewPullWorkers renews the registrations on the terms that a process has heard claims for, and those whose attempts
+// have been heard of. It publishes the room that workers have at that process, and returns the load of the wanted ones.
+func (s *Store) RenewPullWorkers(ctx context.Context, process int32, heard []Terms, rooms map[string]int, wanted []string) (_ map[string]PullLoad, err error) {
+	ids := make([]int32, len(heard))
+	for i, terms := range heard {
+		if ids[i], err = s.termsID(ctx, terms); err != nil {
+			return nil, err
+		}
+	}
+	return value[map[string]PullLoad](ctx, s, CallTimeout, `select sluice.renew_pull_workers($1, $2::integer[], $3::text::jsonb, $4::text[])`,
+		process, ids, encode(rooms), wanted)
 }
 
 // SweepPulled deals with a page of the pulled attempts that have fallen due within a period, or with zero ever.

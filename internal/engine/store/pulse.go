@@ -40,8 +40,8 @@ type Pulse struct {
 	Workers map[string]WorkerState
 }
 
-// Pulse asks in one cheap statement.
-func (s *Store) Pulse(ctx context.Context, process int32, working []*Ticket, search Search) (Pulse, error) {
+// Pulse asks in one cheap statement. It reads the limits that nodes declare, and those of the given pull workers.
+func (s *Store) Pulse(ctx context.Context, process int32, working []*Ticket, search Search, pullWorkers []string) (Pulse, error) {
 	var (
 		p             Pulse
 		jobs, tickets []int64
@@ -54,8 +54,8 @@ func (s *Store) Pulse(ctx context.Context, process int32, working []*Ticket, sea
 	queues, priorities, times, ids := laneColumns(search.Lanes)
 	err := s.row(ctx, CallTimeout/2, `
 		select heads, search_took * 1000, last_ticket, open_transactions, version, release, gone, workers
-		from sluice.read_pulse($1, $2::bigint[], $3::bigint[], $4, $5, $6::text[], $7::smallint[], $8::timestamptz[], $9::bigint[])`,
-		[]any{process, jobs, tickets, string(search.Reach), search.AfterTicket, queues, priorities, times, ids},
+		from sluice.read_pulse($1, $2::bigint[], $3::bigint[], $4, $5, $6::text[], $7::smallint[], $8::timestamptz[], $9::bigint[], $10::text[])`,
+		[]any{process, jobs, tickets, string(search.Reach), search.AfterTicket, queues, priorities, times, ids, pullWorkers},
 		&p.Heads, (*int64)(&p.SearchTook), &p.LastTicket, &p.OpenTransactions, &p.Version, &p.Release, &p.Gone, &p.Workers)
 	return p, err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/sluice/sluice/internal/engine/dispatch"
+	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/jobs"
 )
 
@@ -19,7 +19,7 @@ type Parts struct {
 	Logger  *slog.Logger
 	Tracing trace.TracerProvider
 	// Pull returns what serves pull workers at the moment, and Listen says that they can reach the node.
-	Pull   func() *dispatch.Pull
+	Pull   func() *pull.Service
 	Listen func()
 	// Observe adds an observer of the node's results.
 	Observe func(func(jobs.Result))

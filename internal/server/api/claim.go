@@ -10,7 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluice/sluice/internal/engine/dispatch"
+	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -57,9 +57,9 @@ type claimOutage struct {
 }
 
 // parse checks a claim, and sets the defaults that are not a worker's.
-func (c claim) parse() (dispatch.Claim, error) {
+func (c claim) parse() (pull.Claim, error) {
 	w, err := c.worker()
-	parsed := dispatch.Claim{Worker: w, Max: *cmp.Or(c.Max, new(1)), Wait: c.Wait.or(20 * time.Second), Heartbeat: c.Heartbeat.or(30 * time.Second)}
+	parsed := pull.Claim{Worker: w, Max: *cmp.Or(c.Max, new(1)), Wait: c.Wait.or(20 * time.Second), Heartbeat: c.Heartbeat.or(30 * time.Second)}
 	switch {
 	case err != nil:
 		return parsed, err

@@ -11,7 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/sluice/sluice/internal/engine/dispatch"
+	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
@@ -39,7 +39,7 @@ func (s *Server) problem(ctx context.Context, operation string, err error) huma.
 		return errAttemptOver
 	case sqlstate.Is(err, stateConfined):
 		return huma.Error403Forbidden(refusal.Message)
-	case errors.Is(err, dispatch.ErrNotWorking):
+	case errors.Is(err, pull.ErrNotWorking):
 		return busy(err.Error())
 	case errors.Is(err, locks.ErrBusy):
 		return busy("nothing was changed, because " + locks.ErrBusy.Error())

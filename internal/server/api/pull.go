@@ -17,7 +17,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/sluice/sluice/internal/engine/dispatch"
+	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/internal/server/auth"
@@ -76,7 +76,7 @@ func (s *Server) pullOperations() {
 	handleAttempt(s, "hand-back", "POST /hand-back", "Give up a pull worker's attempt, at no cost to its job", s.handBack)
 }
 
-func (s *Server) claim(call huma.Context, c dispatch.Claim) {
+func (s *Server) claim(call huma.Context, c pull.Claim) {
 	r, w := humago.Unwrap(call)
 	ctx, cancel := context.WithTimeout(call.Context(), maxWait+workTime)
 	defer cancel()
@@ -96,7 +96,7 @@ func (s *Server) claim(call huma.Context, c dispatch.Claim) {
 	}
 }
 
-func (s *Server) await(ctx context.Context, c dispatch.Claim, to auth.Confinement) ([]dispatch.Handout, error) {
+func (s *Server) await(ctx context.Context, c pull.Claim, to auth.Confinement) ([]pull.Handout, error) {
 	if err := confine(&c.Worker, to); err != nil {
 		return nil, err
 	}
@@ -107,16 +107,16 @@ func (s *Server) await(ctx context.Context, c dispatch.Claim, to auth.Confinemen
 	c.Stop, c.Confinement.Capabilities, c.Confinement.Tenants = s.stopping.Done(), to.Capabilities, to.Tenants
 	handouts, err := s.pull().Claim(ctx, c)
 	switch {
-	case errors.Is(err, dispatch.ErrConfigured):
+	case errors.Is(err, pull.ErrConfigured):
 		return nil, huma.Error409Conflict(fmt.Sprintf("worker %q: %v", c.Worker.Name, err))
-	case errors.Is(err, dispatch.ErrTooMany):
+	case errors.Is(err, pull.ErrTooMany):
 		return nil, huma.Error429TooManyRequests(err.Error())
 	}
 	return handouts, err
 }
 
 // writeAttempts holds one attempt's input, steps and parents in memory at a time, however many there are.
-func (s *Server) writeAttempts(ctx context.Context, to io.Writer, handouts []dispatch.Handout) error {
+func (s *Server) writeAttempts(ctx context.Context, to io.Writer, handouts []pull.Handout) error {
 	out := bufio.NewWriter(to)
 	encoder, separator := json.NewEncoder(out), ""
 	encoder.SetEscapeHTML(false)
@@ -149,9 +149,9 @@ func (s *Server) pulledResult(ctx context.Context, token string, r attemptResult
 		return false, nil
 	}
 	switch err := s.pull().Result(ctx, token, record); {
-	case errors.Is(err, dispatch.ErrNotPulled), errors.Is(err, dispatch.ErrNotWorking):
+	case errors.Is(err, pull.ErrNotPulled), errors.Is(err, pull.ErrNotWorking):
 		return false, nil
-	case errors.Is(err, dispatch.ErrTooLate):
+	case errors.Is(err, pull.ErrTooLate):
 		return true, errAttemptOver
 	default:
 		return true, err
@@ -160,7 +160,7 @@ func (s *Server) pulledResult(ctx context.Context, token string, r attemptResult
 
 func (s *Server) handBack(ctx context.Context, token string, _ *struct{}) (struct{}, error) {
 	err := s.pull().HandBack(ctx, token)
-	if errors.Is(err, dispatch.ErrNotPulled) {
+	if errors.Is(err, pull.ErrNotPulled) {
 		if err = s.checkAttempt(ctx, token); err == nil {
 			err = huma.Error409Conflict("no pull worker has the attempt: it has been handed back, or is another kind of worker's, which can snooze")
 		}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/engine/dispatch"
+	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/server/auth"
@@ -44,7 +44,7 @@ type Config struct {
 	// Health answers /readyz. It must not block.
 	Health func() sluice.Health
 	// Pull returns what takes claims. Without it they get 503.
-	Pull    func() *dispatch.Pull
+	Pull    func() *pull.Service
 	Version string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -61,7 +61,7 @@ type Server struct {
 	access    *auth.Access
 	origins   *http.CrossOriginProtection
 	health    func() sluice.Health
-	pull      func() *dispatch.Pull
+	pull      func() *pull.Service
 	tracer    trace.Tracer
 	metrics   *telemetry.Metrics
 	logger    *slog.Logger
@@ -92,7 +92,7 @@ func New(c Config) (*Server, error) {
 		return nil, err
 	}
 	if c.Pull == nil {
-		c.Pull = func() *dispatch.Pull { return nil }
+		c.Pull = func() *pull.Service { return nil }
 	}
 	s := &Server{
 		pool: c.Pool, jobs: jobs.NewClient(c.Pool), schedules: schedule.NewClient(c.Pool),

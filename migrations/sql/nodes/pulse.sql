@@ -25,7 +25,7 @@ return array(select pg_snapshot_xip(pg_current_snapshot())::text::bigint
 -- The search is for "all" heads, for "recent" ones, or for none. With that for held jobs, it took the given microseconds.
 create function sluice.read_pulse(
     by_process integer, jobs bigint[], tickets bigint[],
-    search text, after_ticket bigint, queues text[], priorities smallint[], times timestamptz[], ids bigint[],
+    search text, after_ticket bigint, queues text[], priorities smallint[], times timestamptz[], ids bigint[], pull_workers text[],
     out heads jsonb, out search_took bigint, out last_ticket bigint, out open_transactions bigint[],
     out version bigint, out release boolean, out gone bigint[], out workers jsonb)
 language plpgsql stable
@@ -48,7 +48,7 @@ begin
     last_ticket := sluice.last_ticket();
     open_transactions := sluice.open_transactions();
     version := (select c.version from sluice.catalogue c);
-    workers := sluice.worker_states(by_process);
+    workers := sluice.worker_states(by_process, pull_workers);
     if cardinality(tickets) > 0 then
         gone := array(select u.ticket from unnest(jobs, tickets) u (job, ticket)
                       where not exists (select from sluice.job j where j.id = u.job

@@ -8,7 +8,8 @@ create view sluice.pull_workers as
 select o.worker as name, array_agg(o.capability) as capabilities,
        array(select distinct t.spec -> 'pull' ->> 'digest'
              from sluice.offer k join sluice.serving s using (capability, worker) join sluice.terms t on t.id = s.terms
-             where k.worker = o.worker) as digests
+             where k.worker = o.worker) as digests,
+       exists (select from sluice.declared_limit l where l.worker = o.worker offset 0) as limited
 from sluice.offer o
 group by o.worker having bool_and(o.backend = sluice.pull_backend());
 comment on view sluice.pull_workers is
@@ -79,19 +80,32 @@ begin
     where p.id in (select s.process from sluice.serving s where s.worker = any(names) and s.backend = sluice.pull_backend());
 end $$;
 
--- Renews the registrations with the given digests, for which claims have come to a node, and those whose
+-- The terms on which pull workers have attempts, with one step of the index for each.
+create function sluice.terms_at_work() returns integer[]
+language plpgsql stable as $$
+begin
+    return array(
+        with recursive at_work (terms) as (
+            select min(a.terms) from sluice.pulled_attempt a
+            union all
+            select (select min(a.terms) from sluice.pulled_attempt a where a.terms > w.terms) from at_work w where w.terms is not null)
+        select w.terms from at_work w where w.terms is not null);
+end $$;
+
+-- Renews the registrations on the given terms, for which claims have come to a node, and those whose
 -- attempts have been heard of. It stores the room that claims have at that node, and returns for each pull worker
--- of the wanted ones how many attempts it has, and its room at other nodes.
-create function sluice.renew_pull_workers(by_process integer, digests text[], rooms jsonb, wanted text[]) returns jsonb
+-- of the wanted ones how many attempts it has, and its room at other nodes. It reads no other registration.
+create function sluice.renew_pull_workers(by_process integer, claimed integer[], rooms jsonb, wanted text[]) returns jsonb
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    heard integer[] := claimed || sluice.terms_at_work();
 begin
     update sluice.process p set renewed_at = h.heard_at
     from (select r.id, h.heard_at from sluice.process r
-          cross join lateral (select case
-              when (select t.spec -> 'pull' ->> 'digest' from sluice.terms t where t.id = r.pull_terms) = any(digests) then now()
+          cross join lateral (select case when r.pull_terms = any(claimed) then now()
               else (select max(a.heard_at) from sluice.pulled_attempt a where a.terms = r.pull_terms) end as heard_at offset 0) h
-          where r.pull_terms > 0 and r.renewed_at < now() - interval '500 milliseconds' and h.heard_at > r.renewed_at
+          where r.pull_terms = any(heard) and r.renewed_at < now() - interval '500 milliseconds' and h.heard_at > r.renewed_at
           for no key update of r skip locked) h
     where p.id = h.id;
 

@@ -149,7 +149,8 @@ language sql stable
 return case when b.waits_until > now() then b.next_probe_at else greatest(b.avoid_until, b.waits_until) end;
 
 -- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
-create function sluice.worker_states(by_process integer) returns jsonb
+-- A limit that only a pull worker has declared is read if that is among the given ones.
+create function sluice.worker_states(by_process integer, pull_workers text[]) returns jsonb
 language plpgsql stable as $$
 begin
     return (
@@ -163,7 +164,8 @@ begin
             'room', sluice.worker_room(n.name, clock_timestamp())))
         from (select k.worker from sluice.breaker k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
-              union select l.worker from sluice.declared_limit l) n (name)
+              union select l.worker from sluice.declared_limit l where l.process = any(array(select k.id from sluice.process k where k.pull_terms is null))
+              union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
         left join sluice.breaker b on b.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
 end $$;

@@ -1,4 +1,4 @@
-package dispatch
+package pull
 
 import (
 	"context"
@@ -24,26 +24,14 @@ var (
 
 // Result settles a pull worker's attempt as that of any other worker, and returns once that has committed.
 // If ctx ends first, it may still commit.
-func (p *Pull) Result(ctx context.Context, token string, report outcome.Record) error {
-	a, err := p.find(ctx, token, true)
+func (s *Service) Result(ctx context.Context, token string, report outcome.Record) error {
+	h, err := s.find(ctx, token, true)
 	if err != nil {
 		return err
 	}
-	d := p.node
-	if w := p.worker(a.Worker); w != nil {
-		w.running.Add(-1)
-	}
-	overdue := !time.Now().Before(a.task.Deadline)
+	s.Count(h.Worker(), -1)
 	settled := make(chan store.Status, 1)
-	go func() {
-		r := d.reported(d.recording, a, &report)
-		if r.reported = false; overdue {
-			d.superseded(a, r, store.Stale) // The sweep has it expire.
-			settled <- store.Stale
-			return
-		}
-		settled <- d.settle(d.recording, a, r)
-	}()
+	go func() { settled <- h.Settle(report) }()
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -58,34 +46,33 @@ func (p *Pull) Result(ctx context.Context, token string, report outcome.Record) 
 }
 
 // HandBack interrupts a pull worker's attempt at no cost to its job.
-func (p *Pull) HandBack(ctx context.Context, token string) error {
-	a, err := p.find(ctx, token, false)
+func (s *Service) HandBack(ctx context.Context, token string) error {
+	h, err := s.find(ctx, token, false)
 	if err != nil {
 		return err
 	}
-	return p.node.store.HandBack(ctx, []int64{a.ticket.ID}, "its worker handed it back")
+	return s.config.Store.HandBack(ctx, []int64{h.Ticket().ID}, "its worker handed it back")
 }
 
 // find returns the attempt that a token is for. One that is found from memory may be over, which its ticket will show.
-func (p *Pull) find(ctx context.Context, token string, fromMemory bool) (*attempt, error) {
-	if !p.working() || p.node.recording.Err() != nil {
+func (s *Service) find(ctx context.Context, token string, fromMemory bool) (Handout, error) {
+	if !s.working() || s.config.Recording.Err() != nil {
 		return nil, ErrNotWorking
 	}
-	if a := p.recent.take(token); a != nil && fromMemory {
-		return a, nil
-	}
 	job, ok := jobOf(token)
-	if !ok || len(p.all()) == 0 {
+	if h := s.recent.take(job, token); h != nil && fromMemory {
+		return h, nil
+	} else if !ok || !s.hasWorkers() {
 		return nil, ErrNotPulled
 	}
-	pulled, err := p.node.store.LoadPulled(ctx, job)
+	pulled, err := s.config.Store.LoadPulled(ctx, job)
 	if err != nil {
 		return nil, err
 	} else if pulled == nil {
 		return nil, ErrNotPulled
 	}
-	if a := p.node.newAttempt(&pulled.Ticket, &pulled.Attempt, pulled.Elapsed); a.HasToken(token) {
-		return a, nil
+	if h := s.config.Node.Handout(pulled); h.HasToken(token) {
+		return h, nil
 	}
 	return nil, ErrNotPulled
 }
@@ -96,37 +83,36 @@ func jobOf(token string) (int64, bool) {
 	return job, err == nil
 }
 
-// recentAttempts are those that this node has handed out in the last second or two, by job.
+// recentHandouts are those that this node has delivered in the last second or two, by job.
 // The result of a quick one that comes back here needs no read.
-type recentAttempts struct {
+type recentHandouts struct {
 	mu         sync.Mutex
-	young, old map[int64]*attempt
+	young, old map[int64]Handout
 	agedAt     time.Time
 }
 
-func (r *recentAttempts) add(a *attempt) {
+func (r *recentHandouts) add(h Handout) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.young == nil {
-		r.young = map[int64]*attempt{}
+		r.young = map[int64]Handout{}
 	}
-	r.young[a.Job] = a
+	r.young[h.Ticket().Job] = h
 }
 
-func (r *recentAttempts) take(token string) *attempt {
-	job, _ := jobOf(token)
+func (r *recentHandouts) take(job int64, token string) Handout {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, attempts := range [...]map[int64]*attempt{r.young, r.old} {
-		if a := attempts[job]; a != nil && a.HasToken(token) {
-			delete(attempts, job)
-			return a
+	for _, handouts := range [...]map[int64]Handout{r.young, r.old} {
+		if h := handouts[job]; h != nil && h.HasToken(token) {
+			delete(handouts, job)
+			return h
 		}
 	}
 	return nil
 }
 
-func (r *recentAttempts) age() {
+func (r *recentHandouts) age() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if time.Since(r.agedAt) >= time.Second {

@@ -1,11 +1,11 @@
-package dispatch
+package limit
 
 import (
 	"testing"
 	"testing/synctest"
 )
 
-func granted(t *turn) bool {
+func granted(t *Turn) bool {
 	select {
 	case <-t.granted:
 		return true
@@ -15,32 +15,32 @@ func granted(t *turn) bool {
 }
 
 func TestFreedSlotGoesToTheFirstOfTheHighestPriority(t *testing.T) {
-	s := newSlots(1, func() {})
-	holder, low, first, second := s.join(4), s.join(3), s.join(1), s.join(1)
-	line := []*turn{holder, first, second, low}
+	s := NewSlots(1, func() {})
+	holder, low, first, second := s.Join(4), s.Join(3), s.Join(1), s.Join(1)
+	line := []*Turn{holder, first, second, low}
 	for i := range line {
 		for j, waiting := range line {
 			if granted(waiting) != (j <= i) {
 				t.Fatalf("after %d releases, turn %d: granted is %v", i, j, granted(waiting))
 			}
 		}
-		s.release()
+		s.Release()
 	}
 }
 
 func TestWorkersOwnQueueGoesBeforeRoutedJobs(t *testing.T) {
 	woken := 0
-	s := newSlots(1, func() { woken++ })
-	s.join(2)
-	if n := s.reserve(10); n != 0 {
+	s := NewSlots(1, func() { woken++ })
+	s.Join(2)
+	if n := s.Reserve(10); n != 0 {
 		t.Fatalf("reserved %d of no free slots", n)
 	}
-	routed := s.join(1)
-	s.release()
+	routed := s.Join(1)
+	s.Release()
 	if woken != 1 || granted(routed) {
 		t.Fatalf("woken %d times, and the routed job's grant is %v", woken, granted(routed))
 	}
-	s.emptied(s.reserve(10))
+	s.Emptied(s.Reserve(10))
 	if !granted(routed) {
 		t.Error("the queue was empty, and the routed job still waits")
 	}
@@ -48,14 +48,23 @@ func TestWorkersOwnQueueGoesBeforeRoutedJobs(t *testing.T) {
 
 func TestRoutingStopsWaitingForACongestedWorker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSlots(1, func() {})
-		s.join(2)
-		if s.join(2).wait(t.Context(), nil) || s.join(2) != nil {
+		s := NewSlots(1, func() {})
+		s.Join(2)
+		if s.Join(2).Wait(t.Context(), nil) || s.Join(2) != nil {
 			t.Fatal("a job waits for a worker that kept the last one waiting")
 		}
-		s.release()
-		if !s.join(2).wait(t.Context(), nil) {
+		s.Release()
+		if !s.Join(2).Wait(t.Context(), nil) {
 			t.Error("a free slot was not given")
 		}
 	})
+}
+
+func TestAWorkerWithoutALimitNeverUsesUpItsAllowance(t *testing.T) {
+	s := NewSlots(Unbounded, func() {})
+	s.Allow(s.Mark(), Unbounded, Unbounded)
+	s.taken += Unbounded
+	if n := s.ReserveRouted(10); n != 10 {
+		t.Errorf("after %d starts and no new word, %d slots are free", Unbounded, n)
+	}
 }
