@@ -161,7 +161,6 @@ func (n *Node) work(ctx context.Context, s *store.Store, keeper *lease.Keeper) {
 	tasks.Go(func() { keeper.Run(leased, dispatcher) })
 	tasks.Go(func() { n.stalls.Reports(n.logger).Run(leased, n.logger) })
 	tasks.Go(func() { n.schedules.Run(ctx, s, keeper.Process) })
-	tasks.Go(func() { n.warnOfEncoding(ctx) })
 	for _, state := range []jobs.State{jobs.Succeeded, jobs.Faulted, jobs.Cancelled} {
 		var cursor store.PurgeCursor
 		purge := loop.Loop{Name: "deleting old " + string(state) + " jobs", Every: 2 * time.Second, Do: func(ctx context.Context) (bool, error) {
@@ -220,19 +219,6 @@ func (n *Node) start(ctx context.Context, s *store.Store) (*lease.Keeper, error)
 		return nil, err
 	}
 	return keeper, nil
-}
-
-// warnOfEncoding looks at the application's own pool, through which Go's text is stored as other text unless it speaks UTF-8.
-func (n *Node) warnOfEncoding(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
-	defer cancel()
-	_ = n.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		if encoding := conn.Conn().PgConn().ParameterStatus("client_encoding"); encoding != "UTF8" && encoding != "SQL_ASCII" {
-			n.logger.WarnContext(ctx, "text that is not ASCII is garbled in jobs enqueued through the application's pool: add client_encoding=UTF8 to its URL",
-				"client_encoding", encoding)
-		}
-		return nil
-	})
 }
 
 func (n *Node) leave(ctx context.Context, keeper *lease.Keeper, endLease func()) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/routing"
 )
@@ -19,10 +20,10 @@ import (
 var ErrNoWorker = errors.New("there is no such worker")
 
 // Client is safe for concurrent use. It needs no node in its process.
-type Client struct{ pool *pgxpool.Pool }
+type Client struct{ pool connect.Pool }
 
 // NewClient returns a client that works on pool.
-func NewClient(pool *pgxpool.Pool) *Client { return &Client{pool} }
+func NewClient(pool *pgxpool.Pool) *Client { return &Client{connect.To(pool)} }
 
 // Pause starts no more of a capability's attempts until [Client.Resume]. Those
 // under way go on. It reports false if the capability was paused already.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/journal"
 )
 
@@ -83,12 +84,12 @@ func complete(ctx context.Context, tx journal.Tx, output any) error {
 
 func onPgx(tx pgx.Tx) journal.Tx {
 	return func(ctx context.Context, into any, query string, args ...any) error {
-		return tx.QueryRow(ctx, query, args...).Scan(into)
+		return connect.On(tx).QueryRow(ctx, query, args...).Scan(into)
 	}
 }
 
 func onSQL(tx *sql.Tx) journal.Tx {
 	return func(ctx context.Context, into any, query string, args ...any) error {
-		return tx.QueryRowContext(ctx, query, args...).Scan(into)
+		return connect.ScanSQL(ctx, tx, into, query, args...)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/routing"
 )
@@ -35,10 +36,10 @@ var (
 )
 
 // Client is safe for concurrent use.
-type Client struct{ pool *pgxpool.Pool }
+type Client struct{ pool connect.Pool }
 
 // NewClient returns a client that works on pool. A program that calls only the Tx methods may pass nil.
-func NewClient(pool *pgxpool.Pool) *Client { return &Client{pool} }
+func NewClient(pool *pgxpool.Pool) *Client { return &Client{connect.To(pool)} }
 
 // querier is a pool or a transaction.
 type querier interface {
@@ -57,7 +58,7 @@ func (c *Client) Cancel(ctx context.Context, id int64) (bool, error) { return ca
 
 // CancelTx is [Client.Cancel] in tx. The job cannot start or settle until tx ends.
 func (*Client) CancelTx(ctx context.Context, tx pgx.Tx, id int64) (bool, error) {
-	return cancel(ctx, tx, id)
+	return cancel(ctx, connect.On(tx), id)
 }
 
 func cancel(ctx context.Context, q querier, id int64) (bool, error) {
@@ -71,7 +72,7 @@ func (c *Client) CancelGroup(ctx context.Context, group, tenant string) (int64, 
 
 // CancelGroupTx is [Client.CancelGroup] in tx.
 func (*Client) CancelGroupTx(ctx context.Context, tx pgx.Tx, group, tenant string) (int64, error) {
-	return cancelGroup(ctx, tx, group, tenant)
+	return cancelGroup(ctx, connect.On(tx), group, tenant)
 }
 
 func cancelGroup(ctx context.Context, q querier, group, tenant string) (int64, error) {
@@ -84,7 +85,7 @@ func (c *Client) Replay(ctx context.Context, id int64) (bool, error) { return re
 
 // ReplayTx is [Client.Replay] in tx.
 func (*Client) ReplayTx(ctx context.Context, tx pgx.Tx, id int64) (bool, error) {
-	return replay(ctx, tx, id)
+	return replay(ctx, connect.On(tx), id)
 }
 
 func replay(ctx context.Context, q querier, id int64) (bool, error) {
@@ -96,7 +97,7 @@ func (c *Client) RunNow(ctx context.Context, id int64) (bool, error) { return ru
 
 // RunNowTx is [Client.RunNow] in tx.
 func (*Client) RunNowTx(ctx context.Context, tx pgx.Tx, id int64) (bool, error) {
-	return runNow(ctx, tx, id)
+	return runNow(ctx, connect.On(tx), id)
 }
 
 func runNow(ctx context.Context, q querier, id int64) (bool, error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/internal/plumbing/batch"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 )
 
 // A Receipt is the answer to a [Request].
@@ -28,7 +29,7 @@ func (c *Client) Submit(ctx context.Context, rs ...Request) ([]Receipt, error) {
 		return s.send(ctx, onPgx(c.pool))
 	}
 	var receipts []Receipt
-	err = batch.Transact(ctx, c.pool, s.keysSpanPages(), func(tx pgx.Tx) (err error) {
+	err = batch.Transact(ctx, c.pool.Pool, s.keysSpanPages(), func(tx pgx.Tx) (err error) {
 		receipts, err = s.send(ctx, onPgx(tx))
 		return err
 	})
@@ -43,7 +44,7 @@ func (c *Client) Submit(ctx context.Context, rs ...Request) ([]Receipt, error) {
 // Past 10,000 jobs or 16 MiB, a list with keys can deadlock with another transaction that
 // adds the same keys in another order. The error then has the SQLSTATE 40P01: repeat the transaction.
 func (*Client) SubmitTx(ctx context.Context, tx pgx.Tx, rs ...Request) ([]Receipt, error) {
-	return submit(ctx, onPgx(tx), rs)
+	return submit(ctx, onPgx(connect.On(tx)), rs)
 }
 
 // SubmitSQLTx is [Client.SubmitTx] in a transaction of database/sql.

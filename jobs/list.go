@@ -9,7 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
-	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sluice/sluice/internal/plumbing/connect"
 )
 
 // Filter picks jobs. A zero field matches every job.
@@ -46,7 +47,7 @@ func (c *Client) List(ctx context.Context, f Filter) ([]Job, error) {
 const noJIT = `set local jit = off`
 
 // search returns the rows of a query that has fromMatching in it.
-func search[T any](ctx context.Context, pool *pgxpool.Pool, scan pgx.RowToFunc[T], sql string, args []any) (page []T, err error) {
+func search[T any](ctx context.Context, pool connect.Pool, scan pgx.RowToFunc[T], sql string, args []any) (page []T, err error) {
 	err = pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: `begin; ` + noJIT}, func(tx pgx.Tx) (err error) {
 		rows, _ := tx.Query(ctx, sql, args...)
 		page, err = pgx.CollectRows(rows, scan)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/outcome"
 )
@@ -19,7 +20,7 @@ func (c *Client) Report(ctx context.Context, token string, o outcome.Outcome) er
 
 // ReportTx is [Client.Report] in tx.
 func (*Client) ReportTx(ctx context.Context, tx pgx.Tx, token string, o outcome.Outcome) error {
-	return reportOutcome(ctx, tx, token, o)
+	return reportOutcome(ctx, connect.On(tx), token, o)
 }
 
 // ReportError says that awaited work concluded nothing, so that it is tried again. It counts once, and only while
@@ -31,7 +32,7 @@ func (c *Client) ReportError(ctx context.Context, token string, cause error) err
 
 // ReportErrorTx is [Client.ReportError] in tx.
 func (*Client) ReportErrorTx(ctx context.Context, tx pgx.Tx, token string, cause error) error {
-	return reportError(ctx, tx, token, cause)
+	return reportError(ctx, connect.On(tx), token, cause)
 }
 
 func reportOutcome(ctx context.Context, q querier, token string, o outcome.Outcome) error {

@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sluice/sluice/internal/plumbing/batch"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
@@ -32,7 +33,7 @@ func onPgx(q querier) sender {
 
 func onSQL(tx *sql.Tx) sender {
 	return func(ctx context.Context, jobs, traceparent, tracestate string) (receipts string, err error) {
-		err = tx.QueryRowContext(ctx, submitSQL, jobs, traceparent, tracestate).Scan(&receipts)
+		err = connect.ScanSQL(ctx, tx, &receipts, submitSQL, jobs, traceparent, tracestate)
 		return receipts, err
 	}
 }

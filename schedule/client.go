@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
@@ -34,12 +35,12 @@ const (
 // Client manages schedules. It needs no running node, and is safe for
 // concurrent use. Where a method takes a tenant, "" means "default".
 type Client struct {
-	pool *pgxpool.Pool
+	pool connect.Pool
 }
 
 // NewClient returns a client for the migrated database behind pool.
 func NewClient(pool *pgxpool.Pool) *Client {
-	return &Client{pool: pool}
+	return &Client{pool: connect.To(pool)}
 }
 
 // querier is a pool or a transaction.
@@ -57,7 +58,7 @@ func (c *Client) Put(ctx context.Context, s Schedule) error {
 
 // PutTx is [Client.Put] within tx. An existing schedule does not fire until tx ends.
 func (c *Client) PutTx(ctx context.Context, tx pgx.Tx, s Schedule) error {
-	return put(ctx, tx, s)
+	return put(ctx, connect.On(tx), s)
 }
 
 const putSQL = `
@@ -108,7 +109,7 @@ func (c *Client) Delete(ctx context.Context, tenant, name string) error {
 
 // DeleteTx is [Client.Delete] within tx.
 func (c *Client) DeleteTx(ctx context.Context, tx pgx.Tx, tenant, name string) error {
-	return change(ctx, tx, deleteSQL, tenant, name)
+	return change(ctx, connect.On(tx), deleteSQL, tenant, name)
 }
 
 // change calls an SQL function that returns whether it found the schedule.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/backend/internal/dial"
 	"github.com/sluice/sluice/backend/internal/workertext"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -167,14 +168,17 @@ func (s SQL) run(ctx context.Context, task routing.Task) (json.RawMessage, error
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	rows := conn.ExecParams(ctx, s.Query, parameters, []uint32{pgtype.JSONBOID, pgtype.JSONBOID}, nil, nil)
+	rows, finish, err := connect.ExecParams(ctx, conn, s.Query, parameters, []uint32{pgtype.JSONBOID, pgtype.JSONBOID})
+	if err != nil {
+		return nil, s.statementError(conn, err)
+	}
 	output, err := encodeRows(rows, task.MaxOutput)
 	if err != nil {
 		cancel()
-		_, _ = rows.Close()
+		_ = finish()
 		return nil, err
 	}
-	if _, err := rows.Close(); err != nil {
+	if err := finish(); err != nil {
 		return nil, s.statementError(conn, err)
 	}
 	if s.Complete {

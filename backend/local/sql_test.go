@@ -200,6 +200,16 @@ func TestStatementWritesAgainAfterAReadOnlyTime(t *testing.T) {
 
 func TestValueThatIsNotUTF8IsRefusedAndNotAltered(t *testing.T) {
 	pool := connect(t, pgtest.Empty(t), func(config *pgxpool.Config) { config.ConnConfig.RuntimeParams["client_encoding"] = "LATIN1" })
-	got := testworker.Tell(t.Context(), local.New(), local.SQL{Query: `select convert_from('\xe9', 'LATIN1')`, Pool: pool}, routing.Task{})
+	got := testworker.Tell(t.Context(), local.New(), local.SQL{Query: `select chr(233) where set_config('client_encoding', 'LATIN1', true) > ''`, Pool: pool}, routing.Task{})
 	testworker.Match(t, got, "failed: *not valid UTF-8")
+}
+
+func TestPoolInAnotherEncodingGarblesNoText(t *testing.T) {
+	pool := connect(t, pgtest.Empty(t), func(config *pgxpool.Config) { config.ConnConfig.RuntimeParams["client_encoding"] = "LATIN1" })
+	for query, want := range map[string]string{
+		`select length($1 ->> 0) || 'é'`: `success*"4é"`,
+		`do $$ begin end $$`:             "*add client_encoding=UTF8*",
+	} {
+		testworker.Match(t, testworker.Tell(t.Context(), local.New(), local.SQL{Query: query, Pool: pool}, routing.Task{Input: []byte(`["Łódź"]`)}), want)
+	}
 }

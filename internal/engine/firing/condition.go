@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/sluice/sluice/internal/engine/loop"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -71,7 +72,7 @@ func (c condition) evaluate(ctx context.Context, input json.RawMessage) (bool, e
 }
 
 func (c condition) query(ctx context.Context, input json.RawMessage) (bool, error) {
-	tx, err := c.Pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted, AccessMode: pgx.ReadOnly})
+	tx, err := connect.To(c.Pool).BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted, AccessMode: pgx.ReadOnly})
 	if err != nil {
 		return false, err
 	}

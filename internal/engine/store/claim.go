@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
@@ -126,7 +127,7 @@ func (s *Store) claim(ctx context.Context, process int32, lanes []Lane, most int
 		return err
 	})
 	// Nothing counts until both have committed.
-	if err := s.ClaimPool.SendBatch(ctx, &batch).Close(); err != nil {
+	if err := connect.To(s.ClaimPool).SendBatch(ctx, &batch).Close(); err != nil {
 		return Claimed{}, err
 	}
 	slices.SortFunc(claimed.Tickets, (*Ticket).Compare)

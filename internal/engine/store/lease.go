@@ -31,7 +31,7 @@ func (s *Store) Renew(ctx context.Context, process int32) (Renewal, error) {
 	}
 	defer conn.Release()
 	var r Renewal
-	err = conn.QueryRow(ctx, `select alive, buried, quiet_predecessor from sluice.renew_lease($1, $2, $3)`, process, lock, ascii(s.Stalls.List())).
+	err = connect.On(conn).QueryRow(ctx, `select alive, buried, quiet_predecessor from sluice.renew_lease($1, $2, $3)`, process, lock, ascii(s.Stalls.List())).
 		Scan(&r.Alive, &r.Buried, &r.QuietPredecessor)
 	return r, err
 }

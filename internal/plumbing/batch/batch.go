@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
@@ -48,7 +49,7 @@ func Transact(ctx context.Context, pool *pgxpool.Pool, paged bool, add func(pgx.
 func Deadlocked(err error) bool { return sqlstate.Is(err, "40P01") }
 
 func try(ctx context.Context, pool *pgxpool.Pool, begin string, add func(pgx.Tx) error) error {
-	tx, err := pool.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
+	tx, err := connect.To(pool).BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
 	if err != nil {
 		return err
 	}

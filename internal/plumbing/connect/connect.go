@@ -3,6 +3,7 @@
 // A pool from [Open] finds the server that takes writes, lets go of connections that are
 // refused one, and overrides the defaults that would change what a statement does. It does that
 // for the session where the session is its own, and for each transaction behind a pooler.
+// So statements go to a pool through [To], and to a connection or a transaction through [On].
 package connect
 
 import (
@@ -136,10 +137,6 @@ func (o *opener) beforeConnect(ctx context.Context, config *pgx.ConnConfig) erro
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 		config.DescriptionCacheCapacity = cmp.Or(config.DescriptionCacheCapacity, 512)
 	}
-	var wire *preamble
-	if pooled {
-		wire = intercept(&config.Config)
-	}
 	mustWrite := o.use.mustWrite() || config.ValidateConnect == nil && severalHosts(config) && hasPrimary(ctx, config)
 	theirs := config.ValidateConnect
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
@@ -150,7 +147,7 @@ func (o *opener) beforeConnect(ctx context.Context, config *pgx.ConnConfig) erro
 		case s.readOnly && mustWrite:
 			return errReadOnly
 		}
-		s.wire, s.pooled = wire, s.pooled || pooled
+		s.surprised, s.pooled = s.pooled && !pooled, s.pooled || pooled
 		conn.CustomData()[sessionKey] = s
 		if theirs != nil {
 			return theirs(ctx, conn)
@@ -179,7 +176,7 @@ func hasPrimary(ctx context.Context, config *pgx.ConnConfig) bool {
 
 func (o *opener) afterConnect(ctx context.Context, conn *pgx.Conn) error {
 	s := sessionOf(conn.PgConn())
-	if s.surprised() {
+	if s.surprised {
 		o.pooled.Store(true)
 		return nil // prepareConn has it replaced.
 	}
@@ -198,7 +195,7 @@ func (o *opener) afterConnect(ctx context.Context, conn *pgx.Conn) error {
 
 func (o *opener) prepareConn(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	switch theirs, older := o.base.PrepareConn, o.base.BeforeAcquire; { //nolint:staticcheck // Applications still set it.
-	case sessionOf(conn.PgConn()).surprised():
+	case sessionOf(conn.PgConn()).surprised:
 		return false, nil
 	case theirs != nil:
 		usable, err := theirs(ctx, conn)
@@ -223,13 +220,39 @@ func (o *opener) onRefusal(theirs pgconn.PgErrorHandler) pgconn.PgErrorHandler {
 }
 
 // TraceQueryStart implements [pgx.QueryTracer].
-func (*opener) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+func (*opener) TraceQueryStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	if sessionOf(conn.PgConn()).local != nil && plainBegin.MatchString(data.SQL) {
+		return context.WithValue(ctx, beginKey{}, data.SQL)
+	}
 	return ctx
 }
 
-// TraceQueryEnd drops all of a node's connections when one turns out to be silent, since its neighbours will be too.
-func (o *opener) TraceQueryEnd(_ context.Context, conn *pgx.Conn, data pgx.TraceQueryEndData) {
-	if o.use == Node && errors.Is(data.Err, context.DeadlineExceeded) && conn.IsClosed() {
+type beginKey struct{}
+
+// TraceQueryEnd implements [pgx.QueryTracer].
+func (o *opener) TraceQueryEnd(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryEndData) {
+	if begin, ok := ctx.Value(beginKey{}).(string); ok && data.Err == nil {
+		followBegin(ctx, conn.PgConn(), begin)
+	}
+	o.noteSilence(conn, data.Err)
+}
+
+// TraceBatchStart implements [pgx.BatchTracer].
+func (*opener) TraceBatchStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceBatchStartData) context.Context {
+	return ctx
+}
+
+// TraceBatchQuery implements [pgx.BatchTracer].
+func (*opener) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
+
+// TraceBatchEnd implements [pgx.BatchTracer].
+func (o *opener) TraceBatchEnd(_ context.Context, conn *pgx.Conn, data pgx.TraceBatchEndData) {
+	o.noteSilence(conn, data.Err)
+}
+
+// noteSilence drops all of a node's connections when one turns out to be silent, since its neighbours will be too.
+func (o *opener) noteSilence(conn *pgx.Conn, err error) {
+	if o.use == Node && errors.Is(err, context.DeadlineExceeded) && conn.IsClosed() {
 		o.pool.Reset()
 	}
 }

@@ -3,9 +3,12 @@ package connect_test
 import (
 	"context"
 	"fmt"
+	"net"
+	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/internal/plumbing/connect"
@@ -20,14 +23,14 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func open(t *testing.T, url string, options connect.Options) *pgxpool.Pool {
+func open(t *testing.T, url string, options connect.Options) connect.Pool {
 	t.Helper()
 	config, err := connect.Parse(url)
 	must(t, err)
 	pool, err := connect.Open(config, options)
 	must(t, err)
 	t.Cleanup(pool.Close)
-	return pool
+	return connect.To(pool)
 }
 
 // withDefaults returns a database with the given defaults, and a way to change them from a session that has none.
@@ -49,6 +52,11 @@ func withDefaults(t *testing.T, defaults ...string) (url string, alter func(stri
 
 type querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+type beginner interface {
+	Begin(context.Context) (pgx.Tx, error)
+	BeginTx(context.Context, pgx.TxOptions) (pgx.Tx, error)
 }
 
 func wantText(t *testing.T, q querier, want, sql string, args ...any) {
@@ -86,17 +94,23 @@ func TestDefaultsAreOverriddenHoweverAStatementIsSent(t *testing.T) {
 				}
 			}
 		}
-		_, err := pool.Exec(t.Context(), "vacuum pg_am")
+		_, err := pool.Exec(t.Context(), "create table if not exists public.t (n int unique deferrable initially deferred)")
 		must(t, err)
+		if err := pool.QueryRow(t.Context(), "insert into public.t values (1), (1) returning n").Scan(new(int)); sqlstate.Of(err) != "23505" {
+			t.Errorf("a commit that fails gave %v", err)
+		}
 
-		must(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error {
-			wantText(t, tx, ours, inForce)
-			return nil
-		}))
-		must(t, pgx.BeginTxFunc(t.Context(), pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
-			wantText(t, tx, "repeatable read", "show transaction_isolation")
-			return nil
-		}))
+		// A library begins its transactions on the bare pool.
+		for _, db := range []beginner{pool, pool.Pool} {
+			must(t, pgx.BeginFunc(t.Context(), db, func(tx pgx.Tx) error {
+				wantText(t, tx, ours, inForce)
+				return nil
+			}))
+			must(t, pgx.BeginTxFunc(t.Context(), db, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
+				wantText(t, tx, "repeatable read", "show transaction_isolation")
+				return nil
+			}))
+		}
 		var batch pgx.Batch
 		var got string
 		batch.Queue("select 1")
@@ -104,14 +118,60 @@ func TestDefaultsAreOverriddenHoweverAStatementIsSent(t *testing.T) {
 		if err := pool.SendBatch(t.Context(), &batch).Close(); err != nil || got != ours {
 			t.Errorf("in a batch: %q, %v", got, err)
 		}
-		if pooler { // SHOW goes with no preamble.
-			wantText(t, pool, "Asia/Tokyo", "show TimeZone")
-			wantText(t, pool, "serializable", "show transaction_isolation")
+		if pooler { // Nothing stays on the session.
+			wantText(t, pool.Pool, "Asia/Tokyo", "show TimeZone")
+			wantText(t, pool.Pool, "serializable", "show transaction_isolation")
 			wantText(t, pool, "0", "select count(*)::text from pg_prepared_statements")
 		}
 		if made := pool.Stat().NewConnsCount(); made != 1 {
 			t.Errorf("it took %d connections", made)
 		}
+	}
+}
+
+// counted counts what is sent. A client that waits for each answer sends once for each round trip.
+type counted struct {
+	net.Conn
+	writes *atomic.Int32
+}
+
+func (c counted) Write(p []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(p)
+}
+
+func TestSettingsBehindAPoolerCostNoRoundTrip(t *testing.T) {
+	t.Parallel()
+	url, _ := withDefaults(t, append(oddDefaults, "bytea_output = escape")...)
+	config, err := connect.Parse(url)
+	must(t, err)
+	var writes atomic.Int32
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+	config.ConnConfig.AfterNetConnect = func(_ context.Context, _ *pgconn.Config, conn net.Conn) (net.Conn, error) {
+		return counted{conn, &writes}, nil
+	}
+	opened, err := connect.Open(config, connect.Options{Use: connect.Node, Size: 1, Pooler: true})
+	must(t, err)
+	defer opened.Close()
+	pool := connect.To(opened)
+	wantText(t, pool, ours, inForce) // The first time, it is described.
+
+	writes.Store(0)
+	wantText(t, pool, ours, inForce)
+	tx, err := pool.Begin(t.Context())
+	must(t, err)
+	wantText(t, tx, ours, inForce)
+	must(t, tx.Commit(t.Context()))
+	must(t, pool.AcquireFunc(t.Context(), func(conn *pgxpool.Conn) error {
+		rows, finish, err := connect.ExecParams(t.Context(), conn.Conn().PgConn(), `select 'a'::bytea`, nil, nil)
+		must(t, err)
+		if !rows.NextRow() || string(rows.Values()[0]) != `\x61` {
+			t.Errorf("a user's statement gave %q", rows.Values())
+		}
+		return finish()
+	}))
+	if got := writes.Load(); got != 5 {
+		t.Errorf("five statements took %d round trips", got)
 	}
 }
 

@@ -16,8 +16,10 @@ type session struct {
 	readOnly, pooled bool
 	// settings are those to override.
 	settings settings
-	// wire is nil unless the pooler was known of when the connection was made.
-	wire *preamble
+	// surprised says that the connection was made for a session of its own, and met a pooler.
+	surprised bool
+	// local is what each transaction behind a pooler must set, or nil.
+	local *local
 }
 
 const sessionKey = "sluice"
@@ -26,11 +28,11 @@ func sessionOf(conn *pgconn.PgConn) *session {
 	if s, ok := conn.CustomData()[sessionKey].(*session); ok {
 		return s
 	}
-	return &session{}
+	return &unexamined
 }
 
-// surprised reports whether the connection was made for a session of its own, and met a pooler.
-func (s *session) surprised() bool { return s.pooled && s.wire == nil }
+// unexamined stands for the session of an application's connection.
+var unexamined session
 
 // examine asks one question, which changes nothing. Given are the connection string's own parameters.
 func examine(ctx context.Context, conn *pgconn.PgConn, use Use, given map[string]string) (*session, error) {
@@ -59,16 +61,17 @@ type setting struct{ wanted, found string }
 
 type settings map[string]setting
 
-// apply puts the settings in force.
+// apply puts the settings in force, or behind a pooler keeps them for each transaction.
 func (s *session) apply(ctx context.Context, conn *pgconn.PgConn) error {
 	if s.pooled {
-		local := values{}
+		differing := values{}
 		for name, v := range s.settings {
 			if v.found != v.wanted && !slices.Contains(ofTheSession, name) {
-				local[name] = v.wanted
+				differing[name] = v.wanted
 			}
 		}
-		return s.wire.begin(conn, local)
+		s.local = newLocal(differing)
+		return nil
 	}
 	// One that is right already is set too, because a reload of the server's configuration could change it.
 	var statements strings.Builder

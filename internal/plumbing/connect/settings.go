@@ -87,7 +87,7 @@ func overrides(name, found, wanted string, given map[string]string) bool {
 
 // setStartupParameters sets what must hold before the first statement is read. Poolers keep these for each client.
 func setStartupParameters(parameters map[string]string, use Use) {
-	parameters["client_encoding"] = "UTF8"
+	parameters[encoding] = utf8
 	parameters["application_name"] = cmp.Or(parameters["application_name"], "sluice")
 	if use.runsOwnSQL() {
 		parameters["standard_conforming_strings"] = "on"

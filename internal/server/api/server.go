@@ -100,7 +100,7 @@ func New(c Config) (*Server, error) {
 		tracer: cmp.Or(c.Tracing, otel.GetTracerProvider()).Tracer("github.com/sluice/sluice"),
 	}
 	s.flow, s.callbacks = flowClient{flow.NewClient(c.Pool), s}, &callbackPools{shared: c.Pool, reserve: reserve}
-	s.writes, s.reports = locks.NewLine(c.Pool), locks.NewLine(s.callbacks)
+	s.writes, s.reports = locks.NewLine(connect.To(c.Pool)), locks.NewLine(s.callbacks)
 	s.metrics = telemetry.NewMetrics(c.Pool, c.Health, c.Version, s.logger)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.routes = s.operations(c.Version)

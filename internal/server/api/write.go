@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
@@ -76,9 +77,9 @@ func (p *callbackPools) BeginTx(ctx context.Context, options pgx.TxOptions) (pgx
 		// Another request may get there first.
 		brief, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 		defer cancel()
-		if tx, err := p.shared.BeginTx(brief, options); err == nil {
+		if tx, err := connect.To(p.shared).BeginTx(brief, options); err == nil {
 			return tx, nil
 		}
 	}
-	return p.reserve.BeginTx(ctx, options)
+	return connect.To(p.reserve).BeginTx(ctx, options)
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sluice/sluice/internal/plumbing/connect"
 )
 
 const (
@@ -51,7 +53,7 @@ func (r *reader) run(read func(context.Context, pgx.Tx) error) (time.Duration, e
 	began := time.Now()
 	// The server has its own timeout, since a pooler may not pass on that the client has left.
 	const begin = `begin read only; set local jit = off; set local max_parallel_workers_per_gather = 0; set local statement_timeout = '21s'`
-	err := pgx.BeginTxFunc(ctx, r.pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error { return read(ctx, tx) })
+	err := pgx.BeginTxFunc(ctx, connect.To(r.pool), pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error { return read(ctx, tx) })
 	return time.Since(began), err
 }
 

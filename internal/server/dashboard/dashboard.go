@@ -15,6 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/inspect"
@@ -76,7 +77,7 @@ func New(config Config) http.Handler {
 		site:      config.Pool.Config().ConnConfig.Database + " " + config.BasePath,
 		jobs:      jobs.NewClient(config.Pool),
 		schedules: schedule.NewClient(config.Pool),
-		writes:    locks.NewLine(config.Pool),
+		writes:    locks.NewLine(connect.To(config.Pool)),
 
 		reader:      reader,
 		backlog:     newCache(reader, readBacklog),

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/migrations"
 )
@@ -111,7 +112,7 @@ func unchecked(err error) Finding {
 
 // each makes a finding of each row of a query, whose columns have the names of Row's fields.
 func each[Row any](ctx context.Context, pool *pgxpool.Pool, judge func(Row) Finding, sql string, args ...any) ([]Finding, error) {
-	rows, _ := pool.Query(ctx, sql, args...)
+	rows, _ := connect.To(pool).Query(ctx, sql, args...)
 	return pgx.CollectRows(rows, func(r pgx.CollectableRow) (Finding, error) {
 		row, err := pgx.RowToStructByName[Row](r)
 		return judge(row), err
@@ -125,7 +126,7 @@ func (d Doctor) schema(ctx context.Context) ([]Finding, error) {
 	}
 	// A schema that is too old to say counts as version 0.
 	var version int64
-	err := d.Pool.QueryRow(ctx, `select version from sluice.schema_version()`).Scan(&version)
+	err := connect.To(d.Pool).QueryRow(ctx, `select version from sluice.schema_version()`).Scan(&version)
 	cure := "run `migrate up` as the schema's owner"
 	if version > migrations.Latest() {
 		cure = "deploy the build that migrated the database"

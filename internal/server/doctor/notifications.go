@@ -73,7 +73,7 @@ func (d Doctor) echo(ctx context.Context, listener *pgxpool.Config) error {
 	if _, err := conn.Exec(ctx, "listen "+pgx.Identifier{channel}.Sanitize()); err != nil {
 		return err
 	}
-	if _, err := d.Pool.Exec(ctx, `select pg_notify($1, '')`, channel); err != nil {
+	if _, err := connect.To(d.Pool).Exec(ctx, `select pg_notify($1, '')`, channel); err != nil {
 		return err
 	}
 	waiting, cancel := context.WithTimeout(ctx, echoTimeout)

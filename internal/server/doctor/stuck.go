@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
@@ -52,7 +53,7 @@ const movableSQL = `
 // It returns as soon as all has moved, which in a sound cluster is at once.
 func (d Doctor) stuck(ctx context.Context) ([]Finding, error) {
 	look := func() ([]movable, error) {
-		rows, _ := d.Pool.Query(ctx, movableSQL)
+		rows, _ := connect.To(d.Pool).Query(ctx, movableSQL)
 		return pgx.CollectRows(rows, pgx.RowToStructByName[movable])
 	}
 	still, err := look()

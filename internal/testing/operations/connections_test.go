@@ -13,7 +13,6 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/testing/pgtest"
-	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
 )
 
@@ -92,12 +91,4 @@ func TestEmbeddedNodeWorksOnItsFewestConnections(t *testing.T) {
 	}
 	_, err := sluice.New(d.pool, sluice.Config{MaxConnections: 3})
 	wantError(t, err, "at least 4")
-}
-
-func TestApplicationsPoolThatWouldGarbleTextIsWarnedOf(t *testing.T) {
-	d := newDB(t)
-	_, log := d.withSetting("client_encoding", "LATIN1").watched(sluice.Config{Workers: []routing.Worker{worker("echo", echo)}})
-	id := query[int64](d, `select sluice.enqueue('echo', '"Łódź"')`)
-	want(t, "the output", string(d.reach(id, jobs.Succeeded).Output), `"Łódź"`)
-	pgtest.Eventually(t, "a warning", func() bool { return strings.Contains(log.String(), "client_encoding=LATIN1") })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/plumbing/batch"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/server/cli/command"
 	"github.com/sluice/sluice/internal/server/cli/jobfile"
@@ -134,7 +135,7 @@ func (e batchError) blame(ctx context.Context, pool *pgxpool.Pool) error {
 	// The database names no job when it cannot read the JSON, as with a number that is out of its range.
 	for i, r := range e.Requests {
 		if input, ok := r.Input.(json.RawMessage); ok {
-			if _, err := pool.Exec(ctx, `select $1::text::jsonb is null`, string(input)); sqlstate.BadData(err) {
+			if _, err := connect.To(pool).Exec(ctx, `select $1::text::jsonb is null`, string(input)); sqlstate.BadData(err) {
 				return &jobfile.LineError{Line: e.Lines[i], Err: fmt.Errorf("input cannot be stored: %w", plainly(err))}
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/server/cli/render"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
@@ -124,7 +125,7 @@ func (t *targets) cancelGroup(cmd *cobra.Command, pool *pgxpool.Pool) (err error
 		     + (select count(*) from sluice.schedules where group_key = $1 and tenant = $2)`
 	done, n := "cancelled", int64(0)
 	if t.DryRun {
-		done, err = "would cancel", pool.QueryRow(cmd.Context(), count, t.GroupKey, t.Tenant).Scan(&n)
+		done, err = "would cancel", connect.To(pool).QueryRow(cmd.Context(), count, t.GroupKey, t.Tenant).Scan(&n)
 	} else {
 		n, err = jobs.NewClient(pool).CancelGroup(cmd.Context(), t.GroupKey, t.Tenant)
 	}

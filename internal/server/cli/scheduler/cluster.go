@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/server/cli/render"
 	"github.com/sluice/sluice/internal/server/inspect"
 	"github.com/sluice/sluice/routing"
@@ -91,7 +92,7 @@ func noWorker(name string) error {
 
 func retire(ctx context.Context, pool *pgxpool.Pool, name string) (string, error) {
 	var known bool
-	err := pool.QueryRow(ctx, `select sluice.retire($1)`, name).Scan(&known)
+	err := connect.To(pool).QueryRow(ctx, `select sluice.retire($1)`, name).Scan(&known)
 	if err == nil && !known {
 		err = noWorker(name)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/server/cli/command"
 	"github.com/sluice/sluice/internal/server/cli/jobfile"
 	"github.com/sluice/sluice/internal/server/cli/render"
@@ -140,7 +141,7 @@ func (e *enqueuer) setTimes(ctx context.Context, pool *pgxpool.Pool) error {
 		return nil
 	}
 	var now time.Time
-	if err := pool.QueryRow(ctx, `select now()`).Scan(&now); err != nil {
+	if err := connect.To(pool).QueryRow(ctx, `select now()`).Scan(&now); err != nil {
 		return err
 	}
 	if e.delay > 0 {
