@@ -26,8 +26,6 @@ drop function sluice.read_timetable;
 
 drop function sluice.renew_pull_workers;
 
-drop view sluice.running_tickets;
-
 drop function sluice.start_attempts;
 
 drop function sluice.take_tickets;
@@ -61,6 +59,23 @@ begin
         limit least(sluice.worker_room(worker_name, moment), case when b.worker is not null then 1 end));
 end $$;
 revoke execute on function sluice.admit_to_worker from public;
+
+-- Moves a sequence past an id that is in use, unless it is past it. The margin is for what others draw meanwhile.
+create or replace function sluice.advance_sequence(name regclass, used bigint, margin bigint) returns void
+language plpgsql as $$
+declare
+    behind constant text := format('select last_value - (not is_called)::integer < $1 from %s', name);
+    must   boolean;
+begin
+    execute behind into must using used;
+    if must then
+        -- A second caller must not set it back to where the first put it.
+        perform pg_advisory_xact_lock(1397511491, 20);
+        execute behind into must using used;
+        perform setval(name, used + margin) where must;
+    end if;
+end $$;
+revoke execute on function sluice.advance_sequence from public;
 
 -- A breaker after an answer. One that a clock which was ahead has dated gives way to any.
 create or replace function sluice.after_answer(b sluice.breaker, answer jsonb) returns sluice.breaker
@@ -170,6 +185,38 @@ begin
     perform sluice.finish(locked, 'cancelled', null);
     return cardinality(locked);
 end $$;
+
+-- It runs as the owner, since a node may not set a sequence.
+create or replace function sluice.catch_up_sequences() returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    claimed record;
+begin
+    select max(c.process) as process, max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
+    from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
+
+    perform sluice.advance_sequence('sluice.process_id_seq', greatest(claimed.process, (select max(g.id) from sluice.gone_process g)), 1000);
+    perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
+    perform sluice.advance_sequence('sluice.changed_order_key_id_seq', (select b.next_change - 1 from sluice.change_bookmark b order by b.id desc limit 1), 1000000);
+    perform sluice.advance_sequence('sluice.job_id_seq', greatest(
+        (select max(b.job_id) from sluice.purge_backlog b where b.deleted), (select max(d.parent) from sluice.dependency d), (select max(c.child) from sluice.child c)), 1000000);
+    -- No index has the latest event, so the jobs that were last added, claimed and ended stand for it, with a wide margin.
+    perform sluice.advance_sequence('sluice.event_id', (
+        select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.job j
+        where j.id = any(array[
+            (select max(k.id) from sluice.job k), claimed.job, (select a.job_id from sluice.pulled_attempt a order by a.ticket desc limit 1),
+            (select k.id from sluice.job k where k.ended_as = 'succeeded' order by k.ended_as desc, k.finished_at desc limit 1)])), 1000000000);
+
+    -- Producers may have drawn ids before any node came. A ticket with the id of a pull worker's attempt
+    -- could never be handed over, so sluice.repair gives its job another.
+    perform sluice.discard_tickets(array(
+        select a.ticket from sluice.pulled_attempt a where a.ticket > 0 and exists (select from sluice.tickets t where t.id = a.ticket offset 0)));
+    perform sluice.drop_passed_bookmark();
+end $$;
+comment on function sluice.catch_up_sequences is
+    'Private: moves each sequence past the ids that are kept outside its own table.';
+revoke execute on function sluice.catch_up_sequences from public;
 
 -- Keeps other nodes from a due schedule while the caller asks its condition.
 create or replace function sluice.claim_from_timetable(condition_name text, hold interval) returns setof sluice.timetable
@@ -425,6 +472,18 @@ end $$;
 comment on function sluice.define_schedule is
     'Creates or replaces a schedule, with any kind of timing.';
 
+-- A change lies behind the bookmark only if its sequence was set back. The pass then begins from the beginning again.
+create or replace function sluice.drop_passed_bookmark() returns void
+language plpgsql as $$
+begin
+    if exists (select from sluice.changed_order_key k where k.id < (select sluice.first_change())) then
+        perform pg_advisory_xact_lock(1397511491, 1);
+        delete from sluice.change_bookmark b where b.id > 0;
+        perform sluice.wake('held', false);
+    end if;
+end $$;
+revoke execute on function sluice.drop_passed_bookmark from public;
+
 -- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it.
 create or replace function sluice.end_lone_claim(ticket bigint, pause interval) returns void
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -521,6 +580,44 @@ where p.conditions is not null and not p.draining and p.renewed_at + p.lease > n
 comment on view sluice.firing_process is
     'Private: the conditions that each live node knows, and the schedules that it declares.';
 
+-- Does the same for leases, heartbeats, outages and rates, and says whether more may be left. The jobs are sluice.repair's.
+create or replace function sluice.follow_clock() returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    horizon timestamptz := sluice.horizon();
+    unheard bigint[];
+begin
+    update sluice.uptime u set since = now() where u.one and u.since > horizon;
+    update sluice.process p
+    set started_at = least(p.started_at, now()), renewed_at = least(p.renewed_at, now()), steady_since = least(p.steady_since, now()), unlocked_at = null
+    where p.id = any(array(select q.id from sluice.process q
+                           where q.id > 0 and greatest(q.started_at, q.renewed_at, q.steady_since, q.unlocked_at) > horizon
+                           for no key update skip locked));
+    update sluice.breaker b
+    set down_since = now(), waits_until = b.waits_until - (b.down_since - now()), next_probe_at = now(), missed_at = least(b.missed_at, now())
+    where b.worker = any(array(select k.worker from sluice.breaker k where k.worker > '' and k.down_since > horizon for no key update skip locked));
+
+    -- The latest start moves to the present, and the others keep their distance from it.
+    update sluice.recent_start r set at = r.at - (a.latest - now())
+    from (select c.name, (select max(k.at) from sluice.recent_start k where k.capability = c.name) as latest
+          from sluice.capability c where c.name > '' and c.rate is not null offset 0) a
+    where a.latest > horizon and r.ctid = any(array(
+        select k.ctid from sluice.recent_start k where k.capability = a.name and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
+    update sluice.worker_start r set at = r.at - (a.latest - now())
+    from (select l.worker, (select max(k.at) from sluice.worker_start k where k.worker = l.worker) as latest
+          from sluice.worker_limit l where l.rate is not null offset 0) a
+    where a.latest > horizon and r.ctid = any(array(
+        select k.ctid from sluice.worker_start k where k.worker = a.worker and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
+
+    unheard := array(select a.ticket from sluice.pulled_attempt a
+                     where a.check_at > horizon and greatest(a.heard_at, a.check_at - a.heartbeat) > horizon
+                     limit sluice.page_size() for update skip locked);
+    update sluice.pulled_attempt a set heard_at = least(a.heard_at, now()), check_at = now() where a.ticket = any(unheard);
+    return cardinality(unheard) = sluice.page_size();
+end $$;
+revoke execute on function sluice.follow_clock from public;
+
 -- Whether a process could start another attempt on a worker now. For a while after an outage, load comes back in steps.
 create or replace function sluice.has_room(s sluice.serving) returns boolean
 language plpgsql stable as $$
@@ -534,6 +631,12 @@ begin
                select from sluice.job j
                where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' and j.worker = s.worker offset 0));
 end $$;
+
+-- Nothing that has happened is later than this. The margin is for what commits while a statement runs.
+create or replace function sluice.horizon() returns timestamptz
+language sql stable
+return statement_timestamp() + interval '5 seconds';
+revoke execute on function sluice.horizon from public;
 
 -- Stores the report of a locked job's open assignment, and has a node settle it. The node that is running
 -- the attempt does so when its call returns, unless the report is to be settled at once.
@@ -557,6 +660,14 @@ create or replace function sluice.knows_token(token text) returns boolean
 language plpgsql stable as $$
 begin
     return (sluice.find_reporter(token)).status <> 'unknown';
+end $$;
+
+-- Since when a process could have heard from workers, or null if it has only just got the database back.
+create or replace function sluice.listening_since(by_process integer) returns timestamptz
+language plpgsql stable as $$
+begin
+    return (select greatest(p.started_at, p.steady_since, sluice.up_since())
+            from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
 end $$;
 
 -- The seconds until a schedule needs planning or an unconditional one is due, and the conditions that are due.
@@ -831,6 +942,36 @@ language sql immutable
 return case when strpos(document::text, token) > 0 then replace(document::text, token, '[redacted]')::jsonb else document end;
 revoke execute on function sluice.redact from public;
 
+-- Dates locked jobs anew, if they or their tickets were written beyond the horizon. A time
+-- that was asked for, as run_at or by a sleep, stays as it is.
+create or replace function sluice.redate_jobs(ids bigint[]) returns integer
+language plpgsql as $$
+declare
+    moment  timestamptz := clock_timestamp();
+    waiting bigint[];
+    redated integer;
+begin
+    with moved as (
+        update sluice.job j
+        set created_at = least(j.created_at, moment),
+            started_at = case when j.started_at > moment then moment else j.started_at end,
+            missed_at = case when j.missed_at > moment then moment else j.missed_at end,
+            in_progress_since = case when j.in_progress_since > moment then moment else j.in_progress_since end,
+            run_at = case when j.run_at <= j.created_at and j.schedule is null then least(j.run_at, moment) else j.run_at end,
+            due_at = case when j.due_at = j.run_at and j.run_at > j.created_at and j.attempts = 0 and j.debounce_key is null then j.due_at
+                          when j.due_at <= w.written then least(j.due_at, moment)
+                          when j.yielded = j.attempts and j.yielded_as <> 'result' then j.due_at
+                          else moment + (j.due_at - w.written) end
+        from (select k.id, greatest(k.created_at, k.started_at, (select t.created_at from sluice.tickets t where t.id = k.ticket)) as written
+              from sluice.job k where k.id = any(ids) offset 0) w
+        where j.id = any(ids) and j.id = w.id and w.written > sluice.horizon()
+        returning j.id, j.state)
+    select coalesce(array_agg(m.id) filter (where m.state in ('queued', 'awaiting')), '{}'), count(*) into waiting, redated from moved m;
+    perform sluice.issue(waiting);
+    return redated;
+end $$;
+revoke execute on function sluice.redate_jobs from public;
+
 create or replace function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
@@ -870,6 +1011,63 @@ begin
     end case;
 end $$;
 
+-- Renews a lease, and removes the processes that this one can tell are dead. Alive is
+-- false if the caller has itself been removed. Quiet_predecessor says that an earlier
+-- process of the same name has gone quiet but cannot yet be called dead.
+create or replace function sluice.renew_lease(
+    process_id integer, take_lock boolean, failing text[], out alive boolean, out buried text[], out quiet_predecessor boolean)
+language plpgsql as $$
+declare
+    me       sluice.process;
+    up_since timestamptz;
+    dead     integer[];
+begin
+    update sluice.process p
+    set renewed_at = now(), locked = take_lock and pg_try_advisory_lock(1397511493, p.id), unlocked_at = null, stalled = failing,
+        steady_since = case when p.renewed_at < now() - least(p.lease / 2, interval '2 seconds')
+                            then now() else p.steady_since end
+    where p.id = process_id returning p.* into me;
+    alive := found;
+    quiet_predecessor := false;
+    if not alive then
+        return;
+    end if;
+
+    insert into sluice.uptime (since) select now() where not exists (select from sluice.uptime) on conflict do nothing;
+    up_since := sluice.up_since();
+
+    -- Notes the first sight of a predecessor's free lock. The case keeps it from trying anyone else's.
+    update sluice.process p set unlocked_at = now()
+    where case when p.id = any(array(select q.id from sluice.process q
+                                     where q.id <> me.id and q.node = me.node and q.locked and q.unlocked_at is null
+                                       and q.renewed_at between up_since and me.started_at for no key update skip locked))
+               then pg_try_advisory_xact_lock(1397511493, p.id) end;
+
+    -- After an outage, of the database or of the judge's own connection, everyone gets a whole
+    -- lease to come back. A predecessor whose lock is free gets a second, in case it is reconnecting.
+    -- A pull worker may have had no node to talk to before the judge started.
+    dead := array(
+        select p.id from sluice.process p
+        where p.id <> me.id and case
+            when greatest(p.renewed_at, up_since, me.steady_since, case when p.pull_terms is not null then me.started_at end) + p.lease < now() then true
+            when p.node = me.node and p.renewed_at between up_since and me.started_at
+                 and p.unlocked_at < now() - interval '1 second' then pg_try_advisory_xact_lock(1397511493, p.id)
+            else false end);
+    if cardinality(dead) > 0 then
+        buried := sluice.bury(dead);
+    end if;
+    -- Recovery needs only the burial. Routing hears of it once nobody has the catalogue locked.
+    if buried is not null or me.owes_version then
+        perform from sluice.catalogue for no key update skip locked;
+        me.owes_version := not found;
+        if not me.owes_version then
+            perform sluice.change_catalogue();
+        end if;
+        update sluice.process p set owes_version = me.owes_version where p.id = me.id;
+    end if;
+    quiet_predecessor := exists (select from sluice.process p where p.node = me.node and p.id <> me.id and p.renewed_at < me.started_at);
+end $$;
+
 -- Renews the registrations on the given terms, for which claims have come to a node, and those whose
 -- attempts have been heard of. It stores the room that claims have at that node, and returns for each pull worker
 -- of the wanted ones how many attempts it has, and its room at other nodes. It reads no other registration.
@@ -899,6 +1097,35 @@ begin
 end $$;
 revoke execute on function sluice.renew_pull_workers from public;
 
+-- Looks through the next page of open jobs for those whose ticket is missing or finalised,
+-- whose worker was retired, or whose dates are ahead of the clock. It returns where it stopped, or nulls at the end.
+create or replace function sluice.repair(inout after_capability text, inout after_id bigint, out repaired integer)
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
+declare
+    ids   bigint[];
+    names text[];
+    ahead bigint[];
+begin
+    select array_agg(p.id), array_agg(p.capability), array_agg(p.id) filter (where p.written > sluice.horizon()) into ids, names, ahead from (
+        select j.id, j.capability, greatest(j.created_at, j.started_at) as written from sluice.job j
+        where j.finished_at is null and (j.capability, j.id) > (coalesce(after_capability, ''), coalesce(after_id, 0))
+        order by j.capability, j.id limit 1000) p;
+    after_capability := names[1000];
+    after_id := ids[1000];
+
+    ids := array(select j.id from sluice.job j
+                 where j.id = any(ahead || array(select b.id from sluice.broken_jobs b where b.id = any(ids)))
+                 order by j.capability, j.id limit sluice.page_size() for no key update skip locked);
+    if cardinality(ids) = sluice.page_size() then
+        select j.capability, j.id into after_capability, after_id from sluice.job j where j.id = ids[sluice.page_size()];
+    end if;
+    repaired := case when ids = '{}' then 0 else sluice.redate_jobs(ids) end;
+    ids := array(select b.id from sluice.broken_jobs b where b.id = any(ids));
+    perform sluice.interrupt(ids, 'its ticket was lost', null);
+    repaired := repaired + cardinality(ids);
+end $$;
+
 create or replace function sluice.require_current(a sluice.bearer) returns sluice.bearer
 language plpgsql immutable as $$
 begin
@@ -910,10 +1137,21 @@ begin
     return a;
 end $$;
 
-create or replace view sluice.running_tickets as
-select r.id from sluice.river_job r where r.state = 'running';
-comment on view sluice.running_tickets is
-    'Private: no ticket is one of these.';
+-- Counts the time in which nodes ran without serving a worker, or some of its tenants, and forgets that after an hour.
+create or replace function sluice.retire_absent() returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    perform sluice.forget(p.worker, p.capability)
+    from (select a.worker, a.capability from sluice.absent_offer a where a.absent_for >= interval '1 hour'
+          limit sluice.page_size() / 2 for no key update skip locked) p;
+
+    update sluice.offer o
+    set absent_for = o.absent_for + least(greatest(now() - o.noticed_at, '0'), interval '30 seconds'), noticed_at = now()
+    where o.ctid = any(array(
+        select a.address from sluice.absent_offer a where a.noticed_at not between now() - interval '10 seconds' and sluice.horizon()
+        order by a.noticed_at limit 4 * sluice.page_size() for no key update skip locked));
+end $$;
 
 create or replace function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
 language plpgsql as $$
@@ -1352,10 +1590,16 @@ revoke execute on function sluice.terms_at_work from public;
 
 create or replace view sluice.tickets as
 select r.id, r.queue, r.args, r.scheduled_at as due_at,
-       r.state in ('available', 'scheduled') as usable, r.state = 'available' and r.scheduled_at <= now() as due
+       r.state in ('available', 'scheduled') as usable, r.state = 'available' and r.scheduled_at <= now() as due, r.created_at
 from sluice.river_job r;
 comment on view sluice.tickets is
     'Private: every unclaimed ticket, for a search by id.';
+
+-- When the database last started or was promoted. A start that lies ahead was dated by a clock that has since stepped back.
+create or replace function sluice.up_since() returns timestamptz
+language sql stable
+return greatest(case when pg_postmaster_start_time() <= now() then pg_postmaster_start_time() end, (select u.since from sluice.uptime u));
+revoke execute on function sluice.up_since from public;
 
 create or replace view sluice.usable_tickets as
 select r.queue, r.args from sluice.river_job r where r.state = 'available'
@@ -1437,11 +1681,24 @@ drop function sluice.renew;
 
 drop function sluice.restore_claims;
 
+drop view sluice.running_tickets;
+
 drop function sluice.start;
 
 drop function sluice.take_fault_notices;
 
 drop function sluice.turn_away;
+
+create or replace view sluice.broken_jobs as
+select j.id from sluice.job j
+where j.state in ('queued', 'running', 'awaiting')
+  and (not coalesce((select t.usable and t.created_at <= sluice.horizon() from sluice.tickets t where t.id = j.ticket), false)
+       and (j.ticket is null or j.ticket not in (select unnest(c.tickets) from sluice.claim c))
+       and not exists (select from sluice.pulled_attempt a where a.ticket = j.ticket and a.job_id = j.id offset 0)
+       or j.terms is not null and j.state <> 'running' and j.step <> 'expire'
+          and sluice.has_lost_its_worker(j.id));
+comment on view sluice.broken_jobs is
+    'Private: unfinished jobs that have no sound ticket, or have lost their worker.';
 
 do $$
 declare
@@ -1474,6 +1731,8 @@ end $$;
 
 drop function sluice.admit_to_worker;
 
+drop view sluice.broken_jobs;
+
 drop function sluice.claim_from_timetable;
 
 drop view sluice.claims;
@@ -1491,6 +1750,8 @@ drop function sluice.renew_pull_workers;
 drop function sluice.start_attempts;
 
 drop function sluice.take_tickets;
+
+drop view sluice.tickets;
 
 drop function sluice.worker_states;
 
@@ -2038,6 +2299,17 @@ begin
 end $function$;
 comment on function sluice.knows_token is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.listening_since(by_process integer)
+ RETURNS timestamp with time zone
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return (select greatest(p.started_at, p.steady_since, pg_postmaster_start_time(), (select u.since from sluice.uptime u))
+            from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
+end $function$;
+comment on function sluice.listening_since is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.look_at_timetable(conditions text[], knows_novel boolean, OUT seconds double precision, OUT due text[])
  RETURNS record
  LANGUAGE plpgsql
@@ -2408,6 +2680,62 @@ end $function$;
 comment on function sluice.renew is NULL;
 revoke execute on function sluice.renew from public;
 
+CREATE OR REPLACE FUNCTION sluice.renew_lease(process_id integer, take_lock boolean, failing text[], OUT alive boolean, OUT buried text[], OUT quiet_predecessor boolean)
+ RETURNS record
+ LANGUAGE plpgsql
+AS $function$
+declare
+    me       sluice.process;
+    up_since timestamptz;
+    dead     integer[];
+begin
+    update sluice.process p
+    set renewed_at = now(), locked = take_lock and pg_try_advisory_lock(1397511493, p.id), unlocked_at = null, stalled = failing,
+        steady_since = case when p.renewed_at < now() - least(p.lease / 2, interval '2 seconds')
+                            then now() else p.steady_since end
+    where p.id = process_id returning p.* into me;
+    alive := found;
+    quiet_predecessor := false;
+    if not alive then
+        return;
+    end if;
+
+    insert into sluice.uptime (since) select now() where not exists (select from sluice.uptime) on conflict do nothing;
+    up_since := greatest(pg_postmaster_start_time(), (select u.since from sluice.uptime u));
+
+    -- Notes the first sight of a predecessor's free lock. The case keeps it from trying anyone else's.
+    update sluice.process p set unlocked_at = now()
+    where case when p.id = any(array(select q.id from sluice.process q
+                                     where q.id <> me.id and q.node = me.node and q.locked and q.unlocked_at is null
+                                       and q.renewed_at between up_since and me.started_at for no key update skip locked))
+               then pg_try_advisory_xact_lock(1397511493, p.id) end;
+
+    -- After an outage, of the database or of the judge's own connection, everyone gets a whole
+    -- lease to come back. A predecessor whose lock is free gets a second, in case it is reconnecting.
+    -- A pull worker may have had no node to talk to before the judge started.
+    dead := array(
+        select p.id from sluice.process p
+        where p.id <> me.id and case
+            when greatest(p.renewed_at, up_since, me.steady_since, case when p.pull_terms is not null then me.started_at end) + p.lease < now() then true
+            when p.node = me.node and p.renewed_at between up_since and me.started_at
+                 and p.unlocked_at < now() - interval '1 second' then pg_try_advisory_xact_lock(1397511493, p.id)
+            else false end);
+    if cardinality(dead) > 0 then
+        buried := sluice.bury(dead);
+    end if;
+    -- Recovery needs only the burial. Routing hears of it once nobody has the catalogue locked.
+    if buried is not null or me.owes_version then
+        perform from sluice.catalogue for no key update skip locked;
+        me.owes_version := not found;
+        if not me.owes_version then
+            perform sluice.change_catalogue();
+        end if;
+        update sluice.process p set owes_version = me.owes_version where p.id = me.id;
+    end if;
+    quiet_predecessor := exists (select from sluice.process p where p.node = me.node and p.id <> me.id and p.renewed_at < me.started_at);
+end $function$;
+comment on function sluice.renew_lease is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.renew_pull_workers(by_process integer, digests text[], rooms jsonb, wanted text[])
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -2438,6 +2766,37 @@ begin
 end $function$;
 comment on function sluice.renew_pull_workers is NULL;
 revoke execute on function sluice.renew_pull_workers from public;
+
+CREATE OR REPLACE FUNCTION sluice.repair(INOUT after_capability text, INOUT after_id bigint, OUT repaired integer)
+ RETURNS record
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    ids   bigint[];
+    names text[];
+begin
+    select array_agg(p.id), array_agg(p.capability) into ids, names from (
+        select j.id, j.capability from sluice.job j
+        where j.finished_at is null and (j.capability, j.id) > (coalesce(after_capability, ''), coalesce(after_id, 0))
+        order by j.capability, j.id limit 1000) p;
+    after_capability := names[1000];
+    after_id := ids[1000];
+
+    ids := array(select j.id from sluice.job j
+                 where j.id = any(array(select b.id from sluice.broken_jobs b where b.id = any(ids)))
+                 order by j.capability, j.id limit sluice.page_size() for no key update skip locked);
+    if cardinality(ids) = sluice.page_size() then
+        select j.capability, j.id into after_capability, after_id from sluice.job j where j.id = ids[sluice.page_size()];
+    end if;
+    ids := array(select b.id from sluice.broken_jobs b where b.id = any(ids));
+    perform sluice.interrupt(ids, 'its ticket was lost', null);
+    repaired := cardinality(ids);
+end $function$;
+comment on function sluice.repair is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.require_current(a sluice.bearer)
  RETURNS sluice.bearer
@@ -2480,6 +2839,26 @@ begin
 end $function$;
 comment on function sluice.restore_claims is NULL;
 revoke execute on function sluice.restore_claims from public;
+
+CREATE OR REPLACE FUNCTION sluice.retire_absent()
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+begin
+    perform sluice.forget(p.worker, p.capability)
+    from (select a.worker, a.capability from sluice.absent_offer a where a.absent_for >= interval '1 hour'
+          limit sluice.page_size() / 2 for no key update skip locked) p;
+
+    update sluice.offer o
+    set absent_for = o.absent_for + least(now() - o.noticed_at, interval '30 seconds'), noticed_at = now()
+    where o.ctid = any(array(
+        select a.address from sluice.absent_offer a where a.noticed_at < now() - interval '10 seconds'
+        order by a.noticed_at limit 4 * sluice.page_size() for no key update skip locked));
+end $function$;
+comment on function sluice.retire_absent is NULL;
 
 CREATE OR REPLACE VIEW sluice.running_tickets AS
  SELECT r.id,
@@ -3095,15 +3474,21 @@ comment on view sluice.workers is 'Each catalogued capability of a worker, and h
 
 drop function sluice.add_notices;
 
+drop function sluice.advance_sequence;
+
 drop function sluice.announce_schedules;
 
 drop function sluice.as_report;
 
 drop function sluice.avoid;
 
+drop function sluice.catch_up_sequences;
+
 drop function sluice.claims_to_take_back;
 
 drop function sluice.cooling_until;
+
+drop function sluice.drop_passed_bookmark;
 
 drop function sluice.end_lone_claim;
 
@@ -3111,15 +3496,35 @@ drop function sluice.find_reporter;
 
 drop view sluice.firing_process;
 
+drop function sluice.follow_clock;
+
+drop function sluice.horizon;
+
 drop function sluice.keep_report;
 
 drop function sluice.note_late_report;
 
 drop function sluice.redact;
 
+drop function sluice.redate_jobs;
+
 drop function sluice.take_notices;
 
 drop function sluice.terms_at_work;
+
+drop function sluice.up_since;
+
+CREATE OR REPLACE VIEW sluice.broken_jobs AS
+ SELECT j.id
+   FROM sluice.job j
+  WHERE ((j.state = ANY (ARRAY['queued'::text, 'running'::text, 'awaiting'::text])) AND (((NOT COALESCE(( SELECT t.usable
+           FROM sluice.tickets t
+          WHERE (t.id = j.ticket)), false)) AND ((j.ticket IS NULL) OR (NOT (j.ticket IN ( SELECT unnest(c.tickets) AS unnest
+           FROM sluice.claim c)))) AND (NOT (EXISTS ( SELECT
+           FROM sluice.pulled_attempt a
+          WHERE (a.ticket = j.ticket)
+         OFFSET 0)))) OR ((j.terms IS NOT NULL) AND (j.state <> 'running'::text) AND (j.step <> 'expire'::text) AND sluice.has_lost_its_worker(j.id))));
+comment on view sluice.broken_jobs is 'Private: unfinished jobs that have lost their ticket or their worker.';
 
 CREATE OR REPLACE VIEW sluice.claims AS
  SELECT r.id,

@@ -39,6 +39,13 @@ type Keeper struct {
 
 // Register adds a process to the database and returns its keeper.
 func Register(ctx context.Context, s *store.Store, r store.Registration, logger *slog.Logger) (*Keeper, error) {
+	// The process must get an id that no other has had, and a start that is later than its predecessor's last renewal.
+	if err := s.CatchUpSequences(ctx); err != nil {
+		return nil, fmt.Errorf("checking the sequences: %w", err)
+	}
+	if _, err := s.FollowClock(ctx); err != nil {
+		return nil, fmt.Errorf("following the database's clock: %w", err)
+	}
 	process, err := s.Register(ctx, r, true)
 	if err != nil {
 		return nil, fmt.Errorf("registering the node: %w", err)

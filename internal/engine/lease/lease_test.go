@@ -4,29 +4,58 @@ package lease_test
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testing/chaos"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/recovery"
 	"github.com/sluice/sluice/routing"
 )
 
-func TestKilledNodesJobRunsAgainAfterTheLeaseWhateverItsTimeout(t *testing.T) {
+// The manual promises the lease, and under two seconds more. A busy machine can delay a try, but cannot hurry one.
+// Two leases end in each, so that a sweep which comes too seldom cannot pass by luck.
+func TestKilledNodesJobRunsAgainWithinTwoSecondsOfItsLeaseWhateverItsTimeout(t *testing.T) {
 	c := newCluster(t)
-	const lease = 2 * time.Second
-	process := c.spawn("victim", lease)
-	id := c.begin("work")
-	renewed := query[time.Time](c, `select renewed_at from sluice.nodes`)
-	process.Kill()
-	c.start(serving(worker("work", attemptNumber)))
-
-	c.ends(id, ranAgain)
-	if took := c.at(id, "interrupted").Sub(renewed); took < lease || took > lease+30*time.Second {
-		t.Errorf("the attempt was taken back %s into a lease of %s", took, lease)
+	c.start(sluice.Config{Name: "judge"})
+	var late []time.Duration
+	for try := range 5 {
+		leases := map[string]time.Duration{fmt.Sprint("short ", try): 2 * time.Second, fmt.Sprint("long ", try): 4 * time.Second}
+		if late = c.recoveredAfterLeases(leases); slices.Min(late) < 0 || slices.Max(late) < 2*time.Second {
+			break
+		}
 	}
+	if slices.Min(late) < 0 || slices.Max(late) >= 2*time.Second {
+		t.Errorf("attempts were taken back %v after their nodes' leases had ended", late)
+	}
+	c.start(serving(worker("work", attemptNumber)))
+	c.ends(1, ranAgain)
+}
+
+// recoveredAfterLeases kills a node of each name in mid-attempt, and returns how long after its lease each one's work was taken back.
+func (c *cluster) recoveredAfterLeases(leases map[string]time.Duration) (late []time.Duration) {
+	c.t.Helper()
+	var victims []*chaos.Process
+	for name, lease := range leases {
+		victims = append(victims, c.spawn(name, lease))
+		for !query[bool](c, `select exists (select from sluice.job where node = $1 and state = 'running' and attempts = 1)`, name) {
+			c.begin("work")
+		}
+	}
+	for _, victim := range victims {
+		victim.Kill()
+	}
+	for name, lease := range leases {
+		c.until(`select not exists (select from sluice.job where node = $1 and state = 'running') and not exists (select from sluice.nodes where name = $1)`, name)
+		late = append(late, query[time.Duration](c, `
+			select (select max(at) from sluice.events where type = 'interrupted' and node = $1) - max(last_seen_at)
+			from sluice.gone_process where node = $1`, name)-lease)
+	}
+	return late
 }
 
 func TestRestartUnderTheSameNameDoesNotWaitForTheLease(t *testing.T) {

@@ -17,6 +17,8 @@ func (k *Keeper) sweeps(work Work) []loop.Loop {
 		{Name: "emptying absent workers' queues", Every: 500 * time.Millisecond, Thrifty: true, Do: k.stranded},
 		{Name: "taking back lost claims", Every: time.Second, Thrifty: true, Urgent: drops.Lately, Early: drops.Begun, Do: k.lostClaims(work)},
 		{Name: "repairing jobs without a ticket", Every: time.Second, Thrifty: true, Do: k.missingTickets()},
+		{Name: "following the database's clock", Every: time.Second, Thrifty: true, Do: k.store.FollowClock},
+		{Name: "checking the sequences", Every: 5 * time.Second, Thrifty: true, Do: k.sequences},
 		{Name: "keeping the calendar", Every: 5 * time.Second, Do: k.calendar},
 	}
 }
@@ -73,10 +75,15 @@ func (k *Keeper) missingTickets() func(context.Context) (bool, error) {
 	return func(ctx context.Context) (bool, error) {
 		n, err := k.store.Repair(ctx, &cursor)
 		if n > 0 {
-			k.logger.WarnContext(ctx, "jobs had lost their ticket or their worker, and were sent on", "jobs", n)
+			k.logger.WarnContext(ctx, "jobs had lost their ticket or their worker, or the clock had stepped back, and were sent on", "jobs", n)
 		}
 		return n > 0, err
 	}
+}
+
+// sequences is for a node that follows its database through a move without a restart.
+func (k *Keeper) sequences(ctx context.Context) (bool, error) {
+	return false, k.store.CatchUpSequences(ctx)
 }
 
 // calendar does what the passing of time calls for.

@@ -30,6 +30,16 @@ func (s *Store) Repair(ctx context.Context, at *RepairCursor) (int, error) {
 	return repaired, err
 }
 
+// FollowClock dates anew a page of what the database's clock has stepped back behind, and reports whether more may be left.
+func (s *Store) FollowClock(ctx context.Context) (more bool, err error) {
+	return value[bool](ctx, s, CallTimeout, `select sluice.follow_clock()`)
+}
+
+// CatchUpSequences moves on the sequences that a move of the database has left behind the ids in use.
+func (s *Store) CatchUpSequences(ctx context.Context) error {
+	return s.exec(ctx, `select sluice.catch_up_sequences()`)
+}
+
 // Unstrand empties a page of absent workers' queues, and returns how many jobs it moved.
 func (s *Store) Unstrand(ctx context.Context) (int, error) {
 	return value[int](ctx, s, CallTimeout, `select sluice.unstrand()`)

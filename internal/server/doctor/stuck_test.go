@@ -77,7 +77,7 @@ func TestRule14DueWorkThatIsNotMovingIsUrgent(t *testing.T) {
 		select sluice.enqueue('a'), sluice.enqueue('b'), sluice.enqueue('c'), sluice.enqueue('d', order_key => 'k'),
 		       sluice.enqueue('e'), sluice.enqueue('f'), sluice.enqueue('g');
 		` + pgtest.ClaimSQL(`(select id from sluice.process)`, `args ->> 'capability' in ('b', 'c')`) + `;
-		update sluice.job set state = 'running', worker = 'c', started_at = now() - interval '1 minute', terms = (select min(id) from sluice.terms)
+		update sluice.job set state = 'running', worker = 'c', backend = 'local', started_at = now() - interval '1 minute', terms = (select min(id) from sluice.terms)
 		where capability = 'c';
 		update sluice.river_job set state = 'scheduled' where args ->> 'capability' = 'f';
 		select sluice.hold_unserved('{7}', 0)`)

@@ -121,8 +121,8 @@ begin
           limit sluice.page_size() / 2 for no key update skip locked) p;
 
     update sluice.offer o
-    set absent_for = o.absent_for + least(now() - o.noticed_at, interval '30 seconds'), noticed_at = now()
+    set absent_for = o.absent_for + least(greatest(now() - o.noticed_at, '0'), interval '30 seconds'), noticed_at = now()
     where o.ctid = any(array(
-        select a.address from sluice.absent_offer a where a.noticed_at < now() - interval '10 seconds'
+        select a.address from sluice.absent_offer a where a.noticed_at not between now() - interval '10 seconds' and sluice.horizon()
         order by a.noticed_at limit 4 * sluice.page_size() for no key update skip locked));
 end $$;

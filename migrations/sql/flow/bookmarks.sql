@@ -179,3 +179,14 @@ begin
         select o.ctid from sluice.line_bookmark o where o.tenant > '' and o.at < now() - interval '1 minute'
         limit 20 * sluice.page_size() for update skip locked));
 end $$;
+
+-- A change lies behind the bookmark only if its sequence was set back. The pass then begins from the beginning again.
+create function sluice.drop_passed_bookmark() returns void
+language plpgsql as $$
+begin
+    if exists (select from sluice.changed_order_key k where k.id < (select sluice.first_change())) then
+        perform pg_advisory_xact_lock(1397511491, 1);
+        delete from sluice.change_bookmark b where b.id > 0;
+        perform sluice.wake('held', false);
+    end if;
+end $$;

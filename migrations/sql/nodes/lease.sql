@@ -14,6 +14,11 @@ exception when lock_not_available then
     return null;
 end $$;
 
+-- When the database last started or was promoted. A start that lies ahead was dated by a clock that has since stepped back.
+create function sluice.up_since() returns timestamptz
+language sql stable
+return greatest(case when pg_postmaster_start_time() <= now() then pg_postmaster_start_time() end, (select u.since from sluice.uptime u));
+
 -- Renews a lease, and removes the processes that this one can tell are dead. Alive is
 -- false if the caller has itself been removed. Quiet_predecessor says that an earlier
 -- process of the same name has gone quiet but cannot yet be called dead.
@@ -37,7 +42,7 @@ begin
     end if;
 
     insert into sluice.uptime (since) select now() where not exists (select from sluice.uptime) on conflict do nothing;
-    up_since := greatest(pg_postmaster_start_time(), (select u.since from sluice.uptime u));
+    up_since := sluice.up_since();
 
     -- Notes the first sight of a predecessor's free lock. The case keeps it from trying anyone else's.
     update sluice.process p set unlocked_at = now()

@@ -69,7 +69,7 @@ end $$;
 create function sluice.listening_since(by_process integer) returns timestamptz
 language plpgsql stable as $$
 begin
-    return (select greatest(p.started_at, p.steady_since, pg_postmaster_start_time(), (select u.since from sluice.uptime u))
+    return (select greatest(p.started_at, p.steady_since, sluice.up_since())
             from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
 end $$;
 

@@ -3,7 +3,7 @@
 
 create view sluice.tickets as
 select r.id, r.queue, r.args, r.scheduled_at as due_at,
-       r.state in ('available', 'scheduled') as usable, r.state = 'available' and r.scheduled_at <= now() as due
+       r.state in ('available', 'scheduled') as usable, r.state = 'available' and r.scheduled_at <= now() as due, r.created_at
 from sluice.river_job r;
 comment on view sluice.tickets is
     'Private: every unclaimed ticket, for a search by id.';
@@ -123,8 +123,3 @@ language plpgsql stable as $$
 begin
     return array(select distinct h.queue from sluice.due_heads h);
 end $$;
-
-create view sluice.running_tickets as
-select r.id from sluice.river_job r where r.state = 'running';
-comment on view sluice.running_tickets is
-    'Private: no ticket is one of these.';
