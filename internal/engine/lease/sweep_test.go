@@ -50,6 +50,7 @@ func TestRule5StartUpNeverWaitsForRecovery(t *testing.T) {
 }
 
 func TestRecoveryIsPendingWhileATransactionHoldsAnInterruptedJob(t *testing.T) {
+	pgtest.Hurry(t)
 	c := newCluster(t)
 	c.seed(2)
 	tx := c.hold(`select sluice.cancel(1)`)
@@ -64,6 +65,7 @@ func TestRecoveryIsPendingWhileATransactionHoldsAnInterruptedJob(t *testing.T) {
 }
 
 func TestRefusedRecoveryShowsAsFailedAndIsTriedAgain(t *testing.T) {
+	pgtest.Hurry(t)
 	c := newCluster(t)
 	c.seed(1)
 	c.exec(`alter table sluice.event add constraint refuse check (type <> 'interrupted')`)
@@ -78,6 +80,7 @@ func TestRefusedRecoveryShowsAsFailedAndIsTriedAgain(t *testing.T) {
 }
 
 func TestSweepsRepairAWaitingJobsTicket(t *testing.T) {
+	pgtest.Hurry(t)
 	c := newCluster(t)
 	c.start(serving(worker("work", attemptNumber)))
 	var ids []int64
@@ -106,6 +109,7 @@ func TestSweepsRepairAWaitingJobsTicket(t *testing.T) {
 }
 
 func TestRunningJobWhoseTicketIsLostRunsAgainWithNoCrashCounted(t *testing.T) {
+	pgtest.Hurry(t)
 	c := newCluster(t)
 	open := make(chan struct{})
 	c.start(serving(worker("work", until(open))))

@@ -82,7 +82,7 @@ func (l Loop) Run(ctx context.Context, logger *slog.Logger) {
 		case <-ctx.Done():
 			return
 		case <-l.Early:
-		case <-time.After(pause - l.Spread + rand.N(2*l.Spread+1)):
+		case <-time.After(Scaled(ctx, pause-l.Spread+rand.N(2*l.Spread+1))):
 		}
 	}
 }

@@ -25,6 +25,7 @@ const (
 type Stalls struct {
 	mu      sync.Mutex
 	failing map[*Task]failure
+	hurry   hurry
 }
 
 type failure struct {
@@ -64,7 +65,7 @@ func (t *Task) Note(began time.Time, err error) {
 		f.since = began
 	}
 	f.last, f.err = time.Now(), err
-	if expires := f.last.Add(lapse + min(f.last.Sub(began), longestTry)); expires.After(f.expires) {
+	if expires := f.last.Add(s.hurry.scaled(lapse) + min(f.last.Sub(began), longestTry)); expires.After(f.expires) {
 		f.expires = expires
 	}
 	if s.failing == nil {
@@ -92,7 +93,7 @@ func (s *Stalls) stalled() map[string]failure {
 			}
 			until = f.last
 		}
-		if other, found := oldest[t.name]; until.Sub(f.since) >= Patience && (!found || f.since.Before(other.since)) {
+		if other, found := oldest[t.name]; until.Sub(f.since) >= s.hurry.scaled(Patience) && (!found || f.since.Before(other.since)) {
 			oldest[t.name] = f
 		}
 	}
@@ -135,6 +136,9 @@ type stallsKey struct{}
 
 // WithStalls has every loop that runs under the context tell s how it fares.
 func WithStalls(ctx context.Context, s *Stalls) context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hurry = hurried(ctx)
 	return context.WithValue(ctx, stallsKey{}, s)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -53,6 +54,7 @@ func (d *db) passOver() {
 }
 
 func TestEachFinalStateIsKeptForItsOwnPeriod(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	backend, awaited := newOutside()
 	d.start(sluice.Config{
@@ -93,6 +95,7 @@ func TestEachFinalStateIsKeptForItsOwnPeriod(t *testing.T) {
 }
 
 func TestKeyIsFreeOnceItsJobIsDeleted(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	d.serve(worker("echo", echo))
 	request := jobs.Request{Capability: "echo", Key: "order-7"}
@@ -104,6 +107,7 @@ func TestKeyIsFreeOnceItsJobIsDeleted(t *testing.T) {
 }
 
 func TestRetentionWorksInBatchesAndGetsPastWhatItMustKeep(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	d.exec(`create table batch as select pg_current_xact_id() as xact limit 0;
 		create function note() returns trigger language plpgsql as 'begin insert into public.batch values (pg_current_xact_id()); return null; end';
@@ -149,6 +153,7 @@ func TestRetentionKeepsItsPlaceWhileAnotherSweepHasTheTurn(t *testing.T) {
 }
 
 func TestParentStaysWhileAChildMayStillRunOrBeReplayed(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	d.serve(worker("echo", echo))
 	parent := d.succeeded()
@@ -175,6 +180,7 @@ func TestParentStaysWhileAChildMayStillRunOrBeReplayed(t *testing.T) {
 }
 
 func TestChainOfDeadJobsGoesFromItsEnd(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	d.serve()
 	parent := d.cancelled(1)[0]
@@ -185,6 +191,7 @@ func TestChainOfDeadJobsGoesFromItsEnd(t *testing.T) {
 }
 
 func TestEnqueueThatNamesAParentFirstKeepsIt(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	d.serve(worker("echo", echo), worker("child", countParents))
 	parent := d.succeeded()
@@ -213,6 +220,7 @@ func TestEnqueueThatNamesAParentBeingDeletedIsRefused(t *testing.T) {
 }
 
 func TestReplayThatComesFirstKeepsItsJob(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	ids := d.cancelled(2)
 	d.age(year, ids...)

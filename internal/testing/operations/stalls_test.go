@@ -66,6 +66,7 @@ func (d *db) hinder(change, table, when, statement string) (mend func()) {
 }
 
 func TestRule14NothingStallsInSilence(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	const full = `raise disk_full using message = 'no space left on device'`
 	parent := d.add(jobs.Request{Capability: "fine"})
@@ -124,11 +125,12 @@ func TestRefusedResultIsAStallThoughTheSearchForLostClaimsIsSlow(t *testing.T) {
 }
 
 func TestRefusedResultIsAStallThoughItsJobRunsLong(t *testing.T) {
+	pgtest.Hurry(t)
 	d := newDB(t)
 	d.hinder("update", "sluice.job", `new.state = 'succeeded'`, `raise 'not on my watch'`)
 	d.add(jobs.Request{Capability: "slow"})
 	d.serve(worker("slow", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
-		<-time.After(6 * time.Second)
+		<-time.After(1300 * time.Millisecond) // Longer than a hurried node remembers a quick failure.
 		return echo(ctx, task)
 	}))
 	d.until(`select exists (select from sluice.nodes, unnest(stalled) s where starts_with(s, 'recording steps'))`)
