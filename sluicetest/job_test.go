@@ -171,6 +171,12 @@ func TestChildrenEndAsTheTestSays(t *testing.T) {
 	want(t, "children", len(j.Children("refunds")), 2)
 }
 
+func TestACompletionInMemoryIsMapped(t *testing.T) {
+	w := play.Worker(func(ctx context.Context, _ string) (string, error) { return "ignored", job.CompleteTx(ctx, nil, "paid") })
+	w.MapOutput = "ascii_upcase"
+	want(t, "the output", sure(sluicetest.Run(t, play, w, "")), "PAID")
+}
+
 func TestAJobInMemoryHasItsWorkersTimeoutAndMiddleware(t *testing.T) {
 	w := play.Worker(func(ctx context.Context, _ string) (string, error) {
 		if tenant := local.TaskFrom(ctx).Tenant; tenant != routing.DefaultTenant {

@@ -112,6 +112,20 @@ func TestACompletionThatWaitsForMapOutputIsNeverUndoneOrDoneAgain(t *testing.T) 
 	want(t, "the output in the history", query[string](c, `select detail ->> 'output' from sluice.events where type = 'failed'`), "[7]")
 }
 
+func TestACompletionIsMappedThoughItsAssignmentBeganWithoutTheMapping(t *testing.T) {
+	c := newCluster(t)
+	b, w := newOutside("a")
+	stop := c.serveOutside(b, w)
+	id := c.add(jobs.Request{})
+	token := c.awaited(b)
+	stop()
+	w.MapOutput = ".total"
+	c.serveOutside(b, w)
+	c.until(`select live_nodes = 1 from sluice.workers`)
+	c.exec(`select sluice.complete($1, '{"total": 7}')`, token)
+	c.wantOutput(id, "7")
+}
+
 func TestANoticeWaitsForANodeThatHasItsWorkerButNotForEver(t *testing.T) {
 	c := newCluster(t)
 	b, w := newOutside("a")
