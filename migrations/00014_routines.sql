@@ -322,7 +322,12 @@ declare
 begin
     output := sluice.redact(sluice.check_size('the output', output), token);
     update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job
-    returning (select t.spec ? 'maps_output' from sluice.terms t where t.id = j.terms) into mapped;
+    returning exists (
+        -- The worker may have got its mapping since the assignment began, or have no live node just now.
+        select from sluice.terms t
+        where t.id = any(j.terms || array(select s.terms from sluice.serving s where (s.capability, s.worker) = (j.capability, j.worker)))
+          and t.spec ? 'maps_output')
+    into mapped;
     if mapped then
         perform sluice.keep_report((a.job, a.assignment, 'completed', null, output), at_once => true);
     else

@@ -172,7 +172,9 @@ func TestChildrenEndAsTheTestSays(t *testing.T) {
 }
 
 func TestACompletionInMemoryIsMapped(t *testing.T) {
-	w := play.Worker(func(ctx context.Context, _ string) (string, error) { return "ignored", job.CompleteTx(ctx, nil, "paid") })
+	w := play.Worker(func(ctx context.Context, _ string) (string, error) {
+		return "ignored", job.CompleteTx(ctx, nil, "paid")
+	})
 	w.MapOutput = "ascii_upcase"
 	want(t, "the output", sure(sluicetest.Run(t, play, w, "")), "PAID")
 }
