@@ -46,6 +46,7 @@ func TestNothingIsLostOrRecordedTwiceUnderFaults(t *testing.T) {
 	bounds := maps.Clone(workerLimits)
 	bounds["puller"] = pullerLimit
 	prepare(t, c.pool, limits, bounds)
+	c.forceBookmarks()
 
 	ctx, stop := context.WithCancel(t.Context())
 	var parties sync.WaitGroup
@@ -83,6 +84,7 @@ func TestNothingIsLostOrRecordedTwiceUnderFaults(t *testing.T) {
 	if !pgtest.Value[bool](t, c.pool, `select exists (select from call where method = 'success')`) {
 		t.Error("no pull worker's result was taken")
 	}
+	c.leftBookmarks()
 	if w.straddled.Load() == 0 {
 		t.Error("no transaction stayed open while a parent finished")
 	}
