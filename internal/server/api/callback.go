@@ -174,7 +174,7 @@ func describeCallback(spec *huma.OpenAPI) {
 	}
 	spec.AddOperation(&huma.Operation{
 		OperationID: "callback", Method: http.MethodPost, Path: CallbackPath, Summary: "Report the outcome of awaited work",
-		Description: "The outcome is success, declined, failed or expired. With error or unavailable, the work is tried again.",
+		Description: "The outcome is success, declined, failed or expired. With error or unavailable, the work is tried again, once for each attempt.",
 		Security:    []map[string][]string{{"callback": {}}},
 		RequestBody: &huma.RequestBody{Required: true, Content: content(reflect.TypeFor[callbackReport]())},
 		Responses: map[string]*huma.Response{

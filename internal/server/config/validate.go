@@ -143,8 +143,7 @@ func (w Worker) validate() error {
 		add("script", command(b.Command))
 	}
 	if b := w.SQL; b != nil {
-		add("sql", required("query", b.Query), databaseURL("url", b.URL),
-			need(!b.Complete || cmp.Or(strings.TrimSpace(w.MapOutput), ".") == ".", "complete stores the output as the statement gives it: remove map_output"))
+		add("sql", required("query", b.Query), databaseURL("url", b.URL))
 	}
 	if b := w.MCP; b != nil {
 		add("mcp", required("tool", b.Tool), b.validateServer())
