@@ -84,8 +84,8 @@ func waiting(t *testing.T, pool *pgxpool.Pool) int {
 }
 
 // A call that waits for the migration's locks goes on with the body that it began with. So
-// this fails when a version drops or reshapes what a released enqueue or submit uses.
-func TestEnqueuesThatWaitForTheMigrationSucceed(t *testing.T) {
+// this fails when a version drops or reshapes what these released functions use.
+func TestProducersCallsThatWaitForTheMigrationSucceed(t *testing.T) {
 	eachReleasedSchema(t, func(t *testing.T, schema int64) {
 		pool := atSchema(t, schema)
 		run(t, pool, `select sluice.enqueue('work', key => 'taken')`)
@@ -93,9 +93,13 @@ func TestEnqueuesThatWaitForTheMigrationSucceed(t *testing.T) {
 			`select sluice.enqueue('work')`,
 			`select sluice.enqueue('work', key => 'taken'), sluice.enqueue('work', order_key => 'line', group_key => 'batch')`,
 			`select sluice.enqueue('work', after => '{1}', run_at => now() + '1 hour')`,
+			`select sluice.cancel(sluice.enqueue('work'))`,
+			`select sluice.cancel(2), sluice.replay(2)`,
+			`select count(reason) from sluice.jobs`,
 		}
 		if schema >= 13 {
 			calls = append(calls,
+				`select sluice.signal(1, 'approved')`,
 				`select sluice.submit('{"capability": "work", "start_by": "2999-01-01T00:00:00Z"}')`,
 				`select sluice.submit('[{"capability": "work", "ref": "a"}, {"capability": "work", "after": ["a", 1]}]')`,
 				`select sluice.submit('{"capability": "work", "debounce": {"key": "doc", "wait": "1h"}}')`)

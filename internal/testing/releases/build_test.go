@@ -92,6 +92,9 @@ var released = sync.OnceValues(func() ([]build, error) {
 		if err := checkOut(r.Commit, b.source); err != nil {
 			return nil, err
 		}
+		if _, err := output(exec.Command("cp", "-r", "testdata/producer", filepath.Join(b.source, "cmd"))); err != nil {
+			return nil, err
+		}
 		if _, err := output(exec.Command("go", "build", "-C", b.source, "-buildvcs=false", "-o", b.bin+"/", "./cmd/...")); err != nil {
 			return nil, err
 		}

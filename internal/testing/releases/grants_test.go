@@ -15,8 +15,11 @@ import (
 func TestRolesGetWhatAMigrationAddsToTheirProfiles(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release build) {
 		s := newSite(t, release)
-		byHand := s.addRole("enqueuer")
+		byHand := s.addRole("by_hand")
 		s.exec(fmt.Sprintf(`grant usage on schema sluice to %s; grant execute on function sluice.enqueue to %[1]s`, byHand))
+		if release.Schema >= 13 { // Until then there was only the one, and the migration grants the other.
+			s.exec(`grant execute on function sluice.submit to ` + byHand)
+		}
 		s.migrate(present)
 
 		for _, profile := range profiles {
@@ -31,7 +34,7 @@ func TestRolesGetWhatAMigrationAddsToTheirProfiles(t *testing.T) {
 		if diff := cmp.Diff([]string{"execute enqueue", "execute submit"}, s.rights(byHand)); diff != "" {
 			t.Errorf("the role that was granted sluice.enqueue by hand (-want +got):\n%s", diff)
 		}
-		_, err := pgtest.Connect(t, s.urls["enqueuer"]).Exec(t.Context(), `select sluice.submit('{"capability": "work"}')`)
+		_, err := pgtest.Connect(t, s.urls["by_hand"]).Exec(t.Context(), `select sluice.submit('{"capability": "work"}')`)
 		must(t, err)
 	})
 }

@@ -8,15 +8,19 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 )
 
 func TestRoutesAndFieldsOfAReleaseAreStillThere(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release build) {
 		s := newSite(t, release)
+		old := s.start(release, "a", "node")
+		then := old.describe()
+		old.stop(syscall.SIGTERM)
 		s.migrate(present)
-		then, now := s.start(release, "a", "node").describe(), s.start(present, "b", "node").describe()
-		kept(t, then.offers, now.offers, "GET /v1/jobs answers 200.jobs[].id is integer")
+		now := s.start(present, "a", "node").describe()
+		release.kept(t, then.offers, now.offers, "GET /v1/jobs answers 200.jobs[].id is integer")
 		for field, within := range now.demands {
 			if _, demanded := then.demands[field]; !demanded && then.offers[within] {
 				t.Errorf("newly required: %s", field)

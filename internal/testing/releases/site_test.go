@@ -95,17 +95,6 @@ func (s *site) reach(id int64, state, reason string) {
 	s.until(`select state = $2 and starts_with(coalesce(reason, ''), $3) from sluice.jobs where id = $1`, id, state, reason)
 }
 
-// ends waits until a job is final, and checks its events after the first, with the worker of each start.
-func (s *site) ends(id int64, history string) {
-	s.Helper()
-	s.until(`select finished_at is not null from sluice.jobs where id = $1`, id)
-	got := query[string](s, `select string_agg(type || case when type = 'started' then ':' || worker else '' end, ' ' order by id)
-		from sluice.events where job_id = $1 and type <> 'enqueued'`, id)
-	if got != history {
-		s.Errorf("job %d's history:\n got %s\nwant %s", id, got, history)
-	}
-}
-
 // A node is a process of `scheduler run`.
 type node struct {
 	build

@@ -5,7 +5,6 @@ package releases
 import (
 	"bytes"
 	"go/types"
-	"maps"
 	"os/exec"
 	"reflect"
 	"regexp"
@@ -19,23 +18,6 @@ import (
 
 	"github.com/sluice/sluice/internal/server/config"
 )
-
-// facts are what a build offers, a line of text for each.
-type facts map[string]bool
-
-// kept reports each fact about a release that no longer holds. The sample is
-// one that must be among them, since an empty list would pass.
-func kept(t *testing.T, then, now facts, sample string) {
-	t.Helper()
-	if !then[sample] {
-		t.Errorf("%q is not among the release's %q", sample, slices.Sorted(maps.Keys(then)))
-	}
-	for _, fact := range slices.Sorted(maps.Keys(then)) {
-		if !now[fact] {
-			t.Errorf("gone or changed: %s", fact)
-		}
-	}
-}
 
 // load returns a build's packages by import path, but for its programs and its tests' own.
 func (b build) load(t *testing.T) map[string]*types.Package {
@@ -57,12 +39,14 @@ func (b build) load(t *testing.T) map[string]*types.Package {
 func TestGoAPIAndConfigKeysOfAReleaseAreStillThere(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release build) {
 		then, now := release.load(t), present.load(t)
+		manual := release.manual(t)
 		for _, change := range apidiff.ModuleChanges(public(then), public(now)).Changes {
-			if !change.Compatible && !onlyInternalTypesMoved(change.Message) {
+			subject, _, _ := strings.Cut(change.Message, ": ")
+			if !change.Compatible && manual.promisesGo(subject) && !onlyInternalTypesMoved(change.Message) {
 				t.Error(change.Message)
 			}
 		}
-		kept(t, configKeys(then), configKeys(now), "workers.retry.max_attempts")
+		release.kept(t, configKeys(then), configKeys(now), "workers.retry.max_attempts")
 	})
 }
 
@@ -125,15 +109,18 @@ func TestReleasesConfigWithEveryKeyIsStillValid(t *testing.T) {
 }
 
 func TestCommandsAndFlagsOfAReleaseAreStillThere(t *testing.T) {
+	now := facts{} // The first release's test fills it.
 	eachRelease(t, func(t *testing.T, release build) {
-		then, now := facts{}, facts{}
+		then := facts{}
 		for program := range programs {
 			release.readHelp(t, then, program)
-			present.readHelp(t, now, program)
+			if !now[program] {
+				present.readHelp(t, now, program)
+			}
 		}
 		// This default holds only for a group, so the help tells of it in words. obeysCommands tests it.
 		now[`scheduler jobs cancel --tenant VALUE (default "default")`] = now["scheduler jobs cancel --tenant VALUE"]
-		kept(t, then, now, "scheduler jobs list --limit VALUE (default 100)")
+		release.kept(t, then, now, "migrate down --destroy-jobs")
 	})
 }
 
@@ -172,19 +159,26 @@ func TestPublicSQLOfAReleaseIsStillThere(t *testing.T) {
 		s.exec(`call sluice.grant_profile('operator', $1)`, everyone)
 		then := s.publicSQL(everyone)
 		s.migrate(present)
-		kept(t, then, s.publicSQL(everyone), "column 1 of jobs is id bigint")
+		release.kept(t, then, s.publicSQL(everyone), "column 1 of jobs is id bigint")
 	})
 }
 
 // publicSQL describes the functions and views that a role may use, and what the owner is told to use.
-// A function's line holds all of its overloads, because a second one can make calls ambiguous.
+// A function may gain arguments at its end, with defaults, and no overload, which can make calls ambiguous.
 func (s *site) publicSQL(role string) facts {
-	return query[facts](s, `select jsonb_object_agg(fact, true) from (
-		select string_agg(format('%s(%s) returns %s', proname, pg_get_function_arguments(oid), pg_get_function_result(oid)), ' and ')
-		from pg_proc
-		where pronamespace = 'sluice'::regnamespace
-		  and (has_function_privilege($1, oid, 'execute') or proname in ('grant_profile', 'revoke_profiles'))
-		group by proname
+	return query[facts](s, `
+		with routine as (
+			select p.*, count(*) over (partition by proname) as overloads from pg_proc p
+			where pronamespace = 'sluice'::regnamespace
+			  and (has_function_privilege($1, oid, 'execute') or proname in ('grant_profile', 'revoke_profiles')))
+		select jsonb_object_agg(fact, true) from (
+		select format('%s has %s forms and needs %s arguments', proname, overloads, pronargs - pronargdefaults) from routine
+		union all
+		select format('argument %s of %s is %s', a.place, proname, a.text)
+		from routine, string_to_table(pg_get_function_arguments(oid), ', ') with ordinality a (text, place)
+		union all
+		select format('result %s of %s is %s', r.place, proname, r.text)
+		from routine, string_to_table(rtrim(pg_get_function_result(oid), ')'), ', ') with ordinality r (text, place)
 		union all
 		select format('column %s of %s is %s %s', a.attnum, c.relname, a.attname, format_type(a.atttypid, a.atttypmod))
 		from pg_class c join pg_attribute a on a.attrelid = c.oid and a.attnum > 0

@@ -13,12 +13,12 @@ import (
 	"github.com/sluice/sluice/internal/testing/pgtest"
 )
 
-// The release's tools are used on the newest schema, and then the present ones in the same way.
-func TestReleasedToolsWorkOnTheNewestSchemaAndWhatTheyPrintIsStillThere(t *testing.T) {
+// The release's tools are used on its schema, and then the present ones in the same way on theirs.
+func TestWhatAReleasesToolsPrintIsStillThere(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release build) {
 		use := func(b build) facts {
 			s := newSite(t, release)
-			s.migrate(present)
+			s.migrate(b)
 			n := s.start(b, "a", "node")
 			printed := facts{}
 			stored := s.fill()
@@ -26,7 +26,7 @@ func TestReleasedToolsWorkOnTheNewestSchemaAndWhatTheyPrintIsStillThere(t *testi
 			n.obeysCommands(stored, printed)
 			return printed
 		}
-		kept(t, use(release), use(present), "jobs list --json prints [].capability string")
+		release.kept(t, use(release), use(present), "jobs list --json prints [].capability string")
 	})
 }
 

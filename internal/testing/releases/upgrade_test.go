@@ -5,9 +5,9 @@ package releases
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -22,32 +22,50 @@ func TestDatabaseThatAReleaseFilledMigratesUnderLoadAndFinishesItsJobs(t *testin
 		s := newSite(t, release)
 		a, b := s.start(release, "a", "node"), s.start(release, "b", "node")
 		stored := s.fill()
+		s.exec(`select sluice.schedule('stored', 'work', every => '1000 hours')`)
+		finishPulled := func(*node) {}
+		if release.Schema >= 13 {
+			finishPulled = s.beginPulled(a)
+		}
+		if err := s.tryToMigrate(); err == nil || !strings.Contains(err.Error(), "'a', 'b'. Stop each") {
+			t.Fatalf("beside live nodes, the migration returned %v", err)
+		}
+		// Killed, they leave jobs running. Their leases are long so that no live node loses one.
+		a.stop(os.Kill)
+		b.stop(os.Kill)
+		s.exec(`update sluice.process set lease = '1 millisecond' where node in ('a', 'b') and id in (select process from sluice.nodes)`)
 		read := s.reader()
 		before := read()
 
-		stop := s.load()
-		s.keepsWorking()
+		stop, stopProgram := s.load(), s.produce(release)
+		s.programEnqueues()
 		pgtest.Eventually(t, "the migration to get its locks", func() bool {
-			_, err := output(present.command(t.Context(), "migrate", "up", "--database-url", s.urls["owner"]))
-			if err != nil && !strings.Contains(err.Error(), "run this again") {
+			err := s.tryToMigrate()
+			if err != nil && !strings.Contains(err.Error(), "another transaction holds a table") {
 				t.Fatal(err)
 			}
 			return err == nil
 		})
-		s.keepsWorking()
+		s.programEnqueues()
+		stopProgram()
 		if diff := cmp.Diff(before, read()); diff != "" {
 			t.Errorf("the migration changed what the views show (-before +after):\n%s", diff)
 		}
-		for _, old := range []*node{a, b} {
-			old.stop(syscall.SIGTERM)
-			a = s.start(present, old.name, "node")
-			s.keepsWorking()
+		_, err := output(release.command(t.Context(), "scheduler", "run", "--database-url", s.urls["node"]))
+		if err == nil || !strings.Contains(err.Error(), "upgrade this program") {
+			t.Errorf("an old node that started afterwards returned %v", err)
 		}
+		a = s.start(present, "a", "node")
+		s.start(present, "b", "node")
+		s.keepsWorking()
 		stop()
 
 		s.letGo()
 		a.call("POST", "/v1/callback", s.token(stored.awaiting), `{"outcome": "success"}`)
 		s.exec(`select sluice.resume('pausable'), sluice.replay($1), sluice.cancel($2)`, stored.cancelled, stored.unserved)
+		s.exec(`select sluice.fire_schedule('stored'), sluice.fire_schedule('declared')`)
+		s.until(`select count(distinct schedule) = 2 from sluice.jobs`)
+		finishPulled(a)
 		s.until(`with due as (update sluice.river_job set state = 'available', scheduled_at = now() where state = 'scheduled')
 			select not exists (select from sluice.jobs where finished_at is null)`)
 		unsuccessful := query[[]int64](s, `select array_agg(id order by id) from sluice.jobs where state <> 'succeeded'`)
@@ -58,6 +76,31 @@ func TestDatabaseThatAReleaseFilledMigratesUnderLoadAndFinishesItsJobs(t *testin
 			t.Errorf("%d jobs have another's output", n)
 		}
 	})
+}
+
+func (s *site) tryToMigrate() error {
+	_, err := output(present.command(s.Context(), "migrate", "up", "--database-url", s.urls["owner"]))
+	return err
+}
+
+// produce runs a Go program of a release until stop is called. None of its enqueues may fail.
+func (s *site) produce(release build) (stop func()) {
+	cmd := release.command(s.Context(), "producer", s.urls["producer"])
+	cmd.Stderr = s.Output()
+	input, err := cmd.StdinPipe()
+	must(s.T, err)
+	must(s.T, cmd.Start())
+	return func() {
+		must(s.T, input.Close())
+		must(s.T, cmd.Wait())
+	}
+}
+
+// programEnqueues waits for that program's next job.
+func (s *site) programEnqueues() {
+	s.Helper()
+	const count = `select count(*) from sluice.jobs where tenant = 'program'`
+	s.until(`select (`+count+`) > $1`, query[int](s, count))
 }
 
 // stored are the jobs that do not succeed by themselves.
@@ -146,6 +189,6 @@ func (s *site) load() (stop func()) {
 // keepsWorking waits until jobs of each kind that are enqueued from now on have succeeded.
 func (s *site) keepsWorking() {
 	s.Helper()
-	s.until(`select count(distinct (capability, order_key is null)) = 4 from sluice.jobs where id > $1 and state = 'succeeded'`,
+	s.until(`select count(distinct (capability, order_key is null)) = 4 from sluice.jobs where tenant = 'load' and id > $1 and state = 'succeeded'`,
 		query[int64](s, `select max(id) from sluice.jobs`))
 }
