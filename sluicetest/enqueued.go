@@ -52,23 +52,24 @@ func RequireNotEnqueuedSQL[In, Out any](t testing.TB, db SQLDB, kind jobs.Kind[I
 
 // findSQL lists the jobs that count, those with the capability $1 and the input $2 first. A row that is
 // visible and whose transaction is in progress is the caller's own, also if it was written under a savepoint.
+// Text goes both ways as bytes, which no client_encoding alters.
 const findSQL = `
-	select coalesce(json_agg(f), '[]')::text from (
-		select v.*, v.capability = $1::text and v.input = $2::text::jsonb as matches
+	select convert_to(coalesce(json_agg(f), '[]')::text, 'UTF8') from (
+		select v.*, v.capability = convert_from($1, 'UTF8') and v.input = convert_from($2, 'UTF8')::jsonb as matches
 		from sluice.job j
 		cross join lateral (select pg_current_xact_id_if_assigned()::text::bigint as own) x
 		cross join lateral (select (j.xmin::text::bigint - x.own) & 4294967295 as later) d
 		join sluice.jobs v on v.id = j.id
 		where not $3::boolean or case when d.later < 2147483648 and j.finished_at is null
 		                              then pg_xact_status((x.own + d.later)::text::xid8) = 'in progress' end
-		order by matches desc, v.capability = $1::text desc, v.id desc limit 10) f`
+		order by matches desc, v.capability = convert_from($1, 'UTF8') desc, v.id desc limit 10) f`
 
 // finder runs findSQL.
-type finder func(capability, input string) (found string, err error)
+type finder func(capability, input []byte) (found []byte, err error)
 
 func onPgx(t testing.TB, db DB) finder {
 	_, inTx := db.(pgx.Tx)
-	return func(capability, input string) (found string, err error) {
+	return func(capability, input []byte) (found []byte, err error) {
 		err = db.QueryRow(t.Context(), findSQL, capability, input, inTx).Scan(&found)
 		return found, err
 	}
@@ -76,7 +77,7 @@ func onPgx(t testing.TB, db DB) finder {
 
 func onSQL(t testing.TB, db SQLDB) finder {
 	_, inTx := db.(interface{ Rollback() error })
-	return func(capability, input string) (found string, err error) {
+	return func(capability, input []byte) (found []byte, err error) {
 		err = db.QueryRowContext(t.Context(), findSQL, capability, input, inTx).Scan(&found)
 		return found, err
 	}
@@ -89,9 +90,9 @@ type foundJob struct {
 
 func find(t testing.TB, in finder, capability string, input json.RawMessage) (found []foundJob) {
 	t.Helper()
-	encoded, err := in(capability, string(input))
+	encoded, err := in([]byte(capability), input)
 	if err == nil {
-		err = json.Unmarshal([]byte(encoded), &found)
+		err = json.Unmarshal(encoded, &found)
 	}
 	if err != nil {
 		t.Fatalf("looking for jobs of %q: %v", capability, err)
