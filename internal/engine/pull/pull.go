@@ -76,6 +76,8 @@ type Service struct {
 	// running says that config is set, and listening that workers can reach this node.
 	running, listening atomic.Bool
 	recent             recentHandouts
+	// publishing is held to register a worker. They take turns in the database anyway, and would each wait there on one of the node's connections.
+	publishing turn
 
 	mu sync.Mutex
 	// registrations are by digest. Active has, by worker, those that have a claim or had one a moment ago.
@@ -88,7 +90,9 @@ type Service struct {
 
 // New returns a service that has not started.
 func New() *Service {
-	return &Service{registrations: map[string]*registration{}, active: map[string][]*registration{}, loads: map[string]store.PullLoad{}}
+	return &Service{
+		publishing: make(turn, 1), registrations: map[string]*registration{}, active: map[string][]*registration{}, loads: map[string]store.PullLoad{},
+	}
 }
 
 // Start begins to take claims and results. The caller is to run [Service.Loops].

@@ -19,7 +19,7 @@ type registration struct {
 	terms       store.Terms
 	confinement store.Confinement
 	// registering is held while the database is asked, by one claim for all.
-	registering chan struct{}
+	registering turn
 	// supply is set once it has been registered. Its sources rest while there is no claim.
 	supply atomic.Pointer[Supply]
 
@@ -44,7 +44,7 @@ func (s *Service) enter(c Claim) *registration {
 	defer s.mu.Unlock()
 	r := s.registrations[terms.Pull.Digest]
 	if r == nil {
-		r = &registration{worker: w, terms: terms, confinement: c.Confinement, registering: make(chan struct{}, 1), lost: make(chan struct{})}
+		r = &registration{worker: w, terms: terms, confinement: c.Confinement, registering: make(turn, 1), lost: make(chan struct{})}
 		s.registrations[terms.Pull.Digest] = r
 	}
 	if !r.active {
@@ -89,14 +89,17 @@ func (s *Service) register(ctx context.Context, r *registration) error {
 	if r.supply.Load() != nil && s.catalogued(r) {
 		return nil
 	}
-	select {
-	case r.registering <- struct{}{}:
-		defer func() { <-r.registering }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := r.registering.take(ctx); err != nil {
+		return err
 	}
+	defer r.registering.end()
 	for !s.catalogued(r) {
-		if err := s.publish(ctx, r); err != nil {
+		err := s.publish(ctx, r)
+		// The first reading may have begun too early.
+		for reads := 0; reads < 2 && err == nil && !s.catalogued(r); reads++ {
+			err = s.config.Node.Reread(ctx)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -117,18 +120,35 @@ func (s *Service) publish(ctx context.Context, r *registration) error {
 			Terms: r.terms, Limit: store.LimitOf(w.Limit), OutageMicroseconds: w.Outage.Wait.Microseconds(), Diverted: map[string]string{},
 		})
 	}
+	if err := s.publishing.take(ctx); err != nil {
+		return err
+	}
+	defer s.publishing.end()
 	// The second is for the nodes to pass on what they have heard.
 	admission, err := s.config.Store.RegisterPullWorker(ctx, serves, max(r.terms.Pull.Heartbeat, 2*time.Second)+time.Second, r.confinement)
-	switch {
-	case err != nil:
-		return err
-	case admission == store.Configured:
+	switch admission {
+	case store.Configured:
 		return ErrConfigured
-	case admission == store.Full:
+	case store.Full:
 		return ErrTooMany
+	default:
+		return err
 	}
-	return s.config.Node.Reread(ctx)
 }
+
+// A turn is a lock that a claim stops waiting for when it is cut.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) end() { <-t }
 
 // room returns how many attempts the polls would take now, and how many more are expected in a moment.
 func (r *registration) room() (now, soon int) {

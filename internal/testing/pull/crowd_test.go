@@ -88,3 +88,25 @@ func TestPullWorkersThatHaveEachClaimedOnceCostOtherJobsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestPullWorkersThatWaitToRegisterLeaveTheNodeItsConnections(t *testing.T) {
+	const crowd = 4 * pgtest.NodeConnections
+	n := newCluster(t).start(sluice.Config{Workers: []routing.Worker{configured("own", 0)}})
+	locked := n.open(`select from sluice.catalogue for no key update`)
+	var claims sync.WaitGroup
+	for i := range crowd {
+		claims.Go(func() {
+			if _, err := n.send(t.Context(), "/v1/claims", "", fmt.Sprintf(`{"worker": "pod-%d", "capabilities": ["other"], "wait": "0s"}`, i)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	const waiting = `select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`
+	pgtest.Eventually(t, "the claims", func() bool { return n.requests.Load() == crowd && query[int](n.cluster, waiting) > 0 })
+	n.ends(n.add(1), "started:own succeeded")
+	if held := query[int](n.cluster, waiting); held > 1 {
+		t.Errorf("registrations hold %d of the node's connections", held)
+	}
+	must(t, locked.Rollback(t.Context()))
+	claims.Wait()
+}
