@@ -48,7 +48,7 @@ type Config struct {
 	Lease time.Duration
 	// ShutdownGrace is how long running attempts have to finish when Run's context ends. Default: 25s.
 	ShutdownGrace time.Duration
-	// Retention declares, for the whole cluster, how long final jobs are kept.
+	// Retention is how long final jobs are kept. Where nodes differ, the longest period holds for the whole cluster.
 	Retention Retention
 
 	// MaxConnections is the most that the node opens beside the pool that it is given, at least 4. Default: 13.
@@ -72,8 +72,8 @@ type Config struct {
 	Observe func(jobs.Result)
 }
 
-// Capability declares how a kind of work is treated. The last node to start with a
-// declaration wins, and a node that leaves one out changes nothing.
+// Capability declares how a kind of work is treated. A declaration holds while its node runs, and until a later node
+// with one of the same workers runs without it. Where nodes differ, the strictest limit holds, and otherwise the latest node's word.
 type Capability struct {
 	Name string
 	// Policy is declared, as a whole, if any of its fields is set.
@@ -83,21 +83,25 @@ type Capability struct {
 	Strategy routing.StrategyName
 	// Overflow sends a job to the next worker when the preferred one is full or at its limit.
 	Overflow bool
-	// Limit is declared if it is not nil. An empty one lifts the limit.
+	// Limit bounds its jobs across the cluster. Default: none.
 	Limit *flow.Limit
 	// OnFault names a capability that gets a job for each of this one's faults, with a [jobs.Fault] as its input.
-	// That job's own fault gets none. It is declared if it is not nil, and an empty name ends it.
+	// That job's own fault gets none. Default: none.
 	OnFault *string
 }
 
-// Retention says how long jobs are kept once final. A zero field leaves the stored period as it is.
+// Retention says how long jobs are kept once final. A zero field stands for its default.
 type Retention struct {
-	// Succeeded is at first 7 days.
+	// Succeeded defaults to 7 days.
 	Succeeded time.Duration
-	// Faulted is at first 30 days.
+	// Faulted defaults to 30 days.
 	Faulted time.Duration
-	// Cancelled is at first 7 days.
+	// Cancelled defaults to 7 days.
 	Cancelled time.Duration
+}
+
+func (r Retention) stored() store.Retention {
+	return store.Retention{Succeeded: r.Succeeded.Microseconds(), Faulted: r.Faulted.Microseconds(), Cancelled: r.Cancelled.Microseconds()}
 }
 
 // complete sets the defaults and checks the result.
@@ -164,15 +168,15 @@ func (c Config) backends() routing.Backends {
 	return append(slices.Clone(c.Backends), local.New(c.Handlers...))
 }
 
-func (c Config) declarations() []store.Declaration {
-	var all []store.Declaration
+func (c Config) capabilities() []store.Capability {
+	var all []store.Capability
 	for _, capability := range c.Capabilities {
-		d := store.Declaration{Name: capability.Name, OnFault: capability.OnFault}
+		d := store.Capability{Name: capability.Name, OnFault: capability.OnFault}
 		if capability.Policy != (outcome.Policy{}) {
 			d.Policy = new(store.Policy(capability.Policy.WithDefaults()))
 		}
 		if capability.Strategy != "" || capability.Overflow {
-			d.Strategy, d.Overflow = string(cmp.Or(capability.Strategy, routing.Priority)), capability.Overflow
+			d.Strategy, d.Overflow = string(cmp.Or(capability.Strategy, routing.Priority)), &capability.Overflow
 		}
 		if l := capability.Limit; l != nil {
 			d.Limit = &store.Limit{

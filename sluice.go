@@ -89,7 +89,7 @@ func New(pool *pgxpool.Pool, config Config) (*Node, error) {
 func (n *Node) prepare() (err error) {
 	config := n.config
 	n.schedules, err = firing.New(firing.Config{
-		Conditions: config.Conditions, ConditionPool: n.pool, Declared: config.Schedules, Lineage: config.lineage(), Logger: n.logger,
+		Conditions: config.Conditions, ConditionPool: n.pool, Declared: config.Schedules, Logger: n.logger,
 	})
 	if err != nil {
 		return err
@@ -192,16 +192,10 @@ func (n *Node) start(ctx context.Context, s *store.Store) (*lease.Keeper, error)
 	if err := checkSchema(ctx, s); err != nil {
 		return nil, err
 	}
-	if keep := n.config.Retention; keep != (Retention{}) {
-		declare := func(ctx context.Context) error {
-			return s.DeclareRetention(ctx, keep.Succeeded, keep.Faulted, keep.Cancelled)
-		}
-		if err := store.Patiently(ctx, declare); err != nil {
-			return nil, err
-		}
-	}
 	dispatcher := n.dispatcher.Load()
-	registration := store.Registration{Lease: n.config.Lease, Serves: dispatcher.Serves(), Declarations: n.config.declarations()}
+	registration := store.Registration{Lease: n.config.Lease, Serves: dispatcher.Serves(), Declarations: store.Declarations{
+		Capabilities: n.config.capabilities(), Retention: n.config.Retention.stored(), Schedules: n.schedules.Declared(),
+	}}
 	var keeper *lease.Keeper
 	err := store.Patiently(ctx, func(ctx context.Context) (err error) {
 		keeper, err = lease.Register(ctx, s, registration, n.logger)
@@ -228,18 +222,6 @@ func (n *Node) leave(ctx context.Context, keeper *lease.Keeper, endLease func())
 	if err := keeper.Leave(ctx); err != nil {
 		n.logger.WarnContext(ctx, "the node could not hand back its work, which is recovered when its lease ends", "error", err)
 	}
-}
-
-// lineage returns the names that tie a node to earlier versions of itself: those of its workers, or else its own.
-func (c Config) lineage() []string {
-	if len(c.Workers) == 0 {
-		return []string{c.Name}
-	}
-	var names []string
-	for _, w := range c.Workers {
-		names = append(names, w.Name)
-	}
-	return names
 }
 
 // Started returns a channel that is closed once the node has published its workers and

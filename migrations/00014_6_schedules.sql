@@ -1,8 +1,6 @@
 -- +goose Up
-alter table sluice.process
-    -- The conditions that it can ask, and the ids of the schedules that it declares. See sluice.announce_schedules.
-    add conditions text[],
-    add schedules bigint[];
+-- The conditions that it can ask. See sluice.announce_schedules.
+alter table sluice.process add conditions text[];
 
 -- +goose Down
-alter table sluice.process drop conditions, drop schedules;
+alter table sluice.process drop conditions;

@@ -151,12 +151,12 @@ func TestConditionIsUnknownOnlyWhileNoLiveNodeKnowsIt(t *testing.T) {
 	f.put(schedule.Schedule{Name: "s", Condition: "c", At: longAgo})
 	f.wantState("s", schedule.StateActive) // with no node running, nobody can tell
 
-	f.join(asking())
+	f.join("node", asking())
 	f.wantState("s", schedule.StateInvalid)
 	f.settle()
 	f.wantJobs("s", 0)
 
-	f.join(asking(schedule.Condition{Name: "c", SQL: `select true`}))
+	f.join("node", asking(schedule.Condition{Name: "c", SQL: `select true`}))
 	f.await("s", schedule.StateDone)
 	f.wantJobs("s", 1)
 	f.put(schedule.Schedule{Name: "s", Condition: "c", Every: time.Hour})

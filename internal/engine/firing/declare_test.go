@@ -10,8 +10,8 @@ import (
 	"github.com/sluice/sluice/schedule"
 )
 
-func service(lineage string, names ...string) firing.Config {
-	config := firing.Config{Lineage: []string{lineage}}
+func declaring(names ...string) firing.Config {
+	var config firing.Config
 	for _, name := range names {
 		config.Declared = append(config.Declared, schedule.Schedule{Name: name, Capability: "work", Every: time.Hour})
 	}
@@ -19,10 +19,10 @@ func service(lineage string, names ...string) firing.Config {
 }
 
 // join starts a runner and waits until it has announced itself.
-func (f fixture) join(config firing.Config) (stop func()) {
+func (f fixture) join(node string, config firing.Config) (stop func()) {
 	const runners = `select count(*) from sluice.firing_process`
 	before := f.count(runners)
-	stop = f.run(config)
+	stop = f.runAs(node, f.pool.Config(), config)
 	pgtest.Eventually(f, "the node's announcement", func() bool { return f.count(runners) > before })
 	return stop
 }
@@ -36,60 +36,52 @@ func (f fixture) wantState(name string, want schedule.State) {
 
 func TestDroppedScheduleStopsWithTheLastNodeThatDeclaresIt(t *testing.T) {
 	f := setUp(t)
-	stopOld := f.join(service("billing", "dropped"))
+	stopOld := f.join("billing", declaring("dropped"))
 	slot := f.get("dropped").NextFireAt
-	f.join(service("billing"))
+	f.join("billing", declaring())
 	f.wantState("dropped", schedule.StateActive)
 
 	stopOld()
 	f.await("dropped", schedule.StateDone)
 
-	f.join(service("billing", "dropped")) // the deploy is rolled back
+	f.join("billing", declaring("dropped")) // the deploy is rolled back
 	if got := f.get("dropped"); got.State != schedule.StateActive || !got.NextFireAt.Equal(slot) {
 		t.Errorf("declared again, it is %s until %v, want active until %v", got.State, got.NextFireAt, slot)
 	}
 }
 
-func TestSchedulesAndConditionsOfANodeGoWithItsLease(t *testing.T) {
+func TestConditionsOfANodeGoWithItsLease(t *testing.T) {
 	for name, end := range map[string]string{
-		"it lapses":       `update sluice.process set renewed_at = now() - lease where schedules <> '{}'`,
-		"the node drains": `select sluice.withdraw(id) from sluice.process where schedules <> '{}'`,
+		"it lapses":       `update sluice.process set renewed_at = now() - lease where node = 'billing'`,
+		"the node drains": `select sluice.withdraw(id) from sluice.process where node = 'billing'`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)
-			old := service("billing", "dropped")
-			old.Conditions = []schedule.Condition{{Name: "c", SQL: "select true"}}
 			f.put(schedule.Schedule{Name: "asks", Condition: "c", Every: time.Hour})
-			f.join(old)
-			f.join(service("shipping"))
-			const successor = `select coalesce(cardinality(retired_names), 0) from sluice.announce_schedules(0, null, null, null, '{"name billing"}')`
-			f.count(successor)
+			f.join("billing", firing.Config{Conditions: []schedule.Condition{{Name: "c", SQL: "select true"}}})
+			f.join("shipping", declaring())
 			f.wantState("asks", schedule.StateActive)
-			f.wantState("dropped", schedule.StateActive)
 
 			f.exec(end)
 			f.wantState("asks", schedule.StateInvalid)
-			if retired := f.count(successor); retired != 1 {
-				t.Errorf("a successor retired %d schedules", retired)
-			}
 		})
 	}
 }
 
 func TestNodeWithoutALeaseKeepsItsOwnSchedules(t *testing.T) {
 	f := setUp(t)
-	f.join(service("billing", "s"))
+	f.join("billing", declaring("s"))
 	f.exec(`delete from sluice.process`)
-	f.exec(`select sluice.announce_schedules(0, null, null, array[id], lineage) from sluice.timetable`)
+	f.exec(`select sluice.end_declarations(), sluice.announce_schedules(0, null)`)
 	f.wantState("s", schedule.StateActive)
 }
 
 func TestScheduleDroppedDuringAnOutageDoesNotFireItsMissedSlot(t *testing.T) {
 	f := setUp(t)
-	f.join(service("old name", "kept", "dropped"))()
+	f.join("old name", declaring("kept", "dropped"))()
 	f.age("kept", "90 minutes")
 	f.age("dropped", "90 minutes")
-	f.run(service("new name", "kept"))
+	f.join("new name", declaring("kept"))
 	f.settle()
 	f.wantJobs("kept", 1)
 	f.wantJobs("dropped", 0)
@@ -97,9 +89,9 @@ func TestScheduleDroppedDuringAnOutageDoesNotFireItsMissedSlot(t *testing.T) {
 
 func TestAnotherServiceFiresAScheduleWhoseOwnNodesAreDown(t *testing.T) {
 	f := setUp(t)
-	f.join(service("billing", "s"))()
+	f.join("billing", declaring("s"))()
 	f.age("s", "90 minutes")
-	f.run(service("shipping", "its own"))
+	f.join("shipping", declaring("its own"))
 	f.settle()
 	f.wantJobs("s", 1)
 	f.wantState("s", schedule.StateActive)
@@ -107,8 +99,8 @@ func TestAnotherServiceFiresAScheduleWhoseOwnNodesAreDown(t *testing.T) {
 
 func TestOlderNodeOfTheLineageRetiresNothing(t *testing.T) {
 	f := setUp(t)
-	f.join(service("billing"))
-	f.join(service("billing", "added"))()
+	f.join("billing", declaring())
+	f.join("billing", declaring("added"))()
 	f.exec(`update sluice.process set conditions = null`)
 	pgtest.Eventually(t, "the older node's next announcement", func() bool {
 		return f.count(`select count(*) from sluice.firing_process`) == 1
@@ -118,17 +110,17 @@ func TestOlderNodeOfTheLineageRetiresNothing(t *testing.T) {
 
 func TestSchedulePutByAProgramIsNoLongerDeclared(t *testing.T) {
 	f := setUp(t)
-	f.join(service("billing", "s"))()
+	f.join("billing", declaring("s"))()
 	f.put(schedule.Schedule{Name: "s", Every: time.Hour})
-	f.join(service("billing"))
+	f.join("billing", declaring())
 	f.wantState("s", schedule.StateActive)
 }
 
 func TestBadConfigIsRefused(t *testing.T) {
 	sql := schedule.Condition{Name: "c", SQL: "select true"}
 	for want, config := range map[string]firing.Config{
-		`"s": it is declared twice`: service("", "s", "s"),
-		"needs a name":              service("", ""),
+		`"s": it is declared twice`: declaring("s", "s"),
+		"needs a name":              declaring(""),
 		`"c" is declared twice`:     {Conditions: []schedule.Condition{sql, sql}},
 		"exactly one of SQL":        {Conditions: []schedule.Condition{{Name: "c"}}},
 	} {

@@ -38,23 +38,20 @@ type Config struct {
 	// ConditionPool runs the SQL conditions that have no pool of their own.
 	ConditionPool *pgxpool.Pool
 
-	// Declared schedules are put when Run starts. One stops firing when no live
-	// node declares it and a later node of the same Lineage has left it out.
+	// Declared schedules are put when Run starts.
 	Declared []schedule.Schedule
-	// Lineage tells a new version of this configuration from another service's on the same
-	// database: nodes are of one lineage if they share any of these names, or declare a schedule in common.
-	Lineage []string
 
 	Logger *slog.Logger
 }
 
 // Runner fires due schedules for one node.
 type Runner struct {
-	store        *store.Store
-	logger       *slog.Logger
-	conditions   map[string]condition
-	known        []string // the names of conditions
-	declarations declarations
+	store      *store.Store
+	logger     *slog.Logger
+	conditions map[string]condition
+	known      []string // the names of conditions
+	declared   []store.ScheduleName
+	pending    []schedule.Schedule // declared, and not stored yet
 }
 
 // New checks config and returns a runner. It does not use the database.
@@ -71,7 +68,7 @@ func New(config Config) (*Runner, error) {
 		r.conditions[c.Name] = condition{Condition: c, due: loop.NewSignal()}
 	}
 	r.known = slices.Sorted(maps.Keys(r.conditions))
-	if err := r.declarations.plan(config.Declared, config.Lineage); err != nil {
+	if err := r.declare(config.Declared); err != nil {
 		return nil, err
 	}
 	return r, nil

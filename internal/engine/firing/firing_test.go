@@ -19,7 +19,7 @@ const waitingOnLocks = `select count(*) from pg_stat_activity where datname = cu
 func TestEachSlotMakesOneJobAcrossRunnersWithoutDrift(t *testing.T) {
 	f := setUp(t)
 	for range 3 {
-		f.join(firing.Config{})
+		f.join("node", firing.Config{})
 	}
 	const every, fires = 20 * time.Millisecond, 40
 	f.put(schedule.Schedule{Name: "s", Every: every, MaxFires: fires, Misfire: schedule.MisfireCatchUp})

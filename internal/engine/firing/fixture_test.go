@@ -49,13 +49,20 @@ func (f fixture) run(config firing.Config) (stop func()) {
 
 func (f fixture) runOn(base *pgxpool.Config, config firing.Config) (stop func()) {
 	f.Helper()
+	return f.runAs("node", base, config)
+}
+
+func (f fixture) runAs(node string, base *pgxpool.Config, config firing.Config) (stop func()) {
+	f.Helper()
 	config.ConditionPool, config.Logger = f.pool, slog.New(slog.NewTextHandler(f.Output(), nil))
 	runner, err := firing.New(config)
 	must(f, err)
-	s, err := store.Open(store.Config{Base: base, Node: "node", MaxConnections: store.FewestConnections + 1, Logger: config.Logger})
+	s, err := store.Open(store.Config{Base: base, Node: node, MaxConnections: store.FewestConnections + 1, Logger: config.Logger})
 	must(f, err)
-	process, err := s.Register(f.Context(), store.Registration{Lease: time.Hour}, true)
+	registration := store.Registration{Lease: time.Hour, Declarations: store.Declarations{Schedules: runner.Declared()}}
+	process, err := s.Register(f.Context(), registration, true)
 	must(f, err)
+	f.exec(`select sluice.end_declarations()`)
 	ctx, cancel := context.WithCancel(f.Context())
 	var running sync.WaitGroup
 	running.Go(func() { runner.Run(ctx, s, func() int32 { return process }) })
@@ -63,7 +70,7 @@ func (f fixture) runOn(base *pgxpool.Config, config firing.Config) (stop func())
 		cancel()
 		running.Wait()
 		s.Close()
-		_, err := f.pool.Exec(context.Background(), `select sluice.deregister($1)`, process)
+		_, err := f.pool.Exec(context.Background(), `select sluice.deregister($1), sluice.end_declarations()`, process)
 		must(f, err)
 	})
 	f.Cleanup(stop)

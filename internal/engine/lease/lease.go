@@ -46,6 +46,10 @@ func Register(ctx context.Context, s *store.Store, r store.Registration, logger 
 	if _, err := s.FollowClock(ctx); err != nil {
 		return nil, fmt.Errorf("following the database's clock: %w", err)
 	}
+	var err error
+	if r.Declarer, err = s.NextDeclarer(ctx); err != nil {
+		return nil, fmt.Errorf("registering the node: %w", err)
+	}
 	process, err := s.Register(ctx, r, true)
 	if err != nil {
 		return nil, fmt.Errorf("registering the node: %w", err)
@@ -55,6 +59,10 @@ func Register(ctx context.Context, s *store.Store, r store.Registration, logger 
 	// A renewal takes the lock that proves this process's death to its successor, so one comes before
 	// any claim. Should it fail, the next reports it.
 	_, _ = k.renew(ctx)
+	// Nothing runs under what this node has taken out of its predecessor's configuration. Should that fail, a sweep reports it.
+	for more := true; more; {
+		more, _ = s.EndDeclarations(ctx)
+	}
 	return k, nil
 }
 

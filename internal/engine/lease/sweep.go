@@ -19,6 +19,7 @@ func (k *Keeper) sweeps(work Work) []loop.Loop {
 		{Name: "repairing jobs without a ticket", Every: time.Second, Thrifty: true, Do: k.missingTickets()},
 		{Name: "following the database's clock", Every: time.Second, Thrifty: true, Do: k.store.FollowClock},
 		{Name: "checking the sequences", Every: 5 * time.Second, Thrifty: true, Do: k.sequences},
+		{Name: "ending declarations", Every: 500 * time.Millisecond, Thrifty: true, Do: k.store.EndDeclarations},
 		{Name: "keeping the calendar", Every: 5 * time.Second, Do: k.calendar},
 	}
 }

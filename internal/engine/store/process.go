@@ -12,9 +12,9 @@ const NoProcess int32 = 0
 
 // Registration is what a process publishes about itself.
 type Registration struct {
-	Lease        time.Duration
-	Serves       []Serving
-	Declarations []Declaration
+	Lease  time.Duration
+	Serves []Serving
+	Declarations
 }
 
 // Serving is a capability of a worker that the process accepted.
@@ -34,26 +34,6 @@ type Serving struct {
 	Diverted map[string]string `json:"diverted"`
 }
 
-// Declaration is a capability's policy and limit. One that is nil stays as it is.
-type Declaration struct {
-	Name   string  `json:"name"`
-	Policy *Policy `json:"policy,omitempty"`
-	Limit  *Limit  `json:"limit,omitempty"`
-	// Overflow is declared along with a Strategy.
-	Strategy string  `json:"strategy,omitempty"`
-	Overflow bool    `json:"overflow,omitempty"`
-	OnFault  *string `json:"on_fault,omitempty"`
-}
-
-// Limit is a capability's or a worker's limit, in which zero means none.
-type Limit struct {
-	Concurrency      int   `json:"concurrency,omitempty"`
-	PerTenant        int   `json:"per_tenant,omitempty"`
-	Rate             int   `json:"rate,omitempty"`
-	RateMicroseconds int64 `json:"rate_period,omitempty"`
-	Fair             bool  `json:"fair,omitempty"`
-}
-
 // LimitOf returns a worker's limit in its stored form, which is nil for none.
 func LimitOf(l routing.Limit) *Limit {
 	if l == (routing.Limit{}) {
@@ -68,8 +48,10 @@ func (s *Store) Register(ctx context.Context, r Registration, fresh bool) (proce
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	err = s.lease.QueryRow(ctx,
-		`select sluice.register($1, $2::bigint * interval '1 microsecond', $3::text::jsonb, $4::text::jsonb, $5)`,
-		s.config.Node, r.Lease.Microseconds(), encode(append([]Serving{}, r.Serves...)), encode(append([]Declaration{}, r.Declarations...)), fresh,
+		`select sluice.register($1, $2::bigint * interval '1 microsecond', $3::text::jsonb, $4::text::jsonb, $5,
+		                        nullif($6::bigint, 0), $7::text::jsonb, $8::text::jsonb)`,
+		s.config.Node, r.Lease.Microseconds(), encode(append([]Serving{}, r.Serves...)), encode(append([]Capability{}, r.Capabilities...)), fresh,
+		r.Declarer, encode(r.Retention), encode(append([]ScheduleName{}, r.Schedules...)),
 	).Scan(&process)
 	return process, err
 }

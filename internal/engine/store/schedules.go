@@ -141,32 +141,22 @@ func (s *Store) advanceSchedules(ctx context.Context, firings []Firing) (refusal
 	return refusal, err
 }
 
-// DeclareSchedule puts a schedule as one from a node's configuration, and returns its id.
+// DeclareSchedule puts a schedule as one from a node's configuration.
 // It gives up with [locks.ErrBusy] rather than wait for an application's transaction.
-func (s *Store) DeclareSchedule(ctx context.Context, declared schedule.Schedule, lineage []string) (id int64, err error) {
+func (s *Store) DeclareSchedule(ctx context.Context, declared schedule.Schedule) error {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
-	err = locks.NewLine(s.Pool).Run(ctx, 100*time.Millisecond, func(tx pgx.Tx) error {
+	return locks.NewLine(s.Pool).Run(ctx, 100*time.Millisecond, func(tx pgx.Tx) error {
 		if err := schedule.NewClient(s.Pool).PutTx(ctx, tx, declared); err != nil {
 			return err
 		}
-		return tx.QueryRow(ctx, `select sluice.mark_declared($1, $2, $3::text[])`, declared.Name, declared.Tenant, lineage).Scan(&id)
+		_, err := tx.Exec(ctx, `select sluice.mark_declared($1, $2)`, declared.Name, declared.Tenant)
+		return err
 	})
-	return id, err
 }
 
-// Announcement is what a process knows of schedules. sluice.announce_schedules describes it.
-type Announcement struct {
-	Process int32
-	// Since is what the node's first announcement returned, and zero in that one.
-	Since               time.Time
-	Conditions, Lineage []string
-	Schedules           []int64
-}
-
-// AnnounceSchedules records a with the process's lease, and returns the names of the schedules that this has retired.
-func (s *Store) AnnounceSchedules(ctx context.Context, a Announcement) (since time.Time, retired []string, err error) {
-	err = s.row(ctx, CallTimeout, `select since, retired_names from sluice.announce_schedules($1, $2::timestamptz, $3::text[], $4::bigint[], $5::text[])`,
-		[]any{a.Process, zeronull.Timestamptz(a.Since), a.Conditions, a.Schedules, a.Lineage}, &since, &retired)
-	return since, retired, err
+// AnnounceSchedules records the conditions that a process knows with its lease. It
+// retires the schedules whose declarations have ended, and returns their names.
+func (s *Store) AnnounceSchedules(ctx context.Context, process int32, conditions []string) (retired []string, err error) {
+	return value[[]string](ctx, s, CallTimeout, `select sluice.announce_schedules($1, $2::text[])`, process, conditions)
 }

@@ -60,16 +60,6 @@ func (s *Store) DropOldBookmarks(ctx context.Context) error {
 	return s.exec(ctx, `select sluice.drop_old_bookmarks()`)
 }
 
-// DeclareRetention sets how long final jobs are kept. Zero leaves a period as it is.
-func (s *Store) DeclareRetention(ctx context.Context, succeeded, faulted, cancelled time.Duration) error {
-	return s.exec(ctx, `
-		update sluice.setting
-		set keep_succeeded = coalesce(nullif($1::bigint, 0) * interval '1 microsecond', keep_succeeded),
-		    keep_faulted = coalesce(nullif($2::bigint, 0) * interval '1 microsecond', keep_faulted),
-		    keep_cancelled = coalesce(nullif($3::bigint, 0) * interval '1 microsecond', keep_cancelled)`,
-		succeeded.Microseconds(), faulted.Microseconds(), cancelled.Microseconds())
-}
-
 // PurgeCursor is a place among the jobs that ended one way. The zero value is the beginning.
 type PurgeCursor struct {
 	finishedAt *time.Time

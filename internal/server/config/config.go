@@ -79,7 +79,7 @@ type Node struct {
 	ShutdownGrace time.Duration `yaml:"shutdown_grace" check:"instant"`
 }
 
-// Retention is how long finished jobs are kept, by state. Zero leaves the cluster's period as it is.
+// Retention is how long finished jobs are kept, by state. Zero stands for the default.
 type Retention struct {
 	Succeeded time.Duration `yaml:"succeeded" check:"positive"`
 	Faulted   time.Duration `yaml:"faulted" check:"positive"`

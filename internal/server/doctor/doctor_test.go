@@ -226,13 +226,12 @@ func TestDisagreeingNodesAreNamedWithWhatIsInForce(t *testing.T) {
 	p.start(sluice.Config{Name: "old", Workers: workers(time.Minute, 1), Capabilities: declare(5, 2)})
 	stop := p.start(sluice.Config{Name: "canary", Workers: workers(1500*time.Millisecond, 1), Capabilities: declare(7, 4)})
 	p.finds("configuration",
-		`note: *the limit of capability "read": {"rate": 7, "rate_period": "1s"} on ["canary"] (in force); {"rate": 5*on ["old"] =>`,
+		`note: *the limit of capability "read": {"rate": 7, "rate_period": "1s"} on ["canary"]; {"rate": 5*on ["old"] (in force) =>`,
 		`note: *the policy of capability "read": *"max_reroute_attempts": 4} on ["canary"] (in force); *2} on ["old"] =>`,
 		`note: *the timeout of worker "reader": 1.5s on ["canary"]; 60s on ["old"] =>`)
 
 	stop()
-	p.finds("configuration", `limit*"rate": 7*from a node that has left (in force)*restart`, `policy*from a node that has left (in force)`)
-	p.start(sluice.Config{Name: "new", Capabilities: declare(5, 2)})
+	p.exec(`select sluice.end_declarations()`)
 	p.finds("configuration")
 }
 
@@ -247,16 +246,23 @@ func TestNodesThatDisagreeOnRoutingAreNamed(t *testing.T) {
 		`the limit of worker "reader": {"concurrency": 7} on ["new"]; {} on ["old"]`, `the weight of worker "reader": 3 on ["new"]; 1 on ["old"]`)
 }
 
-func TestLimitThatLeftEveryConfigurationIsNamed(t *testing.T) {
+func TestLimitOfANodeThatLeftIsNamedWithACureThatWorks(t *testing.T) {
 	p := newPatient(t)
-	limited := func(limit flow.Limit) []sluice.Capability {
-		return []sluice.Capability{{Name: "read", Policy: outcome.Policy{OnDecline: outcome.Reroute}, Limit: &limit}}
-	}
-	p.start(sluice.Config{Name: "old", Workers: workers(time.Minute, 1), Capabilities: limited(flow.Limit{Concurrency: 1})})()
+	p.start(sluice.Config{Name: "it's gone", Capabilities: []sluice.Capability{{Name: "read", Limit: &flow.Limit{Concurrency: 1}}}})()
 	p.start(sluice.Config{Name: "new", Workers: workers(time.Minute, 1)})
-	p.finds("configuration", `limit*{"concurrency": 1} from a node that has left (in force); {} on ["new"]*leaving it out changes nothing`)
-	p.start(sluice.Config{Name: "lifter", Capabilities: limited(flow.Limit{})})()
+	const cure = `select sluice.retire_node('it''s gone')`
+	p.finds("configuration", `limit*{} on ["new"]; {"concurrency": 1} from ["it's gone"], which left (in force) =>*`+cure)
+	p.exec(cure + `, sluice.end_declarations()`)
 	p.finds("configuration")
+}
+
+func TestNodesThatDisagreeOnRetentionAreNamed(t *testing.T) {
+	p := newPatient(t)
+	p.start(sluice.Config{Name: "books", Retention: sluice.Retention{Succeeded: 8760 * time.Hour, Faulted: 720 * time.Hour}})
+	p.start(sluice.Config{Name: "hasty", Retention: sluice.Retention{Succeeded: 20 * time.Second, Cancelled: time.Hour}})
+	p.finds("configuration",
+		`note: *the retention of cancelled jobs: 168h on ["books"] (in force); 1h on ["hasty"] =>`,
+		`note: *the retention of succeeded jobs: 8760h on ["books"] (in force); 20s on ["hasty"] =>*the longest holds`)
 }
 
 func TestNotificationsAreSentToWhereNodesListen(t *testing.T) {

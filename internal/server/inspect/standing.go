@@ -53,7 +53,7 @@ const boundsSQL = `
 	where j.id = $1 and b.most is not null
 	union all
 	select l.worker, b.setting, b.period, b.used, b.most
-	from sluice.takers t join sluice.worker_limit l on l.worker = any(t.live),
+	from sluice.takers t join sluice.declared_limit l on l.worker = any(t.live),
 	     lateral (values ('concurrency', interval '0', (select count(*) from sluice.used_slot s where s.worker = l.worker), l.concurrency),
 	                     ('rate', l.rate_period, (select coalesce(sum(r.jobs), 0) from sluice.worker_start r
 	                                              where r.worker = l.worker and r.at > now() - l.rate_period), l.rate)) b (setting, period, used, most)

@@ -80,7 +80,7 @@ func (c *cluster) expiresOnTime() {
 
 func (c *cluster) buriesOnlyTheDead() {
 	live := query[int](c, `select count(*) from sluice.nodes`)
-	c.exec(`insert into sluice.process (node, lease, declared, steady_since) values ('silent', '1 second', '[]', '-infinity')`)
+	c.exec(`insert into sluice.process (node, lease, steady_since) values ('silent', '1 second', '-infinity')`)
 	c.start(sluice.Config{})
 	c.until(`select not exists (select from sluice.nodes where name = 'silent')`)
 	want(c.t, "nodes that are live under their first lease", query[int](c, `select count(*) from sluice.nodes where live and process <= $1`, live), live)

@@ -95,13 +95,13 @@ func TestAFaultJobsOwnFaultGetsNoJob(t *testing.T) {
 	want(t, "the alerts of the first job", query[int](c, `select count(*) from sluice.jobs where fault_of = $1`, id), 2)
 }
 
-func TestOnFaultLastsUntilItIsDeclaredEmpty(t *testing.T) {
+func TestOnFaultLastsWhileItIsDeclared(t *testing.T) {
 	c := newCluster(t)
 	c.exec(`update sluice.setting set max_input_bytes = 2`) // It must not keep a fault from being recorded.
 	for _, step := range []struct {
 		onFault *string
 		alerts  int
-	}{{new("alert"), 1}, {nil, 2}, {new(""), 2}} {
+	}{{new("alert"), 1}, {nil, 1}, {new("alert"), 2}, {new(""), 2}} {
 		stop := c.start(sluice.Config{Workers: []routing.Worker{worker("a", fail)}, Capabilities: []sluice.Capability{{Name: "work", OnFault: step.onFault}}})
 		c.reach(c.add(jobs.Request{}), jobs.Faulted, "")
 		c.exec(`select sluice.cancel($1)`, c.add(jobs.Request{RunAt: time.Now().Add(time.Hour)}))

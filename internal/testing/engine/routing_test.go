@@ -243,20 +243,6 @@ func TestJobForTheFarFutureWaitsUntilItsTicketIsPromoted(t *testing.T) {
 	c.succeeds(far)
 }
 
-func TestLastDeclarationWinsAndOmissionChangesNothing(t *testing.T) {
-	c := newCluster(t)
-	workers := []routing.Worker{worker("a", gives(outcome.Decline("no"), nil)), worker("b", succeed)}
-	declare := func(action outcome.Action) {
-		c.start(sluice.Config{Capabilities: []sluice.Capability{{Name: "work", Policy: outcome.Policy{OnDecline: action}}}})()
-	}
-	declare(outcome.Fault)
-	c.serve(workers...)
-	c.reach(c.add(jobs.Request{}), jobs.Faulted, "policy")
-
-	declare(outcome.Reroute)
-	c.succeeds(c.add(jobs.Request{}))
-}
-
 func TestWorkerThatKeepsExpiringIsPassedOverAndThenTried(t *testing.T) {
 	c := newCluster(t)
 	flaky := worker("a", func(_ context.Context, task routing.Task) (outcome.Outcome, error) {

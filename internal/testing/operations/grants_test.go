@@ -83,8 +83,8 @@ func TestProfilesHoldExactlyTheseRights(t *testing.T) {
 			"children events groups jobs schedules signals steps",
 		},
 		"operator": {
-			"cancel cancel_group fire_schedule movable_jobs pause pause_schedule pause_worker probe replay resume resume_schedule resume_worker retire run_now schedule_exists schema_version signal unschedule",
-			"capabilities capability children declared_limit events groups jobs nodes paused_capability process schedules serving setting signals steps takers terms unserved unserved_jobs workers",
+			"cancel cancel_group fire_schedule movable_jobs pause pause_schedule pause_worker probe replay resume resume_schedule resume_worker retire retire_node run_now schedule_exists schema_version signal unschedule",
+			"capabilities capability children declarations events groups jobs nodes paused_capability process schedules serving setting signals steps takers terms unserved unserved_jobs workers",
 		},
 	} {
 		role := e.role(profile, profile)

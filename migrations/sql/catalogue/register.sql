@@ -1,4 +1,4 @@
--- What processes publish of their workers, policies and limits.
+-- What processes publish of their workers.
 
 create function sluice.change_catalogue() returns void
 language sql
@@ -13,21 +13,6 @@ begin
     insert into sluice.terms (spec) select wanted where not exists (select from sluice.terms t where t.spec = wanted)
     on conflict do nothing;
     return (select t.id from sluice.terms t where t.spec = wanted);
-end $$;
-
--- The last explicit declaration wins, and what a declaration leaves out stays as it is.
-create function sluice.declare(capability_name text, policy jsonb, limits jsonb) returns void
-language plpgsql as $$
-#variable_conflict use_variable
-begin
-    insert into sluice.capability (name) values (capability_name) on conflict do nothing;
-    update sluice.capability c set policy = policy where c.name = capability_name and policy is not null;
-    update sluice.capability c
-    set concurrency = (limits -> 'concurrency')::integer, per_tenant = (limits -> 'per_tenant')::integer,
-        rate = (limits -> 'rate')::integer, rate_period = (limits -> 'rate_period')::bigint * interval '1 microsecond',
-        fair = limits ? 'fair', adopted_to = case when limits = '{}' then null when c.limited then c.adopted_to else 0 end,
-        counted_to = case when c.limited then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
-    where c.name = capability_name and limits is not null;
 end $$;
 
 -- The union of two sets of tenants, in order. An empty one stands for all, and null for none.
@@ -69,38 +54,31 @@ begin
     return published;
 end $$;
 
--- Adds a process and publishes what it serves. One that registers anew, having been
--- declared dead, is not a fresh declaration of its capabilities.
-create function sluice.register(node_name text, lease interval, offers jsonb, declared jsonb, fresh boolean) returns integer
+-- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
+create function sluice.register(
+    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean,
+    declarer_id bigint = null, retention jsonb = '{}', schedules jsonb = '[]')
+returns integer
 language plpgsql as $$
 #variable_conflict use_variable
 declare
     process_id integer;
 begin
-    if fresh and declared <> '[]' or offers @? '$[*].limit' then
+    if capabilities <> '[]' or offers @? '$[*].limit' then
         -- Waits out the starts that have not seen the new limits.
         perform pg_advisory_xact_lock(1397511491, 0);
     end if;
-    if fresh then
-        perform sluice.declare(d ->> 'name', d -> 'policy', d -> 'limit')
-        from (select d from jsonb_array_elements(declared) d order by d ->> 'name') sorted;
-        update sluice.capability c set strategy = d.strategy, overflow = coalesce(d.overflow, false)
-        from jsonb_to_recordset(declared) d (name text, strategy text, overflow boolean) where c.name = d.name and d.strategy is not null;
-        update sluice.capability c set on_fault = nullif(d.on_fault, '')
-        from jsonb_to_recordset(declared) d (name text, on_fault text) where c.name = d.name and d.on_fault is not null;
-    end if;
     perform sluice.change_catalogue();
     perform sluice.evict_pull_workers(array(select o ->> 'worker' from jsonb_array_elements(offers) o where o ->> 'backend' <> sluice.pull_backend()));
-    insert into sluice.process as p (node, lease, declared, steady_since)
-    values (node_name, lease, declared, case when fresh then '-infinity' else now() end) returning p.id into process_id;
+    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules);
+    insert into sluice.process as p (node, lease, declarer, steady_since)
+    values (node_name, lease, declarer_id, case when fresh then '-infinity' else now() end) returning p.id into process_id;
     insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms, weight, node)
     select process_id, o.worker, o.capability, o.backend, coalesce(o.diverted, '{}'), coalesce(o.tenants, '{}'), o.priority, o.concurrency,
            sluice.terms_id(o.terms), coalesce(o.weight, 1), node_name
     from jsonb_to_recordset(offers)
         o (worker text, capability text, backend text, diverted jsonb, tenants text[], priority bigint, concurrency integer, terms jsonb,
            weight integer);
-    perform sluice.declare_limit(process_id, o.worker, o.limit)
-    from (select distinct * from jsonb_to_recordset(offers) o (worker text, "limit" jsonb) where o.limit is not null) o;
     -- A new outage.wait holds for an outage that has begun.
     update sluice.breaker b set waits_until = b.down_since + o.outage_wait * interval '1 microsecond'
     from (select distinct * from jsonb_to_recordset(offers) o (worker text, outage_wait bigint)) o

@@ -17,9 +17,9 @@ from (values
     ('{reader,operator}', '{takers,unserved_jobs}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
-    ('{operator}', '{pause,resume,retire,pause_worker,resume_worker,probe}'),
+    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
     -- For the doctor. None of these holds a job's data or a secret.
-    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declared_limit,movable_jobs}')) g (profiles, names),
+    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
 comment on view sluice.profile_object is
     'Private: what each profile holds.';

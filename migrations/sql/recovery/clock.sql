@@ -61,7 +61,7 @@ begin
         select k.ctid from sluice.recent_start k where k.capability = a.name and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
     update sluice.worker_start r set at = r.at - (a.latest - now())
     from (select l.worker, (select max(k.at) from sluice.worker_start k where k.worker = l.worker) as latest
-          from sluice.worker_limit l where l.rate is not null offset 0) a
+          from sluice.declared_limit l where l.rate is not null offset 0) a
     where a.latest > horizon and r.ctid = any(array(
         select k.ctid from sluice.worker_start k where k.worker = a.worker and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
 

@@ -1,50 +1,44 @@
 -- Records that the schedule which the caller has just put is from its configuration.
-create function sluice.mark_declared(name text, tenant text, lineage text[]) returns bigint
+create function sluice.mark_declared(name text, tenant text) returns void
 language sql as $$
-    update sluice.timetable t set lineage = mark_declared.lineage, declared_at = clock_timestamp()
-    where t.tenant = mark_declared.tenant and t.name = mark_declared.name
-    returning t.id;
+    update sluice.timetable t set declared_at = now() where t.tenant = mark_declared.tenant and t.name = mark_declared.name;
 $$;
 
 -- The processes that fire schedules now. A pull worker never announces any conditions.
 create view sluice.firing_process as
-select p.id, p.conditions, p.schedules from sluice.process p
+select p.id, p.conditions from sluice.process p
 where p.conditions is not null and not p.draining and p.renewed_at + p.lease > now();
 comment on view sluice.firing_process is
-    'Private: the conditions that each live node knows, and the schedules that it declares.';
+    'Private: the conditions that each live node knows.';
 
--- Records a process's conditions and schedules with its lease, and retires the schedules that have left
--- its configuration: those that an earlier node of its lineage declared and no live node does.
--- Absence alone retires nothing. A retired schedule keeps its slot, its count and its
--- pause, and goes on as soon as a node declares it again.
-create function sluice.announce_schedules(
-    process_id integer, started_at timestamptz, conditions text[], declared bigint[], lineage text[],
-    out since timestamptz, out retired_names text[])
+-- Records a process's conditions with its lease. It also retires the schedules whose declarations have all ended, and returns
+-- their names. A retired schedule keeps its slot, its count and its pause, and goes on as soon as a node declares it again.
+-- This is no part of sluice.enforce, since an application's transaction may have a schedule locked.
+create function sluice.announce_schedules(process_id integer, conditions text[]) returns text[]
 language plpgsql set enable_seqscan = off set jit = off as $$
 #variable_conflict use_variable
+declare
+    retired_names text[];
 begin
-    since := coalesce(started_at, now());
-    conditions := coalesce(conditions, '{}');
-    declared := coalesce(declared, '{}');
-
     update sluice.timetable set version = version + 1, retired = false
-    where id in (select t.id from sluice.timetable t where t.id = any (declared) and t.retired
-                 limit 4 * sluice.page_size() for no key update skip locked);
+    where id in (select t.id from sluice.declaration x, lateral (
+                     select t.id from sluice.timetable t where (t.tenant, t.name) = (x.setting, x.name) and t.retired for no key update skip locked) t
+                 where x.kind = 'schedule' limit 4 * sluice.page_size());
 
     with gone as (
         update sluice.timetable set version = version + 1, retired = true
         where id in (
             select t.id from sluice.timetable t
-            where t.declared_at < since and not t.retired
-              and case when t.id in (select unnest(p.schedules) from sluice.firing_process p union all select unnest(declared)) then false
-                       else t.lineage && lineage end
+            where t.declared_at is not null and not t.retired
+              and not exists (select from sluice.declaration x where (x.kind, x.name, x.setting) = ('schedule', t.name, t.tenant) offset 0)
             limit 4 * sluice.page_size() for no key update skip locked)
         returning name)
     select array_agg(name) into retired_names from gone;
 
     -- Last, and only for a change, since a renewal of the lease waits for this row.
-    update sluice.process p set conditions = conditions, schedules = declared
-    where p.id = process_id and (p.conditions, p.schedules) is distinct from (conditions, declared);
+    conditions := coalesce(conditions, '{}');
+    update sluice.process p set conditions = conditions where p.id = process_id and p.conditions is distinct from conditions;
+    return retired_names;
 end $$;
 
 -- Gives a schedule that the caller has just put the progress that it made in another scheduler.

@@ -8,7 +8,7 @@ select o.worker as name, o.capability, o.backend,
        l.concurrency, l.rate, l.rate_period
 from sluice.offer o
 left join sluice.breaker b on b.worker = o.worker and b.down_since is not null
-left join sluice.worker_limit l on l.worker = o.worker;
+left join sluice.declared_limit l on l.worker = o.worker;
 comment on view sluice.workers is
     'Each catalogued capability of a worker, and how that worker stands.';
 

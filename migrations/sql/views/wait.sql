@@ -40,7 +40,7 @@ select j.id, c.cause,
        when 'worker_limit' then (
            select format('waiting under worker %s''s ', to_json(l.worker)) || concat_ws(', ', 'concurrency ' || l.concurrency,
                          'rate ' || l.rate || '/' || trim_scale(extract(epoch from l.rate_period)) || 's')
-           from sluice.worker_limit l where l.worker = w.worker)
+           from sluice.declared_limit l where l.worker = w.worker)
        when 'interrupted' then 'waiting for its backend to say what to do'
        when 'sleep' then format('in step %s', to_json(j.awaits))
        when 'snooze' then 'its worker asked to run it again later'

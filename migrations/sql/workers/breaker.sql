@@ -164,7 +164,8 @@ begin
             'room', sluice.worker_room(n.name, clock_timestamp())))
         from (select k.worker from sluice.breaker k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
-              union select l.worker from sluice.declared_limit l where l.process = any(array(select k.id from sluice.process k where k.pull_terms is null))
+              union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
+                    where k.pull_terms is null
               union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
         left join sluice.breaker b on b.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);

@@ -1,14 +1,5 @@
 -- A worker's limit holds over the whole cluster, because each start is counted under the worker's lock.
 
-create view sluice.worker_limit as
-select l.worker, min(l.concurrency) as concurrency,
-       (array_agg(l.rate order by l.rate / extract(epoch from l.rate_period), l.process))[1] as rate,
-       (array_agg(l.rate_period order by l.rate / extract(epoch from l.rate_period), l.process))[1] as rate_period
-from sluice.declared_limit l
-group by l.worker;
-comment on view sluice.worker_limit is
-    'Private: the strictest limit that a running process has for each worker.';
-
 create view sluice.used_slot as
 select s.worker, s.job_id from sluice.worker_slot s
 where exists (select from sluice.job j
@@ -24,7 +15,7 @@ begin
                 l.concurrency - (select count(*) from sluice.used_slot s where s.worker = l.worker),
                 l.rate - (select coalesce(sum(r.jobs), 0) from sluice.worker_start r
                           where r.worker = l.worker and r.at > moment - l.rate_period and r.at < moment + l.rate_period)))
-            from sluice.worker_limit l where l.worker = worker_name);
+            from sluice.declared_limit l where l.worker = worker_name);
 end $$;
 
 -- Whether a start on the worker needs the worker's lock.
@@ -55,7 +46,7 @@ end $$;
 create function sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns void
 language plpgsql as $$
 declare
-    l sluice.worker_limit;
+    l sluice.declared_limit;
 begin
     if cardinality(ids) = 0 then
         return;
@@ -64,7 +55,7 @@ begin
     set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
     where b.worker = worker_name and b.prober = by_process;
 
-    select * into l from sluice.worker_limit k where k.worker = worker_name;
+    select * into l from sluice.declared_limit k where k.worker = worker_name;
     if l.concurrency is not null then
         delete from sluice.worker_slot s
         where s.worker = worker_name and not exists (select from sluice.used_slot u where u.worker = s.worker and u.job_id = s.job_id offset 0);
@@ -78,20 +69,15 @@ begin
     end if;
 end $$;
 
--- Records a process's limit for a worker. The work that is under way from before the limit counts too.
-create function sluice.declare_limit(process_id integer, worker_name text, limits jsonb) returns void
+-- Gives slots to a worker's jobs that are under way, when its concurrency comes to be limited.
+create function sluice.count_under_way(worker_name text) returns void
 language plpgsql as $$
 begin
-    if limits ? 'concurrency' and not exists (select from sluice.declared_limit l where l.worker = worker_name and l.concurrency is not null) then
-        insert into sluice.worker_slot
-        select worker_name, j.id
-        from (select c.job_id from sluice.claims c
-              union all
-              (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
-        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
-        on conflict do nothing;
-    end if;
-    insert into sluice.declared_limit
-    values (worker_name, process_id, (limits -> 'concurrency')::integer, (limits -> 'rate')::integer,
-            (limits -> 'rate_period')::bigint * interval '1 microsecond');
+    insert into sluice.worker_slot
+    select worker_name, j.id
+    from (select c.job_id from sluice.claims c
+          union all
+          (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+    cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
+    on conflict do nothing;
 end $$;
