@@ -18,11 +18,17 @@ drop function sluice.claim_from_timetable;
 
 drop view sluice.claims;
 
+drop function sluice.declare;
+
 drop function sluice.look_at_timetable;
+
+drop function sluice.mark_declared;
 
 drop function sluice.read_pulse;
 
 drop function sluice.read_timetable;
+
+drop function sluice.register;
 
 drop function sluice.renew_pull_workers;
 
@@ -103,38 +109,34 @@ begin
     return b;
 end $$;
 
--- Records a process's conditions and schedules with its lease, and retires the schedules that have left
--- its configuration: those that an earlier node of its lineage declared and no live node does.
--- Absence alone retires nothing. A retired schedule keeps its slot, its count and its
--- pause, and goes on as soon as a node declares it again.
-create or replace function sluice.announce_schedules(
-    process_id integer, started_at timestamptz, conditions text[], declared bigint[], lineage text[],
-    out since timestamptz, out retired_names text[])
+-- Records a process's conditions with its lease. It also retires the schedules whose declarations have all ended, and returns
+-- their names. A retired schedule keeps its slot, its count and its pause, and goes on as soon as a node declares it again.
+-- This is no part of sluice.enforce, since an application's transaction may have a schedule locked.
+create or replace function sluice.announce_schedules(process_id integer, conditions text[]) returns text[]
 language plpgsql set enable_seqscan = off set jit = off as $$
 #variable_conflict use_variable
+declare
+    retired_names text[];
 begin
-    since := coalesce(started_at, now());
-    conditions := coalesce(conditions, '{}');
-    declared := coalesce(declared, '{}');
-
     update sluice.timetable set version = version + 1, retired = false
-    where id in (select t.id from sluice.timetable t where t.id = any (declared) and t.retired
-                 limit 4 * sluice.page_size() for no key update skip locked);
+    where id in (select t.id from sluice.declaration x, lateral (
+                     select t.id from sluice.timetable t where (t.tenant, t.name) = (x.setting, x.name) and t.retired for no key update skip locked) t
+                 where x.kind = 'schedule' limit 4 * sluice.page_size());
 
     with gone as (
         update sluice.timetable set version = version + 1, retired = true
         where id in (
             select t.id from sluice.timetable t
-            where t.declared_at < since and not t.retired
-              and case when t.id in (select unnest(p.schedules) from sluice.firing_process p union all select unnest(declared)) then false
-                       else t.lineage && lineage end
+            where t.declared_at is not null and not t.retired
+              and not exists (select from sluice.declaration x where (x.kind, x.name, x.setting) = ('schedule', t.name, t.tenant) offset 0)
             limit 4 * sluice.page_size() for no key update skip locked)
         returning name)
     select array_agg(name) into retired_names from gone;
 
     -- Last, and only for a change, since a renewal of the lease waits for this row.
-    update sluice.process p set conditions = conditions, schedules = declared
-    where p.id = process_id and (p.conditions, p.schedules) is distinct from (conditions, declared);
+    conditions := coalesce(conditions, '{}');
+    update sluice.process p set conditions = conditions where p.id = process_id and p.conditions is distinct from conditions;
+    return retired_names;
 end $$;
 revoke execute on function sluice.announce_schedules from public;
 
@@ -383,23 +385,85 @@ language sql stable
 return case when b.waits_until > now() then b.next_probe_at else greatest(b.avoid_until, b.waits_until) end;
 revoke execute on function sluice.cooling_until from public;
 
--- Records a process's limit for a worker. The work that is under way from before the limit counts too.
-create or replace function sluice.declare_limit(process_id integer, worker_name text, limits jsonb) returns void
+-- Counts attempts that are about to start against the worker's limit, and as its probe if one is awaited.
+-- Should that probe outlast 25 seconds, the next may go.
+create or replace function sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns void
+language plpgsql as $$
+declare
+    l sluice.declared_limit;
+begin
+    if cardinality(ids) = 0 then
+        return;
+    end if;
+    update sluice.breaker b
+    set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
+    where b.worker = worker_name and b.prober = by_process;
+
+    select * into l from sluice.declared_limit k where k.worker = worker_name;
+    if l.concurrency is not null then
+        delete from sluice.worker_slot s
+        where s.worker = worker_name and not exists (select from sluice.used_slot u where u.worker = s.worker and u.job_id = s.job_id offset 0);
+        insert into sluice.worker_slot select worker_name, unnest(ids) on conflict do nothing;
+    end if;
+    if l.rate is not null then
+        delete from sluice.worker_start r where r.worker = worker_name and r.at <= moment - l.rate_period;
+        delete from sluice.worker_start r where r.worker = worker_name and r.at >= moment + l.rate_period;
+        insert into sluice.worker_start as r values (worker_name, moment, cardinality(ids))
+        on conflict (worker, at) do update set jobs = r.jobs + excluded.jobs;
+    end if;
+end $$;
+
+-- Gives slots to a worker's jobs that are under way, when its concurrency comes to be limited.
+create or replace function sluice.count_under_way(worker_name text) returns void
 language plpgsql as $$
 begin
-    if limits ? 'concurrency' and not exists (select from sluice.declared_limit l where l.worker = worker_name and l.concurrency is not null) then
-        insert into sluice.worker_slot
-        select worker_name, j.id
-        from (select c.job_id from sluice.claims c
-              union all
-              (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
-        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
-        on conflict do nothing;
-    end if;
-    insert into sluice.declared_limit
-    values (worker_name, process_id, (limits -> 'concurrency')::integer, (limits -> 'rate')::integer,
-            (limits -> 'rate_period')::bigint * interval '1 microsecond');
+    insert into sluice.worker_slot
+    select worker_name, j.id
+    from (select c.job_id from sluice.claims c
+          union all
+          (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+    cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
+    on conflict do nothing;
 end $$;
+revoke execute on function sluice.count_under_way from public;
+
+create or replace view sluice.declarations as
+select x.declarer, d.node, exists (select from sluice.process p where p.declarer = d.id) as present, d.left_at, x.kind, x.name, x.setting,
+       coalesce(x.value, (select to_jsonb((extract(epoch from r.usual) * 1e6)::bigint) from sluice.retention r
+                          where x.kind = 'retention' and r.state = x.name)) as value
+from sluice.declaration x join sluice.declarer d on d.id = x.declarer;
+comment on view sluice.declarations is
+    'Private: the declarations that hold, and whether the node of each still has its lease.';
+
+-- Records what a process that is registering declares, and puts it in force. Of a pull worker that is only its limit.
+-- A node that says nothing of retention counts on the default as much as one that has written it.
+create or replace function sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) returns bigint
+language plpgsql as $$
+#variable_conflict use_variable
+declare
+    is_node boolean := offers -> 0 ->> 'backend' is distinct from sluice.pull_backend();
+    added   sluice.declaration[];
+begin
+    if not is_node and not offers @? '$[*].limit' then
+        return null;
+    end if;
+    declarer_id := coalesce(declarer_id, nextval('sluice.declarer_id_seq'));
+    insert into sluice.declarer (id, node, lineage)
+    values (declarer_id, node_name, case when is_node then sluice.lineage(node_name, offers, capabilities, schedules) end)
+    on conflict (id) do update set left_at = null, retired = false;
+    with inserted as (
+        insert into sluice.declaration as x
+        select declarer_id, d.* from (
+            select 'capability', c ->> 'name', part.key, part.value from jsonb_array_elements(capabilities) c, jsonb_each(c) part
+            union select 'worker', o ->> 'worker', 'limit', o -> 'limit' from jsonb_array_elements(offers) o where o ? 'limit'
+            union select 'retention', r.state, 'period', retention -> r.state from sluice.retention r where is_node
+            union select 'schedule', s ->> 'name', s ->> 'tenant', null from jsonb_array_elements(schedules) s) d
+        on conflict do nothing returning x)
+    select array_agg(i.x) into added from inserted i;
+    perform sluice.enforce(added);
+    return declarer_id;
+end $$;
+revoke execute on function sluice.declare from public;
 
 create or replace function sluice.define_schedule(
     name text, capability text, input jsonb = '{}', tenant text = 'default',
@@ -444,7 +508,7 @@ begin
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
         misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
-        retry_at = null, lineage = null, declared_at = null, retired = false,
+        retry_at = null, declared_at = null, retired = false,
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
 
@@ -489,6 +553,32 @@ begin
 end $$;
 revoke execute on function sluice.drop_passed_bookmark from public;
 
+-- Ends a page of the spent declarations, and says whether to call again at once.
+-- It gives up rather than wait long for anyone's transaction.
+create or replace function sluice.end_declarations() returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set lock_timeout = '1s' as $$
+declare
+    page  constant integer := 4 * sluice.page_size();
+    ended sluice.declaration[];
+begin
+    if exists (select from sluice.declarer d where d.left_at is null and not exists (select from sluice.process p where p.declarer = d.id))
+       or exists (select from sluice.spent_declaration) then
+        perform from sluice.catalogue for no key update;
+        update sluice.declarer d set left_at = now() where d.left_at is null and not exists (select from sluice.process p where p.declarer = d.id);
+        with deleted as (
+            delete from sluice.declaration x using (select * from sluice.spent_declaration limit page) s
+            where (x.kind, x.name, x.setting, x.declarer) = (s.kind, s.name, s.setting, s.declarer) returning x)
+        select array_agg(d.x) into ended from deleted d;
+        perform sluice.enforce(ended);
+        delete from sluice.declarer d where d.left_at is not null and not exists (select from sluice.declaration x where x.declarer = d.id);
+    end if;
+    return coalesce(cardinality(ended) = page, false);
+exception when lock_not_available then
+    return false;
+end $$;
+revoke execute on function sluice.end_declarations from public;
+
 -- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it.
 create or replace function sluice.end_lone_claim(ticket bigint, pause interval) returns void
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -501,6 +591,78 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.end_lone_claim from public;
+
+-- Follows declarations that have just been added or ended. Capabilities go in order of name, as starts lock them.
+create or replace function sluice.enforce(changed sluice.declaration[]) returns void
+language plpgsql as $$
+declare
+    subject record;
+begin
+    for subject in select distinct c.kind, c.name from unnest(changed) c order by c.kind, c.name loop
+        perform sluice.enforce_capability(subject.name) where subject.kind = 'capability';
+        perform sluice.enforce_worker(subject.name) where subject.kind = 'worker';
+    end loop;
+    perform sluice.enforce_retention() where exists (select from unnest(changed) c where c.kind = 'retention');
+    perform sluice.change_catalogue(), sluice.wake('held', false) where exists (select from unnest(changed) c where c.kind in ('capability', 'worker'));
+end $$;
+revoke execute on function sluice.enforce from public;
+
+-- The jobs that were held under a limit which ends are let go by the release pass.
+create or replace function sluice.enforce_capability(capability_name text) returns void
+language plpgsql as $$
+declare
+    l     record;
+    bound boolean;
+begin
+    if not exists (select from sluice.declaration x where (x.kind, x.name) = ('capability', capability_name)) then
+        delete from sluice.capability c where c.name = capability_name;
+        return;
+    end if;
+    select * into l from sluice.strictest('capability', capability_name);
+    bound := l.fair or coalesce(l.concurrency, l.per_tenant, l.rate) is not null;
+    insert into sluice.capability (name) values (capability_name) on conflict do nothing;
+    update sluice.capability c
+    set policy = sluice.latest(c.name, 'policy'), on_fault = sluice.latest(c.name, 'on_fault') #>> '{}',
+        strategy = sluice.latest(c.name, 'strategy') #>> '{}', overflow = coalesce(sluice.latest(c.name, 'overflow')::boolean, false),
+        concurrency = l.concurrency, per_tenant = l.per_tenant, rate = l.rate, rate_period = l.rate_period, fair = l.fair,
+        adopted_to = case when not bound then null when c.limited then c.adopted_to else 0 end,
+        counted_to = case when c.limited then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
+    where c.name = capability_name;
+end $$;
+revoke execute on function sluice.enforce_capability from public;
+
+-- A period that the owner has written to sluice.setting becomes the default.
+create or replace function sluice.enforce_retention() returns void
+language plpgsql as $$
+begin
+    update sluice.retention r set usual = k.period
+    from sluice.setting s, lateral (values ('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled)) k (state, period)
+    where k.state = r.state and k.period <> r.written;
+    update sluice.retention r
+    set written = coalesce((select max(coalesce(x.value::bigint * interval '1 microsecond', r.usual))
+                            from sluice.declaration x where (x.kind, x.name) = ('retention', r.state)), r.usual);
+    update sluice.setting s set keep_succeeded = a.written, keep_faulted = b.written, keep_cancelled = c.written
+    from sluice.retention a, sluice.retention b, sluice.retention c
+    where (a.state, b.state, c.state) = ('succeeded', 'faulted', 'cancelled')
+      and (s.keep_succeeded, s.keep_faulted, s.keep_cancelled) <> (a.written, b.written, c.written);
+end $$;
+revoke execute on function sluice.enforce_retention from public;
+
+-- The work that is under way from before a limit counts too.
+create or replace function sluice.enforce_worker(worker_name text) returns void
+language plpgsql as $$
+declare
+    l record;
+begin
+    select * into l from sluice.strictest('worker', worker_name);
+    if l.concurrency is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name and k.concurrency is not null) then
+        perform sluice.count_under_way(worker_name);
+    end if;
+    delete from sluice.declared_limit k where k.worker = worker_name;
+    insert into sluice.declared_limit (worker, concurrency, rate, rate_period)
+    select worker_name, l.concurrency, l.rate, l.rate_period where coalesce(l.concurrency, l.rate) is not null;
+end $$;
+revoke execute on function sluice.enforce_worker from public;
 
 -- Says whose a token is, and whether that attempt is current, over or unknown. It takes no lock.
 -- Both sides are hashed again, so that the time taken says nothing of the token.
@@ -580,10 +742,10 @@ end $$;
 
 -- The processes that fire schedules now. A pull worker never announces any conditions.
 create or replace view sluice.firing_process as
-select p.id, p.conditions, p.schedules from sluice.process p
+select p.id, p.conditions from sluice.process p
 where p.conditions is not null and not p.draining and p.renewed_at + p.lease > now();
 comment on view sluice.firing_process is
-    'Private: the conditions that each live node knows, and the schedules that it declares.';
+    'Private: the conditions that each live node knows.';
 
 -- Does the same for leases, heartbeats, outages and rates, and says whether more may be left. The jobs are sluice.repair's.
 create or replace function sluice.follow_clock() returns boolean
@@ -611,7 +773,7 @@ begin
         select k.ctid from sluice.recent_start k where k.capability = a.name and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
     update sluice.worker_start r set at = r.at - (a.latest - now())
     from (select l.worker, (select max(k.at) from sluice.worker_start k where k.worker = l.worker) as latest
-          from sluice.worker_limit l where l.rate is not null offset 0) a
+          from sluice.declared_limit l where l.rate is not null offset 0) a
     where a.latest > horizon and r.ctid = any(array(
         select k.ctid from sluice.worker_start k where k.worker = a.worker and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
 
@@ -667,6 +829,14 @@ begin
     return (sluice.find_reporter(token)).status <> 'unknown';
 end $$;
 
+-- An empty on_fault silences no other node's.
+create or replace function sluice.latest(capability_name text, of_setting text) returns jsonb
+language sql stable as $$
+    select x.value from sluice.declaration x
+    where (x.kind, x.name, x.setting) = ('capability', capability_name, of_setting) and x.value <> '""' order by x.declarer desc limit 1
+$$;
+revoke execute on function sluice.latest from public;
+
 -- Since when a process could have heard from workers, or null if it has only just got the database back.
 create or replace function sluice.listening_since(by_process integer) returns timestamptz
 language plpgsql stable as $$
@@ -691,6 +861,18 @@ begin
                order by due_at limit 1) <= now());
 end $$;
 revoke execute on function sluice.look_at_timetable from public;
+
+-- Records that the schedule which the caller has just put is from its configuration.
+create or replace function sluice.mark_declared(name text, tenant text) returns void
+language sql as $$
+    update sluice.timetable t set declared_at = now() where t.tenant = mark_declared.tenant and t.name = mark_declared.name;
+$$;
+revoke execute on function sluice.mark_declared from public;
+
+create or replace function sluice.microseconds(period interval) returns bigint
+language sql immutable
+return (extract(epoch from period) * 1e6)::bigint;
+revoke execute on function sluice.microseconds from public;
 
 -- The kinds:
 --   unclaimed   it is at the head of its queue, and a node that could take it has room
@@ -770,6 +952,12 @@ end $$;
 comment on function sluice.movable_jobs is
     'Private: for the doctor, a sample of the jobs that nothing should be holding back.';
 
+-- A node's name, without the part that Kubernetes makes up for each pod.
+create or replace function sluice.node_mark(node_name text) returns text
+language sql immutable
+return 'node ' || regexp_replace(node_name, '(-[b-df-hj-np-tv-xz24-9]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$', '');
+revoke execute on function sluice.node_mark from public;
+
 -- Adds to a job's history a report that came too late, once, and up to ten for an assignment.
 create or replace function sluice.note_late_report(report sluice.outside_report) returns void
 language plpgsql as $$
@@ -798,9 +986,9 @@ from (values
     ('{reader,operator}', '{takers,unserved_jobs}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
-    ('{operator}', '{pause,resume,retire,pause_worker,resume_worker,probe}'),
+    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
     -- For the doctor. None of these holds a job's data or a secret.
-    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declared_limit,movable_jobs}')) g (profiles, names),
+    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
 comment on view sluice.profile_object is
     'Private: what each profile holds.';
@@ -976,6 +1164,40 @@ begin
     return redated;
 end $$;
 revoke execute on function sluice.redate_jobs from public;
+
+-- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
+create or replace function sluice.register(
+    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean,
+    declarer_id bigint = null, retention jsonb = '{}', schedules jsonb = '[]')
+returns integer
+language plpgsql as $$
+#variable_conflict use_variable
+declare
+    process_id integer;
+begin
+    if capabilities <> '[]' or offers @? '$[*].limit' then
+        -- Waits out the starts that have not seen the new limits.
+        perform pg_advisory_xact_lock(1397511491, 0);
+    end if;
+    perform sluice.change_catalogue();
+    perform sluice.evict_pull_workers(array(select o ->> 'worker' from jsonb_array_elements(offers) o where o ->> 'backend' <> sluice.pull_backend()));
+    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules);
+    insert into sluice.process as p (node, lease, declarer, steady_since)
+    values (node_name, lease, declarer_id, case when fresh then '-infinity' else now() end) returning p.id into process_id;
+    insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms, weight, node)
+    select process_id, o.worker, o.capability, o.backend, coalesce(o.diverted, '{}'), coalesce(o.tenants, '{}'), o.priority, o.concurrency,
+           sluice.terms_id(o.terms), coalesce(o.weight, 1), node_name
+    from jsonb_to_recordset(offers)
+        o (worker text, capability text, backend text, diverted jsonb, tenants text[], priority bigint, concurrency integer, terms jsonb,
+           weight integer);
+    -- A new outage.wait holds for an outage that has begun.
+    update sluice.breaker b set waits_until = b.down_since + o.outage_wait * interval '1 microsecond'
+    from (select distinct * from jsonb_to_recordset(offers) o (worker text, outage_wait bigint)) o
+    where b.worker = o.worker and b.down_since is not null and o.outage_wait is not null;
+    perform sluice.publish_offers(array(select s from sluice.serving s where s.process = process_id));
+    return process_id;
+end $$;
+revoke execute on function sluice.register from public;
 
 create or replace function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
@@ -1158,6 +1380,21 @@ begin
         order by a.noticed_at limit 4 * sluice.page_size() for no key update skip locked));
 end $$;
 
+-- The nodes do the rest, so that nothing which they need stays locked by the caller's transaction.
+create or replace function sluice.retire_node(node text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    update sluice.declarer d set retired = true
+    where d.node = retire_node.node and not exists (select from sluice.process p where p.declarer = d.id);
+    if not found and exists (select from sluice.process p where p.node = retire_node.node) then
+        raise object_in_use using message = format('node %L still has its lease: change its configuration and restart it, or stop it', node);
+    end if;
+    return found;
+end $$;
+comment on function sluice.retire_node is
+    'Ends what a node that has left for good had declared. Returns whether anything of it still held.';
+revoke execute on function sluice.retire_node from public;
+
 create or replace function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
 language plpgsql as $$
 begin
@@ -1198,6 +1435,32 @@ from sluice.timetable t,
                  and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c;
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
+
+create or replace view sluice.spent_declaration as
+with gone as materialized (
+    select d.id, d.left_at, d.retired, d.lineage is null as pulled, k.kin
+    from sluice.declarer d, lateral (select array(
+        select s.id from sluice.process p join sluice.declarer s on s.id = p.declarer
+        where p.renewed_at + p.lease > now() and s.lineage is not null
+          and (d.lineage = '{}' or exists (select unnest(d.lineage) intersect select unnest(s.lineage)))) as kin) k
+    where not exists (select from sluice.process p where p.declarer = d.id))
+select x.declarer, x.kind, x.name, x.setting
+from gone g join sluice.declarations x on x.declarer = g.id
+where g.retired or g.id < any(g.kin) or case x.kind
+    -- Whoever serves a worker declares all of its settings. A pull worker does so before it gets any job.
+    when 'worker' then g.pulled or not exists (select from sluice.offer o where o.worker = x.name)
+        or exists (select from sluice.offer o join sluice.live_serving s using (capability, worker) where o.worker = x.name)
+    -- By then the node's jobs have had their time.
+    when 'retention' then g.left_at + x.value::bigint * interval '1 microsecond' < now()
+    -- An older node of the lineage has its own word again, as when a deploy is rolled back. So has any
+    -- node after an hour, when the workers of the one that left are retired.
+    when 'capability' then exists (
+        select from sluice.declarations own
+        where (own.kind, own.name, own.setting) = (x.kind, x.name, x.setting) and own.present
+          and (own.declarer = any(g.kin) or g.left_at < now() - interval '1 hour'))
+    end;
+comment on view sluice.spent_declaration is
+    'Private: the declarations whose node has left, and which are to end.';
 
 -- Starts attempts on one worker. A job that comes back with no attempt is busy, and one
 -- that does not come back is no longer the caller's to start. A large input is left for
@@ -1303,6 +1566,26 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.start_attempts from public;
+
+-- A limit as a node declares it.
+create or replace function sluice.stored_limit(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean) returns jsonb
+language sql stable
+return jsonb_strip_nulls(jsonb_build_object(
+    'concurrency', concurrency, 'per_tenant', per_tenant, 'rate', rate, 'rate_period', sluice.microseconds(rate_period), 'fair', nullif(fair, false)));
+revoke execute on function sluice.stored_limit from public;
+
+-- A limit that keeps all those of a capability or a worker. Its rate has the smallest burst, in a period so long
+-- that no other rate is passed: 10/s and 100/m make 10/6s.
+create or replace function sluice.strictest(of_kind text, of_name text)
+returns table (concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean)
+language sql stable as $$
+    select min(l.concurrency), min(l.per_tenant), min(l.rate),
+           max(ceil(l.rate_period::numeric / (l.rate / l.burst)))::bigint * interval '1 microsecond', coalesce(bool_or(l.fair), false)
+    from (select v.*, min(v.rate) over () as burst
+          from sluice.declaration x, jsonb_to_record(x.value) v (concurrency integer, per_tenant integer, rate integer, rate_period bigint, fair boolean)
+          where (x.kind, x.name, x.setting) = (of_kind, of_name, 'limit')) l
+$$;
+revoke execute on function sluice.strictest from public;
 
 -- Records successes, whose outputs are keyed by job id, and returns the jobs that it
 -- ended. For any other, settle says why not.
@@ -1613,6 +1896,83 @@ select r.queue, r.args from sluice.river_job r where r.state = 'scheduled';
 comment on view sluice.usable_tickets is
     'Private: the unclaimed tickets, for a search by queue.';
 
+-- Why each unfinished job waits. "Offset 0" keeps a look-up from being planned as a scan, or made twice.
+create or replace view sluice.wait as
+select j.id, c.cause,
+       case c.cause
+       when 'after' then 'waiting for ' || coalesce((select 'job ' || b.blocked_by from sluice.blocker b where b.id = j.id), 'its parents')
+       when 'order_key' then coalesce((select 'behind job ' || b.blocked_by from sluice.blocker b where b.id = j.id), 'next in line')
+       when 'paused' then 'the capability is paused'
+       when 'unserved' then case
+           when j.terms is not null then format('waiting for worker %s, which no live node serves', to_json(j.worker))
+           when j.tried is not null then 'waiting for a worker that has not tried it: ' || coalesce(
+               (select string_agg(to_json(worker)::text, ', ') from sluice.takers t, unnest(t.catalogued) worker where t.id = j.id),
+               'none') || '; start it, or retire it with `scheduler workers retire`'
+           else 'no live node accepts this capability for this tenant' end
+       when 'limit' then coalesce(
+           (select 'waiting under ' || concat_ws(', ', 'concurrency ' || k.concurrency, 'per_tenant ' || k.per_tenant,
+                'rate ' || k.rate || '/' || trim_scale(extract(epoch from k.rate_period)) || 's', case when k.fair then 'fair turns' end)
+            from sluice.capability k where k.name = j.capability and k.limited), 'about to be released')
+       when 'worker_paused' then format('worker %s is out of service', to_json(w.worker))
+       when 'unavailable' then coalesce(
+           (select format('worker %s is down since %s, and is next tried at %s: %s', to_json(k.worker),
+                          to_char(k.down_since at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
+                          to_char(greatest(k.next_probe_at, now()) at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), k.last_error)
+            from sluice.breaker k where k.worker = w.worker and k.waits_until > now()),
+           format('worker %s could not take it, and it is tried again at no cost', to_json(j.worker)))
+       when 'worker_limit' then (
+           select format('waiting under worker %s''s ', to_json(l.worker)) || concat_ws(', ', 'concurrency ' || l.concurrency,
+                         'rate ' || l.rate || '/' || trim_scale(extract(epoch from l.rate_period)) || 's')
+           from sluice.declared_limit l where l.worker = w.worker)
+       when 'interrupted' then 'waiting for its backend to say what to do'
+       when 'sleep' then format('in step %s', to_json(j.awaits))
+       when 'snooze' then 'its worker asked to run it again later'
+       when 'signal' then (select format('waiting for the signal %s', to_json(s.signal)) from sluice.step s
+                           where (s.job_id, s.assignment, s.name) = (j.id, j.assignment, j.awaits))
+       when 'children' then format('waiting for the group %s', to_json(j.awaits))
+       when 'retry' then 'waiting after an error'
+       end as detail
+from sluice.job j
+-- What keeps the workers that could take a queued job from doing so, if something keeps them all.
+left join lateral (
+    select k.worker, k.cause
+    from (select w.worker, coalesce(
+                     (select max(s.cause) from sluice.stopped_worker s where s.name = w.worker),
+                     (select 'worker_limit' from sluice.declared_limit l where l.worker = w.worker and j.due_at <= now() limit 1)) as cause
+          from sluice.takers t, unnest(t.live) w (worker)
+          where t.id = j.id and j.state in ('queued', 'held') and not j.interrupted and (j.due_at <= now() or j.terms is not null)
+            and (exists (select from sluice.stopped_worker) or exists (select from sluice.declared_limit)) offset 0) k
+    order by k.cause is null desc, k.cause = 'worker_limit' desc, k.worker limit 1) w on true
+cross join lateral (select case
+    when j.state = 'running' then null
+    when j.hold = 'parents' then 'after'
+    when j.yielded = j.attempts and j.yielded_as <> 'result' and j.terms is not null and j.due_at > now() then j.yielded_as
+    when j.hold = 'order' then 'order_key'
+    when j.hold = 'limit' and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
+    when exists (select from sluice.unserved_jobs u where u.id = j.id offset 0) then 'unserved'
+    when j.step in ('route', 'run', 'join') and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
+    when w.cause in ('unavailable', 'worker_paused') then w.cause
+    when j.hold = 'limit' then 'limit'
+    when j.interrupted then 'interrupted'
+    when j.state = 'queued' and j.due_at > now() then case
+        when j.errors > 0 or j.in_progress_since is not null then 'retry' when j.missed_at is not null then 'unavailable' end
+    else w.cause
+    end as cause offset 0) c
+where j.finished_at is null;
+comment on view sluice.wait is
+    'Private: why each unfinished job waits.';
+
+-- How many more attempts the worker's limit lets start at a moment. Null without a limit.
+create or replace function sluice.worker_room(worker_name text, moment timestamptz) returns bigint
+language plpgsql stable as $$
+begin
+    return (select greatest(0, least(
+                l.concurrency - (select count(*) from sluice.used_slot s where s.worker = l.worker),
+                l.rate - (select coalesce(sum(r.jobs), 0) from sluice.worker_start r
+                          where r.worker = l.worker and r.at > moment - l.rate_period and r.at < moment + l.rate_period)))
+            from sluice.declared_limit l where l.worker = worker_name);
+end $$;
+
 -- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
 -- A limit that only a pull worker has declared is read if that is among the given ones.
 create or replace function sluice.worker_states(by_process integer, pull_workers text[]) returns jsonb
@@ -1629,7 +1989,8 @@ begin
             'room', sluice.worker_room(n.name, clock_timestamp())))
         from (select k.worker from sluice.breaker k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
-              union select l.worker from sluice.declared_limit l where l.process = any(array(select k.id from sluice.process k where k.pull_terms is null))
+              union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
+                    where k.pull_terms is null
               union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
         left join sluice.breaker b on b.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
@@ -1646,7 +2007,7 @@ select o.worker as name, o.capability, o.backend,
        l.concurrency, l.rate, l.rate_period
 from sluice.offer o
 left join sluice.breaker b on b.worker = o.worker and b.down_since is not null
-left join sluice.worker_limit l on l.worker = o.worker;
+left join sluice.declared_limit l on l.worker = o.worker;
 comment on view sluice.workers is
     'Each catalogued capability of a worker, and how that worker stands.';
 
@@ -1665,6 +2026,8 @@ drop function sluice.claim_schedule;
 drop function sluice.cool;
 
 drop function sluice.copy_dependencies;
+
+drop function sluice.declare_limit;
 
 drop function sluice.due_schedules;
 
@@ -1694,6 +2057,8 @@ drop function sluice.take_fault_notices;
 
 drop function sluice.turn_away;
 
+drop view sluice.worker_limit;
+
 create or replace view sluice.broken_jobs as
 select j.id from sluice.job j
 where j.state in ('queued', 'running', 'awaiting')
@@ -1704,6 +2069,18 @@ where j.state in ('queued', 'running', 'awaiting')
           and sluice.has_lost_its_worker(j.id));
 comment on view sluice.broken_jobs is
     'Private: unfinished jobs that have no sound ticket, or have lost their worker.';
+
+-- What tells a new version of a configuration from another application's: nodes are of one lineage if they share any of these.
+-- Two applications may well run on one host or name one capability, so those count only among nodes that have no workers.
+create or replace function sluice.lineage(node_name text, offers jsonb, capabilities jsonb, schedules jsonb) returns text[]
+language sql stable as $$
+    select array(
+        select 'worker ' || (o ->> 'worker') from jsonb_array_elements(offers) o
+        union select concat_ws(' ', 'schedule', s -> 'tenant', s -> 'name') from jsonb_array_elements(schedules) s
+        union select 'capability ' || (c ->> 'name') from jsonb_array_elements(capabilities) c where offers = '[]'
+        union select sluice.node_mark(node_name) where offers = '[]')
+$$;
+revoke execute on function sluice.lineage from public;
 
 do $$
 declare
@@ -1742,13 +2119,19 @@ drop function sluice.claim_from_timetable;
 
 drop view sluice.claims;
 
+drop function sluice.declare;
+
 drop function sluice.look_at_timetable;
+
+drop function sluice.mark_declared;
 
 drop view sluice.pull_workers;
 
 drop function sluice.read_pulse;
 
 drop function sluice.read_timetable;
+
+drop function sluice.register;
 
 drop function sluice.renew_pull_workers;
 
@@ -2088,6 +2471,24 @@ end $function$;
 comment on function sluice.copy_dependencies is NULL;
 revoke execute on function sluice.copy_dependencies from public;
 
+CREATE OR REPLACE FUNCTION sluice.declare(capability_name text, policy jsonb, limits jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+#variable_conflict use_variable
+begin
+    insert into sluice.capability (name) values (capability_name) on conflict do nothing;
+    update sluice.capability c set policy = policy where c.name = capability_name and policy is not null;
+    update sluice.capability c
+    set concurrency = (limits -> 'concurrency')::integer, per_tenant = (limits -> 'per_tenant')::integer,
+        rate = (limits -> 'rate')::integer, rate_period = (limits -> 'rate_period')::bigint * interval '1 microsecond',
+        fair = limits ? 'fair', adopted_to = case when limits = '{}' then null when c.limited then c.adopted_to else 0 end,
+        counted_to = case when c.limited then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
+    where c.name = capability_name and limits is not null;
+end $function$;
+comment on function sluice.declare is NULL;
+revoke execute on function sluice.declare from public;
+
 CREATE OR REPLACE FUNCTION sluice.declare_limit(process_id integer, worker_name text, limits jsonb)
  RETURNS void
  LANGUAGE plpgsql
@@ -2107,6 +2508,7 @@ begin
             (limits -> 'rate_period')::bigint * interval '1 microsecond');
 end $function$;
 comment on function sluice.declare_limit is NULL;
+revoke execute on function sluice.declare_limit from public;
 
 CREATE OR REPLACE FUNCTION sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text)
  RETURNS void
@@ -2337,6 +2739,17 @@ begin
 end $function$;
 comment on function sluice.look_at_timetable is NULL;
 revoke execute on function sluice.look_at_timetable from public;
+
+CREATE OR REPLACE FUNCTION sluice.mark_declared(name text, tenant text, lineage text[])
+ RETURNS bigint
+ LANGUAGE sql
+AS $function$
+    update sluice.timetable t set lineage = mark_declared.lineage, declared_at = clock_timestamp()
+    where t.tenant = mark_declared.tenant and t.name = mark_declared.name
+    returning t.id;
+$function$;
+comment on function sluice.mark_declared is NULL;
+revoke execute on function sluice.mark_declared from public;
 
 CREATE OR REPLACE FUNCTION sluice.movable_jobs()
  RETURNS TABLE(kind text, job_id bigint, capability text, attempts integer, node text)
@@ -2627,6 +3040,48 @@ begin
 end $function$;
 comment on function sluice.read_timetable is NULL;
 revoke execute on function sluice.read_timetable from public;
+
+CREATE OR REPLACE FUNCTION sluice.register(node_name text, lease interval, offers jsonb, declared jsonb, fresh boolean)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+#variable_conflict use_variable
+declare
+    process_id integer;
+begin
+    if fresh and declared <> '[]' or offers @? '$[*].limit' then
+        -- Waits out the starts that have not seen the new limits.
+        perform pg_advisory_xact_lock(1397511491, 0);
+    end if;
+    if fresh then
+        perform sluice.declare(d ->> 'name', d -> 'policy', d -> 'limit')
+        from (select d from jsonb_array_elements(declared) d order by d ->> 'name') sorted;
+        update sluice.capability c set strategy = d.strategy, overflow = coalesce(d.overflow, false)
+        from jsonb_to_recordset(declared) d (name text, strategy text, overflow boolean) where c.name = d.name and d.strategy is not null;
+        update sluice.capability c set on_fault = nullif(d.on_fault, '')
+        from jsonb_to_recordset(declared) d (name text, on_fault text) where c.name = d.name and d.on_fault is not null;
+    end if;
+    perform sluice.change_catalogue();
+    perform sluice.evict_pull_workers(array(select o ->> 'worker' from jsonb_array_elements(offers) o where o ->> 'backend' <> sluice.pull_backend()));
+    insert into sluice.process as p (node, lease, declared, steady_since)
+    values (node_name, lease, declared, case when fresh then '-infinity' else now() end) returning p.id into process_id;
+    insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms, weight, node)
+    select process_id, o.worker, o.capability, o.backend, coalesce(o.diverted, '{}'), coalesce(o.tenants, '{}'), o.priority, o.concurrency,
+           sluice.terms_id(o.terms), coalesce(o.weight, 1), node_name
+    from jsonb_to_recordset(offers)
+        o (worker text, capability text, backend text, diverted jsonb, tenants text[], priority bigint, concurrency integer, terms jsonb,
+           weight integer);
+    perform sluice.declare_limit(process_id, o.worker, o.limit)
+    from (select distinct * from jsonb_to_recordset(offers) o (worker text, "limit" jsonb) where o.limit is not null) o;
+    -- A new outage.wait holds for an outage that has begun.
+    update sluice.breaker b set waits_until = b.down_since + o.outage_wait * interval '1 microsecond'
+    from (select distinct * from jsonb_to_recordset(offers) o (worker text, outage_wait bigint)) o
+    where b.worker = o.worker and b.down_since is not null and o.outage_wait is not null;
+    perform sluice.publish_offers(array(select s from sluice.serving s where s.process = process_id));
+    return process_id;
+end $function$;
+comment on function sluice.register is NULL;
+revoke execute on function sluice.register from public;
 
 CREATE OR REPLACE FUNCTION sluice.release_is_due()
  RETURNS boolean
@@ -3428,6 +3883,29 @@ UNION ALL
   WHERE (r.state = ANY (ARRAY['scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state]));
 comment on view sluice.usable_tickets is 'Private: the tickets that are not spent, for a search by queue.';
 
+CREATE OR REPLACE VIEW sluice.worker_limit AS
+ SELECT l.worker,
+    min(l.concurrency) AS concurrency,
+    (array_agg(l.rate ORDER BY ((l.rate)::numeric / EXTRACT(epoch FROM l.rate_period)), l.process))[1] AS rate,
+    (array_agg(l.rate_period ORDER BY ((l.rate)::numeric / EXTRACT(epoch FROM l.rate_period)), l.process))[1] AS rate_period
+   FROM sluice.process_limit l
+  GROUP BY l.worker;
+comment on view sluice.worker_limit is 'Private: the strictest limit that a running process has for each worker.';
+
+CREATE OR REPLACE FUNCTION sluice.worker_room(worker_name text, moment timestamp with time zone)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return (select greatest(0, least(
+                l.concurrency - (select count(*) from sluice.used_slot s where s.worker = l.worker),
+                l.rate - (select coalesce(sum(r.jobs), 0) from sluice.worker_start r
+                          where r.worker = l.worker and r.at > moment - l.rate_period and r.at < moment + l.rate_period)))
+            from sluice.worker_limit l where l.worker = worker_name);
+end $function$;
+comment on function sluice.worker_room is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.worker_states(by_process integer)
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -3493,9 +3971,21 @@ drop function sluice.claims_to_take_back;
 
 drop function sluice.cooling_until;
 
+drop function sluice.count_under_way;
+
 drop function sluice.drop_passed_bookmark;
 
+drop function sluice.end_declarations;
+
 drop function sluice.end_lone_claim;
+
+drop function sluice.enforce;
+
+drop function sluice.enforce_capability;
+
+drop function sluice.enforce_retention;
+
+drop function sluice.enforce_worker;
 
 drop function sluice.find_reporter;
 
@@ -3507,11 +3997,25 @@ drop function sluice.horizon;
 
 drop function sluice.keep_report;
 
+drop function sluice.latest;
+
+drop function sluice.lineage;
+
+drop function sluice.node_mark;
+
 drop function sluice.note_late_report;
 
 drop function sluice.redact;
 
 drop function sluice.redate_jobs;
+
+drop function sluice.retire_node;
+
+drop view sluice.spent_declaration;
+
+drop function sluice.stored_limit;
+
+drop function sluice.strictest;
 
 drop function sluice.take_notices;
 
@@ -3563,6 +4067,35 @@ UNION ALL
   WHERE (p.pull_terms IS NOT NULL);
 comment on view sluice.claims is 'Private: the tickets that a process has claimed, or whose attempts a pull worker''s registration has.';
 
+CREATE OR REPLACE FUNCTION sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    l sluice.worker_limit;
+begin
+    if cardinality(ids) = 0 then
+        return;
+    end if;
+    update sluice.breaker b
+    set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
+    where b.worker = worker_name and b.prober = by_process;
+
+    select * into l from sluice.worker_limit k where k.worker = worker_name;
+    if l.concurrency is not null then
+        delete from sluice.worker_slot s
+        where s.worker = worker_name and not exists (select from sluice.used_slot u where u.worker = s.worker and u.job_id = s.job_id offset 0);
+        insert into sluice.worker_slot select worker_name, unnest(ids) on conflict do nothing;
+    end if;
+    if l.rate is not null then
+        delete from sluice.worker_start r where r.worker = worker_name and r.at <= moment - l.rate_period;
+        delete from sluice.worker_start r where r.worker = worker_name and r.at >= moment + l.rate_period;
+        insert into sluice.worker_start as r values (worker_name, moment, cardinality(ids))
+        on conflict (worker, at) do update set jobs = r.jobs + excluded.jobs;
+    end if;
+end $function$;
+comment on function sluice.count_starts is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.due_schedules(most integer)
  RETURNS SETOF sluice.timetable
  LANGUAGE sql
@@ -3581,6 +4114,105 @@ AS $function$
 $function$;
 comment on function sluice.look_at_schedules is NULL;
 revoke execute on function sluice.look_at_schedules from public;
+
+CREATE OR REPLACE VIEW sluice.wait AS
+ SELECT j.id,
+    c.cause,
+        CASE c.cause
+            WHEN 'after'::text THEN ('waiting for '::text || COALESCE(( SELECT ('job '::text || b.blocked_by)
+               FROM sluice.blocker b
+              WHERE (b.id = j.id)), 'its parents'::text))
+            WHEN 'order_key'::text THEN COALESCE(( SELECT ('behind job '::text || b.blocked_by)
+               FROM sluice.blocker b
+              WHERE (b.id = j.id)), 'next in line'::text)
+            WHEN 'paused'::text THEN 'the capability is paused'::text
+            WHEN 'unserved'::text THEN
+            CASE
+                WHEN (j.terms IS NOT NULL) THEN format('waiting for worker %s, which no live node serves'::text, to_json(j.worker))
+                WHEN (j.tried IS NOT NULL) THEN (('waiting for a worker that has not tried it: '::text || COALESCE(( SELECT string_agg((to_json(worker.worker))::text, ', '::text) AS string_agg
+                   FROM sluice.takers t,
+                    LATERAL unnest(t.catalogued) worker(worker)
+                  WHERE (t.id = j.id)), 'none'::text)) || '; start it, or retire it with `scheduler workers retire`'::text)
+                ELSE 'no live node accepts this capability for this tenant'::text
+            END
+            WHEN 'limit'::text THEN COALESCE(( SELECT ('waiting under '::text || concat_ws(', '::text, ('concurrency '::text || k.concurrency), ('per_tenant '::text || k.per_tenant), (((('rate '::text || k.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM k.rate_period))) || 's'::text),
+                    CASE
+                        WHEN k.fair THEN 'fair turns'::text
+                        ELSE NULL::text
+                    END))
+               FROM sluice.capability k
+              WHERE ((k.name = j.capability) AND k.limited)), 'about to be released'::text)
+            WHEN 'worker_paused'::text THEN format('worker %s is out of service'::text, to_json(w.worker))
+            WHEN 'unavailable'::text THEN COALESCE(( SELECT format('worker %s is down since %s, and is next tried at %s: %s'::text, to_json(k.worker), to_char((k.down_since AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), to_char((GREATEST(k.next_probe_at, now()) AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), k.last_error) AS format
+               FROM sluice.breaker k
+              WHERE ((k.worker = w.worker) AND (k.waits_until > now()))), format('worker %s could not take it, and it is tried again at no cost'::text, to_json(j.worker)))
+            WHEN 'worker_limit'::text THEN ( SELECT (format('waiting under worker %s''s '::text, to_json(l.worker)) || concat_ws(', '::text, ('concurrency '::text || l.concurrency), (((('rate '::text || l.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM l.rate_period))) || 's'::text)))
+               FROM sluice.worker_limit l
+              WHERE (l.worker = w.worker))
+            WHEN 'interrupted'::text THEN 'waiting for its backend to say what to do'::text
+            WHEN 'sleep'::text THEN format('in step %s'::text, to_json(j.awaits))
+            WHEN 'snooze'::text THEN 'its worker asked to run it again later'::text
+            WHEN 'signal'::text THEN ( SELECT format('waiting for the signal %s'::text, to_json(s.signal)) AS format
+               FROM sluice.step s
+              WHERE ((s.job_id = j.id) AND (s.assignment = j.assignment) AND (s.name = j.awaits)))
+            WHEN 'children'::text THEN format('waiting for the group %s'::text, to_json(j.awaits))
+            WHEN 'retry'::text THEN 'waiting after an error'::text
+            ELSE NULL::text
+        END AS detail
+   FROM ((sluice.job j
+     LEFT JOIN LATERAL ( SELECT k.worker,
+            k.cause
+           FROM ( SELECT w_1.worker,
+                    COALESCE(( SELECT max(s.cause) AS max
+                           FROM sluice.stopped_worker s
+                          WHERE (s.name = w_1.worker)), ( SELECT 'worker_limit'::text
+                           FROM sluice.process_limit l
+                          WHERE ((l.worker = w_1.worker) AND (j.due_at <= now()))
+                         LIMIT 1)) AS cause
+                   FROM sluice.takers t,
+                    LATERAL unnest(t.live) w_1(worker)
+                  WHERE ((t.id = j.id) AND (j.state = ANY (ARRAY['queued'::text, 'held'::text])) AND (NOT j.interrupted) AND ((j.due_at <= now()) OR (j.terms IS NOT NULL)) AND ((EXISTS ( SELECT
+                           FROM sluice.stopped_worker)) OR (EXISTS ( SELECT
+                           FROM sluice.process_limit))))
+                 OFFSET 0) k
+          ORDER BY (k.cause IS NULL) DESC, (k.cause = 'worker_limit'::text) DESC, k.worker
+         LIMIT 1) w ON (true))
+     CROSS JOIN LATERAL ( SELECT
+                CASE
+                    WHEN (j.state = 'running'::text) THEN NULL::text
+                    WHEN (j.hold = 'parents'::text) THEN 'after'::text
+                    WHEN ((j.yielded = j.attempts) AND (j.yielded_as <> 'result'::text) AND (j.terms IS NOT NULL) AND (j.due_at > now())) THEN j.yielded_as
+                    WHEN (j.hold = 'order'::text) THEN 'order_key'::text
+                    WHEN ((j.hold = 'limit'::text) AND (EXISTS ( SELECT
+                       FROM sluice.paused_capability p
+                      WHERE (p.name = j.capability)
+                     OFFSET 0))) THEN 'paused'::text
+                    WHEN (EXISTS ( SELECT
+                       FROM sluice.unserved_jobs u
+                      WHERE (u.id = j.id)
+                     OFFSET 0)) THEN 'unserved'::text
+                    WHEN ((j.step = ANY (ARRAY['route'::text, 'run'::text, 'join'::text])) AND (EXISTS ( SELECT
+                       FROM sluice.paused_capability p
+                      WHERE (p.name = j.capability)
+                     OFFSET 0))) THEN 'paused'::text
+                    WHEN (w.cause = ANY (ARRAY['unavailable'::text, 'worker_paused'::text])) THEN w.cause
+                    WHEN (j.hold = 'limit'::text) THEN 'limit'::text
+                    WHEN j.interrupted THEN 'interrupted'::text
+                    WHEN ((j.state = 'queued'::text) AND (j.due_at > now())) THEN
+                    CASE
+                        WHEN ((j.errors > 0) OR (j.in_progress_since IS NOT NULL)) THEN 'retry'::text
+                        WHEN (j.missed_at IS NOT NULL) THEN 'unavailable'::text
+                        ELSE NULL::text
+                    END
+                    ELSE w.cause
+                END AS cause
+         OFFSET 0) c)
+  WHERE (j.finished_at IS NULL);
+comment on view sluice.wait is 'Private: why each unfinished job waits.';
+
+drop view sluice.declarations;
+
+drop function sluice.microseconds;
 
 do $$
 declare
