@@ -19,13 +19,13 @@ var errUpgrading = errors.New("a migration that leaves builds behind is under wa
 // itself, so that the version is read from a snapshot that sees how the migration ended.
 func checkSchema(ctx context.Context, s *store.Store) error {
 	return store.Patiently(ctx, func(ctx context.Context) error {
-		switch announced, err := store.UpgradeAnnounced(ctx, s.Pool); {
+		switch announced, err := store.UpgradeAnnounced(ctx, s.Pool.Pool); {
 		case err != nil:
 			return err
 		case announced:
 			return errUpgrading
 		}
-		return migrations.Check(ctx, s.Pool)
+		return migrations.Check(ctx, s.Pool.Pool)
 	})
 }
 

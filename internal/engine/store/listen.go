@@ -12,7 +12,9 @@ import (
 const quietPeriod = 2 * time.Second
 
 // CanListen reports whether notifications can reach this store. Through a pooler they cannot.
-func (s *Store) CanListen() bool { return s.config.ListenURL != "" || !connect.BehindPooler(s.Pool) }
+func (s *Store) CanListen() bool {
+	return s.config.ListenURL != "" || !connect.BehindPooler(s.Pool.Pool)
+}
 
 // Listen calls heard with the topic of each notification, until ctx ends or the
 // connection fails or goes silent.

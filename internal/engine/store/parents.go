@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/internal/engine/memory"
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/routing"
 )
 
@@ -44,7 +45,7 @@ func (s *Store) Parents(ctx context.Context, job int64) ([]routing.Parent, error
 
 // ReadParents is [Store.Parents] for a server that has only a pool.
 func ReadParents(ctx context.Context, pool *pgxpool.Pool, job int64) ([]routing.Parent, error) {
-	return (&Store{Pool: pool, reading: make(chan struct{}, 1)}).Parents(ctx, job)
+	return (&Store{Pool: connect.To(pool), reading: make(chan struct{}, 1)}).Parents(ctx, job)
 }
 
 // measureParents divides a job's parents into pages, and stops as soon as they are past the limit.

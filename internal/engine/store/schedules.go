@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
+	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/plumbing/timing"
 	"github.com/sluice/sluice/schedule"
@@ -132,7 +133,7 @@ func (s *Store) advanceSchedules(ctx context.Context, firings []Firing) (refusal
 		return "", err
 	}
 	defer conn.Release()
-	_, err = conn.Exec(calling, `select sluice.advance_schedules($1::text::jsonb)`, string(encoded))
+	_, err = connect.On(conn).Exec(calling, `select sluice.advance_schedules($1::text::jsonb)`, string(encoded))
 	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && (!Transient(err) || timedOut(err)) {
 		refusal = refused.Message
 	} else if timedOut(err) && ctx.Err() == nil {
@@ -147,7 +148,7 @@ func (s *Store) DeclareSchedule(ctx context.Context, declared schedule.Schedule)
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	return locks.NewLine(s.Pool).Run(ctx, 100*time.Millisecond, func(tx pgx.Tx) error {
-		if err := schedule.NewClient(s.Pool).PutTx(ctx, tx, declared); err != nil {
+		if err := schedule.NewClient(s.Pool.Pool).PutTx(ctx, tx, declared); err != nil {
 			return err
 		}
 		_, err := tx.Exec(ctx, `select sluice.mark_declared($1, $2)`, declared.Name, declared.Tenant)

@@ -58,8 +58,8 @@ type Store struct {
 	Drops  *Drops
 
 	// Pool runs every transition. Claims use ClaimPool, so that neither waits for the other.
-	Pool, ClaimPool *pgxpool.Pool
-	lease, listen   *pgxpool.Pool
+	Pool, lease       connect.Pool
+	ClaimPool, listen *pgxpool.Pool
 
 	// reading bounds the large reads, which must leave the pool to transitions.
 	reading chan struct{}
@@ -96,9 +96,9 @@ func Open(config Config) (*Store, error) {
 		listen, listenPooled = direct, false
 	}
 	var errs [4]error
-	s.Pool, errs[0] = connect.Open(config.Base, connect.Options{Use: connect.Node, Size: transitions, Pooler: config.Pooler})
+	s.Pool.Pool, errs[0] = connect.Open(config.Base, connect.Options{Use: connect.Node, Size: transitions, Pooler: config.Pooler})
 	s.ClaimPool, errs[1] = connect.Open(config.Base, connect.Options{Use: connect.Node, Size: claims, Pooler: config.Pooler})
-	s.lease, errs[2] = connect.Open(config.Base, connect.Options{Use: connect.Node, Size: 1, Pooler: config.Pooler, Keep: true})
+	s.lease.Pool, errs[2] = connect.Open(config.Base, connect.Options{Use: connect.Node, Size: 1, Pooler: config.Pooler, Keep: true})
 	s.listen, errs[3] = connect.Open(listen, connect.Options{Use: connect.Node, Size: 1, Pooler: listenPooled, Keep: true})
 	if err := errors.Join(errs[:]...); err != nil {
 		s.Close()
@@ -117,7 +117,7 @@ func share(budget int) (transitions, claims int) {
 // Close closes the connections, and waits at most a second for silent ones.
 func (s *Store) Close() {
 	var closing sync.WaitGroup
-	for _, pool := range []*pgxpool.Pool{s.Pool, s.ClaimPool, s.lease, s.listen} {
+	for _, pool := range []*pgxpool.Pool{s.Pool.Pool, s.ClaimPool, s.lease.Pool, s.listen} {
 		if pool != nil {
 			closing.Go(pool.Close)
 		}
