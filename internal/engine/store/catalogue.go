@@ -53,20 +53,7 @@ type Policy struct {
 // Catalogue reads the catalogue.
 func (s *Store) Catalogue(ctx context.Context) (Catalogue, error) {
 	var c Catalogue
-	err := s.row(ctx, CallTimeout, `
-		select (select version from sluice.catalogue),
-		       (select max_output_bytes from sluice.setting),
-		       (select jsonb_object_agg(name, policy) from sluice.capability where policy is not null),
-		       (select jsonb_object_agg(name, jsonb_build_object('name', strategy, 'overflow', overflow)) from sluice.capability where strategy is not null),
-		       (select jsonb_agg(jsonb_build_object(
-		            'worker', o.worker, 'capability', o.capability, 'priority', o.priority, 'tenants', o.tenants,
-		            'servers', (select jsonb_agg(jsonb_build_object(
-		                            'process', s.process, 'backend', s.backend, 'tenants', s.tenants, 'diverted', s.diverted,
-		                            'concurrency', s.concurrency, 'weight', s.weight))
-		                        from sluice.serving s where s.capability = o.capability and s.worker = o.worker)))
-		        from sluice.offer o),
-		       (select jsonb_object_agg(w.name, jsonb_build_object(
-		            'capabilities', w.capabilities, 'digests', w.digests, 'limited', w.limited, 'followUp', sluice.queue('tend', w.name)))
-		        from sluice.pull_workers w)`, nil, &c.Version, &c.MaxOutput, &c.Policies, &c.Strategies, &c.Offers, &c.PullWorkers)
+	err := s.row(ctx, CallTimeout, `select version, max_output, policies, strategies, offers, pull_workers from sluice.read_catalogue()`,
+		nil, &c.Version, &c.MaxOutput, &c.Policies, &c.Strategies, &c.Offers, &c.PullWorkers)
 	return c, err
 }

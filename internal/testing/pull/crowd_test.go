@@ -71,9 +71,10 @@ func TestPullWorkersThatHaveEachClaimedOnceCostOtherJobsNothing(t *testing.T) {
 		t.Error("the pull workers make other work dearer")
 	}
 
-	for _, call := range []string{
-		`select sluice.read_pulse(1, '{}', '{}', 'none', 0, '{}', '{}', '{}', '{}', '{}')`,
-		`select sluice.renew_pull_workers(1, '{}', '{}', '{}')`,
+	for call, most := range map[string]int{
+		`select sluice.read_pulse(1, '{}', '{}', 'none', 0, '{}', '{}', '{}', '{}', '{}')`: crowd / 2,
+		`select sluice.renew_pull_workers(1, '{}', '{}', '{}')`:                            crowd / 2,
+		`select sluice.read_catalogue()`:                                                   30 * crowd,
 	} {
 		const rows = `select sum(pg_stat_get_xact_tuples_returned(oid)) from pg_class where relnamespace = 'sluice'::regnamespace`
 		var before, after int
@@ -83,7 +84,7 @@ func TestPullWorkersThatHaveEachClaimedOnceCostOtherJobsNothing(t *testing.T) {
 		must(t, err)
 		must(t, tx.QueryRow(t.Context(), rows).Scan(&after))
 		must(t, tx.Rollback(t.Context()))
-		if after-before >= crowd/2 {
+		if after-before >= most {
 			t.Errorf("%s reads %d rows", call, after-before)
 		}
 	}

@@ -4,17 +4,6 @@ create function sluice.pull_backend() returns text
 language sql immutable
 return 'sluice:pull';
 
-create view sluice.pull_workers as
-select o.worker as name, array_agg(o.capability) as capabilities,
-       array(select distinct t.spec -> 'pull' ->> 'digest'
-             from sluice.offer k join sluice.serving s using (capability, worker) join sluice.terms t on t.id = s.terms
-             where k.worker = o.worker) as digests,
-       exists (select from sluice.declared_limit l where l.worker = o.worker offset 0) as limited
-from sluice.offer o
-group by o.worker having bool_and(o.backend = sluice.pull_backend());
-comment on view sluice.pull_workers is
-    'Private: the catalogued pull workers, with the digests of their registrations.';
-
 -- Registers a pull worker, unless that is done, and answers:
 --   registered
 --   configured  a node has the name, or had it and the worker is not retired
