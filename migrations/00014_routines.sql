@@ -1016,17 +1016,6 @@ begin
     return last_id;
 end $$;
 
-create or replace view sluice.pull_workers as
-select o.worker as name, array_agg(o.capability) as capabilities,
-       array(select distinct t.spec -> 'pull' ->> 'digest'
-             from sluice.offer k join sluice.serving s using (capability, worker) join sluice.terms t on t.id = s.terms
-             where k.worker = o.worker) as digests,
-       exists (select from sluice.declared_limit l where l.worker = o.worker offset 0) as limited
-from sluice.offer o
-group by o.worker having bool_and(o.backend = sluice.pull_backend());
-comment on view sluice.pull_workers is
-    'Private: the catalogued pull workers, with the digests of their registrations.';
-
 -- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
 -- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
 -- made null.
@@ -1078,6 +1067,36 @@ begin
         select null, null into after_time, after_id;
     end if;
 end $$;
+
+-- What a node routes by, at one moment. Its plan is pinned, since thousands of workers may register before any statistics show it.
+create or replace function sluice.read_catalogue(
+    out version bigint, out max_output integer, out policies jsonb, out strategies jsonb, out offers jsonb, out pull_workers jsonb)
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    version := (select c.version from sluice.catalogue c);
+    max_output := (select s.max_output_bytes from sluice.setting s);
+    select jsonb_object_agg(c.name, c.policy) filter (where c.policy is not null),
+           jsonb_object_agg(c.name, jsonb_build_object('name', c.strategy, 'overflow', c.overflow)) filter (where c.strategy is not null)
+    into policies, strategies from sluice.capability c;
+    offers := (
+        select jsonb_agg(jsonb_build_object(
+            'worker', o.worker, 'capability', o.capability, 'priority', o.priority, 'tenants', o.tenants,
+            'servers', (select jsonb_agg(jsonb_build_object(
+                            'process', s.process, 'backend', s.backend, 'tenants', s.tenants, 'diverted', s.diverted,
+                            'concurrency', s.concurrency, 'weight', s.weight))
+                        from sluice.serving s where s.capability = o.capability and s.worker = o.worker)))
+        from sluice.offer o);
+    pull_workers := (
+        select jsonb_object_agg(w.name, jsonb_build_object(
+            'capabilities', w.capabilities, 'followUp', sluice.queue('tend', w.name),
+            'limited', exists (select from sluice.declared_limit l where l.worker = w.name offset 0),
+            'digests', array(select distinct (select t.spec -> 'pull' ->> 'digest' from sluice.terms t where t.id = s.terms)
+                             from sluice.serving s where s.capability = any(w.capabilities) and s.worker = w.name)))
+        from (select o.worker as name, array_agg(o.capability) as capabilities from sluice.offer o
+              group by o.worker having bool_and(o.backend = sluice.pull_backend())) w);
+end $$;
+revoke execute on function sluice.read_catalogue from public;
 
 -- What a node asks ten times a second. Gone are those of the given tickets that are no longer their jobs'.
 -- An attempt that has ended itself is left to return in peace.
@@ -2041,6 +2060,8 @@ drop function sluice.look_at_schedules;
 
 drop function sluice.note_answers;
 
+drop view sluice.pull_workers;
+
 drop function sluice.pulse;
 
 drop function sluice.put_back_ticket;
@@ -2124,8 +2145,6 @@ drop function sluice.declare;
 drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
-
-drop view sluice.pull_workers;
 
 drop function sluice.read_pulse;
 
@@ -4004,6 +4023,8 @@ drop function sluice.lineage;
 drop function sluice.node_mark;
 
 drop function sluice.note_late_report;
+
+drop function sluice.read_catalogue;
 
 drop function sluice.redact;
 

@@ -29,6 +29,8 @@ type loads struct {
 	shared map[string]store.Load
 	// sent counts the jobs that this node has sent to each worker's queue since.
 	sent map[string]int
+	// ended has the capabilities of the pulled attempts that have ended here since, whose workers may not be claiming here.
+	ended map[string]bool
 }
 
 func (l *loads) of(worker string) store.Load {
@@ -50,6 +52,22 @@ func (l *loads) send(worker string) {
 		l.sent = map[string]int{}
 	}
 	l.sent[worker]++
+}
+
+func (l *loads) measured(capability string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended == nil {
+		l.ended = map[string]bool{}
+	}
+	l.ended[capability] = true
+}
+
+func (l *loads) takeEnded() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer clear(l.ended)
+	return slices.Collect(maps.Keys(l.ended))
 }
 
 // addLoad fills in a candidate's load and speed. What this node has measured itself goes before what others tell.
@@ -82,7 +100,7 @@ func (d *Dispatcher) addLoad(c *routing.Candidate) {
 func (d *Dispatcher) shareLoad() func(context.Context) (bool, error) {
 	told := map[string]store.Measure{}
 	return func(ctx context.Context) (bool, error) {
-		compared := d.comparedWorkers()
+		compared := d.comparedWorkers(d.loads.takeEnded()...)
 		var changed []store.Measure
 		for _, name := range compared {
 			if w := d.worker(name); w != nil {
@@ -114,10 +132,10 @@ func (d *Dispatcher) shareLoad() func(context.Context) (bool, error) {
 	}
 }
 
-// comparedWorkers are all workers of those of this node's capabilities whose strategy looks at load.
-func (d *Dispatcher) comparedWorkers() []string {
+// comparedWorkers are all workers of the capabilities, this node's and any others given, whose strategy looks at load.
+func (d *Dispatcher) comparedWorkers(others ...string) []string {
 	seen := d.catalogue.Load()
-	capabilities := slices.AppendSeq(d.Pull.Capabilities(), maps.Keys(d.routes))
+	capabilities := slices.AppendSeq(append(d.Pull.Capabilities(), others...), maps.Keys(d.routes))
 	var names []string
 	for _, capability := range capabilities {
 		if _, compares := seen.strategy(capability); compares {

@@ -61,7 +61,9 @@ type ending struct {
 // An ending comes here once it has passed the fence: from the node that decided it, or else by its notice.
 func (d *Dispatcher) observe(ctx context.Context, e *ending) {
 	if w := d.worker(e.Worker); w != nil {
-		w.health.Hear(e.sign)
+		if w.health.Hear(e.sign); w.taker == nil {
+			d.loads.measured(e.Capability)
+		}
 	}
 	level := slog.LevelDebug
 	if !slices.Contains([]jobs.EventType{jobs.EventSucceeded, jobs.EventSuspended, jobs.EventAwaiting, jobs.EventRecovered}, e.Event) {

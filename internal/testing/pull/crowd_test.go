@@ -104,8 +104,13 @@ func TestPullWorkersThatWaitToRegisterLeaveTheNodeItsConnections(t *testing.T) {
 	}
 	const waiting = `select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`
 	pgtest.Eventually(t, "the claims", func() bool { return n.requests.Load() == crowd && query[int](n.cluster, waiting) > 0 })
-	n.ends(n.add(1), "started:own succeeded")
-	if held := query[int](n.cluster, waiting); held > 1 {
+	id, held := n.add(1), 0
+	pgtest.Eventually(t, "the job", func() bool {
+		held = max(held, query[int](n.cluster, waiting))
+		return query[bool](n.cluster, `select state = 'succeeded' from sluice.jobs where id = $1`, id)
+	})
+	// One that has timed out may not have gone yet.
+	if held > 2 {
 		t.Errorf("registrations hold %d of the node's connections", held)
 	}
 	must(t, locked.Rollback(t.Context()))
