@@ -73,17 +73,19 @@ func TestLimitCountsAwaitedWorkFromBeforeItAndFollowsChanges(t *testing.T) {
 	c.addMany(3, jobs.Request{})
 	c.count(jobs.Awaiting, 3)
 
-	c.start(limited(flow.Limit{Concurrency: 4}))
+	stopStrict := c.start(limited(flow.Limit{Concurrency: 4}))
 	c.addMany(7, jobs.Request{})
 	c.count(jobs.Awaiting, 4)
 	c.count(jobs.Held, 6)
 	must(t, c.Report(t.Context(), receive(t, b.tasks).CallbackToken, outcome.Success{}))
 	c.count(jobs.Held, 5)
 
-	c.start(limited(flow.Limit{Concurrency: 6}))
+	stopLoose := c.start(limited(flow.Limit{Concurrency: 6}))
+	stopStrict()
 	c.count(jobs.Awaiting, 6)
 	want(t, "peak", c.peak(false), 6)
 	c.start(limited(flow.Limit{}))
+	stopLoose()
 	c.count(jobs.Awaiting, 9)
 }
 
