@@ -13,7 +13,7 @@ import (
 )
 
 // Report gives the outcome of the assignment that a callback token belongs to. The first
-// report counts, and repeating it is harmless. Any other gets [ErrAssignmentOver] or [ErrUnknownToken].
+// outcome counts, and repeating it is harmless. Any other gets [ErrAssignmentOver] or [ErrUnknownToken].
 func (c *Client) Report(ctx context.Context, token string, o outcome.Outcome) error {
 	return reportOutcome(ctx, c.pool, token, o)
 }
@@ -25,7 +25,8 @@ func (*Client) ReportTx(ctx context.Context, tx pgx.Tx, token string, o outcome.
 
 // ReportError says that awaited work concluded nothing, so that it is tried again. It counts once, and only while
 // the token's own attempt is under way. As with a function's error, one marked [outcome.Unavailable] is the worker's trouble,
-// and one marked [outcome.Unauthorized] is Failed. A delay from [outcome.RetryAfter] is kept in full.
+// and one marked [outcome.Unauthorized] is the outcome Failed, which counts with any attempt's token.
+// A delay from [outcome.RetryAfter] is kept in full.
 func (c *Client) ReportError(ctx context.Context, token string, cause error) error {
 	return reportError(ctx, c.pool, token, cause)
 }

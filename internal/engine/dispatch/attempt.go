@@ -87,7 +87,7 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 	reply, err := d.execute(ctx, w, backend, a)
 	w.slots.Release()
 
-	d.conclude(ctx, a, result{verdict: reply, err: d.stoppedWithNode(ctx, err)})
+	d.conclude(ctx, w, a, result{verdict: reply, err: d.stoppedWithNode(ctx, err)})
 }
 
 // refuse leaves a ticket of w's queue to another node or a later time. A job that never started on w is routed afresh.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -29,14 +30,16 @@ func (d *Dispatcher) execute(ctx context.Context, w *worker, backend routing.Bac
 var errNotCommitted = errors.New("the function completed its job in a transaction that did not commit: commit it before returning, and return its error")
 
 // conclude settles what a function has returned. If it has ended the attempt itself, that ending stands.
-func (d *Dispatcher) conclude(ctx context.Context, a *attempt, r result) {
-	if a.journal.suspended.Load() {
-		return
-	}
-	if a.journal.completing.Load() && r.outcomeKind() == outcome.KindSuccess {
+func (d *Dispatcher) conclude(ctx context.Context, w *worker, a *attempt, r result) {
+	kind := r.outcomeKind()
+	answered := kind != "" && kind != outcome.KindExpired
+	if a.journal.completing.Load() && kind == outcome.KindSuccess {
 		r = result{err: errNotCommitted} // If it did commit, this is stale.
 	}
-	d.settle(ctx, a, r)
+	// A stale outcome is nearly always that of an attempt which has ended itself, and in any case the worker has answered.
+	if a.journal.suspended.Load() || d.settle(ctx, a, r) == store.Stale && answered {
+		w.health.Foresee(a.ticket.Tenant, a.began)
+	}
 }
 
 // suspended reports whether an attempt has ended itself by a snooze, a sleep or a wait.

@@ -15,9 +15,9 @@ type record struct {
 	// answer is the latest, and untold says that the database has not heard of it.
 	answer store.Answer
 	untold bool
-	// earlier has the times of the two answers before it.
-	earlier [2]time.Time
-	// misses counts those since.
+	// ends has the times of the last three answers, oldest first.
+	ends [3]time.Time
+	// misses counts those since the latest.
 	misses int
 }
 
@@ -51,6 +51,20 @@ func (r *record) measure() store.Measure {
 func (r *record) answered(a store.Answer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.keep(a)
+	r.ends = [3]time.Time{r.ends[1], r.ends[2], r.answer.Ended}
+	r.answer.Steady = r.ends[0]
+}
+
+// foresaw is answered for an answer that will be heard again, and counts towards the three only then.
+func (r *record) foresaw(a store.Answer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.keep(a)
+}
+
+// keep makes an answer the latest. The caller holds mu.
+func (r *record) keep(a store.Answer) {
 	if r.untold && !r.answer.Accepted {
 		// A late answer to an old attempt must not hide that a probe was answered, nor an acceptance hide a result.
 		a.Accepted = false
@@ -61,8 +75,7 @@ func (r *record) answered(a store.Answer) {
 	if r.answer.Ended.After(a.Ended) {
 		a.Ended = r.answer.Ended // A notice is heard some time after its attempt.
 	}
-	r.earlier = [2]time.Time{r.earlier[1], r.answer.Ended}
-	a.Steady = r.earlier[0]
+	a.Steady = r.ends[0]
 	r.answer, r.untold, r.misses = a, true, 0
 }
 

@@ -64,6 +64,16 @@ func (w *Worker) Hear(s Sign) {
 	}
 }
 
+// Foresee takes in an attempt that has ended itself, ahead of its notice. Notices come in batches and errors
+// one by one, so a busy worker's few errors or misses would otherwise seem to be in a row.
+func (w *Worker) Foresee(tenant string, began time.Time) {
+	w.setbacks.inARow.Store(0)
+	w.record.foresaw(store.Answer{Tenant: tenant, Began: began, Ended: time.Now()})
+	if w.state().Open {
+		w.board.config.Pulse.Send()
+	}
+}
+
 // Measure returns the worker's speed and failure rate on this node.
 func (w *Worker) Measure() store.Measure { return w.record.measure() }
 

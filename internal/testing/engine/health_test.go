@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/testing/pgtest"
+	"github.com/sluice/sluice/job"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -58,4 +62,34 @@ func TestAvoidedWorkerThatGoesDownIsStoppedAndComesBackSound(t *testing.T) {
 	s.mend()
 	c.succeeds(id)
 	c.until(`select num_nonnulls(down_since, cooling_until) = 0 from sluice.workers`)
+}
+
+func TestMissesAreNotInARowIfAttemptsEndedThemselvesBetweenThem(t *testing.T) {
+	for name, end := range map[string]func(context.Context, *cluster, routing.Task) error{
+		"a completion in Go": func(ctx context.Context, c *cluster, _ routing.Task) error {
+			return pgx.BeginFunc(ctx, c.pool, func(tx pgx.Tx) error { return job.CompleteTx(ctx, tx, 7) })
+		},
+		"a completion by SQL": func(ctx context.Context, c *cluster, task routing.Task) error {
+			_, err := c.pool.Exec(ctx, `select sluice.complete($1)`, task.AttemptToken)
+			return err
+		},
+		"a snooze": func(ctx context.Context, _ *cluster, _ routing.Task) error { return job.Snooze(ctx, time.Hour) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			// It all happens between two looks at the notices, as it does on a busy node.
+			c.exec(`create or replace function sluice.take_notices(after bigint, workers text[]) returns setof sluice.notice
+				language sql as 'select * from sluice.notice where false'`)
+			c.serve(worker("a", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
+				if task.Attempt == 1 {
+					return nil, errDown
+				}
+				return outcome.Success{}, end(ctx, c, task)
+			}))
+			for range 5 {
+				c.until(`select exists (select from sluice.notice where job_id = $1)`, c.add(jobs.Request{}))
+			}
+			want(t, "outages", query[int](c, `select count(down_since) + (select count(*) from sluice.outage) from sluice.workers`), 0)
+		})
+	}
 }
