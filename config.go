@@ -67,8 +67,9 @@ type Config struct {
 	Logger *slog.Logger
 	// TracerProvider makes a span for each attempt. Default: the global one.
 	TracerProvider trace.TracerProvider
-	// Observe, if set, is told of each result that this node records. Of a fault that is no attempt's result,
-	// one node is told, within about a second. It is called concurrently and must not block.
+	// Observe, if set, is told of each result that this node records. Of a completion in the worker's own transaction,
+	// a suspension, or a fault that is no attempt's result, one node is told, usually within a second. That need not
+	// be the node that ran the attempt. It is called concurrently and must not block.
 	Observe func(jobs.Result)
 }
 
