@@ -14,6 +14,10 @@ end $$;
 
 drop function sluice.admit_to_worker;
 
+drop function sluice.after_answer;
+
+drop function sluice.choose_probe;
+
 drop function sluice.claim_from_timetable;
 
 drop view sluice.claims;
@@ -24,11 +28,15 @@ drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
 
+drop function sluice.probe_state;
+
 drop function sluice.read_pulse;
 
 drop function sluice.read_timetable;
 
 drop function sluice.register;
+
+drop function sluice.remember_outage;
 
 drop function sluice.renew_pull_workers;
 
@@ -54,15 +62,15 @@ revoke execute on function sluice.add_notices from public;
 create or replace function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns bigint[]
 language plpgsql as $$
 declare
-    b sluice.breaker;
+    h sluice.health;
 begin
-    select * into b from sluice.breaker k where k.worker = worker_name and k.waits_until > now();
+    select * into h from sluice.health k where k.worker = worker_name and k.waits_until > now();
     return array(
         select j.id from sluice.job j
         where j.id = any(ids) and not exists (select from sluice.paused_worker p where p.name = worker_name)
-          and (b.worker is null or b.prober = by_process and j.id = coalesce(b.probe_job, j.id))
+          and (h.worker is null or h.prober = by_process and j.id = coalesce(h.probe_job, j.id))
         order by j.priority, j.due_at
-        limit least(sluice.worker_room(worker_name, moment), case when b.worker is not null then 1 end));
+        limit least(sluice.worker_room(worker_name, moment), case when h.worker is not null then 1 end));
 end $$;
 revoke execute on function sluice.admit_to_worker from public;
 
@@ -83,31 +91,32 @@ begin
 end $$;
 revoke execute on function sluice.advance_sequence from public;
 
--- A breaker after an answer. One that a clock which was ahead has dated gives way to any.
-create or replace function sluice.after_answer(b sluice.breaker, answer jsonb) returns sluice.breaker
+-- A worker's record after an answer. One that a clock which was ahead has dated gives way to any.
+create or replace function sluice.after_answer(h sluice.health, answer jsonb) returns sluice.health
 language plpgsql stable as $$
 declare
     began timestamptz := sluice.ago((answer -> 'began')::bigint);
     ended timestamptz := sluice.ago((answer -> 'ended')::bigint);
 begin
-    if answer is null or b.missed_late and answer ? 'accepted' then
-        return b;
+    if answer is null or h.missed_late and answer ? 'accepted' then
+        return h;
     end if;
-    if ended > b.answered_at is not false or b.answered_at > clock_timestamp() then
-        b.answered_at := ended;
-        b.answered_tenant := answer ->> 'tenant';
-        b.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), b.steady_at);
+    if ended > h.answered_at is not false or h.answered_at > clock_timestamp() then
+        h.answered_at := ended;
+        h.answered_tenant := answer ->> 'tenant';
+        h.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), h.steady_at);
     end if;
-    if b.missed_at > clock_timestamp() or coalesce(began > b.down_since, ended > b.missed_at) then
-        if b.down_since is not null then
-            b.closed_at := statement_timestamp();
-            b.avoid_until := null;
+    if h.missed_at > clock_timestamp() or coalesce(began > h.down_since, ended > h.missed_at) then
+        if h.down_since is not null then
+            h.closed_at := statement_timestamp();
+            h.avoid_until := null;
         end if;
         select 0, '{}', '{}', 0, null, null, null, null, null, null
-        into b.misses, b.missed_jobs, b.missed_tenants, b.probes, b.down_since, b.waits_until, b.next_probe_at, b.prober, b.probe_job, b.probing_until;
+        into h.misses, h.missed_jobs, h.missed_tenants, h.probes, h.down_since, h.waits_until, h.next_probe_at, h.prober, h.probe_job, h.probing_until;
     end if;
-    return b;
+    return h;
 end $$;
+revoke execute on function sluice.after_answer from public;
 
 -- Records a process's conditions with its lease. It also retires the schedules whose declarations have all ended, and returns
 -- their names. A retired schedule keeps its slot, its count and its pause, and goes on as soon as a node declares it again.
@@ -157,7 +166,7 @@ revoke execute on function sluice.as_report from public;
 create or replace function sluice.avoid(worker_name text, period interval) returns void
 language plpgsql as $$
 begin
-    insert into sluice.breaker (worker, avoid_until)
+    insert into sluice.health (worker, avoid_until)
     select worker_name, now() + period where exists (select from sluice.offer o where o.worker = worker_name)
     on conflict (worker) do update set avoid_until = excluded.avoid_until;
     perform sluice.wake('catalogue', false);
@@ -219,6 +228,37 @@ end $$;
 comment on function sluice.catch_up_sequences is
     'Private: moves each sequence past the ids that are kept outside its own table.';
 revoke execute on function sluice.catch_up_sequences from public;
+
+-- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
+-- capabilities' queues that wait for it. The best is the least like those that missed, so that no job or
+-- tenant keeps the breaker open for all. It is novel if it would tell something that is not yet known.
+create or replace function sluice.choose_probe(h sluice.health, by_process integer, out job_id bigint, out novel boolean)
+language plpgsql as $$
+declare
+    waiting text[] := array(
+        select sluice.queue('route', s.capability) from sluice.serving s
+        where s.worker = h.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
+        intersect select unnest(sluice.due_queues()) limit 5);
+begin
+    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(h.missed_tenants) < 5 and c.new_tenant
+    into job_id, novel
+    from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(h.missed_tenants) as new_tenant,
+                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job
+          from unnest(waiting || sluice.queue('run', h.worker)) q (name)
+          cross join lateral (
+              (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
+              union all
+              (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
+          order by new_tenant desc, new_job desc, t.args ? 'assigned', t.priority, t.due_at offset 0) c
+    cross join lateral (
+        select j.id from sluice.job j
+        where j.id = c.job and j.ticket = c.id and j.state = 'queued'
+          and not exists (select from sluice.paused_capability p where p.name = j.capability offset 0)
+          and (select h.worker = any(t.live) and by_process = any(t.processes) from sluice.takers t where t.id = j.id)
+        for no key update skip locked) j
+    limit 1;
+end $$;
+revoke execute on function sluice.choose_probe from public;
 
 -- Keeps other nodes from a due schedule while the caller asks its condition.
 create or replace function sluice.claim_from_timetable(condition_name text, hold interval) returns setof sluice.timetable
@@ -340,6 +380,49 @@ end $$;
 comment on function sluice.complete is
     'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
 
+-- Completes a page of the changes to offers: it tells the nodes, clears up after a
+-- retired offer, and publishes one that a node has begun to serve meanwhile.
+create or replace function sluice.complete_offers() returns integer
+language plpgsql as $$
+declare
+    room   integer := sluice.page_size();
+    moved  integer := 0;
+    change sluice.changed_offer;
+    used   integer;
+begin
+    perform from sluice.catalogue where exists (select from sluice.changed_offer o where o.id > 0) for no key update skip locked;
+    if not found then
+        return 0;
+    end if;
+    for change in select * from sluice.changed_offer o order by o.id limit room / 10 loop
+        exit when room <= 0;
+        delete from sluice.changed_offer o where o.id = change.id;
+        if exists (select from sluice.live_serving s where s.capability = change.capability and s.worker = change.worker) then
+            moved := moved + sluice.publish_offers(array(
+                select s from sluice.serving s
+                where s.capability = change.capability and s.worker = change.worker order by s.process desc limit 1));
+            continue;
+        end if;
+        moved := moved + 1;
+        continue when exists (select from sluice.offer o where (o.worker, o.capability) = (change.worker, change.capability));
+        used := sluice.discard_abandons(change.worker, change.capability, room);
+        if not exists (select from sluice.offer o where o.worker = change.worker) then
+            delete from sluice.health h where h.worker = change.worker;
+            with starts as (
+                delete from sluice.worker_start s
+                where s.ctid = any(array(select k.ctid from sluice.worker_start k where k.worker = change.worker limit room)) returning 1),
+            slots as (
+                delete from sluice.worker_slot s
+                where s.ctid = any(array(select k.ctid from sluice.worker_slot k where k.worker = change.worker limit room)) returning 1)
+            select used + (select count(*) from starts) + (select count(*) from slots) into used;
+        end if;
+        room := room - used;
+        insert into sluice.changed_offer (worker, capability) select change.worker, change.capability where room <= 0;
+    end loop;
+    perform sluice.change_catalogue() where moved > 0;
+    return moved;
+end $$;
+
 -- Readies for their next step the locked jobs that keep their assignment, or their lack of one.
 create or replace function sluice.continue_jobs(decisions sluice.decision[]) returns void
 language plpgsql as $$
@@ -379,12 +462,6 @@ begin
     perform sluice.watch_deadlines(array_agg(d.job)) from unnest(decisions) d where d.missed_at is not null having count(*) > 0;
 end $$;
 
--- Until when routing passes a worker over, at either level. One whose outage has outlasted its wait is on trial from then on.
-create or replace function sluice.cooling_until(b sluice.breaker) returns timestamptz
-language sql stable
-return case when b.waits_until > now() then b.next_probe_at else greatest(b.avoid_until, b.waits_until) end;
-revoke execute on function sluice.cooling_until from public;
-
 -- Counts attempts that are about to start against the worker's limit, and as its probe if one is awaited.
 -- Should that probe outlast 25 seconds, the next may go.
 create or replace function sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns void
@@ -395,9 +472,9 @@ begin
     if cardinality(ids) = 0 then
         return;
     end if;
-    update sluice.breaker b
+    update sluice.health h
     set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
-    where b.worker = worker_name and b.prober = by_process;
+    where h.worker = worker_name and h.prober = by_process;
 
     select * into l from sluice.declared_limit k where k.worker = worker_name;
     if l.concurrency is not null then
@@ -540,6 +617,44 @@ begin
 end $$;
 comment on function sluice.define_schedule is
     'Creates or replaces a schedule, with any kind of timing.';
+
+-- Looks through the next page of a stopped worker's queue, and returns where it stopped, or null at the end.
+-- A job that another worker can take is routed afresh, unless it has started here and its policy does not
+-- reroute errors. The worker does not count as tried. A job that stays gives up its capability's slot.
+create or replace function sluice.divert(worker_name text, inout after jsonb, out moved integer)
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
+declare
+    tickets bigint[];
+    ids     bigint[];
+    leaving bigint[];
+begin
+    moved := 0;
+    select array_agg(p.id), array_agg((p.args -> 'job')::bigint), jsonb_agg(jsonb_build_array(p.priority, p.due_at, p.id)) -> 999
+    into tickets, ids, after
+    from (select * from sluice.due_tickets t
+          where t.queue = sluice.queue('run', worker_name) and exists (select from sluice.stopped_worker w where w.name = worker_name)
+            and (t.priority, t.due_at, t.id) > (coalesce((after -> 0)::smallint, 0::smallint), coalesce((after ->> 1)::timestamptz, now()), coalesce((after -> 2)::bigint, 0))
+          order by t.priority, t.due_at, t.id limit 1000) p;
+
+    select coalesce(array_agg(j.id), '{}'), coalesce(array_agg(j.id) filter (where j.leaves), '{}') into ids, leaving
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (
+        select j.id, m.leaves from sluice.job j
+        cross join lateral (select (
+            j.terms is null or j.in_progress_since is null and exists (
+                select from sluice.capability c
+                where c.name = j.capability and c.policy ->> 'on_error' = 'reroute'
+                  and coalesce(cardinality(j.tried), 0) + 1 < (c.policy -> 'max_reroute_attempts')::integer))
+            and exists (select from sluice.takers t, unnest(t.untried) other
+                        where t.id = j.id and not exists (select from sluice.stopped_worker w where w.name = other)) as leaves) m
+        where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' and (m.leaves or j.slot is not null)
+          and not exists (select from sluice.health h where h.worker = worker_name and h.probe_job = j.id)
+        for no key update of j skip locked) j;
+    perform sluice.end_assignments(array(select j.id from sluice.job j where j.id = any(leaving) and j.terms is not null), tried => false);
+    perform sluice.issue(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);
+    moved := cardinality(ids);
+end $$;
 
 -- A change lies behind the bookmark only if its sequence was set back. The pass then begins from the beginning again.
 create or replace function sluice.drop_passed_bookmark() returns void
@@ -761,9 +876,9 @@ begin
     where p.id = any(array(select q.id from sluice.process q
                            where q.id > 0 and greatest(q.started_at, q.renewed_at, q.steady_since, q.unlocked_at) > horizon
                            for no key update skip locked));
-    update sluice.breaker b
-    set down_since = now(), waits_until = b.waits_until - (b.down_since - now()), next_probe_at = now(), missed_at = least(b.missed_at, now())
-    where b.worker = any(array(select k.worker from sluice.breaker k where k.worker > '' and k.down_since > horizon for no key update skip locked));
+    update sluice.health h
+    set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
+    where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > horizon for no key update skip locked));
 
     -- The latest start moves to the present, and the others keep their distance from it.
     update sluice.recent_start r set at = r.at - (a.latest - now())
@@ -790,7 +905,7 @@ create or replace function sluice.has_room(s sluice.serving) returns boolean
 language plpgsql stable as $$
 begin
     return not exists (select from sluice.stopped_worker w where w.name = s.worker)
-       and not exists (select from sluice.breaker b where b.worker = s.worker and b.closed_at > now() - interval '15 seconds')
+       and not exists (select from sluice.health h where h.worker = s.worker and h.closed_at > now() - interval '15 seconds')
        and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
        and s.concurrency > (
            select count(*) from sluice.claims c
@@ -804,6 +919,78 @@ create or replace function sluice.horizon() returns timestamptz
 language sql stable
 return statement_timestamp() + interval '5 seconds';
 revoke execute on function sluice.horizon from public;
+
+-- Gives each job a ticket for whatever its row says comes next, in place of any that
+-- it has, or holds it until its capability has a slot for it. The caller has locked the jobs.
+-- Chosen is the worker that routing picked; offer gives the jobs slots. A job for a stopped worker waits in that
+-- worker's queue, and holds no slot that another worker could use.
+create or replace function sluice.issue(ids bigint[], chosen text default null, offer boolean default false) returns void
+language plpgsql as $$
+declare
+    moment  timestamptz := clock_timestamp();
+    tickets sluice.ticket[];
+    topics  text[];
+    stopped text[];
+    probes  bigint[] := '{}';
+begin
+    if cardinality(ids) = 0 then
+        return;
+    end if;
+    perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(ids) and j.ticket is not null));
+    stopped := array(select w.name from sluice.stopped_worker w);
+    if stopped <> '{}' then
+        probes := array(select h.probe_job from sluice.health h where h.worker = any(stopped) and h.prober is not null and h.probe_job is not null);
+    end if;
+
+    with moved as (
+        update sluice.job j
+        set held_version = null,
+            (slot, step, ticket, hold, state) = (
+                select case when n.step = 'run' and w.stopped then null when offer then 'offered' else j.slot end, n.step,
+                       case when n.step is not null then sluice.next_ticket() end,
+                       case when n.step is null then 'limit' end,
+                       case when n.step is null then 'held' when j.state = 'awaiting' then j.state else 'queued' end
+                from (select (j.terms is not null or chosen is not null) and j.id <> all(probes)
+                             and case when j.terms is null then chosen else j.worker end = any(stopped) as stopped) w,
+                lateral (select case
+                    when j.terms is not null and sluice.has_lost_its_worker(j.id) then 'expire'
+                    when j.state = 'awaiting' or j.reported then 'check'
+                    when j.interrupted then 'recover'
+                    when w.stopped then 'run'
+                    when not offer and j.slot is null and exists (select from sluice.metered_capability g where g.name = j.capability offset 0)
+                        then case when j.due_at > moment then 'join' end
+                    when j.terms is not null or chosen is not null then 'run'
+                    else 'route' end as step offset 0) n)
+        where j.id = any(ids)
+        returning j.id, j.ticket, j.step, j.capability, j.tenant, j.tried, j.priority, j.due_at, j.crashes,
+                  j.terms is not null as assigned,
+                  j.slot = 'offered' and j.due_at <= moment as offered,
+                  case when j.step = 'route' then sluice.queue('route', j.capability)
+                       when j.step = 'run' then sluice.queue('run', case when j.terms is null then chosen else j.worker end)
+                       when j.step in ('check', 'recover') then sluice.queue('tend', j.worker)
+                       when j.step is not null then 'common' end as queue)
+    -- A job with a slot goes ahead of those that have yet to join the line, by
+    -- being due a century early, and a probe goes ahead of all. Fair turns go in the order of their release.
+    select array_agg((m.ticket, m.queue,
+               case when f.fair or m.id = any(probes) then 1 else m.priority end,
+               case when m.id = any(probes) then moment - interval '1752000 hours'
+                    when f.fair then moment - interval '876000 hours' + m.priority * interval '1 microsecond'
+                    when m.offered then m.due_at - interval '876000 hours' else m.due_at end,
+               jsonb_strip_nulls(jsonb_build_object(
+                   'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
+                   'assigned', nullif(m.assigned, false), 'suspect', nullif(sluice.is_suspect(m.crashes), false))))::sluice.ticket)
+               filter (where m.ticket is not null),
+           array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
+    into tickets, topics
+    from moved m
+    left join lateral (select c.fair from sluice.capability c where m.offered and c.name = m.capability offset 0) f on true;
+
+    perform sluice.add_tickets(tickets);
+    perform sluice.wake(topic, false) from (
+        select sluice.lane_topic(t.queue, t.priority, min(t.due_at))
+        from unnest(tickets) t where t.due_at <= moment group by t.queue, t.priority
+        union all select unnest(topics)) w (topic);
+end $$;
 
 -- Stores the report of a locked job's open assignment, and has a node settle it. The node that is running
 -- the attempt does so when its call returns, unless the report is to be settled at once.
@@ -969,6 +1156,42 @@ begin
            from sluice.event e where e.job_id = report.job_id and e.type = 'stale' and e.detail -> 'assignment' = d.detail -> 'assignment');
 end $$;
 revoke execute on function sluice.note_late_report from public;
+
+create or replace function sluice.probe(worker text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.check_worker(worker);
+    if not exists (select from sluice.health h where h.worker = probe.worker and h.waits_until > now()) then
+        return false;
+    end if;
+    insert into sluice.probe_request values (probe.worker) on conflict do nothing;
+    perform sluice.wake('catalogue', false);
+    return true;
+end $$;
+comment on function sluice.probe is
+    'Has the next waiting job try a worker whose breaker is open, at once. Returns false if it is not open.';
+
+-- How probing stands for a process:
+--   queued  it has the turn, and the job is at the head of the worker's queue
+--   fresh   it has the turn, for the next job that it routes there
+--   due     the turn may be taken
+--   early   it may be taken for a job or a tenant that has not missed, since so few have that the fault may be theirs
+create or replace function sluice.probe_state(h sluice.health, by_process integer) returns text
+language plpgsql stable as $$
+begin
+    return case
+        when h.waits_until > now() is not true then null
+        -- The probe is over and has told nothing: it was cancelled or interrupted, or its answer was lost with its node.
+        when h.prober is null and exists (
+            select from sluice.job j
+            where j.id = h.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
+        when h.probing_until between now() and now() + interval '1 minute'
+            then case when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end end
+        when h.next_probe_at not between now() and now() + interval '1 minute'
+             or exists (select from sluice.probe_request r where r.worker = h.worker) then 'due'
+        when cardinality(h.missed_jobs) < 5 or cardinality(h.missed_tenants) < 5 then 'early' end;
+end $$;
+revoke execute on function sluice.probe_state from public;
 
 -- The functions that each profile may call, and the relations that it may read. A node has them all.
 -- To add one, name it here: the migration then gives it to every role that has the profile.
@@ -1150,6 +1373,68 @@ begin
 end $$;
 revoke execute on function sluice.read_timetable from public;
 
+create or replace function sluice.record_answer(worker_name text, answer jsonb) returns void
+language plpgsql
+set enable_seqscan = off set jit = off as $$
+declare
+    h sluice.health;
+begin
+    select * into h from sluice.health k where k.worker = worker_name for no key update;
+    perform sluice.save_health(sluice.after_answer(h, answer), h) where found;
+end $$;
+
+-- Records a miss, after any answer that came before it, and says what the job's decision needs to know.
+--
+-- The error is the job's own if the worker has answered since the job's last error, or has answered three
+-- times since its first miss. One answer is too little to go on for good: it may be the last of a draining worker.
+-- Nor do three count once a job that is under no such suspicion misses as well: the worker has gone down again.
+create or replace function sluice.record_miss(miss jsonb) returns jsonb
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+#variable_conflict use_variable
+declare
+    job_id bigint := miss -> 'job';
+    tenant text := miss ->> 'tenant';
+    at     timestamptz := sluice.ago((miss -> 'ago')::bigint);
+    first  timestamptz := (select j.missed_at from sluice.job j where j.id = job_id);
+    was    sluice.health;
+    h      sluice.health;
+    probe  boolean;
+begin
+    insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
+    select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
+    h := sluice.after_answer(was, miss -> 'answer');
+    probe := h.probe_job is not distinct from job_id;
+
+    -- One tenant's rate limit must not stop the tenants that the worker is answering.
+    if (miss ? 'throttled' and h.down_since is null and h.answered_tenant <> tenant and h.answered_at > at - interval '1 minute') is not true then
+        h.misses := least(h.misses + 1, 1000000);
+        h.missed_jobs := sluice.last_five(h.missed_jobs, job_id);
+        h.missed_tenants := sluice.last_five(h.missed_tenants, tenant);
+        h.missed_at := at;
+        h.missed_late := miss ? 'late';
+        h.last_error := miss ->> 'error';
+    end if;
+    if h.down_since is null and h.misses >= 5 then
+        h.down_since := clock_timestamp();
+        h.waits_until := h.down_since + (miss -> 'wait')::bigint * interval '1 microsecond';
+        h.next_probe_at := h.down_since + interval '1 second';
+    elsif probe then
+        h.probes := least(h.probes + 1, 4);
+        h.next_probe_at := statement_timestamp() + least(2 ^ h.probes, 15) * interval '1 second';
+        select null, null, null into h.prober, h.probe_job, h.probing_until;
+    end if;
+    perform sluice.save_health(h, was);
+
+    return jsonb_build_object(
+        'at', at, 'open', h.waits_until > now(), 'opened', h.down_since is not null and was.down_since is null,
+        'lapsed', h.waits_until <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
+        'own', not probe and first is not null and h.answered_at <= clock_timestamp() and (
+            h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
+            or h.steady_at > first
+               and not exists (select from sluice.job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
+end $$;
+
 -- A document without the token, which a worker may have echoed.
 create or replace function sluice.redact(document jsonb, token text) returns jsonb
 language sql immutable
@@ -1212,9 +1497,9 @@ begin
         o (worker text, capability text, backend text, diverted jsonb, tenants text[], priority bigint, concurrency integer, terms jsonb,
            weight integer);
     -- A new outage.wait holds for an outage that has begun.
-    update sluice.breaker b set waits_until = b.down_since + o.outage_wait * interval '1 microsecond'
+    update sluice.health h set waits_until = h.down_since + o.outage_wait * interval '1 microsecond'
     from (select distinct * from jsonb_to_recordset(offers) o (worker text, outage_wait bigint)) o
-    where b.worker = o.worker and b.down_since is not null and o.outage_wait is not null;
+    where h.worker = o.worker and h.down_since is not null and o.outage_wait is not null;
     perform sluice.publish_offers(array(select s from sluice.serving s where s.process = process_id));
     return process_id;
 end $$;
@@ -1258,6 +1543,17 @@ begin
         return moved + turn.more::integer;
     end case;
 end $$;
+
+-- Keeps the outage that has just ended, and forgets a few that ended a week ago.
+create or replace function sluice.remember_outage(h sluice.health) returns void
+language plpgsql as $$
+begin
+    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), h.worker, h.down_since, h.last_error)
+    on conflict do nothing;
+    delete from sluice.outage o
+    where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
+end $$;
+revoke execute on function sluice.remember_outage from public;
 
 -- Renews a lease, and removes the processes that this one can tell are dead. Alive is
 -- false if the caller has itself been removed. Quiet_predecessor says that an earlier
@@ -1416,20 +1712,21 @@ comment on function sluice.retire_node is
     'Ends what a node that has left for good had declared. Returns whether anything of it still held.';
 revoke execute on function sluice.retire_node from public;
 
-create or replace function sluice.save_breaker(b sluice.breaker, was sluice.breaker) returns void
+create or replace function sluice.save_health(h sluice.health, was sluice.health) returns void
 language plpgsql as $$
 begin
-    update sluice.breaker k
+    update sluice.health k
     set (misses, missed_jobs, missed_tenants, missed_at, last_error, missed_late, answered_at, answered_tenant, steady_at,
          down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at, avoid_until)
-      = (b.misses, b.missed_jobs, b.missed_tenants, b.missed_at, b.last_error, b.missed_late, b.answered_at, b.answered_tenant, b.steady_at,
-         b.down_since, b.waits_until, b.probes, b.next_probe_at, b.prober, b.probe_job, b.probing_until, b.closed_at, b.avoid_until)
-    where k.worker = b.worker;
-    if b.down_since is distinct from was.down_since then
+      = (h.misses, h.missed_jobs, h.missed_tenants, h.missed_at, h.last_error, h.missed_late, h.answered_at, h.answered_tenant, h.steady_at,
+         h.down_since, h.waits_until, h.probes, h.next_probe_at, h.prober, h.probe_job, h.probing_until, h.closed_at, h.avoid_until)
+    where k.worker = h.worker;
+    if h.down_since is distinct from was.down_since then
         perform sluice.wake('catalogue', false);
         perform sluice.remember_outage(was) where was.down_since is not null;
     end if;
 end $$;
+revoke execute on function sluice.save_health from public;
 
 create or replace view sluice.schedules as
 select t.name, t.tenant, t.capability,
@@ -1521,7 +1818,7 @@ begin
     end if;
     if guarded then
         perform pg_advisory_xact_lock(1397511494, hashtext(on_worker));
-        perform from sluice.breaker b where b.worker = on_worker and b.down_since is not null for no key update;
+        perform from sluice.health h where h.worker = on_worker and h.down_since is not null for no key update;
     end if;
 
     moment := clock_timestamp();
@@ -1587,6 +1884,13 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.start_attempts from public;
+
+create or replace view sluice.stopped_worker as
+select p.name, 'worker_paused' as cause from sluice.paused_worker p
+union all
+select h.worker, 'unavailable' from sluice.health h where h.waits_until > now();
+comment on view sluice.stopped_worker is
+    'Private: the workers that take no jobs, because they are paused or their breaker is open.';
 
 -- A limit as a node declares it.
 create or replace function sluice.stored_limit(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean) returns jsonb
@@ -1775,6 +2079,45 @@ begin
 end $$;
 revoke execute on function sluice.take_notices from public;
 
+-- Gives a process the turn, if there is reason to probe, for two seconds.
+create or replace function sluice.take_probe_turn(by_process integer, worker_name text) returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    h         sluice.health;
+    state     text;
+    best      record;
+    requested boolean;
+begin
+    select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
+    state := sluice.probe_state(h, by_process);
+    if state in ('due', 'early') is not true then
+        return false;
+    end if;
+    -- A node probes a pull worker for its latest registration.
+    best := sluice.choose_probe(h, coalesce(
+        (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
+    if state = 'early' and best.novel is not true then
+        return false;
+    end if;
+    delete from sluice.probe_request r
+    where r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
+    requested := found;
+
+    -- New jobs are going to another worker, and the few that wait have all missed. If no new one comes, the next turn is theirs.
+    if not best.novel and cardinality(h.missed_jobs) < 5 and h.prober is null and not requested
+       and sluice.has_other_worker((select j.capability from sluice.job j where j.id = best.job_id)) then
+        best.job_id := null;
+    end if;
+    update sluice.health k
+    set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
+        next_probe_at = case when state = 'due' then now() else k.next_probe_at end
+    where k.worker = worker_name;
+    perform sluice.issue(array[j.id], worker_name, exists (select from sluice.capability c where c.name = j.capability and c.limited))
+    from sluice.job j where j.id = best.job_id;
+    return true;
+end $$;
+
 -- The first outcome counts for the assignment, whichever of its attempts' tokens it comes with. An error counts
 -- only while its own attempt is under way, so however often it is delivered it is one error.
 create or replace function sluice.take_report(token text, outcome text, output jsonb, reason text) returns text
@@ -1939,7 +2282,7 @@ select j.id, c.cause,
            (select format('worker %s is down since %s, and is next tried at %s: %s', to_json(k.worker),
                           to_char(k.down_since at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
                           to_char(greatest(k.next_probe_at, now()) at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), k.last_error)
-            from sluice.breaker k where k.worker = w.worker and k.waits_until > now()),
+            from sluice.health k where k.worker = w.worker and k.waits_until > now()),
            format('worker %s could not take it, and it is tried again at no cost', to_json(j.worker)))
        when 'worker_limit' then (
            select format('waiting under worker %s''s ', to_json(l.worker)) || concat_ws(', ', 'concurrency ' || l.concurrency,
@@ -2001,19 +2344,19 @@ language plpgsql stable as $$
 begin
     return (
         select jsonb_object_agg(n.name, jsonb_build_object(
-            'paused', p.name is not null, 'open', b.waits_until > now(), 'missing', b.misses > 0,
-            'probe', case when p.name is null then sluice.probe_state(b, by_process) end,
-            'avoidFor', case when b.waits_until > now() then null
-                             when b.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
-                             else (extract(epoch from sluice.cooling_until(b) - now()) * 1e9)::bigint end,
-            'closedFor', case when b.closed_at <= now() then (extract(epoch from now() - b.closed_at) * 1e9)::bigint end,
+            'paused', p.name is not null, 'open', h.waits_until > now(), 'missing', h.misses > 0,
+            'probe', case when p.name is null then sluice.probe_state(h, by_process) end,
+            'avoidFor', case when h.waits_until > now() then null
+                             when h.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
+                             else (extract(epoch from greatest(h.avoid_until, h.waits_until) - now()) * 1e9)::bigint end,
+            'closedFor', case when h.closed_at <= now() then (extract(epoch from now() - h.closed_at) * 1e9)::bigint end,
             'room', sluice.worker_room(n.name, clock_timestamp())))
-        from (select k.worker from sluice.breaker k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
+        from (select k.worker from sluice.health k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
               union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
                     where k.pull_terms is null
               union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
-        left join sluice.breaker b on b.worker = n.name
+        left join sluice.health h on h.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
 end $$;
 revoke execute on function sluice.worker_states from public;
@@ -2021,13 +2364,14 @@ revoke execute on function sluice.worker_states from public;
 create or replace view sluice.workers as
 select o.worker as name, o.capability, o.backend,
        (select count(*) from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability)::integer as live_nodes,
-       o.tenants, o.priority, (select sluice.cooling_until(h) from sluice.breaker h where h.worker = o.worker) as cooling_until,
+       o.tenants, o.priority,
+       case when h.waits_until > now() then h.next_probe_at else greatest(h.avoid_until, h.waits_until) end as cooling_until,
        exists (select from sluice.paused_worker p where p.name = o.worker) as paused,
-       b.down_since, b.last_error, b.next_probe_at, b.waits_until,
+       h.down_since, case when h.down_since is not null then h.last_error end as last_error, h.next_probe_at, h.waits_until,
        coalesce((select max(s.weight) from sluice.serving s where s.capability = o.capability and s.worker = o.worker), 1) as weight,
        l.concurrency, l.rate, l.rate_period
 from sluice.offer o
-left join sluice.breaker b on b.worker = o.worker and b.down_since is not null
+left join sluice.health h on h.worker = o.worker
 left join sluice.declared_limit l on l.worker = o.worker;
 comment on view sluice.workers is
     'Each catalogued capability of a worker, and how that worker stands.';
@@ -2073,6 +2417,8 @@ drop function sluice.renew;
 drop function sluice.restore_claims;
 
 drop view sluice.running_tickets;
+
+drop function sluice.save_breaker;
 
 drop function sluice.start;
 
@@ -2136,7 +2482,11 @@ end $$;
 
 drop function sluice.admit_to_worker;
 
+drop function sluice.after_answer;
+
 drop view sluice.broken_jobs;
+
+drop function sluice.choose_probe;
 
 drop function sluice.claim_from_timetable;
 
@@ -2148,11 +2498,15 @@ drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
 
+drop function sluice.probe_state;
+
 drop function sluice.read_pulse;
 
 drop function sluice.read_timetable;
 
 drop function sluice.register;
+
+drop function sluice.remember_outage;
 
 drop function sluice.renew_pull_workers;
 
@@ -2231,6 +2585,7 @@ begin
     return b;
 end $function$;
 comment on function sluice.after_answer is NULL;
+revoke execute on function sluice.after_answer from public;
 
 CREATE OR REPLACE FUNCTION sluice.announce_novel_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[])
  RETURNS record
@@ -2310,6 +2665,37 @@ begin
     return cardinality(locked);
 end $function$;
 comment on function sluice.cancel_jobs is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.choose_probe(b sluice.breaker, by_process integer, OUT job_id bigint, OUT novel boolean)
+ RETURNS record
+ LANGUAGE plpgsql
+AS $function$
+declare
+    waiting text[] := array(
+        select sluice.queue('route', s.capability) from sluice.serving s
+        where s.worker = b.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
+        intersect select unnest(sluice.due_queues()) limit 5);
+begin
+    select j.id, cardinality(b.missed_jobs) < 5 and c.new_job or cardinality(b.missed_tenants) < 5 and c.new_tenant
+    into job_id, novel
+    from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(b.missed_tenants) as new_tenant,
+                 (t.args -> 'job')::bigint <> all(b.missed_jobs) as new_job
+          from unnest(waiting || sluice.queue('run', b.worker)) q (name)
+          cross join lateral (
+              (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
+              union all
+              (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
+          order by new_tenant desc, new_job desc, t.args ? 'assigned', t.priority, t.due_at offset 0) c
+    cross join lateral (
+        select j.id from sluice.job j
+        where j.id = c.job and j.ticket = c.id and j.state = 'queued'
+          and not exists (select from sluice.paused_capability p where p.name = j.capability offset 0)
+          and (select b.worker = any(t.live) and by_process = any(t.processes) from sluice.takers t where t.id = j.id)
+        for no key update skip locked) j
+    limit 1;
+end $function$;
+comment on function sluice.choose_probe is NULL;
+revoke execute on function sluice.choose_probe from public;
 
 CREATE OR REPLACE FUNCTION sluice.claim_from_timetable(condition_name text, hold interval, knows_novel boolean)
  RETURNS SETOF sluice.timetable
@@ -2405,6 +2791,50 @@ begin
     perform sluice.succeed(array[a.job], array[a.ticket], jsonb_build_object(a.job::text, sluice.check_size('the output', output)));
 end $function$;
 comment on function sluice.complete is 'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
+
+CREATE OR REPLACE FUNCTION sluice.complete_offers()
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    room   integer := sluice.page_size();
+    moved  integer := 0;
+    change sluice.changed_offer;
+    used   integer;
+begin
+    perform from sluice.catalogue where exists (select from sluice.changed_offer o where o.id > 0) for no key update skip locked;
+    if not found then
+        return 0;
+    end if;
+    for change in select * from sluice.changed_offer o order by o.id limit room / 10 loop
+        exit when room <= 0;
+        delete from sluice.changed_offer o where o.id = change.id;
+        if exists (select from sluice.live_serving s where s.capability = change.capability and s.worker = change.worker) then
+            moved := moved + sluice.publish_offers(array(
+                select s from sluice.serving s
+                where s.capability = change.capability and s.worker = change.worker order by s.process desc limit 1));
+            continue;
+        end if;
+        moved := moved + 1;
+        continue when exists (select from sluice.offer o where (o.worker, o.capability) = (change.worker, change.capability));
+        used := sluice.discard_abandons(change.worker, change.capability, room);
+        if not exists (select from sluice.offer o where o.worker = change.worker) then
+            delete from sluice.breaker b where b.worker = change.worker;
+            with starts as (
+                delete from sluice.worker_start s
+                where s.ctid = any(array(select k.ctid from sluice.worker_start k where k.worker = change.worker limit room)) returning 1),
+            slots as (
+                delete from sluice.worker_slot s
+                where s.ctid = any(array(select k.ctid from sluice.worker_slot k where k.worker = change.worker limit room)) returning 1)
+            select used + (select count(*) from starts) + (select count(*) from slots) into used;
+        end if;
+        room := room - used;
+        insert into sluice.changed_offer (worker, capability) select change.worker, change.capability where room <= 0;
+    end loop;
+    perform sluice.change_catalogue() where moved > 0;
+    return moved;
+end $function$;
+comment on function sluice.complete_offers is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.continue_jobs(decisions sluice.decision[])
  RETURNS void
@@ -2604,6 +3034,47 @@ begin
 end $function$;
 comment on function sluice.define_schedule is 'Creates or replaces a schedule, with any kind of timing.';
 
+CREATE OR REPLACE FUNCTION sluice.divert(worker_name text, INOUT after jsonb, OUT moved integer)
+ RETURNS record
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    tickets bigint[];
+    ids     bigint[];
+    leaving bigint[];
+begin
+    moved := 0;
+    select array_agg(p.id), array_agg((p.args -> 'job')::bigint), jsonb_agg(jsonb_build_array(p.priority, p.due_at, p.id)) -> 999
+    into tickets, ids, after
+    from (select * from sluice.due_tickets t
+          where t.queue = sluice.queue('run', worker_name) and exists (select from sluice.stopped_worker w where w.name = worker_name)
+            and (t.priority, t.due_at, t.id) > (coalesce((after -> 0)::smallint, 0::smallint), coalesce((after ->> 1)::timestamptz, now()), coalesce((after -> 2)::bigint, 0))
+          order by t.priority, t.due_at, t.id limit 1000) p;
+
+    select coalesce(array_agg(j.id), '{}'), coalesce(array_agg(j.id) filter (where j.leaves), '{}') into ids, leaving
+    from unnest(ids, tickets) u (id, ticket)
+    cross join lateral (
+        select j.id, m.leaves from sluice.job j
+        cross join lateral (select (
+            j.terms is null or j.in_progress_since is null and exists (
+                select from sluice.capability c
+                where c.name = j.capability and c.policy ->> 'on_error' = 'reroute'
+                  and coalesce(cardinality(j.tried), 0) + 1 < (c.policy -> 'max_reroute_attempts')::integer))
+            and exists (select from sluice.takers t, unnest(t.untried) other
+                        where t.id = j.id and not exists (select from sluice.stopped_worker w where w.name = other)) as leaves) m
+        where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' and (m.leaves or j.slot is not null)
+          and not exists (select from sluice.breaker b where b.worker = worker_name and b.probe_job = j.id)
+        for no key update of j skip locked) j;
+    perform sluice.end_assignments(array(select j.id from sluice.job j where j.id = any(leaving) and j.terms is not null), tried => false);
+    perform sluice.issue(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);
+    moved := cardinality(ids);
+end $function$;
+comment on function sluice.divert is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.find_attempt(token text)
  RETURNS sluice.bearer
  LANGUAGE plpgsql
@@ -2709,6 +3180,77 @@ CREATE OR REPLACE FUNCTION sluice.is_novel(rules jsonb, cron text)
 RETURN ((rules IS NOT NULL) OR COALESCE(((cron ~ '^\s*(\S+\s+){5}\S'::text) AND (cron ~ '^\s*((\S+\s+)?\S*/0*60|(\S+\s+){2}\S*/0*24)\M'::text)), false));
 comment on function sluice.is_novel is NULL;
 revoke execute on function sluice.is_novel from public;
+
+CREATE OR REPLACE FUNCTION sluice.issue(ids bigint[], chosen text DEFAULT NULL::text, offer boolean DEFAULT false)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    moment  timestamptz := clock_timestamp();
+    tickets sluice.ticket[];
+    topics  text[];
+    stopped text[];
+    probes  bigint[] := '{}';
+begin
+    if cardinality(ids) = 0 then
+        return;
+    end if;
+    perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(ids) and j.ticket is not null));
+    stopped := array(select w.name from sluice.stopped_worker w);
+    if stopped <> '{}' then
+        probes := array(select b.probe_job from sluice.breaker b where b.worker = any(stopped) and b.prober is not null and b.probe_job is not null);
+    end if;
+
+    with moved as (
+        update sluice.job j
+        set held_version = null,
+            (slot, step, ticket, hold, state) = (
+                select case when n.step = 'run' and w.stopped then null when offer then 'offered' else j.slot end, n.step,
+                       case when n.step is not null then sluice.next_ticket() end,
+                       case when n.step is null then 'limit' end,
+                       case when n.step is null then 'held' when j.state = 'awaiting' then j.state else 'queued' end
+                from (select (j.terms is not null or chosen is not null) and j.id <> all(probes)
+                             and case when j.terms is null then chosen else j.worker end = any(stopped) as stopped) w,
+                lateral (select case
+                    when j.terms is not null and sluice.has_lost_its_worker(j.id) then 'expire'
+                    when j.state = 'awaiting' or j.reported then 'check'
+                    when j.interrupted then 'recover'
+                    when w.stopped then 'run'
+                    when not offer and j.slot is null and exists (select from sluice.metered_capability g where g.name = j.capability offset 0)
+                        then case when j.due_at > moment then 'join' end
+                    when j.terms is not null or chosen is not null then 'run'
+                    else 'route' end as step offset 0) n)
+        where j.id = any(ids)
+        returning j.id, j.ticket, j.step, j.capability, j.tenant, j.tried, j.priority, j.due_at, j.crashes,
+                  j.terms is not null as assigned,
+                  j.slot = 'offered' and j.due_at <= moment as offered,
+                  case when j.step = 'route' then sluice.queue('route', j.capability)
+                       when j.step = 'run' then sluice.queue('run', case when j.terms is null then chosen else j.worker end)
+                       when j.step in ('check', 'recover') then sluice.queue('tend', j.worker)
+                       when j.step is not null then 'common' end as queue)
+    -- A job with a slot goes ahead of those that have yet to join the line, by
+    -- being due a century early, and a probe goes ahead of all. Fair turns go in the order of their release.
+    select array_agg((m.ticket, m.queue,
+               case when f.fair or m.id = any(probes) then 1 else m.priority end,
+               case when m.id = any(probes) then moment - interval '1752000 hours'
+                    when f.fair then moment - interval '876000 hours' + m.priority * interval '1 microsecond'
+                    when m.offered then m.due_at - interval '876000 hours' else m.due_at end,
+               jsonb_strip_nulls(jsonb_build_object(
+                   'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
+                   'assigned', nullif(m.assigned, false), 'suspect', nullif(sluice.is_suspect(m.crashes), false))))::sluice.ticket)
+               filter (where m.ticket is not null),
+           array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
+    into tickets, topics
+    from moved m
+    left join lateral (select c.fair from sluice.capability c where m.offered and c.name = m.capability offset 0) f on true;
+
+    perform sluice.add_tickets(tickets);
+    perform sluice.wake(topic, false) from (
+        select sluice.lane_topic(t.queue, t.priority, min(t.due_at))
+        from unnest(tickets) t where t.due_at <= moment group by t.queue, t.priority
+        union all select unnest(topics)) w (topic);
+end $function$;
+comment on function sluice.issue is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.knows_token(token text)
  RETURNS boolean
@@ -2865,6 +3407,44 @@ begin
 end $function$;
 comment on function sluice.note_answers is NULL;
 revoke execute on function sluice.note_answers from public;
+
+CREATE OR REPLACE FUNCTION sluice.probe(worker text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    perform sluice.check_worker(worker);
+    if not exists (select from sluice.breaker b where b.worker = probe.worker and b.waits_until > now()) then
+        return false;
+    end if;
+    insert into sluice.probe_request values (probe.worker) on conflict do nothing;
+    perform sluice.wake('catalogue', false);
+    return true;
+end $function$;
+comment on function sluice.probe is 'Has the next waiting job try a worker whose breaker is open, at once. Returns false if it is not open.';
+
+CREATE OR REPLACE FUNCTION sluice.probe_state(b sluice.breaker, by_process integer)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return case
+        when b.waits_until > now() is not true then null
+        -- The probe is over and has told nothing: it was cancelled or interrupted, or its answer was lost with its node.
+        when b.prober is null and exists (
+            select from sluice.job j
+            where j.id = b.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
+        when b.probing_until between now() and now() + interval '1 minute'
+            then case when b.prober = by_process then case when b.probe_job is null then 'fresh' else 'queued' end end
+        when b.next_probe_at not between now() and now() + interval '1 minute'
+             or exists (select from sluice.probe_request r where r.worker = b.worker) then 'due'
+        when cardinality(b.missed_jobs) < 5 or cardinality(b.missed_tenants) < 5 then 'early' end;
+end $function$;
+comment on function sluice.probe_state is NULL;
+revoke execute on function sluice.probe_state from public;
 
 CREATE OR REPLACE VIEW sluice.profile_object AS
  SELECT p.profile,
@@ -3062,6 +3642,72 @@ end $function$;
 comment on function sluice.read_timetable is NULL;
 revoke execute on function sluice.read_timetable from public;
 
+CREATE OR REPLACE FUNCTION sluice.record_answer(worker_name text, answer jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    b sluice.breaker;
+begin
+    select * into b from sluice.breaker k where k.worker = worker_name for no key update;
+    perform sluice.save_breaker(sluice.after_answer(b, answer), b) where found;
+end $function$;
+comment on function sluice.record_answer is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.record_miss(miss jsonb)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+#variable_conflict use_variable
+declare
+    job_id bigint := miss -> 'job';
+    tenant text := miss ->> 'tenant';
+    at     timestamptz := sluice.ago((miss -> 'ago')::bigint);
+    first  timestamptz := (select j.missed_at from sluice.job j where j.id = job_id);
+    was    sluice.breaker;
+    b      sluice.breaker;
+    probe  boolean;
+begin
+    insert into sluice.breaker (worker) values (miss ->> 'worker') on conflict do nothing;
+    select * into was from sluice.breaker k where k.worker = miss ->> 'worker' for no key update;
+    b := sluice.after_answer(was, miss -> 'answer');
+    probe := b.probe_job is not distinct from job_id;
+
+    -- One tenant's rate limit must not stop the tenants that the worker is answering.
+    if (miss ? 'throttled' and b.down_since is null and b.answered_tenant <> tenant and b.answered_at > at - interval '1 minute') is not true then
+        b.misses := least(b.misses + 1, 1000000);
+        b.missed_jobs := sluice.last_five(b.missed_jobs, job_id);
+        b.missed_tenants := sluice.last_five(b.missed_tenants, tenant);
+        b.missed_at := at;
+        b.missed_late := miss ? 'late';
+        b.last_error := miss ->> 'error';
+    end if;
+    if b.down_since is null and b.misses >= 5 then
+        b.down_since := clock_timestamp();
+        b.waits_until := b.down_since + (miss -> 'wait')::bigint * interval '1 microsecond';
+        b.next_probe_at := b.down_since + interval '1 second';
+    elsif probe then
+        b.probes := least(b.probes + 1, 4);
+        b.next_probe_at := statement_timestamp() + least(2 ^ b.probes, 15) * interval '1 second';
+        select null, null, null into b.prober, b.probe_job, b.probing_until;
+    end if;
+    perform sluice.save_breaker(b, was);
+
+    return jsonb_build_object(
+        'at', at, 'open', b.waits_until > now(), 'opened', b.down_since is not null and was.down_since is null,
+        'lapsed', b.waits_until <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
+        'own', not probe and first is not null and b.answered_at <= clock_timestamp() and (
+            b.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
+            or b.steady_at > first
+               and not exists (select from sluice.job j where j.id = any(b.missed_jobs) and b.steady_at > j.missed_at is not true)));
+end $function$;
+comment on function sluice.record_miss is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.register(node_name text, lease interval, offers jsonb, declared jsonb, fresh boolean)
  RETURNS integer
  LANGUAGE plpgsql
@@ -3150,6 +3796,19 @@ begin
     end case;
 end $function$;
 comment on function sluice.release_page is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.remember_outage(b sluice.breaker)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), b.worker, b.down_since, b.last_error)
+    on conflict do nothing;
+    delete from sluice.outage o
+    where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
+end $function$;
+comment on function sluice.remember_outage is NULL;
+revoke execute on function sluice.remember_outage from public;
 
 CREATE OR REPLACE FUNCTION sluice.renew(process_id integer, take_lock boolean, OUT alive boolean, OUT buried text[], OUT doubtful boolean)
  RETURNS record
@@ -3371,6 +4030,7 @@ begin
     end if;
 end $function$;
 comment on function sluice.save_breaker is NULL;
+revoke execute on function sluice.save_breaker from public;
 
 CREATE OR REPLACE VIEW sluice.schedules AS
  SELECT t.name,
@@ -3549,6 +4209,17 @@ end $function$;
 comment on function sluice.start_attempts is NULL;
 revoke execute on function sluice.start_attempts from public;
 
+CREATE OR REPLACE VIEW sluice.stopped_worker AS
+ SELECT p.name,
+    'worker_paused'::text AS cause
+   FROM sluice.paused_worker p
+UNION ALL
+ SELECT b.worker AS name,
+    'unavailable'::text AS cause
+   FROM sluice.breaker b
+  WHERE (b.waits_until > now());
+comment on view sluice.stopped_worker is 'Private: the workers that take no jobs, because they are paused or their breaker is open.';
+
 CREATE OR REPLACE FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean DEFAULT false)
  RETURNS bigint[]
  LANGUAGE plpgsql
@@ -3726,6 +4397,49 @@ begin
 end $function$;
 comment on function sluice.take_fault_notices is NULL;
 revoke execute on function sluice.take_fault_notices from public;
+
+CREATE OR REPLACE FUNCTION sluice.take_probe_turn(by_process integer, worker_name text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    b         sluice.breaker;
+    state     text;
+    best      record;
+    requested boolean;
+begin
+    select * into b from sluice.breaker k where k.worker = worker_name for no key update skip locked;
+    state := sluice.probe_state(b, by_process);
+    if state in ('due', 'early') is not true then
+        return false;
+    end if;
+    -- A node probes a pull worker for its latest registration.
+    best := sluice.choose_probe(b, coalesce(
+        (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
+    if state = 'early' and best.novel is not true then
+        return false;
+    end if;
+    delete from sluice.probe_request r
+    where r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
+    requested := found;
+
+    -- New jobs are going to another worker, and the few that wait have all missed. If no new one comes, the next turn is theirs.
+    if not best.novel and cardinality(b.missed_jobs) < 5 and b.prober is null and not requested
+       and sluice.has_other_worker((select j.capability from sluice.job j where j.id = best.job_id)) then
+        best.job_id := null;
+    end if;
+    update sluice.breaker k
+    set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
+        next_probe_at = case when state = 'due' then now() else k.next_probe_at end
+    where k.worker = worker_name;
+    perform sluice.issue(array[j.id], worker_name, exists (select from sluice.capability c where c.name = j.capability and c.limited))
+    from sluice.job j where j.id = best.job_id;
+    return true;
+end $function$;
+comment on function sluice.take_probe_turn is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text)
  RETURNS text
@@ -3990,8 +4704,6 @@ drop function sluice.catch_up_sequences;
 
 drop function sluice.claims_to_take_back;
 
-drop function sluice.cooling_until;
-
 drop function sluice.count_under_way;
 
 drop function sluice.drop_passed_bookmark;
@@ -4033,6 +4745,8 @@ drop function sluice.redact;
 drop function sluice.redate_jobs;
 
 drop function sluice.retire_node;
+
+drop function sluice.save_health;
 
 drop view sluice.spent_declaration;
 

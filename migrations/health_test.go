@@ -28,7 +28,7 @@ func TestBreakersAndCoolDownsOfSchema13BecomeOneRecord(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 	if got := ask[string](t, pool, `
-		select string_agg(key, ', ' order by key) from jsonb_each(sluice.worker_states(0)) where value ->> 'avoidFor' is not null`); got != "cooling, missed once" {
+		select string_agg(key, ', ' order by key) from jsonb_each(sluice.worker_states(0, '{}')) where value ->> 'avoidFor' is not null`); got != "cooling, missed once" {
 		t.Errorf("nodes are told to avoid %s", got)
 	}
 	must(t, migrations.Down(t.Context(), pool, migrations.DownOptions{To: 13}))

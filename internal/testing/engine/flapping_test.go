@@ -26,7 +26,7 @@ func TestRule12JobThatMetOneOutageDoesNotSpendItsRetriesOnTheNext(t *testing.T) 
 	for range 4 {
 		c.succeeds(c.add(jobs.Request{}))
 	}
-	c.until(`select misses = 0 from sluice.breaker`)
+	c.until(`select misses = 0 from sluice.health`)
 
 	s.failure.Store(&errDown)
 	missed(c.add(jobs.Request{}), 1)
@@ -56,7 +56,7 @@ func TestProbeThatIsCancelledOrInterruptedDoesNotDelayTheNext(t *testing.T) {
 	c.exec(`select sluice.probe('a')`)
 	probe := receive(t, d.entered)
 
-	const isDue = `select (sluice.probe_state(b, 0) = 'due' or probe_job <> $1 or prober is not null) is true from sluice.breaker b`
+	const isDue = `select (sluice.probe_state(h, 0) = 'due' or probe_job <> $1 or prober is not null) is true from sluice.health h`
 	c.exec(`select sluice.cancel($1)`, probe.JobID)
 	want(t, "after a cancel the next is due, or has gone", query[bool](c, isDue, probe.JobID), true)
 	probe = receive(t, d.entered)

@@ -181,7 +181,7 @@ func TestJobThatAloneBreaksASoundWorkerFaultsAndHoldsNobodyUp(t *testing.T) {
 	poison := c.add(jobs.Request{})
 	c.opens("a")
 	// However far off the next probe is, another job goes at once.
-	c.exec(`update sluice.breaker set next_probe_at = now() + interval '59 seconds'`)
+	c.exec(`update sluice.health set next_probe_at = now() + interval '59 seconds'`)
 	want(t, "the attempts of another job", c.succeeds(c.add(jobs.Request{})).Attempts, 1)
 	pgtest.Eventually(t, "the job to fault", func() bool {
 		c.succeeds(c.add(jobs.Request{}))
@@ -208,7 +208,7 @@ func TestOutageWaitOfZeroCountsEveryErrorAndOpensNothing(t *testing.T) {
 	c.addMany(20, jobs.Request{})
 	c.drains()
 	want(t, "jobs with three attempts", c.jobsWhere(`cause = 'retries_exhausted' and attempts = 3`), 20)
-	want(t, "workers with a miss on record", query[int](c, `select count(missed_at) from sluice.breaker`), 0)
+	want(t, "workers with a miss on record", query[int](c, `select count(missed_at) from sluice.health`), 0)
 }
 
 func TestOutageSpendsNoRetryWhateverTheWorkerSaysOfRetries(t *testing.T) {
@@ -364,7 +364,7 @@ func TestBreakerAndRatesGetOverAClockThatWasAhead(t *testing.T) {
 	c.opens("a")
 	c.exec(`insert into sluice.recent_start values ('work', now() + interval '1 day', 100);
 		insert into sluice.worker_start values ('a', now() + interval '1 day', 100);
-		update sluice.breaker set (down_since, next_probe_at, probing_until, missed_at) = (select d, d, d, d from (select now() + interval '1 day') t (d))`)
+		update sluice.health set (down_since, next_probe_at, probing_until, missed_at) = (select d, d, d, d from (select now() + interval '1 day') t (d))`)
 	s.mend()
 	c.drains()
 	want(t, "jobs that did not succeed", c.jobsWhere(`state <> 'succeeded'`), 0)

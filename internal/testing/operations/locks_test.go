@@ -45,7 +45,7 @@ func TestOpenTransactionDelaysOnlyWhatItTouched(t *testing.T) {
 	late(jobs.Request{GroupKey: "touched"})
 	d.exec(`select sluice.schedule(name, 'echo', every => '1 second') from unnest('{replaced,fired,paused,deleted}'::text[]) name;
 		select sluice.pause('echo'), sluice.pause_worker('retired'), sluice.pause_worker('hang');
-		insert into sluice.breaker (worker, misses, down_since, waits_until, next_probe_at)
+		insert into sluice.health (worker, misses, down_since, waits_until, next_probe_at)
 		select worker, 5, now(), now() + interval '1 hour', now() from unnest('{retired,hang}'::text[]) worker`)
 	d.exec(`select sluice.resume('echo'), sluice.pause('resumed')`)
 	tx := d.begin(`
@@ -83,7 +83,7 @@ func TestOpenTransactionDelaysOnlyWhatItTouched(t *testing.T) {
 	d.reach(reported, jobs.Succeeded)
 	d.reach(third, jobs.Awaiting)
 	d.until(`select array_agg(name) = '{returning}' from sluice.workers where name in ('retired', 'returning')`)
-	d.until(`select not exists (select from sluice.breaker where worker = 'retired')`)
+	d.until(`select not exists (select from sluice.health where worker = 'retired')`)
 	stop()
 }
 

@@ -55,7 +55,7 @@ begin
     end if;
     if guarded then
         perform pg_advisory_xact_lock(1397511494, hashtext(on_worker));
-        perform from sluice.breaker b where b.worker = on_worker and b.down_since is not null for no key update;
+        perform from sluice.health h where h.worker = on_worker and h.down_since is not null for no key update;
     end if;
 
     moment := clock_timestamp();

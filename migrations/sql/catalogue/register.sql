@@ -80,9 +80,9 @@ begin
         o (worker text, capability text, backend text, diverted jsonb, tenants text[], priority bigint, concurrency integer, terms jsonb,
            weight integer);
     -- A new outage.wait holds for an outage that has begun.
-    update sluice.breaker b set waits_until = b.down_since + o.outage_wait * interval '1 microsecond'
+    update sluice.health h set waits_until = h.down_since + o.outage_wait * interval '1 microsecond'
     from (select distinct * from jsonb_to_recordset(offers) o (worker text, outage_wait bigint)) o
-    where b.worker = o.worker and b.down_since is not null and o.outage_wait is not null;
+    where h.worker = o.worker and h.down_since is not null and o.outage_wait is not null;
     perform sluice.publish_offers(array(select s from sluice.serving s where s.process = process_id));
     return process_id;
 end $$;

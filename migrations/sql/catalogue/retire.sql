@@ -88,7 +88,7 @@ begin
         continue when exists (select from sluice.offer o where (o.worker, o.capability) = (change.worker, change.capability));
         used := sluice.discard_abandons(change.worker, change.capability, room);
         if not exists (select from sluice.offer o where o.worker = change.worker) then
-            delete from sluice.breaker b where b.worker = change.worker;
+            delete from sluice.health h where h.worker = change.worker;
             with starts as (
                 delete from sluice.worker_start s
                 where s.ctid = any(array(select k.ctid from sluice.worker_start k where k.worker = change.worker limit room)) returning 1),

@@ -49,9 +49,9 @@ begin
     where p.id = any(array(select q.id from sluice.process q
                            where q.id > 0 and greatest(q.started_at, q.renewed_at, q.steady_since, q.unlocked_at) > horizon
                            for no key update skip locked));
-    update sluice.breaker b
-    set down_since = now(), waits_until = b.waits_until - (b.down_since - now()), next_probe_at = now(), missed_at = least(b.missed_at, now())
-    where b.worker = any(array(select k.worker from sluice.breaker k where k.worker > '' and k.down_since > horizon for no key update skip locked));
+    update sluice.health h
+    set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
+    where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > horizon for no key update skip locked));
 
     -- The latest start moves to the present, and the others keep their distance from it.
     update sluice.recent_start r set at = r.at - (a.latest - now())

@@ -47,7 +47,7 @@ begin
     perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(ids) and j.ticket is not null));
     stopped := array(select w.name from sluice.stopped_worker w);
     if stopped <> '{}' then
-        probes := array(select b.probe_job from sluice.breaker b where b.worker = any(stopped) and b.prober is not null and b.probe_job is not null);
+        probes := array(select h.probe_job from sluice.health h where h.worker = any(stopped) and h.prober is not null and h.probe_job is not null);
     end if;
 
     with moved as (

@@ -6,7 +6,7 @@ create function sluice.has_room(s sluice.serving) returns boolean
 language plpgsql stable as $$
 begin
     return not exists (select from sluice.stopped_worker w where w.name = s.worker)
-       and not exists (select from sluice.breaker b where b.worker = s.worker and b.closed_at > now() - interval '15 seconds')
+       and not exists (select from sluice.health h where h.worker = s.worker and h.closed_at > now() - interval '15 seconds')
        and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
        and s.concurrency > (
            select count(*) from sluice.claims c

@@ -35,7 +35,7 @@ select j.id, c.cause,
            (select format('worker %s is down since %s, and is next tried at %s: %s', to_json(k.worker),
                           to_char(k.down_since at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
                           to_char(greatest(k.next_probe_at, now()) at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), k.last_error)
-            from sluice.breaker k where k.worker = w.worker and k.waits_until > now()),
+            from sluice.health k where k.worker = w.worker and k.waits_until > now()),
            format('worker %s could not take it, and it is tried again at no cost', to_json(j.worker)))
        when 'worker_limit' then (
            select format('waiting under worker %s''s ', to_json(l.worker)) || concat_ws(', ', 'concurrency ' || l.concurrency,

@@ -37,7 +37,7 @@ begin
             and exists (select from sluice.takers t, unnest(t.untried) other
                         where t.id = j.id and not exists (select from sluice.stopped_worker w where w.name = other)) as leaves) m
         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' and (m.leaves or j.slot is not null)
-          and not exists (select from sluice.breaker b where b.worker = worker_name and b.probe_job = j.id)
+          and not exists (select from sluice.health h where h.worker = worker_name and h.probe_job = j.id)
         for no key update of j skip locked) j;
     perform sluice.end_assignments(array(select j.id from sluice.job j where j.id = any(leaving) and j.terms is not null), tried => false);
     perform sluice.issue(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);

@@ -30,15 +30,15 @@ end $$;
 create function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns bigint[]
 language plpgsql as $$
 declare
-    b sluice.breaker;
+    h sluice.health;
 begin
-    select * into b from sluice.breaker k where k.worker = worker_name and k.waits_until > now();
+    select * into h from sluice.health k where k.worker = worker_name and k.waits_until > now();
     return array(
         select j.id from sluice.job j
         where j.id = any(ids) and not exists (select from sluice.paused_worker p where p.name = worker_name)
-          and (b.worker is null or b.prober = by_process and j.id = coalesce(b.probe_job, j.id))
+          and (h.worker is null or h.prober = by_process and j.id = coalesce(h.probe_job, j.id))
         order by j.priority, j.due_at
-        limit least(sluice.worker_room(worker_name, moment), case when b.worker is not null then 1 end));
+        limit least(sluice.worker_room(worker_name, moment), case when h.worker is not null then 1 end));
 end $$;
 
 -- Counts attempts that are about to start against the worker's limit, and as its probe if one is awaited.
@@ -51,9 +51,9 @@ begin
     if cardinality(ids) = 0 then
         return;
     end if;
-    update sluice.breaker b
+    update sluice.health h
     set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
-    where b.worker = worker_name and b.prober = by_process;
+    where h.worker = worker_name and h.prober = by_process;
 
     select * into l from sluice.declared_limit k where k.worker = worker_name;
     if l.concurrency is not null then

@@ -6,38 +6,38 @@
 --   fresh   it has the turn, for the next job that it routes there
 --   due     the turn may be taken
 --   early   it may be taken for a job or a tenant that has not missed, since so few have that the fault may be theirs
-create function sluice.probe_state(b sluice.breaker, by_process integer) returns text
+create function sluice.probe_state(h sluice.health, by_process integer) returns text
 language plpgsql stable as $$
 begin
     return case
-        when b.waits_until > now() is not true then null
+        when h.waits_until > now() is not true then null
         -- The probe is over and has told nothing: it was cancelled or interrupted, or its answer was lost with its node.
-        when b.prober is null and exists (
+        when h.prober is null and exists (
             select from sluice.job j
-            where j.id = b.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
-        when b.probing_until between now() and now() + interval '1 minute'
-            then case when b.prober = by_process then case when b.probe_job is null then 'fresh' else 'queued' end end
-        when b.next_probe_at not between now() and now() + interval '1 minute'
-             or exists (select from sluice.probe_request r where r.worker = b.worker) then 'due'
-        when cardinality(b.missed_jobs) < 5 or cardinality(b.missed_tenants) < 5 then 'early' end;
+            where j.id = h.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
+        when h.probing_until between now() and now() + interval '1 minute'
+            then case when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end end
+        when h.next_probe_at not between now() and now() + interval '1 minute'
+             or exists (select from sluice.probe_request r where r.worker = h.worker) then 'due'
+        when cardinality(h.missed_jobs) < 5 or cardinality(h.missed_tenants) < 5 then 'early' end;
 end $$;
 
 -- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
 -- capabilities' queues that wait for it. The best is the least like those that missed, so that no job or
 -- tenant keeps the breaker open for all. It is novel if it would tell something that is not yet known.
-create function sluice.choose_probe(b sluice.breaker, by_process integer, out job_id bigint, out novel boolean)
+create function sluice.choose_probe(h sluice.health, by_process integer, out job_id bigint, out novel boolean)
 language plpgsql as $$
 declare
     waiting text[] := array(
         select sluice.queue('route', s.capability) from sluice.serving s
-        where s.worker = b.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
+        where s.worker = h.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
         intersect select unnest(sluice.due_queues()) limit 5);
 begin
-    select j.id, cardinality(b.missed_jobs) < 5 and c.new_job or cardinality(b.missed_tenants) < 5 and c.new_tenant
+    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(h.missed_tenants) < 5 and c.new_tenant
     into job_id, novel
-    from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(b.missed_tenants) as new_tenant,
-                 (t.args -> 'job')::bigint <> all(b.missed_jobs) as new_job
-          from unnest(waiting || sluice.queue('run', b.worker)) q (name)
+    from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(h.missed_tenants) as new_tenant,
+                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job
+          from unnest(waiting || sluice.queue('run', h.worker)) q (name)
           cross join lateral (
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
               union all
@@ -47,7 +47,7 @@ begin
         select j.id from sluice.job j
         where j.id = c.job and j.ticket = c.id and j.state = 'queued'
           and not exists (select from sluice.paused_capability p where p.name = j.capability offset 0)
-          and (select b.worker = any(t.live) and by_process = any(t.processes) from sluice.takers t where t.id = j.id)
+          and (select h.worker = any(t.live) and by_process = any(t.processes) from sluice.takers t where t.id = j.id)
         for no key update skip locked) j
     limit 1;
 end $$;
@@ -57,18 +57,18 @@ create function sluice.take_probe_turn(by_process integer, worker_name text) ret
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    b         sluice.breaker;
+    h         sluice.health;
     state     text;
     best      record;
     requested boolean;
 begin
-    select * into b from sluice.breaker k where k.worker = worker_name for no key update skip locked;
-    state := sluice.probe_state(b, by_process);
+    select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
+    state := sluice.probe_state(h, by_process);
     if state in ('due', 'early') is not true then
         return false;
     end if;
     -- A node probes a pull worker for its latest registration.
-    best := sluice.choose_probe(b, coalesce(
+    best := sluice.choose_probe(h, coalesce(
         (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
     if state = 'early' and best.novel is not true then
         return false;
@@ -78,11 +78,11 @@ begin
     requested := found;
 
     -- New jobs are going to another worker, and the few that wait have all missed. If no new one comes, the next turn is theirs.
-    if not best.novel and cardinality(b.missed_jobs) < 5 and b.prober is null and not requested
+    if not best.novel and cardinality(h.missed_jobs) < 5 and h.prober is null and not requested
        and sluice.has_other_worker((select j.capability from sluice.job j where j.id = best.job_id)) then
         best.job_id := null;
     end if;
-    update sluice.breaker k
+    update sluice.health k
     set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
         next_probe_at = case when state = 'due' then now() else k.next_probe_at end
     where k.worker = worker_name;
@@ -95,7 +95,7 @@ create function sluice.probe(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.check_worker(worker);
-    if not exists (select from sluice.breaker b where b.worker = probe.worker and b.waits_until > now()) then
+    if not exists (select from sluice.health h where h.worker = probe.worker and h.waits_until > now()) then
         return false;
     end if;
     insert into sluice.probe_request values (probe.worker) on conflict do nothing;
