@@ -1,10 +1,11 @@
 -- When the database's clock steps back, whatever waits for a stored time would wait for the whole step. A record of
 -- something that has happened then lies ahead of the clock. It is dated anew, and the waits that count from it move with it.
 
--- Nothing that has happened is later than this. The margin is for what commits while a statement runs.
+-- Nothing that has happened is later than this. It is read after the row, so a call that was held up takes nothing
+-- that was written meanwhile for a step. A step within the margin is waited out.
 create function sluice.horizon() returns timestamptz
-language sql stable
-return statement_timestamp() + interval '5 seconds';
+language sql
+return clock_timestamp() + interval '5 seconds';
 
 -- Dates locked jobs anew, if they or their tickets were written beyond the horizon. A time
 -- that was asked for, as run_at or by a sleep, stays as it is.
@@ -40,14 +41,14 @@ create function sluice.follow_clock() returns boolean
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-    horizon timestamptz := sluice.horizon();
+    horizon timestamptz := sluice.horizon(); -- An index needs a bound that stands still.
     unheard bigint[];
 begin
-    update sluice.uptime u set since = now() where u.one and u.since > horizon;
+    update sluice.uptime u set since = now() where u.one and u.since > sluice.horizon();
     update sluice.process p
     set started_at = least(p.started_at, now()), renewed_at = least(p.renewed_at, now()), steady_since = least(p.steady_since, now()), unlocked_at = null
     where p.id = any(array(select q.id from sluice.process q
-                           where q.id > 0 and greatest(q.started_at, q.renewed_at, q.steady_since, q.unlocked_at) > horizon
+                           where q.id > 0 and greatest(q.started_at, q.renewed_at, q.steady_since, q.unlocked_at) > sluice.horizon()
                            for no key update skip locked));
     update sluice.health h
     set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
@@ -57,16 +58,16 @@ begin
     update sluice.recent_start r set at = r.at - (a.latest - now())
     from (select c.name, (select max(k.at) from sluice.recent_start k where k.capability = c.name) as latest
           from sluice.capability c where c.name > '' and c.rate is not null offset 0) a
-    where a.latest > horizon and r.ctid = any(array(
+    where a.latest > sluice.horizon() and r.ctid = any(array(
         select k.ctid from sluice.recent_start k where k.capability = a.name and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
     update sluice.worker_start r set at = r.at - (a.latest - now())
     from (select l.worker, (select max(k.at) from sluice.worker_start k where k.worker = l.worker) as latest
           from sluice.declared_limit l where l.rate is not null offset 0) a
-    where a.latest > horizon and r.ctid = any(array(
+    where a.latest > sluice.horizon() and r.ctid = any(array(
         select k.ctid from sluice.worker_start k where k.worker = a.worker and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
 
     unheard := array(select a.ticket from sluice.pulled_attempt a
-                     where a.check_at > horizon and greatest(a.heard_at, a.check_at - a.heartbeat) > horizon
+                     where a.check_at > horizon and greatest(a.heard_at, a.check_at - a.heartbeat) > sluice.horizon()
                      limit sluice.page_size() for update skip locked);
     update sluice.pulled_attempt a set heard_at = least(a.heard_at, now()), check_at = now() where a.ticket = any(unheard);
     return cardinality(unheard) = sluice.page_size();
