@@ -13,8 +13,6 @@ from (values
     ('{reader,producer,operator}', '{steps,signals,children}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
     ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
-    -- A view's functions run with its reader's rights. This one reads no table.
-    ('{reader,operator}', '{cooling_until}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
