@@ -52,7 +52,7 @@ begin
                            for no key update skip locked));
     update sluice.health h
     set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
-    where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > horizon for no key update skip locked));
+    where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > sluice.horizon() for no key update skip locked));
 
     -- The latest start moves to the present, and the others keep their distance from it.
     update sluice.recent_start r set at = r.at - (a.latest - now())
