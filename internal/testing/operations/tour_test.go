@@ -51,7 +51,7 @@ func (r tour) take() {
 	first.Name, first.Backends = "first", []routing.Backend{backend}
 	first.Workers = []routing.Worker{worker("echo", echo), worker("limited", echo), worker("child", countParents), fussy, flaky, awaited}
 	first.Capabilities = []sluice.Capability{{Name: "limited", Limit: &flow.Limit{Concurrency: 1, Fair: true, Rate: flow.Rate{Starts: 1000, Per: time.Second}}}}
-	first.Retention = sluice.Retention{Succeeded: time.Hour}
+	first.Retention.Succeeded, second.Retention.Succeeded = time.Hour, time.Hour
 	var asked atomic.Bool
 	first.Conditions = []schedule.Condition{
 		{Name: "open", SQL: `select ($1 ->> 'open')::boolean`},
@@ -169,7 +169,7 @@ func (r tour) upkeep(stopSecond func(), second sluice.Config) {
 	want(t, "retired", query[bool](r.operator, `select sluice.retire('willing')`), true)
 
 	repaired := p.add(jobs.Request{Capability: "echo", RunAt: time.Now().Add(time.Hour)})
-	r.owner.exec(`select sluice.register('dead', '1 second', '[]', '[]', true);
+	r.owner.exec(`select sluice.register('dead', '1 second', '[]', '[]', true, retention => '{"succeeded": 3600000000}');
 		update sluice.job set finished_at = finished_at - interval '2 hours' where key = 'once';
 		update sluice.job set due_at = now() where capability = 'echo' and finished_at is null;
 		delete from sluice.river_job where state = 'scheduled'`)
