@@ -53,7 +53,7 @@ workers:
   - name: careful-reader
     capabilities: [read-invoice]
     timeout: 30s
-    retry: {max_attempts: 5, delay: 1s, backoff: exponential_jitter, max_delay: 1m}
+    retry: {max_attempts: 20, delay: 1s, backoff: exponential_jitter, max_delay: 1h}
     outage: {wait: 6h}          # while it is unavailable, jobs wait this long and spend no retry
     # limit: {concurrency: 5, rate: 20/s}   # over all nodes
     # weight: 3                 # its share, under the strategies weighted and least_busy

@@ -23,23 +23,24 @@ const (
 
 // Retry says how errors are retried on one worker. A zero field stands for its default.
 type Retry struct {
-	// MaxAttempts is how many attempts may end in an error, the first included. Default: 3.
+	// MaxAttempts is how many attempts may end in an error, the first included. A new step or checkpoint
+	// starts the count again. Default: 20, which with the other defaults last four to eight hours.
 	MaxAttempts int
 	// Delay is the wait before the first retry. Default: 1s.
 	Delay time.Duration
 	// Backoff is how the wait grows. Default: ExponentialJitter.
 	Backoff Backoff
-	// MaxDelay caps the back-off, but not a wait that the worker asks for. Default: 5m, or Delay if that is longer.
+	// MaxDelay caps the back-off, but not a wait that the worker asks for. Default: 1h, or Delay if that is longer.
 	MaxDelay time.Duration
 }
 
 // WithDefaults returns r with every zero field set to its default.
 func (r Retry) WithDefaults() Retry {
 	return Retry{
-		MaxAttempts: cmp.Or(r.MaxAttempts, 3),
+		MaxAttempts: cmp.Or(r.MaxAttempts, 20),
 		Delay:       cmp.Or(r.Delay, time.Second),
 		Backoff:     cmp.Or(r.Backoff, ExponentialJitter),
-		MaxDelay:    cmp.Or(r.MaxDelay, max(5*time.Minute, r.Delay)),
+		MaxDelay:    cmp.Or(r.MaxDelay, max(time.Hour, r.Delay)),
 	}
 }
 

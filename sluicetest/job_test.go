@@ -88,7 +88,7 @@ func TestAJobInMemoryEndsAsOneOnADatabaseDoes(t *testing.T) {
 	w := play.Worker(func(ctx context.Context, scene string) (string, error) {
 		return scenes[scene](ctx, local.TaskFrom(ctx).Attempt)
 	})
-	w.Retry.Delay = time.Hour
+	w.Retry = outcome.Retry{MaxAttempts: 3, Delay: time.Hour}
 	pool := pgtest.Pool(t)
 	client, ids := jobs.NewClient(pool), map[string]int64{}
 	for scene := range scenes {

@@ -41,10 +41,10 @@ type claim struct {
 }
 
 type claimRetry struct {
-	MaxAttempts int    `json:"max_attempts,omitempty" doc:"Default: 3."`
+	MaxAttempts int    `json:"max_attempts,omitempty" doc:"Default: 20."`
 	Delay       *span  `json:"delay,omitempty" doc:"Default: 1s."`
 	Backoff     string `json:"backoff,omitempty" enum:"fixed,exponential,exponential_jitter"`
-	MaxDelay    *span  `json:"max_delay,omitempty" doc:"Default: 5m, or delay if that is longer."`
+	MaxDelay    *span  `json:"max_delay,omitempty" doc:"Default: 1h, or delay if that is longer."`
 }
 
 type claimLimit struct {

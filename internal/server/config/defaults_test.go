@@ -16,7 +16,7 @@ func TestWorkerMeansTheSameWithItsDefaultsWritten(t *testing.T) {
 	plain := worker("")
 	for _, written := range []string{
 		"priority: 0, weight: 1, concurrency: 100, timeout: 60s", "limit: {concurrency: 0}", "outage: {wait: 6h}", "outage: {}, retry: {}",
-		"retry: {max_attempts: 3, delay: 1s, backoff: exponential_jitter, max_delay: 5m}",
+		"retry: {max_attempts: 20, delay: 1s, backoff: exponential_jitter, max_delay: 1h}",
 	} {
 		if diff := cmp.Diff(plain, worker(written)); diff != "" {
 			t.Errorf("%s:\n%s", written, diff)

@@ -90,7 +90,7 @@ func runPuller(ctx context.Context, spec Spec) error {
 		Claim: pullworker.Claim{
 			Worker: "puller", Capabilities: []string{"pulled"}, Max: 15, Wait: 0.4, Heartbeat: max(heartbeat, spec.Lease).Seconds(),
 			Priority: 1, Timeout: (3*time.Second + 20*spec.Lease).String(),
-			Retry: json.RawMessage(`{"delay": "20ms"}`), Limit: json.RawMessage(`{"concurrency": ` + strconv.Itoa(pullerLimit.Concurrency) + `}`),
+			Retry: json.RawMessage(`{"max_attempts": 3, "delay": "20ms"}`), Limit: json.RawMessage(`{"concurrency": ` + strconv.Itoa(pullerLimit.Concurrency) + `}`),
 		},
 		Work: func(ctx context.Context, a pullworker.Attempt) pullworker.Result {
 			p := note("execute", a)

@@ -195,7 +195,7 @@ type function func(ctx context.Context, task routing.Task) (outcome.Outcome, err
 // worker serves the capability "work". Workers are tried in order of name.
 func worker(name string, fn function) routing.Worker {
 	return routing.Worker{
-		Name: name, Capabilities: []string{"work"}, Timeout: time.Hour, Retry: outcome.Retry{Delay: time.Millisecond},
+		Name: name, Capabilities: []string{"work"}, Timeout: time.Hour, Retry: outcome.Retry{MaxAttempts: 3, Delay: time.Millisecond},
 		Function: local.Func(func(ctx context.Context, _ json.RawMessage) (outcome.Outcome, error) {
 			return fn(ctx, local.TaskFrom(ctx))
 		}),

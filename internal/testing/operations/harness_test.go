@@ -180,7 +180,7 @@ type function func(context.Context, routing.Task) (outcome.Outcome, error)
 // worker serves one capability, and is named after it.
 func worker(capability string, fn function) routing.Worker {
 	return routing.Worker{
-		Name: capability, Capabilities: []string{capability}, Timeout: time.Hour, Retry: outcome.Retry{Delay: time.Millisecond},
+		Name: capability, Capabilities: []string{capability}, Timeout: time.Hour, Retry: outcome.Retry{MaxAttempts: 3, Delay: time.Millisecond},
 		Function: local.Func(func(ctx context.Context, _ json.RawMessage) (outcome.Outcome, error) {
 			return fn(ctx, local.TaskFrom(ctx))
 		}),

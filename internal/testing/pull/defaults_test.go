@@ -6,8 +6,8 @@ func TestClaimMeansTheSameWithItsDefaultsWritten(t *testing.T) {
 	n := newNode(t)
 	n.none()
 	n.none(`"max": 1, "heartbeat": "30s", "timeout": "60s", "priority": 0, "weight": 1, "limit": {}, "outage": {"wait": "6h"}`,
-		`"retry": {"max_attempts": 3, "delay": "1s", "backoff": "exponential_jitter", "max_delay": "5m"}`)
-	n.none(`"retry": {"max_attempts": 3}`)
+		`"retry": {"max_attempts": 20, "delay": "1s", "backoff": "exponential_jitter", "max_delay": "1h"}`)
+	n.none(`"retry": {"max_attempts": 20}`)
 	n.none(`"retry": {}, "outage": {}`)
 	n.want("1", `select count(*) from sluice.terms`)
 }

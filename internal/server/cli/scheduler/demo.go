@@ -42,7 +42,7 @@ var scenes = []scene{
 		"An error is retried", "A 500 concludes nothing, so the same worker tries again, after a growing delay.",
 		"send-receipt", `{"to": "accounts@example.com"}`, jobs.Succeeded,
 	}, {
-		"A worker goes away, and comes back", "An outage is the worker's fault, so the job spends none of its three attempts. It waits, and goes on by itself.",
+		"A worker goes away, and comes back", "An outage is the worker's fault, so the job spends none of its retries. It waits, and goes on by itself.",
 		"file-invoice", `{"number": "2027-0042"}`, jobs.Succeeded,
 	}, {
 		"Nothing accepts it, so it waits", "No stand-in runs it and no attempt is spent. It starts when a capable node appears.",
