@@ -24,6 +24,10 @@ drop view sluice.claims;
 
 drop function sluice.declare;
 
+drop function sluice.has_advanced;
+
+drop function sluice.kept;
+
 drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
@@ -39,6 +43,10 @@ drop function sluice.register;
 drop function sluice.remember_outage;
 
 drop function sluice.renew_pull_workers;
+
+drop function sluice.replay;
+
+drop function sluice.restart;
 
 drop function sluice.start_attempts;
 
@@ -162,6 +170,22 @@ begin
 end $$;
 revoke execute on function sluice.as_report from public;
 
+create or replace function sluice.attempt(token text) returns jsonb
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set timezone = 'UTC' as $$
+declare
+    a sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+begin
+    return sluice.kept(a.job) || (
+        select jsonb_build_object(
+            'job_id', j.id, 'attempt', j.attempts, 'capability', j.capability, 'tenant', j.tenant, 'worker', j.worker,
+            'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = j.terms),
+            'progress', (select p.progress from sluice.progress p where p.job_id = j.id and p.assignment = j.assignment))
+        from sluice.job j where j.id = a.job);
+end $$;
+comment on function sluice.attempt is
+    'Describes the current attempt, with its checkpoint and its finished steps.';
+
 -- Has routing pass a worker over for a period. Null says that it is sound again.
 create or replace function sluice.avoid(worker_name text, period interval) returns void
 language plpgsql as $$
@@ -172,6 +196,14 @@ begin
     perform sluice.wake('catalogue', false);
 end $$;
 revoke execute on function sluice.avoid from public;
+
+-- The step that a locked job is suspended at, if it is and has not yet been woken.
+create or replace function sluice.awaited_step(job bigint) returns sluice.step
+language plpgsql as $$
+begin
+    return (select s from sluice.job j join sluice.step s on (s.job_id, s.journal, s.name) = (job, coalesce(j.journal, j.assignment), j.awaits)
+            where j.id = job and j.yielded = j.attempts and j.terms is not null and not j.reported and s.finished_at is null);
+end $$;
 
 -- Locks in one statement and acts in the next, whose snapshot has the latest ticket.
 -- It is too late for a job that has been completed, though its output is yet to be mapped.
@@ -228,6 +260,13 @@ end $$;
 comment on function sluice.catch_up_sequences is
     'Private: moves each sequence past the ids that are kept outside its own table.';
 revoke execute on function sluice.catch_up_sequences from public;
+
+create or replace view sluice.children as
+select c.parent as parent_id, c.step as name, c.place as index, c.child as job_id
+from sluice.child c
+where exists (select from sluice.job j where j.id = c.parent and coalesce(j.journal, j.assignment) = c.journal);
+comment on view sluice.children is
+    'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';
 
 -- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
 -- capabilities' queues that wait for it. The best is the least like those that missed, so that no job or
@@ -668,6 +707,13 @@ begin
 end $$;
 revoke execute on function sluice.drop_passed_bookmark from public;
 
+create or replace view sluice.earlier_steps as
+select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at
+from sluice.step s
+where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
+comment on view sluice.earlier_steps is
+    'The steps that a replay has had redone, as they were before, in order of created_at. Filter by job_id.';
+
 -- Ends a page of the spent declarations, and says whether to call again at once.
 -- It gives up rather than wait long for anyone's transaction.
 create or replace function sluice.end_declarations() returns boolean
@@ -779,6 +825,17 @@ begin
 end $$;
 revoke execute on function sluice.enforce_worker from public;
 
+-- It spares a job that has kept a step or a checkpoint, since that one has begun its work.
+create or replace function sluice.fault_as_late(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    perform sluice.finish(array_agg(j.id), 'faulted', 'start_by: it had not started by then') from sluice.job j
+    where j.id = any(ids) and not (j.attempts > 0 and (
+        exists (select from sluice.step s where s.job_id = j.id and s.journal = sluice.journal_of(j.id) offset 0)
+        or exists (select from sluice.checkpoint c where c.job_id = j.id and c.journal = sluice.journal_of(j.id) offset 0)))
+    having count(*) > 0;
+end $$;
+
 -- Says whose a token is, and whether that attempt is current, over or unknown. It takes no lock.
 -- Both sides are hashed again, so that the time taken says nothing of the token.
 create or replace function sluice.find_attempt(token text) returns sluice.bearer
@@ -801,6 +858,18 @@ begin
     end if;
     a.status := coalesce(a.status, 'unknown');
     return a;
+end $$;
+
+create or replace function sluice.find_group(a sluice.bearer, step_name text) returns sluice.step
+language plpgsql stable as $$
+declare
+    s sluice.step;
+begin
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name, k.kind) = (a.job, sluice.journal_of(a.job), step_name, 'children');
+    if not found then
+        raise invalid_parameter_value using message = format('the job has no group of children named %s: spawn it first', sluice.describe(to_jsonb(step_name)));
+    end if;
+    return s;
 end $$;
 
 -- The same for a report. A token that names only an assignment is taken to be that of the last attempt to have been given it.
@@ -855,6 +924,14 @@ begin
     end if;
 end $$;
 
+create or replace function sluice.finish_step(s sluice.step, late boolean, step_result jsonb default null) returns sluice.step
+language plpgsql as $$
+begin
+    update sluice.step k set finished_at = clock_timestamp(), timed_out = late, result = step_result
+    where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) returning * into s;
+    return s;
+end $$;
+
 -- The processes that fire schedules now. A pull worker never announces any conditions.
 create or replace view sluice.firing_process as
 select p.id, p.conditions from sluice.process p
@@ -900,6 +977,31 @@ begin
 end $$;
 revoke execute on function sluice.follow_clock from public;
 
+-- Whether the latest attempt of a job has got further than those before it.
+create or replace function sluice.has_advanced(job bigint, latest integer) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.checkpoint c where c.job_id = job and c.attempt = latest)
+        or coalesce((select s.attempt = latest from sluice.step s where s.job_id = job and s.journal = sluice.journal_of(job) order by s.place desc limit 1), false);
+end $$;
+revoke execute on function sluice.has_advanced from public;
+
+-- Whether a page of jobs is the one that a group has from an index on. The input of a duplicate or of a debounced job may be another's.
+create or replace function sluice.has_page(s sluice.step, first integer, jobs jsonb) returns boolean
+language plpgsql stable as $$
+begin
+    return not exists (
+        select from jsonb_array_elements(case when jsonb_typeof(jobs) = 'array' then jobs else jsonb_build_array(jobs) end) with ordinality e (job, place)
+        where not exists (
+            select from sluice.child c
+            cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+            where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
+              and to_jsonb(j.capability) = e.job -> 'capability'
+              and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
+                                                 and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
+            offset 0));
+end $$;
+
 -- Whether a process could start another attempt on a worker now. For a while after an outage, load comes back in steps.
 create or replace function sluice.has_room(s sluice.serving) returns boolean
 language plpgsql stable as $$
@@ -920,6 +1022,50 @@ create or replace function sluice.horizon() returns timestamptz
 language sql
 return clock_timestamp() + interval '5 seconds';
 revoke execute on function sluice.horizon from public;
+
+-- Gives locked jobs new tickets. If one was running, that attempt is recorded as
+-- interrupted, and the ticket takes the event to the attempt's owner. Dead, if given, has the
+-- process that died under each job. That also counts while a backend may have been asked
+-- about the job, which can kill a node as well. A suspect may only have been waiting its turn,
+-- so against one it counts only if the node had said that it was asking.
+create or replace function sluice.interrupt(ids bigint[], why text, dead text[]) returns void
+language plpgsql as $$
+declare
+    looping bigint[];
+begin
+    if cardinality(ids) = 0 then
+        return;
+    end if;
+    insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
+    select j.id, 'interrupted', j.attempts, j.worker, j.backend, j.node, why
+    from sluice.job j where j.id = any(ids) and j.state = 'running';
+
+    with cut as (
+        update sluice.job j
+        set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
+            crashes = case when dead is null then j.crashes
+                           when j.state = 'running' and sluice.has_advanced(j.id, j.attempts) then array[dead[array_position(ids, j.id)]]
+                           else array_remove(j.crashes, dead[array_position(ids, j.id)]) || dead[array_position(ids, j.id)] end
+        where j.id = any(ids)
+          and (j.state = 'running' or j.step in ('recover', 'check') and (j.asked = j.ticket or not sluice.is_suspect(j.crashes)))
+        returning j.id, j.crashes, j.reported)
+    select array_agg(c.id) into looping from cut c where cardinality(c.crashes) >= 5 and not c.reported;
+    if looping is not null then
+        perform sluice.finish(array_agg(j.id), 'faulted', case when j.backend = sluice.pull_backend()
+            then 'crash_loop: its worker went silent five times in a row while running it'
+            else 'crash_loop: five nodes in a row died while running it' end)
+        from sluice.job j where j.id = any(looping) group by j.backend;
+    end if;
+    perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
+end $$;
+
+-- Whether the job that spawned a job may yet read it, as one that did not succeed does when it is replayed.
+create or replace function sluice.is_needed_child(job_id bigint) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.child c where c.child = job_id and exists (
+        select from sluice.job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0));
+end $$;
 
 -- Gives each job a ticket for whatever its row says comes next, in place of any that
 -- it has, or holds it until its capability has a slot for it. The caller has locked the jobs.
@@ -993,6 +1139,88 @@ begin
         union all select unnest(topics)) w (topic);
 end $$;
 
+create or replace function sluice.join(token text, name text, timeout interval default null) returns text
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set enable_sort = off as $$
+declare
+    a    sluice.bearer := sluice.hold_attempt(token, alone => true);
+    s    sluice.step := sluice.find_group(a, name);
+    open integer;
+begin
+    if s.finished_at is null then
+        open := (sluice.next_open_child(s, 0, 4 * sluice.page_size())).place;
+        s.due_at := coalesce(s.due_at, sluice.time_after('timeout', nullif(timeout, '0')));
+        if open is null or s.due_at <= clock_timestamp() then
+            s := sluice.finish_step(s, late => open is not null);
+        end if;
+    end if;
+    if s.finished_at is not null then
+        return case when s.timed_out then 'timed_out' else 'done' end;
+    end if;
+    update sluice.step k set due_at = s.due_at where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
+    insert into sluice.joining (parent, since, place) values (a.job, clock_timestamp(), open)
+    on conflict (parent) do update set child = null, since = excluded.since, place = excluded.place;
+    perform sluice.suspend(a, 'children', s.name, s.due_at);
+    perform sluice.wake('held', false);
+    return 'suspended';
+end $$;
+comment on function sluice.join is
+    'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+
+-- Rule 16. A job's steps, children, checkpoint and taken signals are its journal, which every attempt shares. A journal has
+-- the number of the assignment that began it. What a replay has set aside to be redone is kept under a negative number.
+create or replace function sluice.journal_of(job bigint) returns integer
+language plpgsql stable as $$
+begin
+    return (select coalesce(j.journal, j.assignment) from sluice.job j where j.id = job);
+end $$;
+revoke execute on function sluice.journal_of from public;
+
+-- The journal that a replay goes on with. Schema 13 began one with each assignment, of which the last may have kept nothing.
+create or replace function sluice.journal_to_resume(job bigint) returns integer
+language plpgsql stable as $$
+declare
+    replayed_at timestamptz;
+begin
+    if not exists (select from sluice.job j where j.id = job and j.journal is null and j.assignment > 1) then
+        return sluice.journal_of(job);
+    end if;
+    replayed_at := (select max(e.at) from sluice.event e where e.job_id = job and e.type = 'replayed');
+    return coalesce(greatest(
+        (select max(s.journal) from sluice.step s where s.job_id = job and s.journal > 0 and s.created_at > coalesce(replayed_at, '-infinity')),
+        (select c.journal from sluice.checkpoint c where c.job_id = job and (replayed_at is null or c.journal = sluice.journal_of(job)))),
+        sluice.journal_of(job));
+end $$;
+revoke execute on function sluice.journal_to_resume from public;
+
+-- Stores what a heartbeat brings, and returns whether the attempt is current.
+create or replace function sluice.keep_beat(a sluice.bearer, progress jsonb, checkpoint jsonb) returns boolean
+language plpgsql as $$
+#variable_conflict use_variable
+begin
+    progress := nullif(progress, 'null');
+    checkpoint := nullif(checkpoint, 'null');
+    if coalesce(progress, checkpoint) is not null then
+        a := sluice.lock_attempt(a, alone => false);
+    end if;
+    if a.status <> 'current' then
+        return false;
+    end if;
+    if progress is not null then
+        insert into sluice.progress as p values (a.job, a.assignment, sluice.check_progress(progress))
+        on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress
+        where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
+    end if;
+    if checkpoint is not null then
+        insert into sluice.checkpoint as c (job_id, journal, attempt, checkpoint, kept_at)
+        values (a.job, sluice.journal_of(a.job), a.attempt, sluice.check_size('the checkpoint', checkpoint), clock_timestamp())
+        on conflict on constraint checkpoint_pkey do update
+        set journal = excluded.journal, attempt = excluded.attempt, checkpoint = excluded.checkpoint, kept_at = excluded.kept_at
+        where (c.journal, c.checkpoint) <> (excluded.journal, excluded.checkpoint);
+    end if;
+    return true;
+end $$;
+
 -- Stores the report of a locked job's open assignment, and has a node settle it. The node that is running
 -- the attempt does so when its call returns, unless the report is to be settled at once.
 create or replace function sluice.keep_report(report sluice.outside_report, at_once boolean) returns void
@@ -1009,6 +1237,24 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.keep_report from public;
+
+-- What a job has kept, for its next attempt. Redone counts how often a replay has asked for each step to be done again.
+create or replace function sluice.kept(job bigint) returns jsonb
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    number integer := sluice.journal_of(job);
+begin
+    return jsonb_build_object(
+        'checkpoint', (select c.checkpoint from sluice.checkpoint c where c.job_id = job and c.journal = number),
+        'steps', (select coalesce(jsonb_object_agg(s.name, jsonb_build_object('kind', s.kind, 'result', s.result)
+                                                           || case when s.timed_out then '{"timed_out": true}' else '{}'::jsonb end), '{}')
+                  from sluice.step s where s.job_id = job and s.journal = number and s.finished_at is not null))
+        || jsonb_strip_nulls(jsonb_build_object('redone', (
+            select jsonb_object_agg(r.name, r.times)
+            from (select s.name, count(*) as times from sluice.step s where s.job_id = job and s.journal < 0 and s.kind = 'step' group by s.name) r)));
+end $$;
+revoke execute on function sluice.kept from public;
 
 -- Whether a token was given out for a job that is still kept. It takes no lock, so that a server can ask before it reads a report.
 create or replace function sluice.knows_token(token text) returns boolean
@@ -1140,6 +1386,16 @@ end $$;
 comment on function sluice.movable_jobs is
     'Private: for the doctor, a sample of the jobs that nothing should be holding back.';
 
+-- The first child of a group, from an index on, that is not final or is the last within reach. Nulls: all are final.
+create or replace function sluice.next_open_child(s sluice.step, first integer, reach integer, out place integer, out child bigint)
+language plpgsql stable as $$
+begin
+    select c.place, c.child into place, child from sluice.child c
+    where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first
+      and (c.place >= first + reach or exists (select from sluice.job j where j.id = c.child and j.ended_as is null offset 0))
+    order by c.place limit 1;
+end $$;
+
 -- A node's name, without the part that Kubernetes makes up for each pod.
 create or replace function sluice.node_mark(node_name text) returns text
 language sql immutable
@@ -1157,6 +1413,97 @@ begin
            from sluice.event e where e.job_id = report.job_id and e.type = 'stale' and e.detail -> 'assignment' = d.detail -> 'assignment');
 end $$;
 revoke execute on function sluice.note_late_report from public;
+
+-- Returns the step of a held attempt that has a name, and adds it if there is none. One of the kind "step" is finished from the first.
+create or replace function sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb default null,
+                                 due timestamptz default null, awaited text default null) returns sluice.step
+language plpgsql as $$
+declare
+    s      sluice.step;
+    number integer := sluice.journal_of(a.job);
+    last   record;
+    moment timestamptz := clock_timestamp();
+begin
+    step_name := sluice.check_name('name', step_name);
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (a.job, number, step_name);
+    if not found then
+        select k.place, k.bytes into last from sluice.step k where k.job_id = a.job and k.journal = number order by k.place desc limit 1;
+        s.bytes := coalesce(last.bytes, 0) + coalesce(octet_length(step_result::text), 0);
+        if last.place >= 10000 then
+            raise invalid_parameter_value using message = format(
+                'step %s is over the limit of 10000 steps: use a checkpoint for a long loop, or go on in a new job', to_json(step_name));
+        elsif s.bytes > 32 << 20 then
+            raise invalid_parameter_value using message = format(
+                'step %s brings the results of the job''s steps over the limit of 32 MiB: store them elsewhere and keep references', to_json(step_name));
+        end if;
+        insert into sluice.step (job_id, journal, attempt, name, kind, place, bytes, created_at, due_at, finished_at, signal, result)
+        values (a.job, number, a.attempt, step_name, step_kind, coalesce(last.place, 0) + 1, s.bytes, moment, due,
+                case when step_kind = 'step' then moment end, awaited, step_result)
+        on conflict do nothing returning * into s;
+        if not found then
+            select * into strict s from sluice.step k where (k.job_id, k.journal, k.name) = (a.job, number, step_name);
+        end if;
+    end if;
+    if (s.kind, s.signal) is distinct from (step_kind, awaited) then
+        raise invalid_parameter_value using message = format('the name %s is already that of %s: give each step a name of its own', to_json(step_name),
+            case s.kind when 'signal' then 'a wait for the signal ' || to_json(s.signal) when 'children' then 'a group of children' else 'a ' || s.kind end);
+    end if;
+    return s;
+end $$;
+
+-- The place of the first step that a replay redoes: 0 for the whole job, and null for none.
+create or replace function sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) returns integer
+language plpgsql stable as $$
+declare
+    found_at integer;
+    names    text[];
+begin
+    if afresh and from_step is not null then
+        raise invalid_parameter_value using message = 'from_step and afresh are both given: give one, or neither to go on where the job stopped';
+    elsif from_step is null then
+        return case when afresh then 0 end;
+    end if;
+    found_at := (select s.place from sluice.step s where (s.job_id, s.journal, s.name) = (job, number, from_step));
+    if found_at is not null then
+        return found_at;
+    end if;
+    names := array(select to_json(s.name)::text from sluice.step s where s.job_id = job and s.journal = number order by s.place);
+    raise invalid_parameter_value using message = format('job %s has no step %s: %s', job, to_json(left(from_step, 200)), case
+        when names = '{}' then 'it has kept none, so replay it without from_step'
+        else format('give one of %s%s, or none to go on where it stopped', array_to_string(names[:100], ', '),
+                    case when cardinality(names) > 100 then format(' and %s more in sluice.steps', cardinality(names) - 100) end) end);
+end $$;
+revoke execute on function sluice.place_to_redo from public;
+
+create or replace function sluice.plan_replay(job_id bigint, from_step text default null, afresh boolean default false) returns jsonb
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+#variable_conflict use_variable
+declare
+    number   integer;
+    first    integer;
+    reopened text[];
+begin
+    if not exists (select from sluice.job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
+        return null;
+    end if;
+    number := sluice.journal_to_resume(job_id);
+    first := sluice.place_to_redo(job_id, number, from_step, afresh);
+    reopened := array(select s.name from sluice.steps_to_reopen(job_id, number, first) s);
+    return (
+        select jsonb_build_object(
+            'kept', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'kept'), '[]'),
+            'resumed', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'resumed'), '[]'),
+            'redone', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'redone'), '[]'),
+            'checkpoint', (select case when sluice.redoes_checkpoint(job_id, number, first) then 'dropped' else 'kept' end
+                           from sluice.checkpoint c where c.job_id = job_id and c.journal = number))
+        from (select s.name, s.place, case when s.place >= first then 'redone'
+                                           when s.finished_at is null or s.name = any(reopened) then 'resumed' else 'kept' end as fate
+              from sluice.step s where s.job_id = job_id and s.journal = number) p);
+end $$;
+comment on function sluice.plan_replay is
+    'Says which steps a replay would keep, resume and redo, and what becomes of the checkpoint. Null if the job is neither faulted nor cancelled.';
+revoke execute on function sluice.plan_replay from public;
 
 create or replace function sluice.probe(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -1203,13 +1550,13 @@ from (values
     ('{reporter,producer}', '{report,take_report}'),
     ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,spawn,join,read_children}'),
     ('{producer,operator}', '{signal}'),
-    ('{reader,producer,operator}', '{steps,signals,children}'),
+    ('{reader,producer,operator}', '{steps,earlier_steps,signals,children}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
     ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
-    ('{producer,operator}', '{cancel,cancel_group,replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
+    ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
     -- For the doctor. None of these holds a job's data or a secret.
     ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
@@ -1321,6 +1668,30 @@ begin
               group by o.worker having bool_and(o.backend = sluice.pull_backend())) w);
 end $$;
 revoke execute on function sluice.read_catalogue from public;
+
+create or replace function sluice.read_children(token text, name text, first integer default 0, most integer default 100)
+returns table (index integer, id bigint, capability text, state text, output jsonb, reason text)
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set enable_sort = off as $$
+declare
+    s     sluice.step := sluice.find_group(sluice.require_current(sluice.find_attempt(token)), name);
+    bytes bigint := 0;
+begin
+    if most is null or most not between 1 and 1000 or first is null or first < 0 then
+        raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
+    end if;
+    for index, id, capability, state, output, reason in
+        select c.place, c.child, j.capability, j.state, j.output, j.reason from sluice.child c
+        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+        where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
+    loop
+        return next;
+        bytes := bytes + coalesce(octet_length(output::text), 0);
+        exit when bytes > 4 << 20;
+    end loop;
+end $$;
+comment on function sluice.read_children is
+    'Returns a page of a group of children, from the index first. Large outputs make it shorter, and only the end makes it empty.';
 
 -- What a node asks ten times a second. Gone are those of the given tickets that are no longer their jobs'.
 -- An attempt that has ended itself is left to return in peace.
@@ -1469,6 +1840,38 @@ begin
     return redated;
 end $$;
 revoke execute on function sluice.redate_jobs from public;
+
+-- Takes from a locked job what its replay is asked to redo. Returns what its history is to say of that, or null.
+create or replace function sluice.redo(job bigint, from_step text, afresh boolean) returns jsonb
+language plpgsql as $$
+declare
+    number  integer := sluice.journal_to_resume(job);
+    first   integer := sluice.place_to_redo(job, number, from_step, afresh);
+    account jsonb := case when afresh then '{"afresh": true}' else jsonb_build_object('from_step', from_step) end;
+begin
+    if first is null then
+        return null;
+    end if;
+    update sluice.job j set journal = nullif(number, 0) where j.id = job;
+    if sluice.redoes_checkpoint(job, number, first) then
+        delete from sluice.checkpoint c where c.job_id = job returning account || jsonb_build_object('checkpoint', c.checkpoint) into account;
+    end if;
+    perform sluice.set_aside(job, array(select s.name from sluice.step s where s.job_id = job and s.journal = number and s.place >= first));
+    return account;
+end $$;
+revoke execute on function sluice.redo from public;
+
+-- Whether the checkpoint goes with the steps from a place on: it does if it was stored after the first of them.
+create or replace function sluice.redoes_checkpoint(job bigint, number integer, first integer) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (
+        select from sluice.checkpoint c
+        where c.job_id = job and c.journal = number and (first = 0 or exists (
+            select from sluice.step s
+            where (s.job_id, s.journal, s.place) = (job, number, first) and coalesce(c.kept_at > s.created_at, c.attempt > s.attempt))));
+end $$;
+revoke execute on function sluice.redoes_checkpoint from public;
 
 -- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
 create or replace function sluice.register(
@@ -1640,6 +2043,25 @@ begin
 end $$;
 revoke execute on function sluice.renew_pull_workers from public;
 
+-- Readies the journal of a locked job for its replay. Afterwards its unfinished groups are those whose children are to be revived.
+create or replace function sluice.reopen_journal(job bigint) returns void
+language plpgsql as $$
+declare
+    number integer := sluice.journal_to_resume(job);
+    groups text[];
+    waits  text[];
+begin
+    update sluice.job j set journal = number where j.id = job and coalesce(j.journal, j.assignment) <> number;
+    if not exists (select from sluice.step s where s.job_id = job) then
+        return;
+    end if;
+    select array_agg(s.name) filter (where s.kind = 'children'), array_agg(s.name) filter (where s.kind = 'signal')
+    into groups, waits from sluice.steps_to_reopen(job, number, null) s;
+    update sluice.step s set finished_at = null, due_at = null, timed_out = false where s.job_id = job and s.journal = number and s.name = any(groups);
+    perform sluice.set_aside(job, waits) where waits is not null;
+end $$;
+revoke execute on function sluice.reopen_journal from public;
+
 -- Looks through the next page of open jobs for those whose ticket is missing or finalised,
 -- whose worker was retired, or whose dates are ahead of the clock. It returns where it stopped, or nulls at the end.
 create or replace function sluice.repair(inout after_capability text, inout after_id bigint, out repaired integer)
@@ -1669,6 +2091,41 @@ begin
     repaired := repaired + cardinality(ids);
 end $$;
 
+-- The nearest descendants are revived here, so that the caller sees a small graph whole. The release pass revives the rest.
+create or replace function sluice.replay(job_id bigint, from_step text default null, afresh boolean default false) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    generation bigint[] := array(
+        select j.id from sluice.job j where j.id = replay.job_id and j.state in ('faulted', 'cancelled') for no key update);
+    room     integer := 2 * sluice.page_size();
+    seen     integer;
+    parents  bigint[];
+    children bigint[];
+begin
+    if cardinality(generation) = 0 then
+        return false;
+    end if;
+    perform sluice.restart(generation, job_id, sluice.redo(job_id, from_step, afresh));
+    perform sluice.renew_broken_links(job_id);
+    while cardinality(generation) > 0 and room > 0 loop
+        select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)
+        into seen, parents, children
+        from (select d.parent, d.child, d.status = 'broken' and exists (select from sluice.job j where j.id = d.child offset 0) as broken
+              from unnest(generation) g (id)
+              cross join lateral (select * from sluice.dependency d where d.parent = g.id offset 0) d limit room) p;
+        exit when children is null;
+        room := room - greatest(seen, sluice.generation_cost());
+        perform from sluice.job j where j.id = any(children) order by j.id for no key update;
+        generation := (sluice.tell_children(parents, children, array_fill(job_id, array[cardinality(children)]))).revived;
+    end loop;
+    perform sluice.wake('held', false);
+    return true;
+end $$;
+comment on function sluice.replay is
+    'Has a faulted or cancelled job go on where it stopped, or from a step, or afresh, with the jobs that ended on its account. Returns whether it did.';
+revoke execute on function sluice.replay from public;
+
 create or replace function sluice.require_current(a sluice.bearer) returns sluice.bearer
 language plpgsql immutable as $$
 begin
@@ -1679,6 +2136,33 @@ begin
     end if;
     return a;
 end $$;
+
+-- Has locked jobs go on where they stopped, because of the replay of one of them or of an ancestor. Redone is for their history.
+create or replace function sluice.restart(ids bigint[], replayed bigint, redone jsonb default null) returns void
+language plpgsql as $$
+begin
+    perform sluice.reopen_journal(j.id) from sluice.job j where j.id = any(ids) and j.attempts > 0;
+    delete from sluice.start_deadline d
+    where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
+                             from sluice.job j where j.id = any(ids) and j.start_by is not null));
+    with restarted as (
+        update sluice.job j
+        set state = 'held', hold = 'parents', ended_as = null, finished_at = null, reason = null, tried = null, handle = null,
+            errors = 0, crashes = null, reported = false, due_at = greatest(j.run_at, clock_timestamp()),
+            misses = j.attempts, missed_at = null, in_progress_since = null,
+            start_by = case when j.start_by > clock_timestamp() then j.start_by end
+        where j.id = any(ids)
+        returning j.id, j.watched, j.tenant, j.order_key),
+    in_line as (
+        insert into sluice.changed_order_key (tenant, order_key, job_id)
+        select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
+    insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
+    perform sluice.watch_deadlines(ids), sluice.rejoin(ids);
+    insert into sluice.event (job_id, type, reason, detail)
+    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone from unnest(ids) id;
+    perform sluice.proceed_if_met(ids);
+end $$;
+revoke execute on function sluice.restart from public;
 
 -- Counts the time in which nodes ran without serving a worker, or some of its tenants, and forgets that after an hour.
 create or replace function sluice.retire_absent() returns void
@@ -1752,6 +2236,72 @@ from sluice.timetable t,
                  and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c;
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
+
+-- Moves steps of a locked job out of its journal, with the lists of their children.
+create or replace function sluice.set_aside(job bigint, names text[]) returns void
+language plpgsql as $$
+declare
+    number integer := sluice.journal_of(job);
+    aside  integer := (select least(min(s.journal), 0) - 1 from sluice.step s where s.job_id = job);
+begin
+    update sluice.step s set journal = aside where s.job_id = job and s.journal = number and s.name = any(names);
+    update sluice.child c set journal = aside where c.parent = job and c.journal = number and c.step = any(names);
+end $$;
+revoke execute on function sluice.set_aside from public;
+
+create or replace function sluice.spawn(token text, name text, jobs jsonb, first integer default 0) returns bigint[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a    sluice.bearer := sluice.hold_attempt(token, alone => false);
+    s    sluice.step := sluice.open_step(a, name, 'children');
+    size integer := case when jsonb_typeof(jobs) = 'array' then jsonb_array_length(jobs) else 1 end;
+    ids  bigint[];
+    late integer;
+begin
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) for no key update;
+    s.children := coalesce(s.children, 0);
+    first := coalesce(first, 0);
+    -- The first attempt's list stands, whatever a later one would make of it.
+    if first >= 0 and first < s.children and s.attempt = a.attempt and not sluice.has_page(s, first, jobs) then
+        raise invalid_parameter_value using message = format(
+            'the group %s has other children at offset %s: give each group a name of its own, and each further page its offset', to_json(s.name), first);
+    elsif first >= 0 and (first < s.children or s.finished_at is not null and s.attempt < a.attempt) then
+        return array(select c.child from sluice.child c
+                     where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first and c.place < first + least(size, 1000)
+                     order by c.place);
+    elsif s.finished_at is not null then
+        raise invalid_parameter_value using message = format('the group %s has been joined: give further children another name', to_json(s.name));
+    elsif first <> s.children then
+        raise invalid_parameter_value using message = format(
+            'the offset is %s, and the group %s has %s children: send its pages in order', first, to_json(s.name), s.children);
+    elsif first + size > 1000000 then
+        raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
+    end if;
+
+    ids := sluice.submit_from(a, 'jobs', jobs);
+    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
+    if jobs @? 'lax $[*].key' and exists (
+        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
+    then
+        raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
+    elsif exists (select from sluice.job p, sluice.job c
+               where p.id = a.job and c.id = any(ids) and (c.id = p.id or c.tenant = p.tenant and c.order_key = p.order_key)) then
+        raise invalid_parameter_value using message = 'a child has its parent''s key or order_key, so each would wait for the other: give it another';
+    end if;
+    late := sluice.first_to_wait_for(a.job, ids);
+    if late is not null then
+        raise invalid_parameter_value using message = format(
+            'the child at index %s is to run after its parent, or after a job that is, so each would wait for the other: '
+            'change its after, or enqueue it as a follow-up and not as a child', first + late);
+    end if;
+    insert into sluice.child (parent, journal, step, place, child)
+    select s.job_id, s.journal, s.name, first + c.place - 1, c.id from unnest(ids) with ordinality c (id, place);
+    update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
+    return ids;
+end $$;
+comment on function sluice.spawn is
+    'Enqueues a page of a named group of children, from the index first, unless the group has it. Returns their ids.';
 
 create or replace view sluice.spent_declaration as
 with gone as materialized (
@@ -1864,6 +2414,7 @@ begin
     set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
         node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
         slot = case when j.capability = any(metered) then 'taken' end
     where j.ctid = any(locked)
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
@@ -1883,6 +2434,35 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.start_attempts from public;
+
+create or replace view sluice.steps as
+select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at
+from sluice.step s
+where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
+comment on view sluice.steps is
+    'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
+
+-- The groups and the waits, among the steps before a place, that the job stopped at, and that a replay therefore opens again.
+-- A group is one unless a step has finished since its join; joining another that was spawned by then does not count.
+-- A wait is one if its time ran out and the job has done nothing since, for it would only stop the job again.
+create or replace function sluice.steps_to_reopen(job bigint, number integer, before integer) returns setof sluice.step
+language plpgsql stable as $$
+begin
+    return query
+    with kept as materialized (
+        select s.name, s.kind, s.place, s.timed_out, s.created_at, s.due_at, s.finished_at
+        from sluice.step s where s.job_id = job and s.journal = number and s.place < coalesce(before, 2147483647)),
+    latest as materialized (
+        select max(case when k.kind = 'children' then k.created_at else k.finished_at end) filter (where k.finished_at is not null) as work,
+               max(k.place) filter (where k.kind <> 'signal' or k.finished_at is not null) as place
+        from kept k where not k.timed_out or k.kind = 'children')
+    select s.* from kept k cross join latest l
+    cross join lateral (select * from sluice.step s where (s.job_id, s.journal, s.name) = (job, number, k.name) offset 0) s
+    where case k.kind
+          when 'children' then (k.finished_at < l.work) is not true
+          when 'signal' then (k.timed_out or k.finished_at is null and k.due_at <= clock_timestamp()) and (k.place < l.place) is not true end;
+end $$;
+revoke execute on function sluice.steps_to_reopen from public;
 
 create or replace view sluice.stopped_worker as
 select p.name, 'worker_paused' as cause from sluice.paused_worker p
@@ -2200,6 +2780,29 @@ end $$;
 comment on function sluice.take_result is
     'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
 
+-- Gives a wait the oldest signal that came in time and is not spent. One that schema 13 gave to
+-- another journal, before a reroute, is spent only if the job has been replayed since.
+create or replace function sluice.take_signal(s sluice.step) returns sluice.step
+language plpgsql as $$
+declare
+    payload jsonb;
+begin
+    update sluice.sent_signal t set taken_at = clock_timestamp(), journal = s.journal
+    where t.job_id = s.job_id and t.place = (
+        select k.place from sluice.sent_signal k
+        where k.job_id = s.job_id and k.name = s.signal and k.sent_at <= coalesce(s.due_at, 'infinity')
+          and (k.taken_at is null or k.journal <> s.journal and k.taken_at > (
+              select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
+        order by k.place limit 1)
+    returning t.payload into payload;
+    if found then
+        return sluice.finish_step(s, false, payload);
+    elsif s.due_at <= clock_timestamp() then
+        return sluice.finish_step(s, late => true);
+    end if;
+    return s;
+end $$;
+
 -- Deletes up to most due tickets from the given lanes, and returns them.
 create or replace function sluice.take_tickets(queues text[], priorities smallint[], times timestamptz[], ids bigint[], most integer)
 returns sluice.ticket[]
@@ -2291,7 +2894,7 @@ select j.id, c.cause,
        when 'sleep' then format('in step %s', to_json(j.awaits))
        when 'snooze' then 'its worker asked to run it again later'
        when 'signal' then (select format('waiting for the signal %s', to_json(s.signal)) from sluice.step s
-                           where (s.job_id, s.assignment, s.name) = (j.id, j.assignment, j.awaits))
+                           where (s.job_id, s.journal, s.name) = (j.id, coalesce(j.journal, j.assignment), j.awaits))
        when 'children' then format('waiting for the group %s', to_json(j.awaits))
        when 'retry' then 'waiting after an error'
        end as detail
@@ -2493,6 +3096,10 @@ drop view sluice.claims;
 
 drop function sluice.declare;
 
+drop function sluice.has_advanced;
+
+drop function sluice.kept;
+
 drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
@@ -2508,6 +3115,10 @@ drop function sluice.register;
 drop function sluice.remember_outage;
 
 drop function sluice.renew_pull_workers;
+
+drop function sluice.replay;
+
+drop function sluice.restart;
 
 drop function sluice.start_attempts;
 
@@ -2639,6 +3250,38 @@ RETURN sluice.apply_decisions(by_node, ARRAY[jsonb_populate_record(NULL::sluice.
 comment on function sluice.apply is NULL;
 revoke execute on function sluice.apply from public;
 
+CREATE OR REPLACE FUNCTION sluice.attempt(token text)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET "TimeZone" TO 'UTC'
+AS $function$
+declare
+    a sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+begin
+    return sluice.kept(a.job, a.assignment) || (
+        select jsonb_build_object(
+            'job_id', j.id, 'attempt', j.attempts, 'capability', j.capability, 'tenant', j.tenant, 'worker', j.worker,
+            'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = j.terms),
+            'progress', (select p.progress from sluice.progress p where p.job_id = j.id and p.assignment = j.assignment))
+        from sluice.job j where j.id = a.job);
+end $function$;
+comment on function sluice.attempt is 'Describes the current attempt, with its checkpoint and its finished steps.';
+
+CREATE OR REPLACE FUNCTION sluice.awaited_step(job bigint)
+ RETURNS sluice.step
+ LANGUAGE plpgsql
+AS $function$
+begin
+    return (select s from sluice.job j join sluice.step s on (s.job_id, s.assignment, s.name) = (job, j.assignment, j.awaits)
+            where j.id = job and j.yielded = j.attempts and j.terms is not null and not j.reported and s.finished_at is null);
+end $function$;
+comment on function sluice.awaited_step is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.cancel_jobs(ids bigint[])
  RETURNS bigint
  LANGUAGE plpgsql
@@ -2664,6 +3307,17 @@ begin
     return cardinality(locked);
 end $function$;
 comment on function sluice.cancel_jobs is NULL;
+
+CREATE OR REPLACE VIEW sluice.children AS
+ SELECT c.parent AS parent_id,
+    c.step AS name,
+    c.place AS index,
+    c.child AS job_id
+   FROM sluice.child c
+  WHERE (EXISTS ( SELECT
+           FROM sluice.job j
+          WHERE ((j.id = c.parent) AND (j.assignment = c.journal) AND ((j.terms IS NOT NULL) OR (j.finished_at IS NOT NULL)))));
+comment on view sluice.children is 'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';
 
 CREATE OR REPLACE FUNCTION sluice.choose_probe(b sluice.breaker, by_process integer, OUT job_id bigint, OUT novel boolean)
  RETURNS record
@@ -3074,6 +3728,19 @@ begin
 end $function$;
 comment on function sluice.divert is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.fault_as_late(ids bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    perform sluice.finish(array_agg(j.id), 'faulted', 'start_by: it had not started by then') from sluice.job j
+    where j.id = any(ids) and not (j.terms is not null and (
+        exists (select from sluice.step s where s.job_id = j.id and s.assignment = j.assignment offset 0)
+        or exists (select from sluice.checkpoint c where c.job_id = j.id and c.assignment = j.assignment offset 0)))
+    having count(*) > 0;
+end $function$;
+comment on function sluice.fault_as_late is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.find_attempt(token text)
  RETURNS sluice.bearer
  LANGUAGE plpgsql
@@ -3097,6 +3764,22 @@ begin
     return a;
 end $function$;
 comment on function sluice.find_attempt is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.find_group(a sluice.bearer, step_name text)
+ RETURNS sluice.step
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    s sluice.step;
+begin
+    select * into s from sluice.step k where (k.job_id, k.assignment, k.name, k.kind) = (a.job, a.assignment, step_name, 'children');
+    if not found then
+        raise invalid_parameter_value using message = format('the job has no group of children named %s: spawn it first', sluice.describe(to_jsonb(step_name)));
+    end if;
+    return s;
+end $function$;
+comment on function sluice.find_group is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text DEFAULT NULL::text)
  RETURNS void
@@ -3131,6 +3814,48 @@ begin
 end $function$;
 comment on function sluice.finish is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.finish_step(s sluice.step, late boolean, step_result jsonb DEFAULT NULL::jsonb)
+ RETURNS sluice.step
+ LANGUAGE plpgsql
+AS $function$
+begin
+    update sluice.step k set finished_at = clock_timestamp(), timed_out = late, result = step_result
+    where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name) returning * into s;
+    return s;
+end $function$;
+comment on function sluice.finish_step is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.has_advanced(job bigint, of_assignment integer, latest integer)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return exists (select from sluice.checkpoint c where c.job_id = job and c.attempt = latest)
+        or coalesce((select s.attempt = latest from sluice.step s where s.job_id = job and s.assignment = of_assignment order by s.place desc limit 1), false);
+end $function$;
+comment on function sluice.has_advanced is NULL;
+revoke execute on function sluice.has_advanced from public;
+
+CREATE OR REPLACE FUNCTION sluice.has_page(s sluice.step, first integer, jobs jsonb)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return not exists (
+        select from jsonb_array_elements(case when jsonb_typeof(jobs) = 'array' then jobs else jsonb_build_array(jobs) end) with ordinality e (job, place)
+        where not exists (
+            select from sluice.child c
+            cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+            where (c.parent, c.assignment, c.step, c.place) = (s.job_id, s.assignment, s.name, (first + e.place - 1)::integer)
+              and to_jsonb(j.capability) = e.job -> 'capability'
+              and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
+                                                 and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
+            offset 0));
+end $function$;
+comment on function sluice.has_page is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.has_room(s sluice.serving)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -3147,6 +3872,40 @@ begin
                where j.id = (c.args -> 'job')::bigint and j.ticket = c.id and j.state = 'running' and j.worker = s.worker offset 0));
 end $function$;
 comment on function sluice.has_room is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.interrupt(ids bigint[], why text, dead text[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    looping bigint[];
+begin
+    if cardinality(ids) = 0 then
+        return;
+    end if;
+    insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
+    select j.id, 'interrupted', j.attempts, j.worker, j.backend, j.node, why
+    from sluice.job j where j.id = any(ids) and j.state = 'running';
+
+    with cut as (
+        update sluice.job j
+        set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
+            crashes = case when dead is null then j.crashes
+                           when j.state = 'running' and sluice.has_advanced(j.id, j.assignment, j.attempts) then array[dead[array_position(ids, j.id)]]
+                           else array_remove(j.crashes, dead[array_position(ids, j.id)]) || dead[array_position(ids, j.id)] end
+        where j.id = any(ids)
+          and (j.state = 'running' or j.step in ('recover', 'check') and (j.asked = j.ticket or not sluice.is_suspect(j.crashes)))
+        returning j.id, j.crashes, j.reported)
+    select array_agg(c.id) into looping from cut c where cardinality(c.crashes) >= 5 and not c.reported;
+    if looping is not null then
+        perform sluice.finish(array_agg(j.id), 'faulted', case when j.backend = sluice.pull_backend()
+            then 'crash_loop: its worker went silent five times in a row while running it'
+            else 'crash_loop: five nodes in a row died while running it' end)
+        from sluice.job j where j.id = any(looping) group by j.backend;
+    end if;
+    perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
+end $function$;
+comment on function sluice.interrupt is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text)
  RETURNS boolean
@@ -3171,6 +3930,17 @@ begin
 end $function$;
 comment on function sluice.is_needed is NULL;
 revoke execute on function sluice.is_needed from public;
+
+CREATE OR REPLACE FUNCTION sluice.is_needed_child(job_id bigint)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return exists (select from sluice.child c where c.child = job_id and exists (
+        select from sluice.job p where p.id = c.parent and p.assignment = c.assignment and p.terms is not null offset 0));
+end $function$;
+comment on function sluice.is_needed_child is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.is_novel(rules jsonb, cron text)
  RETURNS boolean
@@ -3250,6 +4020,83 @@ begin
         union all select unnest(topics)) w (topic);
 end $function$;
 comment on function sluice.issue is NULL;
+
+CREATE OR REPLACE FUNCTION sluice."join"(token text, name text, timeout interval DEFAULT NULL::interval)
+ RETURNS text
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET enable_sort TO 'off'
+AS $function$
+declare
+    a    sluice.bearer := sluice.hold_attempt(token, alone => true);
+    s    sluice.step := sluice.find_group(a, name);
+    open integer;
+begin
+    if s.finished_at is null then
+        open := (sluice.next_open_child(s, 0, 4 * sluice.page_size())).place;
+        s.due_at := coalesce(s.due_at, sluice.time_after('timeout', nullif(timeout, '0')));
+        if open is null or s.due_at <= clock_timestamp() then
+            s := sluice.finish_step(s, late => open is not null);
+        end if;
+    end if;
+    if s.finished_at is not null then
+        return case when s.timed_out then 'timed_out' else 'done' end;
+    end if;
+    update sluice.step k set due_at = s.due_at where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name);
+    insert into sluice.joining (parent, since, place) values (a.job, clock_timestamp(), open)
+    on conflict (parent) do update set child = null, since = excluded.since, place = excluded.place;
+    perform sluice.suspend(a, 'children', s.name, s.due_at);
+    perform sluice.wake('held', false);
+    return 'suspended';
+end $function$;
+comment on function sluice.join is 'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+
+CREATE OR REPLACE FUNCTION sluice.keep_beat(a sluice.bearer, progress jsonb, checkpoint jsonb)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+#variable_conflict use_variable
+begin
+    progress := nullif(progress, 'null');
+    checkpoint := nullif(checkpoint, 'null');
+    if coalesce(progress, checkpoint) is not null then
+        a := sluice.lock_attempt(a, alone => false);
+    end if;
+    if a.status <> 'current' then
+        return false;
+    end if;
+    if progress is not null then
+        insert into sluice.progress as p values (a.job, a.assignment, sluice.check_progress(progress))
+        on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress
+        where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
+    end if;
+    if checkpoint is not null then
+        insert into sluice.checkpoint as c values (a.job, a.assignment, a.attempt, sluice.check_size('the checkpoint', checkpoint))
+        on conflict on constraint checkpoint_pkey do update set assignment = excluded.assignment, attempt = excluded.attempt, checkpoint = excluded.checkpoint
+        where (c.assignment, c.checkpoint) <> (excluded.assignment, excluded.checkpoint);
+    end if;
+    return true;
+end $function$;
+comment on function sluice.keep_beat is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.kept(job bigint, of_assignment integer)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return jsonb_build_object(
+        'checkpoint', (select c.checkpoint from sluice.checkpoint c where c.job_id = job and c.assignment = of_assignment),
+        'steps', (select coalesce(jsonb_object_agg(s.name, jsonb_build_object('kind', s.kind, 'result', s.result)
+                                                           || case when s.timed_out then '{"timed_out": true}' else '{}'::jsonb end), '{}')
+                  from sluice.step s where s.job_id = job and s.assignment = of_assignment and s.finished_at is not null));
+end $function$;
+comment on function sluice.kept is NULL;
+revoke execute on function sluice.kept from public;
 
 CREATE OR REPLACE FUNCTION sluice.knows_token(token text)
  RETURNS boolean
@@ -3390,6 +4237,19 @@ begin
 end $function$;
 comment on function sluice.movable_jobs is 'Private: for the doctor, a sample of the jobs that nothing should be holding back.';
 
+CREATE OR REPLACE FUNCTION sluice.next_open_child(s sluice.step, first integer, reach integer, OUT place integer, OUT child bigint)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    select c.place, c.child into place, child from sluice.child c
+    where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first
+      and (c.place >= first + reach or exists (select from sluice.job j where j.id = c.child and j.ended_as is null offset 0))
+    order by c.place limit 1;
+end $function$;
+comment on function sluice.next_open_child is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.note_answers(page tid[])
  RETURNS void
  LANGUAGE plpgsql
@@ -3406,6 +4266,43 @@ begin
 end $function$;
 comment on function sluice.note_answers is NULL;
 revoke execute on function sluice.note_answers from public;
+
+CREATE OR REPLACE FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb DEFAULT NULL::jsonb, due timestamp with time zone DEFAULT NULL::timestamp with time zone, awaited text DEFAULT NULL::text)
+ RETURNS sluice.step
+ LANGUAGE plpgsql
+AS $function$
+declare
+    s      sluice.step;
+    last   record;
+    moment timestamptz := clock_timestamp();
+begin
+    step_name := sluice.check_name('name', step_name);
+    select * into s from sluice.step k where (k.job_id, k.assignment, k.name) = (a.job, a.assignment, step_name);
+    if not found then
+        select k.place, k.bytes into last from sluice.step k where k.job_id = a.job and k.assignment = a.assignment order by k.place desc limit 1;
+        s.bytes := coalesce(last.bytes, 0) + coalesce(octet_length(step_result::text), 0);
+        if last.place >= 10000 then
+            raise invalid_parameter_value using message = format(
+                'step %s is over the limit of 10000 steps: use a checkpoint for a long loop, or go on in a new job', to_json(step_name));
+        elsif s.bytes > 32 << 20 then
+            raise invalid_parameter_value using message = format(
+                'step %s brings the results of the job''s steps over the limit of 32 MiB: store them elsewhere and keep references', to_json(step_name));
+        end if;
+        insert into sluice.step (job_id, assignment, attempt, name, kind, place, bytes, created_at, due_at, finished_at, signal, result)
+        values (a.job, a.assignment, a.attempt, step_name, step_kind, coalesce(last.place, 0) + 1, s.bytes, moment, due,
+                case when step_kind = 'step' then moment end, awaited, step_result)
+        on conflict do nothing returning * into s;
+        if not found then
+            select * into strict s from sluice.step k where (k.job_id, k.assignment, k.name) = (a.job, a.assignment, step_name);
+        end if;
+    end if;
+    if (s.kind, s.signal) is distinct from (step_kind, awaited) then
+        raise invalid_parameter_value using message = format('the name %s is already that of %s: give each step a name of its own', to_json(step_name),
+            case s.kind when 'signal' then 'a wait for the signal ' || to_json(s.signal) when 'children' then 'a group of children' else 'a ' || s.kind end);
+    end if;
+    return s;
+end $function$;
+comment on function sluice.open_step is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.probe(worker text)
  RETURNS boolean
@@ -3585,6 +4482,35 @@ begin
 end $function$;
 comment on function sluice.put_back_ticket is NULL;
 revoke execute on function sluice.put_back_ticket from public;
+
+CREATE OR REPLACE FUNCTION sluice.read_children(token text, name text, first integer DEFAULT 0, most integer DEFAULT 100)
+ RETURNS TABLE(index integer, id bigint, capability text, state text, output jsonb, reason text)
+ LANGUAGE plpgsql
+ STABLE SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET enable_sort TO 'off'
+AS $function$
+declare
+    s     sluice.step := sluice.find_group(sluice.require_current(sluice.find_attempt(token)), name);
+    bytes bigint := 0;
+begin
+    if most is null or most not between 1 and 1000 or first is null or first < 0 then
+        raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
+    end if;
+    for index, id, capability, state, output, reason in
+        select c.place, c.child, j.capability, j.state, j.output, j.reason from sluice.child c
+        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+        where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first order by c.place limit most
+    loop
+        return next;
+        bytes := bytes + coalesce(octet_length(output::text), 0);
+        exit when bytes > 4 << 20;
+    end loop;
+end $function$;
+comment on function sluice.read_children is 'Returns a page of a group of children, from the index first. Large outputs make it shorter, and only the end makes it empty.';
 
 CREATE OR REPLACE FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb)
  RETURNS record
@@ -3937,6 +4863,47 @@ begin
 end $function$;
 comment on function sluice.repair is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.replay(job_id bigint)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    generation bigint[] := array(
+        select j.id from sluice.job j where j.id = replay.job_id and j.state in ('faulted', 'cancelled') for no key update);
+    room     integer := 2 * sluice.page_size();
+    seen     integer;
+    parents  bigint[];
+    children bigint[];
+begin
+    if cardinality(generation) = 0 then
+        return false;
+    end if;
+    perform sluice.restart(generation, job_id);
+    perform sluice.renew_broken_links(job_id);
+    while cardinality(generation) > 0 and room > 0 loop
+        select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)
+        into seen, parents, children
+        from (select d.parent, d.child, d.status = 'broken' and exists (select from sluice.job j where j.id = d.child offset 0) as broken
+              from unnest(generation) g (id)
+              cross join lateral (select * from sluice.dependency d where d.parent = g.id offset 0) d limit room) p;
+        exit when children is null;
+        room := room - greatest(seen, sluice.generation_cost());
+        perform from sluice.job j where j.id = any(children) order by j.id for no key update;
+        generation := (sluice.tell_children(parents, children, array_fill(job_id, array[cardinality(children)]))).revived;
+    end loop;
+    perform sluice.wake('held', false);
+    return true;
+end $function$;
+comment on function sluice.replay is 'Starts a faulted or cancelled job afresh, with the descendants that were faulted on its account. Returns whether it did.';
+revoke execute on function sluice.replay from public;
+
 CREATE OR REPLACE FUNCTION sluice.require_current(a sluice.bearer)
  RETURNS sluice.bearer
  LANGUAGE plpgsql
@@ -3951,6 +4918,34 @@ begin
     return a;
 end $function$;
 comment on function sluice.require_current is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.restart(ids bigint[], replayed bigint)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    delete from sluice.start_deadline d
+    where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
+                             from sluice.job j where j.id = any(ids) and j.start_by is not null));
+    with restarted as (
+        update sluice.job j
+        set state = 'held', hold = 'parents', ended_as = null, finished_at = null, reason = null, tried = null, handle = null,
+            errors = 0, crashes = null, reported = false, due_at = greatest(j.run_at, clock_timestamp()),
+            misses = j.attempts, missed_at = null, in_progress_since = null,
+            start_by = case when j.start_by > clock_timestamp() then j.start_by end
+        where j.id = any(ids)
+        returning j.id, j.watched, j.tenant, j.order_key),
+    in_line as (
+        insert into sluice.changed_order_key (tenant, order_key, job_id)
+        select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
+    insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
+    perform sluice.watch_deadlines(ids), sluice.rejoin(ids);
+    insert into sluice.event (job_id, type, reason)
+    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end from unnest(ids) id;
+    perform sluice.proceed_if_met(ids);
+end $function$;
+comment on function sluice.restart is NULL;
+revoke execute on function sluice.restart from public;
 
 CREATE OR REPLACE FUNCTION sluice.restore_claims(process_id integer, only_these bigint[])
  RETURNS boolean
@@ -4092,6 +5087,65 @@ CREATE OR REPLACE VIEW sluice.schedules AS
                   WHERE (schedule_runner.live_until > now())), false)) AS unread) c;
 comment on view sluice.schedules is 'Every schedule, with its next slot.';
 
+CREATE OR REPLACE FUNCTION sluice.spawn(token text, name text, jobs jsonb, first integer DEFAULT 0)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a    sluice.bearer := sluice.hold_attempt(token, alone => false);
+    s    sluice.step := sluice.open_step(a, name, 'children');
+    size integer := case when jsonb_typeof(jobs) = 'array' then jsonb_array_length(jobs) else 1 end;
+    ids  bigint[];
+    late integer;
+begin
+    select * into s from sluice.step k where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name) for no key update;
+    s.children := coalesce(s.children, 0);
+    first := coalesce(first, 0);
+    -- The first attempt's list stands, whatever a later one would make of it.
+    if first >= 0 and first < s.children and s.attempt = a.attempt and not sluice.has_page(s, first, jobs) then
+        raise invalid_parameter_value using message = format(
+            'the group %s has other children at offset %s: give each group a name of its own, and each further page its offset', to_json(s.name), first);
+    elsif first >= 0 and (first < s.children or s.finished_at is not null and s.attempt < a.attempt) then
+        return array(select c.child from sluice.child c
+                     where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first and c.place < first + least(size, 1000)
+                     order by c.place);
+    elsif s.finished_at is not null then
+        raise invalid_parameter_value using message = format('the group %s has been joined: give further children another name', to_json(s.name));
+    elsif first <> s.children then
+        raise invalid_parameter_value using message = format(
+            'the offset is %s, and the group %s has %s children: send its pages in order', first, to_json(s.name), s.children);
+    elsif first + size > 1000000 then
+        raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
+    end if;
+
+    ids := sluice.submit_from(a, 'jobs', jobs);
+    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
+    if jobs @? 'lax $[*].key' and exists (
+        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
+    then
+        raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
+    elsif exists (select from sluice.job p, sluice.job c
+               where p.id = a.job and c.id = any(ids) and (c.id = p.id or c.tenant = p.tenant and c.order_key = p.order_key)) then
+        raise invalid_parameter_value using message = 'a child has its parent''s key or order_key, so each would wait for the other: give it another';
+    end if;
+    late := sluice.first_to_wait_for(a.job, ids);
+    if late is not null then
+        raise invalid_parameter_value using message = format(
+            'the child at index %s is to run after its parent, or after a job that is, so each would wait for the other: '
+            'change its after, or enqueue it as a follow-up and not as a child', first + late);
+    end if;
+    insert into sluice.child (parent, assignment, step, place, child)
+    select s.job_id, s.assignment, s.name, first + c.place - 1, c.id from unnest(ids) with ordinality c (id, place);
+    update sluice.step k set children = first + size where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name);
+    return ids;
+end $function$;
+comment on function sluice.spawn is 'Enqueues a page of a named group of children, from the index first, unless the group has it. Returns their ids.';
+
 CREATE OR REPLACE FUNCTION sluice.start(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
  RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
  LANGUAGE plpgsql
@@ -4207,6 +5261,25 @@ begin
 end $function$;
 comment on function sluice.start_attempts is NULL;
 revoke execute on function sluice.start_attempts from public;
+
+CREATE OR REPLACE VIEW sluice.steps AS
+ SELECT s.job_id,
+    s.place,
+    s.name,
+    s.kind,
+    s.attempt,
+    s.result,
+    s.timed_out,
+    s.signal,
+    s.children,
+    s.created_at,
+    s.due_at,
+    s.finished_at
+   FROM sluice.step s
+  WHERE (EXISTS ( SELECT
+           FROM sluice.job j
+          WHERE ((j.id = s.job_id) AND (j.assignment = s.journal) AND ((j.terms IS NOT NULL) OR (j.finished_at IS NOT NULL)))));
+comment on view sluice.steps is 'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
 
 CREATE OR REPLACE VIEW sluice.stopped_worker AS
  SELECT p.name,
@@ -4550,6 +5623,30 @@ begin
 end $function$;
 comment on function sluice.take_result is 'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
 
+CREATE OR REPLACE FUNCTION sluice.take_signal(s sluice.step)
+ RETURNS sluice.step
+ LANGUAGE plpgsql
+AS $function$
+declare
+    payload jsonb;
+begin
+    update sluice.sent_signal t set taken_at = clock_timestamp(), assignment = s.assignment
+    where t.job_id = s.job_id and t.place = (
+        select k.place from sluice.sent_signal k
+        where k.job_id = s.job_id and k.name = s.signal and k.sent_at <= coalesce(s.due_at, 'infinity')
+          and (k.taken_at is null or k.assignment <> s.assignment and k.taken_at > (
+              select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
+        order by k.place limit 1)
+    returning t.payload into payload;
+    if found then
+        return sluice.finish_step(s, false, payload);
+    elsif s.due_at <= clock_timestamp() then
+        return sluice.finish_step(s, late => true);
+    end if;
+    return s;
+end $function$;
+comment on function sluice.take_signal is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.take_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer)
  RETURNS sluice.ticket[]
  LANGUAGE plpgsql
@@ -4707,6 +5804,8 @@ drop function sluice.count_under_way;
 
 drop function sluice.drop_passed_bookmark;
 
+drop view sluice.earlier_steps;
+
 drop function sluice.end_declarations;
 
 drop function sluice.end_lone_claim;
@@ -4727,6 +5826,10 @@ drop function sluice.follow_clock;
 
 drop function sluice.horizon;
 
+drop function sluice.journal_of;
+
+drop function sluice.journal_to_resume;
+
 drop function sluice.keep_report;
 
 drop function sluice.latest;
@@ -4737,17 +5840,31 @@ drop function sluice.node_mark;
 
 drop function sluice.note_late_report;
 
+drop function sluice.place_to_redo;
+
+drop function sluice.plan_replay;
+
 drop function sluice.read_catalogue;
 
 drop function sluice.redact;
 
 drop function sluice.redate_jobs;
 
+drop function sluice.redo;
+
+drop function sluice.redoes_checkpoint;
+
+drop function sluice.reopen_journal;
+
 drop function sluice.retire_node;
 
 drop function sluice.save_health;
 
+drop function sluice.set_aside;
+
 drop view sluice.spent_declaration;
+
+drop function sluice.steps_to_reopen;
 
 drop function sluice.stored_limit;
 
@@ -4890,7 +6007,7 @@ CREATE OR REPLACE VIEW sluice.wait AS
             WHEN 'snooze'::text THEN 'its worker asked to run it again later'::text
             WHEN 'signal'::text THEN ( SELECT format('waiting for the signal %s'::text, to_json(s.signal)) AS format
                FROM sluice.step s
-              WHERE ((s.job_id = j.id) AND (s.assignment = j.assignment) AND (s.name = j.awaits)))
+              WHERE ((s.job_id = j.id) AND (s.journal = j.assignment) AND (s.name = j.awaits)))
             WHEN 'children'::text THEN format('waiting for the group %s'::text, to_json(j.awaits))
             WHEN 'retry'::text THEN 'waiting after an error'::text
             ELSE NULL::text

@@ -27,7 +27,7 @@ type storedJournal struct {
 }
 
 func (j *storedJournal) Load(ctx context.Context) (kept journal.Kept, err error) {
-	if !j.a.Repeated {
+	if j.a.Number == 1 {
 		return kept, nil
 	}
 	encoded, err := j.d.store.Kept(ctx, j.a.Attempt)

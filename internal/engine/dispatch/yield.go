@@ -10,10 +10,10 @@ import (
 	"github.com/sluice/sluice/routing"
 )
 
-// execute makes an attempt, with what its assignment has kept.
+// execute makes an attempt, with what its job has kept.
 func (d *Dispatcher) execute(ctx context.Context, w *worker, backend routing.Backend, a *attempt) (routing.Reply, error) {
 	// A Go function reads its checkpoint if it wants one.
-	if a.Repeated && w.Function.FunctionType() != "go" {
+	if a.Number > 1 && w.Function.FunctionType() != "go" {
 		var err error
 		if a.task.Checkpoint, err = d.store.Checkpoint(ctx, a.Attempt); err != nil && ctx.Err() == nil {
 			return nil, err

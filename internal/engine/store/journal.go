@@ -11,19 +11,19 @@ import (
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
-// Kept returns the JSON of the checkpoint and the finished steps of an attempt's assignment. It outlasts outages.
+// Kept returns the JSON of the checkpoint and the finished steps of an attempt's job. It outlasts outages.
 func (s *Store) Kept(ctx context.Context, a *Attempt) (kept []byte, err error) {
 	err = s.read(ctx, func(ctx context.Context) error {
-		return s.Pool.QueryRow(ctx, `select sluice.kept($1, $2)::text`, a.Job, a.Assignment).Scan(&kept)
+		return s.Pool.QueryRow(ctx, `select sluice.kept($1)::text`, a.Job).Scan(&kept)
 	})
 	return kept, err
 }
 
-// Checkpoint returns that of an attempt's assignment, or nil. It outlasts outages.
+// Checkpoint returns that of an attempt's job, or nil. It outlasts outages.
 func (s *Store) Checkpoint(ctx context.Context, a *Attempt) (checkpoint []byte, err error) {
 	err = s.read(ctx, func(ctx context.Context) error {
-		return s.Pool.QueryRow(ctx, `select (select checkpoint::text from sluice.checkpoint where job_id = $1 and assignment = $2)`,
-			a.Job, a.Assignment).Scan(&checkpoint)
+		return s.Pool.QueryRow(ctx, `select (select checkpoint::text from sluice.checkpoint where job_id = $1 and journal = sluice.journal_of($1))`,
+			a.Job).Scan(&checkpoint)
 	})
 	return checkpoint, err
 }

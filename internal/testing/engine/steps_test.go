@@ -73,26 +73,26 @@ func TestFinishedStepAndCheckpointLastOverARetryAndADeploy(t *testing.T) {
 	c.wantOutput(id, `"1 20 true"`)
 }
 
-func TestRerouteAndReplayStartWithoutStepsOrCheckpoint(t *testing.T) {
+func TestStepsAndCheckpointLastOverARerouteAndAReplay(t *testing.T) {
 	c := newCluster(t)
 	var runs atomic.Int32
-	fn := func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
+	fn := func(ctx context.Context, _ routing.Task) (outcome.Outcome, error) {
 		n, err := job.Step(ctx, "count", counted(&runs))
-		_, found, loadErr := job.LastCheckpoint[int](ctx)
+		last, _, loadErr := job.LastCheckpoint[int](ctx)
 		job.Progress(ctx, 1, 2)
-		if err := errors.Join(err, loadErr, job.Checkpoint(ctx, 1), job.Sleep(ctx, "nap", time.Millisecond)); err != nil {
+		if err := errors.Join(err, loadErr, job.Checkpoint(ctx, last+1)); err != nil {
 			return nil, err
 		}
-		if !task.Repeated && found || n < 3 {
+		if last < 2 {
 			return outcome.Fail("not yet"), nil
 		}
-		return outcome.Succeed(n), nil
+		return outcome.Succeed(fmt.Sprint(n, last)), nil
 	}
 	c.serve(worker("a", fn), worker("b", fn))
 	id := c.add(jobs.Request{})
 	want(t, "progress at the end", c.reach(id, jobs.Faulted, "").Progress, jobs.Progress{Done: 1, Total: 2})
 	c.exec(`select sluice.replay($1)`, id)
-	c.wantOutput(id, "3")
+	c.wantOutput(id, `"1 2"`)
 }
 
 func TestMisusedStepFailsTheAttemptAndKeepsTheRest(t *testing.T) {
@@ -207,7 +207,7 @@ func TestEarlySignalsAreTakenInOrderAndATimeoutIsKept(t *testing.T) {
 	c.wantOutput(id, "[1, 2, 0, 3]")
 }
 
-func TestRerouteGetsSignalsAgainAndReplayDoesNot(t *testing.T) {
+func TestTakenSignalLastsUntilItsWaitIsRedone(t *testing.T) {
 	c := newCluster(t)
 	fn := func(ctx context.Context, _ routing.Task) (outcome.Outcome, error) {
 		approved, err := job.WaitFor[bool](ctx, "approved", 0)
@@ -221,6 +221,8 @@ func TestRerouteGetsSignalsAgainAndReplayDoesNot(t *testing.T) {
 	c.signal(id, "approved", false)
 	c.reach(id, jobs.Faulted, `reroutes_exhausted: worker "b" failed: rejected`)
 	c.exec(`select sluice.replay($1)`, id)
+	c.reach(id, jobs.Faulted, `reroutes_exhausted: worker "b" failed: rejected`)
+	c.exec(`select sluice.replay($1, from_step => 'approved')`, id)
 	c.reach(id, jobs.Queued, "signal")
 	c.signal(id, "approved", true)
 	c.succeeds(id)

@@ -102,6 +102,7 @@ begin
     set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
         node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
         slot = case when j.capability = any(metered) then 'taken' end
     where j.ctid = any(locked)
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,

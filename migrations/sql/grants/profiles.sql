@@ -10,13 +10,13 @@ from (values
     ('{reporter,producer}', '{report,take_report}'),
     ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,spawn,join,read_children}'),
     ('{producer,operator}', '{signal}'),
-    ('{reader,producer,operator}', '{steps,signals,children}'),
+    ('{reader,producer,operator}', '{steps,earlier_steps,signals,children}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
     ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
-    ('{producer,operator}', '{cancel,cancel_group,replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
+    ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
     -- For the doctor. None of these holds a job's data or a secret.
     ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),

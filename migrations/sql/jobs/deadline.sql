@@ -9,9 +9,9 @@ create function sluice.fault_as_late(ids bigint[]) returns void
 language plpgsql as $$
 begin
     perform sluice.finish(array_agg(j.id), 'faulted', 'start_by: it had not started by then') from sluice.job j
-    where j.id = any(ids) and not (j.terms is not null and (
-        exists (select from sluice.step s where s.job_id = j.id and s.assignment = j.assignment offset 0)
-        or exists (select from sluice.checkpoint c where c.job_id = j.id and c.assignment = j.assignment offset 0)))
+    where j.id = any(ids) and not (j.attempts > 0 and (
+        exists (select from sluice.step s where s.job_id = j.id and s.journal = sluice.journal_of(j.id) offset 0)
+        or exists (select from sluice.checkpoint c where c.job_id = j.id and c.journal = sluice.journal_of(j.id) offset 0)))
     having count(*) > 0;
 end $$;
 

@@ -1,7 +1,8 @@
--- Starts locked jobs afresh, because of the replay of one of them or of an ancestor.
-create function sluice.restart(ids bigint[], replayed bigint) returns void
+-- Has locked jobs go on where they stopped, because of the replay of one of them or of an ancestor. Redone is for their history.
+create function sluice.restart(ids bigint[], replayed bigint, redone jsonb default null) returns void
 language plpgsql as $$
 begin
+    perform sluice.reopen_journal(j.id) from sluice.job j where j.id = any(ids) and j.attempts > 0;
     delete from sluice.start_deadline d
     where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
                              from sluice.job j where j.id = any(ids) and j.start_by is not null));
@@ -18,8 +19,8 @@ begin
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
     perform sluice.watch_deadlines(ids), sluice.rejoin(ids);
-    insert into sluice.event (job_id, type, reason)
-    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end from unnest(ids) id;
+    insert into sluice.event (job_id, type, reason, detail)
+    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone from unnest(ids) id;
     perform sluice.proceed_if_met(ids);
 end $$;
 
@@ -42,7 +43,7 @@ begin
 end $$;
 
 -- The nearest descendants are revived here, so that the caller sees a small graph whole. The release pass revives the rest.
-create function sluice.replay(job_id bigint) returns boolean
+create function sluice.replay(job_id bigint, from_step text default null, afresh boolean default false) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
@@ -56,7 +57,7 @@ begin
     if cardinality(generation) = 0 then
         return false;
     end if;
-    perform sluice.restart(generation, job_id);
+    perform sluice.restart(generation, job_id, sluice.redo(job_id, from_step, afresh));
     perform sluice.renew_broken_links(job_id);
     while cardinality(generation) > 0 and room > 0 loop
         select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)
@@ -73,4 +74,4 @@ begin
     return true;
 end $$;
 comment on function sluice.replay is
-    'Starts a faulted or cancelled job afresh, with the descendants that were faulted on its account. Returns whether it did.';
+    'Has a faulted or cancelled job go on where it stopped, or from a step, or afresh, with the jobs that ended on its account. Returns whether it did.';

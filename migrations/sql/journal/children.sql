@@ -28,7 +28,7 @@ begin
         where not exists (
             select from sluice.child c
             cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
-            where (c.parent, c.assignment, c.step, c.place) = (s.job_id, s.assignment, s.name, (first + e.place - 1)::integer)
+            where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
               and to_jsonb(j.capability) = e.job -> 'capability'
               and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
                                                  and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
@@ -66,7 +66,7 @@ declare
     ids  bigint[];
     late integer;
 begin
-    select * into s from sluice.step k where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name) for no key update;
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) for no key update;
     s.children := coalesce(s.children, 0);
     first := coalesce(first, 0);
     -- The first attempt's list stands, whatever a later one would make of it.
@@ -75,7 +75,7 @@ begin
             'the group %s has other children at offset %s: give each group a name of its own, and each further page its offset', to_json(s.name), first);
     elsif first >= 0 and (first < s.children or s.finished_at is not null and s.attempt < a.attempt) then
         return array(select c.child from sluice.child c
-                     where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first and c.place < first + least(size, 1000)
+                     where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first and c.place < first + least(size, 1000)
                      order by c.place);
     elsif s.finished_at is not null then
         raise invalid_parameter_value using message = format('the group %s has been joined: give further children another name', to_json(s.name));
@@ -102,9 +102,9 @@ begin
             'the child at index %s is to run after its parent, or after a job that is, so each would wait for the other: '
             'change its after, or enqueue it as a follow-up and not as a child', first + late);
     end if;
-    insert into sluice.child (parent, assignment, step, place, child)
-    select s.job_id, s.assignment, s.name, first + c.place - 1, c.id from unnest(ids) with ordinality c (id, place);
-    update sluice.step k set children = first + size where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name);
+    insert into sluice.child (parent, journal, step, place, child)
+    select s.job_id, s.journal, s.name, first + c.place - 1, c.id from unnest(ids) with ordinality c (id, place);
+    update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
     return ids;
 end $$;
 comment on function sluice.spawn is
@@ -115,7 +115,7 @@ language plpgsql stable as $$
 declare
     s sluice.step;
 begin
-    select * into s from sluice.step k where (k.job_id, k.assignment, k.name, k.kind) = (a.job, a.assignment, step_name, 'children');
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name, k.kind) = (a.job, sluice.journal_of(a.job), step_name, 'children');
     if not found then
         raise invalid_parameter_value using message = format('the job has no group of children named %s: spawn it first', sluice.describe(to_jsonb(step_name)));
     end if;
@@ -127,7 +127,7 @@ create function sluice.next_open_child(s sluice.step, first integer, reach integ
 language plpgsql stable as $$
 begin
     select c.place, c.child into place, child from sluice.child c
-    where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first
+    where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first
       and (c.place >= first + reach or exists (select from sluice.job j where j.id = c.child and j.ended_as is null offset 0))
     order by c.place limit 1;
 end $$;
@@ -150,7 +150,7 @@ begin
     if s.finished_at is not null then
         return case when s.timed_out then 'timed_out' else 'done' end;
     end if;
-    update sluice.step k set due_at = s.due_at where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name);
+    update sluice.step k set due_at = s.due_at where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
     insert into sluice.joining (parent, since, place) values (a.job, clock_timestamp(), open)
     on conflict (parent) do update set child = null, since = excluded.since, place = excluded.place;
     perform sluice.suspend(a, 'children', s.name, s.due_at);
@@ -226,7 +226,7 @@ begin
     for index, id, capability, state, output, reason in
         select c.place, c.child, j.capability, j.state, j.output, j.reason from sluice.child c
         cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
-        where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first order by c.place limit most
+        where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
     loop
         return next;
         bytes := bytes + coalesce(octet_length(output::text), 0);
@@ -239,6 +239,6 @@ comment on function sluice.read_children is
 create view sluice.children as
 select c.parent as parent_id, c.step as name, c.place as index, c.child as job_id
 from sluice.child c
-where exists (select from sluice.job j where j.id = c.parent and j.assignment = c.assignment and (j.terms is not null or j.finished_at is not null));
+where exists (select from sluice.job j where j.id = c.parent and coalesce(j.journal, j.assignment) = c.journal);
 comment on view sluice.children is
     'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';

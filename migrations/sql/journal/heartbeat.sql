@@ -41,9 +41,11 @@ begin
         where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
     end if;
     if checkpoint is not null then
-        insert into sluice.checkpoint as c values (a.job, a.assignment, a.attempt, sluice.check_size('the checkpoint', checkpoint))
-        on conflict on constraint checkpoint_pkey do update set assignment = excluded.assignment, attempt = excluded.attempt, checkpoint = excluded.checkpoint
-        where (c.assignment, c.checkpoint) <> (excluded.assignment, excluded.checkpoint);
+        insert into sluice.checkpoint as c (job_id, journal, attempt, checkpoint, kept_at)
+        values (a.job, sluice.journal_of(a.job), a.attempt, sluice.check_size('the checkpoint', checkpoint), clock_timestamp())
+        on conflict on constraint checkpoint_pkey do update
+        set journal = excluded.journal, attempt = excluded.attempt, checkpoint = excluded.checkpoint, kept_at = excluded.kept_at
+        where (c.journal, c.checkpoint) <> (excluded.journal, excluded.checkpoint);
     end if;
     return true;
 end $$;

@@ -37,18 +37,18 @@ end $$;
 comment on function sluice.signal is
     'Sends a job a named signal, which is kept until it waits for one. Returns false if the job is final or unknown.';
 
--- Gives a wait the oldest signal that came in time and is not spent. One that an earlier assignment took is
--- spent only if the job has been replayed since.
+-- Gives a wait the oldest signal that came in time and is not spent. One that schema 13 gave to
+-- another journal, before a reroute, is spent only if the job has been replayed since.
 create function sluice.take_signal(s sluice.step) returns sluice.step
 language plpgsql as $$
 declare
     payload jsonb;
 begin
-    update sluice.sent_signal t set taken_at = clock_timestamp(), assignment = s.assignment
+    update sluice.sent_signal t set taken_at = clock_timestamp(), journal = s.journal
     where t.job_id = s.job_id and t.place = (
         select k.place from sluice.sent_signal k
         where k.job_id = s.job_id and k.name = s.signal and k.sent_at <= coalesce(s.due_at, 'infinity')
-          and (k.taken_at is null or k.assignment <> s.assignment and k.taken_at > (
+          and (k.taken_at is null or k.journal <> s.journal and k.taken_at > (
               select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
         order by k.place limit 1)
     returning t.payload into payload;

@@ -1,16 +1,25 @@
+-- Rule 16. A job's steps, children, checkpoint and taken signals are its journal, which every attempt shares. A journal has
+-- the number of the assignment that began it. What a replay has set aside to be redone is kept under a negative number.
+create function sluice.journal_of(job bigint) returns integer
+language plpgsql stable as $$
+begin
+    return (select coalesce(j.journal, j.assignment) from sluice.job j where j.id = job);
+end $$;
+
 -- Returns the step of a held attempt that has a name, and adds it if there is none. One of the kind "step" is finished from the first.
 create function sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb default null,
                                  due timestamptz default null, awaited text default null) returns sluice.step
 language plpgsql as $$
 declare
     s      sluice.step;
+    number integer := sluice.journal_of(a.job);
     last   record;
     moment timestamptz := clock_timestamp();
 begin
     step_name := sluice.check_name('name', step_name);
-    select * into s from sluice.step k where (k.job_id, k.assignment, k.name) = (a.job, a.assignment, step_name);
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (a.job, number, step_name);
     if not found then
-        select k.place, k.bytes into last from sluice.step k where k.job_id = a.job and k.assignment = a.assignment order by k.place desc limit 1;
+        select k.place, k.bytes into last from sluice.step k where k.job_id = a.job and k.journal = number order by k.place desc limit 1;
         s.bytes := coalesce(last.bytes, 0) + coalesce(octet_length(step_result::text), 0);
         if last.place >= 10000 then
             raise invalid_parameter_value using message = format(
@@ -19,12 +28,12 @@ begin
             raise invalid_parameter_value using message = format(
                 'step %s brings the results of the job''s steps over the limit of 32 MiB: store them elsewhere and keep references', to_json(step_name));
         end if;
-        insert into sluice.step (job_id, assignment, attempt, name, kind, place, bytes, created_at, due_at, finished_at, signal, result)
-        values (a.job, a.assignment, a.attempt, step_name, step_kind, coalesce(last.place, 0) + 1, s.bytes, moment, due,
+        insert into sluice.step (job_id, journal, attempt, name, kind, place, bytes, created_at, due_at, finished_at, signal, result)
+        values (a.job, number, a.attempt, step_name, step_kind, coalesce(last.place, 0) + 1, s.bytes, moment, due,
                 case when step_kind = 'step' then moment end, awaited, step_result)
         on conflict do nothing returning * into s;
         if not found then
-            select * into strict s from sluice.step k where (k.job_id, k.assignment, k.name) = (a.job, a.assignment, step_name);
+            select * into strict s from sluice.step k where (k.job_id, k.journal, k.name) = (a.job, number, step_name);
         end if;
     end if;
     if (s.kind, s.signal) is distinct from (step_kind, awaited) then
@@ -38,7 +47,7 @@ create function sluice.finish_step(s sluice.step, late boolean, step_result json
 language plpgsql as $$
 begin
     update sluice.step k set finished_at = clock_timestamp(), timed_out = late, result = step_result
-    where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name) returning * into s;
+    where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) returning * into s;
     return s;
 end $$;
 
@@ -87,10 +96,16 @@ begin
     end loop;
 end $$;
 
--- These show what the open assignment has, or the last one of a final job.
 create view sluice.steps as
 select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at
 from sluice.step s
-where exists (select from sluice.job j where j.id = s.job_id and j.assignment = s.assignment and (j.terms is not null or j.finished_at is not null));
+where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
     'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
+
+create view sluice.earlier_steps as
+select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at
+from sluice.step s
+where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
+comment on view sluice.earlier_steps is
+    'The steps that a replay has had redone, as they were before, in order of created_at. Filter by job_id.';

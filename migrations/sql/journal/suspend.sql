@@ -36,7 +36,7 @@ end $$;
 create function sluice.awaited_step(job bigint) returns sluice.step
 language plpgsql as $$
 begin
-    return (select s from sluice.job j join sluice.step s on (s.job_id, s.assignment, s.name) = (job, j.assignment, j.awaits)
+    return (select s from sluice.job j join sluice.step s on (s.job_id, s.journal, s.name) = (job, coalesce(j.journal, j.assignment), j.awaits)
             where j.id = job and j.yielded = j.attempts and j.terms is not null and not j.reported and s.finished_at is null);
 end $$;
 

@@ -102,15 +102,21 @@ begin
     return document;
 end $$;
 
--- What an assignment has kept, for its next attempt.
-create function sluice.kept(job bigint, of_assignment integer) returns jsonb
-language plpgsql stable as $$
+-- What a job has kept, for its next attempt. Redone counts how often a replay has asked for each step to be done again.
+create function sluice.kept(job bigint) returns jsonb
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    number integer := sluice.journal_of(job);
 begin
     return jsonb_build_object(
-        'checkpoint', (select c.checkpoint from sluice.checkpoint c where c.job_id = job and c.assignment = of_assignment),
+        'checkpoint', (select c.checkpoint from sluice.checkpoint c where c.job_id = job and c.journal = number),
         'steps', (select coalesce(jsonb_object_agg(s.name, jsonb_build_object('kind', s.kind, 'result', s.result)
                                                            || case when s.timed_out then '{"timed_out": true}' else '{}'::jsonb end), '{}')
-                  from sluice.step s where s.job_id = job and s.assignment = of_assignment and s.finished_at is not null));
+                  from sluice.step s where s.job_id = job and s.journal = number and s.finished_at is not null))
+        || jsonb_strip_nulls(jsonb_build_object('redone', (
+            select jsonb_object_agg(r.name, r.times)
+            from (select s.name, count(*) as times from sluice.step s where s.job_id = job and s.journal < 0 and s.kind = 'step' group by s.name) r)));
 end $$;
 
 create function sluice.attempt(token text) returns jsonb
@@ -119,7 +125,7 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off set timezone 
 declare
     a sluice.bearer := sluice.require_current(sluice.find_attempt(token));
 begin
-    return sluice.kept(a.job, a.assignment) || (
+    return sluice.kept(a.job) || (
         select jsonb_build_object(
             'job_id', j.id, 'attempt', j.attempts, 'capability', j.capability, 'tenant', j.tenant, 'worker', j.worker,
             'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = j.terms),
@@ -130,11 +136,11 @@ comment on function sluice.attempt is
     'Describes the current attempt, with its checkpoint and its finished steps.';
 
 -- Whether the latest attempt of a job has got further than those before it.
-create function sluice.has_advanced(job bigint, of_assignment integer, latest integer) returns boolean
+create function sluice.has_advanced(job bigint, latest integer) returns boolean
 language plpgsql stable as $$
 begin
     return exists (select from sluice.checkpoint c where c.job_id = job and c.attempt = latest)
-        or coalesce((select s.attempt = latest from sluice.step s where s.job_id = job and s.assignment = of_assignment order by s.place desc limit 1), false);
+        or coalesce((select s.attempt = latest from sluice.step s where s.job_id = job and s.journal = sluice.journal_of(job) order by s.place desc limit 1), false);
 end $$;
 
 -- How an attempt ended itself, if it did. Only a suspended one can have had others after it.

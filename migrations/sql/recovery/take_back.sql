@@ -19,7 +19,7 @@ begin
         update sluice.job j
         set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
             crashes = case when dead is null then j.crashes
-                           when j.state = 'running' and sluice.has_advanced(j.id, j.assignment, j.attempts) then array[dead[array_position(ids, j.id)]]
+                           when j.state = 'running' and sluice.has_advanced(j.id, j.attempts) then array[dead[array_position(ids, j.id)]]
                            else array_remove(j.crashes, dead[array_position(ids, j.id)]) || dead[array_position(ids, j.id)] end
         where j.id = any(ids)
           and (j.state = 'running' or j.step in ('recover', 'check') and (j.asked = j.ticket or not sluice.is_suspect(j.crashes)))

@@ -45,7 +45,7 @@ select j.id, c.cause,
        when 'sleep' then format('in step %s', to_json(j.awaits))
        when 'snooze' then 'its worker asked to run it again later'
        when 'signal' then (select format('waiting for the signal %s', to_json(s.signal)) from sluice.step s
-                           where (s.job_id, s.assignment, s.name) = (j.id, j.assignment, j.awaits))
+                           where (s.job_id, s.journal, s.name) = (j.id, coalesce(j.journal, j.assignment), j.awaits))
        when 'children' then format('waiting for the group %s', to_json(j.awaits))
        when 'retry' then 'waiting after an error'
        end as detail
