@@ -62,9 +62,16 @@ type Job struct {
 	CreatedAt time.Time `json:"created_at"`
 	// StartBy is when the job faults if it has not started.
 	StartBy time.Time `json:"start_by,omitzero"`
+	// TimeoutSeconds is the job's own timeout, if it has one.
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 	// NextAt is when a queued job is due, or when an awaiting one is next looked at.
 	NextAt     time.Time `json:"next_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
+}
+
+// Timeout is TimeoutSeconds as a duration.
+func (j Job) Timeout() time.Duration {
+	return time.Duration(j.TimeoutSeconds * float64(time.Second)).Round(time.Microsecond)
 }
 
 // EventType says what happened to a job.

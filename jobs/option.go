@@ -17,6 +17,9 @@ func WithRunAt(t time.Time) Option { return func(r *Request) { r.RunAt = t } }
 // WithStartBy sets [Request.StartBy], the latest time to start.
 func WithStartBy(t time.Time) Option { return func(r *Request) { r.StartBy = t } }
 
+// WithTimeout sets [Request.Timeout], in place of the worker's.
+func WithTimeout(d time.Duration) Option { return func(r *Request) { r.Timeout = d } }
+
 // WithPriority sets [Request.Priority], from 1, which goes first, to 4.
 func WithPriority(priority int) Option { return func(r *Request) { r.Priority = priority } }
 

@@ -27,6 +27,9 @@ type Request struct {
 	RunAt time.Time `json:"run_at,omitzero"`
 	// StartBy is for work that is worthless when late: a job that has not started by then is faulted.
 	StartBy time.Time `json:"start_by,omitzero"`
+	// Timeout is how long an attempt may go without a result, a new step or a new checkpoint,
+	// on any worker, from 1ms to 8760h. Default: the worker's.
+	Timeout time.Duration `json:"timeout,omitempty"`
 	// Priority is from 1, which goes first, to 4. Default: 2.
 	Priority int `json:"priority,omitempty"`
 	// GroupKey ties jobs and schedules to one case, to be watched or cancelled together.
@@ -80,6 +83,9 @@ func (r Request) encode() ([]byte, error) {
 	if r.Priority < 0 || r.Priority > 4 {
 		return nil, fmt.Errorf("priority is %d: use 1 (first) to 4", r.Priority)
 	}
+	if r.Timeout != 0 && (r.Timeout < time.Millisecond || r.Timeout > longestWait) {
+		return nil, fmt.Errorf("timeout is %s: use a duration from 1ms to 8760h", r.Timeout)
+	}
 	switch AfterMode(strings.ToLower(string(r.AfterMode))) {
 	case "", AfterSucceeded, AfterEnded:
 	default:
@@ -95,7 +101,14 @@ func (r Request) encode() ([]byte, error) {
 		r.Input = nil
 	}
 	r.After, r.AfterRefs = nil, nil
-	encoded, err := storable.Marshal(r)
+	object := struct {
+		Request
+		Timeout string `json:"timeout,omitempty"`
+	}{Request: r}
+	if r.Timeout != 0 {
+		object.Timeout = r.Timeout.String()
+	}
+	encoded, err := storable.Marshal(object)
 	if err != nil {
 		return nil, fmt.Errorf("input %w", err)
 	}

@@ -26,6 +26,8 @@ drop function sluice.declare;
 
 drop function sluice.has_advanced;
 
+drop view sluice.jobs;
+
 drop function sluice.kept;
 
 drop function sluice.look_at_timetable;
@@ -65,6 +67,83 @@ begin
     from sluice.job j where j.id = any(ids) order by j.id;
 end $$;
 revoke execute on function sluice.add_notices from public;
+
+-- Checks a request, and adds its job or finds the one that has its key.
+create or replace function sluice.add_request(r sluice.request, out job_id bigint, out created boolean)
+language plpgsql
+set enable_seqscan = off set jit = off as $$
+#variable_conflict use_variable
+declare
+    moment  timestamptz := clock_timestamp();
+    run_at  timestamptz := coalesce(r.run_at, moment);
+    largest integer;
+    metered boolean;
+    hash    bytea;
+    hold    text;
+    missing bigint;
+    queue   text;
+    ticket  bigint;
+    traceparent text;
+    tracestate  text;
+    -- Takes the result of a call, since an assignment costs less than PERFORM.
+    ignored text;
+begin
+    select s.max_input_bytes, exists (select from sluice.metered_capability g where g.name = r.capability) into largest, metered
+    from sluice.setting s;
+    if sluice.is_plainly_valid(r, largest) is not true then
+        r := sluice.check_request(r, largest);
+    end if;
+    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
+    if hold is null then
+        ticket := sluice.next_ticket();
+    end if;
+    if current_setting('sluice.traceparent', true) <> '' then
+        traceparent := sluice.session_traceparent();
+        tracestate := sluice.session_tracestate();
+    end if;
+    if r.key is not null then
+        hash := sluice.key_hash(r.tenant, r.capability, r.key);
+    end if;
+
+    -- The look-up is a statement of its own, to see a rival that has just committed.
+    loop
+        insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout)
+        values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
+                case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
+                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended, r.timeout)
+        on conflict (key_hash) where key_hash is not null do nothing
+        returning j.id into job_id;
+        created := found;
+        exit when created;
+        select j.id into job_id from sluice.job j where j.key_hash = hash;
+        if found then
+            return;
+        end if;
+    end loop;
+
+    if hold is null then
+        queue := sluice.queue('route', r.capability);
+        ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
+            jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));
+    elsif hold = 'order' then
+        insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
+    elsif hold = 'parents' then
+        -- The lock keeps retention away from the parents, and blocks nothing else.
+        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
+             added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
+        select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
+        if found then
+            raise invalid_parameter_value using message = sluice.missing_parent(missing);
+        end if;
+    end if;
+    if r.start_by is not null then
+        insert into sluice.start_deadline (start_by, job_id) values (r.start_by, job_id);
+    end if;
+    if run_at <= moment then
+        ignored := sluice.wake(coalesce(queue, 'held'), true);
+    end if;
+end $$;
 
 -- Those of the given jobs that the worker may start now, with it and the jobs locked.
 create or replace function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns bigint[]
@@ -825,6 +904,19 @@ begin
 end $$;
 revoke execute on function sluice.enforce_worker from public;
 
+create or replace function sluice.enqueue(
+    capability text, input jsonb default '{}', tenant text default 'default', key text default null,
+    run_at timestamptz default null, priority integer default 2, group_key text default null,
+    order_key text default null, after bigint[] default null)
+returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
+                                null, null, null, null, null, null, null, null)::sluice.request)).job_id;
+end $$;
+comment on function sluice.enqueue is
+    'Adds a job, or finds the one that has its key, and returns its id.';
+
 -- It spares a job that has kept a step or a checkpoint, since that one has begun its work.
 create or replace function sluice.fault_as_late(ids bigint[]) returns void
 language plpgsql as $$
@@ -1023,6 +1115,51 @@ language sql
 return clock_timestamp() + interval '5 seconds';
 revoke execute on function sluice.horizon from public;
 
+-- Inserts the jobs of checked requests. Ids has each request's job. Drawn has the id that was
+-- drawn for it, so the two differ for a duplicate.
+create or replace function sluice.insert_jobs(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
+language plpgsql as $$
+declare
+    moment   timestamptz := clock_timestamp();
+    metered  text[] := array(
+        select c.name from (select distinct r.capability from unnest(requests) r) c (name)
+        where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
+    inserted integer;
+begin
+    loop
+        drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
+        ids := drawn;
+        -- Every call takes its keys in the order of their hashes, so no two wait for each other.
+        insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
+                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout)
+        overriding system value
+        select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
+               case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
+               r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
+               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended, r.timeout
+        from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
+              from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
+                           sluice.key_hash(r.tenant, r.capability, r.key) as hash,
+                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
+                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
+                    from unnest(requests) with ordinality r offset 0) r offset 0) r
+        order by r.hash, r.id
+        on conflict (key_hash) where key_hash is not null do nothing;
+        get diagnostics inserted = row_count;
+        exit when inserted = cardinality(requests);
+
+        -- The look-up is a statement of its own, to see a rival that has just committed.
+        ids := array(
+            select case when r.key is null then drawn[r.ordinality]
+                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
+            from unnest(requests) with ordinality r order by r.ordinality);
+        -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
+        -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
+        exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
+        delete from sluice.job j where j.id = any(drawn);
+    end loop;
+end $$;
+
 -- Gives locked jobs new tickets. If one was running, that attempt is recorded as
 -- interrupted, and the ticket takes the event to the attempt's owner. Dead, if given, has the
 -- process that died under each job. That also counts while a backend may have been asked
@@ -1138,6 +1275,28 @@ begin
         from unnest(tickets) t where t.due_at <= moment group by t.queue, t.priority
         union all select unnest(topics)) w (topic);
 end $$;
+
+-- The reason starts with the cause. Both are worked out only for a query that reads them.
+create or replace view sluice.jobs as
+select j.id, j.capability, j.tenant, j.state,
+       case when j.finished_at is not null then j.reason else (select w.cause || ': ' || w.detail from sluice.wait w where w.id = j.id) end as reason,
+       j.input, j.output, j.worker, j.attempts, j.key, j.group_key, j.schedule, j.run_at, j.created_at, j.finished_at,
+       j.priority::integer as priority, j.order_key,
+       case when j.has_parents then array(select d.parent from sluice.dependency d where d.child = j.id order by d.parent) end as after,
+       case when j.state in ('queued', 'awaiting') then nullif(j.due_at, '9999-12-31 00:00:00Z') end as next_at,
+       j.ended_as as final_state,
+       case when j.finished_at is not null then split_part(j.reason, ':', 1) else (select w.cause from sluice.wait w where w.id = j.id) end as cause,
+       case when j.hold in ('parents', 'order') or j.yielded_as = 'children' and j.finished_at is null
+                then (select b.blocked_by from sluice.blocker b where b.id = j.id)
+            when j.has_parents and j.state = 'faulted'
+                then (select d.parent from sluice.dependency d where d.child = j.id and d.status = 'broken' limit 1) end as blocked_by,
+       case when j.has_parents then case when j.after_ended then 'ended' else 'succeeded' end end as after_mode, j.debounce_key, j.fault_of,
+       j.start_by, extract(epoch from j.timeout)::float8 as timeout_seconds,
+       (select p.progress from sluice.progress p
+        where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress
+from sluice.job j;
+comment on view sluice.jobs is
+    'Every retained job, with why it waits or why it faulted.';
 
 create or replace function sluice.join(token text, name text, timeout interval default null) returns text
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -1729,6 +1888,87 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.read_pulse from public;
+
+-- Checks the names and types of an object's fields. A null stands for a field that is left out, except as the input.
+create or replace function sluice.read_request(object jsonb) returns sluice.request
+language plpgsql stable as $$
+declare
+    r      sluice.request;
+    fields jsonb;
+    field  text;
+    value  jsonb;
+    string text;
+    parent jsonb;
+    wanted text;
+begin
+    if jsonb_typeof(object) is distinct from 'object' then
+        raise invalid_parameter_value using message = format(
+            'a job is %s: use an object, like {"capability": "read-invoice"}', sluice.describe(object));
+    end if;
+    r.input := object -> 'input';
+    fields := jsonb_path_query_array(object - 'input', 'strict $.keyvalue().key');
+    for i in 0..jsonb_array_length(fields) - 1 loop
+        field := fields ->> i;
+        value := object -> field;
+        string := case when jsonb_typeof(value) = 'string' then object ->> field end;
+        wanted := case when string is null then 'a string' end;
+        case field
+        when 'capability' then r.capability := string;
+        when 'tenant' then r.tenant := string;
+        when 'key' then r.key := string;
+        when 'group_key' then r.group_key := string;
+        when 'order_key' then r.order_key := string;
+        when 'ref' then r.ref := case when string is not null then sluice.check_name('ref', string) end;
+        when 'priority' then
+            r.priority := case when abs(sluice.read_integer(value)) < 1 << 30 then sluice.read_integer(value) end;
+            wanted := case when r.priority is null then 'a number from 1 (first) to 4' end;
+        when 'run_at' then
+            r.run_at := sluice.read_time(value);
+            wanted := case when r.run_at is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
+        when 'start_by' then
+            r.start_by := sluice.read_time(value);
+            wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
+        when 'timeout' then
+            r.timeout := case when value <> 'null' then sluice.read_wait('timeout', value) end;
+            wanted := case when r.timeout < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+        when 'after' then
+            wanted := 'an array of ids and refs';
+            if jsonb_typeof(value) = 'array' then
+                select coalesce(array_agg(p.id) filter (where p.id is not null), '{}'),
+                       array_agg(p.element #>> '{}') filter (where jsonb_typeof(p.element) = 'string'),
+                       jsonb_agg(p.element) filter (where p.id is null and jsonb_typeof(p.element) <> 'string') -> 0
+                into r.after, r.after_refs, parent
+                from (select element, sluice.read_integer(element) as id from jsonb_array_elements(value) element) p;
+                if parent is not null then
+                    raise invalid_parameter_value using message = format(
+                        'after holds %s: use the id of a job, or the ref of an earlier object', sluice.describe(parent));
+                end if;
+                wanted := null;
+            end if;
+        when 'after_mode' then
+            r.after_ended := nullif(lower(string) = 'ended', false);
+            wanted := case when coalesce(lower(string), '') not in ('succeeded', 'ended') then 'succeeded or ended' end;
+        when 'debounce' then
+            wanted := 'an object, like {"key": "doc 7", "wait": "2s"}';
+            if jsonb_typeof(value) = 'object' then
+                if object -> 'after' not in ('null', '[]') then
+                    raise invalid_parameter_value using message =
+                        'debounce and after are both given, but a job cannot take on new parents: leave one out';
+                end if;
+                r := sluice.read_debounce(r, value);
+                wanted := null;
+            end if;
+        else
+            raise invalid_parameter_value using message = format(
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce or ref',
+                sluice.describe(to_jsonb(field)));
+        end case;
+        if wanted is not null and value <> 'null' then
+            raise invalid_parameter_value using message = format('%s is %s: use %s', field, sluice.describe(value), wanted);
+        end if;
+    end loop;
+    return r;
+end $$;
 
 -- The locks last only for the call. They serve to pass over rows that another transaction holds.
 create or replace function sluice.read_timetable(most int) returns setof sluice.timetable
@@ -3098,6 +3338,8 @@ drop function sluice.declare;
 
 drop function sluice.has_advanced;
 
+drop view sluice.jobs;
+
 drop function sluice.kept;
 
 drop function sluice.look_at_timetable;
@@ -3138,6 +3380,86 @@ begin
 end $function$;
 comment on function sluice.add_fault_notices is NULL;
 revoke execute on function sluice.add_fault_notices from public;
+
+CREATE OR REPLACE FUNCTION sluice.add_request(r sluice.request, OUT job_id bigint, OUT created boolean)
+ RETURNS record
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+#variable_conflict use_variable
+declare
+    moment  timestamptz := clock_timestamp();
+    run_at  timestamptz := coalesce(r.run_at, moment);
+    largest integer;
+    metered boolean;
+    hash    bytea;
+    hold    text;
+    missing bigint;
+    queue   text;
+    ticket  bigint;
+    traceparent text;
+    tracestate  text;
+    -- Takes the result of a call, since an assignment costs less than PERFORM.
+    ignored text;
+begin
+    select s.max_input_bytes, exists (select from sluice.metered_capability g where g.name = r.capability) into largest, metered
+    from sluice.setting s;
+    if sluice.is_plainly_valid(r, largest) is not true then
+        r := sluice.check_request(r, largest);
+    end if;
+    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
+    if hold is null then
+        ticket := sluice.next_ticket();
+    end if;
+    if current_setting('sluice.traceparent', true) <> '' then
+        traceparent := sluice.session_traceparent();
+        tracestate := sluice.session_tracestate();
+    end if;
+    if r.key is not null then
+        hash := sluice.key_hash(r.tenant, r.capability, r.key);
+    end if;
+
+    -- The look-up is a statement of its own, to see a rival that has just committed.
+    loop
+        insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
+        values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
+                case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
+                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended)
+        on conflict (key_hash) where key_hash is not null do nothing
+        returning j.id into job_id;
+        created := found;
+        exit when created;
+        select j.id into job_id from sluice.job j where j.key_hash = hash;
+        if found then
+            return;
+        end if;
+    end loop;
+
+    if hold is null then
+        queue := sluice.queue('route', r.capability);
+        ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
+            jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));
+    elsif hold = 'order' then
+        insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
+    elsif hold = 'parents' then
+        -- The lock keeps retention away from the parents, and blocks nothing else.
+        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
+             added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
+        select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
+        if found then
+            raise invalid_parameter_value using message = sluice.missing_parent(missing);
+        end if;
+    end if;
+    if r.start_by is not null then
+        insert into sluice.start_deadline (start_by, job_id) values (r.start_by, job_id);
+    end if;
+    if run_at <= moment then
+        ignored := sluice.wake(coalesce(queue, 'held'), true);
+    end if;
+end $function$;
+comment on function sluice.add_request is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.add_running_tickets(claimant integer, jobs bigint[], tickets bigint[])
  RETURNS void
@@ -3728,6 +4050,18 @@ begin
 end $function$;
 comment on function sluice.divert is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[])
+ RETURNS bigint
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
+                                null, null, null, null, null, null, null)::sluice.request)).job_id;
+end $function$;
+comment on function sluice.enqueue is 'Adds a job, or finds the one that has its key, and returns its id.';
+
 CREATE OR REPLACE FUNCTION sluice.fault_as_late(ids bigint[])
  RETURNS void
  LANGUAGE plpgsql
@@ -3872,6 +4206,52 @@ begin
                where j.id = (c.args -> 'job')::bigint and j.ticket = c.id and j.state = 'running' and j.worker = s.worker offset 0));
 end $function$;
 comment on function sluice.has_room is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.insert_jobs(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[])
+ RETURNS record
+ LANGUAGE plpgsql
+AS $function$
+declare
+    moment   timestamptz := clock_timestamp();
+    metered  text[] := array(
+        select c.name from (select distinct r.capability from unnest(requests) r) c (name)
+        where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
+    inserted integer;
+begin
+    loop
+        drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
+        ids := drawn;
+        -- Every call takes its keys in the order of their hashes, so no two wait for each other.
+        insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
+                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
+        overriding system value
+        select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
+               case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
+               r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
+               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended
+        from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
+              from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
+                           sluice.key_hash(r.tenant, r.capability, r.key) as hash,
+                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
+                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
+                    from unnest(requests) with ordinality r offset 0) r offset 0) r
+        order by r.hash, r.id
+        on conflict (key_hash) where key_hash is not null do nothing;
+        get diagnostics inserted = row_count;
+        exit when inserted = cardinality(requests);
+
+        -- The look-up is a statement of its own, to see a rival that has just committed.
+        ids := array(
+            select case when r.key is null then drawn[r.ordinality]
+                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
+            from unnest(requests) with ordinality r order by r.ordinality);
+        -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
+        -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
+        exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
+        delete from sluice.job j where j.id = any(drawn);
+    end loop;
+end $function$;
+comment on function sluice.insert_jobs is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.interrupt(ids bigint[], why text, dead text[])
  RETURNS void
@@ -4020,6 +4400,74 @@ begin
         union all select unnest(topics)) w (topic);
 end $function$;
 comment on function sluice.issue is NULL;
+
+CREATE OR REPLACE VIEW sluice.jobs AS
+ SELECT j.id,
+    j.capability,
+    j.tenant,
+    j.state,
+        CASE
+            WHEN (j.finished_at IS NOT NULL) THEN j.reason
+            ELSE ( SELECT ((w.cause || ': '::text) || w.detail)
+               FROM sluice.wait w
+              WHERE (w.id = j.id))
+        END AS reason,
+    j.input,
+    j.output,
+    j.worker,
+    j.attempts,
+    j.key,
+    j.group_key,
+    j.schedule,
+    j.run_at,
+    j.created_at,
+    j.finished_at,
+    (j.priority)::integer AS priority,
+    j.order_key,
+        CASE
+            WHEN j.has_parents THEN ARRAY( SELECT d.parent
+               FROM sluice.dependency d
+              WHERE (d.child = j.id)
+              ORDER BY d.parent)
+            ELSE NULL::bigint[]
+        END AS after,
+        CASE
+            WHEN (j.state = ANY (ARRAY['queued'::text, 'awaiting'::text])) THEN NULLIF(j.due_at, '9999-12-31 00:00:00+00'::timestamp with time zone)
+            ELSE NULL::timestamp with time zone
+        END AS next_at,
+    j.ended_as AS final_state,
+        CASE
+            WHEN (j.finished_at IS NOT NULL) THEN split_part(j.reason, ':'::text, 1)
+            ELSE ( SELECT w.cause
+               FROM sluice.wait w
+              WHERE (w.id = j.id))
+        END AS cause,
+        CASE
+            WHEN ((j.hold = ANY (ARRAY['parents'::text, 'order'::text])) OR ((j.yielded_as = 'children'::text) AND (j.finished_at IS NULL))) THEN ( SELECT b.blocked_by
+               FROM sluice.blocker b
+              WHERE (b.id = j.id))
+            WHEN (j.has_parents AND (j.state = 'faulted'::text)) THEN ( SELECT d.parent
+               FROM sluice.dependency d
+              WHERE ((d.child = j.id) AND (d.status = 'broken'::text))
+             LIMIT 1)
+            ELSE NULL::bigint
+        END AS blocked_by,
+        CASE
+            WHEN j.has_parents THEN
+            CASE
+                WHEN j.after_ended THEN 'ended'::text
+                ELSE 'succeeded'::text
+            END
+            ELSE NULL::text
+        END AS after_mode,
+    j.debounce_key,
+    j.fault_of,
+    j.start_by,
+    ( SELECT p.progress
+           FROM sluice.progress p
+          WHERE ((p.job_id = j.id) AND (p.assignment = j.assignment) AND ((j.terms IS NOT NULL) OR (j.finished_at IS NOT NULL)))) AS progress
+   FROM sluice.job j;
+comment on view sluice.jobs is 'Every retained job, with why it waits or why it faulted.';
 
 CREATE OR REPLACE FUNCTION sluice."join"(token text, name text, timeout interval DEFAULT NULL::interval)
  RETURNS text
@@ -4548,6 +4996,87 @@ begin
 end $function$;
 comment on function sluice.read_pulse is NULL;
 revoke execute on function sluice.read_pulse from public;
+
+CREATE OR REPLACE FUNCTION sluice.read_request(object jsonb)
+ RETURNS sluice.request
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    r      sluice.request;
+    fields jsonb;
+    field  text;
+    value  jsonb;
+    string text;
+    parent jsonb;
+    wanted text;
+begin
+    if jsonb_typeof(object) is distinct from 'object' then
+        raise invalid_parameter_value using message = format(
+            'a job is %s: use an object, like {"capability": "read-invoice"}', sluice.describe(object));
+    end if;
+    r.input := object -> 'input';
+    fields := jsonb_path_query_array(object - 'input', 'strict $.keyvalue().key');
+    for i in 0..jsonb_array_length(fields) - 1 loop
+        field := fields ->> i;
+        value := object -> field;
+        string := case when jsonb_typeof(value) = 'string' then object ->> field end;
+        wanted := case when string is null then 'a string' end;
+        case field
+        when 'capability' then r.capability := string;
+        when 'tenant' then r.tenant := string;
+        when 'key' then r.key := string;
+        when 'group_key' then r.group_key := string;
+        when 'order_key' then r.order_key := string;
+        when 'ref' then r.ref := case when string is not null then sluice.check_name('ref', string) end;
+        when 'priority' then
+            r.priority := case when abs(sluice.read_integer(value)) < 1 << 30 then sluice.read_integer(value) end;
+            wanted := case when r.priority is null then 'a number from 1 (first) to 4' end;
+        when 'run_at' then
+            r.run_at := sluice.read_time(value);
+            wanted := case when r.run_at is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
+        when 'start_by' then
+            r.start_by := sluice.read_time(value);
+            wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
+        when 'after' then
+            wanted := 'an array of ids and refs';
+            if jsonb_typeof(value) = 'array' then
+                select coalesce(array_agg(p.id) filter (where p.id is not null), '{}'),
+                       array_agg(p.element #>> '{}') filter (where jsonb_typeof(p.element) = 'string'),
+                       jsonb_agg(p.element) filter (where p.id is null and jsonb_typeof(p.element) <> 'string') -> 0
+                into r.after, r.after_refs, parent
+                from (select element, sluice.read_integer(element) as id from jsonb_array_elements(value) element) p;
+                if parent is not null then
+                    raise invalid_parameter_value using message = format(
+                        'after holds %s: use the id of a job, or the ref of an earlier object', sluice.describe(parent));
+                end if;
+                wanted := null;
+            end if;
+        when 'after_mode' then
+            r.after_ended := nullif(lower(string) = 'ended', false);
+            wanted := case when coalesce(lower(string), '') not in ('succeeded', 'ended') then 'succeeded or ended' end;
+        when 'debounce' then
+            wanted := 'an object, like {"key": "doc 7", "wait": "2s"}';
+            if jsonb_typeof(value) = 'object' then
+                if object -> 'after' not in ('null', '[]') then
+                    raise invalid_parameter_value using message =
+                        'debounce and after are both given, but a job cannot take on new parents: leave one out';
+                end if;
+                r := sluice.read_debounce(r, value);
+                wanted := null;
+            end if;
+        else
+            raise invalid_parameter_value using message = format(
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, priority, group_key, order_key, after, after_mode, debounce or ref',
+                sluice.describe(to_jsonb(field)));
+        end case;
+        if wanted is not null and value <> 'null' then
+            raise invalid_parameter_value using message = format('%s is %s: use %s', field, sluice.describe(value), wanted);
+        end if;
+    end loop;
+    return r;
+end $function$;
+comment on function sluice.read_request is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.read_timetable(most integer, knows_novel boolean)
  RETURNS SETOF sluice.timetable

@@ -24,6 +24,7 @@ type newJob struct {
 	Key        label           `json:"key,omitempty" maxLength:"2000" doc:"While a job of this tenant and capability has this key, its id is returned and nothing is added."`
 	RunAt      string          `json:"run_at,omitempty" format:"date-time" doc:"The earliest time to start. Default: now."`
 	StartBy    string          `json:"start_by,omitempty" format:"date-time" doc:"A job that has not started by then is faulted."`
+	Timeout    *span           `json:"timeout,omitempty" doc:"How long an attempt may go without a result or progress. Default: the worker's."`
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"1 goes first. Default: 2."`
 	GroupKey   label           `json:"group_key,omitempty" maxLength:"200" doc:"Ties jobs and schedules to one case."`
 	OrderKey   label           `json:"order_key,omitempty" maxLength:"200" doc:"The tenant's jobs with this key run one at a time, in order."`
@@ -68,6 +69,11 @@ func (j newJob) request() (jobs.Request, error) {
 		Capability: j.Capability, Input: j.Input, Tenant: string(j.Tenant), Key: string(j.Key), RunAt: runAt, StartBy: startBy,
 		Priority: priority, GroupKey: string(j.GroupKey), OrderKey: string(j.OrderKey), Ref: string(j.Ref),
 		AfterMode: jobs.AfterMode(j.AfterMode), Debounce: j.Debounce.Debounce,
+	}
+	if j.Timeout != nil {
+		if r.Timeout = time.Duration(*j.Timeout); r.Timeout == 0 {
+			return r, errors.New("timeout is 0: use a duration of at least 1ms, or leave it out for the worker's")
+		}
 	}
 	for _, p := range j.After {
 		if p.ref != "" {

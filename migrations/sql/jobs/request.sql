@@ -68,6 +68,9 @@ begin
         when 'start_by' then
             r.start_by := sluice.read_time(value);
             wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
+        when 'timeout' then
+            r.timeout := case when value <> 'null' then sluice.read_wait('timeout', value) end;
+            wanted := case when r.timeout < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
         when 'after' then
             wanted := 'an array of ids and refs';
             if jsonb_typeof(value) = 'array' then
@@ -97,7 +100,7 @@ begin
             end if;
         else
             raise invalid_parameter_value using message = format(
-                'unknown field %s: use capability, input, tenant, key, run_at, start_by, priority, group_key, order_key, after, after_mode, debounce or ref',
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce or ref',
                 sluice.describe(to_jsonb(field)));
         end case;
         if wanted is not null and value <> 'null' then

@@ -30,7 +30,7 @@ select j.id, j.capability, j.tenant, j.state,
             when j.has_parents and j.state = 'faulted'
                 then (select d.parent from sluice.dependency d where d.child = j.id and d.status = 'broken' limit 1) end as blocked_by,
        case when j.has_parents then case when j.after_ended then 'ended' else 'succeeded' end end as after_mode, j.debounce_key, j.fault_of,
-       j.start_by,
+       j.start_by, extract(epoch from j.timeout)::float8 as timeout_seconds,
        (select p.progress from sluice.progress p
         where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress
 from sluice.job j;

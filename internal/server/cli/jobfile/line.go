@@ -88,6 +88,8 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 		return moment(&r.RunAt)
 	case "start_by":
 		return moment(&r.StartBy)
+	case "timeout":
+		return expect(setDuration(&r.Timeout, strings.Trim(string(value), `"`)), `a duration above zero, like "90s" or "10m"`)
 	case "ref":
 		return text(&r.Ref)
 	case "after_mode":
@@ -99,7 +101,7 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 	case "after":
 		return expect(setParents(r, value), `a list of job ids and of earlier lines' refs, like [1, "extract"]`)
 	}
-	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, start_by, priority, group_key, order_key, after, after_mode, debounce or ref", name)
+	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce or ref", name)
 }
 
 func setParents(r *jobs.Request, list json.RawMessage) bool {
@@ -118,6 +120,15 @@ func setParents(r *jobs.Request, list json.RawMessage) bool {
 			return false
 		}
 	}
+	return true
+}
+
+func setDuration(field *time.Duration, text string) bool {
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return false
+	}
+	*field = d
 	return true
 }
 

@@ -46,6 +46,7 @@ list the "ref" of earlier lines.`,
 	flags.DurationVar(&e.delay, "delay", 0, "start no earlier than this `DURATION` from now, like 90s or 2h")
 	flags.TimeVar(&r.StartBy, "start-by", time.Time{}, jobfile.TimeLayouts, "fault the job if it has not started by `TIME`")
 	flags.DurationVar(&e.within, "start-within", 0, "fault the job if it has not started within this `DURATION` from now")
+	flags.DurationVar(&r.Timeout, "job-timeout", 0, "expire an attempt after this `DURATION` without a result or progress, in place of the worker's timeout")
 	flags.IntVar(&r.Priority, "priority", 2, "`N` from 1 (first) to 4")
 	flags.StringVar(&r.GroupKey, "group-key", "", "tie the job to the group with this `KEY`")
 	flags.StringVar(&r.OrderKey, "order-key", "", "run after the tenant's earlier jobs with this `KEY`")
@@ -83,8 +84,10 @@ func (e *enqueuer) check(cmd *cobra.Command, args []string) error {
 		return errors.New("--delay or --timeout is negative: use a duration like 90s")
 	case e.within <= 0 && cmd.Flags().Changed("start-within"):
 		return fmt.Errorf("--start-within is %s, which no job can meet: use a duration like 90s", e.within)
+	case e.request.Timeout <= 0 && cmd.Flags().Changed("job-timeout"):
+		return fmt.Errorf("--job-timeout is %s: use a duration like 90s, or leave it out for the worker's", e.request.Timeout)
 	case e.timeout > 0 && !e.wait:
-		return errors.New("--timeout bounds --wait: add that, or set the worker's timeout in its configuration")
+		return errors.New("--timeout bounds --wait: add that, or give the job a timeout with --job-timeout")
 	}
 	return nil
 }

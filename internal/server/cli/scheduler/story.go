@@ -85,6 +85,9 @@ func (s story) print(w io.Writer) error {
 		fact("run at", render.Time(s.RunAt))
 	}
 	fact("start by", render.Time(s.StartBy))
+	if s.Timeout() > 0 {
+		fact("timeout", render.Duration(s.Timeout()))
+	}
 	fact("next step", render.Time(s.NextAt))
 	fact("finished", render.Time(s.FinishedAt))
 	fact("input", excerpt(s.Input))
