@@ -37,3 +37,6 @@ func WithAfterMode(mode AfterMode) Option { return func(r *Request) { r.AfterMod
 
 // WithDebounce sets [Request.Debounce].
 func WithDebounce(d Debounce) Option { return func(r *Request) { r.Debounce = d } }
+
+// WithDetached sets [Request.Detached], so that a spawned child outlives its parent's cancel.
+func WithDetached() Option { return func(r *Request) { r.Detached = true } }

@@ -42,6 +42,8 @@ type Request struct {
 	AfterMode AfterMode `json:"after_mode,omitempty"`
 	// Debounce, if set, has a job that has not started take this request's input in place of a new job. It excludes After.
 	Debounce Debounce `json:"debounce,omitzero"`
+	// Detached has a spawned child outlive its parent's cancel. It changes nothing for any other job.
+	Detached bool `json:"detached,omitempty"`
 	// Ref is a name by which later requests of the same call list this one in AfterRefs. It is not stored.
 	Ref string `json:"ref,omitempty"`
 	// AfterRefs are further jobs that must succeed first: earlier requests of the same call, by their Ref.

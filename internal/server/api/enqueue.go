@@ -31,6 +31,7 @@ type newJob struct {
 	After      []parent        `json:"after,omitempty" doc:"The jobs that must succeed first: ids, and refs of earlier jobs in the batch."`
 	AfterMode  label           `json:"after_mode,omitempty" enum:"succeeded,ended" doc:"With ended, the job runs once those are final, however they ended. Default: succeeded."`
 	Debounce   debounce        `json:"debounce,omitzero" doc:"While a job of this tenant, capability and debounce key has not started, it takes the input and waits anew."`
+	Detached   bool            `json:"detached,omitempty" doc:"A spawned child that outlives its parent's cancel."`
 	Ref        label           `json:"ref,omitempty" maxLength:"200" doc:"A name by which later jobs of the batch list this one in after."`
 }
 
@@ -68,7 +69,7 @@ func (j newJob) request() (jobs.Request, error) {
 	r := jobs.Request{
 		Capability: j.Capability, Input: j.Input, Tenant: string(j.Tenant), Key: string(j.Key), RunAt: runAt, StartBy: startBy,
 		Priority: priority, GroupKey: string(j.GroupKey), OrderKey: string(j.OrderKey), Ref: string(j.Ref),
-		AfterMode: jobs.AfterMode(j.AfterMode), Debounce: j.Debounce.Debounce,
+		AfterMode: jobs.AfterMode(j.AfterMode), Debounce: j.Debounce.Debounce, Detached: j.Detached,
 	}
 	if j.Timeout != nil {
 		if r.Timeout = time.Duration(*j.Timeout); r.Timeout == 0 {

@@ -88,6 +88,8 @@ begin
         when 'after_mode' then
             r.after_ended := nullif(lower(string) = 'ended', false);
             wanted := case when coalesce(lower(string), '') not in ('succeeded', 'ended') then 'succeeded or ended' end;
+        when 'detached' then -- Only spawn has a use for it.
+            wanted := case when jsonb_typeof(value) <> 'boolean' then 'true or false' end;
         when 'debounce' then
             wanted := 'an object, like {"key": "doc 7", "wait": "2s"}';
             if jsonb_typeof(value) = 'object' then
@@ -100,7 +102,7 @@ begin
             end if;
         else
             raise invalid_parameter_value using message = format(
-                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce or ref',
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
                 sluice.describe(to_jsonb(field)));
         end case;
         if wanted is not null and value <> 'null' then

@@ -96,12 +96,14 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 		return text((*string)(&r.AfterMode))
 	case "debounce":
 		return json.Unmarshal(value, &r.Debounce)
+	case "detached":
+		return expect(json.Unmarshal(value, &r.Detached) == nil, "true or false, without quotes")
 	case "priority":
 		return expect(json.Unmarshal(value, &r.Priority) == nil && r.Priority >= 1 && r.Priority <= 4, "a number from 1 (first) to 4, without quotes")
 	case "after":
 		return expect(setParents(r, value), `a list of job ids and of earlier lines' refs, like [1, "extract"]`)
 	}
-	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce or ref", name)
+	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce, detached or ref", name)
 }
 
 func setParents(r *jobs.Request, list json.RawMessage) bool {
