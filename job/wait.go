@@ -1,9 +1,11 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -47,29 +49,44 @@ func WaitFor[T any](ctx context.Context, signal string, timeout time.Duration) (
 // WaitForAs is [WaitFor] under a name of its own, for a job that waits for one signal
 // many times. Each wait takes the oldest that no other has taken.
 func WaitForAs[T any](ctx context.Context, name, signal string, timeout time.Duration) (T, error) {
-	payload, err := waitFor(ctx, name, signal, timeout)
-	if err != nil {
-		var none T
-		return none, err
-	}
-	return decode[T]("the payload of the signal "+strconv.Quote(signal), payload)
+	_, payload, err := WaitForAny[T](ctx, name, []string{signal}, timeout)
+	return payload, err
 }
 
-func waitFor(ctx context.Context, name, signal string, timeout time.Duration) (json.RawMessage, error) {
-	if err := routing.ValidateName("the signal's name", signal); err != nil {
-		return nil, journal.Invalid(err)
+// WaitForAny is [WaitForAs] for the oldest signal that has any of some names, and returns which it was. The others stay for later waits.
+func WaitForAny[T any](ctx context.Context, name string, signals []string, timeout time.Duration) (signal string, payload T, err error) {
+	signal, encoded, err := waitFor(ctx, name, signals, timeout)
+	if err != nil {
+		return "", payload, err
 	}
-	switch run, kept, err := begin(ctx, name, journal.KindSignal); {
+	payload, err = decode[T]("the payload of the signal "+strconv.Quote(signal), encoded)
+	return signal, payload, err
+}
+
+func waitFor(ctx context.Context, name string, signals []string, timeout time.Duration) (string, json.RawMessage, error) {
+	if len(signals) == 0 {
+		return "", nil, invalid("the wait %q is for no signal: name at least one", name)
+	}
+	for _, signal := range signals {
+		if err := routing.ValidateName("the signal's name", signal); err != nil {
+			return "", nil, journal.Invalid(err)
+		}
+	}
+	run, kept, err := begin(ctx, name, journal.KindSignal)
+	switch {
 	case err != nil:
-		return nil, err
+		return "", nil, err
 	case kept == nil:
-		payload, err := run.Journal.WaitFor(ctx, name, signal, passed(timeout))
-		return payload, note(run, err)
+		signal, payload, err := run.Journal.WaitFor(ctx, name, signals, passed(timeout))
+		return signal, payload, note(run, err)
 	case kept.TimedOut:
-		return nil, ErrTimedOut
-	default:
-		return kept.Result, nil
+		return "", nil, ErrTimedOut
 	}
+	signal := cmp.Or(kept.Signal, name)
+	if !slices.Contains(signals, signal) {
+		return "", nil, invalid("the wait %q took the signal %q in an earlier attempt, and is not for that one: give it another name", name, signal)
+	}
+	return signal, kept.Result, nil
 }
 
 // passed makes a negative timeout, as time.Until gives for a deadline in the past, end at once and not never.

@@ -20,8 +20,10 @@ type Step struct {
 	// Result is a step's, or the payload of the signal that a wait took.
 	Result   json.RawMessage `json:"result,omitempty"`
 	TimedOut bool            `json:"timed_out,omitempty"`
-	// Signal is the one that a wait is for, and Children the size of a group.
-	Signal    string    `json:"signal,omitempty"`
+	// Signal is the one that a wait is for. A wait for any of several has Signals, and as its Signal the one that came.
+	Signal  string   `json:"signal,omitempty"`
+	Signals []string `json:"signals,omitempty"`
+	// Children is the size of a group.
 	Children  int       `json:"children,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	// DueAt is when a sleep ends, or a wait times out.
@@ -32,11 +34,11 @@ type Step struct {
 // Steps returns a job's latest steps in order, up to limit. They are those of its open assignment, or of its last once it is final.
 func (c *Client) Steps(ctx context.Context, id int64, limit int) ([]Step, error) {
 	rows, _ := c.pool.Query(ctx, `
-		select place, name, kind, attempt, result, timed_out, signal, coalesce(children, 0),
+		select place, name, kind, attempt, result, timed_out, signal, signals, coalesce(children, 0),
 		       created_at at time zone 'UTC', due_at at time zone 'UTC', finished_at at time zone 'UTC'
 		from (select * from sluice.steps where job_id = $1 order by place desc limit $2) s order by place`, id, limit)
 	steps, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (s Step, err error) {
-		err = row.Scan(&s.Place, &s.Name, &s.Kind, &s.Attempt, document(&s.Result), &s.TimedOut, text(&s.Signal), &s.Children,
+		err = row.Scan(&s.Place, &s.Name, &s.Kind, &s.Attempt, document(&s.Result), &s.TimedOut, text(&s.Signal), &s.Signals, &s.Children,
 			&s.CreatedAt, moment(&s.DueAt), moment(&s.FinishedAt))
 		return s, err
 	})

@@ -28,11 +28,15 @@ drop function sluice.has_advanced;
 
 drop view sluice.jobs;
 
+drop function sluice.join;
+
 drop function sluice.kept;
 
 drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
+
+drop function sluice.open_step;
 
 drop function sluice.probe_state;
 
@@ -50,9 +54,17 @@ drop function sluice.replay;
 
 drop function sluice.restart;
 
+drop function sluice.signal;
+
+drop function sluice.sleep;
+
 drop function sluice.start_attempts;
 
+drop function sluice.suspend;
+
 drop function sluice.take_tickets;
+
+drop function sluice.wait_for;
 
 drop function sluice.worker_states;
 
@@ -276,13 +288,53 @@ begin
 end $$;
 revoke execute on function sluice.avoid from public;
 
--- The step that a locked job is suspended at, if it is and has not yet been woken.
+-- What a sleep, wait or join answers. One that is not finished ends the attempt, unless its caller has other branches to see to.
+create or replace function sluice.await_step(a sluice.bearer, s sluice.step, suspend boolean) returns text
+language plpgsql as $$
+begin
+    if s.finished_at is not null then
+        return case when s.timed_out then 'timed_out' else 'done' end;
+    elsif not suspend then
+        return 'waiting';
+    end if;
+    perform sluice.suspend_until_any(a, array[s]);
+    return 'suspended';
+end $$;
+revoke execute on function sluice.await_step from public;
+
+-- The one of them that is due first.
 create or replace function sluice.awaited_step(job bigint) returns sluice.step
 language plpgsql as $$
 begin
-    return (select s from sluice.job j join sluice.step s on (s.job_id, s.journal, s.name) = (job, coalesce(j.journal, j.assignment), j.awaits)
-            where j.id = job and j.yielded = j.attempts and j.terms is not null and not j.reported and s.finished_at is null);
+    return (select s from sluice.awaited_steps(job) s order by s.due_at, s.place limit 1);
 end $$;
+
+-- The unfinished steps that a locked job is suspended at, in all of its branches.
+create or replace function sluice.awaited_steps(job bigint) returns setof sluice.step
+language plpgsql as $$
+begin
+    return query
+    select s.* from sluice.job j
+    cross join unnest(j.awaits || j.awaits_too) u (name)
+    cross join lateral (select * from sluice.step k where (k.job_id, k.journal, k.name) = (job, coalesce(j.journal, j.assignment), u.name) offset 0) s
+    where j.id = job and j.awaits is not null and j.yielded = j.attempts and j.terms is not null and not j.reported and s.finished_at is null;
+end $$;
+revoke execute on function sluice.awaited_steps from public;
+
+create or replace view sluice.blocker as
+select j.id, case j.hold
+    when 'parents' then (select d.parent from sluice.dependency d where d.child = j.id and d.status <> 'met' limit 1)
+    when 'order' then (select nullif(h.id, j.id) from sluice.job h
+                       where h.tenant = j.tenant and h.order_key = j.order_key and h.ended_as is null
+                       order by h.has_turn desc, h.id limit 1)
+    else (select k.child from sluice.joining k
+          where k.parent = j.id and k.step = j.awaits and j.state <> 'running' and j.yielded = j.attempts and j.yielded_as = 'children'
+            and j.terms is not null and j.due_at > now())
+    end as blocked_by
+from sluice.job j
+where j.finished_at is null;
+comment on view sluice.blocker is
+    'Private: the job, if any, for which each unfinished job waits.';
 
 -- Locks in one statement and acts in the next, whose snapshot has the latest ticket.
 -- It is too late for a job that has been completed, though its output is yet to be mapped.
@@ -787,7 +839,7 @@ end $$;
 revoke execute on function sluice.drop_passed_bookmark from public;
 
 create or replace view sluice.earlier_steps as
-select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at
+select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
 where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
 comment on view sluice.earlier_steps is
@@ -1298,7 +1350,7 @@ from sluice.job j;
 comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
 
-create or replace function sluice.join(token text, name text, timeout interval default null) returns text
+create or replace function sluice.join(token text, name text, timeout interval default null, suspend boolean default true) returns text
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set enable_sort = off as $$
 declare
@@ -1311,20 +1363,15 @@ begin
         s.due_at := coalesce(s.due_at, sluice.time_after('timeout', nullif(timeout, '0')));
         if open is null or s.due_at <= clock_timestamp() then
             s := sluice.finish_step(s, late => open is not null);
+        else
+            update sluice.step k set due_at = s.due_at where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
         end if;
     end if;
-    if s.finished_at is not null then
-        return case when s.timed_out then 'timed_out' else 'done' end;
-    end if;
-    update sluice.step k set due_at = s.due_at where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
-    insert into sluice.joining (parent, since, place) values (a.job, clock_timestamp(), open)
-    on conflict (parent) do update set child = null, since = excluded.since, place = excluded.place;
-    perform sluice.suspend(a, 'children', s.name, s.due_at);
-    perform sluice.wake('held', false);
-    return 'suspended';
+    return sluice.await_step(a, s, suspend);
 end $$;
 comment on function sluice.join is
     'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+revoke execute on function sluice.join from public;
 
 -- Rule 16. A job's steps, children, checkpoint and taken signals are its journal, which every attempt shares. A journal has
 -- the number of the assignment that began it. What a replay has set aside to be redone is kept under a negative number.
@@ -1407,7 +1454,9 @@ begin
     return jsonb_build_object(
         'checkpoint', (select c.checkpoint from sluice.checkpoint c where c.job_id = job and c.journal = number),
         'steps', (select coalesce(jsonb_object_agg(s.name, jsonb_build_object('kind', s.kind, 'result', s.result)
-                                                           || case when s.timed_out then '{"timed_out": true}' else '{}'::jsonb end), '{}')
+                                                           || case when s.timed_out then '{"timed_out": true}'
+                                                                   when s.signal <> s.name then jsonb_build_object('signal', s.signal)
+                                                                   else '{}'::jsonb end), '{}')
                   from sluice.step s where s.job_id = job and s.journal = number and s.finished_at is not null))
         || jsonb_strip_nulls(jsonb_build_object('redone', (
             select jsonb_object_agg(r.name, r.times)
@@ -1555,6 +1604,21 @@ begin
     order by c.place limit 1;
 end $$;
 
+-- The place of the oldest signal that a wait can take: one that came in time and is not spent. One that
+-- schema 13 gave to another journal, before a reroute, is spent only if the job has been replayed since.
+create or replace function sluice.next_signal(s sluice.step) returns integer
+language plpgsql stable as $$
+declare
+    names text[] := sluice.signals_of(s);
+begin
+    return (select k.place from sluice.sent_signal k
+            where k.job_id = s.job_id and k.name = any(names) and k.sent_at <= coalesce(s.due_at, 'infinity')
+              and (k.taken_at is null or k.journal <> s.journal and k.taken_at > (
+                  select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
+            order by k.place limit 1);
+end $$;
+revoke execute on function sluice.next_signal from public;
+
 -- A node's name, without the part that Kubernetes makes up for each pod.
 create or replace function sluice.node_mark(node_name text) returns text
 language sql immutable
@@ -1575,7 +1639,7 @@ revoke execute on function sluice.note_late_report from public;
 
 -- Returns the step of a held attempt that has a name, and adds it if there is none. One of the kind "step" is finished from the first.
 create or replace function sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb default null,
-                                 due timestamptz default null, awaited text default null) returns sluice.step
+                                 due timestamptz default null, awaited text[] default null) returns sluice.step
 language plpgsql as $$
 declare
     s      sluice.step;
@@ -1595,20 +1659,23 @@ begin
             raise invalid_parameter_value using message = format(
                 'step %s brings the results of the job''s steps over the limit of 32 MiB: store them elsewhere and keep references', to_json(step_name));
         end if;
-        insert into sluice.step (job_id, journal, attempt, name, kind, place, bytes, created_at, due_at, finished_at, signal, result)
+        insert into sluice.step (job_id, journal, attempt, name, kind, place, bytes, created_at, due_at, finished_at, result, signal, signals)
         values (a.job, number, a.attempt, step_name, step_kind, coalesce(last.place, 0) + 1, s.bytes, moment, due,
-                case when step_kind = 'step' then moment end, awaited, step_result)
+                case when step_kind = 'step' then moment end, step_result,
+                case when cardinality(awaited) = 1 then awaited[1] end, case when cardinality(awaited) > 1 then awaited end)
         on conflict do nothing returning * into s;
         if not found then
             select * into strict s from sluice.step k where (k.job_id, k.journal, k.name) = (a.job, number, step_name);
         end if;
     end if;
-    if (s.kind, s.signal) is distinct from (step_kind, awaited) then
+    if s.kind <> step_kind or s.kind = 'signal' and sluice.signals_of(s) <> awaited then
         raise invalid_parameter_value using message = format('the name %s is already that of %s: give each step a name of its own', to_json(step_name),
-            case s.kind when 'signal' then 'a wait for the signal ' || to_json(s.signal) when 'children' then 'a group of children' else 'a ' || s.kind end);
+            case s.kind when 'signal' then 'a wait for the signal ' || (select string_agg(to_json(n)::text, ' or ') from unnest(sluice.signals_of(s)) n)
+                        when 'children' then 'a group of children' else 'a ' || s.kind end);
     end if;
     return s;
 end $$;
+revoke execute on function sluice.open_step from public;
 
 -- The place of the first step that a replay redoes: 0 for the whole job, and null for none.
 create or replace function sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) returns integer
@@ -1707,8 +1774,8 @@ select p.profile, o.name
 from (values
     ('{reporter,reader,producer,operator,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
-    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,spawn,join,read_children}'),
-    ('{producer,operator}', '{signal}'),
+    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
+    ('{producer,operator}', '{signal,signal_by_key}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
     ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
@@ -2149,6 +2216,20 @@ begin
 end $$;
 revoke execute on function sluice.register from public;
 
+-- Has the parents that have passed over replayed children wait for them again.
+create or replace function sluice.rejoin(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    -- The end of a watched child needs its parent's row here. With the child locked, a node passes over it and does not wait.
+    perform from sluice.job j
+    where j.id = any(array(select (select w.child from sluice.joining w where (w.parent, w.step) = (c.parent, c.step))
+                           from sluice.child c where c.child = any(ids)))
+    for share skip locked;
+    update sluice.joining w set child = null, place = least(w.place, r.place)
+    from (select c.parent, c.step, min(c.place) as place from sluice.child c where c.child = any(ids) group by c.parent, c.step) r
+    where (w.parent, w.step) = (r.parent, r.step);
+end $$;
+
 create or replace function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
@@ -2162,6 +2243,45 @@ begin
         or exists (select from sluice.changed_order_key k where k.id >= (select sluice.first_change()))
         or exists (select from sluice.changed_offer o where o.id > 0)
         or exists (select from sluice.capability c where c.adopted_to is not null);
+end $$;
+
+-- Has a page of parents each watch its next child, or wakes it. A child's end needs the lock that watching it takes, and so cannot be missed.
+create or replace function sluice.release_joins() returns integer
+language plpgsql as $$
+declare
+    w     sluice.joining;
+    s     sluice.step;
+    next  record;
+    room  integer := 4 * sluice.page_size();
+    moved integer := 0;
+begin
+    for w in select * from sluice.joining k where k.child is null order by k.since limit 50 for update skip locked loop
+        exit when room <= 0;
+        room := room - sluice.generation_cost();
+        perform from sluice.job j where j.id = w.parent for no key update skip locked;
+        if not found then
+            update sluice.joining k set since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
+            continue;
+        end if;
+        select * into s from sluice.awaited_steps(w.parent) k where k.name = w.step;
+        next := sluice.next_open_child(s, w.place, greatest(room, 1));
+        room := room - (coalesce(next.place, s.children, w.place) - w.place);
+        if next.child is null then
+            delete from sluice.joining k where (k.parent, k.step) = (w.parent, w.step);
+            if s.kind = 'children' then
+                perform sluice.finish_step(s, late => false), sluice.wake_job(w.parent);
+            end if;
+            moved := moved + 1;
+            continue;
+        end if;
+        -- A write, so that an end from an older snapshot fails to serialize.
+        update sluice.job j set watched = true
+        where j.id = (select c.id from sluice.job c where c.id = next.child and c.ended_as is null for no key update skip locked);
+        w.child := case when found then next.child end;
+        moved := moved + (w.child is not null or next.place > w.place)::integer;
+        update sluice.joining k set child = w.child, place = next.place, since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
+    end loop;
+    return moved;
 end $$;
 
 create or replace function sluice.release_page(part text) returns integer
@@ -2491,6 +2611,94 @@ begin
 end $$;
 revoke execute on function sluice.set_aside from public;
 
+create or replace function sluice.signal(job_id bigint, name text, payload jsonb default null, signal_id text default null) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+#variable_conflict use_variable
+declare
+    excess text := sluice.excess(payload, (select s.max_input_bytes from sluice.setting s));
+    last   record;
+    bytes  integer;
+begin
+    name := sluice.check_name('name', name);
+    if excess is not null then
+        raise invalid_parameter_value using message = format('payload %s: store it elsewhere and pass a reference', excess);
+    end if;
+    signal_id := case when signal_id is not null then sluice.check_name('signal_id', signal_id) end;
+    perform from sluice.job j where j.id = job_id and j.ended_as is null for no key update;
+    if signal_id is not null and exists (select from sluice.sent_signal s where s.job_id = job_id and s.signal_id = signal_id) then
+        return true;
+    elsif not found then
+        return false;
+    end if;
+
+    select s.place, s.bytes into last from sluice.sent_signal s where s.job_id = job_id order by s.place desc limit 1;
+    bytes := coalesce(last.bytes, 0) + coalesce(octet_length(payload::text), 0);
+    if last.place >= 10000 or bytes > 32 << 20 then
+        raise invalid_parameter_value using message = format(
+            'job %s has had its limit of 10000 signals, or of 32 MiB in them: go on in a new job', job_id);
+    end if;
+    -- A write, so that a wait or a signal from an older snapshot fails to serialize.
+    update sluice.job j set awaits = j.awaits where j.id = job_id;
+    insert into sluice.sent_signal (job_id, place, bytes, sent_at, name, payload, signal_id)
+    values (job_id, coalesce(last.place, 0) + 1, bytes, clock_timestamp(), name, payload, signal_id);
+    insert into sluice.event (job_id, type, reason) values (job_id, 'signalled', name);
+    if exists (select from sluice.awaited_steps(job_id) s where name = any(sluice.signals_of(s))) then
+        perform sluice.wake_job(job_id);
+    end if;
+    return true;
+end $$;
+comment on function sluice.signal is
+    'Sends a job a named signal, which is kept until it waits for one. A repeated signal_id changes nothing. Returns whether the job has the signal.';
+revoke execute on function sluice.signal from public;
+
+create or replace function sluice.signal_by_key(capability text, key text, name text, payload jsonb default null,
+                                     tenant text default 'default', signal_id text default null) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    hash bytea := sluice.key_hash(sluice.check_name('tenant', coalesce(tenant, 'default')), sluice.check_name('capability', capability),
+                                  sluice.check_name('key', key, 2000));
+begin
+    return sluice.signal((select j.id from sluice.job j where j.key_hash = hash), name, payload, signal_id);
+end $$;
+comment on function sluice.signal_by_key is
+    'Does what signal does, for the job that has a key.';
+revoke execute on function sluice.signal_by_key from public;
+
+create or replace view sluice.signals as
+select s.job_id, s.place, s.name, s.payload, s.sent_at, s.taken_at, s.signal_id from sluice.sent_signal s;
+comment on view sluice.signals is
+    'The signals that each job was sent, in order of place. Filter by job_id.';
+
+-- The signals that a step waits for, if it is a wait.
+create or replace function sluice.signals_of(s sluice.step) returns text[]
+language plpgsql immutable as $$
+begin
+    return case when s.kind = 'signal' then coalesce(s.signals, array[s.signal]) end;
+end $$;
+revoke execute on function sluice.signals_of from public;
+
+create or replace function sluice.sleep(token text, name text, until timestamptz, suspend boolean default true) returns text
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    s sluice.step;
+begin
+    if until is null or until not between '0001-01-01Z' and sluice.never() then
+        raise invalid_parameter_value using message = format('until is %L: use a time in the years 1 to 9999', until);
+    end if;
+    s := sluice.open_step(a, name, 'sleep', due => until);
+    if s.finished_at is null and s.due_at <= clock_timestamp() then
+        s := sluice.finish_step(s, late => false);
+    end if;
+    return sluice.await_step(a, s, suspend);
+end $$;
+comment on function sluice.sleep is
+    'Answers done once the time of a named sleep has come. Before that it ends the attempt, and answers suspended.';
+revoke execute on function sluice.sleep from public;
+
 create or replace function sluice.spawn(token text, name text, jobs jsonb, first integer default 0) returns bigint[]
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -2678,7 +2886,7 @@ end $$;
 revoke execute on function sluice.start_attempts from public;
 
 create or replace view sluice.steps as
-select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at
+select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
 where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
@@ -2771,13 +2979,14 @@ begin
 end $$;
 
 -- Ends an attempt that is held alone, at no cost to its job, which is next due at the given time.
-create or replace function sluice.suspend(a sluice.bearer, why text, step_name text, due timestamptz) returns void
+create or replace function sluice.suspend(a sluice.bearer, why text, step_name text, due timestamptz, others text[] default null) returns void
 language plpgsql as $$
 begin
     perform sluice.wake('held', false) where (select j.slot from sluice.job j where j.id = a.job) is not null;
     with suspended as (
         update sluice.job j
-        set state = 'queued', due_at = greatest(least(due, sluice.never()), clock_timestamp()), yielded = j.attempts, yielded_as = why, awaits = step_name,
+        set state = 'queued', due_at = greatest(least(due, sluice.never()), clock_timestamp()), yielded = j.attempts, yielded_as = why,
+            awaits = step_name, awaits_too = others,
             slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null
         where j.id = a.job
         returning j.worker, j.backend, j.node)
@@ -2786,6 +2995,54 @@ begin
     perform sluice.add_notices(array[a.job], 'suspended', concat_ws(': ', why, step_name));
     perform sluice.issue(array[a.job]);
 end $$;
+revoke execute on function sluice.suspend from public;
+
+create or replace function sluice.suspend_at(token text, names text[]) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a       sluice.bearer := sluice.hold_attempt(token, alone => true);
+    number  integer := sluice.journal_of(a.job);
+    steps   sluice.step[] := array(select s from sluice.step s where s.job_id = a.job and s.journal = number and s.name = any(names) and s.kind <> 'step');
+    unknown text[] := array(select unnest(names) except select s.name from unnest(steps) s);
+begin
+    if unknown <> '{}' then
+        raise invalid_parameter_value using message = format(
+            'the job has no sleep, wait or join named %s: begin it first, with suspend set to false', sluice.describe(to_jsonb(unknown[1])));
+    elsif cardinality(steps) = 0 then
+        raise invalid_parameter_value using message = 'names is empty: give those of the sleeps, waits and joins that answered waiting';
+    end if;
+    perform sluice.suspend_until_any(a, steps);
+end $$;
+comment on function sluice.suspend_at is
+    'Ends the attempt, until the first has ended of some sleeps, waits and joins that answered waiting.';
+revoke execute on function sluice.suspend_at from public;
+
+-- Ends an attempt that is held alone, until the first of some sleeps, waits and joins has ended. The job shows the one that is due first.
+create or replace function sluice.suspend_until_any(a sluice.bearer, steps sluice.step[]) returns void
+language plpgsql as $$
+declare
+    s     sluice.step;
+    names text[] := '{}';
+    first sluice.step;
+    ready boolean := false;
+begin
+    for s in select * from unnest(steps) u order by u.due_at, u.place loop
+        first := case when names = '{}' then s else first end;
+        names := names || s.name;
+        if s.finished_at is not null then
+            ready := true;
+        elsif s.kind = 'signal' then
+            ready := ready or sluice.next_signal(s) is not null;
+        elsif s.kind = 'children' then
+            insert into sluice.joining (parent, step, since, place) values (a.job, s.name, clock_timestamp(), 0)
+            on conflict (parent, step) do update set child = null, since = excluded.since, place = excluded.place;
+            perform sluice.wake('held', false);
+        end if;
+    end loop;
+    perform sluice.suspend(a, first.kind, first.name, case when ready then clock_timestamp() else first.due_at end, nullif(names[2:], '{}'));
+end $$;
+revoke execute on function sluice.suspend_until_any from public;
 
 -- Looks at a page of the attempts that have fallen due within a period, or ever, and says whether more are due.
 -- One that has been silent for its heartbeat and the given patience is interrupted. One that is past its deadline
@@ -3022,27 +3279,20 @@ end $$;
 comment on function sluice.take_result is
     'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
 
--- Gives a wait the oldest signal that came in time and is not spent. One that schema 13 gave to
--- another journal, before a reroute, is spent only if the job has been replayed since.
+-- Finishes a wait, if its signal or its timeout has come.
 create or replace function sluice.take_signal(s sluice.step) returns sluice.step
 language plpgsql as $$
 declare
-    payload jsonb;
+    next  integer := sluice.next_signal(s);
+    taken sluice.sent_signal;
 begin
-    update sluice.sent_signal t set taken_at = clock_timestamp(), journal = s.journal
-    where t.job_id = s.job_id and t.place = (
-        select k.place from sluice.sent_signal k
-        where k.job_id = s.job_id and k.name = s.signal and k.sent_at <= coalesce(s.due_at, 'infinity')
-          and (k.taken_at is null or k.journal <> s.journal and k.taken_at > (
-              select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
-        order by k.place limit 1)
-    returning t.payload into payload;
-    if found then
-        return sluice.finish_step(s, false, payload);
-    elsif s.due_at <= clock_timestamp() then
-        return sluice.finish_step(s, late => true);
+    if next is null then
+        return case when s.due_at <= clock_timestamp() then sluice.finish_step(s, late => true) else s end;
     end if;
-    return s;
+    update sluice.sent_signal t set taken_at = clock_timestamp(), journal = s.journal
+    where t.job_id = s.job_id and t.place = next returning * into taken;
+    update sluice.step k set signal = taken.name where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) and s.signals is not null;
+    return sluice.finish_step(s, false, taken.payload);
 end $$;
 
 -- Deletes up to most due tickets from the given lanes, and returns them.
@@ -3135,8 +3385,9 @@ select j.id, c.cause,
        when 'interrupted' then 'waiting for its backend to say what to do'
        when 'sleep' then format('in step %s', to_json(j.awaits))
        when 'snooze' then 'its worker asked to run it again later'
-       when 'signal' then (select format('waiting for the signal %s', to_json(s.signal)) from sluice.step s
-                           where (s.job_id, s.journal, s.name) = (j.id, coalesce(j.journal, j.assignment), j.awaits))
+       when 'signal' then (select 'waiting for the signal ' || string_agg(distinct to_json(n.name)::text, ' or ')
+                           from sluice.step s, unnest(coalesce(s.signals, array[s.signal])) n (name)
+                           where (s.job_id, s.journal) = (j.id, coalesce(j.journal, j.assignment)) and s.name = any(j.awaits || j.awaits_too))
        when 'children' then format('waiting for the group %s', to_json(j.awaits))
        when 'retry' then 'waiting after an error'
        end as detail
@@ -3169,6 +3420,44 @@ cross join lateral (select case
 where j.finished_at is null;
 comment on view sluice.wait is
     'Private: why each unfinished job waits.';
+
+create or replace function sluice.wait_for(token text, signal text, timeout interval default null, name text default null,
+                                suspend boolean default true, out state text, out payload jsonb)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    select w.state, w.payload into state, payload from sluice.wait_for_any(token, array[signal], timeout, name, suspend) w;
+end $$;
+comment on function sluice.wait_for is
+    'Answers done with a signal''s payload, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+revoke execute on function sluice.wait_for from public;
+
+create or replace function sluice.wait_for_any(token text, signals text[], timeout interval default null, name text default null,
+                                    suspend boolean default true, out state text, out payload jsonb, out signal text)
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    s sluice.step;
+begin
+    if coalesce(cardinality(signals), 0) not between 1 and 100 then
+        raise invalid_parameter_value using message = format('signals has %s names: give 1 to 100', coalesce(cardinality(signals), 0));
+    end if;
+    signals := array(select distinct sluice.check_name('signal', u.name) collate "C" from unnest(signals) u (name) order by 1);
+    if name is null and length(array_to_string(signals, ' or ')) > 200 then
+        raise invalid_parameter_value using message = 'the names of the signals are too long to name their wait: give it a name';
+    end if;
+    s := sluice.open_step(a, coalesce(name, array_to_string(signals, ' or ')), 'signal',
+                          due => sluice.time_after('timeout', nullif(timeout, '0')), awaited => signals);
+    if s.finished_at is null then
+        s := sluice.take_signal(s);
+    end if;
+    state := sluice.await_step(a, s, suspend);
+    payload := s.result;
+    signal := case when state = 'done' then s.signal end;
+end $$;
+comment on function sluice.wait_for_any is
+    'Does what wait_for does, for the oldest signal that has any of some names, and says which it was.';
+revoke execute on function sluice.wait_for_any from public;
 
 -- How many more attempts the worker's limit lets start at a moment. Null without a limit.
 create or replace function sluice.worker_room(worker_name text, moment timestamptz) returns bigint
@@ -3342,11 +3631,15 @@ drop function sluice.has_advanced;
 
 drop view sluice.jobs;
 
+drop function sluice.join;
+
 drop function sluice.kept;
 
 drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
+
+drop function sluice.open_step;
 
 drop function sluice.probe_state;
 
@@ -3364,11 +3657,23 @@ drop function sluice.replay;
 
 drop function sluice.restart;
 
+drop function sluice.signal;
+
+drop view sluice.signals;
+
+drop function sluice.sleep;
+
 drop function sluice.start_attempts;
+
+drop view sluice.steps;
+
+drop function sluice.suspend;
 
 drop function sluice.take_tickets;
 
 drop view sluice.tickets;
+
+drop function sluice.wait_for;
 
 drop function sluice.worker_states;
 
@@ -3605,6 +3910,26 @@ begin
             where j.id = job and j.yielded = j.attempts and j.terms is not null and not j.reported and s.finished_at is null);
 end $function$;
 comment on function sluice.awaited_step is NULL;
+
+CREATE OR REPLACE VIEW sluice.blocker AS
+ SELECT j.id,
+        CASE j.hold
+            WHEN 'parents'::text THEN ( SELECT d.parent
+               FROM sluice.dependency d
+              WHERE ((d.child = j.id) AND (d.status <> 'met'::text))
+             LIMIT 1)
+            WHEN 'order'::text THEN ( SELECT NULLIF(h.id, j.id) AS "nullif"
+               FROM sluice.job h
+              WHERE ((h.tenant = j.tenant) AND (h.order_key = j.order_key) AND (h.ended_as IS NULL))
+              ORDER BY h.has_turn DESC, h.id
+             LIMIT 1)
+            ELSE ( SELECT k.child
+               FROM sluice.joining k
+              WHERE ((k.parent = j.id) AND (j.state <> 'running'::text) AND (j.yielded = j.attempts) AND (j.yielded_as = 'children'::text) AND (j.terms IS NOT NULL) AND (j.due_at > now())))
+        END AS blocked_by
+   FROM sluice.job j
+  WHERE (j.finished_at IS NULL);
+comment on view sluice.blocker is 'Private: the job, if any, for which each unfinished job waits.';
 
 CREATE OR REPLACE FUNCTION sluice.cancel_jobs(ids bigint[])
  RETURNS bigint
@@ -4504,6 +4829,7 @@ begin
     return 'suspended';
 end $function$;
 comment on function sluice.join is 'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+revoke execute on function sluice.join from public;
 
 CREATE OR REPLACE FUNCTION sluice.keep_beat(a sluice.bearer, progress jsonb, checkpoint jsonb)
  RETURNS boolean
@@ -4753,6 +5079,7 @@ begin
     return s;
 end $function$;
 comment on function sluice.open_step is NULL;
+revoke execute on function sluice.open_step from public;
 
 CREATE OR REPLACE FUNCTION sluice.probe(worker text)
  RETURNS boolean
@@ -5206,6 +5533,21 @@ end $function$;
 comment on function sluice.register is NULL;
 revoke execute on function sluice.register from public;
 
+CREATE OR REPLACE FUNCTION sluice.rejoin(ids bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    -- The end of a watched child needs its parent's row here. With the child locked, a node passes over it and does not wait.
+    perform from sluice.job j
+    where j.id = any(array(select (select w.child from sluice.joining w where w.parent = c.parent) from sluice.child c where c.child = any(ids)))
+    for share skip locked;
+    update sluice.joining w set child = null, place = least(w.place, r.place)
+    from (select c.parent, min(c.place) as place from sluice.child c where c.child = any(ids) group by c.parent) r
+    where w.parent = r.parent;
+end $function$;
+comment on function sluice.rejoin is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.release_is_due()
  RETURNS boolean
  LANGUAGE plpgsql
@@ -5225,6 +5567,47 @@ begin
         or exists (select from sluice.capability c where c.adopted_to is not null);
 end $function$;
 comment on function sluice.release_is_due is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.release_joins()
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    w     sluice.joining;
+    s     sluice.step;
+    next  record;
+    room  integer := 4 * sluice.page_size();
+    moved integer := 0;
+begin
+    for w in select * from sluice.joining k where k.child is null order by k.since limit 50 for update skip locked loop
+        exit when room <= 0;
+        room := room - sluice.generation_cost();
+        perform from sluice.job j where j.id = w.parent for no key update skip locked;
+        if not found then
+            update sluice.joining k set since = clock_timestamp() where k.parent = w.parent;
+            continue;
+        end if;
+        s := sluice.awaited_step(w.parent);
+        next := sluice.next_open_child(s, w.place, greatest(room, 1));
+        room := room - (coalesce(next.place, s.children, w.place) - w.place);
+        if next.child is null then
+            delete from sluice.joining k where k.parent = w.parent;
+            if s.kind = 'children' then
+                perform sluice.finish_step(s, late => false), sluice.wake_job(w.parent);
+            end if;
+            moved := moved + 1;
+            continue;
+        end if;
+        -- A write, so that an end from an older snapshot fails to serialize.
+        update sluice.job j set watched = true
+        where j.id = (select c.id from sluice.job c where c.id = next.child and c.ended_as is null for no key update skip locked);
+        w.child := case when found then next.child end;
+        moved := moved + (w.child is not null or next.place > w.place)::integer;
+        update sluice.joining k set child = w.child, place = next.place, since = clock_timestamp() where k.parent = w.parent;
+    end loop;
+    return moved;
+end $function$;
+comment on function sluice.release_joins is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.release_page(part text)
  RETURNS integer
@@ -5618,6 +6001,87 @@ CREATE OR REPLACE VIEW sluice.schedules AS
                   WHERE (schedule_runner.live_until > now())), false)) AS unread) c;
 comment on view sluice.schedules is 'Every schedule, with its next slot.';
 
+CREATE OR REPLACE FUNCTION sluice.signal(job_id bigint, name text, payload jsonb DEFAULT NULL::jsonb)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+#variable_conflict use_variable
+declare
+    excess text := sluice.excess(payload, (select s.max_input_bytes from sluice.setting s));
+    last   record;
+    bytes  integer;
+begin
+    name := sluice.check_name('name', name);
+    if excess is not null then
+        raise invalid_parameter_value using message = format('payload %s: store it elsewhere and pass a reference', excess);
+    end if;
+    perform from sluice.job j where j.id = job_id and j.ended_as is null for no key update;
+    if not found then
+        return false;
+    end if;
+
+    select s.place, s.bytes into last from sluice.sent_signal s where s.job_id = job_id order by s.place desc limit 1;
+    bytes := coalesce(last.bytes, 0) + coalesce(octet_length(payload::text), 0);
+    if last.place >= 10000 or bytes > 32 << 20 then
+        raise invalid_parameter_value using message = format(
+            'job %s has had its limit of 10000 signals, or of 32 MiB in them: go on in a new job', job_id);
+    end if;
+    -- A write, so that a wait or a signal from an older snapshot fails to serialize.
+    update sluice.job j set awaits = j.awaits where j.id = job_id;
+    insert into sluice.sent_signal (job_id, place, bytes, sent_at, name, payload)
+    values (job_id, coalesce(last.place, 0) + 1, bytes, clock_timestamp(), name, payload);
+    insert into sluice.event (job_id, type, reason) values (job_id, 'signalled', name);
+    if (sluice.awaited_step(job_id)).signal = name then
+        perform sluice.wake_job(job_id);
+    end if;
+    return true;
+end $function$;
+comment on function sluice.signal is 'Sends a job a named signal, which is kept until it waits for one. Returns false if the job is final or unknown.';
+revoke execute on function sluice.signal from public;
+
+CREATE OR REPLACE VIEW sluice.signals AS
+ SELECT s.job_id,
+    s.place,
+    s.name,
+    s.payload,
+    s.sent_at,
+    s.taken_at
+   FROM sluice.sent_signal s;
+comment on view sluice.signals is 'The signals that each job was sent, in order of place. Filter by job_id.';
+
+CREATE OR REPLACE FUNCTION sluice.sleep(token text, name text, until timestamp with time zone)
+ RETURNS text
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    s sluice.step;
+begin
+    if until is null or until not between '0001-01-01Z' and sluice.never() then
+        raise invalid_parameter_value using message = format('until is %L: use a time in the years 1 to 9999', until);
+    end if;
+    s := sluice.open_step(a, name, 'sleep', due => until);
+    if s.finished_at is null and s.due_at > clock_timestamp() then
+        perform sluice.suspend(a, 'sleep', name, s.due_at);
+        return 'suspended';
+    elsif s.finished_at is null then
+        perform sluice.finish_step(s, late => false);
+    end if;
+    return 'done';
+end $function$;
+comment on function sluice.sleep is 'Answers done once the time of a named sleep has come. Before that it ends the attempt, and answers suspended.';
+revoke execute on function sluice.sleep from public;
+
 CREATE OR REPLACE FUNCTION sluice.spawn(token text, name text, jobs jsonb, first integer DEFAULT 0)
  RETURNS bigint[]
  LANGUAGE plpgsql
@@ -5882,6 +6346,7 @@ begin
     perform sluice.issue(array[a.job]);
 end $function$;
 comment on function sluice.suspend is NULL;
+revoke execute on function sluice.suspend from public;
 
 CREATE OR REPLACE FUNCTION sluice.sweep_pulled(by_process integer, patience interval, within interval)
  RETURNS boolean
@@ -6245,6 +6710,33 @@ UNION ALL
   WHERE (r.state = ANY (ARRAY['scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state]));
 comment on view sluice.usable_tickets is 'Private: the tickets that are not spent, for a search by queue.';
 
+CREATE OR REPLACE FUNCTION sluice.wait_for(token text, signal text, timeout interval DEFAULT NULL::interval, name text DEFAULT NULL::text, OUT state text, OUT payload jsonb)
+ RETURNS record
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    s sluice.step;
+begin
+    signal := sluice.check_name('signal', signal);
+    s := sluice.open_step(a, coalesce(name, signal), 'signal', due => sluice.time_after('timeout', nullif(timeout, '0')), awaited => signal);
+    if s.finished_at is null then
+        s := sluice.take_signal(s);
+    end if;
+    if s.finished_at is null then
+        perform sluice.suspend(a, 'signal', s.name, s.due_at);
+    end if;
+    state := case when s.finished_at is null then 'suspended' when s.timed_out then 'timed_out' else 'done' end;
+    payload := s.result;
+end $function$;
+comment on function sluice.wait_for is 'Answers done with a signal''s payload, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+revoke execute on function sluice.wait_for from public;
+
 CREATE OR REPLACE VIEW sluice.worker_limit AS
  SELECT l.worker,
     min(l.concurrency) AS concurrency,
@@ -6327,6 +6819,10 @@ drop function sluice.as_report;
 
 drop function sluice.avoid;
 
+drop function sluice.await_step;
+
+drop function sluice.awaited_steps;
+
 drop function sluice.catch_up_sequences;
 
 drop function sluice.claims_to_take_back;
@@ -6367,6 +6863,8 @@ drop function sluice.latest;
 
 drop function sluice.lineage;
 
+drop function sluice.next_signal;
+
 drop function sluice.node_mark;
 
 drop function sluice.note_late_report;
@@ -6393,6 +6891,10 @@ drop function sluice.save_health;
 
 drop function sluice.set_aside;
 
+drop function sluice.signal_by_key;
+
+drop function sluice.signals_of;
+
 drop view sluice.spent_declaration;
 
 drop function sluice.steps_to_reopen;
@@ -6401,11 +6903,17 @@ drop function sluice.stored_limit;
 
 drop function sluice.strictest;
 
+drop function sluice.suspend_at;
+
+drop function sluice.suspend_until_any;
+
 drop function sluice.take_notices;
 
 drop function sluice.terms_at_work;
 
 drop function sluice.up_since;
+
+drop function sluice.wait_for_any;
 
 CREATE OR REPLACE VIEW sluice.broken_jobs AS
  SELECT j.id

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ type memory struct {
 	checkpoint json.RawMessage
 	steps      map[string]journal.Step
 	finished   []string
-	signals    map[string][]json.RawMessage
+	signals    []sentSignal
 	groups     map[string][]child
 	spawned    int64
 	// begun has the sleeps that an attempt has stopped at.
@@ -43,13 +44,18 @@ type wait struct {
 	timeout      time.Duration
 }
 
+type sentSignal struct {
+	name    string
+	payload json.RawMessage
+}
+
 type child struct {
 	journal.Child
 	request jobs.Request
 }
 
 func newMemory() *memory {
-	return &memory{steps: map[string]journal.Step{}, signals: map[string][]json.RawMessage{}, groups: map[string][]child{}, begun: map[string]bool{}}
+	return &memory{steps: map[string]journal.Step{}, groups: map[string][]child{}, begun: map[string]bool{}}
 }
 
 func (m *memory) lock() (unlock func()) {
@@ -155,16 +161,19 @@ func (a *attempt) Snooze(_ context.Context, d time.Duration) error {
 	})
 }
 
-func (a *attempt) WaitFor(_ context.Context, name, signal string, timeout time.Duration) (payload json.RawMessage, err error) {
-	err = a.write(nil, func() error {
-		if len(a.signals[signal]) == 0 {
-			return a.await(wait{name, signal, journal.KindSignal, timeout})
+func (a *attempt) WaitFor(_ context.Context, name string, signals []string, timeout time.Duration) (string, json.RawMessage, error) {
+	var taken sentSignal
+	err := a.write(nil, func() error {
+		i := slices.IndexFunc(a.signals, func(s sentSignal) bool { return slices.Contains(signals, s.name) })
+		if i < 0 {
+			return a.await(wait{name, strings.Join(signals, " or "), journal.KindSignal, timeout})
 		}
-		payload, a.signals[signal] = a.signals[signal][0], a.signals[signal][1:]
-		a.finish(name, journal.Step{Kind: journal.KindSignal, Result: payload})
+		taken = a.signals[i]
+		a.signals = slices.Delete(a.signals, i, i+1)
+		a.finish(name, journal.Step{Kind: journal.KindSignal, Signal: taken.name, Result: taken.payload})
 		return nil
 	})
-	return payload, err
+	return taken.name, taken.payload, err
 }
 
 // await suspends the attempt, unless the timeout is so short that the database would find it over at once.

@@ -14,7 +14,7 @@ func (j *Job[Out]) Signal(name string, payload any) {
 	j.t.Helper()
 	encoded := encode(j.t, "the payload", payload)
 	defer j.memory.lock()()
-	j.memory.signals[name] = append(j.memory.signals[name], encoded)
+	j.memory.signals = append(j.memory.signals, sentSignal{name, encoded})
 }
 
 // Awaits returns the name of the signal or the group of children that the last attempt stopped to wait for, if it did.

@@ -12,7 +12,7 @@ func TestProgressStepsAndAWaitAreShownAndAnOperatorSignals(t *testing.T) {
 	worker := s.serve(func(_ http.ResponseWriter, r *http.Request) { calls <- r.Header })
 	s.configure("workers: [{name: importer, capabilities: [import], http: {mode: async, url: " + worker + "}}]")
 	s.node()
-	waiting := s.start("", "enqueue", "import", "--wait")
+	waiting := s.start("", "enqueue", "import", "--key", "a.csv", "--wait")
 	post := func(call http.Header, path, body string) {
 		if status := s.status("POST", call.Get("Sluice-Attempt-Url")+path, call.Get("Sluice-Attempt-Token"), body); status != http.StatusOK {
 			t.Fatalf("%s answered %d", path, status)
@@ -31,8 +31,11 @@ func TestProgressStepsAndAWaitAreShownAndAnOperatorSignals(t *testing.T) {
 	s.await(&waiting.stderr, `(25 of 100)`)
 
 	s.shows(s.run(2, "jobs", "signal", "1", "approved", "{"), "the payload")
-	s.shows(s.run(0, "jobs", "signal", "1", "approved", `{"by": "finance"}`), "signalled job 1")
+	s.shows(s.run(0, "jobs", "signal", "1", "approved", `{"by": "finance"}`, "--signal-id", "evt 1"), "signalled job 1")
 	post(<-calls, "/result", `{"outcome": "success"}`)
 	s.shows(s.exits(waiting, 0), bar)
 	s.shows(s.run(1, "jobs", "signal", "1", "approved"), "job 1 is succeeded")
+	s.shows(s.run(0, "jobs", "signal", "--capability", "import", "--key", "a.csv", "approved", "--signal-id", "evt 1"), "signalled job 1")
+	s.shows(s.run(1, "jobs", "signal", "--capability", "import", "--key", "b.csv", "approved"), "no such job")
+	s.shows(s.run(2, "jobs", "signal", "--key", "a.csv", "approved"), "give both")
 }

@@ -86,16 +86,17 @@ func (j *storedJournal) Snooze(ctx context.Context, d time.Duration) error {
 	return j.waited("suspended", err)
 }
 
-func (j *storedJournal) WaitFor(ctx context.Context, name, signal string, timeout time.Duration) (json.RawMessage, error) {
+func (j *storedJournal) WaitFor(ctx context.Context, name string, signals []string, timeout time.Duration) (string, json.RawMessage, error) {
 	var answer struct {
 		State   string          `json:"state"`
+		Signal  string          `json:"signal"`
 		Payload json.RawMessage `json:"payload"`
 	}
-	encoded, err := j.call(ctx, nil, `to_jsonb(sluice.wait_for($1, $2, $3::text::interval, $4))`, signal, journal.Interval(timeout), name)
+	encoded, err := j.call(ctx, nil, `to_jsonb(sluice.wait_for_any($1, $2::text[], $3::text::interval, $4))`, signals, journal.Interval(timeout), name)
 	if err == nil {
 		err = json.Unmarshal([]byte(encoded), &answer)
 	}
-	return answer.Payload, j.waited(answer.State, err)
+	return answer.Signal, answer.Payload, j.waited(answer.State, err)
 }
 
 func (j *storedJournal) Join(ctx context.Context, name string, timeout time.Duration) error {

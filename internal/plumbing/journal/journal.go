@@ -45,7 +45,7 @@ type Journal interface {
 	// A sleep lasts until the given time, or if that is zero for d. A timeout of zero is none.
 	Sleep(ctx context.Context, name string, d time.Duration, until time.Time) error
 	Snooze(ctx context.Context, d time.Duration) error
-	WaitFor(ctx context.Context, name, signal string, timeout time.Duration) (payload json.RawMessage, err error)
+	WaitFor(ctx context.Context, name string, signals []string, timeout time.Duration) (signal string, payload json.RawMessage, err error)
 	Join(ctx context.Context, name string, timeout time.Duration) error
 
 	// Spawn enqueues up to a [Page] of a group's children, from the index first, unless the group has them.
@@ -81,6 +81,8 @@ type Step struct {
 	Kind     Kind            `json:"kind"`
 	Result   json.RawMessage `json:"result"`
 	TimedOut bool            `json:"timed_out,omitempty"`
+	// Signal is the one that a wait took, unless the wait has its name.
+	Signal string `json:"signal,omitempty"`
 }
 
 // Child is one job of a group.

@@ -35,6 +35,7 @@ func (s *Server) attemptOperations() {
 	handleAttempt(s, "wait-for-signal", "POST /wait", "Wait for a signal, or take it", s.waitForSignal)
 	handleAttempt(s, "spawn", "POST /children", "Enqueue a group of children, once", s.spawn)
 	handleAttempt(s, "join", "POST /join", "Wait for a group of children, or learn that they are final", s.join)
+	handleAttempt(s, "suspend", "POST /suspend", "End the attempt, until the first of some sleeps, waits and joins ends", s.suspend)
 	handleAttempt(s, "read-children", "GET /children", "Read a page of a group of children", s.readChildren)
 }
 

@@ -131,11 +131,20 @@ func (s *Server) recordStep(ctx context.Context, token string, in *struct{ Body 
 }
 
 type waitState struct {
-	State   string          `json:"state" enum:"done,timed_out,suspended" doc:"With suspended the attempt is over: stop, and send no result."`
+	State   string          `json:"state" enum:"done,timed_out,suspended,waiting" doc:"With suspended the attempt is over: stop, and send no result."`
+	Signal  string          `json:"signal,omitempty" doc:"The signal that came."`
 	Payload json.RawMessage `json:"payload,omitempty" doc:"The signal's."`
 }
 
+// Branch is exported so that huma sees its field where it is embedded.
+type Branch struct {
+	Suspend *bool `json:"suspend,omitempty" doc:"With false the attempt goes on, and the answer is waiting in place of suspended. Default: true."`
+}
+
+func (b Branch) suspends() bool { return b.Suspend == nil || *b.Suspend }
+
 type newSleep struct {
+	Branch
 	Name     string `json:"name" maxLength:"200"`
 	Duration *span  `json:"duration,omitempty"`
 	Until    string `json:"until,omitempty" format:"date-time"`
@@ -148,20 +157,37 @@ func (s *Server) sleep(ctx context.Context, token string, in *struct{ Body newSl
 	} else if (in.Body.Duration == nil) == (in.Body.Until == "") {
 		return answer, invalid(errors.New("a sleep has either a duration or an until: give one"))
 	}
-	answer.State, err = callAttempt[string](ctx, s, `select sluice.sleep($1, $2, coalesce(clock_timestamp() + $3::text::interval, $4::timestamptz))`,
-		token, in.Body.Name, in.Body.Duration.interval(), until)
+	answer.State, err = callAttempt[string](ctx, s, `select sluice.sleep($1, $2, coalesce(clock_timestamp() + $3::text::interval, $4::timestamptz), $5)`,
+		token, in.Body.Name, in.Body.Duration.interval(), until, in.Body.suspends())
 	return answer, err
 }
 
 type newWait struct {
-	Signal  string `json:"signal" maxLength:"200"`
-	Timeout *span  `json:"timeout,omitempty" doc:"Default: none."`
-	Name    label  `json:"name,omitempty" maxLength:"200" doc:"The wait's own name, to wait for one signal many times. Default: the signal."`
+	Branch
+	Signal  label    `json:"signal,omitempty" maxLength:"200"`
+	Signals []string `json:"signals,omitempty" maxItems:"100" doc:"In place of signal: wait for the first of these."`
+	Timeout *span    `json:"timeout,omitempty" doc:"Default: none."`
+	Name    label    `json:"name,omitempty" maxLength:"200" doc:"The wait's own name, to wait for one signal many times. Default: the signal, or the signals sorted and joined by ' or '."`
 }
 
 func (s *Server) waitForSignal(ctx context.Context, token string, in *struct{ Body newWait }) (waitState, error) {
-	return callAttempt[waitState](ctx, s, `select to_jsonb(sluice.wait_for($1, $2, $3::text::interval, nullif($4, '')))`,
-		token, in.Body.Signal, in.Body.Timeout.interval(), string(in.Body.Name))
+	w := in.Body
+	if w.Signals == nil {
+		w.Signals = []string{string(w.Signal)}
+	} else if w.Signal != "" {
+		return waitState{}, invalid(errors.New("a wait has either a signal or signals: give one"))
+	}
+	return callAttempt[waitState](ctx, s, `select to_jsonb(sluice.wait_for_any($1, $2::text[], $3::text::interval, nullif($4, ''), $5))`,
+		token, w.Signals, w.Timeout.interval(), string(w.Name), w.suspends())
+}
+
+type suspension struct {
+	Names []string `json:"names" maxItems:"10000" nullable:"false" doc:"The sleeps, waits and joins that answered waiting. The first to end wakes the job."`
+}
+
+func (s *Server) suspend(ctx context.Context, token string, in *struct{ Body suspension }) (answer waitState, err error) {
+	answer.State, err = callAttempt[string](ctx, s, `select 'suspended' from sluice.suspend_at($1, $2::text[])`, token, in.Body.Names)
+	return answer, err
 }
 
 type newChildren struct {
@@ -180,12 +206,14 @@ func (s *Server) spawn(ctx context.Context, token string, in *struct{ Body newCh
 }
 
 type newJoin struct {
+	Branch
 	Name    string `json:"name" maxLength:"200"`
 	Timeout *span  `json:"timeout,omitempty" doc:"Default: none."`
 }
 
 func (s *Server) join(ctx context.Context, token string, in *struct{ Body newJoin }) (answer waitState, err error) {
-	answer.State, err = callAttempt[string](ctx, s, `select sluice.join($1, $2, $3::text::interval)`, token, in.Body.Name, in.Body.Timeout.interval())
+	answer.State, err = callAttempt[string](ctx, s, `select sluice.join($1, $2, $3::text::interval, $4)`,
+		token, in.Body.Name, in.Body.Timeout.interval(), in.Body.suspends())
 	return answer, err
 }
 

@@ -42,7 +42,7 @@ func TestEveryRouteNeedsATokenOfItsScope(t *testing.T) {
 		}
 		for token, allowed := range map[string]bool{
 			"reads-only":    strings.HasPrefix(route, "GET"),
-			"enqueues-only": route == "POST /v1/jobs" || route == "POST /v1/jobs/batch" || route == "POST /v1/jobs/1/signal",
+			"enqueues-only": route == "POST /v1/jobs" || route == "POST /v1/jobs/batch" || route == "POST /v1/jobs/1/signal" || route == "POST /v1/jobs/signal",
 			"does-all":      true,
 		} {
 			if a := s.do(route, "", "Authorization: bearer "+token); (a.status != 403) != allowed || a.status == 401 || a.status >= 500 {

@@ -33,6 +33,7 @@ func (s *Server) jobOperations() {
 	handle(s, operation{"replay-job", "POST /v1/jobs/{id}/replay", auth.Admin, "Replay a faulted or cancelled job"}, s.changeJob(s.jobs.ReplayTx))
 	handle(s, operation{"run-job-now", "POST /v1/jobs/{id}/run-now", auth.Admin, "End a job's back-off or delay"}, s.changeJob(s.jobs.RunNowTx))
 	handle(s, operation{"signal-job", "POST /v1/jobs/{id}/signal", auth.Enqueue, "Send a job a named signal"}, s.signal)
+	handle(s, operation{"signal-job-by-key", "POST /v1/jobs/signal", auth.Enqueue, "Send a named signal to the job that has a key"}, s.signalByKey)
 	handle(s, operation{"cancel-jobs", "POST /v1/jobs/cancel", auth.Admin, "Cancel the unfinished jobs that match a filter"}, s.changeJobs(s.jobs.CancelAll))
 	handle(s, operation{"replay-jobs", "POST /v1/jobs/replay", auth.Admin, "Replay the faulted or cancelled jobs that match a filter"}, s.changeJobs(s.jobs.ReplayAll))
 	handle(s, operation{"get-group", "GET /v1/groups/{group_key}", auth.Read, "Count a group's jobs by state"}, s.getGroup)

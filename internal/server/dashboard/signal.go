@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice/sluice/jobs"
 )
 
 func (d *dashboard) signal(r *http.Request) (string, error) {
@@ -18,7 +20,7 @@ func (d *dashboard) signal(r *http.Request) (string, error) {
 		}
 	}
 	send := func(ctx context.Context, tx pgx.Tx, id int64) (bool, error) {
-		return d.jobs.SignalTx(ctx, tx, id, name, payload)
+		return d.jobs.SignalTx(ctx, tx, id, name, payload, jobs.WithSignalID(field(r, "signal_id")))
 	}
 	return d.changeJob(r, send, "Sent job %d the signal “"+strings.ReplaceAll(name, "%", "%%")+"”.", "so it takes no signal")
 }

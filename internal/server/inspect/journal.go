@@ -64,6 +64,7 @@ func (g ChildGroup) Describe() string {
 // SentSignal is a signal without its payload.
 type SentSignal struct {
 	Name   string    `json:"name"`
+	ID     string    `json:"signal_id,omitempty"`
 	SentAt time.Time `json:"sent_at"`
 	// Taken says that a wait has had it.
 	Taken bool `json:"taken"`
@@ -88,7 +89,7 @@ func ReadJournal(ctx context.Context, pool *pgxpool.Pool, id int64) (j Journal, 
 		j.Children = append(j.Children, ChildGroup{step.Name, step.Children, states})
 	}
 	j.Signals, err = collect[SentSignal](ctx, pool, `
-		select name, sent_at at time zone 'UTC' as sent_at, taken_at is not null as taken
+		select name, coalesce(signal_id, '') as id, sent_at at time zone 'UTC' as sent_at, taken_at is not null as taken
 		from sluice.signals where job_id = $1 order by place desc limit $2`, id, maxSignals)
 	if err != nil {
 		return j, err
@@ -120,6 +121,8 @@ func (s Story) DescribeStep(step jobs.Step) string {
 		return "timed out"
 	case finished && step.Kind == "sleep":
 		return "slept"
+	case finished && len(step.Signals) > 0:
+		return fmt.Sprintf("got the signal %q", step.Signal)
 	case finished && step.Kind == "signal":
 		return "got the signal"
 	case finished && step.Kind == "children":
@@ -132,6 +135,8 @@ func (s Story) DescribeStep(step jobs.Step) string {
 		return "not finished"
 	case step.Kind == "sleep":
 		return "sleeps" + until
+	case len(step.Signals) > 0:
+		return fmt.Sprintf("waits for any of the signals %q%s", step.Signals, until)
 	case step.Kind == "signal":
 		return fmt.Sprintf("waits for the signal %q%s", step.Signal, until)
 	}

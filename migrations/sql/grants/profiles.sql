@@ -8,8 +8,8 @@ select p.profile, o.name
 from (values
     ('{reporter,reader,producer,operator,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
-    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,spawn,join,read_children}'),
-    ('{producer,operator}', '{signal}'),
+    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
+    ('{producer,operator}', '{signal,signal_by_key}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
     ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),

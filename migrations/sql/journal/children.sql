@@ -132,7 +132,7 @@ begin
     order by c.place limit 1;
 end $$;
 
-create function sluice.join(token text, name text, timeout interval default null) returns text
+create function sluice.join(token text, name text, timeout interval default null, suspend boolean default true) returns text
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set enable_sort = off as $$
 declare
@@ -145,17 +145,11 @@ begin
         s.due_at := coalesce(s.due_at, sluice.time_after('timeout', nullif(timeout, '0')));
         if open is null or s.due_at <= clock_timestamp() then
             s := sluice.finish_step(s, late => open is not null);
+        else
+            update sluice.step k set due_at = s.due_at where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
         end if;
     end if;
-    if s.finished_at is not null then
-        return case when s.timed_out then 'timed_out' else 'done' end;
-    end if;
-    update sluice.step k set due_at = s.due_at where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
-    insert into sluice.joining (parent, since, place) values (a.job, clock_timestamp(), open)
-    on conflict (parent) do update set child = null, since = excluded.since, place = excluded.place;
-    perform sluice.suspend(a, 'children', s.name, s.due_at);
-    perform sluice.wake('held', false);
-    return 'suspended';
+    return sluice.await_step(a, s, suspend);
 end $$;
 comment on function sluice.join is
     'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
@@ -175,14 +169,14 @@ begin
         room := room - sluice.generation_cost();
         perform from sluice.job j where j.id = w.parent for no key update skip locked;
         if not found then
-            update sluice.joining k set since = clock_timestamp() where k.parent = w.parent;
+            update sluice.joining k set since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
             continue;
         end if;
-        s := sluice.awaited_step(w.parent);
+        select * into s from sluice.awaited_steps(w.parent) k where k.name = w.step;
         next := sluice.next_open_child(s, w.place, greatest(room, 1));
         room := room - (coalesce(next.place, s.children, w.place) - w.place);
         if next.child is null then
-            delete from sluice.joining k where k.parent = w.parent;
+            delete from sluice.joining k where (k.parent, k.step) = (w.parent, w.step);
             if s.kind = 'children' then
                 perform sluice.finish_step(s, late => false), sluice.wake_job(w.parent);
             end if;
@@ -194,7 +188,7 @@ begin
         where j.id = (select c.id from sluice.job c where c.id = next.child and c.ended_as is null for no key update skip locked);
         w.child := case when found then next.child end;
         moved := moved + (w.child is not null or next.place > w.place)::integer;
-        update sluice.joining k set child = w.child, place = next.place, since = clock_timestamp() where k.parent = w.parent;
+        update sluice.joining k set child = w.child, place = next.place, since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
     end loop;
     return moved;
 end $$;
@@ -205,11 +199,12 @@ language plpgsql as $$
 begin
     -- The end of a watched child needs its parent's row here. With the child locked, a node passes over it and does not wait.
     perform from sluice.job j
-    where j.id = any(array(select (select w.child from sluice.joining w where w.parent = c.parent) from sluice.child c where c.child = any(ids)))
+    where j.id = any(array(select (select w.child from sluice.joining w where (w.parent, w.step) = (c.parent, c.step))
+                           from sluice.child c where c.child = any(ids)))
     for share skip locked;
     update sluice.joining w set child = null, place = least(w.place, r.place)
-    from (select c.parent, min(c.place) as place from sluice.child c where c.child = any(ids) group by c.parent) r
-    where w.parent = r.parent;
+    from (select c.parent, c.step, min(c.place) as place from sluice.child c where c.child = any(ids) group by c.parent, c.step) r
+    where (w.parent, w.step) = (r.parent, r.step);
 end $$;
 
 create function sluice.read_children(token text, name text, first integer default 0, most integer default 100)

@@ -1,6 +1,6 @@
 -- A signal and a wait both take the job's lock, so either the wait sees the signal, or the signal sees the wait.
 
-create function sluice.signal(job_id bigint, name text, payload jsonb default null) returns boolean
+create function sluice.signal(job_id bigint, name text, payload jsonb default null, signal_id text default null) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 #variable_conflict use_variable
@@ -13,8 +13,11 @@ begin
     if excess is not null then
         raise invalid_parameter_value using message = format('payload %s: store it elsewhere and pass a reference', excess);
     end if;
+    signal_id := case when signal_id is not null then sluice.check_name('signal_id', signal_id) end;
     perform from sluice.job j where j.id = job_id and j.ended_as is null for no key update;
-    if not found then
+    if signal_id is not null and exists (select from sluice.sent_signal s where s.job_id = job_id and s.signal_id = signal_id) then
+        return true;
+    elsif not found then
         return false;
     end if;
 
@@ -26,62 +29,104 @@ begin
     end if;
     -- A write, so that a wait or a signal from an older snapshot fails to serialize.
     update sluice.job j set awaits = j.awaits where j.id = job_id;
-    insert into sluice.sent_signal (job_id, place, bytes, sent_at, name, payload)
-    values (job_id, coalesce(last.place, 0) + 1, bytes, clock_timestamp(), name, payload);
+    insert into sluice.sent_signal (job_id, place, bytes, sent_at, name, payload, signal_id)
+    values (job_id, coalesce(last.place, 0) + 1, bytes, clock_timestamp(), name, payload, signal_id);
     insert into sluice.event (job_id, type, reason) values (job_id, 'signalled', name);
-    if (sluice.awaited_step(job_id)).signal = name then
+    if exists (select from sluice.awaited_steps(job_id) s where name = any(sluice.signals_of(s))) then
         perform sluice.wake_job(job_id);
     end if;
     return true;
 end $$;
 comment on function sluice.signal is
-    'Sends a job a named signal, which is kept until it waits for one. Returns false if the job is final or unknown.';
+    'Sends a job a named signal, which is kept until it waits for one. A repeated signal_id changes nothing. Returns whether the job has the signal.';
 
--- Gives a wait the oldest signal that came in time and is not spent. One that schema 13 gave to
--- another journal, before a reroute, is spent only if the job has been replayed since.
+create function sluice.signal_by_key(capability text, key text, name text, payload jsonb default null,
+                                     tenant text default 'default', signal_id text default null) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    hash bytea := sluice.key_hash(sluice.check_name('tenant', coalesce(tenant, 'default')), sluice.check_name('capability', capability),
+                                  sluice.check_name('key', key, 2000));
+begin
+    return sluice.signal((select j.id from sluice.job j where j.key_hash = hash), name, payload, signal_id);
+end $$;
+comment on function sluice.signal_by_key is
+    'Does what signal does, for the job that has a key.';
+
+-- The signals that a step waits for, if it is a wait.
+create function sluice.signals_of(s sluice.step) returns text[]
+language plpgsql immutable as $$
+begin
+    return case when s.kind = 'signal' then coalesce(s.signals, array[s.signal]) end;
+end $$;
+
+-- The place of the oldest signal that a wait can take: one that came in time and is not spent. One that
+-- schema 13 gave to another journal, before a reroute, is spent only if the job has been replayed since.
+create function sluice.next_signal(s sluice.step) returns integer
+language plpgsql stable as $$
+declare
+    names text[] := sluice.signals_of(s);
+begin
+    return (select k.place from sluice.sent_signal k
+            where k.job_id = s.job_id and k.name = any(names) and k.sent_at <= coalesce(s.due_at, 'infinity')
+              and (k.taken_at is null or k.journal <> s.journal and k.taken_at > (
+                  select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
+            order by k.place limit 1);
+end $$;
+
+-- Finishes a wait, if its signal or its timeout has come.
 create function sluice.take_signal(s sluice.step) returns sluice.step
 language plpgsql as $$
 declare
-    payload jsonb;
+    next  integer := sluice.next_signal(s);
+    taken sluice.sent_signal;
 begin
-    update sluice.sent_signal t set taken_at = clock_timestamp(), journal = s.journal
-    where t.job_id = s.job_id and t.place = (
-        select k.place from sluice.sent_signal k
-        where k.job_id = s.job_id and k.name = s.signal and k.sent_at <= coalesce(s.due_at, 'infinity')
-          and (k.taken_at is null or k.journal <> s.journal and k.taken_at > (
-              select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
-        order by k.place limit 1)
-    returning t.payload into payload;
-    if found then
-        return sluice.finish_step(s, false, payload);
-    elsif s.due_at <= clock_timestamp() then
-        return sluice.finish_step(s, late => true);
+    if next is null then
+        return case when s.due_at <= clock_timestamp() then sluice.finish_step(s, late => true) else s end;
     end if;
-    return s;
+    update sluice.sent_signal t set taken_at = clock_timestamp(), journal = s.journal
+    where t.job_id = s.job_id and t.place = next returning * into taken;
+    update sluice.step k set signal = taken.name where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) and s.signals is not null;
+    return sluice.finish_step(s, false, taken.payload);
 end $$;
 
-create function sluice.wait_for(token text, signal text, timeout interval default null, name text default null, out state text, out payload jsonb)
+create function sluice.wait_for_any(token text, signals text[], timeout interval default null, name text default null,
+                                    suspend boolean default true, out state text, out payload jsonb, out signal text)
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     a sluice.bearer := sluice.hold_attempt(token, alone => true);
     s sluice.step;
 begin
-    signal := sluice.check_name('signal', signal);
-    s := sluice.open_step(a, coalesce(name, signal), 'signal', due => sluice.time_after('timeout', nullif(timeout, '0')), awaited => signal);
+    if coalesce(cardinality(signals), 0) not between 1 and 100 then
+        raise invalid_parameter_value using message = format('signals has %s names: give 1 to 100', coalesce(cardinality(signals), 0));
+    end if;
+    signals := array(select distinct sluice.check_name('signal', u.name) collate "C" from unnest(signals) u (name) order by 1);
+    if name is null and length(array_to_string(signals, ' or ')) > 200 then
+        raise invalid_parameter_value using message = 'the names of the signals are too long to name their wait: give it a name';
+    end if;
+    s := sluice.open_step(a, coalesce(name, array_to_string(signals, ' or ')), 'signal',
+                          due => sluice.time_after('timeout', nullif(timeout, '0')), awaited => signals);
     if s.finished_at is null then
         s := sluice.take_signal(s);
     end if;
-    if s.finished_at is null then
-        perform sluice.suspend(a, 'signal', s.name, s.due_at);
-    end if;
-    state := case when s.finished_at is null then 'suspended' when s.timed_out then 'timed_out' else 'done' end;
+    state := sluice.await_step(a, s, suspend);
     payload := s.result;
+    signal := case when state = 'done' then s.signal end;
+end $$;
+comment on function sluice.wait_for_any is
+    'Does what wait_for does, for the oldest signal that has any of some names, and says which it was.';
+
+create function sluice.wait_for(token text, signal text, timeout interval default null, name text default null,
+                                suspend boolean default true, out state text, out payload jsonb)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    select w.state, w.payload into state, payload from sluice.wait_for_any(token, array[signal], timeout, name, suspend) w;
 end $$;
 comment on function sluice.wait_for is
     'Answers done with a signal''s payload, or timed_out. While neither is so it ends the attempt, and answers suspended.';
 
 create view sluice.signals as
-select s.job_id, s.place, s.name, s.payload, s.sent_at, s.taken_at from sluice.sent_signal s;
+select s.job_id, s.place, s.name, s.payload, s.sent_at, s.taken_at, s.signal_id from sluice.sent_signal s;
 comment on view sluice.signals is
     'The signals that each job was sent, in order of place. Filter by job_id.';

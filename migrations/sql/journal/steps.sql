@@ -8,7 +8,7 @@ end $$;
 
 -- Returns the step of a held attempt that has a name, and adds it if there is none. One of the kind "step" is finished from the first.
 create function sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb default null,
-                                 due timestamptz default null, awaited text default null) returns sluice.step
+                                 due timestamptz default null, awaited text[] default null) returns sluice.step
 language plpgsql as $$
 declare
     s      sluice.step;
@@ -28,17 +28,19 @@ begin
             raise invalid_parameter_value using message = format(
                 'step %s brings the results of the job''s steps over the limit of 32 MiB: store them elsewhere and keep references', to_json(step_name));
         end if;
-        insert into sluice.step (job_id, journal, attempt, name, kind, place, bytes, created_at, due_at, finished_at, signal, result)
+        insert into sluice.step (job_id, journal, attempt, name, kind, place, bytes, created_at, due_at, finished_at, result, signal, signals)
         values (a.job, number, a.attempt, step_name, step_kind, coalesce(last.place, 0) + 1, s.bytes, moment, due,
-                case when step_kind = 'step' then moment end, awaited, step_result)
+                case when step_kind = 'step' then moment end, step_result,
+                case when cardinality(awaited) = 1 then awaited[1] end, case when cardinality(awaited) > 1 then awaited end)
         on conflict do nothing returning * into s;
         if not found then
             select * into strict s from sluice.step k where (k.job_id, k.journal, k.name) = (a.job, number, step_name);
         end if;
     end if;
-    if (s.kind, s.signal) is distinct from (step_kind, awaited) then
+    if s.kind <> step_kind or s.kind = 'signal' and sluice.signals_of(s) <> awaited then
         raise invalid_parameter_value using message = format('the name %s is already that of %s: give each step a name of its own', to_json(step_name),
-            case s.kind when 'signal' then 'a wait for the signal ' || to_json(s.signal) when 'children' then 'a group of children' else 'a ' || s.kind end);
+            case s.kind when 'signal' then 'a wait for the signal ' || (select string_agg(to_json(n)::text, ' or ') from unnest(sluice.signals_of(s)) n)
+                        when 'children' then 'a group of children' else 'a ' || s.kind end);
     end if;
     return s;
 end $$;
@@ -97,14 +99,14 @@ begin
 end $$;
 
 create view sluice.steps as
-select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at
+select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
 where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
     'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
 
 create view sluice.earlier_steps as
-select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at
+select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
 where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
 comment on view sluice.earlier_steps is

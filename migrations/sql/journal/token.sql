@@ -112,7 +112,9 @@ begin
     return jsonb_build_object(
         'checkpoint', (select c.checkpoint from sluice.checkpoint c where c.job_id = job and c.journal = number),
         'steps', (select coalesce(jsonb_object_agg(s.name, jsonb_build_object('kind', s.kind, 'result', s.result)
-                                                           || case when s.timed_out then '{"timed_out": true}' else '{}'::jsonb end), '{}')
+                                                           || case when s.timed_out then '{"timed_out": true}'
+                                                                   when s.signal <> s.name then jsonb_build_object('signal', s.signal)
+                                                                   else '{}'::jsonb end), '{}')
                   from sluice.step s where s.job_id = job and s.journal = number and s.finished_at is not null))
         || jsonb_strip_nulls(jsonb_build_object('redone', (
             select jsonb_object_agg(r.name, r.times)

@@ -5,7 +5,7 @@ select j.id, case j.hold
                        where h.tenant = j.tenant and h.order_key = j.order_key and h.ended_as is null
                        order by h.has_turn desc, h.id limit 1)
     else (select k.child from sluice.joining k
-          where k.parent = j.id and j.state <> 'running' and j.yielded = j.attempts and j.yielded_as = 'children'
+          where k.parent = j.id and k.step = j.awaits and j.state <> 'running' and j.yielded = j.attempts and j.yielded_as = 'children'
             and j.terms is not null and j.due_at > now())
     end as blocked_by
 from sluice.job j
@@ -44,8 +44,9 @@ select j.id, c.cause,
        when 'interrupted' then 'waiting for its backend to say what to do'
        when 'sleep' then format('in step %s', to_json(j.awaits))
        when 'snooze' then 'its worker asked to run it again later'
-       when 'signal' then (select format('waiting for the signal %s', to_json(s.signal)) from sluice.step s
-                           where (s.job_id, s.journal, s.name) = (j.id, coalesce(j.journal, j.assignment), j.awaits))
+       when 'signal' then (select 'waiting for the signal ' || string_agg(distinct to_json(n.name)::text, ' or ')
+                           from sluice.step s, unnest(coalesce(s.signals, array[s.signal])) n (name)
+                           where (s.job_id, s.journal) = (j.id, coalesce(j.journal, j.assignment)) and s.name = any(j.awaits || j.awaits_too))
        when 'children' then format('waiting for the group %s', to_json(j.awaits))
        when 'retry' then 'waiting after an error'
        end as detail
