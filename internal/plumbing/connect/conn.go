@@ -26,7 +26,13 @@ type Conn struct{ held Held }
 // On returns the way to send statements on held.
 func On(held Held) Conn { return Conn{held} }
 
-func (c Conn) lacking() *local { return lacking(c.held.Conn().PgConn()) }
+func (c Conn) lacking() *local {
+	conn := c.held.Conn()
+	if conn == nil { // An application's own kind of transaction need not show its connection.
+		return nil
+	}
+	return lacking(conn.PgConn())
+}
 
 // Exec is as in pgx.
 func (c Conn) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
@@ -50,7 +56,10 @@ func (c Conn) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, err
 
 // QueryRow is as in pgx.
 func (c Conn) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	found, _ := c.Query(ctx, sql, args...)
+	found, err := c.Query(ctx, sql, args...)
+	if err != nil {
+		return failedRow{err}
+	}
 	return row{found}
 }
 
@@ -143,3 +152,7 @@ func (r row) Scan(dest ...any) error {
 	r.rows.Close()
 	return cmp.Or(err, r.rows.Err())
 }
+
+type failedRow struct{ err error }
+
+func (r failedRow) Scan(...any) error { return r.err }
