@@ -18,7 +18,7 @@ func (k *Keeper) sweeps(work Work) []loop.Loop {
 		{Name: "taking back lost claims", Every: time.Second, Thrifty: true, Urgent: drops.Lately, Early: drops.Begun, Do: k.lostClaims(work)},
 		{Name: "repairing jobs without a ticket", Every: time.Second, Thrifty: true, Do: k.missingTickets()},
 		{Name: "following the database's clock", Every: time.Second, Thrifty: true, Do: k.store.FollowClock},
-		{Name: "checking the sequences", Every: 5 * time.Second, Thrifty: true, Do: k.sequences},
+		k.sequences(),
 		{Name: "ending declarations", Every: 500 * time.Millisecond, Thrifty: true, Do: k.store.EndDeclarations},
 		{Name: "keeping the calendar", Every: 5 * time.Second, Do: k.calendar},
 	}
@@ -83,8 +83,20 @@ func (k *Keeper) missingTickets() func(context.Context) (bool, error) {
 }
 
 // sequences is for a node that follows its database through a move without a restart.
-func (k *Keeper) sequences(ctx context.Context) (bool, error) {
-	return false, k.store.CatchUpSequences(ctx)
+// That is rare, so where the check is slow, as under an old snapshot, it takes only a hundredth of the time.
+func (k *Keeper) sequences() loop.Loop {
+	const every = 5 * time.Second
+	var took time.Duration
+	return loop.Loop{
+		Name: "checking the sequences", Every: every,
+		Pause: func() time.Duration { return max(every, 100*took) },
+		Do: func(ctx context.Context) (bool, error) {
+			began := time.Now()
+			err := k.store.CatchUpSequences(ctx)
+			took = time.Since(began)
+			return false, err
+		},
+	}
 }
 
 // calendar does what the passing of time calls for.

@@ -24,14 +24,18 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cach
 declare
     claimed record;
 begin
-    select max(c.process) as process, max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
-    from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
-
-    perform sluice.advance_sequence('sluice.process_id_seq', greatest(claimed.process, (select max(g.id) from sluice.gone_process g)), 1000);
-    perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
+    -- A node is about to draw from this one, so it comes first, by a search that meets no dead row.
+    perform sluice.advance_sequence('sluice.process_id_seq', greatest(
+        (select max(c.process) from sluice.claim c where c.process > (select s.last_value - (not s.is_called)::integer from sluice.process_id_seq s)),
+        (select max(g.id) from sluice.gone_process g)), 1000);
     perform sluice.advance_sequence('sluice.changed_order_key_id_seq', (select b.next_change - 1 from sluice.change_bookmark b order by b.id desc limit 1), 1000000);
+
+    -- The rest is slow under an old snapshot. A call that times out in it keeps what it has done to sequences.
     perform sluice.advance_sequence('sluice.job_id_seq', greatest(
         (select max(b.job_id) from sluice.purge_backlog b where b.deleted), (select max(d.parent) from sluice.dependency d), (select max(c.child) from sluice.child c)), 1000000);
+    select max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
+    from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
+    perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
     -- No index has the latest event, so the jobs that were last added, claimed and ended stand for it, with a wide margin.
     perform sluice.advance_sequence('sluice.event_id', (
         select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.job j
