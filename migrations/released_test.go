@@ -77,6 +77,22 @@ func TestUpgradeRefusesANodeOfSchema13ThatStartsWhileItTakesItsLocks(t *testing.
 	wantError(t, <-done, "started during the migration: 'late'")
 }
 
+func TestNodeThatWasCutOffDuringTheUpgradeCannotComeBack(t *testing.T) {
+	eachReleasedSchema(t, func(t *testing.T, schema int64) {
+		pool := atSchema(t, schema)
+		const register = `select sluice.register('away', '1 second', '[]', '[]', false)`
+		process := ask[int](t, pool, register)
+		run(t, pool, `update sluice.process set renewed_at = now() - interval '1 minute'`)
+		must(t, migrations.Up(t.Context(), pool))
+
+		if ask[bool](t, pool, fmt.Sprintf(`select alive from sluice.renew_lease(%d, false, '{}')`, process)) {
+			t.Error("it renewed its lease")
+		}
+		_, err := pool.Exec(t.Context(), register)
+		wantError(t, err, "does not exist")
+	})
+}
+
 // waiting counts the sessions that wait for a lock.
 func waiting(t *testing.T, pool *pgxpool.Pool) int {
 	t.Helper()

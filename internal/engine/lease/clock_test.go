@@ -8,7 +8,7 @@ import "testing"
 func TestSweepThatWasHeldUpDatesNothingAnew(t *testing.T) {
 	c := newCluster(t)
 	c.exec(`select sluice.enqueue('work')`)
-	c.exec(`select sluice.register('one', '10 seconds', '[]', '[]', true)`)
+	c.exec(`select sluice.register('one', '10 seconds', '[]', '[]', true, null, '{}', '[]')`)
 	c.exec(`
 		do $$
 		begin

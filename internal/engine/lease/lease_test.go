@@ -99,7 +99,7 @@ func TestLiveTwinOfTheSameNameIsLeftAlone(t *testing.T) {
 
 func TestTwinWhoseLockIsFreeWhileItReconnectsIsLeftAlone(t *testing.T) {
 	c := newCluster(t)
-	const register = `select sluice.register('web-1', '6 hours', '[]', '[]', true)`
+	const register = `select sluice.register('web-1', '6 hours', '[]', '[]', true, null, '{}', '[]')`
 	twin, newcomer := query[int](c, register), query[int](c, register)
 	c.exec(`select sluice.renew_lease($1, false, '{}')`, newcomer)
 	c.exec(`update sluice.process set started_at = now() + interval '1 hour' where id = $1`, newcomer)

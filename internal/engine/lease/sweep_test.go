@@ -18,7 +18,7 @@ func (c *cluster) seed(n int) {
 	process := query[int32](c, `
 		select sluice.register('gone', '1 second', jsonb_build_array(jsonb_build_object(
 			'worker', 'work', 'capability', 'work', 'backend', 'local', 'priority', 0, 'concurrency', 100,
-			'terms', jsonb_build_object('timeout', $1::bigint))), '[]', true)`, forever.Nanoseconds())
+			'terms', jsonb_build_object('timeout', $1::bigint))), '[]', true, null, '{}', '[]')`, forever.Nanoseconds())
 	c.exec(pgtest.ClaimSQL("$1", "true"), process)
 	c.exec(`
 		select count(*)

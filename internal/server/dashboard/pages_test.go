@@ -73,7 +73,7 @@ func TestEveryWaitIsExplainedOnTheJobAndInTheBacklog(t *testing.T) {
 func TestBacklogTellsServedTenantsFromUnservedOnes(t *testing.T) {
 	s := newSite(t)
 	s.exec(`select sluice.register('north', '1 hour', '[{"worker": "w", "capability": "c", "backend": "local", "tenants": ["acme"],
-		"priority": 0, "concurrency": 1, "terms": {}}]', '[]', true)`)
+		"priority": 0, "concurrency": 1, "terms": {}}]', '[]', true, null, '{}', '[]')`)
 	s.exec(`select sluice.enqueue('c', tenant => t) from unnest('{acme,acme,t1,t2,t3,t4,t5}'::text[]) t`)
 	s.shows("/waiting", "c acme Ready 2", "c t1, t2, t3 and more Unserved 5")
 
@@ -114,7 +114,7 @@ func TestWorkersThatAreDownPausedOrLimitedAreShownAndSteered(t *testing.T) {
 
 func TestStalledNodeIsShownWithWhatItFailsAt(t *testing.T) {
 	s := newSite(t)
-	s.exec(`select sluice.register('north', '1 hour', '[]', '[]', true)`)
+	s.exec(`select sluice.register('north', '1 hour', '[]', '[]', true, null, '{}', '[]')`)
 	s.exec(`update sluice.process set stalled = array[$1], renewed_at = now() + '1 hour'`, markup)
 	s.shows("/", "Stalled north is failing", markup)
 	s.shows("/workers", "north Stalled", markup)

@@ -53,7 +53,7 @@ func TestScheduleIsFoundByPartOfItsNameUnderTheOtherFilters(t *testing.T) {
 
 func TestPausedScheduleWithAnUnknownConditionShowsBoth(t *testing.T) {
 	s := newSite(t)
-	s.exec(`select sluice.announce_schedules(sluice.register('n', '1 hour', '[]', '[]', true), null);
+	s.exec(`select sluice.announce_schedules(sluice.register('n', '1 hour', '[]', '[]', true, null, '{}', '[]'), null);
 		select sluice.schedule('gated', 'c', every => '1 day', condition => 'open'), sluice.pause_schedule('gated')`)
 	s.shows("/schedules", "invalid paused", "no live node knows condition", "Resume")
 }

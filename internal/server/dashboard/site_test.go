@@ -232,5 +232,5 @@ func nodeWith(workers ...routing.Worker) sluice.Config { return sluice.Config{Wo
 func (s *site) serve(capability string) {
 	s.t.Helper()
 	s.exec(`select sluice.register('north', '1 hour', jsonb_build_array(jsonb_build_object('capability', $1::text) ||
-		'{"worker": "w", "backend": "local", "tenants": [], "priority": 0, "concurrency": 1, "terms": {}}'), '[]', true)`, capability)
+		'{"worker": "w", "backend": "local", "tenants": [], "priority": 0, "concurrency": 1, "terms": {}}'), '[]', true, null, '{}', '[]')`, capability)
 }

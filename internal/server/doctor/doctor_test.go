@@ -188,9 +188,9 @@ func TestNewerSchemaIsUrgentOnlyOnceItLeavesThisBuildBehind(t *testing.T) {
 
 func TestDeadNodeIsUrgentWhenNoneIsLeftToRecoverIt(t *testing.T) {
 	p := newPatient(t)
-	p.exec(`select sluice.register('gone', '1 millisecond', '[]', '[]', true)`)
+	p.exec(`select sluice.register('gone', '1 millisecond', '[]', '[]', true, null, '{}', '[]')`)
 	p.finds("nodes", `urgent: node "gone" is dead*no node is live => start a node`)
-	p.exec(`select sluice.register('here', '1 hour', '[]', '[]', true)`)
+	p.exec(`select sluice.register('here', '1 hour', '[]', '[]', true, null, '{}', '[]')`)
 	p.finds("nodes", `note: node "gone" is dead`)
 	p.start(sluice.Config{Name: "fresh"})
 	p.finds("nodes")

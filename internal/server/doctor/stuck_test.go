@@ -71,7 +71,7 @@ func TestRule14DueWorkThatIsNotMovingIsUrgent(t *testing.T) {
 	p := newPatient(t)
 	p.exec(`
 		select sluice.register('idle', '1 hour', jsonb_agg(jsonb_build_object('worker', c, 'capability', c, 'backend', 'local',
-			'tenants', '[]'::jsonb, 'priority', 0, 'concurrency', 5, 'terms', '{"timeout": 1000000000}'::jsonb)), '[]', true)
+			'tenants', '[]'::jsonb, 'priority', 0, 'concurrency', 5, 'terms', '{"timeout": 1000000000}'::jsonb)), '[]', true, null, '{}', '[]')
 		from unnest('{a,b,c,d,e,f,g}'::text[]) c;
 		insert into sluice.capability (name, concurrency) values ('e', 1);
 		select sluice.enqueue('a'), sluice.enqueue('b'), sluice.enqueue('c'), sluice.enqueue('d', order_key => 'k'),
@@ -157,7 +157,7 @@ func TestStrandedScheduleIsUrgentUntilItIsResumed(t *testing.T) {
 
 func TestScheduleThatLiveNodesDoNotFireIsUrgent(t *testing.T) {
 	p := newPatient(t)
-	p.exec(`select sluice.register('idle', '1 hour', '[]', '[]', true), sluice.schedule('a', 'read', at => now() - interval '1 minute')`)
+	p.exec(`select sluice.register('idle', '1 hour', '[]', '[]', true, null, '{}', '[]'), sluice.schedule('a', 'read', at => now() - interval '1 minute')`)
 	p.finds("schedules")
 	p.exec(`select sluice.schedule('b', 'read', at => now() - interval '2 hours')`)
 	p.finds("schedules", `urgent: schedule "b"*is 2h0m*late: no node has fired it`)

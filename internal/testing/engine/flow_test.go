@@ -161,7 +161,7 @@ func TestFairLetsASmallTenantPastABacklog(t *testing.T) {
 func TestFairCountsTheSlotOfATenantWithNothingMoreHeld(t *testing.T) {
 	c := newCluster(t)
 	c.exec(`select sluice.register('idle', '1 hour', '[{"worker": "a", "capability": "work", "backend": "local",
-		"priority": 0, "concurrency": 4, "terms": {}}]', '[{"name": "work", "limit": {"fair": true}}]', true)`)
+		"priority": 0, "concurrency": 4, "terms": {}}]', '[{"name": "work", "limit": {"fair": true}}]', true, null, '{}', '[]')`)
 	c.addMany(20, jobs.Request{Tenant: "big"})
 	c.add(jobs.Request{Tenant: "small"})
 	c.until(`select not sluice.release()`)

@@ -19,7 +19,7 @@ func (d *db) orphan(capability string) int64 {
 	id := d.add(jobs.Request{Capability: capability})
 	gone := query[int](d, `
 		select sluice.register('gone', '1 ms', jsonb_build_array(jsonb_build_object('worker', $1::text, 'capability', $1::text,
-			'backend', 'local', 'priority', 0, 'concurrency', 1, 'terms', '{"timeout": 3600000000000}'::jsonb)), '[]', true)`, capability)
+			'backend', 'local', 'priority', 0, 'concurrency', 1, 'terms', '{"timeout": 3600000000000}'::jsonb)), '[]', true, null, '{}', '[]')`, capability)
 	d.exec(pgtest.ClaimSQL("$1", `args -> 'job' = $2`), gone, id)
 	return id
 }

@@ -56,7 +56,7 @@ const meterSQL = `
 	create function serve(worker text, capabilities integer, declared jsonb) returns integer language sql as $$
 		select sluice.register(worker, '1 hour', jsonb_agg(jsonb_build_object(
 			'worker', worker, 'capability', case i when 1 then 'work' else 'work ' || i end, 'backend', 'local',
-			'priority', 0, 'concurrency', 100, 'terms', '{}'::jsonb)), declared, true) from generate_series(1, capabilities) i $$`
+			'priority', 0, 'concurrency', 100, 'terms', '{}'::jsonb)), declared, true, null, '{}', '[]') from generate_series(1, capabilities) i $$`
 
 func newMeter(t testing.TB, url string, size int) *meter {
 	m := &meter{TB: t, pool: pgtest.Connect(t, url), size: size}

@@ -176,7 +176,7 @@ func TestDeadNodesWorkIsRecoveredWhileATransactionHoldsTheCatalogue(t *testing.T
 	d.serve(worker("echo", echo))
 	// A process that claimed and started a job, and was never heard from again.
 	id := d.add(jobs.Request{Capability: "echo", RunAt: time.Now().Add(time.Hour)})
-	dead := query[int](d, `select sluice.register('gone', '1 hour', '[]', '[]', true)`)
+	dead := query[int](d, `select sluice.register('gone', '1 hour', '[]', '[]', true, null, '{}', '[]')`)
 	d.exec(pgtest.ClaimSQL("$1", `args -> 'job' = $2`), dead, id)
 	ticket := query[int64](d, `select ticket from sluice.job where id = $1`, id)
 

@@ -169,7 +169,7 @@ func (r tour) upkeep(stopSecond func(), second sluice.Config) {
 	want(t, "retired", query[bool](r.operator, `select sluice.retire('willing')`), true)
 
 	repaired := p.add(jobs.Request{Capability: "echo", RunAt: time.Now().Add(time.Hour)})
-	r.owner.exec(`select sluice.register('dead', '1 second', '[]', '[]', true, retention => '{"succeeded": 3600000000}');
+	r.owner.exec(`select sluice.register('dead', '1 second', '[]', '[]', true, null, '{"succeeded": 3600000000}', '[]');
 		update sluice.job set finished_at = finished_at - interval '2 hours' where key = 'once';
 		update sluice.job set due_at = now() where capability = 'echo' and finished_at is null;
 		delete from sluice.river_job where state = 'scheduled'`)

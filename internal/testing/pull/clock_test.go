@@ -29,7 +29,7 @@ func TestClockThatStepsBackHoldsNothingUp(t *testing.T) {
 	c.until(`select errors = 1 from sluice.job where id = $1`, retried)
 	queued := c.add(1)
 	dated := query[int64](c, `select sluice.enqueue('work', run_at => now() + '30 minutes')`)
-	c.exec(`select sluice.register('gone', '3 seconds', '[]', '[]', true)`)
+	c.exec(`select sluice.register('gone', '3 seconds', '[]', '[]', true, null, '{}', '[]')`)
 	c.exec(`insert into sluice.health (worker, misses, missed_at, down_since, waits_until) values ('down', 5, now(), now(), now() + '3 seconds')`)
 
 	setAhead(-time.Hour)

@@ -55,9 +55,9 @@ begin
 end $$;
 
 -- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
+-- No argument has a default, since a node of schema 12 or 13 calls it with the first five, and must fail.
 create function sluice.register(
-    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean,
-    declarer_id bigint = null, retention jsonb = '{}', schedules jsonb = '[]')
+    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb)
 returns integer
 language plpgsql as $$
 #variable_conflict use_variable

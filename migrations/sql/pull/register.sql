@@ -34,7 +34,7 @@ begin
     end if;
     insert into sluice.confinement select terms, only_capabilities, only_tenants where coalesce(only_capabilities, only_tenants) is not null
     on conflict do nothing;
-    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false);
+    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');
     update sluice.process p set pull_terms = terms where p.id = process_id;
     return 'registered';
 end $$;
