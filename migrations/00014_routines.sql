@@ -367,14 +367,18 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cach
 declare
     claimed record;
 begin
-    select max(c.process) as process, max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
-    from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
-
-    perform sluice.advance_sequence('sluice.process_id_seq', greatest(claimed.process, (select max(g.id) from sluice.gone_process g)), 1000);
-    perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
+    -- A node is about to draw from this one, so it comes first, by a search that meets no dead row.
+    perform sluice.advance_sequence('sluice.process_id_seq', greatest(
+        (select max(c.process) from sluice.claim c where c.process > (select s.last_value - (not s.is_called)::integer from sluice.process_id_seq s)),
+        (select max(g.id) from sluice.gone_process g)), 1000);
     perform sluice.advance_sequence('sluice.changed_order_key_id_seq', (select b.next_change - 1 from sluice.change_bookmark b order by b.id desc limit 1), 1000000);
+
+    -- The rest is slow under an old snapshot. A call that times out in it keeps what it has done to sequences.
     perform sluice.advance_sequence('sluice.job_id_seq', greatest(
         (select max(b.job_id) from sluice.purge_backlog b where b.deleted), (select max(d.parent) from sluice.dependency d), (select max(c.child) from sluice.child c)), 1000000);
+    select max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
+    from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
+    perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
     -- No index has the latest event, so the jobs that were last added, claimed and ended stand for it, with a wide margin.
     perform sluice.advance_sequence('sluice.event_id', (
         select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.job j
@@ -2183,9 +2187,9 @@ end $$;
 revoke execute on function sluice.redoes_checkpoint from public;
 
 -- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
+-- No argument has a default, since a node of schema 12 or 13 calls it with the first five, and must fail.
 create or replace function sluice.register(
-    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean,
-    declarer_id bigint = null, retention jsonb = '{}', schedules jsonb = '[]')
+    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb)
 returns integer
 language plpgsql as $$
 #variable_conflict use_variable
@@ -2215,6 +2219,41 @@ begin
     return process_id;
 end $$;
 revoke execute on function sluice.register from public;
+
+-- Registers a pull worker, unless that is done, and answers:
+--   registered
+--   configured  a node has the name, or had it and the worker is not retired
+--   full        there are too many registrations
+create or replace function sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[]) returns text
+language plpgsql as $$
+declare
+    worker_name text := offers -> 0 ->> 'worker';
+    terms       integer;
+    process_id  integer;
+begin
+    if exists (select from sluice.offer o where o.worker = worker_name and o.backend <> sluice.pull_backend()) then
+        return 'configured';
+    end if;
+    -- In the order of sluice.register, so that this and a node that takes the name see each other.
+    perform pg_advisory_xact_lock(1397511491, 0) where offers @? '$[*].limit';
+    perform from sluice.catalogue for no key update;
+    if exists (select from sluice.serving s where s.worker = worker_name and s.backend <> sluice.pull_backend()) then
+        return 'configured';
+    end if;
+
+    terms := sluice.terms_id(offers -> 0 -> 'terms');
+    update sluice.process p set renewed_at = now() where p.pull_terms = terms;
+    if found then
+        return 'registered';
+    elsif (select count(p.pull_terms) from sluice.process p) >= 2000 then
+        return 'full';
+    end if;
+    insert into sluice.confinement select terms, only_capabilities, only_tenants where coalesce(only_capabilities, only_tenants) is not null
+    on conflict do nothing;
+    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');
+    update sluice.process p set pull_terms = terms where p.id = process_id;
+    return 'registered';
+end $$;
 
 -- Has the parents that have passed over replayed children wait for them again.
 create or replace function sluice.rejoin(ids bigint[]) returns void
@@ -5532,6 +5571,40 @@ begin
 end $function$;
 comment on function sluice.register is NULL;
 revoke execute on function sluice.register from public;
+
+CREATE OR REPLACE FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[])
+ RETURNS text
+ LANGUAGE plpgsql
+AS $function$
+declare
+    worker_name text := offers -> 0 ->> 'worker';
+    terms       integer;
+    process_id  integer;
+begin
+    if exists (select from sluice.offer o where o.worker = worker_name and o.backend <> sluice.pull_backend()) then
+        return 'configured';
+    end if;
+    -- In the order of sluice.register, so that this and a node that takes the name see each other.
+    perform pg_advisory_xact_lock(1397511491, 0) where offers @? '$[*].limit';
+    perform from sluice.catalogue for no key update;
+    if exists (select from sluice.serving s where s.worker = worker_name and s.backend <> sluice.pull_backend()) then
+        return 'configured';
+    end if;
+
+    terms := sluice.terms_id(offers -> 0 -> 'terms');
+    update sluice.process p set renewed_at = now() where p.pull_terms = terms;
+    if found then
+        return 'registered';
+    elsif (select count(p.pull_terms) from sluice.process p) >= 2000 then
+        return 'full';
+    end if;
+    insert into sluice.confinement select terms, only_capabilities, only_tenants where coalesce(only_capabilities, only_tenants) is not null
+    on conflict do nothing;
+    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false);
+    update sluice.process p set pull_terms = terms where p.id = process_id;
+    return 'registered';
+end $function$;
+comment on function sluice.register_pull_worker is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.rejoin(ids bigint[])
  RETURNS void
