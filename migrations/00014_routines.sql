@@ -190,6 +190,20 @@ begin
 end $$;
 revoke execute on function sluice.advance_sequence from public;
 
+-- When an attempt last made progress, or null if it has made none.
+create or replace function sluice.advanced_at(job bigint, of_attempt integer) returns timestamptz
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
+declare
+    number integer := sluice.journal_of(job);
+begin
+    return greatest(
+        (select coalesce(c.kept_at, '-infinity') from sluice.checkpoint c where c.job_id = job and c.attempt = of_attempt),
+        (select case when s.attempt = of_attempt then s.created_at end
+         from sluice.step s where s.job_id = job and s.journal = number order by s.place desc limit 1));
+end $$;
+revoke execute on function sluice.advanced_at from public;
+
 -- A worker's record after an answer. One that a clock which was ahead has dated gives way to any.
 create or replace function sluice.after_answer(h sluice.health, answer jsonb) returns sluice.health
 language plpgsql stable as $$
@@ -270,7 +284,7 @@ begin
     return sluice.kept(a.job) || (
         select jsonb_build_object(
             'job_id', j.id, 'attempt', j.attempts, 'capability', j.capability, 'tenant', j.tenant, 'worker', j.worker,
-            'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = j.terms),
+            'deadline', sluice.deadline_of(j.id),
             'progress', (select p.progress from sluice.progress p where p.job_id = j.id and p.assignment = j.assignment))
         from sluice.job j where j.id = a.job);
 end $$;
@@ -627,7 +641,8 @@ begin
         crashes = case when d.erred or d.action = 'await' then null else j.crashes end,
         reported = j.reported and j.id <> all(spent),
         interrupted = j.interrupted and j.id <> all(spent) and d.action not in ('await', 'rerun'),
-        errors = j.errors + (d.action = 'retry')::integer,
+        errors = case when j.errors = 0 or not (d.erred or d.action = 'rerun') then j.errors
+                      when sluice.has_advanced(j.id, j.attempts) then 0 else j.errors end + (d.action = 'retry')::integer,
         misses = j.misses + (d.missed_at is not null)::integer, missed_at = coalesce(j.missed_at, d.missed_at),
         in_progress_since = case when d.action = 'wait' and d.missed_at is null then coalesce(j.in_progress_since, moment)
                                  when d.action not in ('wait', 'rerun') then j.in_progress_since end
@@ -677,6 +692,16 @@ begin
     on conflict do nothing;
 end $$;
 revoke execute on function sluice.count_under_way from public;
+
+-- When a job's latest attempt expires, unless it makes progress.
+create or replace function sluice.deadline_of(job bigint) returns timestamptz
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    return (select greatest(j.started_at, sluice.advanced_at(j.id, j.attempts)) + sluice.timeout_under(j.terms, j.timeout)
+            from sluice.job j where j.id = job and j.terms is not null);
+end $$;
+revoke execute on function sluice.deadline_of from public;
 
 create or replace view sluice.declarations as
 select x.declarer, d.node, exists (select from sluice.process p where p.declarer = d.id) as present, d.left_at, x.kind, x.name, x.setting,
@@ -1129,8 +1154,7 @@ revoke execute on function sluice.follow_clock from public;
 create or replace function sluice.has_advanced(job bigint, latest integer) returns boolean
 language plpgsql stable as $$
 begin
-    return exists (select from sluice.checkpoint c where c.job_id = job and c.attempt = latest)
-        or coalesce((select s.attempt = latest from sluice.step s where s.job_id = job and s.journal = sluice.journal_of(job) order by s.place desc limit 1), false);
+    return sluice.advanced_at(job, latest) is not null;
 end $$;
 revoke execute on function sluice.has_advanced from public;
 
@@ -1573,7 +1597,7 @@ begin
         select 'unsettled', t.id, t.claimant
         from ticketed t left join sluice.process p on p.id = t.claimant
         where t.claimant is not null and (p.id is null or p.renewed_at + 2 * p.lease < now() or t.state in ('running', 'awaiting')
-              and t.started_at + (select (m.spec -> 'timeout')::float8 / 1e9 * interval '1 second' from sluice.terms m where m.id = t.terms) < now())
+              and sluice.deadline_of(t.id) < now())
         union all
         select 'unreleased', h.id, null
         from names n, lateral (
@@ -1816,6 +1840,16 @@ begin
     select max(l.id) into last_id from looked l having count(*) = 1000 or max(l.entries) > 9000;
     return last_id;
 end $$;
+
+-- A worker may have sent its result in time while nobody could hear it. So once it can be heard again, it gets a while to repeat that.
+create or replace function sluice.pulled_deadline(job bigint, heartbeat interval, since timestamptz) returns timestamptz
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    return (select greatest(sluice.deadline_of(j.id), case when j.started_at < since then since + least(heartbeat, interval '30 seconds') end)
+            from sluice.job j where j.id = job);
+end $$;
+revoke execute on function sluice.pulled_deadline from public;
 
 -- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
 -- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
@@ -2650,6 +2684,53 @@ begin
 end $$;
 revoke execute on function sluice.set_aside from public;
 
+-- Settles steps, each with its events and its next ticket. For each decision it answers:
+--   done
+--   busy       someone else has the job locked
+--   stale      the ticket is no longer the job's
+--   cancelled  the same, because the job was cancelled
+--   reported   an outside report came first, and is to be settled instead
+--   advanced   the decision counted earlier errors, and the attempt has made progress since
+--   outdated   the decision was made from an older catalogue
+create or replace function sluice.settle(by_node text, decisions jsonb) returns setof text
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    judged sluice.decision[];
+    done   sluice.decision[];
+begin
+    with given as materialized (
+        select d.*, j.reported, j.attempts, j.last_worker, j.backend, j.state,
+               row_number() over (partition by d.job, d.ticket order by d.ordinality) > 1 as repeats
+        from jsonb_populate_recordset(null::sluice.decision, decisions) with ordinality d
+        left join lateral (select j.reported, j.attempts, j.worker as last_worker, j.backend, j.state from sluice.job j
+                           where j.id = d.job and j.ticket = d.ticket for no key update skip locked) j on true),
+    answered as materialized (
+        select g.*, case
+            when g.state is null then coalesce((
+                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.job j where j.id = g.job), 'stale')
+            when g.repeats then 'busy'
+            when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
+            when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'
+            when g.version < (select c.version from sluice.catalogue c) then 'outdated'
+            when case when g.errors > 0 then sluice.has_advanced(g.job, g.attempts) end then 'advanced'
+            else 'done' end as answer
+        from given g order by g.ordinality),
+    recorded as (
+        insert into sluice.event (job_id, type, attempt, worker, backend, node, reason, detail)
+        select a.job, e ->> 'type', a.attempts, a.last_worker, a.backend, by_node, e ->> 'reason', e -> 'detail'
+        from answered a, jsonb_array_elements(a.events) e where a.answer = 'done')
+    select array_agg((a.job, a.ticket, a.action, null, a.output, a.reason, a.worker, a.handle, a.delay, a.timeout, a.version,
+                      a.saw_report, a.missed_at, a.answer, a.errors)::sluice.decision)
+    into judged from answered a;
+
+    done := array(select d from unnest(judged) d where d.status = 'done');
+    if done <> '{}' then
+        perform sluice.apply_decisions(by_node, done);
+    end if;
+    return query select d.status from unnest(judged) d;
+end $$;
+
 create or replace function sluice.signal(job_id bigint, name text, payload jsonb default null, signal_id text default null) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -2909,7 +2990,7 @@ begin
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
               case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
               j.has_parents, coalesce(j.traceparent, ''), coalesce(j.handle, ''),
-              case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end,
+              case when j.terms <> on_terms or j.timeout is not null then sluice.terms_with(j.terms, j.timeout) end,
               j.attempts > 1 and j.id = any(repeats), j.run_at, coalesce(j.schedule, ''), coalesce(j.tracestate, ''),
               coalesce((extract(epoch from moment - j.in_progress_since) * 1e9)::bigint, 0),
               j.ticket, j.priority, j.due_at, j.capability, j.tenant, j.tried;
@@ -3026,7 +3107,8 @@ begin
         update sluice.job j
         set state = 'queued', due_at = greatest(least(due, sluice.never()), clock_timestamp()), yielded = j.attempts, yielded_as = why,
             awaits = step_name, awaits_too = others,
-            slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null
+            slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null,
+            errors = case when j.errors > 0 and sluice.has_advanced(j.id, j.attempts) then 0 else j.errors end
         where j.id = a.job
         returning j.worker, j.backend, j.node)
     insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
@@ -3110,9 +3192,9 @@ begin
                a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
         from sluice.pulled_attempt a
         left join lateral (
-            select j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
-                                   from sluice.terms t where t.id = j.terms) as deadline
-            from sluice.job j where j.id = a.job_id and j.ticket = a.ticket offset 0) j on true
+            select case when j.first_deadline <= now() then sluice.pulled_deadline(a.job_id, a.heartbeat, since) else j.first_deadline end as deadline
+            from (select j.started_at + sluice.timeout_under(j.terms, j.timeout) as first_deadline
+                  from sluice.job j where j.id = a.job_id and j.ticket = a.ticket offset 0) j offset 0) j on true
         where a.ctid = any(page)),
     spent as (delete from sluice.pulled_attempt a where a.ctid = any(array(select l.address from looked l where l.deadline is null))),
     -- Another node may be the one to judge, so the next look does not depend on this one's patience.
@@ -3373,12 +3455,49 @@ begin
 end $$;
 revoke execute on function sluice.terms_at_work from public;
 
+-- The terms that a job is under, with its own timeout if it has one.
+create or replace function sluice.terms_with(terms integer, own_timeout interval) returns jsonb
+language plpgsql stable as $$
+begin
+    return (select t.spec || jsonb_strip_nulls(jsonb_build_object('timeout', (extract(epoch from own_timeout) * 1e9)::bigint))
+            from sluice.terms t where t.id = terms);
+end $$;
+revoke execute on function sluice.terms_with from public;
+
 create or replace view sluice.tickets as
 select r.id, r.queue, r.args, r.scheduled_at as due_at,
        r.state in ('available', 'scheduled') as usable, r.state = 'available' and r.scheduled_at <= now() as due, r.created_at
 from sluice.river_job r;
 comment on view sluice.tickets is
     'Private: every unclaimed ticket, for a search by id.';
+
+-- What a worker is told of its deadline. It is volatile, to see what its own statement has just kept.
+create or replace function sluice.time_left(token text) returns jsonb
+language plpgsql set timezone = 'UTC' as $$
+declare
+    deadline timestamptz := sluice.deadline_of((sluice.find_attempt(token)).job);
+begin
+    return jsonb_build_object('deadline', deadline, 'timeout', trunc(greatest(extract(epoch from deadline - clock_timestamp()), 0), 3));
+end $$;
+revoke execute on function sluice.time_left from public;
+
+-- How long an attempt on a node has gone without progress since it made some, or null if it has made none.
+-- It could keep nothing while its process was without the database, so that time does not count.
+create or replace function sluice.time_since_progress(by_process integer, job bigint, of_attempt integer) returns interval
+language plpgsql stable as $$
+declare
+    advanced timestamptz := sluice.advanced_at(job, of_attempt);
+begin
+    return case when advanced is not null then now() - least(now(), greatest(advanced, coalesce(sluice.listening_since(by_process), now()))) end;
+end $$;
+revoke execute on function sluice.time_since_progress from public;
+
+create or replace function sluice.timeout_under(terms integer, own_timeout interval) returns interval
+language plpgsql stable as $$
+begin
+    return coalesce(own_timeout, (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = terms));
+end $$;
+revoke execute on function sluice.timeout_under from public;
 
 -- When the database last started or was promoted. A start that lies ahead was dated by a clock that has since stepped back.
 create or replace function sluice.up_since() returns timestamptz
@@ -6074,6 +6193,50 @@ CREATE OR REPLACE VIEW sluice.schedules AS
                   WHERE (schedule_runner.live_until > now())), false)) AS unread) c;
 comment on view sluice.schedules is 'Every schedule, with its next slot.';
 
+CREATE OR REPLACE FUNCTION sluice.settle(by_node text, decisions jsonb)
+ RETURNS SETOF text
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    judged sluice.decision[];
+    done   sluice.decision[];
+begin
+    with given as materialized (
+        select d.*, j.reported, j.attempts, j.last_worker, j.backend, j.state,
+               row_number() over (partition by d.job, d.ticket order by d.ordinality) > 1 as repeats
+        from jsonb_populate_recordset(null::sluice.decision, decisions) with ordinality d
+        left join lateral (select j.reported, j.attempts, j.worker as last_worker, j.backend, j.state from sluice.job j
+                           where j.id = d.job and j.ticket = d.ticket for no key update skip locked) j on true),
+    answered as materialized (
+        select g.*, case
+            when g.state is null then coalesce((
+                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.job j where j.id = g.job), 'stale')
+            when g.repeats then 'busy'
+            when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
+            when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'
+            when g.version < (select c.version from sluice.catalogue c) then 'outdated'
+            else 'done' end as answer
+        from given g order by g.ordinality),
+    recorded as (
+        insert into sluice.event (job_id, type, attempt, worker, backend, node, reason, detail)
+        select a.job, e ->> 'type', a.attempts, a.last_worker, a.backend, by_node, e ->> 'reason', e -> 'detail'
+        from answered a, jsonb_array_elements(a.events) e where a.answer = 'done')
+    select array_agg((a.job, a.ticket, a.action, null, a.output, a.reason, a.worker, a.handle, a.delay, a.timeout, a.version,
+                      a.saw_report, a.missed_at, a.answer)::sluice.decision)
+    into judged from answered a;
+
+    done := array(select d from unnest(judged) d where d.status = 'done');
+    if done <> '{}' then
+        perform sluice.apply_decisions(by_node, done);
+    end if;
+    return query select d.status from unnest(judged) d;
+end $function$;
+comment on function sluice.settle is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.signal(job_id bigint, name text, payload jsonb DEFAULT NULL::jsonb)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -6886,6 +7049,8 @@ drop function sluice.add_notices;
 
 drop function sluice.advance_sequence;
 
+drop function sluice.advanced_at;
+
 drop function sluice.announce_schedules;
 
 drop function sluice.as_report;
@@ -6901,6 +7066,8 @@ drop function sluice.catch_up_sequences;
 drop function sluice.claims_to_take_back;
 
 drop function sluice.count_under_way;
+
+drop function sluice.deadline_of;
 
 drop function sluice.drop_passed_bookmark;
 
@@ -6946,6 +7113,8 @@ drop function sluice.place_to_redo;
 
 drop function sluice.plan_replay;
 
+drop function sluice.pulled_deadline;
+
 drop function sluice.read_catalogue;
 
 drop function sluice.redact;
@@ -6983,6 +7152,14 @@ drop function sluice.suspend_until_any;
 drop function sluice.take_notices;
 
 drop function sluice.terms_at_work;
+
+drop function sluice.terms_with;
+
+drop function sluice.time_left;
+
+drop function sluice.time_since_progress;
+
+drop function sluice.timeout_under;
 
 drop function sluice.up_since;
 

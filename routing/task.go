@@ -40,7 +40,10 @@ type Task struct {
 	AttemptURL string
 	// Checkpoint is the last that an earlier attempt stored, or nil. A Go function asks package job for it instead.
 	Checkpoint json.RawMessage
-	// Deadline is when the attempt becomes Expired.
+	// Timeout is how long the attempt may go without progress: the job's own, or else the worker's.
+	Timeout time.Duration
+	// Deadline is when the attempt becomes Expired if it makes no progress. Each new step or checkpoint moves the
+	// true one to Timeout after it, so set no timer by this: wait for the context, which reports no deadline.
 	Deadline time.Time
 	// TraceParent and TraceState are the attempt's W3C trace context. They are empty if nothing is traced.
 	TraceParent, TraceState string

@@ -26,8 +26,9 @@ const (
 	getTaskResult = "tasks/result"
 	cancelTask    = "tasks/cancel"
 
-	// keepLonger is how long past the deadline the server is asked to keep a task, for the last look at it.
-	keepLonger = 5 * time.Minute
+	// keepLonger is how long past its first deadline the server is asked to keep a task. Progress may move that
+	// deadline, and the protocol has no way to ask for more later.
+	keepLonger = time.Hour
 
 	defaultPoll, shortestPoll, longestPoll = time.Second, 100 * time.Millisecond, 5 * time.Minute
 )

@@ -70,6 +70,15 @@ groups:
           summary: "{{ $value }} jobs of {{ $labels.capability }} faulted in the last 15 minutes."
           description: GET /v1/jobs?state=faulted gives the reasons. Mend the cause and replay them.
 
+      # By default such a job faults only after hours.
+      - alert: SluiceJobsKeepErring
+        expr: max by (capability) (sluice_erring_jobs) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $value }} jobs of {{ $labels.capability }} keep ending in errors."
+          description: The dashboard's overview links to one. Mend the cause, and `scheduler jobs run-now` spares them the wait.
+
       - alert: SluiceWorkerIsFailing
         expr: |
           sum by (worker) (rate(sluice_attempts_total{result=~"errored|expired"}[5m]))

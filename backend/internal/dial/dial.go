@@ -5,14 +5,20 @@ package dial
 import (
 	"context"
 	"time"
+
+	"github.com/sluice/sluice/internal/plumbing/expiry"
 )
 
 const longest = 10 * time.Second
 
 // Patience is how long work that ends with ctx waits for a connection.
 func Patience(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return max(min(time.Until(deadline)/4*3, longest), time.Millisecond)
+	patience := longest
+	if timeout, ok := expiry.Timeout(ctx); ok {
+		patience = min(patience, timeout/4*3)
 	}
-	return longest
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/4*3)
+	}
+	return max(patience, time.Millisecond)
 }

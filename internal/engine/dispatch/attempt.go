@@ -123,12 +123,18 @@ func (d *Dispatcher) newAttempt(t *store.Ticket, stored *store.Attempt, elapsed 
 		JobID: t.Job, Attempt: a.Number, Capability: t.Capability, Tenant: t.Tenant, Worker: a.Worker, Input: a.Input,
 		IdempotencyKey: a.IdempotencyKey(), Repeated: a.Repeated, JobKey: a.JobKey(), RunAt: a.RunAt.UTC(), Schedule: a.Schedule,
 		CallbackToken: token, CallbackURL: d.CallbackURL, AttemptToken: token, AttemptURL: d.attemptURL,
-		Deadline: a.began.Add(a.Terms.Timeout), Handle: a.Handle, MaxOutput: d.catalogue.Load().MaxOutput, Parents: noParents,
+		Timeout: a.Terms.Timeout, Deadline: a.began.Add(a.Allowed()),
+		Handle: a.Handle, MaxOutput: d.catalogue.Load().MaxOutput, Parents: noParents,
 	}
 	if a.HasParents {
 		a.task.Parents = func(ctx context.Context) ([]routing.Parent, error) { return d.store.Parents(ctx, t.Job) }
 	}
 	return a
+}
+
+// advancedAt tells the executor of an attempt's progress, which may have been kept through any node or by SQL.
+func (d *Dispatcher) advancedAt(ctx context.Context, task routing.Task) (time.Time, error) {
+	return d.store.AdvancedAt(ctx, d.process(), task.JobID, task.Attempt)
 }
 
 func noParents(context.Context) ([]routing.Parent, error) { return []routing.Parent{}, nil }

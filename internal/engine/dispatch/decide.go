@@ -92,6 +92,7 @@ func decide(c router, a *attempt, r result) store.Decision {
 			}
 			return d
 		}
+		d.Errors = a.Errors
 		if wait, again := a.Terms.Retry().Next(a.Errors+1, r.err); again {
 			d.Action, d.Delay = store.Retry, wait
 			return d
@@ -103,7 +104,7 @@ func decide(c router, a *attempt, r result) store.Decision {
 	case routing.RunAgain:
 		d.Action, d.Events = store.Rerun, []store.Event{r.event()}
 	case routing.Pending:
-		d.Action, d.Handle, d.Delay, d.Timeout = store.Await, verdict.Handle, max(verdict.PollAfter, 0), a.Terms.Timeout
+		d.Action, d.Handle, d.Delay, d.Timeout = store.Await, verdict.Handle, max(verdict.PollAfter, 0), a.Allowed()
 		if r.recovered {
 			d.Events = []store.Event{{Type: "recovered", Reason: "keep waiting"}}
 		}

@@ -57,6 +57,12 @@ func (h handout) Deliver(ctx context.Context, send pull.Send) (handBack bool, er
 func (h handout) Settle(report outcome.Record) store.Status {
 	d, a := h.d, h.a
 	overdue := !time.Now().Before(a.task.Deadline)
+	if overdue {
+		var err error
+		if overdue, err = d.store.PulledOverdue(d.recording, d.process(), a.ticket); err != nil {
+			return ""
+		}
+	}
 	r := d.reported(d.recording, a, &report)
 	if r.reported = false; overdue {
 		d.superseded(a, r, store.Stale) // The sweep has it expire.

@@ -51,6 +51,8 @@ func (d *Dispatcher) settle(ctx context.Context, a *attempt, r result) store.Sta
 		case store.Stale, store.Unsure, store.Cancelled:
 			d.superseded(a, r, status)
 			return status
+		case store.Advanced:
+			a.Errors = 0
 		case store.Outdated:
 			err = d.refresh(d.recording, seen)
 		case store.Reported:

@@ -36,7 +36,7 @@ type Interruption struct {
 }
 
 // Overdue reports whether the attempt's deadline has passed.
-func (s *Standing) Overdue() bool { return s.Elapsed >= s.Terms.Timeout }
+func (s *Standing) Overdue() bool { return s.Elapsed >= s.Allowed() }
 
 // Load returns the assignment that a ticket is about, or [ErrGone]. It outlasts outages.
 func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
@@ -52,7 +52,8 @@ func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
 			       case when j.interrupted and pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
 			       coalesce(j.tracestate, ''), j.run_at, coalesce(j.schedule, ''),
 			       (extract(epoch from clock_timestamp() - j.started_at) * 1e6)::bigint,
-			       (select t.spec from sluice.terms t where t.id = j.terms),
+			       (extract(epoch from greatest(sluice.advanced_at(j.id, j.attempts), j.started_at) - j.started_at) * 1e9)::bigint,
+			       sluice.terms_with(j.terms, j.timeout),
 			       (select jsonb_build_object('outcome', r.outcome, 'reason', r.reason, 'output', r.output)
 			        from sluice.outside_report r where j.reported and r.job_id = j.id and r.assignment = j.assignment),
 			       (select jsonb_build_object('backend', e.backend, 'node', e.node, 'reason', e.reason, 'at', e.at,
@@ -61,7 +62,7 @@ func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
 			from sluice.job j
 			where j.id = $1 and j.ticket = $2 and j.terms is not null`, []any{t.Job, t.ID},
 			&o.Job, &o.Number, &o.Assignment, &o.Worker, &o.Backend, &o.Errors, &o.secret, &o.HasParents,
-			&o.TraceParent, &o.Handle, &input, &o.TraceState, &o.RunAt, &o.Schedule, &elapsed, &o.Terms, &o.Report, &o.Interruption)
+			&o.TraceParent, &o.Handle, &input, &o.TraceState, &o.RunAt, &o.Schedule, &elapsed, (*int64)(&o.Advanced), &o.Terms, &o.Report, &o.Interruption)
 		o.Input, o.Elapsed = input, time.Duration(elapsed)*time.Microsecond
 		return &o, goneIfMissing(err)
 	})

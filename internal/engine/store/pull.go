@@ -119,7 +119,7 @@ func (s *Store) loadPulled(ctx context.Context, jobs []int64) ([]*Pulled, error)
 	rows, err := s.Pool.Query(ctx, `
 		select u.place, j.* from unnest($1::bigint[]) with ordinality u (id, place), lateral (
 		    select j.id, j.ticket, j.priority, j.due_at, j.capability, j.tenant, j.tried, j.attempts, j.assignment, j.errors, j.secret, j.worker,
-		           (extract(epoch from clock_timestamp() - j.started_at) * 1e9)::bigint, (select t.spec from sluice.terms t where t.id = j.terms)
+		           (extract(epoch from clock_timestamp() - j.started_at) * 1e9)::bigint, sluice.terms_with(j.terms, j.timeout)
 		    from sluice.job j where j.id = u.id and j.state = 'running' and j.backend = sluice.pull_backend() offset 0) j`, jobs)
 	if err != nil {
 		return nil, err

@@ -50,6 +50,8 @@ type Decision struct {
 
 	// Version is that of the catalogue that the decision depends on, if any.
 	Version int64
+	// Errors is how many earlier ones the decision has counted.
+	Errors int
 	// SawReport says that the decision answers the assignment's outside report.
 	SawReport bool
 }
@@ -72,6 +74,7 @@ const (
 	Cancelled Status = "cancelled"
 	Reported  Status = "reported"
 	Outdated  Status = "outdated"
+	Advanced  Status = "advanced"
 	busy      Status = "busy"
 	// Unsure is Stale after a lost reply: the ticket may be gone because this very decision committed.
 	Unsure Status = "unsure"
@@ -149,6 +152,7 @@ func (s *Store) settle(ctx context.Context, batch []Decision) ([]Status, error) 
 		Version   int64           `json:"version,omitempty"`
 		SawReport bool            `json:"saw_report,omitempty"`
 		MissedAt  time.Time       `json:"missed_at,omitzero"`
+		Errors    int             `json:"errors,omitempty"`
 	}
 	wires := make([]wire, len(batch))
 	for i, d := range batch {
@@ -158,7 +162,7 @@ func (s *Store) settle(ctx context.Context, batch []Decision) ([]Status, error) 
 		}
 		wires[i] = wire{
 			d.Ticket.Job, d.Ticket.ID, d.Action, events, d.Output, text(d.Reason), d.Worker, d.Handle,
-			d.Delay.Microseconds(), d.Timeout.Microseconds(), d.Version, d.SawReport, d.MissedAt.UTC(),
+			d.Delay.Microseconds(), d.Timeout.Microseconds(), d.Version, d.SawReport, d.MissedAt.UTC(), d.Errors,
 		}
 	}
 	rows, err := s.Pool.Query(ctx, `select sluice.settle($1, $2::text::jsonb)`, s.config.Node, encode(wires))

@@ -57,7 +57,7 @@ type Attempt struct {
 	Assignment      int32
 	Worker, Backend string
 	Terms           Terms
-	// Errors is how many earlier attempts of the assignment ended in one.
+	// Errors is how many earlier attempts of the assignment have ended in one since the last progress.
 	Errors                  int
 	Input                   json.RawMessage
 	HasParents              bool
@@ -69,8 +69,13 @@ type Attempt struct {
 	Repeated bool
 	// InProgressFor is how long the worker has been saying that an earlier attempt is still in progress.
 	InProgressFor time.Duration
-	secret        [16]byte
+	// Advanced is how long after its start it is known to have last made progress.
+	Advanced time.Duration
+	secret   [16]byte
 }
+
+// Allowed is how long after its start it expires, unless it makes progress.
+func (a *Attempt) Allowed() time.Duration { return a.Advanced + a.Terms.Timeout }
 
 // derive returns bytes that depend only on the job's secret and the numbers, and that say nothing of those for another purpose.
 func (a *Attempt) derive(purpose string, numbers ...int32) [sha256.Size]byte {

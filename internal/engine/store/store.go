@@ -71,6 +71,7 @@ type Store struct {
 	misses    *batcher[Miss, Outage]
 	steps     *batcher[entry, recordedStep]
 	progress  *batcher[entry, bool]
+	advances  *batcher[progressQuery, time.Time]
 	pulled    *batcher[int64, *Pulled]
 }
 
@@ -85,6 +86,7 @@ func Open(config Config) (*Store, error) {
 	s.decisions = newBatcher(s.settle, Decision.size)
 	s.steps, s.progress = newBatcher(s.recordSteps, entry.size), newBatcher(s.recordProgress, entry.size)
 	s.misses = newBatcher(s.recordMisses, func(m Miss) int { return len(m.Error) })
+	s.advances = newBatcher(s.readAdvances, func(progressQuery) int { return 0 })
 	s.pulled = newBatcher(s.loadPulled, func(int64) int { return 0 })
 
 	listen, listenPooled := config.Base, config.Pooler

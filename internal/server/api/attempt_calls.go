@@ -47,32 +47,38 @@ type beat struct {
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty" doc:"Any JSON but null. The next attempt gets the last one."`
 }
 
+// timeLeft is an attempt's deadline, which each new step or checkpoint moves.
+type timeLeft struct {
+	Deadline time.Time `json:"deadline" doc:"When the attempt expires, unless it keeps a new step or checkpoint."`
+	Timeout  float64   `json:"timeout" doc:"The seconds until then."`
+}
+
 // progressPatience is how long progress waits for a lock. It is well within the shortest heartbeat.
 const progressPatience = 250 * time.Millisecond
 
 // heartbeat counts even while the worker's own open transaction holds its progress, checkpoint or job.
 // Progress is then passed over, as the next replaces it anyway. A checkpoint is stored or refused.
-func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *beat }) (struct{}, error) {
+func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *beat }) (timeLeft, error) {
 	b := *cmp.Or(in.Body, &beat{})
-	err := s.takeBeat(ctx, token, b, progressPatience)
+	left, err := s.takeBeat(ctx, token, b, progressPatience)
 	if errors.Is(err, locks.ErrBusy) {
-		if err = s.takeBeat(ctx, token, beat{}, locks.Patience); err == nil && len(b.Checkpoint) > 0 && string(b.Checkpoint) != "null" {
-			err = s.takeBeat(ctx, token, b, locks.Patience)
+		if left, err = s.takeBeat(ctx, token, beat{}, locks.Patience); err == nil && len(b.Checkpoint) > 0 && string(b.Checkpoint) != "null" {
+			left, err = s.takeBeat(ctx, token, b, locks.Patience)
 		}
 	}
-	return struct{}{}, err
+	return left, err
 }
 
-func (s *Server) takeBeat(ctx context.Context, token string, b beat, patience time.Duration) error {
+func (s *Server) takeBeat(ctx context.Context, token string, b beat, patience time.Duration) (left timeLeft, err error) {
 	var current bool
-	err := s.reports.Run(ctx, patience, func(tx pgx.Tx) error {
-		return tx.QueryRow(ctx, `select sluice.take_heartbeat($1, $2::text::jsonb, $3::text::jsonb)`,
-			token, jsonText(b.Progress), jsonText(b.Checkpoint)).Scan(&current)
+	err = s.reports.Run(ctx, patience, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, `select sluice.take_heartbeat($1, $2::text::jsonb, $3::text::jsonb), sluice.time_left($1)`,
+			token, jsonText(b.Progress), jsonText(b.Checkpoint)).Scan(&current, &left)
 	})
 	if err == nil && !current {
 		err = cmp.Or[error](s.checkAttempt(ctx, token), errAttemptOver)
 	}
-	return err
+	return left, err
 }
 
 type attemptResult struct {
@@ -123,11 +129,12 @@ type newStep struct {
 
 type keptStep struct {
 	Result json.RawMessage `json:"result" doc:"The result that is kept, which is an earlier attempt's if there is one."`
+	timeLeft
 }
 
 func (s *Server) recordStep(ctx context.Context, token string, in *struct{ Body newStep }) (keptStep, error) {
-	kept, err := callAttempt[string](ctx, s, `select sluice.record_step($1, $2, $3::text::jsonb)::text`, token, in.Body.Name, jsonText(in.Body.Result))
-	return keptStep{json.RawMessage(kept)}, err
+	return callAttempt[keptStep](ctx, s, `select jsonb_build_object('result', sluice.record_step($1, $2, $3::text::jsonb)) || sluice.time_left($1)`,
+		token, in.Body.Name, jsonText(in.Body.Result))
 }
 
 type waitState struct {

@@ -20,12 +20,17 @@ type load struct {
 	Worst *inspect.Wait
 	// Oldest is when the longest overdue job was due.
 	Oldest time.Time
+	// Erring is how many jobs keep erring, wherever they are, and FirstErring the oldest of them.
+	Erring, FirstErring int64
 }
 
 func (l load) Overdue() int64 { return l.Ready + l.Held }
 
 // add is called with the most urgent wait first.
 func (l *load) add(w *inspect.Wait) {
+	if w.Erring > 0 {
+		l.Erring, l.FirstErring = l.Erring+w.Erring, min(cmp.Or(l.FirstErring, w.FirstErring), w.FirstErring)
+	}
 	switch {
 	case w.InProgress:
 		l.Active += w.Jobs

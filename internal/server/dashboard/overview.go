@@ -100,7 +100,12 @@ func (o overview) Stuck() []inspect.Wait {
 	return few(o.Backlog.Value.Waits, func(w inspect.Wait) bool { return w.Why().NeedsOperator() })
 }
 
-// BackingOff returns the first few capabilities whose jobs wait after errors.
+// Erring returns the first few capabilities with jobs that keep erring.
+func (o overview) Erring() []*load {
+	return few(o.Backlog.Value.Capabilities, func(l *load) bool { return l.Erring > 0 })
+}
+
+// BackingOff returns the first few capabilities with other jobs that wait after errors.
 func (o overview) BackingOff() []*load {
-	return few(o.Backlog.Value.Capabilities, func(l *load) bool { return l.BackingOff > 0 })
+	return few(o.Backlog.Value.Capabilities, func(l *load) bool { return l.BackingOff > l.Erring })
 }

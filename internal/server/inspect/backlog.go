@@ -9,6 +9,9 @@ import (
 	"github.com/sluice/sluice/jobs"
 )
 
+// ErringAfter is how many errors, with no progress between, make a job one that keeps erring.
+const ErringAfter = 5
+
 // Wait is the unfinished jobs of one capability that are where they are for the same cause.
 type Wait struct {
 	Capability string
@@ -21,6 +24,8 @@ type Wait struct {
 	// Reasons has the first three.
 	Reasons []string
 	Jobs    int64
+	// Erring is how many of them keep erring, and FirstErring the oldest of those.
+	Erring, FirstErring int64
 	// Oldest is the earliest time at which one is due.
 	Oldest time.Time
 	// Tenants has the first four.
@@ -55,14 +60,16 @@ func (w Wait) Search() Search {
 const waitsSQL = `
 	with alike as (
 		select j.capability, j.tenant, j.state, j.due_at <= now() or j.state in ('running', 'awaiting') as due,
-		       count(*) as jobs, min(j.due_at) as oldest, min(j.id) as example
+		       count(*) as jobs, min(j.due_at) as oldest, min(j.id) as example,
+		       count(*) filter (where j.errors >= $1) as erring, min(j.id) filter (where j.errors >= $1) as first_erring
 		from sluice.job j
 		where j.finished_at is null
 		group by 1, 2, 3, 4, j.hold, j.step, j.errors > 0 or j.in_progress_since is not null, j.missed_at is null,
 		         j.terms is null, case when j.yielded = j.attempts then j.yielded_as end, j.interrupted, j.worker, j.backend, j.tried)
 	select a.capability, a.state in ('running', 'awaiting') as in_progress, a.due, (array_agg(a.state order by a.example))[1] as state,
 	       coalesce(v.cause, '') as cause, min(a.example) as example, (array_remove(array_agg(distinct v.reason), null))[:3] as reasons,
-	       sum(a.jobs)::bigint as jobs, min(a.oldest) at time zone 'UTC' as oldest, (array_agg(distinct a.tenant))[:4] as tenants
+	       sum(a.jobs)::bigint as jobs, min(a.oldest) at time zone 'UTC' as oldest, (array_agg(distinct a.tenant))[:4] as tenants,
+	       sum(a.erring)::bigint as erring, coalesce(min(a.first_erring), 0) as first_erring
 	from alike a, lateral (select j.cause, j.reason from sluice.jobs j where j.id = a.example offset 0) v
 	group by a.capability, in_progress, a.state = 'running', a.due, v.cause`
 
@@ -72,7 +79,7 @@ func Waits(ctx context.Context, tx pgx.Tx) ([]Wait, error) {
 	if _, err := tx.Exec(ctx, `set local enable_sort = off`); err != nil {
 		return nil, err
 	}
-	return collect[Wait](ctx, tx, waitsSQL)
+	return collect[Wait](ctx, tx, waitsSQL, ErringAfter)
 }
 
 // Unserved is the due jobs of one capability and tenant that no live node accepts.

@@ -22,8 +22,7 @@ type Standing struct {
 func ReadStanding(ctx context.Context, db DB, job int64) (Standing, error) {
 	return collectOne[Standing](ctx, db, `
 		select exists (select from sluice.paused_capability p where p.name = j.capability) as paused,
-		       (select j.started_at + (t.spec -> 'timeout')::float8 / 1e9 * interval '1 second' from sluice.terms t
-		        where t.id = j.terms and j.state in ('running', 'awaiting')) at time zone 'UTC' as deadline,
+		       case when j.state in ('running', 'awaiting') then sluice.deadline_of(j.id) end at time zone 'UTC' as deadline,
 		       (select count(*) from (
 		            select from sluice.dependency d
 		            where d.parent = j.id and (select c.finished_at is null and c.after_ended is null from sluice.job c where c.id = d.child) limit $2) waiting) as dependants

@@ -36,6 +36,7 @@ var gauges = map[string]*prometheus.Desc{
 	"due":       gauge("sluice_due_jobs", "Jobs that are due, and wait only for a worker or a limit.", "capability"),
 	"oldest":    gauge("sluice_oldest_due_seconds", "How long the oldest due job has been due.", "capability"),
 	"unserved":  gauge("sluice_unserved_jobs", "Due jobs that no live node accepts.", "capability"),
+	"erring":    gauge("sluice_erring_jobs", "Unfinished jobs that have erred five times or more with no progress between.", "capability"),
 	"truncated": gauge("sluice_jobs_truncated", "1 if only the oldest unfinished jobs were counted.", "capability"),
 	"faulted":   gauge("sluice_recently_faulted_jobs", "Jobs that faulted in the last 15 minutes and have not been replayed.", "capability"),
 	"paused":    gauge("sluice_capability_paused", "1 if the capability is paused.", "capability"),
@@ -120,7 +121,7 @@ type sample struct {
 }
 
 func readSamples(ctx context.Context, tx pgx.Tx) ([]sample, error) {
-	rows, _ := tx.Query(ctx, clusterSQL, jobBudget, other)
+	rows, _ := tx.Query(ctx, clusterSQL, jobBudget, other, inspect.ErringAfter)
 	samples, err := pgx.CollectRows(rows, pgx.RowToStructByName[sample])
 	if err != nil {
 		return nil, err

@@ -1,5 +1,5 @@
 -- The gauges of jobs and schedules. $1 is how many unfinished jobs to look at, and $2 the label for
--- capabilities that only jobs name. The cost does not grow with the number of jobs.
+-- capabilities that only jobs name. A job with $3 errors keeps erring. The cost does not grow with the number of jobs.
 with recursive
 known as (
     select name from sluice.capability union select capability from sluice.offer),
@@ -33,10 +33,11 @@ backlog as materialized (
                count(*) filter (where j.state = 'running') as running,
                count(*) filter (where j.state = 'awaiting') as awaiting,
                count(*) filter (where j.due) as due,
+               count(*) filter (where j.errors >= $3::integer) as erring,
                min(j.due_at) filter (where j.due) as oldest,
                count(*) = share.jobs as truncated,
                max(j.id) as last
-        from (select j.id, j.state, j.due_at, j.due_at <= now() and (j.state = 'queued' or j.hold in ('limit', 'unserved')) as due
+        from (select j.id, j.state, j.errors, j.due_at, j.due_at <= now() and (j.state = 'queued' or j.hold in ('limit', 'unserved')) as due
               from sluice.job j
               where j.finished_at is null and j.capability between b.name and b.name
               order by j.capability, j.id limit share.jobs) j) s
@@ -54,7 +55,7 @@ select g.key, g.labels, coalesce(g.value, 0) as value
 from labels l
 cross join lateral (
     select sum(queued) as queued, sum(held) as held, sum(running) as running, sum(awaiting) as awaiting, sum(due) as due,
-           min(oldest) as oldest, sum(unserved) as unserved, bool_or(truncated) as truncated
+           min(oldest) as oldest, sum(unserved) as unserved, sum(erring) as erring, bool_or(truncated) as truncated
     from backlog b where b.label = l.label) b
 cross join lateral (values
     ('jobs', array[l.label, 'queued'], b.queued::float8),
@@ -64,6 +65,7 @@ cross join lateral (values
     ('due', array[l.label], b.due),
     ('oldest', array[l.label], extract(epoch from now() - b.oldest)),
     ('unserved', array[l.label], b.unserved),
+    ('erring', array[l.label], b.erring),
     ('truncated', array[l.label], (b.truncated or l.label = $2 and exists (select from hop where n > 500 and name is not null))::integer),
     ('faulted', array[l.label], (select f.jobs from faulted f where f.label = l.label)),
     ('paused', array[l.label], (select 1 from sluice.paused_capability p where p.name = l.label))) g (key, labels, value)

@@ -70,6 +70,17 @@ func TestGaugesTellDueWorkFromLaterWorkAndAreCached(t *testing.T) {
 	}
 }
 
+func TestJobsThatKeepErringAreCountedUntilTheyEnd(t *testing.T) {
+	t.Parallel()
+	pool := pgtest.Pool(t)
+	exec(t, pool, `
+		insert into sluice.capability (name) values ('known'), ('idle');
+		select sluice.enqueue('known') from generate_series(1, 8);
+		update sluice.job set errors = id;
+		select sluice.cancel(8)`)
+	scrape(t, newMetrics(pool), `sluice_erring_jobs{capability="known"} 3`, `sluice_erring_jobs{capability="idle"} 0`)
+}
+
 func TestAFloodIsCountedInPartAndHidesNoOtherCapability(t *testing.T) {
 	t.Parallel()
 	pool := pgtest.Pool(t)

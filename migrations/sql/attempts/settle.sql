@@ -76,7 +76,8 @@ begin
         crashes = case when d.erred or d.action = 'await' then null else j.crashes end,
         reported = j.reported and j.id <> all(spent),
         interrupted = j.interrupted and j.id <> all(spent) and d.action not in ('await', 'rerun'),
-        errors = j.errors + (d.action = 'retry')::integer,
+        errors = case when j.errors = 0 or not (d.erred or d.action = 'rerun') then j.errors
+                      when sluice.has_advanced(j.id, j.attempts) then 0 else j.errors end + (d.action = 'retry')::integer,
         misses = j.misses + (d.missed_at is not null)::integer, missed_at = coalesce(j.missed_at, d.missed_at),
         in_progress_since = case when d.action = 'wait' and d.missed_at is null then coalesce(j.in_progress_since, moment)
                                  when d.action not in ('wait', 'rerun') then j.in_progress_since end
@@ -121,6 +122,7 @@ end $$;
 --   stale      the ticket is no longer the job's
 --   cancelled  the same, because the job was cancelled
 --   reported   an outside report came first, and is to be settled instead
+--   advanced   the decision counted earlier errors, and the attempt has made progress since
 --   outdated   the decision was made from an older catalogue
 create function sluice.settle(by_node text, decisions jsonb) returns setof text
 language plpgsql
@@ -143,6 +145,7 @@ begin
             when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
             when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'
             when g.version < (select c.version from sluice.catalogue c) then 'outdated'
+            when case when g.errors > 0 then sluice.has_advanced(g.job, g.attempts) end then 'advanced'
             else 'done' end as answer
         from given g order by g.ordinality),
     recorded as (
@@ -150,7 +153,7 @@ begin
         select a.job, e ->> 'type', a.attempts, a.last_worker, a.backend, by_node, e ->> 'reason', e -> 'detail'
         from answered a, jsonb_array_elements(a.events) e where a.answer = 'done')
     select array_agg((a.job, a.ticket, a.action, null, a.output, a.reason, a.worker, a.handle, a.delay, a.timeout, a.version,
-                      a.saw_report, a.missed_at, a.answer)::sluice.decision)
+                      a.saw_report, a.missed_at, a.answer, a.errors)::sluice.decision)
     into judged from answered a;
 
     done := array(select d from unnest(judged) d where d.status = 'done');

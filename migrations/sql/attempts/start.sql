@@ -108,7 +108,7 @@ begin
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
               case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
               j.has_parents, coalesce(j.traceparent, ''), coalesce(j.handle, ''),
-              case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end,
+              case when j.terms <> on_terms or j.timeout is not null then sluice.terms_with(j.terms, j.timeout) end,
               j.attempts > 1 and j.id = any(repeats), j.run_at, coalesce(j.schedule, ''), coalesce(j.tracestate, ''),
               coalesce((extract(epoch from moment - j.in_progress_since) * 1e9)::bigint, 0),
               j.ticket, j.priority, j.due_at, j.capability, j.tenant, j.tried;

@@ -24,7 +24,8 @@ begin
         update sluice.job j
         set state = 'queued', due_at = greatest(least(due, sluice.never()), clock_timestamp()), yielded = j.attempts, yielded_as = why,
             awaits = step_name, awaits_too = others,
-            slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null
+            slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null,
+            errors = case when j.errors > 0 and sluice.has_advanced(j.id, j.attempts) then 0 else j.errors end
         where j.id = a.job
         returning j.worker, j.backend, j.node)
     insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)

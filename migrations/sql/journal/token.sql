@@ -130,7 +130,7 @@ begin
     return sluice.kept(a.job) || (
         select jsonb_build_object(
             'job_id', j.id, 'attempt', j.attempts, 'capability', j.capability, 'tenant', j.tenant, 'worker', j.worker,
-            'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = j.terms),
+            'deadline', sluice.deadline_of(j.id),
             'progress', (select p.progress from sluice.progress p where p.job_id = j.id and p.assignment = j.assignment))
         from sluice.job j where j.id = a.job);
 end $$;
@@ -141,8 +141,7 @@ comment on function sluice.attempt is
 create function sluice.has_advanced(job bigint, latest integer) returns boolean
 language plpgsql stable as $$
 begin
-    return exists (select from sluice.checkpoint c where c.job_id = job and c.attempt = latest)
-        or coalesce((select s.attempt = latest from sluice.step s where s.job_id = job and s.journal = sluice.journal_of(job) order by s.place desc limit 1), false);
+    return sluice.advanced_at(job, latest) is not null;
 end $$;
 
 -- How an attempt ended itself, if it did. Only a suspended one can have had others after it.

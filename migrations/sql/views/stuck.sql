@@ -82,7 +82,7 @@ begin
         select 'unsettled', t.id, t.claimant
         from ticketed t left join sluice.process p on p.id = t.claimant
         where t.claimant is not null and (p.id is null or p.renewed_at + 2 * p.lease < now() or t.state in ('running', 'awaiting')
-              and t.started_at + (select (m.spec -> 'timeout')::float8 / 1e9 * interval '1 second' from sluice.terms m where m.id = t.terms) < now())
+              and sluice.deadline_of(t.id) < now())
         union all
         select 'unreleased', h.id, null
         from names n, lateral (

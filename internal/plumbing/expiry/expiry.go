@@ -1,0 +1,60 @@
+// Package expiry has the context of an attempt, whose deadline moves as the attempt makes progress.
+//
+// The context therefore reports no deadline. A socket or a client would set a timer by it, and cut work that has advanced since.
+package expiry
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrPassed is the cause with which the owner of a context ends it at its deadline.
+var ErrPassed = errors.New("the attempt's deadline passed")
+
+// With returns a context for work that has the given timeout, which the caller keeps. Once it
+// is cancelled with [ErrPassed], its error and that of its children is [context.DeadlineExceeded].
+func With(parent context.Context, timeout time.Duration) (context.Context, context.CancelCauseFunc) {
+	caused, cancel := context.WithCancelCause(parent)
+	ended, end := context.WithCancel(caused)
+	return &expiring{caused, ended, timeout}, func(cause error) {
+		cancel(cause)
+		end()
+	}
+}
+
+// Timeout returns the one that ctx was made with, if it stems from [With].
+func Timeout(ctx context.Context) (time.Duration, bool) {
+	timeout, ok := ctx.Value(timeoutKey{}).(time.Duration)
+	return timeout, ok
+}
+
+type timeoutKey struct{}
+
+// expiring has the values and the cause of one context, and the channel of another.
+// If they were the same one, package context would tie children straight to it, and they would get its error.
+type expiring struct {
+	context.Context
+	ended   context.Context
+	timeout time.Duration
+}
+
+func (c *expiring) Done() <-chan struct{} { return c.ended.Done() }
+
+func (c *expiring) Err() error {
+	err := c.ended.Err()
+	if err != nil && errors.Is(context.Cause(c.ended), ErrPassed) {
+		return context.DeadlineExceeded
+	}
+	return err
+}
+
+func (c *expiring) Value(key any) any {
+	if key == (timeoutKey{}) {
+		return c.timeout
+	}
+	return c.Context.Value(key)
+}
+
+// AfterFunc spares each child a goroutine.
+func (c *expiring) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.ended, f) }
