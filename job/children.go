@@ -20,12 +20,14 @@ func Spawn(ctx context.Context, name string, children []jobs.Request) error {
 	if err != nil || joined != nil {
 		return err
 	}
-	for first := 0; first == 0 || first < len(children); first += journal.Page {
-		if err := run.Journal.Spawn(ctx, name, first, children[first:min(first+journal.Page, len(children))]); err != nil {
-			return fmt.Errorf("spawning %q from child %d: %w", name, first, note(run, err))
+	return run.Work(func() error {
+		for first := 0; first == 0 || first < len(children); first += journal.Page {
+			if err := run.Journal.Spawn(ctx, name, first, children[first:min(first+journal.Page, len(children))]); err != nil {
+				return fmt.Errorf("spawning %q from child %d: %w", name, first, run.Note(err))
+			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // Join returns nil once all of a group's children are final, however they ended, or [ErrTimedOut]. Until then
@@ -35,7 +37,7 @@ func Join(ctx context.Context, name string, timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
-	return note(run, run.Journal.Join(ctx, name, passed(timeout)))
+	return run.Await(ctx, name, func() error { return run.Journal.Join(ctx, name, passed(timeout)) })
 }
 
 // Child is one job of a group, as it is now.
@@ -61,7 +63,7 @@ func Children[T any](ctx context.Context, name string) iter.Seq2[Child[T], error
 			}
 			for _, c := range page {
 				child := Child[T]{Index: c.Index, ID: c.ID, State: c.State, Reason: c.Reason}
-				if child.Output, err = decode[T](fmt.Sprintf("the output of job %d", c.ID), c.Output); err != nil {
+				if child.Output, err = decodeSent[T](run, fmt.Sprintf("the output of job %d, a child in the group %q,", c.ID, name), c.Output); err != nil {
 					break
 				} else if !yield(child, nil) {
 					return

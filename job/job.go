@@ -5,11 +5,13 @@
 // returns [ErrSuspended], the function returns that, and when the job wakes the function runs again from the top.
 // Finished steps are not run again, so put whatever must not be repeated in a [Step].
 //
-// Steps and the checkpoint last over retries, deploys and crashes. A reroute or a replay starts without them.
+// A deferred call runs at each of those returns, and at each retry and deploy, so it is no place to undo work: use [Undo].
+//
+// Steps and the checkpoint last over retries, deploys, crashes, reroutes and replays. What is kept must fit the type that it is
+// read into: no field may be unknown, and none missing but one tagged omitempty or omitzero. Otherwise the attempt is Failed.
 package job
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,7 +32,8 @@ var (
 	// handle it, since a function that returns it is only retried.
 	ErrTimedOut = journal.ErrTimedOut
 	// ErrInvalid matches the error of a call that would fail again, such as one with a repeated name
-	// or past a limit. A function that returns it is Failed, and is not retried.
+	// or past a limit. A function that returns it is Failed, and is not retried. After kept state
+	// that does not fit, or a step's result that cannot be kept, it is Failed whatever it returns.
 	ErrInvalid = journal.ErrInvalid
 )
 
@@ -88,10 +91,12 @@ func begin(ctx context.Context, name string, kind journal.Kind) (*journal.Run, *
 	case used:
 		return nil, nil, invalid("the name %q is used twice: give each step a name of its own, such as one with the item's id", name)
 	case finished && kept.Kind != kind:
-		return nil, nil, invalid("the name %q was that of a %s in an earlier attempt: give each step a name of its own", name, kept.Kind)
+		return nil, nil, run.Fail(invalid("the name %q is kept with the kind %q, and is now used with %q: give the new call a name of its own, and replay the job", name, kept.Kind, kind))
 	case finished:
 		run.Used[name] = kind
 		return run, &kept, nil
+	case run.Ended() != nil:
+		return nil, nil, run.Ended()
 	case len(run.Kept.Steps)+run.Added >= journal.MostSteps:
 		return nil, nil, invalid("step %q is over the limit of %d steps: use a checkpoint for a long loop, or go on in a new job", name, journal.MostSteps)
 	}
@@ -108,23 +113,14 @@ func free(run *journal.Run, name string) {
 	run.Added--
 }
 
-func encode(what string, v any) (json.RawMessage, error) {
-	encoded, err := storable.Marshal(v)
-	if err != nil {
+func encode(what string, v any) (encoded json.RawMessage, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			encoded, err = nil, invalid("%s cannot be encoded as JSON: panic: %v", what, p)
+		}
+	}()
+	if encoded, err = storable.Marshal(v); err != nil {
 		return nil, invalid("%s %w", what, err)
 	}
 	return encoded, nil
-}
-
-// decode keeps every digit of a number that goes into an interface.
-func decode[T any](what string, encoded json.RawMessage) (v T, err error) {
-	if len(encoded) == 0 {
-		return v, nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.UseNumber()
-	if err := decoder.Decode(&v); err != nil {
-		return v, invalid("%s does not fit %T: %w", what, v, err)
-	}
-	return v, nil
 }

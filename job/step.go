@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"encoding/json"
 	"strconv"
 
 	"github.com/sluice/sluice/internal/plumbing/journal"
@@ -12,7 +13,10 @@ import (
 // not kept, and the step may be tried again under its name.
 //
 // A crash after fn's effect and before its record repeats fn, so give a provider the job key.
-// Steps may run in parallel. They do not nest, and cannot sleep or wait.
+// A result that cannot be encoded or stored makes the attempt Failed.
+//
+// Steps may run in parallel, and one that is under way is kept before another goroutine's sleep or wait suspends the job.
+// They do not nest, and cannot sleep or wait.
 func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (T, error) {
 	var none T
 	what := "the result of step " + strconv.Quote(name)
@@ -20,22 +24,25 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	if err != nil {
 		return none, err
 	} else if kept != nil {
-		return decode[T](what, kept.Result)
-	} else if err := stopped(ctx, run); err != nil {
+		return decode[T](run, what, kept.Result)
+	} else if err := ctx.Err(); err != nil {
 		return none, err
 	}
 
-	value, err := fn(context.WithValue(ctx, inStep{}, name))
+	var result json.RawMessage
+	err = run.Work(func() error {
+		value, err := fn(context.WithValue(ctx, inStep{}, name))
+		if err != nil {
+			free(run, name)
+			return err
+		}
+		if result, err = encode(what, value); err == nil {
+			result, err = run.Journal.RecordStep(ctx, name, result)
+		}
+		return run.Fail(err)
+	})
 	if err != nil {
-		free(run, name)
 		return none, err
 	}
-	result, err := encode(what, value)
-	if err == nil {
-		result, err = run.Journal.RecordStep(ctx, name, result)
-	}
-	if err != nil {
-		return none, note(run, err)
-	}
-	return decode[T](what, result)
+	return decode[T](run, what, result)
 }

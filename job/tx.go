@@ -21,7 +21,7 @@ func LastCheckpoint[T any](ctx context.Context) (checkpoint T, found bool, err e
 	if err := load(ctx, run); err != nil {
 		return checkpoint, false, err
 	}
-	checkpoint, err = decode[T]("the checkpoint", run.Kept.Checkpoint)
+	checkpoint, err = decode[T](run, "the checkpoint", run.Kept.Checkpoint)
 	return checkpoint, err == nil && run.Kept.Checkpoint != nil, err
 }
 
@@ -46,6 +46,8 @@ func storeCheckpoint(ctx context.Context, tx journal.Tx, checkpoint any) error {
 	run, err := running(ctx)
 	if err != nil {
 		return err
+	} else if err := run.Ended(); err != nil {
+		return err
 	}
 	encoded, err := encode("the checkpoint", checkpoint)
 	if err != nil {
@@ -53,7 +55,7 @@ func storeCheckpoint(ctx context.Context, tx journal.Tx, checkpoint any) error {
 	} else if string(encoded) == "null" {
 		return invalid("the checkpoint is nil, which would leave the last one in place: give a value")
 	}
-	return note(run, run.Journal.Checkpoint(ctx, tx, encoded))
+	return run.Note(run.Journal.Checkpoint(ctx, tx, encoded))
 }
 
 // CompleteTx has the job succeed with output if and only if tx commits, so that what tx has written and enqueued happens
@@ -74,12 +76,14 @@ func complete(ctx context.Context, tx journal.Tx, output any) error {
 	run, err := running(ctx)
 	if err != nil {
 		return err
+	} else if err := run.Ended(); err != nil {
+		return err
 	}
 	encoded, err := encode("the output", output)
 	if err != nil {
 		return err
 	}
-	return note(run, run.Journal.Complete(ctx, tx, encoded))
+	return run.Note(run.Journal.Complete(ctx, tx, encoded))
 }
 
 func onPgx(tx pgx.Tx) journal.Tx {

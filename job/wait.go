@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -23,10 +22,13 @@ func SleepUntil(ctx context.Context, name string, t time.Time) error { return sl
 
 func sleep(ctx context.Context, name string, d time.Duration, until time.Time) error {
 	run, kept, err := begin(ctx, name, journal.KindSleep)
-	if err != nil || kept != nil {
+	if err != nil {
 		return err
+	} else if kept != nil {
+		run.Awaited(name)
+		return nil
 	}
-	return note(run, run.Journal.Sleep(ctx, name, d, until))
+	return run.Await(ctx, name, func() error { return run.Journal.Sleep(ctx, name, d, until) })
 }
 
 // Snooze has the job run again after d, at no cost in retries, and returns [ErrSuspended].
@@ -36,12 +38,12 @@ func Snooze(ctx context.Context, d time.Duration) error {
 	if err != nil {
 		return err
 	}
-	return note(run, run.Journal.Snooze(ctx, d))
+	return run.Snooze(ctx, d)
 }
 
 // WaitFor returns the payload of a signal, which may have come before the call, or [ErrTimedOut]. Until then
 // it returns [ErrSuspended]. The timeout counts from the job's first call, and zero is none.
-// A payload that does not fit T is an error that matches [ErrInvalid].
+// A payload that does not fit T makes the attempt Failed. With struct{} it is not read, and a signal without one gives zero.
 func WaitFor[T any](ctx context.Context, signal string, timeout time.Duration) (T, error) {
 	return WaitForAs[T](ctx, signal, signal, timeout)
 }
@@ -59,11 +61,11 @@ func WaitForAny[T any](ctx context.Context, name string, signals []string, timeo
 	if err != nil {
 		return "", payload, err
 	}
-	payload, err = decode[T]("the payload of the signal "+strconv.Quote(signal), encoded)
+	payload, err = decodeSent[T](journal.From(ctx), "the payload of the signal "+strconv.Quote(signal), encoded)
 	return signal, payload, err
 }
 
-func waitFor(ctx context.Context, name string, signals []string, timeout time.Duration) (string, json.RawMessage, error) {
+func waitFor(ctx context.Context, name string, signals []string, timeout time.Duration) (signal string, payload json.RawMessage, _ error) {
 	if len(signals) == 0 {
 		return "", nil, invalid("the wait %q is for no signal: name at least one", name)
 	}
@@ -77,14 +79,18 @@ func waitFor(ctx context.Context, name string, signals []string, timeout time.Du
 	case err != nil:
 		return "", nil, err
 	case kept == nil:
-		signal, payload, err := run.Journal.WaitFor(ctx, name, signals, passed(timeout))
-		return signal, payload, note(run, err)
-	case kept.TimedOut:
+		err := run.Await(ctx, name, func() (err error) {
+			signal, payload, err = run.Journal.WaitFor(ctx, name, signals, passed(timeout))
+			return err
+		})
+		return signal, payload, err
+	}
+	if run.Awaited(name); kept.TimedOut {
 		return "", nil, ErrTimedOut
 	}
-	signal := cmp.Or(kept.Signal, name)
+	signal = cmp.Or(kept.Signal, name)
 	if !slices.Contains(signals, signal) {
-		return "", nil, invalid("the wait %q took the signal %q in an earlier attempt, and is not for that one: give it another name", name, signal)
+		return "", nil, run.Fail(invalid("the wait %q took the signal %q in an earlier attempt, and is not for that one: give it another name", name, signal))
 	}
 	return signal, kept.Result, nil
 }
@@ -95,24 +101,4 @@ func passed(timeout time.Duration) time.Duration {
 		return time.Nanosecond
 	}
 	return timeout
-}
-
-// note remembers an error that says that the attempt has ended, and returns it.
-func note(run *journal.Run, err error) error {
-	if errors.Is(err, ErrSuspended) || errors.Is(err, ErrAttemptOver) {
-		run.Mu.Lock()
-		defer run.Mu.Unlock()
-		run.Ended = err
-	}
-	return err
-}
-
-// stopped keeps a step from running when its result could not be kept, as after an [ErrSuspended] that was not returned.
-func stopped(ctx context.Context, run *journal.Run) error {
-	run.Mu.Lock()
-	defer run.Mu.Unlock()
-	if run.Ended != nil {
-		return run.Ended
-	}
-	return ctx.Err()
 }

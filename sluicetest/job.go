@@ -31,7 +31,7 @@ func Run[In, Out any](t testing.TB, kind jobs.Kind[In, Out], w routing.Worker, i
 	return NewJob(t, kind, w, in).Run()
 }
 
-// Job is one worker's assignment to one job, kept in memory. Its attempts go through the code that a node uses:
+// Job is one job on one worker, kept in memory. Its attempts go through the code that a node uses:
 // JSON both ways, mappings, middleware, the timeout and package job. There is no policy, and so no reroute.
 //
 // A transaction that is given to job.CheckpointTx or job.CompleteTx is not used, and may be nil. The
@@ -50,24 +50,22 @@ type Job[Out any] struct {
 	memory *memory
 	// errors counts those that have spent a retry.
 	errors int
-	ended  bool
+	state  jobs.State
+	// repeated says that an attempt has been made since the job was enqueued or replayed.
+	repeated bool
 }
 
 // NewJob returns a job for w that has not started.
 func NewJob[In, Out any](t testing.TB, kind jobs.Kind[In, Out], w routing.Worker, in In) *Job[Out] {
 	t.Helper()
-	if err := w.Validate(); err != nil {
-		t.Fatalf("worker %q: %v", w.Name, err)
-	} else if !slices.Contains(w.Capabilities, string(kind)) {
-		t.Fatalf("worker %q provides %q, and would get no job of %q", w.Name, w.Capabilities, string(kind))
-	}
+	check(t, w, string(kind))
 	return &Job[Out]{
 		Task: routing.Task{
 			JobID: 1, Capability: string(kind), Tenant: routing.DefaultTenant, Worker: w.Name, Input: encode(t, "the input", in),
 			IdempotencyKey: rand.Text(), JobKey: rand.Text(), RunAt: time.Now().UTC(), MaxOutput: largestValue,
 			Parents: func(context.Context) ([]routing.Parent, error) { return []routing.Parent{}, nil },
 		},
-		Backend: local.New(), t: t, worker: w, memory: newMemory(),
+		Backend: local.New(), t: t, worker: w, memory: newMemory(), state: jobs.Queued,
 		decode: func(output json.RawMessage) (Out, error) {
 			return kind.Output(jobs.Job{ID: 1, Capability: string(kind), State: jobs.Succeeded, Output: output})
 		},
@@ -91,7 +89,7 @@ const mostAttempts = 2 * journal.MostSteps
 func (j *Job[Out]) Run() (out Out, err error) {
 	j.t.Helper()
 	for range mostAttempts {
-		if out, err = j.Attempt(); j.ended || j.Awaits() != "" {
+		if out, err = j.Attempt(); j.state.Final() || j.Awaits() != "" {
 			return out, err
 		}
 	}
@@ -110,27 +108,58 @@ func (j *Job[Out]) Attempt() (Out, error) {
 	}
 	if err != nil {
 		if !j.memory.isSuspended() && outcome.ClassOf(err) == outcome.ClassOrdinary {
-			j.errors++
-			_, again := j.worker.Retry.Next(j.errors, err)
-			j.ended = !again
+			if j.errors++; !j.memory.lastAdvance().IsZero() {
+				j.errors = 1
+			}
+			if _, again := j.worker.Retry.Next(j.errors, err); !again {
+				j.end(jobs.Faulted)
+			}
 		}
 		return none, err
 	}
-	j.ended = true
-	if record := o.Record(); record.Kind != outcome.KindSuccess {
+	record := o.Record()
+	if record.Kind != outcome.KindSuccess {
+		j.end(jobs.Faulted)
 		return none, &OutcomeError{record}
-	} else if len(record.Output) > 0 {
+	}
+	if j.end(jobs.Succeeded); len(record.Output) > 0 {
 		return j.decode(record.Output)
 	}
 	return none, nil
+}
+
+// State returns the job's state, which is queued until it is final.
+func (j *Job[Out]) State() jobs.State { return j.state }
+
+// Deploy has w make the attempts from here on, as after a change of the job's code.
+func (j *Job[Out]) Deploy(w routing.Worker) {
+	j.t.Helper()
+	check(j.t, w, j.Task.Capability)
+	j.worker, j.Task.Worker = w, w.Name
+}
+
+func check(t testing.TB, w routing.Worker, capability string) {
+	t.Helper()
+	if err := w.Validate(); err != nil {
+		t.Fatalf("worker %q: %v", w.Name, err)
+	} else if !slices.Contains(w.Capabilities, capability) {
+		t.Fatalf("worker %q provides %q, and would get no job of %q", w.Name, w.Capabilities, capability)
+	}
+}
+
+func (j *Job[Out]) end(state jobs.State) {
+	defer j.memory.lock()()
+	if j.state, j.memory.awaited = state, nil; state != jobs.Succeeded {
+		j.memory.enqueueUndos()
+	}
 }
 
 func (j *Job[Out]) execute() (outcome.Outcome, error) {
 	j.t.Helper()
 	e, err := executor.New(j.worker)
 	switch {
-	case j.ended:
-		j.t.Fatal("the job has ended: make another with NewJob")
+	case j.state.Final():
+		j.t.Fatal("the job has ended: replay it, or make another with NewJob")
 	case err != nil:
 		j.t.Fatalf("worker %q: %v", j.worker.Name, err)
 	case !j.Backend.CanExecute(j.worker.Function):
@@ -138,7 +167,7 @@ func (j *Job[Out]) execute() (outcome.Outcome, error) {
 	}
 	e.Middleware = j.Middleware
 	j.Task.Attempt++
-	j.Task.Repeated, j.Task.Checkpoint = j.Task.Attempt > 1, j.Checkpoint()
+	j.Task.Repeated, j.repeated, j.Task.Checkpoint = j.repeated, true, j.Checkpoint()
 	j.Task.Deadline = time.Now().Add(j.worker.WithDefaults(j.Backend).Timeout)
 
 	a := j.memory.begin()

@@ -1,10 +1,10 @@
 package sluicetest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -17,32 +17,45 @@ import (
 // largestValue is the database's default limit on an output, a step's result and a checkpoint.
 const largestValue = 1 << 20
 
-// memory keeps for one assignment what the database would.
+// memory keeps for one job what the database would.
 type memory struct {
 	mu sync.Mutex
 	// current is the attempt that may write.
 	current    *attempt
 	progress   jobs.Progress
 	checkpoint json.RawMessage
-	steps      map[string]journal.Step
-	finished   []string
-	signals    []sentSignal
-	groups     map[string][]child
-	spawned    int64
-	// begun has the sleeps that an attempt has stopped at.
-	begun map[string]bool
+	// steps are in the order in which they were begun.
+	steps     []*step
+	named     map[string]*step
+	signals   []sentSignal
+	signalIDs map[string]bool
+	spawned   int64
+	undos     []undo
+	undone    []jobs.Request
+	// ticks orders what happens, and checkpointed is when the checkpoint was stored.
+	ticks, checkpointed int
+	// advancedAt is when a step or a checkpoint was last kept.
+	advancedAt time.Time
+	// slept is the job's clock, which only its sleeps and snoozes move.
 	slept time.Duration
-	// suspended and wait say how the last attempt stopped.
+	// suspended says how the last attempt stopped, and awaited what the test is to end, with the one that is due first in front.
 	suspended bool
-	wait      wait
+	awaited   []*step
 }
 
-// A wait is for a signal or for children.
-type wait struct {
-	name, awaits string
-	kind         journal.Kind
-	timeout      time.Duration
+// A step is also a sleep, a wait or a group of children.
+type step struct {
+	journal.Step
+	name string
+	// begun and finished are ticks, and finished is zero until it has.
+	begun, finished int
+	// due is by the job's clock.
+	due      time.Duration
+	signals  []string
+	children []child
 }
+
+const never = time.Duration(1<<63 - 1)
 
 type sentSignal struct {
 	name    string
@@ -54,9 +67,7 @@ type child struct {
 	request jobs.Request
 }
 
-func newMemory() *memory {
-	return &memory{steps: map[string]journal.Step{}, groups: map[string][]child{}, begun: map[string]bool{}}
-}
+func newMemory() *memory { return &memory{named: map[string]*step{}, signalIDs: map[string]bool{}} }
 
 func (m *memory) lock() (unlock func()) {
 	m.mu.Lock()
@@ -68,19 +79,42 @@ func (m *memory) isSuspended() bool {
 	return m.suspended
 }
 
+func (m *memory) lastAdvance() time.Time {
+	defer m.lock()()
+	return m.advancedAt
+}
+
 func (m *memory) begin() *attempt {
 	defer m.lock()()
-	m.current, m.suspended, m.wait = &attempt{memory: m}, false, wait{}
+	m.current, m.suspended, m.awaited, m.advancedAt = &attempt{memory: m}, false, nil, time.Time{}
 	return m.current
 }
 
-func (m *memory) finish(name string, step journal.Step) {
-	m.steps[name], m.finished = step, append(m.finished, name)
+func (m *memory) tick() int {
+	m.ticks++
+	return m.ticks
 }
 
-func (m *memory) suspend(w wait) error {
-	m.current, m.suspended, m.wait = nil, true, w
-	return journal.ErrSuspended
+// open returns the step that has a name, and adds it if there is none.
+func (m *memory) open(name string, kind journal.Kind, signals ...string) (*step, error) {
+	s := m.named[name]
+	signals = slices.Compact(slices.Sorted(slices.Values(signals)))
+	if s == nil {
+		s = &step{Step: journal.Step{Kind: kind}, name: name, begun: m.tick(), due: never, signals: signals}
+		m.steps, m.named[name], m.advancedAt = append(m.steps, s), s, time.Now()
+	} else if s.Kind != kind || !slices.Equal(s.signals, signals) {
+		return nil, journal.Invalid(fmt.Errorf("the name %q is already that of %s: give each step a name of its own",
+			name, strings.TrimSpace(fmt.Sprint("a ", s.Kind, " ", strings.Join(s.signals, " or ")))))
+	}
+	return s, nil
+}
+
+func (m *memory) finish(s *step) { s.finished = cmp.Or(s.finished, m.tick()) }
+
+func (m *memory) keepCheckpoint(checkpoint json.RawMessage) {
+	if string(checkpoint) != string(m.checkpoint) {
+		m.checkpoint, m.checkpointed, m.advancedAt = checkpoint, m.tick(), time.Now()
+	}
 }
 
 // attempt is the [journal.Journal] of one attempt.
@@ -97,19 +131,28 @@ func (a *attempt) end() json.RawMessage {
 }
 
 // write makes a change, if the attempt is the current one and the value that it stores is within the limit.
-func (a *attempt) write(value json.RawMessage, change func() error) error {
+func (a *attempt) write(what string, value json.RawMessage, change func() error) error {
 	defer a.lock()()
 	if a.current != a {
 		return journal.ErrAttemptOver
 	} else if len(value) > largestValue {
-		return journal.Invalid(fmt.Errorf("a value is over the limit of %d bytes, with %d: store it elsewhere and keep a reference", largestValue, len(value)))
+		return journal.Invalid(fmt.Errorf("%s is over the limit of %d bytes, with %d: store it elsewhere and keep a reference", what, largestValue, len(value)))
 	}
 	return change()
 }
 
+// do is write for a change that stores no value.
+func (a *attempt) do(change func() error) error { return a.write("", nil, change) }
+
 func (a *attempt) Load(context.Context) (journal.Kept, error) {
 	defer a.lock()()
-	return journal.Kept{Checkpoint: a.checkpoint, Steps: maps.Clone(a.steps)}, nil
+	kept := journal.Kept{Checkpoint: a.checkpoint, Steps: map[string]journal.Step{}}
+	for _, s := range a.steps {
+		if s.finished > 0 {
+			kept.Steps[s.name] = s.Step
+		}
+	}
+	return kept, nil
 }
 
 func (a *attempt) Progress(p jobs.Progress) {
@@ -120,121 +163,61 @@ func (a *attempt) Progress(p jobs.Progress) {
 }
 
 func (a *attempt) Checkpoint(_ context.Context, _ journal.Tx, checkpoint json.RawMessage) error {
-	return a.write(checkpoint, func() error {
-		a.checkpoint = checkpoint
+	return a.write("the checkpoint", checkpoint, func() error {
+		a.keepCheckpoint(checkpoint)
 		return nil
 	})
 }
 
 func (a *attempt) Complete(_ context.Context, _ journal.Tx, output json.RawMessage) error {
-	return a.write(output, func() error {
+	return a.write("the output", output, func() error {
 		a.completed, a.current = output, nil
 		return nil
 	})
 }
 
 func (a *attempt) RecordStep(_ context.Context, name string, result json.RawMessage) (json.RawMessage, error) {
-	return result, a.write(result, func() error {
-		a.finish(name, journal.Step{Kind: journal.KindStep, Result: result})
-		return nil
-	})
-}
-
-func (a *attempt) Sleep(_ context.Context, name string, d time.Duration, until time.Time) error {
-	return a.write(nil, func() error {
-		if !until.IsZero() {
-			d = time.Until(until) - a.slept
+	return result, a.write(fmt.Sprintf("the result of step %q", name), result, func() error {
+		s, err := a.open(name, journal.KindStep)
+		if err == nil {
+			s.Result = result
+			a.finish(s)
 		}
-		if d <= 0 || a.begun[name] {
-			a.finish(name, journal.Step{Kind: journal.KindSleep})
-			return nil
-		}
-		a.begun[name], a.slept = true, a.slept+d
-		return a.suspend(wait{})
+		return err
 	})
-}
-
-func (a *attempt) Snooze(_ context.Context, d time.Duration) error {
-	return a.write(nil, func() error {
-		a.slept += max(d, 0)
-		return a.suspend(wait{})
-	})
-}
-
-func (a *attempt) WaitFor(_ context.Context, name string, signals []string, timeout time.Duration) (string, json.RawMessage, error) {
-	var taken sentSignal
-	err := a.write(nil, func() error {
-		i := slices.IndexFunc(a.signals, func(s sentSignal) bool { return slices.Contains(signals, s.name) })
-		if i < 0 {
-			return a.await(wait{name, strings.Join(signals, " or "), journal.KindSignal, timeout})
-		}
-		taken = a.signals[i]
-		a.signals = slices.Delete(a.signals, i, i+1)
-		a.finish(name, journal.Step{Kind: journal.KindSignal, Signal: taken.name, Result: taken.payload})
-		return nil
-	})
-	return taken.name, taken.payload, err
-}
-
-// await suspends the attempt, unless the timeout is so short that the database would find it over at once.
-func (a *attempt) await(w wait) error {
-	if w.timeout > 0 && w.timeout <= time.Microsecond {
-		a.finish(w.name, journal.Step{Kind: w.kind, TimedOut: true})
-		return journal.ErrTimedOut
-	}
-	return a.suspend(w)
-}
-
-func (a *attempt) Join(_ context.Context, name string, timeout time.Duration) error {
-	return a.write(nil, func() error {
-		children, spawned := a.groups[name]
-		switch step, joined := a.steps[name]; {
-		case !spawned:
-			return noGroup(name)
-		case step.TimedOut:
-			return journal.ErrTimedOut
-		case joined:
-		case slices.ContainsFunc(children, func(c child) bool { return !c.State.Final() }):
-			return a.await(wait{name, name, journal.KindChildren, timeout})
-		default:
-			a.finish(name, journal.Step{Kind: journal.KindChildren})
-		}
-		return nil
-	})
-}
-
-func noGroup(name string) error {
-	return journal.Invalid(fmt.Errorf("the job has no group of children named %q: spawn it first", name))
 }
 
 func (a *attempt) Spawn(_ context.Context, name string, first int, requests []jobs.Request) error {
 	if _, err := jobs.Encode(requests...); err != nil {
 		return journal.Invalid(err)
 	}
-	return a.write(nil, func() error {
-		group := a.groups[name]
-		if first < len(group) {
-			return nil
+	return a.do(func() error {
+		s, err := a.open(name, journal.KindChildren)
+		if err != nil || first < len(s.children) {
+			return err
 		}
 		for _, r := range requests {
 			a.spawned++
-			group = append(group, child{journal.Child{Index: len(group), ID: 1 + a.spawned, Capability: r.Capability, State: jobs.Queued}, r})
+			s.children = append(s.children, child{journal.Child{Index: len(s.children), ID: 1 + a.spawned, Capability: r.Capability, State: jobs.Queued}, r})
 		}
-		a.groups[name] = group
 		return nil
 	})
 }
 
+func (m *memory) group(name string) (*step, error) {
+	if s := m.named[name]; s != nil && s.Kind == journal.KindChildren {
+		return s, nil
+	}
+	return &step{}, journal.Invalid(fmt.Errorf("the job has no group of children named %q: spawn it first", name))
+}
+
 func (a *attempt) Children(_ context.Context, name string, first int) (page []journal.Child, err error) {
-	err = a.write(nil, func() error {
-		group, spawned := a.groups[name]
-		if !spawned {
-			return noGroup(name)
-		}
-		for _, c := range group[min(first, len(group)):min(first+journal.Page, len(group))] {
+	err = a.do(func() error {
+		s, err := a.group(name)
+		for _, c := range s.children[min(first, len(s.children)):min(first+journal.Page, len(s.children))] {
 			page = append(page, c.Child)
 		}
-		return nil
+		return err
 	})
 	return page, err
 }

@@ -23,6 +23,7 @@ func (a *App) Config() sluice.Config {
 		Workers: []routing.Worker{
 			Pay.Worker(a.pay), Import.Worker(a.importFile), Review.Worker(a.review),
 			ImportAll.Worker(importAll), Reindex.Worker(a.reindex), Alert.Worker(a.alert),
+			Fulfil.Worker(a.fulfil), Release.Worker(a.Shop.Release), Refund.Worker(a.Shop.Refund), Trial.Worker(a.trial),
 		},
 	}
 }

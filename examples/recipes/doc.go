@@ -25,4 +25,10 @@ type App struct {
 	Index func(ctx context.Context, id int, text string) error
 	// Notify sends a message to a team.
 	Notify func(ctx context.Context, team, message string) error
+	Shop   Shop
+}
+
+// Shop is the warehouse and the till. Release and Refund do nothing for an order that is not reserved or charged.
+type Shop struct {
+	Reserve, Release, Charge, Refund, Ship func(ctx context.Context, order Order) (struct{}, error)
 }

@@ -74,11 +74,25 @@ func (j *storedJournal) RecordStep(ctx context.Context, name string, result json
 	return kept, refusal(err)
 }
 
+func (j *storedJournal) Undo(ctx context.Context, step string, request jobs.Request) (bool, error) {
+	encoded, err := jobs.Encode(request)
+	if err != nil {
+		return false, journal.Invalid(err)
+	}
+	stored, err := j.call(ctx, nil, `sluice.set_undo($1, $2, $3::text::jsonb -> 0)`, step, string(encoded))
+	return stored == "true", err
+}
+
 func (j *storedJournal) Sleep(ctx context.Context, name string, d time.Duration, until time.Time) error {
 	if until.IsZero() {
-		return j.waited(j.call(ctx, nil, `sluice.sleep($1, $2, clock_timestamp() + $3::text::interval)`, name, journal.Interval(d)))
+		return j.waited(j.call(ctx, nil, `sluice.sleep($1, $2, clock_timestamp() + $3::text::interval, suspend => false)`, name, journal.Interval(d)))
 	}
-	return j.waited(j.call(ctx, nil, `sluice.sleep($1, $2, $3::timestamptz)`, name, until))
+	return j.waited(j.call(ctx, nil, `sluice.sleep($1, $2, $3::timestamptz, suspend => false)`, name, until))
+}
+
+func (j *storedJournal) Suspend(ctx context.Context, names []string) error {
+	_, err := j.call(ctx, nil, `sluice.suspend_at($1, $2::text[])`, names)
+	return j.waited("suspended", err)
 }
 
 func (j *storedJournal) Snooze(ctx context.Context, d time.Duration) error {
@@ -92,7 +106,7 @@ func (j *storedJournal) WaitFor(ctx context.Context, name string, signals []stri
 		Signal  string          `json:"signal"`
 		Payload json.RawMessage `json:"payload"`
 	}
-	encoded, err := j.call(ctx, nil, `to_jsonb(sluice.wait_for_any($1, $2::text[], $3::text::interval, $4))`, signals, journal.Interval(timeout), name)
+	encoded, err := j.call(ctx, nil, `to_jsonb(sluice.wait_for_any($1, $2::text[], $3::text::interval, $4, suspend => false))`, signals, journal.Interval(timeout), name)
 	if err == nil {
 		err = json.Unmarshal([]byte(encoded), &answer)
 	}
@@ -100,7 +114,7 @@ func (j *storedJournal) WaitFor(ctx context.Context, name string, signals []stri
 }
 
 func (j *storedJournal) Join(ctx context.Context, name string, timeout time.Duration) error {
-	return j.waited(j.call(ctx, nil, `sluice.join($1, $2, $3::text::interval)`, name, journal.Interval(timeout)))
+	return j.waited(j.call(ctx, nil, `sluice.join($1, $2, $3::text::interval, suspend => false)`, name, journal.Interval(timeout)))
 }
 
 func (j *storedJournal) Spawn(ctx context.Context, name string, first int, children []jobs.Request) error {
@@ -145,6 +159,8 @@ func (j *storedJournal) waited(state string, err error) error {
 	case state == "suspended":
 		j.suspended.Store(true)
 		return journal.ErrSuspended
+	case state == "waiting":
+		return journal.ErrWaiting
 	case state == "timed_out":
 		return journal.ErrTimedOut
 	}

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )
@@ -73,7 +74,9 @@ func (e *Executor) attempt(ctx context.Context, b routing.Backend, task routing.
 	} else if err != nil {
 		return nil, err
 	}
-	reply, err := concluded(b.Execute(ctx, e.function, mapped))
+	reply, err := concluded(journal.Conduct(ctx, func(ctx context.Context) (routing.Reply, error) {
+		return b.Execute(ctx, e.function, mapped)
+	}))
 	if err != nil {
 		return nil, err
 	}

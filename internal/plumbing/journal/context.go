@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/jobs"
 )
@@ -11,6 +12,10 @@ import (
 type Run struct {
 	context.Context //nolint:containedctx // It is a context, so that an attempt pays for one allocation.
 	Journal         Journal
+	// stop ends the context of the function.
+	stop     context.CancelCauseFunc
+	ended    atomic.Pointer[error]
+	branches branches
 
 	// Mu guards the rest.
 	Mu sync.Mutex
@@ -20,8 +25,6 @@ type Run struct {
 	Used     map[string]Kind
 	Added    int
 	Progress jobs.Progress
-	// Ended is the error that said that the attempt is suspended or over, once one has.
-	Ended error
 }
 
 type key struct{}

@@ -21,6 +21,9 @@ var (
 	ErrInvalid     = outcome.FailWith(errors.New("the call is invalid"))
 )
 
+// ErrWaiting says that a sleep, wait or join is not over, and that the attempt goes on.
+var ErrWaiting = errors.New("the wait goes on")
+
 // The limits that Go must know of. The database enforces them.
 const (
 	MostSteps = 10000
@@ -41,12 +44,17 @@ type Journal interface {
 	// RecordStep returns the result that is kept under the name, which is the first.
 	RecordStep(ctx context.Context, name string, result json.RawMessage) (json.RawMessage, error)
 
-	// These end the attempt with [ErrSuspended], or say how an earlier attempt's wait ended: with nil or [ErrTimedOut].
+	// Undo stores the job that undoes a step, unless the last that did so is still at work.
+	Undo(ctx context.Context, step string, request jobs.Request) (stored bool, err error)
+
+	// These begin a wait, unless it is begun, and say how it stands: with nil, [ErrTimedOut] or [ErrWaiting].
 	// A sleep lasts until the given time, or if that is zero for d. A timeout of zero is none.
 	Sleep(ctx context.Context, name string, d time.Duration, until time.Time) error
-	Snooze(ctx context.Context, d time.Duration) error
 	WaitFor(ctx context.Context, name string, signals []string, timeout time.Duration) (signal string, payload json.RawMessage, err error)
 	Join(ctx context.Context, name string, timeout time.Duration) error
+	// These end the attempt with [ErrSuspended]: until one of the named waits is over, or for d.
+	Suspend(ctx context.Context, names []string) error
+	Snooze(ctx context.Context, d time.Duration) error
 
 	// Spawn enqueues up to a [Page] of a group's children, from the index first, unless the group has them.
 	Spawn(ctx context.Context, name string, first int, children []jobs.Request) error

@@ -34,6 +34,7 @@ begin
     if waited is not null then
         perform sluice.announce_end(waited);
     end if;
+    perform sluice.add_undo_jobs(ids);
     if ending = 'faulted' then
         perform sluice.add_fault_jobs(ids);
         perform sluice.add_notices(ids, 'faulted', why) where by_node is null;

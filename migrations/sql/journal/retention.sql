@@ -15,6 +15,7 @@ declare
     children tid[] := array(select c.ctid from sluice.child c where c.parent = any(ids) limit room);
 begin
     delete from sluice.progress p where p.job_id = any(ids);
+    delete from sluice.undo u where u.job_id = any(ids);
     delete from sluice.checkpoint c where c.job_id = any(ids);
     delete from sluice.joining w where w.parent = any(ids);
     delete from sluice.step s where s.ctid = any(steps);

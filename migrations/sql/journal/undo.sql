@@ -1,0 +1,74 @@
+-- Undoing is the work of other jobs, which are enqueued with the end of the job that asked for them. So it needs
+-- no attempt of that job, which may be asleep, and has retries and a history of its own.
+
+-- Stores the job that undoes a step. Returns false while the last that did so is still at work.
+create function sluice.set_undo(token text, step_name text, request jsonb) returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a       sluice.bearer := sluice.hold_attempt(token, alone => false);
+    u       sluice.undo;
+    undoing text;
+begin
+    step_name := sluice.check_name('name', step_name);
+    perform sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
+    select * into u from sluice.undo k where (k.job_id, k.step) = (a.job, step_name);
+    if not found then
+        u.place := (select count(*) + 1 from sluice.undo k where k.job_id = a.job);
+        if u.place > 10000 then
+            raise invalid_parameter_value using message = format(
+                'the undo of step %s is over the limit of 10000: have one job undo many steps', to_json(step_name));
+        end if;
+    elsif u.undone_by is not null then
+        undoing := coalesce((select j.state from sluice.job j where j.id = u.undone_by), 'succeeded');
+        -- To go on would build on what is no longer there, unless someone has called the undoing off.
+        if undoing <> 'cancelled' and exists (
+            select from sluice.steps s where s.job_id = a.job and s.name = step_name and s.finished_at <= u.undone_at)
+        then
+            raise invalid_parameter_value using message = format(
+                'step %s was given to job %s to undo, so its result no longer holds: replay from that step, or afresh', to_json(step_name), u.undone_by);
+        elsif undoing = 'faulted' then
+            raise invalid_parameter_value using message = format(
+                'job %s was to undo step %s, and has faulted: replay that job first', u.undone_by, to_json(step_name));
+        elsif undoing not in ('succeeded', 'cancelled') then
+            return false;
+        end if;
+    end if;
+    if request ->> 'tenant' is null then
+        request := request || (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
+    end if;
+    insert into sluice.undo as k (job_id, step, place, request) values (a.job, step_name, u.place, request)
+    on conflict (job_id, step) do update set request = excluded.request, undone_by = null, undone_at = null
+    where k.request <> excluded.request or k.undone_by is not null;
+    return true;
+end $$;
+
+-- Enqueues what undoes the steps of jobs that have just been cancelled or faulted: the last step first, and each after the one before.
+-- The limit on input is not applied again, since a refusal would keep the job from ending.
+create function sluice.add_undo_jobs(ids bigint[]) returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    u        sluice.undo;
+    r        sluice.request;
+    previous sluice.undo;
+    added    record;
+begin
+    for u in select * from sluice.undo k where k.job_id = any(ids) and k.undone_by is null order by k.job_id, k.place desc loop
+        r := sluice.check_request(sluice.read_request(u.request), 1 << 28);
+        if previous.job_id = u.job_id then
+            r.after := array[previous.undone_by];
+            r.after_ended := true;
+        end if;
+        -- A step without a result may have sent a request that is still on its way, and which its undoing must not overtake.
+        if not exists (select from sluice.steps s where s.job_id = u.job_id and s.name = u.step and s.finished_at is not null) then
+            r.run_at := greatest(r.run_at, clock_timestamp() + interval '1 minute');
+        end if;
+        select * into added from sluice.add_checked(array[r], null, false);
+        update sluice.job j
+        set (fault_of, traceparent, tracestate) = (select f.fault_of, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
+        where j.id = added.id and added.created;
+        update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
+        where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
+    end loop;
+end $$;
