@@ -157,6 +157,37 @@ begin
     end if;
 end $$;
 
+-- Enqueues what undoes the steps of jobs that have just been cancelled or faulted: the last step first, and each after the one before.
+-- The limit on input is not applied again, since a refusal would keep the job from ending.
+create or replace function sluice.add_undo_jobs(ids bigint[]) returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    u        sluice.undo;
+    r        sluice.request;
+    previous sluice.undo;
+    added    record;
+begin
+    for u in select * from sluice.undo k where k.job_id = any(ids) and k.undone_by is null order by k.job_id, k.place desc loop
+        r := sluice.check_request(sluice.read_request(u.request), 1 << 28);
+        if previous.job_id = u.job_id then
+            r.after := array[previous.undone_by];
+            r.after_ended := true;
+        end if;
+        -- A step without a result may have sent a request that is still on its way, and which its undoing must not overtake.
+        if not exists (select from sluice.steps s where s.job_id = u.job_id and s.name = u.step and s.finished_at is not null) then
+            r.run_at := greatest(r.run_at, clock_timestamp() + interval '1 minute');
+        end if;
+        select * into added from sluice.add_checked(array[r], null, false);
+        update sluice.job j
+        set (fault_of, traceparent, tracestate) = (select f.fault_of, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
+        where j.id = added.id and added.created;
+        update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
+        where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
+    end loop;
+end $$;
+revoke execute on function sluice.add_undo_jobs from public;
+
 -- Those of the given jobs that the worker may start now, with it and the jobs locked.
 create or replace function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns bigint[]
 language plpgsql as $$
@@ -817,6 +848,24 @@ end $$;
 comment on function sluice.define_schedule is
     'Creates or replaces a schedule, with any kind of timing.';
 
+-- Deletes what the attempts of jobs that are gone have kept, up to room rows of each table. Returns the most of any.
+create or replace function sluice.delete_journals(ids bigint[], room integer) returns integer
+language plpgsql as $$
+declare
+    steps    tid[] := array(select s.ctid from sluice.step s where s.job_id = any(ids) limit room);
+    signals  tid[] := array(select s.ctid from sluice.sent_signal s where s.job_id = any(ids) limit room);
+    children tid[] := array(select c.ctid from sluice.child c where c.parent = any(ids) limit room);
+begin
+    delete from sluice.progress p where p.job_id = any(ids);
+    delete from sluice.undo u where u.job_id = any(ids);
+    delete from sluice.checkpoint c where c.job_id = any(ids);
+    delete from sluice.joining w where w.parent = any(ids);
+    delete from sluice.step s where s.ctid = any(steps);
+    delete from sluice.sent_signal s where s.ctid = any(signals);
+    delete from sluice.child c where c.ctid = any(children);
+    return greatest(cardinality(steps), cardinality(signals), cardinality(children));
+end $$;
+
 -- Looks through the next page of a stopped worker's queue, and returns where it stopped, or null at the end.
 -- A job that another worker can take is routed afresh, unless it has started here and its policy does not
 -- reroute errors. The worker does not count as tried. A job that stays gives up its capability's slot.
@@ -1091,6 +1140,7 @@ begin
     if waited is not null then
         perform sluice.announce_end(waited);
     end if;
+    perform sluice.add_undo_jobs(ids);
     if ending = 'faulted' then
         perform sluice.add_fault_jobs(ids);
         perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
@@ -2683,6 +2733,49 @@ begin
     update sluice.child c set journal = aside where c.parent = job and c.journal = number and c.step = any(names);
 end $$;
 revoke execute on function sluice.set_aside from public;
+
+-- Stores the job that undoes a step. Returns false while the last that did so is still at work.
+create or replace function sluice.set_undo(token text, step_name text, request jsonb) returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a       sluice.bearer := sluice.hold_attempt(token, alone => false);
+    u       sluice.undo;
+    undoing text;
+begin
+    step_name := sluice.check_name('name', step_name);
+    perform sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
+    select * into u from sluice.undo k where (k.job_id, k.step) = (a.job, step_name);
+    if not found then
+        u.place := (select count(*) + 1 from sluice.undo k where k.job_id = a.job);
+        if u.place > 10000 then
+            raise invalid_parameter_value using message = format(
+                'the undo of step %s is over the limit of 10000: have one job undo many steps', to_json(step_name));
+        end if;
+    elsif u.undone_by is not null then
+        undoing := coalesce((select j.state from sluice.job j where j.id = u.undone_by), 'succeeded');
+        -- To go on would build on what is no longer there, unless someone has called the undoing off.
+        if undoing <> 'cancelled' and exists (
+            select from sluice.steps s where s.job_id = a.job and s.name = step_name and s.finished_at <= u.undone_at)
+        then
+            raise invalid_parameter_value using message = format(
+                'step %s was given to job %s to undo, so its result no longer holds: replay from that step, or afresh', to_json(step_name), u.undone_by);
+        elsif undoing = 'faulted' then
+            raise invalid_parameter_value using message = format(
+                'job %s was to undo step %s, and has faulted: replay that job first', u.undone_by, to_json(step_name));
+        elsif undoing not in ('succeeded', 'cancelled') then
+            return false;
+        end if;
+    end if;
+    if request ->> 'tenant' is null then
+        request := request || (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
+    end if;
+    insert into sluice.undo as k (job_id, step, place, request) values (a.job, step_name, u.place, request)
+    on conflict (job_id, step) do update set request = excluded.request, undone_by = null, undone_at = null
+    where k.request <> excluded.request or k.undone_by is not null;
+    return true;
+end $$;
+revoke execute on function sluice.set_undo from public;
 
 -- Settles steps, each with its events and its next ticket. For each decision it answers:
 --   done
@@ -4493,6 +4586,25 @@ begin
     where t.id = was.id;
 end $function$;
 comment on function sluice.define_schedule is 'Creates or replaces a schedule, with any kind of timing.';
+
+CREATE OR REPLACE FUNCTION sluice.delete_journals(ids bigint[], room integer)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    steps    tid[] := array(select s.ctid from sluice.step s where s.job_id = any(ids) limit room);
+    signals  tid[] := array(select s.ctid from sluice.sent_signal s where s.job_id = any(ids) limit room);
+    children tid[] := array(select c.ctid from sluice.child c where c.parent = any(ids) limit room);
+begin
+    delete from sluice.progress p where p.job_id = any(ids);
+    delete from sluice.checkpoint c where c.job_id = any(ids);
+    delete from sluice.joining w where w.parent = any(ids);
+    delete from sluice.step s where s.ctid = any(steps);
+    delete from sluice.sent_signal s where s.ctid = any(signals);
+    delete from sluice.child c where c.ctid = any(children);
+    return greatest(cardinality(steps), cardinality(signals), cardinality(children));
+end $function$;
+comment on function sluice.delete_journals is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.divert(worker_name text, INOUT after jsonb, OUT moved integer)
  RETURNS record
@@ -7047,6 +7159,8 @@ comment on view sluice.workers is 'Each catalogued capability of a worker, and h
 
 drop function sluice.add_notices;
 
+drop function sluice.add_undo_jobs;
+
 drop function sluice.advance_sequence;
 
 drop function sluice.advanced_at;
@@ -7132,6 +7246,8 @@ drop function sluice.retire_node;
 drop function sluice.save_health;
 
 drop function sluice.set_aside;
+
+drop function sluice.set_undo;
 
 drop function sluice.signal_by_key;
 

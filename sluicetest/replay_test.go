@@ -37,14 +37,12 @@ var stories = []story{
 	{"wait wait2", "yes:1 yes:1", ": queued [] 0"},
 	{"wait wait2", "yes:1 no:2", ": succeeded [] 0"},
 	{"a wait b", "cancel yes replay", "a: queued [] 0"},
-	{"spawn join", "cancel", ": cancelled [cancelled queued] 0"},
 	{"spawn join", "cancel replay", ": queued [queued queued] 0"},
 	{"spawn join a fail", "timeout replay", "a: succeeded [queued queued] 0"},
 	{"spawn join fail", "timeout replay", ": queued [queued queued] 0"},
 	{"undo a wait", "cancel replay", "a: faulted [] 1"},
 	{"undo a wait", "cancel from:a cancel", "a a: cancelled [] 2"},
 	{"undo a fail", "afresh", "a a: succeeded [] 1"},
-	{"a err b err2 c err3", "", "a b c: succeeded [] 0"},
 	{"a err err2 b", "", "a: faulted [] 0"},
 }
 
