@@ -8,6 +8,7 @@
 package sluicetest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -41,6 +42,8 @@ type Job[Out any] struct {
 	Task routing.Task
 	// Middleware runs around each attempt.
 	Middleware []routing.Middleware
+	// Timeout is the job's own, in place of its worker's.
+	Timeout time.Duration
 	// Backend runs the worker. Default: the local one, without further handlers.
 	Backend routing.Backend
 
@@ -103,14 +106,15 @@ func (j *Job[Out]) Attempt() (Out, error) {
 	j.t.Helper()
 	var none Out
 	o, err := j.execute()
+	if !j.memory.lastAdvance().IsZero() {
+		j.errors = 0
+	}
 	if outcome.ClassOf(err) == outcome.ClassUnauthorized {
 		o, err = outcome.Fail(err.Error()), nil
 	}
 	if err != nil {
 		if !j.memory.isSuspended() && outcome.ClassOf(err) == outcome.ClassOrdinary {
-			if j.errors++; !j.memory.lastAdvance().IsZero() {
-				j.errors = 1
-			}
+			j.errors++
 			if _, again := j.worker.Retry.Next(j.errors, err); !again {
 				j.end(jobs.Faulted)
 			}
@@ -166,9 +170,11 @@ func (j *Job[Out]) execute() (outcome.Outcome, error) {
 		j.t.Fatalf("the backend %s cannot run worker %q: set the job's Backend", j.Backend.Name(), j.worker.Name)
 	}
 	e.Middleware = j.Middleware
+	e.AdvancedAt = func(context.Context, routing.Task) (time.Time, error) { return j.memory.lastAdvance(), nil }
 	j.Task.Attempt++
 	j.Task.Repeated, j.repeated, j.Task.Checkpoint = j.repeated, true, j.Checkpoint()
-	j.Task.Deadline = time.Now().Add(j.worker.WithDefaults(j.Backend).Timeout)
+	j.Task.Timeout = cmp.Or(j.Timeout, j.worker.WithDefaults(j.Backend).Timeout)
+	j.Task.Deadline = time.Now().Add(j.Task.Timeout)
 
 	a := j.memory.begin()
 	reply, err := e.Execute(journal.With(j.t.Context(), a), j.Backend, j.Task)

@@ -38,7 +38,7 @@ func (d *Dispatcher) accept(declared routing.Worker) (err error) {
 	if w.executor, err = executor.New(declared); err != nil {
 		return fmt.Errorf("worker %q: %w", w.Name, err)
 	}
-	w.executor.Late, w.executor.Middleware = d.late, d.Middleware
+	w.executor.Late, w.executor.AdvancedAt, w.executor.Middleware = d.late, d.advancedAt, d.Middleware
 	for _, offer := range d.Backends.Offers(declared) {
 		set := declared.WithDefaults(d.backendNamed(offer.Backend))
 		w.Concurrency = set.Concurrency

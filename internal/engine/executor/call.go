@@ -6,38 +6,51 @@ import (
 	"fmt"
 	"runtime/debug"
 	"time"
-)
 
-// errDeadline is the cause of the executor's own deadline. It never leaves the package.
-var errDeadline = errors.New("the attempt's deadline passed")
+	"github.com/sluice/sluice/internal/plumbing/expiry"
+)
 
 type result[T any] struct {
 	value T
 	err   error
 }
 
-// call runs fn on a goroutine of its own, and returns its result, errDeadline
+// deadline is when a call is given up.
+type deadline struct {
+	at time.Time
+	// renew, if set, is asked once at has passed, and may give a later time.
+	renew func(context.Context) time.Time
+}
+
+// check returns ErrStopped or expiry.ErrPassed if a call is not to go on. It goes by the
+// clock, since a timer of the backend's own can notice the deadline before ours does.
+func (d *deadline) check(ctx context.Context) error {
+	now := time.Now()
+	if ctx.Err() == nil && !now.Before(d.at) && d.renew != nil {
+		d.at = d.renew(ctx)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return ErrStopped
+	case !now.Before(d.at):
+		return expiry.ErrPassed
+	}
+	return nil
+}
+
+// call runs fn on a goroutine of its own, and returns its result, expiry.ErrPassed
 // or ErrStopped, whichever comes first. A value that fn returns afterwards goes
 // to late.
-func call[T any](parent context.Context, deadline time.Time, fn func(context.Context) (T, error), late func(T)) (T, error) {
-	ctx, cancel := context.WithDeadlineCause(parent, deadline, errDeadline)
-	defer cancel()
-
-	// A socket that was given the deadline can notice it before the context's
-	// timer does, so the clock is asked as well as the context.
-	ended := func() error {
-		switch {
-		case ctx.Err() != nil && !errors.Is(context.Cause(ctx), errDeadline):
-			return ErrStopped
-		case ctx.Err() != nil || !time.Now().Before(deadline):
-			return errDeadline
-		}
-		return nil
-	}
+func call[T any](parent context.Context, limit deadline, fn func(context.Context) (T, error), late func(T)) (T, error) {
 	var zero T
-	if err := ended(); err != nil {
+	if err := limit.check(parent); err != nil {
 		return zero, err
 	}
+	left := time.Until(limit.at)
+	ctx, cancel := expiry.With(parent, left)
+	defer cancel(nil)
+	timer := time.NewTimer(left)
+	defer timer.Stop()
 
 	results := make(chan result[T])
 	go guard(ctx, fn, func(r result[T]) {
@@ -49,18 +62,26 @@ func call[T any](parent context.Context, deadline time.Time, fn func(context.Con
 			}
 		}
 	})
-	select {
-	case <-ctx.Done():
-		return zero, ended()
-	case r := <-results:
-		err := ended()
-		if err == nil {
-			return r.value, r.err
+	for {
+		select {
+		case <-ctx.Done():
+			return zero, ErrStopped
+		case <-timer.C:
+			if err := limit.check(parent); err != nil {
+				cancel(err)
+				return zero, err
+			}
+			timer.Reset(time.Until(limit.at))
+		case r := <-results:
+			err := limit.check(parent)
+			if err == nil {
+				return r.value, r.err
+			}
+			if r.err == nil {
+				go late(r.value)
+			}
+			return zero, err
 		}
-		if r.err == nil {
-			go late(r.value)
-		}
-		return zero, err
 	}
 }
 
@@ -95,13 +116,13 @@ func (e *workError) Error() string { return e.message }
 func (e *workError) As(target any) bool { return errors.As(e.cause, target) }
 
 func (e *workError) Is(target error) bool {
-	return !errors.Is(target, errDeadline) && !errors.Is(target, ErrStopped) && errors.Is(e.cause, target)
+	return !errors.Is(target, expiry.ErrPassed) && !errors.Is(target, ErrStopped) && errors.Is(e.cause, target)
 }
 
 // inquire is call for a question about work, where no answer in time is an ordinary error.
 func inquire[T any](ctx context.Context, limit time.Duration, fn func(context.Context) (T, error)) (T, error) {
-	value, err := call(ctx, time.Now().Add(limit), fn, func(T) {})
-	if errors.Is(err, errDeadline) {
+	value, err := call(ctx, deadline{at: time.Now().Add(limit)}, fn, func(T) {})
+	if errors.Is(err, expiry.ErrPassed) {
 		err = fmt.Errorf("the backend gave no answer within %s", limit.Round(time.Second))
 	}
 	return value, err

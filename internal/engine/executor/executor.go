@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice/sluice/internal/plumbing/expiry"
 	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -34,6 +35,8 @@ type Executor struct {
 	// Late, if set before the first call, is told of a reply that came after its
 	// attempt had expired or been stopped.
 	Late func(routing.Backend, routing.Task, routing.Reply)
+	// AdvancedAt, if set before the first call, returns when an attempt last kept a new step or checkpoint, or the zero time.
+	AdvancedAt func(context.Context, routing.Task) (time.Time, error)
 	// Middleware, if set before the first call, runs around each Execute, the first outermost.
 	Middleware []routing.Middleware
 }
@@ -51,18 +54,18 @@ func New(w routing.Worker) (*Executor, error) {
 	return &Executor{function: w.Function, input: input, output: output}, nil
 }
 
-// Execute makes one attempt on b. It returns by task.Deadline, or when ctx
-// ends, even if the backend does not.
+// Execute makes one attempt on b. It returns once the attempt has gone for its
+// timeout without progress, or when ctx ends, even if the backend does not.
 func (e *Executor) Execute(ctx context.Context, b routing.Backend, task routing.Task) (routing.Reply, error) {
-	reply, err := call(ctx, task.Deadline, func(ctx context.Context) (routing.Reply, error) {
+	reply, err := call(ctx, e.deadlineOf(&task), func(ctx context.Context) (routing.Reply, error) {
 		return e.wrapped(ctx, b, task)
 	}, func(reply routing.Reply) {
 		if e.Late != nil {
 			e.Late(b, task, reply)
 		}
 	})
-	if errors.Is(err, errDeadline) {
-		return expired(), nil
+	if errors.Is(err, expiry.ErrPassed) {
+		return expired(task), nil
 	}
 	return reply, redactError(err, task)
 }
@@ -106,7 +109,7 @@ func (e *Executor) Check(ctx context.Context, b routing.Backend, task routing.Ta
 		}
 	}
 	if _, pending := reply.(routing.Pending); pending && overdue {
-		return expired(), errors.Join(err, abandon(ctx, b, task, lastLook))
+		return expired(task), errors.Join(err, abandon(ctx, b, task, lastLook))
 	}
 	return reply, err
 }
@@ -163,11 +166,11 @@ func (e *Executor) Recover(ctx context.Context, owner routing.Backend, event rou
 
 // Conclude treats an outcome that an outside party reported exactly as one that Execute got.
 func (e *Executor) Conclude(ctx context.Context, task routing.Task, reported outcome.Outcome) (routing.Reply, error) {
-	reply, err := call(ctx, time.Now().Add(inquiryTimeout), func(ctx context.Context) (routing.Reply, error) {
+	reply, err := call(ctx, deadline{at: time.Now().Add(inquiryTimeout)}, func(ctx context.Context) (routing.Reply, error) {
 		return e.finish(ctx, task, routing.Done{Outcome: reported})
 	}, func(routing.Reply) {})
-	if errors.Is(err, errDeadline) {
-		return expired(), nil
+	if errors.Is(err, expiry.ErrPassed) {
+		return routing.Done{Outcome: outcome.Expired{Reason: "map_output gave no result within " + inquiryTimeout.String()}}, nil
 	}
 	return reply, err
 }
@@ -192,8 +195,4 @@ func (e *Executor) finish(ctx context.Context, task routing.Task, reply routing.
 	default:
 		return nil, fmt.Errorf("the backend returned %T and no error: return routing.Done or routing.Pending by value", reply)
 	}
-}
-
-func expired() routing.Reply {
-	return routing.Done{Outcome: outcome.Expired{Reason: "no result within the worker's timeout"}}
 }

@@ -63,11 +63,11 @@ func hangs(ctx context.Context, _ routing.Task) (routing.Reply, error) {
 
 const (
 	timeout = time.Minute
-	expired = "expired: no result within the worker's timeout"
+	expired = "expired: it timed out"
 )
 
 func newTask(input string) routing.Task {
-	return routing.Task{Input: json.RawMessage(input), Deadline: time.Now().Add(timeout), MaxOutput: 200}
+	return routing.Task{Input: json.RawMessage(input), Timeout: timeout, Deadline: time.Now().Add(timeout), MaxOutput: 200}
 }
 
 func newExecutor(t *testing.T, w routing.Worker) *executor.Executor {
