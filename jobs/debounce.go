@@ -15,7 +15,7 @@ import (
 
 // Debounce turns a burst of requests into one job. While a job of the same tenant, capability and Key has not started,
 // it takes the new request's Input, RunAt and StartBy, and waits anew. Once it has started, the next request gets a
-// job of its own. Give the requests an OrderKey too if those runs must not overlap.
+// job of its own, which runs after that one has ended.
 type Debounce struct {
 	// Key names what is being edited. It has nothing to do with [Request.Key].
 	Key string

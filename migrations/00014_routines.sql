@@ -16,6 +16,12 @@ drop function sluice.admit_to_worker;
 
 drop function sluice.after_answer;
 
+drop function sluice.cancel;
+
+drop function sluice.cancel_group_jobs;
+
+drop function sluice.cancel_jobs;
+
 drop function sluice.choose_probe;
 
 drop function sluice.claim_from_timetable;
@@ -60,6 +66,8 @@ drop function sluice.sleep;
 
 drop function sluice.start_attempts;
 
+drop function sluice.submit_from;
+
 drop function sluice.suspend;
 
 drop function sluice.take_tickets;
@@ -67,6 +75,36 @@ drop function sluice.take_tickets;
 drop function sluice.wait_for;
 
 drop function sluice.worker_states;
+
+-- Adds the jobs that on_fault asks for. A job that was itself added for a fault gets none, nor do its descendants, so there is no loop.
+-- The limit on input is not applied, since a refusal would undo the fault.
+create or replace function sluice.add_fault_jobs(ids bigint[]) returns void
+language plpgsql as $$
+declare
+    fault    record;
+    r        sluice.request;
+    requests sluice.request[] := '{}';
+    added    bigint[];
+begin
+    for fault in
+        select j.id, j.capability, j.tenant, j.key, j.reason, c.on_fault from sluice.job j
+        cross join lateral (select c.on_fault from sluice.capability c where c.name = j.capability offset 0) c
+        where j.id = any(ids) and j.fault_of is null and j.follows_fault is null and c.on_fault is not null order by j.id
+    loop
+        r.capability := fault.on_fault;
+        r.tenant := fault.tenant;
+        r.priority := 2;
+        r.input := jsonb_build_object('id', fault.id, 'capability', fault.capability, 'tenant', fault.tenant, 'key', fault.key,
+                                      'cause', split_part(fault.reason, ':', 1), 'reason', fault.reason);
+        requests := requests || r;
+    end loop;
+    if cardinality(requests) > 0 then
+        added := array(select a.id from sluice.add_checked(requests, null, false) a);
+        update sluice.job j
+        set (fault_of, traceparent, tracestate) = (select f.id, f.traceparent, f.tracestate from sluice.job f where f.id = (j.input -> 'id')::bigint)
+        where j.id = any(added);
+    end if;
+end $$;
 
 -- Tells of locked jobs that have just faulted, or whose latest attempts have succeeded or been suspended.
 create or replace function sluice.add_notices(ids bigint[], event text, reason text default null) returns void
@@ -204,6 +242,44 @@ begin
 end $$;
 revoke execute on function sluice.admit_to_worker from public;
 
+-- Does up to reach children of a row that has been taken out, and puts what is left at the back of the line.
+-- Returns how many it looked at, and whether it got on.
+create or replace function sluice.advance_cascade(k sluice.cascade, reach integer, out seen integer, out moved boolean)
+language plpgsql as $$
+declare
+    state text;
+    page  bigint[];
+    held  bigint[];
+begin
+    seen := 0;
+    moved := true;
+    if k.groups is not null then
+        -- The lock keeps a new cancel from passing this page.
+        select j.state into state from sluice.job j where j.id = k.parent for share skip locked;
+        if state = 'cancelled' or not exists (select from sluice.job j where j.id = k.parent) then
+            return;
+        elsif state is null or exists (select from sluice.cascade c where c.parent = k.parent and c.groups is null) then
+            insert into sluice.cascade (parent, root, after_child, last_child, groups, locked)
+            values (k.parent, k.root, k.after_child, k.last_child, k.groups, k.locked);
+            moved := false;
+            return;
+        end if;
+    end if;
+
+    page := coalesce(k.locked, array(
+        select c.child from sluice.child c where c.parent = k.parent and c.child > k.after_child and c.child <= k.last_child order by c.child limit reach));
+    seen := cardinality(page);
+    if k.locked is null and page[reach] < k.last_child then
+        insert into sluice.cascade (parent, root, after_child, last_child, groups) values (k.parent, k.root, page[reach], k.last_child, k.groups);
+    end if;
+    held := case when k.groups is null then sluice.cancel_page(k, page) else sluice.revive_page(k, page) end;
+    if held <> '{}' then
+        insert into sluice.cascade (parent, root, last_child, groups, locked) values (k.parent, k.root, k.last_child, k.groups, held);
+        moved := k.locked is null or cardinality(held) < seen;
+    end if;
+end $$;
+revoke execute on function sluice.advance_cascade from public;
+
 -- Moves a sequence past an id that is in use, unless it is past it. The margin is for what others draw meanwhile.
 create or replace function sluice.advance_sequence(name regclass, used bigint, margin bigint) returns void
 language plpgsql as $$
@@ -261,6 +337,20 @@ begin
     return h;
 end $$;
 revoke execute on function sluice.after_answer from public;
+
+-- A job, its parent, and so on up, to one more than the greatest depth.
+create or replace function sluice.ancestry(job bigint) returns bigint[]
+language plpgsql stable as $$
+declare
+    line bigint[] := '{}';
+begin
+    while job is not null and cardinality(line) <= sluice.max_depth() loop
+        line := line || job;
+        job := (select min(c.parent) from (select o.parent from sluice.own_child o where o.child = job offset 0) c);
+    end loop;
+    return line;
+end $$;
+revoke execute on function sluice.ancestry from public;
 
 -- Records a process's conditions with its lease. It also retires the schedules whose declarations have all ended, and returns
 -- their names. A retired schedule keeps its slot, its count and its pause, and goes on as soon as a node declares it again.
@@ -366,6 +456,18 @@ begin
 end $$;
 revoke execute on function sluice.awaited_steps from public;
 
+-- Whether the cancel of a job's parent is on its way to it.
+create or replace function sluice.awaits_cancel(job bigint) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (
+        select from sluice.own_child c
+        where c.child = job and not c.detached and exists (
+            select from sluice.cascade k
+            where k.parent = c.parent and k.groups is null and coalesce(job = any(k.locked), job > k.after_child and job <= k.last_child) offset 0));
+end $$;
+revoke execute on function sluice.awaits_cancel from public;
+
 create or replace view sluice.blocker as
 select j.id, case j.hold
     when 'parents' then (select d.parent from sluice.dependency d where d.child = j.id and d.status <> 'met' limit 1)
@@ -381,29 +483,115 @@ where j.finished_at is null;
 comment on view sluice.blocker is
     'Private: the job, if any, for which each unfinished job waits.';
 
--- Locks in one statement and acts in the next, whose snapshot has the latest ticket.
 -- It is too late for a job that has been completed, though its output is yet to be mapped.
-create or replace function sluice.cancel_jobs(ids bigint[]) returns bigint
+create or replace function sluice.can_cancel(state text, reported boolean, yielded_now boolean, yielded_as text) returns boolean
+language sql immutable
+return state not in ('succeeded', 'faulted', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true;
+revoke execute on function sluice.can_cancel from public;
+
+create or replace function sluice.cancel_group(group_key text, tenant text = 'default') returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+declare
+    removed bigint;
+begin
+    -- The delete waits for any firing under way, and the next statement's snapshot has its job.
+    delete from sluice.timetable t where t.tenant = coalesce(cancel_group.tenant, 'default') and t.group_key = cancel_group.group_key;
+    get diagnostics removed = row_count;
+    return removed + sluice.cancel_group_jobs(group_key, tenant);
+end $$;
+comment on function sluice.cancel_group is
+    'Cancels a group''s jobs and their children, and deletes its schedules. Returns how many of its own.';
+
+-- Locks in one statement and acts in the next, whose snapshot has the latest ticket and the latest children.
+-- With final_too, the children of those that had ended already are cancelled as well.
+create or replace function sluice.cancel_jobs(ids bigint[], final_too boolean default false) returns bigint
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    locked bigint[] := array(
-        select j.id from sluice.job j
-        where j.id = any(ids) and j.state not in ('succeeded', 'faulted', 'cancelled')
-          and (j.reported and j.yielded = j.attempts and j.yielded_as = 'complete') is not true
+    locked  bigint[] := array(
+        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
         order by j.id for no key update);
-    outside sluice.ticket[] := array(
-        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
-                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
-                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
-                                   'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
-                                                               from sluice.terms t where t.id = j.terms)))::sluice.ticket
-        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
+    parents bigint[] := case when final_too then ids else locked end;
 begin
-    perform sluice.add_tickets(outside);
-    perform sluice.finish(locked, 'cancelled', null);
+    perform sluice.stop(locked, null);
+    if sluice.cascade_cancel(parents) then
+        perform sluice.cascade_now(parents);
+    end if;
     return cardinality(locked);
 end $$;
+revoke execute on function sluice.cancel_jobs from public;
+
+-- Cancels those of a page of children that are open, and goes on below all of them. Returns those that someone else has locked.
+create or replace function sluice.cancel_page(k sluice.cascade, page bigint[]) returns bigint[]
+language plpgsql as $$
+declare
+    bound  bigint[] := array(select i from unnest(page) i
+                             where exists (select from sluice.own_child c where c.child = i and c.parent = k.parent and not c.detached offset 0));
+    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
+    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
+                             for no key update skip locked);
+    locked bigint[] := array(select unnest(open) except select unnest(free));
+begin
+    perform sluice.stop(free, format('parent: stopped by the cancel of job %s', k.root)) where free <> '{}';
+    perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root);
+    return locked;
+end $$;
+revoke execute on function sluice.cancel_page from public;
+
+-- Has a cancel go on to the children of some jobs. Without a root, each job is its own.
+create or replace function sluice.cascade_cancel(ids bigint[], root bigint default null) returns boolean
+language plpgsql as $$
+declare
+    parents bigint[];
+begin
+    -- A spawn only shares its parent's lock, so an old snapshot can lack children and yet not fail to serialize.
+    with added as (
+        insert into sluice.cascade (parent, root, last_child)
+        select p.id, coalesce(cascade_cancel.root, p.id), p.last_child
+        from (select i as id, case when sluice.sees_latest() then (select max(c.child) from sluice.child c where c.parent = i)
+                                   when (select j.attempts > 0 from sluice.job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
+              from unnest(ids) i offset 0) p
+        where p.last_child is not null order by p.id
+        returning parent)
+    select array_agg(a.parent) into parents from added a;
+    if parents is not null then
+        delete from sluice.cascade k where k.parent = any(parents) and k.groups is not null;
+        perform sluice.wake('held', false);
+    end if;
+    return parents is not null;
+end $$;
+revoke execute on function sluice.cascade_cancel from public;
+
+-- Does the first pages in the transaction of the cancel or replay itself, so that a small tree changes at once.
+-- However many calls a transaction makes, they share one allowance. The release pass does the rest.
+create or replace function sluice.cascade_now(roots bigint[]) returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    most  constant integer := 4 * sluice.page_size();
+    first bigint := (select min(k.id) from (select c.id from sluice.cascade c where c.parent = any(roots) offset 0) k);
+    room  integer := least(most, coalesce(nullif(current_setting('sluice.cascade_room', true), '')::integer, most));
+begin
+    if first is not null and sluice.sees_latest() then
+        perform set_config('sluice.cascade_room', r.room::text, true) from sluice.run_cascades(room, roots, first) r;
+    end if;
+end $$;
+revoke execute on function sluice.cascade_now from public;
+
+-- Has a replay go on to the children in the unfinished groups of some jobs.
+create or replace function sluice.cascade_replay(ids bigint[], root bigint) returns void
+language plpgsql as $$
+begin
+    insert into sluice.cascade (parent, root, last_child, groups)
+    select i, cascade_replay.root, c.last_child, g.names from unnest(ids) i
+    cross join lateral (select max(c.child) as last_child from sluice.child c where c.parent = i) c
+    cross join lateral (select array_agg(s.name) as names from sluice.step s
+                        where c.last_child is not null and s.job_id = i and s.journal = sluice.journal_of(i)
+                          and s.kind = 'children' and s.finished_at is null) g
+    where g.names is not null order by i;
+end $$;
+revoke execute on function sluice.cascade_replay from public;
 
 -- It runs as the owner, since a node may not set a sequence.
 create or replace function sluice.catch_up_sequences() returns void
@@ -440,6 +628,41 @@ end $$;
 comment on function sluice.catch_up_sequences is
     'Private: moves each sequence past the ids that are kept outside its own table.';
 revoke execute on function sluice.catch_up_sequences from public;
+
+-- Refuses a page of a job's children, from the index first, if one could not start before that job or an ancestor has ended.
+create or replace function sluice.check_children(job bigint, ids bigint[], first integer) returns void
+language plpgsql stable as $$
+declare
+    line     bigint[] := sluice.ancestry(job);
+    ancestor record;
+    whom     text;
+    place    integer;
+begin
+    if cardinality(line) > sluice.max_depth() then
+        raise invalid_parameter_value using message = format(
+            'the children would be more than %s generations deep: enqueue them as follow-ups and not as children', sluice.max_depth());
+    end if;
+    for ancestor in
+        select j.id, j.tenant, j.order_key from sluice.job j
+        where j.id = any(line) and (j.id = any(ids) or j.order_key is not null or exists (select from sluice.dependency d where d.parent = j.id offset 0))
+    loop
+        whom := case when ancestor.id = job then 'its parent' else format('its ancestor, job %s', ancestor.id) end;
+        place := (select min(c.place) - 1 from unnest(ids) with ordinality c (id, place)
+                  where c.id = ancestor.id or ancestor.order_key is not null
+                    and (select (j.tenant, j.order_key) = (ancestor.tenant, ancestor.order_key) from sluice.job j where j.id = c.id));
+        if place is not null then
+            raise invalid_parameter_value using message = format(
+                'the child at index %s has the key or order_key of %s, so each would wait for the other: give it another', first + place, whom);
+        end if;
+        place := sluice.first_to_wait_for(ancestor.id, ids);
+        if place is not null then
+            raise invalid_parameter_value using message = format(
+                'the child at index %s is to run after %s, or after a job that is, so each would wait for the other: '
+                'change its after, or enqueue it as a follow-up and not as a child', first + place, whom);
+        end if;
+    end loop;
+end $$;
+revoke execute on function sluice.check_children from public;
 
 create or replace view sluice.children as
 select c.parent as parent_id, c.step as name, c.place as index, c.child as job_id
@@ -866,6 +1089,35 @@ begin
     return greatest(cardinality(steps), cardinality(signals), cardinality(children));
 end $$;
 
+-- Deletes up to room events, reports, keys and steps of jobs that are gone, and half as many dependencies, and returns how many in all.
+-- A parent that only these jobs kept is looked at next, so that a chain goes in one sweep.
+create or replace function sluice.delete_remains(ids bigint[], room integer) returns integer
+language plpgsql as $$
+declare
+    events  tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
+    reports tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
+    keys    tid[] := array(select m.ctid from sluice.merged_key m where m.job_id = any(ids) limit room);
+    links   tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
+    kept    integer := sluice.delete_journals(ids, room);
+    parents bigint[];
+begin
+    delete from sluice.event e where e.ctid = any(events);
+    delete from sluice.outside_report r where r.ctid = any(reports);
+    delete from sluice.merged_key m where m.ctid = any(keys);
+    if links <> '{}' then
+        parents := sluice.delete_links(links);
+        insert into sluice.purge_backlog
+        select false, j.id from sluice.job j where j.id = any(parents) and j.finished_at < sluice.retention_cutoff(j.ended_as)
+        on conflict do nothing;
+    end if;
+    if room in (cardinality(events), cardinality(reports), cardinality(keys), kept, 2 * cardinality(links)) then
+        insert into sluice.purge_backlog select true, unnest(ids) on conflict do nothing;
+    else
+        delete from sluice.purge_backlog b where b.deleted and b.job_id = any(ids);
+    end if;
+    return cardinality(events) + cardinality(reports) + cardinality(keys) + kept + cardinality(links);
+end $$;
+
 -- Looks through the next page of a stopped worker's queue, and returns where it stopped, or null at the end.
 -- A job that another worker can take is routed afresh, unless it has started here and its policy does not
 -- reroute errors. The worker does not count as tried. A job that stays gives up its capability's slot.
@@ -1245,6 +1497,91 @@ language sql
 return clock_timestamp() + interval '5 seconds';
 revoke execute on function sluice.horizon from public;
 
+-- What insert_jobs does, where some requests are debounced. Nothing is drawn for one that goes to another's job.
+create or replace function sluice.insert_debounced(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
+language plpgsql as $$
+declare
+    -- For each request, the place of the one whose job it gets.
+    leaders integer[];
+    edits   record;
+    r       sluice.request;
+    last    sluice.request;
+    place   integer;
+    waiting bigint;
+    -- The places of the requests that take a free debounce key, and of all that need a job.
+    takers  integer[] := '{}';
+    fresh   integer[];
+    added   record;
+    hashes  bytea[];
+    -- The places of the edits that go to another request's job.
+    merged  integer[] := '{}';
+begin
+    drawn := array_fill(0::bigint, array[cardinality(requests)]);
+    -- Keys are locked in the order of their hashes, so no two calls wait for each other.
+    hashes := array(select distinct sluice.key_hash(q.tenant, q.capability, q.debounce_key) from unnest(requests) q where q.debounce_key is not null);
+    insert into sluice.debounce as d (hash) select h from unnest(hashes) h order by h on conflict (hash) do update set job_id = d.job_id;
+
+    -- A duplicate is no edit. The look-up comes after the locks, to see a rival that has just committed.
+    select array_agg(case when q.debounce_key is not null and q.key is not null then sluice.job_with_key(sluice.key_hash(q.tenant, q.capability, q.key)) end
+                     order by q.ordinality),
+           array_agg((case when q.key is null then q.ordinality else q.first_use end)::integer order by q.ordinality)
+    into ids, leaders
+    from (select u.tenant, u.capability, u.key, u.debounce_key, u.ordinality, min(u.ordinality) over (partition by u.tenant, u.capability, u.key) as first_use
+          from unnest(requests) with ordinality u) q;
+    for edits in
+        select sluice.key_hash(q.tenant, q.capability, q.debounce_key) as hash, array_agg(q.ordinality::integer order by q.ordinality) as places,
+               min(q.max_wait) as max_wait
+        from unnest(requests) with ordinality q
+        where q.debounce_key is not null and leaders[q.ordinality] = q.ordinality and ids[q.ordinality] is null
+        group by 1 order by 1
+    loop
+        last := requests[edits.places[cardinality(edits.places)]];
+        last.max_wait := edits.max_wait;
+        waiting := sluice.postpone(last, edits.hash);
+        foreach place in array edits.places loop
+            leaders[place] := edits.places[1];
+            ids[place] := waiting;
+        end loop;
+        merged := merged || edits.places[1 + (waiting is null)::integer:];
+        if waiting is null then
+            r := requests[edits.places[1]];
+            r.input := last.input;
+            r.start_by := last.start_by;
+            r.max_wait := last.max_wait;
+            r.run_at := greatest(last.run_at, clock_timestamp() + least(last.wait, last.max_wait));
+            r.after := nullif(array[sluice.job_ahead(edits.hash)], '{null}');
+            r.after_ended := r.after is not null or null;
+            requests[edits.places[1]] := r;
+            takers := takers || edits.places[1];
+        end if;
+    end loop;
+
+    fresh := array(select p from generate_subscripts(leaders, 1) p where leaders[p] = p and ids[p] is null order by p);
+    if fresh <> '{}' then
+        added := sluice.insert_jobs(array(select requests[p] from unnest(fresh) p), has_refs);
+        for i in 1..cardinality(fresh) loop
+            ids[fresh[i]] := (added.ids)[i];
+            drawn[fresh[i]] := (added.drawn)[i];
+        end loop;
+    end if;
+    foreach place in array takers loop
+        r := requests[place];
+        with keyed as (update sluice.job j set debounce_key = r.debounce_key where j.id = drawn[place] returning j.id, j.created_at),
+        in_turn as (insert into sluice.dependency (child, parent) select k.id, unnest(r.after) from keyed k)
+        update sluice.debounce d set job_id = k.id, latest = k.created_at + r.max_wait, ahead = r.after[1] from keyed k
+        where d.hash = sluice.key_hash(r.tenant, r.capability, r.debounce_key);
+    end loop;
+    -- These were locked for duplicates alone.
+    delete from sluice.debounce d where d.hash = any(hashes) and d.job_id is null;
+
+    -- A duplicate follows the first request with its key, which may itself follow an earlier edit.
+    ids := array(select ids[leaders[l]] from unnest(leaders) l);
+    insert into sluice.merged_key (hash, job_id)
+    select sluice.key_hash(q.tenant, q.capability, q.key), ids[q.ordinality] from unnest(requests) with ordinality q
+    where q.key is not null and q.ordinality = any(merged) order by 1
+    on conflict (hash) do update set job_id = excluded.job_id;
+end $$;
+
 -- Inserts the jobs of checked requests. Ids has each request's job. Drawn has the id that was
 -- drawn for it, so the two differ for a duplicate.
 create or replace function sluice.insert_jobs(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
@@ -1334,6 +1671,14 @@ begin
         select from sluice.job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0));
 end $$;
 
+-- Whether a replay has yet to reach some of a job's children, which its join must not take for final.
+create or replace function sluice.is_reviving(job bigint) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.cascade k where k.parent = job and k.groups is not null);
+end $$;
+revoke execute on function sluice.is_reviving from public;
+
 -- Gives each job a ticket for whatever its row says comes next, in place of any that
 -- it has, or holds it until its capability has a slot for it. The caller has locked the jobs.
 -- Chosen is the worker that routing picked; offer gives the jobs slots. A job for a stopped worker waits in that
@@ -1406,27 +1751,24 @@ begin
         union all select unnest(topics)) w (topic);
 end $$;
 
--- The reason starts with the cause. Both are worked out only for a query that reads them.
-create or replace view sluice.jobs as
-select j.id, j.capability, j.tenant, j.state,
-       case when j.finished_at is not null then j.reason else (select w.cause || ': ' || w.detail from sluice.wait w where w.id = j.id) end as reason,
-       j.input, j.output, j.worker, j.attempts, j.key, j.group_key, j.schedule, j.run_at, j.created_at, j.finished_at,
-       j.priority::integer as priority, j.order_key,
-       case when j.has_parents then array(select d.parent from sluice.dependency d where d.child = j.id order by d.parent) end as after,
-       case when j.state in ('queued', 'awaiting') then nullif(j.due_at, '9999-12-31 00:00:00Z') end as next_at,
-       j.ended_as as final_state,
-       case when j.finished_at is not null then split_part(j.reason, ':', 1) else (select w.cause from sluice.wait w where w.id = j.id) end as cause,
-       case when j.hold in ('parents', 'order') or j.yielded_as = 'children' and j.finished_at is null
-                then (select b.blocked_by from sluice.blocker b where b.id = j.id)
-            when j.has_parents and j.state = 'faulted'
-                then (select d.parent from sluice.dependency d where d.child = j.id and d.status = 'broken' limit 1) end as blocked_by,
-       case when j.has_parents then case when j.after_ended then 'ended' else 'succeeded' end end as after_mode, j.debounce_key, j.fault_of,
-       j.start_by, extract(epoch from j.timeout)::float8 as timeout_seconds,
-       (select p.progress from sluice.progress p
-        where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress
-from sluice.job j;
-comment on view sluice.jobs is
-    'Every retained job, with why it waits or why it faulted.';
+-- The job of a locked debounce key that a new one must run after, if any. The lock keeps retention away from it.
+create or replace function sluice.job_ahead(key_hash bytea) returns bigint
+language plpgsql as $$
+begin
+    return (select max(o.id) from sluice.debounce d
+            cross join lateral (select j.id, j.state from sluice.job j where j.id = any(array[d.job_id, d.ahead]) for key share) o
+            where d.hash = job_ahead.key_hash and o.state not in ('succeeded', 'faulted', 'cancelled'));
+end $$;
+revoke execute on function sluice.job_ahead from public;
+
+-- The job that has an idempotency key, or that took the input of a request with it.
+create or replace function sluice.job_with_key(key_hash bytea) returns bigint
+language plpgsql stable as $$
+begin
+    return coalesce((select j.id from sluice.job j where j.key_hash = job_with_key.key_hash),
+                    (select (select j.id from sluice.job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
+end $$;
+revoke execute on function sluice.job_with_key from public;
 
 create or replace function sluice.join(token text, name text, timeout interval default null, suspend boolean default true) returns text
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -1437,7 +1779,7 @@ declare
     open integer;
 begin
     if s.finished_at is null then
-        open := (sluice.next_open_child(s, 0, 4 * sluice.page_size())).place;
+        open := case when sluice.is_reviving(a.job) then 0 else (sluice.next_open_child(s, 0, 4 * sluice.page_size())).place end;
         s.due_at := coalesce(s.due_at, sluice.time_after('timeout', nullif(timeout, '0')));
         if open is null or s.due_at <= clock_timestamp() then
             s := sluice.finish_step(s, late => open is not null);
@@ -1588,6 +1930,12 @@ language sql as $$
     update sluice.timetable t set declared_at = now() where t.tenant = mark_declared.tenant and t.name = mark_declared.name;
 $$;
 revoke execute on function sluice.mark_declared from public;
+
+-- How many generations of children a job can have below it.
+create or replace function sluice.max_depth() returns integer
+language sql immutable
+return 1000;
+revoke execute on function sluice.max_depth from public;
 
 create or replace function sluice.microseconds(period interval) returns bigint
 language sql immutable
@@ -1755,6 +2103,12 @@ begin
 end $$;
 revoke execute on function sluice.open_step from public;
 
+-- Schema 13 marked no child as shared, but one that is older than its parent must be.
+create or replace view sluice.own_child as
+select c.parent, c.child, c.detached from sluice.child c where not c.shared and c.child > c.parent;
+comment on view sluice.own_child is
+    'Private: each job that a spawn added, with the job that made the call.';
+
 -- The place of the first step that a replay redoes: 0 for the whole job, and null for none.
 create or replace function sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) returns integer
 language plpgsql stable as $$
@@ -1808,6 +2162,42 @@ end $$;
 comment on function sluice.plan_replay is
     'Says which steps a replay would keep, resume and redo, and what becomes of the checkpoint. Null if the job is neither faulted nor cancelled.';
 revoke execute on function sluice.plan_replay from public;
+
+-- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input and times, and is returned.
+create or replace function sluice.postpone(r sluice.request, key_hash bytea) returns bigint
+language plpgsql as $$
+declare
+    held sluice.debounce;
+    job  record;
+    due  timestamptz;
+begin
+    select * into held from sluice.debounce d where d.hash = postpone.key_hash;
+
+    -- An overdue job that a node has claimed is left to start, or a stream of edits could keep it locked for ever.
+    select j.id, j.created_at, j.run_at, j.start_by, j.state = 'queued' or j.hold = 'limit' as in_line into job from sluice.job j
+    where j.id = held.job_id and j.attempts = 0 and j.ended_as is null
+      and case when held.latest < clock_timestamp() and j.step in ('route', 'run')
+               then exists (select from sluice.tickets t where t.id = j.ticket offset 0) else true end
+    for no key update;
+    if not found then
+        return null;
+    end if;
+
+    update sluice.debounce d set latest = job.created_at + r.max_wait
+    where d.hash = held.hash and job.created_at + r.max_wait < coalesce(d.latest, 'infinity');
+    due := greatest(r.run_at, least(clock_timestamp() + r.wait, held.latest, job.created_at + r.max_wait));
+    if due = job.run_at then
+        update sluice.job j set input = r.input, start_by = r.start_by where j.id = job.id;
+    else
+        update sluice.job j set input = r.input, start_by = r.start_by, run_at = due, due_at = due, slot = null where j.id = job.id;
+        perform sluice.issue(array[job.id]) where job.in_line;
+    end if;
+    if r.start_by is distinct from job.start_by then
+        delete from sluice.start_deadline d where (d.start_by, d.job_id) = (job.start_by, job.id);
+        perform sluice.watch_deadlines(array[job.id]);
+    end if;
+    return job.id;
+end $$;
 
 create or replace function sluice.probe(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -1916,8 +2306,9 @@ declare
     times  timestamptz[];
     more   boolean;
 begin
-    -- A faulted job may be one that a replay has yet to reach.
+    -- A job that has ended may be one that a replay has yet to reach, or that a cancel has yet to go through.
     if not pg_try_advisory_xact_lock(1397511491, 2)
+       or exists (select from (select k.locked from sluice.cascade k order by k.id limit page) k where k.locked is null)
        or exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0) then
         after_id := null;
         return;
@@ -2362,6 +2753,7 @@ begin
         or exists (select from sluice.start_deadline d where d.start_by < now())
         or exists (select from sluice.dependency d where d.status = 'new')
         or exists (select from sluice.changed_parent p where p.id > 0)
+        or exists (select from sluice.cascade k where k.id > 0)
         or exists (select from sluice.joining w where w.child is null)
         or exists (select from sluice.changed_order_key k where k.id >= (select sluice.first_change()))
         or exists (select from sluice.changed_offer o where o.id > 0)
@@ -2381,7 +2773,7 @@ begin
     for w in select * from sluice.joining k where k.child is null order by k.since limit 50 for update skip locked loop
         exit when room <= 0;
         room := room - sluice.generation_cost();
-        perform from sluice.job j where j.id = w.parent for no key update skip locked;
+        perform from sluice.job j where j.id = w.parent and not sluice.is_reviving(w.parent) for no key update skip locked;
         if not found then
             update sluice.joining k set since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
             continue;
@@ -2415,6 +2807,7 @@ declare
     name  text;
 begin
     case part
+    when 'cascades' then return (sluice.run_cascades(2 * sluice.page_size(), null, 0)).moved;
     when 'deadlines' then return sluice.fault_late_jobs();
     when 'unserved' then return sluice.release_unserved();
     when 'parents' then return sluice.watch_parents();
@@ -2430,6 +2823,11 @@ begin
         return moved + turn.more::integer;
     end case;
 end $$;
+
+-- The parts of the pass, in the order in which a job needs them.
+create or replace function sluice.release_parts() returns text[]
+language sql immutable
+return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
 
 -- Keeps the outage that has just ended, and forgets a few that ended a week ago.
 create or replace function sluice.remember_outage(h sluice.health) returns void
@@ -2604,7 +3002,7 @@ begin
         perform from sluice.job j where j.id = any(children) order by j.id for no key update;
         generation := (sluice.tell_children(parents, children, array_fill(job_id, array[cardinality(children)]))).revived;
     end loop;
-    perform sluice.wake('held', false);
+    perform sluice.cascade_now(array[job_id]), sluice.wake('held', false);
     return true;
 end $$;
 comment on function sluice.replay is
@@ -2642,7 +3040,7 @@ begin
         insert into sluice.changed_order_key (tenant, order_key, job_id)
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
-    perform sluice.watch_deadlines(ids), sluice.rejoin(ids);
+    perform sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
     insert into sluice.event (job_id, type, reason, detail)
     select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone from unnest(ids) id;
     perform sluice.proceed_if_met(ids);
@@ -2679,6 +3077,62 @@ end $$;
 comment on function sluice.retire_node is
     'Ends what a node that has left for good had declared. Returns whether anything of it still held.';
 revoke execute on function sluice.retire_node from public;
+
+-- Revives those of a page of children that faulted or were cancelled, and goes on below them and below those
+-- that succeeded. Returns those that someone else has locked.
+create or replace function sluice.revive_page(k sluice.cascade, page bigint[]) returns bigint[]
+language plpgsql as $$
+declare
+    number integer := sluice.journal_of(k.parent);
+    listed bigint[] := array(select i from unnest(page) i where exists (
+                           select from sluice.child c where c.child = i and c.parent = k.parent and c.journal = number and c.step = any(k.groups) offset 0));
+    ended  bigint[] := array(select j.id from sluice.job j where j.id = any(listed) and j.state in ('faulted', 'cancelled'));
+    free   bigint[] := array(select j.id from sluice.job j where j.id = any(ended) and j.state in ('faulted', 'cancelled')
+                             order by j.id for no key update skip locked);
+begin
+    if free <> '{}' then
+        -- A child that runs after its siblings, however they end, must not go by the ends that are being undone.
+        with waiting as (update sluice.job j set met_to = null where j.id = any(free) and j.after_ended and j.has_parents returning j.id)
+        update sluice.dependency d set status = 'new'
+        where d.ctid = any(array(
+            select (select l.ctid from sluice.dependency l
+                    where l.child = w.id and (select p.state from sluice.job p where p.id = l.parent) <> 'succeeded' order by l.parent desc limit 1)
+            from waiting w));
+        perform sluice.restart(free, k.root);
+        perform sluice.renew_broken_links(j.id) from sluice.job j where j.id = any(free) and j.has_parents;
+    end if;
+    perform sluice.cascade_replay(array(
+        select j.id from sluice.job j
+        where j.id = any(listed) and j.state = 'succeeded' and exists (select from sluice.own_child c where c.child = j.id and c.parent = k.parent offset 0)), k.root);
+    return array(select unnest(ended) except select unnest(free));
+end $$;
+revoke execute on function sluice.revive_page from public;
+
+-- Gives rows their turns until it has looked at about room children: the rows of some roots from an id on, or else all.
+-- It ends early when it comes round to a row that could not get on.
+create or replace function sluice.run_cascades(inout room integer, roots bigint[], first bigint, out moved integer)
+language plpgsql as $$
+declare
+    k     sluice.cascade;
+    turn  record;
+    stuck bigint;
+begin
+    moved := 0;
+    while room > 0 loop
+        delete from sluice.cascade c
+        where c.ctid = (select n.ctid from sluice.cascade n
+                        where n.id >= first and n.id < coalesce(stuck, 9223372036854775807) and (roots is null or n.root = any(roots))
+                        order by n.id limit 1 for update skip locked)
+        returning c.* into k;
+        exit when not found;
+        first := k.id;
+        turn := sluice.advance_cascade(k, least(room, sluice.page_size()));
+        room := room - greatest(turn.seen, sluice.generation_cost());
+        moved := moved + turn.moved::integer;
+        stuck := case when not turn.moved then coalesce(stuck, (select max(n.id) from sluice.cascade n where n.parent = k.parent)) end;
+    end loop;
+end $$;
+revoke execute on function sluice.run_cascades from public;
 
 create or replace function sluice.save_health(h sluice.health, was sluice.health) returns void
 language plpgsql as $$
@@ -2721,6 +3175,12 @@ from sluice.timetable t,
                  and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c;
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
+
+-- Whether each statement of this transaction sees all that has committed before it.
+create or replace function sluice.sees_latest() returns boolean
+language sql stable
+return current_setting('transaction_isolation') not in ('repeatable read', 'serializable');
+revoke execute on function sluice.sees_latest from public;
 
 -- Moves steps of a locked job out of its journal, with the lists of their children.
 create or replace function sluice.set_aside(job bigint, names text[]) returns void
@@ -2920,7 +3380,7 @@ declare
     s    sluice.step := sluice.open_step(a, name, 'children');
     size integer := case when jsonb_typeof(jobs) = 'array' then jsonb_array_length(jobs) else 1 end;
     ids  bigint[];
-    late integer;
+    made boolean[];
 begin
     select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) for no key update;
     s.children := coalesce(s.children, 0);
@@ -2942,24 +3402,17 @@ begin
         raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
     end if;
 
-    ids := sluice.submit_from(a, 'jobs', jobs);
+    select n.ids, n.created into ids, made from sluice.submit_from(a, 'jobs', jobs) n;
     -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
     if jobs @? 'lax $[*].key' and exists (
         select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
     then
         raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
-    elsif exists (select from sluice.job p, sluice.job c
-               where p.id = a.job and c.id = any(ids) and (c.id = p.id or c.tenant = p.tenant and c.order_key = p.order_key)) then
-        raise invalid_parameter_value using message = 'a child has its parent''s key or order_key, so each would wait for the other: give it another';
     end if;
-    late := sluice.first_to_wait_for(a.job, ids);
-    if late is not null then
-        raise invalid_parameter_value using message = format(
-            'the child at index %s is to run after its parent, or after a job that is, so each would wait for the other: '
-            'change its after, or enqueue it as a follow-up and not as a child', first + late);
-    end if;
-    insert into sluice.child (parent, journal, step, place, child)
-    select s.job_id, s.journal, s.name, first + c.place - 1, c.id from unnest(ids) with ordinality c (id, place);
+    perform sluice.check_children(a.job, ids, first);
+    insert into sluice.child (parent, journal, step, place, child, shared, detached)
+    select s.job_id, s.journal, s.name, first + c.place - 1, c.id, not c.is_new, coalesce(c.job -> 'detached' = 'true', false)
+    from rows from (unnest(ids), unnest(made), jsonb_path_query(jobs, 'lax $[*]')) with ordinality c (id, is_new, job, place);
     update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
     return ids;
 end $$;
@@ -3127,6 +3580,23 @@ begin
 end $$;
 revoke execute on function sluice.steps_to_reopen from public;
 
+-- Ends locked jobs as cancelled, and has their outside work stopped.
+create or replace function sluice.stop(locked bigint[], why text) returns void
+language plpgsql as $$
+declare
+    outside sluice.ticket[] := array(
+        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
+                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
+                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
+                                   'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
+                                                               from sluice.terms t where t.id = j.terms)))::sluice.ticket
+        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
+begin
+    perform sluice.add_tickets(outside);
+    perform sluice.finish(locked, 'cancelled', why);
+end $$;
+revoke execute on function sluice.stop from public;
+
 create or replace view sluice.stopped_worker as
 select p.name, 'worker_paused' as cause from sluice.paused_worker p
 union all
@@ -3153,6 +3623,33 @@ language sql stable as $$
           where (x.kind, x.name, x.setting) = (of_kind, of_name, 'limit')) l
 $$;
 revoke execute on function sluice.strictest from public;
+
+-- Enqueues jobs for an attempt, by default for its tenant, and returns their ids and whether each is new.
+create or replace function sluice.submit_from(a sluice.bearer, field text, jobs jsonb, out ids bigint[], out created boolean[])
+language plpgsql as $$
+declare
+    tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
+begin
+    if jsonb_typeof(jobs) = 'object' then
+        jobs := jsonb_build_array(jobs);
+    end if;
+    if jsonb_typeof(jobs) is distinct from 'array' then
+        raise invalid_parameter_value using message = format('%s is %s: use an array of jobs', field, sluice.describe(jobs));
+    elsif jsonb_array_length(jobs) > 1000 then
+        raise invalid_parameter_value using message = format('%s has %s jobs: give at most 1000 in a call', field, jsonb_array_length(jobs));
+    elsif jobs = '[]' then
+        select '{}', '{}' into ids, created;
+        return;
+    end if;
+    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created from sluice.add_requests((
+        select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
+        from jsonb_array_elements(jobs) with ordinality e (job, place))) with ordinality r;
+    perform sluice.confine(a, ids);
+    if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
+        update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
+    end if;
+end $$;
+revoke execute on function sluice.submit_from from public;
 
 -- Records successes, whose outputs are keyed by job id, and returns the jobs that it
 -- ended. For any other, settle says why not.
@@ -3480,7 +3977,7 @@ begin
     end if;
     -- An output that cannot be stored makes the attempt Failed, and what was to follow it must not.
     if enqueue <> 'null' and sluice.excess(output, (select s.max_output_bytes from sluice.setting s)) is null then
-        ids := sluice.submit_from(a, 'enqueue', enqueue);
+        ids := (sluice.submit_from(a, 'enqueue', enqueue)).ids;
     end if;
     if outcome = 'snooze' then
         perform sluice.suspend(a, 'snooze', null, sluice.time_after('delay', coalesce(delay, '5 seconds')));
@@ -3534,6 +4031,57 @@ begin
     return tickets;
 end $$;
 revoke execute on function sluice.take_tickets from public;
+
+-- Brings dependencies into line with their parents, and faults, revives or sends on the children, which the
+-- caller has locked. Replays has the job whose replay each follows from, if any.
+create or replace function sluice.tell_children(parents bigint[], children bigint[], replays bigint[], out changed integer, out revived bigint[])
+language plpgsql as $$
+declare
+    news record;
+    ids  bigint[];
+begin
+    changed := 0;
+    revived := '{}';
+    -- Breaks come first, so that no child is revived only to be faulted again, and none goes on before it has heard all.
+    for news in
+        select s.status, case when s.status = 'broken' then format('dependency: job %s was %s', l.parent, p.ended_as) end as reason,
+               case when d.status = 'broken' then coalesce(l.replayed, l.parent) end as replayed, max(l.parent) as last_parent,
+               array_agg(d.address) as addresses, array_agg(l.child) as children,
+               p.ended_as = 'succeeded' as for_good, array_agg(l.child) filter (where d.status = 'met') as set_back
+        from (select u.parent, u.child, max(u.replayed) as replayed from unnest(parents, children, replays) u (parent, child, replayed)
+              group by u.parent, u.child) l
+        cross join lateral (select * from sluice.links_from(l.child, l.parent) limit 1) d
+        cross join lateral (select j.ended_as from sluice.job j where j.id = l.parent offset 0) p
+        cross join lateral (select case when p.ended_as is null then 'waiting' when p.ended_as = 'succeeded' then 'met'
+                                        when (select j.after_ended from sluice.job j where j.id = l.child) then 'met'
+                                        else 'broken' end as status offset 0) s
+        where d.parent = l.parent and d.status not in ('new', s.status)
+        group by 1, 2, 3, 7 order by s.status = 'met', 1, 4
+    loop
+        changed := changed + cardinality(news.addresses);
+        -- A parent that did not succeed may yet be replayed, so even the children that it has met stay listed.
+        with told as (update sluice.dependency d set status = news.status where d.ctid = any(news.addresses) returning d.parent, d.child)
+        delete from sluice.unmet_child u
+        where u.ctid = any(array(select (select k.ctid from sluice.unmet_child k where (k.parent, k.child) = (t.parent, t.child))
+                                 from told t where news.for_good));
+        if news.set_back is not null then
+            update sluice.job j set met_to = null where j.id = any(news.set_back) and j.met_to is not null;
+        end if;
+        if news.status = 'broken' then
+            ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents' and not sluice.awaits_cancel(j.id));
+            perform sluice.finish(ids, 'faulted', news.reason) where ids <> '{}';
+        elsif news.replayed is not null then
+            ids := array(select j.id from sluice.job j
+                         where j.id = any(news.children) and case when j.state = 'faulted' and j.reason like 'dependency%'
+                                                                  then not sluice.has_broken_link(j.id, news.last_parent) end);
+            perform sluice.restart(ids, news.replayed) where ids <> '{}';
+            revived := revived || ids;
+        end if;
+        if news.status = 'met' then
+            perform sluice.proceed_if_met(array(select distinct unnest(news.children)));
+        end if;
+    end loop;
+end $$;
 
 -- The terms on which pull workers have attempts, with one step of the index for each.
 create or replace function sluice.terms_at_work() returns integer[]
@@ -3823,6 +4371,43 @@ where j.state in ('queued', 'running', 'awaiting')
 comment on view sluice.broken_jobs is
     'Private: unfinished jobs that have no sound ticket, or have lost their worker.';
 
+create or replace function sluice.cancel(job_id bigint) returns boolean
+language sql security definer set search_path = pg_catalog, pg_temp
+return sluice.cancel_jobs(array[job_id]) > 0;
+comment on function sluice.cancel is
+    'Ends a job that is not final, stops its attempt, and cancels its children at any depth. Returns whether it did.';
+revoke execute on function sluice.cancel from public;
+
+create or replace function sluice.cancel_group_jobs(group_key text, tenant text) returns bigint
+language sql
+return sluice.cancel_jobs(array(
+    select j.id from sluice.job j
+    where j.group_key = cancel_group_jobs.group_key and j.tenant = coalesce(cancel_group_jobs.tenant, 'default')), final_too => true);
+revoke execute on function sluice.cancel_group_jobs from public;
+
+-- The reason starts with the cause. Both are worked out only for a query that reads them.
+create or replace view sluice.jobs as
+select j.id, j.capability, j.tenant, j.state,
+       case when j.finished_at is not null then j.reason else (select w.cause || ': ' || w.detail from sluice.wait w where w.id = j.id) end as reason,
+       j.input, j.output, j.worker, j.attempts, j.key, j.group_key, j.schedule, j.run_at, j.created_at, j.finished_at,
+       j.priority::integer as priority, j.order_key,
+       case when j.has_parents then array(select d.parent from sluice.dependency d where d.child = j.id order by d.parent) end as after,
+       case when j.state in ('queued', 'awaiting') then nullif(j.due_at, '9999-12-31 00:00:00Z') end as next_at,
+       j.ended_as as final_state,
+       case when j.finished_at is not null then split_part(j.reason, ':', 1) else (select w.cause from sluice.wait w where w.id = j.id) end as cause,
+       case when j.hold in ('parents', 'order') or j.yielded_as = 'children' and j.finished_at is null
+                then (select b.blocked_by from sluice.blocker b where b.id = j.id)
+            when j.has_parents and j.state = 'faulted'
+                then (select d.parent from sluice.dependency d where d.child = j.id and d.status = 'broken' limit 1) end as blocked_by,
+       case when j.has_parents then case when j.after_ended then 'ended' else 'succeeded' end end as after_mode, j.debounce_key, j.fault_of,
+       j.start_by, extract(epoch from j.timeout)::float8 as timeout_seconds,
+       (select p.progress from sluice.progress p
+        where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress,
+       (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id
+from sluice.job j;
+comment on view sluice.jobs is
+    'Every retained job, with why it waits or why it faulted.';
+
 -- What tells a new version of a configuration from another application's: nodes are of one lineage if they share any of these.
 -- Two applications may well run on one host or name one capability, so those count only among nodes that have no workers.
 create or replace function sluice.lineage(node_name text, offers jsonb, capabilities jsonb, schedules jsonb) returns text[]
@@ -3869,6 +4454,12 @@ drop function sluice.admit_to_worker;
 drop function sluice.after_answer;
 
 drop view sluice.broken_jobs;
+
+drop function sluice.cancel;
+
+drop function sluice.cancel_group_jobs;
+
+drop function sluice.cancel_jobs;
 
 drop function sluice.choose_probe;
 
@@ -3918,6 +4509,8 @@ drop function sluice.start_attempts;
 
 drop view sluice.steps;
 
+drop function sluice.submit_from;
+
 drop function sluice.suspend;
 
 drop function sluice.take_tickets;
@@ -3927,6 +4520,37 @@ drop view sluice.tickets;
 drop function sluice.wait_for;
 
 drop function sluice.worker_states;
+
+CREATE OR REPLACE FUNCTION sluice.add_fault_jobs(ids bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    fault    record;
+    r        sluice.request;
+    requests sluice.request[] := '{}';
+    added    bigint[];
+begin
+    for fault in
+        select j.id, j.capability, j.tenant, j.key, j.reason, c.on_fault from sluice.job j
+        cross join lateral (select c.on_fault from sluice.capability c where c.name = j.capability offset 0) c
+        where j.id = any(ids) and j.fault_of is null and c.on_fault is not null order by j.id
+    loop
+        r.capability := fault.on_fault;
+        r.tenant := fault.tenant;
+        r.priority := 2;
+        r.input := jsonb_build_object('id', fault.id, 'capability', fault.capability, 'tenant', fault.tenant, 'key', fault.key,
+                                      'cause', split_part(fault.reason, ':', 1), 'reason', fault.reason);
+        requests := requests || r;
+    end loop;
+    if cardinality(requests) > 0 then
+        added := array(select a.id from sluice.add_checked(requests, null, false) a);
+        update sluice.job j
+        set (fault_of, traceparent, tracestate) = (select f.id, f.traceparent, f.tracestate from sluice.job f where f.id = (j.input -> 'id')::bigint)
+        where j.id = any(added);
+    end if;
+end $function$;
+comment on function sluice.add_fault_jobs is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.add_fault_notices(ids bigint[])
  RETURNS void
@@ -4182,6 +4806,24 @@ CREATE OR REPLACE VIEW sluice.blocker AS
   WHERE (j.finished_at IS NULL);
 comment on view sluice.blocker is 'Private: the job, if any, for which each unfinished job waits.';
 
+CREATE OR REPLACE FUNCTION sluice.cancel_group(group_key text, tenant text DEFAULT 'default'::text)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    removed bigint;
+begin
+    -- The delete waits for any firing under way, and the next statement's snapshot has its job.
+    delete from sluice.timetable t where t.tenant = coalesce(cancel_group.tenant, 'default') and t.group_key = cancel_group.group_key;
+    get diagnostics removed = row_count;
+    return removed + sluice.cancel_group_jobs(group_key, tenant);
+end $function$;
+comment on function sluice.cancel_group is 'Cancels a group''s jobs and deletes its schedules. Returns how many.';
+
 CREATE OR REPLACE FUNCTION sluice.cancel_jobs(ids bigint[])
  RETURNS bigint
  LANGUAGE plpgsql
@@ -4207,6 +4849,7 @@ begin
     return cardinality(locked);
 end $function$;
 comment on function sluice.cancel_jobs is NULL;
+revoke execute on function sluice.cancel_jobs from public;
 
 CREATE OR REPLACE VIEW sluice.children AS
  SELECT c.parent AS parent_id,
@@ -4606,6 +5249,34 @@ begin
 end $function$;
 comment on function sluice.delete_journals is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.delete_remains(ids bigint[], room integer)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    events  tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
+    reports tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
+    links   tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
+    kept    integer := sluice.delete_journals(ids, room);
+    parents bigint[];
+begin
+    delete from sluice.event e where e.ctid = any(events);
+    delete from sluice.outside_report r where r.ctid = any(reports);
+    if links <> '{}' then
+        parents := sluice.delete_links(links);
+        insert into sluice.purge_backlog
+        select false, j.id from sluice.job j where j.id = any(parents) and j.finished_at < sluice.retention_cutoff(j.ended_as)
+        on conflict do nothing;
+    end if;
+    if room in (cardinality(events), cardinality(reports), kept, 2 * cardinality(links)) then
+        insert into sluice.purge_backlog select true, unnest(ids) on conflict do nothing;
+    else
+        delete from sluice.purge_backlog b where b.deleted and b.job_id = any(ids);
+    end if;
+    return cardinality(events) + cardinality(reports) + kept + cardinality(links);
+end $function$;
+comment on function sluice.delete_remains is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.divert(worker_name text, INOUT after jsonb, OUT moved integer)
  RETURNS record
  LANGUAGE plpgsql
@@ -4803,6 +5474,76 @@ begin
                where j.id = (c.args -> 'job')::bigint and j.ticket = c.id and j.state = 'running' and j.worker = s.worker offset 0));
 end $function$;
 comment on function sluice.has_room is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.insert_debounced(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[])
+ RETURNS record
+ LANGUAGE plpgsql
+AS $function$
+declare
+    -- For each request, the place of the one whose job it gets.
+    leaders integer[] := array(select generate_series(1, cardinality(requests)));
+    edits   record;
+    r       sluice.request;
+    last    sluice.request;
+    place   integer;
+    waiting bigint;
+    -- The places of the requests that take a free debounce key, and of all that need a job.
+    takers  integer[] := '{}';
+    fresh   integer[];
+    added   record;
+begin
+    ids := array_fill(null::bigint, array[cardinality(requests)]);
+    drawn := array_fill(0::bigint, array[cardinality(requests)]);
+    -- Keys are locked in the order of their hashes, so no two calls wait for each other. A duplicate is no edit.
+    for edits in
+        select sluice.key_hash(q.tenant, q.capability, q.debounce_key) as hash, array_agg(q.ordinality::integer order by q.ordinality) as places,
+               min(q.max_wait) as max_wait
+        from (select u.tenant, u.capability, u.key, u.debounce_key, u.max_wait, u.ordinality,
+                     row_number() over (partition by u.tenant, u.capability, u.key order by u.ordinality) as use
+              from unnest(requests) with ordinality u) q
+        where q.debounce_key is not null
+          and (q.key is null or q.use = 1 and not exists (
+                   select from sluice.job j where j.key_hash = sluice.key_hash(q.tenant, q.capability, q.key) offset 0))
+        group by 1 order by 1
+    loop
+        last := requests[edits.places[cardinality(edits.places)]];
+        last.max_wait := edits.max_wait;
+        waiting := sluice.postpone(last, edits.hash);
+        foreach place in array edits.places loop
+            leaders[place] := edits.places[1];
+            ids[place] := waiting;
+        end loop;
+        if waiting is null then
+            r := requests[edits.places[1]];
+            r.input := last.input;
+            r.start_by := last.start_by;
+            r.max_wait := last.max_wait;
+            r.run_at := greatest(last.run_at, clock_timestamp() + least(last.wait, last.max_wait));
+            requests[edits.places[1]] := r;
+            takers := takers || edits.places[1];
+        end if;
+    end loop;
+
+    fresh := array(select p from generate_subscripts(leaders, 1) p where leaders[p] = p and ids[p] is null order by p);
+    if fresh <> '{}' then
+        added := sluice.insert_jobs(array(select requests[p] from unnest(fresh) p), has_refs);
+        for i in 1..cardinality(fresh) loop
+            ids[fresh[i]] := (added.ids)[i];
+            drawn[fresh[i]] := (added.drawn)[i];
+        end loop;
+    end if;
+    foreach place in array takers loop
+        r := requests[place];
+        with keyed as (update sluice.job j set debounce_key = r.debounce_key where j.id = drawn[place] returning j.id, j.created_at)
+        update sluice.debounce d set job_id = k.id, latest = k.created_at + r.max_wait from keyed k
+        where d.hash = sluice.key_hash(r.tenant, r.capability, r.debounce_key);
+        if not found then -- A rival has taken its idempotency key meanwhile.
+            delete from sluice.debounce d where d.hash = sluice.key_hash(r.tenant, r.capability, r.debounce_key) and d.job_id is null;
+        end if;
+    end loop;
+    ids := array(select ids[l] from unnest(leaders) l);
+end $function$;
+comment on function sluice.insert_debounced is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.insert_jobs(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[])
  RETURNS record
@@ -5350,6 +6091,45 @@ begin
 end $function$;
 comment on function sluice.open_step is NULL;
 revoke execute on function sluice.open_step from public;
+
+CREATE OR REPLACE FUNCTION sluice.postpone(r sluice.request, key_hash bytea)
+ RETURNS bigint
+ LANGUAGE plpgsql
+AS $function$
+declare
+    held sluice.debounce;
+    job  record;
+    due  timestamptz;
+begin
+    insert into sluice.debounce as d (hash) values (postpone.key_hash)
+    on conflict (hash) do update set job_id = d.job_id returning * into held;
+
+    -- An overdue job that a node has claimed is left to start, or a stream of edits could keep it locked for ever.
+    select j.id, j.created_at, j.run_at, j.start_by, j.state = 'queued' or j.hold = 'limit' as in_line into job from sluice.job j
+    where j.id = held.job_id and j.attempts = 0 and j.ended_as is null
+      and case when held.latest < clock_timestamp() and j.step in ('route', 'run')
+               then exists (select from sluice.tickets t where t.id = j.ticket offset 0) else true end
+    for no key update;
+    if not found then
+        return null;
+    end if;
+
+    update sluice.debounce d set latest = job.created_at + r.max_wait
+    where d.hash = held.hash and job.created_at + r.max_wait < coalesce(d.latest, 'infinity');
+    due := greatest(r.run_at, least(clock_timestamp() + r.wait, held.latest, job.created_at + r.max_wait));
+    if due = job.run_at then
+        update sluice.job j set input = r.input, start_by = r.start_by where j.id = job.id;
+    else
+        update sluice.job j set input = r.input, start_by = r.start_by, run_at = due, due_at = due, slot = null where j.id = job.id;
+        perform sluice.issue(array[job.id]) where job.in_line;
+    end if;
+    if r.start_by is distinct from job.start_by then
+        delete from sluice.start_deadline d where (d.start_by, d.job_id) = (job.start_by, job.id);
+        perform sluice.watch_deadlines(array[job.id]);
+    end if;
+    return job.id;
+end $function$;
+comment on function sluice.postpone is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.probe(worker text)
  RETURNS boolean
@@ -5939,6 +6719,13 @@ begin
     end case;
 end $function$;
 comment on function sluice.release_page is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.release_parts()
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+RETURN '{deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
+comment on function sluice.release_parts is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.remember_outage(b sluice.breaker)
  RETURNS void
@@ -6635,6 +7422,30 @@ UNION ALL
   WHERE (b.waits_until > now());
 comment on view sluice.stopped_worker is 'Private: the workers that take no jobs, because they are paused or their breaker is open.';
 
+CREATE OR REPLACE FUNCTION sluice.submit_from(a sluice.bearer, field text, jobs jsonb)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+declare
+    tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
+begin
+    if jsonb_typeof(jobs) = 'object' then
+        jobs := jsonb_build_array(jobs);
+    end if;
+    if jsonb_typeof(jobs) is distinct from 'array' then
+        raise invalid_parameter_value using message = format('%s is %s: use an array of jobs', field, sluice.describe(jobs));
+    elsif jsonb_array_length(jobs) > 1000 then
+        raise invalid_parameter_value using message = format('%s has %s jobs: give at most 1000 in a call', field, jsonb_array_length(jobs));
+    elsif jobs = '[]' then
+        return '{}';
+    end if;
+    return sluice.confine(a, array(select r.id from sluice.add_requests((
+        select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
+        from jsonb_array_elements(jobs) with ordinality e (job, place))) r));
+end $function$;
+comment on function sluice.submit_from is NULL;
+revoke execute on function sluice.submit_from from public;
+
 CREATE OR REPLACE FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean DEFAULT false)
  RETURNS bigint[]
  LANGUAGE plpgsql
@@ -7023,6 +7834,58 @@ end $function$;
 comment on function sluice.take_tickets is NULL;
 revoke execute on function sluice.take_tickets from public;
 
+CREATE OR REPLACE FUNCTION sluice.tell_children(parents bigint[], children bigint[], replays bigint[], OUT changed integer, OUT revived bigint[])
+ RETURNS record
+ LANGUAGE plpgsql
+AS $function$
+declare
+    news record;
+    ids  bigint[];
+begin
+    changed := 0;
+    revived := '{}';
+    -- Breaks come first, so that no child is revived only to be faulted again, and none goes on before it has heard all.
+    for news in
+        select s.status, case when s.status = 'broken' then format('dependency: job %s was %s', l.parent, p.ended_as) end as reason,
+               case when d.status = 'broken' then coalesce(l.replayed, l.parent) end as replayed, max(l.parent) as last_parent,
+               array_agg(d.address) as addresses, array_agg(l.child) as children,
+               p.ended_as = 'succeeded' as for_good, array_agg(l.child) filter (where d.status = 'met') as set_back
+        from (select u.parent, u.child, max(u.replayed) as replayed from unnest(parents, children, replays) u (parent, child, replayed)
+              group by u.parent, u.child) l
+        cross join lateral (select * from sluice.links_from(l.child, l.parent) limit 1) d
+        cross join lateral (select j.ended_as from sluice.job j where j.id = l.parent offset 0) p
+        cross join lateral (select case when p.ended_as is null then 'waiting' when p.ended_as = 'succeeded' then 'met'
+                                        when (select j.after_ended from sluice.job j where j.id = l.child) then 'met'
+                                        else 'broken' end as status offset 0) s
+        where d.parent = l.parent and d.status not in ('new', s.status)
+        group by 1, 2, 3, 7 order by s.status = 'met', 1, 4
+    loop
+        changed := changed + cardinality(news.addresses);
+        -- A parent that did not succeed may yet be replayed, so even the children that it has met stay listed.
+        with told as (update sluice.dependency d set status = news.status where d.ctid = any(news.addresses) returning d.parent, d.child)
+        delete from sluice.unmet_child u
+        where u.ctid = any(array(select (select k.ctid from sluice.unmet_child k where (k.parent, k.child) = (t.parent, t.child))
+                                 from told t where news.for_good));
+        if news.set_back is not null then
+            update sluice.job j set met_to = null where j.id = any(news.set_back) and j.met_to is not null;
+        end if;
+        if news.status = 'broken' then
+            ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents');
+            perform sluice.finish(ids, 'faulted', news.reason) where ids <> '{}';
+        elsif news.replayed is not null then
+            ids := array(select j.id from sluice.job j
+                         where j.id = any(news.children) and case when j.state = 'faulted' and j.reason like 'dependency%'
+                                                                  then not sluice.has_broken_link(j.id, news.last_parent) end);
+            perform sluice.restart(ids, news.replayed) where ids <> '{}';
+            revived := revived || ids;
+        end if;
+        if news.status = 'met' then
+            perform sluice.proceed_if_met(array(select distinct unnest(news.children)));
+        end if;
+    end loop;
+end $function$;
+comment on function sluice.tell_children is NULL;
+
 CREATE OR REPLACE VIEW sluice.tickets AS
  SELECT r.id,
     r.queue,
@@ -7161,9 +8024,13 @@ drop function sluice.add_notices;
 
 drop function sluice.add_undo_jobs;
 
+drop function sluice.advance_cascade;
+
 drop function sluice.advance_sequence;
 
 drop function sluice.advanced_at;
+
+drop function sluice.ancestry;
 
 drop function sluice.announce_schedules;
 
@@ -7175,7 +8042,21 @@ drop function sluice.await_step;
 
 drop function sluice.awaited_steps;
 
+drop function sluice.awaits_cancel;
+
+drop function sluice.can_cancel;
+
+drop function sluice.cancel_page;
+
+drop function sluice.cascade_cancel;
+
+drop function sluice.cascade_now;
+
+drop function sluice.cascade_replay;
+
 drop function sluice.catch_up_sequences;
+
+drop function sluice.check_children;
 
 drop function sluice.claims_to_take_back;
 
@@ -7207,6 +8088,12 @@ drop function sluice.follow_clock;
 
 drop function sluice.horizon;
 
+drop function sluice.is_reviving;
+
+drop function sluice.job_ahead;
+
+drop function sluice.job_with_key;
+
 drop function sluice.journal_of;
 
 drop function sluice.journal_to_resume;
@@ -7217,11 +8104,15 @@ drop function sluice.latest;
 
 drop function sluice.lineage;
 
+drop function sluice.max_depth;
+
 drop function sluice.next_signal;
 
 drop function sluice.node_mark;
 
 drop function sluice.note_late_report;
+
+drop view sluice.own_child;
 
 drop function sluice.place_to_redo;
 
@@ -7243,7 +8134,13 @@ drop function sluice.reopen_journal;
 
 drop function sluice.retire_node;
 
+drop function sluice.revive_page;
+
+drop function sluice.run_cascades;
+
 drop function sluice.save_health;
+
+drop function sluice.sees_latest;
 
 drop function sluice.set_aside;
 
@@ -7256,6 +8153,8 @@ drop function sluice.signals_of;
 drop view sluice.spent_declaration;
 
 drop function sluice.steps_to_reopen;
+
+drop function sluice.stop;
 
 drop function sluice.stored_limit;
 
@@ -7292,6 +8191,22 @@ CREATE OR REPLACE VIEW sluice.broken_jobs AS
           WHERE (a.ticket = j.ticket)
          OFFSET 0)))) OR ((j.terms IS NOT NULL) AND (j.state <> 'running'::text) AND (j.step <> 'expire'::text) AND sluice.has_lost_its_worker(j.id))));
 comment on view sluice.broken_jobs is 'Private: unfinished jobs that have lost their ticket or their worker.';
+
+CREATE OR REPLACE FUNCTION sluice.cancel(job_id bigint)
+ RETURNS boolean
+ LANGUAGE sql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+RETURN (sluice.cancel_jobs(ARRAY[job_id]) > 0);
+comment on function sluice.cancel is 'Ends a job that is not final, and stops its attempt. Returns whether it did.';
+revoke execute on function sluice.cancel from public;
+
+CREATE OR REPLACE FUNCTION sluice.cancel_group_jobs(group_key text, tenant text)
+ RETURNS bigint
+ LANGUAGE sql
+RETURN sluice.cancel_jobs(ARRAY(SELECT j.id FROM sluice.job j WHERE ((j.group_key = cancel_group_jobs.group_key) AND (j.tenant = COALESCE(cancel_group_jobs.tenant, 'default'::text)))));
+comment on function sluice.cancel_group_jobs is NULL;
+revoke execute on function sluice.cancel_group_jobs from public;
 
 CREATE OR REPLACE VIEW sluice.claims AS
  SELECT r.id,

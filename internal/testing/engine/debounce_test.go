@@ -70,7 +70,7 @@ func TestMaxWaitBoundsTheDelayWhileEditsNeverPause(t *testing.T) {
 	want(t, "it was due within max_wait", job.RunAt.Sub(job.CreatedAt) <= 300*time.Millisecond, true)
 }
 
-func TestAnEditAfterTheFirstStartGetsARunOfItsOwn(t *testing.T) {
+func TestAnEditAfterTheFirstStartGetsARunOfItsOwnAfterThatOne(t *testing.T) {
 	c, d := newCluster(t), newDoor()
 	flaky := worker("flaky", gives(nil, errors.New("not yet")))
 	flaky.Capabilities, flaky.Retry = []string{"flaky"}, outcome.Retry{Delay: time.Hour, MaxDelay: time.Hour}
@@ -78,10 +78,14 @@ func TestAnEditAfterTheFirstStartGetsARunOfItsOwn(t *testing.T) {
 
 	running := c.add(edit(1, 0))
 	receive(t, d.entered)
-	next := c.add(edit(2, 0))
-	want(t, "the next run's input", string(receive(t, d.entered).Input), "2")
+	c.exec(`select sluice.cancel($1)`, c.add(edit(9, 0)))
+	next := c.add(edit(3, 0))
+	want(t, "the job that takes a further edit", c.add(edit(2, 0)), next)
+	c.until(`select not exists (select from sluice.dependency where status = 'new')`)
+	want(t, "the job that it waits for", c.job(next).BlockedBy, running)
 	want(t, "the running job's input", string(c.job(running).Input), "1")
 	d.open()
+	want(t, "the next run's input", string(receive(t, d.entered).Input), "2")
 	c.succeeds(next)
 
 	r := edit(1, 0)
@@ -89,8 +93,39 @@ func TestAnEditAfterTheFirstStartGetsARunOfItsOwn(t *testing.T) {
 	retrying := c.add(r)
 	c.reach(retrying, jobs.Queued, "retry")
 	r.Input = 2
-	c.reach(c.add(r), jobs.Queued, "retry")
+	next = c.add(r)
+	c.reach(next, jobs.Held, "after")
+	c.exec(`select sluice.cancel($1)`, retrying)
+	c.reach(next, jobs.Queued, "retry")
 	want(t, "the input of a job that waits to retry", string(c.job(retrying).Input), "1")
+}
+
+func TestTheKeyOfAnEditThatJoinedAJobIsKept(t *testing.T) {
+	c := newCluster(t)
+	keyed := func(input int, key string) jobs.Request {
+		r := edit(input, time.Hour)
+		r.Key = key
+		return r
+	}
+	got, err := c.Submit(t.Context(), keyed(1, "a"), keyed(2, "b"), keyed(9, "b"))
+	must(t, err)
+	id := got[0].ID
+	want(t, "the receipts", fmt.Sprint(got[1:]), fmt.Sprint([]jobs.Receipt{{ID: id}, {ID: id}}))
+	got, err = c.Submit(t.Context(), keyed(3, "c"), keyed(9, "c"))
+	must(t, err)
+	want(t, "a repeat in one call", got[1], jobs.Receipt{ID: id})
+	c.add(keyed(4, "d"))
+	for _, ending := range []string{`select $1::bigint`, `select sluice.cancel($1)`} {
+		c.exec(ending, id)
+		for _, key := range []string{"a", "b", "c"} {
+			want(t, "the job of a repeat", c.add(keyed(9, key)), id)
+		}
+		want(t, "the input", string(c.job(id).Input), "4")
+	}
+
+	c.exec(`update sluice.setting set keep_cancelled = '0'`)
+	c.until(`select not exists (select from sluice.merged_key) from sluice.purge('cancelled', null, null)`)
+	want(t, "a key is free once its job is gone", c.add(keyed(5, "b")) > id, true)
 }
 
 func TestAReplayDoesNotTakeBackADebounceKey(t *testing.T) {

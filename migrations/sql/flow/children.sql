@@ -42,7 +42,7 @@ begin
             update sluice.job j set met_to = null where j.id = any(news.set_back) and j.met_to is not null;
         end if;
         if news.status = 'broken' then
-            ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents');
+            ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents' and not sluice.awaits_cancel(j.id));
             perform sluice.finish(ids, 'faulted', news.reason) where ids <> '{}';
         elsif news.replayed is not null then
             ids := array(select j.id from sluice.job j

@@ -14,7 +14,7 @@ return 10;
 -- The parts of the pass, in the order in which a job needs them.
 create function sluice.release_parts() returns text[]
 language sql immutable
-return '{deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
+return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
 
 create function sluice.release_page(part text) returns integer
 language plpgsql as $$
@@ -24,6 +24,7 @@ declare
     name  text;
 begin
     case part
+    when 'cascades' then return (sluice.run_cascades(2 * sluice.page_size(), null, 0)).moved;
     when 'deadlines' then return sluice.fault_late_jobs();
     when 'unserved' then return sluice.release_unserved();
     when 'parents' then return sluice.watch_parents();
@@ -85,6 +86,7 @@ begin
         or exists (select from sluice.start_deadline d where d.start_by < now())
         or exists (select from sluice.dependency d where d.status = 'new')
         or exists (select from sluice.changed_parent p where p.id > 0)
+        or exists (select from sluice.cascade k where k.id > 0)
         or exists (select from sluice.joining w where w.child is null)
         or exists (select from sluice.changed_order_key k where k.id >= (select sluice.first_change()))
         or exists (select from sluice.changed_offer o where o.id > 0)

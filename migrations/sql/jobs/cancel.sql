@@ -1,14 +1,12 @@
--- Locks in one statement and acts in the next, whose snapshot has the latest ticket.
 -- It is too late for a job that has been completed, though its output is yet to be mapped.
-create function sluice.cancel_jobs(ids bigint[]) returns bigint
-language plpgsql
-set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+create function sluice.can_cancel(state text, reported boolean, yielded_now boolean, yielded_as text) returns boolean
+language sql immutable
+return state not in ('succeeded', 'faulted', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true;
+
+-- Ends locked jobs as cancelled, and has their outside work stopped.
+create function sluice.stop(locked bigint[], why text) returns void
+language plpgsql as $$
 declare
-    locked bigint[] := array(
-        select j.id from sluice.job j
-        where j.id = any(ids) and j.state not in ('succeeded', 'faulted', 'cancelled')
-          and (j.reported and j.yielded = j.attempts and j.yielded_as = 'complete') is not true
-        order by j.id for no key update);
     outside sluice.ticket[] := array(
         select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
                 jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
@@ -18,7 +16,24 @@ declare
         from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
     perform sluice.add_tickets(outside);
-    perform sluice.finish(locked, 'cancelled', null);
+    perform sluice.finish(locked, 'cancelled', why);
+end $$;
+
+-- Locks in one statement and acts in the next, whose snapshot has the latest ticket and the latest children.
+-- With final_too, the children of those that had ended already are cancelled as well.
+create function sluice.cancel_jobs(ids bigint[], final_too boolean default false) returns bigint
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    locked  bigint[] := array(
+        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
+        order by j.id for no key update);
+    parents bigint[] := case when final_too then ids else locked end;
+begin
+    perform sluice.stop(locked, null);
+    if sluice.cascade_cancel(parents) then
+        perform sluice.cascade_now(parents);
+    end if;
     return cardinality(locked);
 end $$;
 
@@ -26,13 +41,13 @@ create function sluice.cancel(job_id bigint) returns boolean
 language sql security definer set search_path = pg_catalog, pg_temp
 return sluice.cancel_jobs(array[job_id]) > 0;
 comment on function sluice.cancel is
-    'Ends a job that is not final, and stops its attempt. Returns whether it did.';
+    'Ends a job that is not final, stops its attempt, and cancels its children at any depth. Returns whether it did.';
 
 create function sluice.cancel_group_jobs(group_key text, tenant text) returns bigint
 language sql
 return sluice.cancel_jobs(array(
     select j.id from sluice.job j
-    where j.group_key = cancel_group_jobs.group_key and j.tenant = coalesce(cancel_group_jobs.tenant, 'default')));
+    where j.group_key = cancel_group_jobs.group_key and j.tenant = coalesce(cancel_group_jobs.tenant, 'default')), final_too => true);
 
 create function sluice.cancel_group(group_key text, tenant text = 'default') returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -46,4 +61,4 @@ begin
     return removed + sluice.cancel_group_jobs(group_key, tenant);
 end $$;
 comment on function sluice.cancel_group is
-    'Cancels a group''s jobs and deletes its schedules. Returns how many.';
+    'Cancels a group''s jobs and their children, and deletes its schedules. Returns how many of its own.';

@@ -1,5 +1,6 @@
 -- A debounce key belongs to its latest job until that starts or ends. Producers take turns at the key's row, and
 -- then lock the job as a start does, so an edit either reaches the job's first attempt or gets a job of its own.
+-- That job then runs after the one under way, however that ends.
 
 -- Reads the debounce field of an object for sluice.submit into its request.
 create function sluice.read_debounce(r sluice.request, value jsonb) returns sluice.request
@@ -46,7 +47,7 @@ begin
     raise invalid_parameter_value using message = format('%s is %s: use a duration of at most 8760h, like "2s" or "1m30s"', what, sluice.describe(value));
 end $$;
 
--- Locks a request's debounce key. If a job holds it, that job takes the request's input and times, and is returned.
+-- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input and times, and is returned.
 create function sluice.postpone(r sluice.request, key_hash bytea) returns bigint
 language plpgsql as $$
 declare
@@ -54,8 +55,7 @@ declare
     job  record;
     due  timestamptz;
 begin
-    insert into sluice.debounce as d (hash) values (postpone.key_hash)
-    on conflict (hash) do update set job_id = d.job_id returning * into held;
+    select * into held from sluice.debounce d where d.hash = postpone.key_hash;
 
     -- An overdue job that a node has claimed is left to start, or a stream of edits could keep it locked for ever.
     select j.id, j.created_at, j.run_at, j.start_by, j.state = 'queued' or j.hold = 'limit' as in_line into job from sluice.job j
@@ -83,12 +83,29 @@ begin
     return job.id;
 end $$;
 
+-- The job of a locked debounce key that a new one must run after, if any. The lock keeps retention away from it.
+create function sluice.job_ahead(key_hash bytea) returns bigint
+language plpgsql as $$
+begin
+    return (select max(o.id) from sluice.debounce d
+            cross join lateral (select j.id, j.state from sluice.job j where j.id = any(array[d.job_id, d.ahead]) for key share) o
+            where d.hash = job_ahead.key_hash and o.state not in ('succeeded', 'faulted', 'cancelled'));
+end $$;
+
+-- The job that has an idempotency key, or that took the input of a request with it.
+create function sluice.job_with_key(key_hash bytea) returns bigint
+language plpgsql stable as $$
+begin
+    return coalesce((select j.id from sluice.job j where j.key_hash = job_with_key.key_hash),
+                    (select (select j.id from sluice.job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
+end $$;
+
 -- What insert_jobs does, where some requests are debounced. Nothing is drawn for one that goes to another's job.
 create function sluice.insert_debounced(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
 language plpgsql as $$
 declare
     -- For each request, the place of the one whose job it gets.
-    leaders integer[] := array(select generate_series(1, cardinality(requests)));
+    leaders integer[];
     edits   record;
     r       sluice.request;
     last    sluice.request;
@@ -98,19 +115,27 @@ declare
     takers  integer[] := '{}';
     fresh   integer[];
     added   record;
+    hashes  bytea[];
+    -- The places of the edits that go to another request's job.
+    merged  integer[] := '{}';
 begin
-    ids := array_fill(null::bigint, array[cardinality(requests)]);
     drawn := array_fill(0::bigint, array[cardinality(requests)]);
-    -- Keys are locked in the order of their hashes, so no two calls wait for each other. A duplicate is no edit.
+    -- Keys are locked in the order of their hashes, so no two calls wait for each other.
+    hashes := array(select distinct sluice.key_hash(q.tenant, q.capability, q.debounce_key) from unnest(requests) q where q.debounce_key is not null);
+    insert into sluice.debounce as d (hash) select h from unnest(hashes) h order by h on conflict (hash) do update set job_id = d.job_id;
+
+    -- A duplicate is no edit. The look-up comes after the locks, to see a rival that has just committed.
+    select array_agg(case when q.debounce_key is not null and q.key is not null then sluice.job_with_key(sluice.key_hash(q.tenant, q.capability, q.key)) end
+                     order by q.ordinality),
+           array_agg((case when q.key is null then q.ordinality else q.first_use end)::integer order by q.ordinality)
+    into ids, leaders
+    from (select u.tenant, u.capability, u.key, u.debounce_key, u.ordinality, min(u.ordinality) over (partition by u.tenant, u.capability, u.key) as first_use
+          from unnest(requests) with ordinality u) q;
     for edits in
         select sluice.key_hash(q.tenant, q.capability, q.debounce_key) as hash, array_agg(q.ordinality::integer order by q.ordinality) as places,
                min(q.max_wait) as max_wait
-        from (select u.tenant, u.capability, u.key, u.debounce_key, u.max_wait, u.ordinality,
-                     row_number() over (partition by u.tenant, u.capability, u.key order by u.ordinality) as use
-              from unnest(requests) with ordinality u) q
-        where q.debounce_key is not null
-          and (q.key is null or q.use = 1 and not exists (
-                   select from sluice.job j where j.key_hash = sluice.key_hash(q.tenant, q.capability, q.key) offset 0))
+        from unnest(requests) with ordinality q
+        where q.debounce_key is not null and leaders[q.ordinality] = q.ordinality and ids[q.ordinality] is null
         group by 1 order by 1
     loop
         last := requests[edits.places[cardinality(edits.places)]];
@@ -120,12 +145,15 @@ begin
             leaders[place] := edits.places[1];
             ids[place] := waiting;
         end loop;
+        merged := merged || edits.places[1 + (waiting is null)::integer:];
         if waiting is null then
             r := requests[edits.places[1]];
             r.input := last.input;
             r.start_by := last.start_by;
             r.max_wait := last.max_wait;
             r.run_at := greatest(last.run_at, clock_timestamp() + least(last.wait, last.max_wait));
+            r.after := nullif(array[sluice.job_ahead(edits.hash)], '{null}');
+            r.after_ended := r.after is not null or null;
             requests[edits.places[1]] := r;
             takers := takers || edits.places[1];
         end if;
@@ -141,14 +169,20 @@ begin
     end if;
     foreach place in array takers loop
         r := requests[place];
-        with keyed as (update sluice.job j set debounce_key = r.debounce_key where j.id = drawn[place] returning j.id, j.created_at)
-        update sluice.debounce d set job_id = k.id, latest = k.created_at + r.max_wait from keyed k
+        with keyed as (update sluice.job j set debounce_key = r.debounce_key where j.id = drawn[place] returning j.id, j.created_at),
+        in_turn as (insert into sluice.dependency (child, parent) select k.id, unnest(r.after) from keyed k)
+        update sluice.debounce d set job_id = k.id, latest = k.created_at + r.max_wait, ahead = r.after[1] from keyed k
         where d.hash = sluice.key_hash(r.tenant, r.capability, r.debounce_key);
-        if not found then -- A rival has taken its idempotency key meanwhile.
-            delete from sluice.debounce d where d.hash = sluice.key_hash(r.tenant, r.capability, r.debounce_key) and d.job_id is null;
-        end if;
     end loop;
-    ids := array(select ids[l] from unnest(leaders) l);
+    -- These were locked for duplicates alone.
+    delete from sluice.debounce d where d.hash = any(hashes) and d.job_id is null;
+
+    -- A duplicate follows the first request with its key, which may itself follow an earlier edit.
+    ids := array(select ids[leaders[l]] from unnest(leaders) l);
+    insert into sluice.merged_key (hash, job_id)
+    select sluice.key_hash(q.tenant, q.capability, q.key), ids[q.ordinality] from unnest(requests) with ordinality q
+    where q.key is not null and q.ordinality = any(merged) order by 1
+    on conflict (hash) do update set job_id = excluded.job_id;
 end $$;
 
 -- Deletes the keys whose latest jobs these are. One that a producer has locked is about to get another.

@@ -1,6 +1,6 @@
 -- What follows a fault, in the transaction that records it.
 
--- Adds the jobs that on_fault asks for. A job that was itself added for a fault gets none, so there is no loop.
+-- Adds the jobs that on_fault asks for. A job that was itself added for a fault gets none, nor do its descendants, so there is no loop.
 -- The limit on input is not applied, since a refusal would undo the fault.
 create function sluice.add_fault_jobs(ids bigint[]) returns void
 language plpgsql as $$
@@ -13,7 +13,7 @@ begin
     for fault in
         select j.id, j.capability, j.tenant, j.key, j.reason, c.on_fault from sluice.job j
         cross join lateral (select c.on_fault from sluice.capability c where c.name = j.capability offset 0) c
-        where j.id = any(ids) and j.fault_of is null and c.on_fault is not null order by j.id
+        where j.id = any(ids) and j.fault_of is null and j.follows_fault is null and c.on_fault is not null order by j.id
     loop
         r.capability := fault.on_fault;
         r.tenant := fault.tenant;

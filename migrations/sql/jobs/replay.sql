@@ -18,7 +18,7 @@ begin
         insert into sluice.changed_order_key (tenant, order_key, job_id)
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
-    perform sluice.watch_deadlines(ids), sluice.rejoin(ids);
+    perform sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
     insert into sluice.event (job_id, type, reason, detail)
     select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone from unnest(ids) id;
     perform sluice.proceed_if_met(ids);
@@ -70,7 +70,7 @@ begin
         perform from sluice.job j where j.id = any(children) order by j.id for no key update;
         generation := (sluice.tell_children(parents, children, array_fill(job_id, array[cardinality(children)]))).revived;
     end loop;
-    perform sluice.wake('held', false);
+    perform sluice.cascade_now(array[job_id]), sluice.wake('held', false);
     return true;
 end $$;
 comment on function sluice.replay is

@@ -1,5 +1,5 @@
--- Enqueues jobs for an attempt, by default for its tenant, and returns their ids.
-create function sluice.submit_from(a sluice.bearer, field text, jobs jsonb) returns bigint[]
+-- Enqueues jobs for an attempt, by default for its tenant, and returns their ids and whether each is new.
+create function sluice.submit_from(a sluice.bearer, field text, jobs jsonb, out ids bigint[], out created boolean[])
 language plpgsql as $$
 declare
     tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
@@ -12,11 +12,16 @@ begin
     elsif jsonb_array_length(jobs) > 1000 then
         raise invalid_parameter_value using message = format('%s has %s jobs: give at most 1000 in a call', field, jsonb_array_length(jobs));
     elsif jobs = '[]' then
-        return '{}';
+        select '{}', '{}' into ids, created;
+        return;
     end if;
-    return sluice.confine(a, array(select r.id from sluice.add_requests((
+    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created from sluice.add_requests((
         select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
-        from jsonb_array_elements(jobs) with ordinality e (job, place))) r));
+        from jsonb_array_elements(jobs) with ordinality e (job, place))) with ordinality r;
+    perform sluice.confine(a, ids);
+    if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
+        update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
+    end if;
 end $$;
 
 -- Whether a page of jobs is the one that a group has from an index on. The input of a duplicate or of a debounced job may be another's.
@@ -35,27 +40,6 @@ begin
             offset 0));
 end $$;
 
--- The place, from 0, of the first of some jobs that cannot start until a given job has ended, or null. Those that wait
--- for it by way of others are looked for among its nearest 10,000.
-create function sluice.first_to_wait_for(job bigint, ids bigint[]) returns integer
-language plpgsql stable as $$
-begin
-    if not exists (select from sluice.dependency d where d.parent = job) then
-        return null;
-    end if;
-    return (
-        with recursive waiting (id) as (
-            select job
-            union
-            select d.child from waiting w
-            cross join lateral (select k.child, k.status from sluice.dependency k where k.parent = w.id offset 0) d
-            where d.status <> 'met' and exists (select from sluice.job j where j.id = d.child and j.ended_as is null offset 0))
-        select min(c.place) - 1 from unnest(ids) with ordinality c (id, place)
-        where c.id in (select w.id from waiting w limit 10000)
-           or (select l.parent = job and l.status <> 'met' and (select j.ended_as is null from sluice.job j where j.id = c.id)
-               from sluice.links_from(c.id, job) l limit 1));
-end $$;
-
 create function sluice.spawn(token text, name text, jobs jsonb, first integer default 0) returns bigint[]
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -64,7 +48,7 @@ declare
     s    sluice.step := sluice.open_step(a, name, 'children');
     size integer := case when jsonb_typeof(jobs) = 'array' then jsonb_array_length(jobs) else 1 end;
     ids  bigint[];
-    late integer;
+    made boolean[];
 begin
     select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) for no key update;
     s.children := coalesce(s.children, 0);
@@ -86,24 +70,17 @@ begin
         raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
     end if;
 
-    ids := sluice.submit_from(a, 'jobs', jobs);
+    select n.ids, n.created into ids, made from sluice.submit_from(a, 'jobs', jobs) n;
     -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
     if jobs @? 'lax $[*].key' and exists (
         select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
     then
         raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
-    elsif exists (select from sluice.job p, sluice.job c
-               where p.id = a.job and c.id = any(ids) and (c.id = p.id or c.tenant = p.tenant and c.order_key = p.order_key)) then
-        raise invalid_parameter_value using message = 'a child has its parent''s key or order_key, so each would wait for the other: give it another';
     end if;
-    late := sluice.first_to_wait_for(a.job, ids);
-    if late is not null then
-        raise invalid_parameter_value using message = format(
-            'the child at index %s is to run after its parent, or after a job that is, so each would wait for the other: '
-            'change its after, or enqueue it as a follow-up and not as a child', first + late);
-    end if;
-    insert into sluice.child (parent, journal, step, place, child)
-    select s.job_id, s.journal, s.name, first + c.place - 1, c.id from unnest(ids) with ordinality c (id, place);
+    perform sluice.check_children(a.job, ids, first);
+    insert into sluice.child (parent, journal, step, place, child, shared, detached)
+    select s.job_id, s.journal, s.name, first + c.place - 1, c.id, not c.is_new, coalesce(c.job -> 'detached' = 'true', false)
+    from rows from (unnest(ids), unnest(made), jsonb_path_query(jobs, 'lax $[*]')) with ordinality c (id, is_new, job, place);
     update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
     return ids;
 end $$;
@@ -141,7 +118,7 @@ declare
     open integer;
 begin
     if s.finished_at is null then
-        open := (sluice.next_open_child(s, 0, 4 * sluice.page_size())).place;
+        open := case when sluice.is_reviving(a.job) then 0 else (sluice.next_open_child(s, 0, 4 * sluice.page_size())).place end;
         s.due_at := coalesce(s.due_at, sluice.time_after('timeout', nullif(timeout, '0')));
         if open is null or s.due_at <= clock_timestamp() then
             s := sluice.finish_step(s, late => open is not null);
@@ -167,7 +144,7 @@ begin
     for w in select * from sluice.joining k where k.child is null order by k.since limit 50 for update skip locked loop
         exit when room <= 0;
         room := room - sluice.generation_cost();
-        perform from sluice.job j where j.id = w.parent for no key update skip locked;
+        perform from sluice.job j where j.id = w.parent and not sluice.is_reviving(w.parent) for no key update skip locked;
         if not found then
             update sluice.joining k set since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
             continue;

@@ -57,31 +57,33 @@ begin
     return coalesce(parents, '{}');
 end $$;
 
--- Deletes up to room events, reports and steps of jobs that are gone, and half as many dependencies, and returns how many in all.
+-- Deletes up to room events, reports, keys and steps of jobs that are gone, and half as many dependencies, and returns how many in all.
 -- A parent that only these jobs kept is looked at next, so that a chain goes in one sweep.
 create function sluice.delete_remains(ids bigint[], room integer) returns integer
 language plpgsql as $$
 declare
     events  tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
     reports tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
+    keys    tid[] := array(select m.ctid from sluice.merged_key m where m.job_id = any(ids) limit room);
     links   tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
     kept    integer := sluice.delete_journals(ids, room);
     parents bigint[];
 begin
     delete from sluice.event e where e.ctid = any(events);
     delete from sluice.outside_report r where r.ctid = any(reports);
+    delete from sluice.merged_key m where m.ctid = any(keys);
     if links <> '{}' then
         parents := sluice.delete_links(links);
         insert into sluice.purge_backlog
         select false, j.id from sluice.job j where j.id = any(parents) and j.finished_at < sluice.retention_cutoff(j.ended_as)
         on conflict do nothing;
     end if;
-    if room in (cardinality(events), cardinality(reports), kept, 2 * cardinality(links)) then
+    if room in (cardinality(events), cardinality(reports), cardinality(keys), kept, 2 * cardinality(links)) then
         insert into sluice.purge_backlog select true, unnest(ids) on conflict do nothing;
     else
         delete from sluice.purge_backlog b where b.deleted and b.job_id = any(ids);
     end if;
-    return cardinality(events) + cardinality(reports) + kept + cardinality(links);
+    return cardinality(events) + cardinality(reports) + cardinality(keys) + kept + cardinality(links);
 end $$;
 
 -- Deletes locked jobs that no child needs, and returns how many other rows went with them.
@@ -158,8 +160,9 @@ declare
     times  timestamptz[];
     more   boolean;
 begin
-    -- A faulted job may be one that a replay has yet to reach.
+    -- A job that has ended may be one that a replay has yet to reach, or that a cancel has yet to go through.
     if not pg_try_advisory_xact_lock(1397511491, 2)
+       or exists (select from (select k.locked from sluice.cascade k order by k.id limit page) k where k.locked is null)
        or exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0) then
         after_id := null;
         return;
