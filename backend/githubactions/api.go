@@ -151,9 +151,19 @@ func (a *api) cancel(ctx context.Context, id int64, action string) error {
 	case http.StatusAccepted:
 		return nil
 	case http.StatusConflict:
-		return errEnded
+		return a.conflict(ctx, id, err)
 	}
 	return err
+}
+
+// conflict reads a 409 to a cancellation, which GitHub also gives for a run that has yet to be queued.
+func (a *api) conflict(ctx context.Context, id int64, refused error) error {
+	if run, err := a.finished(ctx, id, rankVerdict); err != nil {
+		return err
+	} else if run != nil {
+		return errEnded
+	}
+	return fmt.Errorf("the run cannot be cancelled yet: %s", refused.Error())
 }
 
 // latestRuns lists a workflow's dispatched runs, newest first.

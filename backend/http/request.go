@@ -1,7 +1,6 @@
 package http
 
 import (
-	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -22,14 +21,10 @@ func (b *Backend) request(ctx context.Context, task routing.Task) (*http.Request
 	if len(body) == 0 {
 		body = []byte("null")
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, b.target.String(), bytes.NewReader(body))
+	request, err := newPost(ctx, b.target.String(), body)
 	if err != nil {
 		return nil, err
 	}
-	// The transport would silently repeat a request that has an idempotency key,
-	// once for every idle connection. Each sending must be an attempt in the history.
-	request.GetBody = nil
-
 	request.Header = b.header.Clone()
 	if host := request.Header.Get("Host"); host != "" {
 		request.Host = host

@@ -79,6 +79,9 @@ func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.
 	var reply routing.Reply
 	err = b.inSession(ctx, func(ctx context.Context, s *session) (err error) {
 		reply, err = b.call(ctx, s, params, task)
+		if _, child := b.server.(*command); child {
+			s.watch(err != nil && ctx.Err() != nil, task.Deadline)
+		}
 		return err
 	})
 	if missing, ok := errors.AsType[*missingToolError](err); ok {
@@ -206,6 +209,7 @@ func (b *Backend) quotable(text string) string {
 }
 
 // inSession runs requests in the shared session, and again in a new one if that had lapsed before they could be acted on.
+// So too if the server refuses their headers: those come from its list of tools, which a new session reads again.
 func (b *Backend) inSession(ctx context.Context, requests func(context.Context, *session) error) error {
 	for again := true; ; again = false {
 		s, err := b.session(ctx)
@@ -213,7 +217,7 @@ func (b *Backend) inSession(ctx context.Context, requests func(context.Context, 
 			return err
 		}
 		err = s.use(ctx, func(ctx context.Context) error { return requests(ctx, s) })
-		if !isLapsed(err) {
+		if !isLapsed(err) && !isHeaderMismatch(err) {
 			return err
 		}
 		s.retire()

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sluice/sluice/backend/internal/pause"
@@ -37,6 +38,11 @@ func lapsed(err error) error { return lapsedError{outcome.Unavailable(err)} }
 func isLapsed(err error) bool {
 	_, ok := errors.AsType[lapsedError](err)
 	return ok
+}
+
+func isHeaderMismatch(err error) bool {
+	refusal, ok := errors.AsType[*jsonrpc.Error](err)
+	return ok && refusal.Code == sdk.CodeHeaderMismatch
 }
 
 // server is the far side of a transport.
@@ -74,6 +80,10 @@ type session struct {
 	listed atomic.Bool
 	// needsTask and needsExtension say that it runs only as a task, in the one form or the other.
 	needsTask, needsExtension atomic.Bool
+
+	// expiries counts the calls in a row that a child process has let expire, and pinging says that it is being asked if it is there.
+	expiries atomic.Int32
+	pinging  atomic.Bool
 }
 
 func newSession(life context.Context) *session {

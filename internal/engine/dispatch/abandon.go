@@ -2,15 +2,17 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/recovery"
+	"github.com/sluice/sluice/routing"
 )
 
-// abandon stops the outside work of a cancelled job, on the same terms as that of an expired one.
+// abandon stops the outside work of a cancelled job, or of an expired one that could not be stopped at once.
 func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 	standing, err := d.store.LoadCancelled(ctx, t, w.Name)
 	if err != nil {
@@ -22,35 +24,42 @@ func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 	defer span.End()
 
 	owner, place := d.owner(a)
-	decision := decideRecovery(standing, place)
-	if decision == recovery.Wait {
+	switch decision := decideRecovery(standing, place); {
+	case decision == recovery.Wait:
 		err = d.store.PutBackAlone(d.recording, t, stepAgain)
-	} else if decision == recovery.Expire || d.insist(ctx, a, func() error { return executor.Abandon(ctx, owner, a.task) }) {
+	case decision == recovery.Expire:
 		err = d.store.Discard(d.recording, t)
+	default:
+		err = d.afterAbandon(t, a.Worker, executor.Abandon(ctx, owner, a.task))
 	}
 	if err != nil {
 		d.dropped(d.recording, t, err)
 	}
 }
 
-// insist calls stop until it works or has failed five times. It reports false if the node stopped first.
-func (d *Dispatcher) insist(ctx context.Context, a *attempt, stop func() error) bool {
-	for tries := 1; ; tries++ {
-		err := stop()
-		if err == nil {
-			return true
+// insistence is how a request to stop outside work is repeated: for about three hours, which is longer than a rate limit lasts.
+var insistence = outcome.Retry{MaxAttempts: 45, Delay: time.Second, Backoff: outcome.Exponential, MaxDelay: 5 * time.Minute}
+
+// afterAbandon spends the ticket, or has any node take it again if the request did not work.
+func (d *Dispatcher) afterAbandon(t *store.Ticket, worker string, refused error) error {
+	if errors.Is(refused, executor.ErrStopped) {
+		return d.store.PutBackAlone(d.recording, t, 0)
+	} else if refused != nil {
+		next := *t
+		next.Tries++
+		if pause, again := insistence.Next(next.Tries, refused); again {
+			return d.store.PutBackAlone(d.recording, &next, pause)
 		}
-		pause, again := outcome.Retry{MaxAttempts: 5}.Next(tries, err)
-		if !again {
-			d.Logger.WarnContext(ctx, "outside work could not be stopped", "job_id", a.Job, "worker", a.Worker, "error", err)
-			return ctx.Err() == nil
-		}
-		select {
-		case <-time.After(pause):
-		case <-d.draining:
-			return false
-		case <-ctx.Done():
-			return false
-		}
+		d.Logger.Warn("outside work could not be stopped", "job_id", t.Job, "worker", worker, "handle", t.Handle, "error", refused)
 	}
+	return d.store.Discard(d.recording, t)
+}
+
+// abandonLater stores a request to stop outside work that has not worked, and had no ticket of its own.
+func (d *Dispatcher) abandonLater(backend routing.Backend, task routing.Task, assignment int32, refused error) error {
+	pause, _ := insistence.Next(1, refused)
+	return d.store.AbandonLater(d.recording, task.Worker, store.Ticket{
+		Job: task.JobID, Step: store.StepAbandon, Capability: task.Capability, Tenant: task.Tenant,
+		Attempt: task.Attempt, Assignment: assignment, Deadline: task.Deadline, Backend: backend.Name(), Handle: task.Handle, Tries: 1,
+	}, pause)
 }

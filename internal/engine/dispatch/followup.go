@@ -139,5 +139,12 @@ func (d *Dispatcher) check(ctx context.Context, w *worker, owner routing.Backend
 	} else if err != nil {
 		d.Logger.WarnContext(ctx, "a backend did not answer about awaited work", "job_id", a.Job, "backend", a.Backend, "error", err)
 	}
-	d.settle(ctx, a, result{verdict: reply})
+	r := result{verdict: reply}
+	if err != nil && r.outcomeKind() == outcome.KindExpired {
+		if err := d.abandonLater(owner, a.task, a.Assignment, err); err != nil {
+			d.dropped(d.recording, a.ticket, err)
+			return
+		}
+	}
+	d.settle(ctx, a, r)
 }

@@ -18,7 +18,7 @@ func (d *Dispatcher) superseded(a *attempt, r result, status store.Status) {
 	case routing.Pending:
 		// The job was not yet awaiting, or had another handle, when it was cancelled.
 		if status == store.Cancelled && (a.Handle == "" && a.ticket.Step != store.StepCheck || verdict.Handle != "" && verdict.Handle != a.Handle) {
-			d.abandonPending(d.backendNamed(a.Backend), a.task, verdict)
+			d.abandonPending(d.backendNamed(a.Backend), a.task, a.Assignment, verdict)
 		}
 	case routing.RunAgain, nil:
 	}
@@ -38,7 +38,7 @@ func (d *Dispatcher) late(backend routing.Backend, task routing.Task, reply rout
 		a := &store.Attempt{Job: task.JobID, Number: task.Attempt, Worker: task.Worker, Backend: backend.Name()}
 		d.recordStale(a, result{verdict: reply}, false)
 	case routing.Pending:
-		d.abandonPending(backend, task, reply)
+		d.abandonPending(backend, task, 0, reply)
 	}
 }
 
@@ -50,11 +50,13 @@ func (d *Dispatcher) recordStale(a *store.Attempt, r result, unsure bool) {
 
 // abandonPending stops outside work whose handle will never be stored. The work of
 // an attempt that was only interrupted is left alone, since its owner may adopt it.
-func (d *Dispatcher) abandonPending(backend routing.Backend, task routing.Task, pending routing.Pending) {
+func (d *Dispatcher) abandonPending(backend routing.Backend, task routing.Task, assignment int32, pending routing.Pending) {
 	task.Handle = pending.Handle
 	unwanted, err := d.store.Unwanted(d.recording, task.JobID, task.Attempt)
 	if unwanted {
-		err = executor.Abandon(d.recording, backend, task)
+		if refused := executor.Abandon(d.recording, backend, task); refused != nil {
+			err = d.abandonLater(backend, task, assignment, refused)
+		}
 	}
 	if err != nil && d.recording.Err() == nil {
 		d.Logger.Warn("outside work could not be stopped", "job_id", task.JobID, "worker", task.Worker, "error", err)

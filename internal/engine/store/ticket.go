@@ -45,6 +45,8 @@ type Ticket struct {
 	Deadline   time.Time `json:"deadline"`
 	Backend    string    `json:"backend"`
 	Handle     string    `json:"handle"`
+	// Tries counts the requests to stop it that did not work.
+	Tries int `json:"tries"`
 }
 
 // Compare orders tickets as their queue does.
@@ -83,5 +85,16 @@ func (s *Store) Discard(ctx context.Context, t *Ticket) error {
 
 // PutBackAlone has the step of a ticket that no job points to taken again after a pause, by any node.
 func (s *Store) PutBackAlone(ctx context.Context, t *Ticket, pause time.Duration) error {
-	return s.exec(ctx, `select sluice.end_lone_claim($1, $2::bigint * interval '1 microsecond')`, t.ID, pause.Microseconds())
+	return s.exec(ctx, `select sluice.end_lone_claim($1, $2::bigint * interval '1 microsecond', jsonb_build_object('tries', $3::integer))`,
+		t.ID, pause.Microseconds(), t.Tries)
+}
+
+// AbandonLater stores a ticket of [StepAbandon] for a worker, which is due after a pause. It outlasts outages.
+func (s *Store) AbandonLater(ctx context.Context, worker string, t Ticket, pause time.Duration) error {
+	_, err := persist(ctx, s, "stopping outside work", func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.exec(ctx, `
+			select sluice.add_ticket(sluice.next_ticket(), sluice.queue('tend', $1), 1, now() + $2::bigint * interval '1 microsecond',
+			                         jsonb_strip_nulls($3::text::jsonb - 'assigned' - 'suspect'))`, worker, pause.Microseconds(), encode(t))
+	})
+	return err
 }

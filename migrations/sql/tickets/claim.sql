@@ -134,14 +134,14 @@ begin
     return last_id;
 end $$;
 
--- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it.
-create function sluice.end_lone_claim(ticket bigint, pause interval) returns void
+-- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it, with any changes to its arguments.
+create function sluice.end_lone_claim(ticket bigint, pause interval, changes jsonb default '{}') returns void
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     c sluice.claim;
 begin
     delete from sluice.claim k where k.tickets[1] = ticket and k.args is not null returning k.* into c;
     if found and pause is not null then
-        perform sluice.add_ticket(sluice.next_ticket(), c.queue, 1, now() + pause, c.args);
+        perform sluice.add_ticket(sluice.next_ticket(), c.queue, 1, now() + pause, c.args || changes);
     end if;
 end $$;
