@@ -84,10 +84,17 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 	a := d.newAttempt(t, started, 0)
 	ctx, span := d.startSpan(ctx, a)
 	defer span.End()
+	w.health.Enter()
 	reply, err := d.execute(ctx, w, backend, a)
-	w.slots.Release()
+	r := w.leave(a, reply, err)
+	if a.hung(r) {
+		defer w.slots.Release() // The next job would only hang too, if this one is about to open the breaker.
+	} else {
+		w.slots.Release()
+	}
 
-	d.conclude(ctx, w, a, result{verdict: reply, err: d.stoppedWithNode(ctx, err)})
+	r.err = d.stoppedWithNode(ctx, r.err)
+	d.conclude(ctx, w, a, r)
 }
 
 // refuse leaves a ticket of w's queue to another node or a later time. A job that never started on w is routed afresh.

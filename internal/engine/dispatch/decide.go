@@ -85,6 +85,10 @@ func decide(c router, a *attempt, r result) store.Decision {
 
 	if r.err != nil {
 		d.Events = []store.Event{r.event()}
+		if errors.Is(r.err, errProbeHung) && a.Handle != "" {
+			d.Action = store.Restart // The work that the handle names has been stopped.
+			return d
+		}
 		if wait, free := waitsFree(a, r); free {
 			d.Action, d.Delay = store.Wait, max(wait, outcome.RequestedDelay(r.err))
 			if r.outage != nil {

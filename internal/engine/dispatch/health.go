@@ -9,6 +9,8 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
 )
 
 func (d *Dispatcher) state(worker string) store.WorkerState { return d.health.State(worker) }
@@ -16,20 +18,61 @@ func (d *Dispatcher) state(worker string) store.WorkerState { return d.health.St
 // judge records a miss, and returns the result with what its decision needs to know of the outage.
 // Whatever else a result shows of its worker waits until it has passed the fence.
 func (d *Dispatcher) judge(a *attempt, r result) (_ result, err error) {
-	if r.at = time.Now(); !health.IsMiss(r.err) {
+	if r.at = time.Now(); a.hung(r) {
+		return d.judgeHang(a, r)
+	} else if !health.IsMiss(r.err) {
 		return r, nil
 	}
 	r.miss = r.err
 	if w := d.worker(a.Worker); w != nil {
-		if r.outageWait = w.outageWait; a.Backend == store.PullBackend {
-			r.outageWait = a.Terms.Pull.OutageWait
-		}
+		r.outageWait = w.outageWaitFor(a)
 		r.outage, err = w.health.Miss(d.recording, health.Miss{Job: a.Job, Tenant: a.ticket.Tenant, Err: r.err, Wait: r.outageWait, Late: r.reported})
 	}
 	if r.outage == nil {
 		r = r.failIfUnauthorized()
 	}
 	return r, err
+}
+
+func (w *worker) outageWaitFor(a *attempt) time.Duration {
+	if a.Backend == store.PullBackend {
+		return a.Terms.Pull.OutageWait
+	}
+	return w.outageWait
+}
+
+// hung reports whether a result is the expiry of an attempt that its worker left unanswered, and not the worker's own word.
+func (a *attempt) hung(r result) bool {
+	return r.outcomeKind() == outcome.KindExpired && !r.reported && a.ticket.Step != store.StepExpire && !time.Now().Before(a.task.Deadline)
+}
+
+var (
+	errHung      = outcome.Unavailable(errors.New("no result within the timeout"))
+	errProbeHung = outcome.Unavailable(errors.New("no result within the timeout, as a probe of a worker that was down"))
+)
+
+// judgeHang counts an expiry towards the worker's breaker. That of a probe becomes a miss like any other, which costs its job nothing.
+func (d *Dispatcher) judgeHang(a *attempt, r result) (result, error) {
+	w := d.worker(a.Worker)
+	if w == nil {
+		return r, nil
+	}
+	wait := w.outageWaitFor(a)
+	outage, err := w.health.Miss(d.recording, health.Miss{
+		Job: a.Job, Tenant: a.ticket.Tenant, Err: errHung, Wait: wait, Hung: true, Late: !a.ticket.Starts(),
+	})
+	if outage == nil || !outage.Probed || outage.Lapsed || outage.Waited >= wait {
+		return r, err
+	}
+	outage.Own = false
+	return result{err: errProbeHung, miss: errProbeHung, at: r.at, outage: outage, outageWait: wait}, nil
+}
+
+// leave tells the worker's health how an attempt on this node has ended, and returns its result.
+func (w *worker) leave(a *attempt, reply routing.Reply, err error) result {
+	r := result{verdict: reply}
+	r.err = w.health.Leave(health.Sign{Tenant: a.ticket.Tenant, Began: a.began, Kind: r.outcomeKind(), Err: err}, w.outageWait)
+	return r
 }
 
 // canProbe reports whether this node could start an attempt on a worker.

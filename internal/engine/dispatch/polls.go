@@ -87,14 +87,20 @@ func (u *polls) seat(reserved int, tickets []*store.Ticket) {
 			route = seen.route(t, t.Tried)
 		}
 		var p *limit.Poll[pull.Handout]
+		var polls int
 		mine := route.Worker == name && u.accepts(t.Capability, t.Tenant)
 		if mine && (reserved > 0 || u.takeSlot()) {
-			p, reserved = u.lobby.Seat(reserved > 0), max(0, reserved-1)
+			if t.Suspect {
+				p, polls = u.lobby.SeatSuspect(reserved > 0)
+			} else {
+				p = u.lobby.Seat(reserved > 0)
+			}
+			reserved = max(0, reserved-1)
 		}
 		switch {
 		case p != nil:
 			d.Pull.Count(name, 1)
-			u.seated.Store(t, queue.Work(func(ctx context.Context) { u.handOut(ctx, p, t) }))
+			u.seated.Store(t, queue.Work(func(ctx context.Context) { u.handOut(ctx, p, t, polls) }))
 		case t.Step == store.StepRoute && d.loads.wanted.Load():
 			d.loads.send(route.Worker)
 			fallthrough
@@ -124,6 +130,8 @@ func (u *polls) passOn(t *store.Ticket, seen *snapshot, route routing.Route, min
 	switch d := u.node; {
 	case t.Started != nil:
 		d.Pull.Unseated(t.ID)
+	case t.Suspect && mine:
+		d.putBack(t, suspectAgain())
 	case t.Step == store.StepRoute, mine:
 		d.move(t, seen, route, 0)
 	default:
@@ -132,8 +140,8 @@ func (u *polls) passOn(t *store.Ticket, seen *snapshot, route routing.Route, min
 	}
 }
 
-// handOut starts the attempt of a ticket that has a seat in p.
-func (u *polls) handOut(ctx context.Context, p *limit.Poll[pull.Handout], t *store.Ticket) {
+// handOut starts the attempt of a ticket that has a seat in p. For a suspect, polls is how many were waiting.
+func (u *polls) handOut(ctx context.Context, p *limit.Poll[pull.Handout], t *store.Ticket, polls int) {
 	d := u.node
 	var a *attempt
 	defer func() {
@@ -144,7 +152,7 @@ func (u *polls) handOut(ctx context.Context, p *limit.Poll[pull.Handout], t *sto
 			d.Pull.Unseated(t.ID)
 		}
 	}()
-	started, err := u.start(ctx, t)
+	started, err := u.start(ctx, t, p.Instance, polls)
 	if err != nil {
 		d.dropped(ctx, t, err)
 	} else if started != nil {
@@ -157,25 +165,24 @@ func (u *polls) handOut(ctx context.Context, p *limit.Poll[pull.Handout], t *sto
 // startWithin bounds how long a job that someone has locked keeps the others of its poll waiting.
 const startWithin = 2 * time.Second
 
-// start returns no attempt for a suspect that has to wait: a worker has one at a time, so
-// that a job which kills its instances goes on to its fifth crash alone.
-func (u *polls) start(ctx context.Context, t *store.Ticket) (started *store.Attempt, err error) {
+// suspectAgain is the pause before a suspect that found no instance to itself is offered again.
+func suspectAgain() time.Duration { return stepAgain/2 + rand.N(stepAgain) }
+
+// start returns no attempt for a suspect that has to wait: an instance has one at a time, so
+// that a job which kills instances goes on to its fifth crash alone.
+func (u *polls) start(ctx context.Context, t *store.Ticket, instance string, polls int) (*store.Attempt, error) {
 	if t.Started != nil {
 		return t.Started, nil
 	}
 	d, runner := u.node, u.runner
 	runner.Process = d.process()
-	var crowded bool
-	alone := d.isolated(t, func() {
-		if t.Suspect {
-			crowded, err = d.store.HasSuspect(ctx, runner.Worker)
+	if t.Suspect {
+		if admitted, err := d.store.AdmitSuspect(ctx, t, runner.Worker, instance, polls); err != nil {
+			return nil, err
+		} else if !admitted {
+			d.putBack(t, suspectAgain())
+			return nil, nil
 		}
-		if err == nil && !crowded {
-			started, err = d.store.StartPulled(ctx, runner, t, startWithin)
-		}
-	})
-	if !alone || crowded {
-		d.putBack(t, stepAgain+rand.N(stepAgain))
 	}
-	return started, err
+	return d.store.StartPulled(ctx, runner, t, startWithin)
 }

@@ -11,6 +11,8 @@ type Gate interface {
 	Mark() int
 	// Allow lets room more attempts start than had at mark, and at most ceiling run at once.
 	Allow(mark, room, ceiling int)
+	// Narrow lets at most size run at once, whatever Allow says.
+	Narrow(size int)
 }
 
 // Allowance returns how many more attempts a node may start on a worker, and how many it may run at once.
@@ -39,6 +41,9 @@ func (w *Worker) bound(state store.WorkerState, mark int) {
 		ceiling = 0 // The probe is not to come from the worker's queue.
 	}
 	w.gate.Allow(mark, room, ceiling)
+	if state.Open {
+		w.window.reset()
+	}
 }
 
 // shut lets nothing start until the next pulse.

@@ -2,7 +2,8 @@
 //
 // The database has one record of each worker's health, with two levels. A worker that keeps erring or
 // expiring is avoided: routing passes it over, but jobs with nowhere else to go still reach it. A worker
-// that keeps missing is stopped: its breaker is open, and it gets nothing but probes.
+// that keeps missing or hanging is stopped: its breaker is open, and it gets nothing but probes.
+// A worker that sheds load is neither: each node finds how many attempts it takes at once.
 //
 // A [Board] reads the records at each pulse, and a [Worker] tells them what this node's attempts show.
 package health
@@ -75,7 +76,7 @@ func (b *Board) Round() int64 { return b.view.Load().round }
 func (b *Board) Track(name string, gate Gate) *Worker {
 	b.tracking.Lock()
 	defer b.tracking.Unlock()
-	w := &Worker{board: b, name: name, gate: gate}
+	w := &Worker{board: b, name: name, gate: gate, window: window{gate: gate}}
 	w.bound(b.State(name), gate.Mark())
 	b.workers.Store(name, w)
 	return w

@@ -98,6 +98,13 @@ func (r *record) takeAnswer() *store.Answer {
 	return new(r.answer)
 }
 
+// answersOnly reports whether no other tenant has had the latest answer.
+func (r *record) answersOnly(tenant string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.answer.Ended.IsZero() || r.answer.Tenant == tenant
+}
+
 func (r *record) answeredSince(t time.Time) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -17,6 +17,7 @@ type Worker struct {
 
 	record   record
 	setbacks setbacks
+	window   window
 	// counted says that it is among the board's counted workers.
 	counted atomic.Bool
 	// probing says that the next job that is routed here may go as a probe.
@@ -79,7 +80,7 @@ func (w *Worker) Measure() store.Measure { return w.record.measure() }
 
 func (w *Worker) state() store.WorkerState { return w.board.State(w.name) }
 
-// A Miss is an attempt with an error for which [IsMiss] holds.
+// A Miss is an attempt with an error for which [IsMiss] holds, or one that has passed its deadline.
 type Miss struct {
 	Job    int64
 	Tenant string
@@ -88,6 +89,8 @@ type Miss struct {
 	Wait time.Duration
 	// Late says that it was reported after the worker had accepted the job.
 	Late bool
+	// Hung says that it passed its deadline.
+	Hung bool
 }
 
 // missesToOpen is how many misses in a row have sluice.record_miss open a breaker.
@@ -100,16 +103,18 @@ func (w *Worker) Miss(ctx context.Context, m Miss) (*store.Outage, error) {
 		return nil, nil
 	}
 	config, now, class := w.board.config, time.Now(), outcome.ClassOf(m.Err)
-	if w.record.missed() == missesToOpen && !w.state().Open {
+	shed, isShed := asShed(m.Err)
+	if !isShed && w.record.missed() == missesToOpen && !w.state().Open {
 		w.shut() // The breaker is about to open, and misses are recorded one at a time.
 	}
 	outage, err := config.Store.RecordMiss(ctx, store.Miss{
 		Worker: w.name, Job: m.Job, Tenant: m.Tenant, Error: m.Err.Error(), At: now, Wait: m.Wait,
-		Throttled: class == outcome.ClassThrottled, Late: m.Late, Answer: w.record.takeAnswer(),
+		Throttled: class == outcome.ClassThrottled, Late: m.Late, Hung: m.Hung, Shed: isShed, Answer: w.record.takeAnswer(),
 	})
 	if err != nil {
 		return nil, err
 	}
+	outage.Own = outage.Own && !shed.pressed
 	if outage.Open && !w.state().Open {
 		w.shut()
 		config.Pulse.Send()

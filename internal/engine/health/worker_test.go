@@ -10,10 +10,11 @@ import (
 )
 
 // counter is a gate that only counts.
-type counter struct{ started, allowed int }
+type counter struct{ started, allowed, size int }
 
 func (c *counter) Mark() int               { return c.started }
 func (c *counter) Allow(mark, room, _ int) { c.allowed = mark + room }
+func (c *counter) Narrow(size int)         { c.size = size }
 
 func TestWhatEachSignSaysOfItsWorker(t *testing.T) {
 	broken := errors.New("broken")

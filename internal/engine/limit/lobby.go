@@ -26,10 +26,14 @@ type Lobby[A any] struct {
 
 // A Poll is a pull worker's request for attempts.
 type Poll[A any] struct {
+	// Instance names the worker's process that it is from, if that has said.
+	Instance string
+
 	lobby *Lobby[A]
 	// room is how many more it takes, and starting how many of its seats are taken by jobs that have yet to start.
 	room, starting int
 	left, cut      bool
+	hasSuspect     bool
 	attempts       []A
 	done           chan struct{}
 }
@@ -41,9 +45,9 @@ const returnsWithin = 250 * time.Millisecond
 func NewLobby[A any](slots *Slots) *Lobby[A] { return &Lobby[A]{slots: slots} }
 
 // Join adds a poll for up to room attempts, which must end with [Poll.Drop].
-func (l *Lobby[A]) Join(room int) *Poll[A] {
+func (l *Lobby[A]) Join(room int, instance string) *Poll[A] {
 	l.mu.Lock()
-	p := &Poll[A]{lobby: l, room: room, done: make(chan struct{})}
+	p := &Poll[A]{Instance: instance, lobby: l, room: room, done: make(chan struct{})}
 	l.waiting, l.open, l.returning = append(l.waiting, p), l.open+room, 0
 	l.mu.Unlock()
 	l.slots.wake()
@@ -113,12 +117,37 @@ func (l *Lobby[A]) seat(reserved bool) *Poll[A] {
 		}
 		l.beginToLeave(l.waiting[0])
 	}
-	p := l.leaving[0]
+	return l.sit(l.leaving[0])
+}
+
+// sit takes a seat in a poll that is leaving.
+func (l *Lobby[A]) sit(p *Poll[A]) *Poll[A] {
 	p.room, p.starting = p.room-1, p.starting+1
 	if p.room == 0 {
-		l.leaving, p.left = slices.Delete(l.leaving, 0, 1), true
+		i := slices.Index(l.leaving, p)
+		l.leaving, p.left = slices.Delete(l.leaving, i, i+1), true
 	}
 	return p
+}
+
+// SeatSuspect is Seat for a job that may not share a poll with another of its kind. It also returns how many polls there were.
+func (l *Lobby[A]) SeatSuspect(reserved bool) (p *Poll[A], polls int) {
+	l.mu.Lock()
+	if reserved {
+		l.reserved--
+	}
+	all := slices.Concat(l.leaving, l.waiting)
+	if i := slices.IndexFunc(all, func(p *Poll[A]) bool { return !p.hasSuspect }); i >= 0 && (reserved || l.open+l.leavingRoom() > l.reserved) {
+		l.beginToLeave(all[i])
+		p, all[i].hasSuspect = l.sit(all[i]), true
+	} else {
+		l.dismiss()
+	}
+	l.mu.Unlock()
+	if p == nil {
+		l.slots.Decided(false)
+	}
+	return p, len(all)
 }
 
 // Fill gives a seat its attempt, and frees its slot. It reports false if the poll has been cut.

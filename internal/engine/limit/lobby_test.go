@@ -20,7 +20,7 @@ func TestAWaitingPollIsCapacityWithinTheWorkersAllowance(t *testing.T) {
 	if n := l.Reserve(10); n != 0 {
 		t.Fatalf("reserved %d with no poll", n)
 	}
-	l.Join(5)
+	l.Join(5, "")
 	slots.Allow(slots.Mark(), 3, Unbounded)
 	if n := l.Reserve(10); n != 3 {
 		t.Fatalf("reserved %d, where 3 may start", n)
@@ -35,7 +35,7 @@ func TestAWaitingPollIsCapacityWithinTheWorkersAllowance(t *testing.T) {
 func TestAPollThatIsOutOfTimeStaysForTheClaimUnderWay(t *testing.T) {
 	slots := NewSlots(Unbounded, func() {})
 	l := NewLobby[string](slots)
-	p := l.Join(3)
+	p := l.Join(3, "")
 	l.Reserve(3)
 	if p.Leave(); isDone(p) {
 		t.Fatal("the poll left a reservation without room")
@@ -56,7 +56,7 @@ func TestAPollThatIsOutOfTimeStaysForTheClaimUnderWay(t *testing.T) {
 func TestAPollThatIsCutTakesNothingAndKeepsNoSlot(t *testing.T) {
 	slots := NewSlots(Unbounded, func() {})
 	l := NewLobby[string](slots)
-	p := l.Join(2)
+	p := l.Join(2, "")
 	l.Reserve(2)
 	seat := l.Seat(true)
 	p.Drop()

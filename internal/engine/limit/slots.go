@@ -32,6 +32,8 @@ type Slots struct {
 	mu sync.Mutex
 	// Of size slots, used are taken. After an outage no more than ceiling may be.
 	size, used, ceiling int
+	// window is another ceiling, for a worker that sheds load.
+	window int
 	// These count for ever: the slots taken, those whose start the database has decided on, and
 	// how many may be taken by the last word on the worker's limit and breaker.
 	taken, settled, allowed int
@@ -54,10 +56,12 @@ type Turn struct {
 
 // NewSlots returns n free slots. Wake is called when one comes free, and must not block.
 func NewSlots(n int, wake func()) *Slots {
-	return &Slots{size: n, ceiling: n, allowed: noAllowance, wake: wake}
+	return &Slots{size: n, ceiling: n, window: n, allowed: noAllowance, wake: wake}
 }
 
-func (s *Slots) free() int { return max(0, min(min(s.size, s.ceiling)-s.used, s.allowed-s.taken)) }
+func (s *Slots) free() int {
+	return max(0, min(min(s.size, s.ceiling, s.window)-s.used, s.allowed-s.taken))
+}
 
 func (s *Slots) take(n int) { s.used, s.taken = s.used+n, s.taken+n }
 
@@ -77,6 +81,9 @@ func (s *Slots) Allow(mark, room, ceiling int) {
 	s.change(func() { s.allowed, s.ceiling = allowed, ceiling })
 }
 
+// Narrow lets at most size attempts run at once, whatever Allow says.
+func (s *Slots) Narrow(size int) { s.change(func() { s.window = size }) }
+
 // Decided says that the holder of a slot has started its attempt, and will release the slot, or else gives it back.
 func (s *Slots) Decided(started bool) {
 	s.change(func() {
@@ -90,7 +97,7 @@ func (s *Slots) Decided(started bool) {
 type Usage struct {
 	// Busy counts the jobs that have a slot or wait in line for one.
 	Busy, Free int
-	// Held says that the worker's limit, or its return from an outage, lets no more start.
+	// Held says that the worker's limit, its window, or its return from an outage, lets no more start.
 	Held bool
 	// Backlog says that the worker's queue may have tickets due.
 	Backlog bool

@@ -24,6 +24,8 @@ type Claim struct {
 	Max             int
 	Wait, Heartbeat time.Duration
 	Confinement     store.Confinement
+	// Instance names the worker's process that claims, or is empty.
+	Instance string
 	// Stop, if set, cuts the wait short when it is closed.
 	Stop <-chan struct{}
 }
@@ -73,7 +75,7 @@ func (s *Service) poll(ctx context.Context, r *registration, c Claim, until time
 	s.mu.Lock()
 	lost := r.lost
 	s.mu.Unlock()
-	p := r.supply.Load().Lobby.Join(c.Max)
+	p := r.supply.Load().Lobby.Join(c.Max, c.Instance)
 
 	timer := time.NewTimer(time.Until(until))
 	defer timer.Stop()

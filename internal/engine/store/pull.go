@@ -95,13 +95,6 @@ func (s *Store) HandBack(ctx context.Context, tickets []int64, why string) error
 	return err
 }
 
-// HasSuspect reports whether a pull worker has an attempt at a job that is suspected of killing it.
-func (s *Store) HasSuspect(ctx context.Context, worker string) (bool, error) {
-	return value[bool](ctx, s, CallTimeout, `
-		select exists (select from sluice.pulled_attempt a, lateral (
-		    select from sluice.job j where j.id = a.job_id and j.ticket = a.ticket and j.worker = $1 and sluice.is_suspect(j.crashes) offset 0) j)`, worker)
-}
-
 // Pulled is a job's attempt that a pull worker has.
 type Pulled struct {
 	Ticket  Ticket

@@ -22,6 +22,7 @@ const (
 	Retry   Action = "retry"    // count an error, and try the same worker after Delay
 	Wait    Action = "wait"     // the same, and count none
 	Reroute Action = "reroute"  // end the assignment, and go to Worker or wait for one
+	Restart Action = "restart"  // end the assignment, and be routed as if the worker had not tried
 	Await   Action = "await"    // store Handle, and look again after Delay or at the Timeout
 	Rerun   Action = "rerun"    // try the same worker, as the owner of an interruption asked
 	Move    Action = "move"     // go to Worker, or with none be held as unserved

@@ -89,6 +89,8 @@ type Miss struct {
 	Wait time.Duration
 	// Throttled says that it was a rate limit, and Late that it was reported after the worker had accepted the job.
 	Throttled, Late bool
+	// Hung says that it passed its deadline, and Shed that the worker was answering others beside it.
+	Hung, Shed bool
 	// Answer is one that came before it, if that has not been recorded.
 	Answer *Answer
 }
@@ -101,6 +103,8 @@ type Outage struct {
 	Open, Opened, Lapsed bool
 	// Own says that the worker has answered other jobs meanwhile, so that the error is the job's own.
 	Own bool
+	// Probed says that an attempt which hung had begun under an open breaker.
+	Probed bool
 	// Waited is the time since the assignment's first miss.
 	Waited time.Duration
 }
@@ -121,11 +125,13 @@ func (s *Store) recordMisses(ctx context.Context, batch []Miss) ([]Outage, error
 		Wait      int64   `json:"wait"`
 		Throttled bool    `json:"throttled,omitempty"`
 		Late      bool    `json:"late,omitempty"`
+		Hung      bool    `json:"hung,omitempty"`
+		Shed      bool    `json:"shed,omitempty"`
 		Answer    *Answer `json:"answer,omitempty"`
 	}
 	wires := make([]wire, len(batch))
 	for i, m := range batch {
-		wires[i] = wire{i, m.Worker, m.Tenant, text(m.Error), m.Job, age(m.At), m.Wait.Microseconds(), m.Throttled, m.Late, m.Answer}
+		wires[i] = wire{i, m.Worker, m.Tenant, text(m.Error), m.Job, age(m.At), m.Wait.Microseconds(), m.Throttled, m.Late, m.Hung, m.Shed, m.Answer}
 	}
 	// Breakers are locked in order of name.
 	slices.SortStableFunc(wires, func(a, b wire) int { return strings.Compare(a.Worker, b.Worker) })

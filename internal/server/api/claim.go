@@ -26,6 +26,7 @@ const (
 type claim struct {
 	Worker       string   `json:"worker" maxLength:"200" doc:"The same for all of the worker's instances."`
 	Capabilities []string `json:"capabilities" minItems:"1" maxItems:"100"`
+	Instance     string   `json:"instance,omitempty" maxLength:"200" doc:"A name for this process, which no other instance has."`
 	Max          *int     `json:"max,omitempty" minimum:"1" maximum:"1000" doc:"The most attempts to answer with. Default: 1."`
 	Wait         *span    `json:"wait,omitempty" doc:"How long to wait for the first, up to 60s. Default: 20s."`
 	Heartbeat    *span    `json:"heartbeat,omitempty" doc:"How long the worker may be silent, from 1s to 24h. Default: 30s."`
@@ -60,6 +61,9 @@ type claimOutage struct {
 func (c claim) parse() (pull.Claim, error) {
 	w, err := c.worker()
 	parsed := pull.Claim{Worker: w, Max: *cmp.Or(c.Max, new(1)), Wait: c.Wait.or(20 * time.Second), Heartbeat: c.Heartbeat.or(30 * time.Second)}
+	if parsed.Instance = c.Instance; err == nil && c.Instance != "" {
+		err = routing.ValidateName("instance", c.Instance)
+	}
 	switch {
 	case err != nil:
 		return parsed, err

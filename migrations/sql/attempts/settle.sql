@@ -108,6 +108,9 @@ begin
     if rerouted is not null then
         perform sluice.end_assignments(rerouted, tried => true);
     end if;
+    if 'restart' = any(actions) then
+        perform sluice.end_assignments(array_agg(d.job), tried => false) from unnest(decisions) d where d.action = 'restart';
+    end if;
     if continuing is not null then
         perform sluice.continue_jobs(continuing);
     end if;

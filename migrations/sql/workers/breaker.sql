@@ -74,11 +74,21 @@ begin
     return (array_prepend(item, array_remove(items, item)))[:5];
 end $$;
 
+-- Whether a job's own timeout is shorter than that of its terms.
+create function sluice.is_hasty(timeout interval, terms integer) returns boolean
+language plpgsql stable as $$
+begin
+    return timeout < (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = is_hasty.terms);
+end $$;
+
 -- Records a miss, after any answer that came before it, and says what the job's decision needs to know.
 --
 -- The error is the job's own if the worker has answered since the job's last error, or has answered three
 -- times since its first miss. One answer is too little to go on for good: it may be the last of a draining worker.
 -- Nor do three count once a job that is under no such suspicion misses as well: the worker has gone down again.
+--
+-- An attempt that hung is a miss too, unless its job had a shorter timeout than the worker asks for, or
+-- it belongs to an outage that is over. A miss that was shed is none: the worker was answering others.
 create function sluice.record_miss(miss jsonb) returns jsonb
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -91,14 +101,22 @@ declare
     was    sluice.health;
     h      sluice.health;
     probe  boolean;
+    counts boolean := not miss ? 'shed';
+    began  timestamptz;
+    hasty  boolean;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
     h := sluice.after_answer(was, miss -> 'answer');
     probe := h.probe_job is not distinct from job_id;
 
+    if miss ? 'hung' then
+        select j.started_at, sluice.is_hasty(j.timeout, j.terms) into began, hasty from sluice.job j where j.id = job_id;
+        counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
+    end if;
+
     -- One tenant's rate limit must not stop the tenants that the worker is answering.
-    if (miss ? 'throttled' and h.down_since is null and h.answered_tenant <> tenant and h.answered_at > at - interval '1 minute') is not true then
+    if counts and (miss ? 'throttled' and h.down_since is null and h.answered_tenant <> tenant and h.answered_at > at - interval '1 minute') is not true then
         h.misses := least(h.misses + 1, 1000000);
         h.missed_jobs := sluice.last_five(h.missed_jobs, job_id);
         h.missed_tenants := sluice.last_five(h.missed_tenants, tenant);
@@ -111,7 +129,7 @@ begin
         h.waits_until := h.down_since + (miss -> 'wait')::bigint * interval '1 microsecond';
         h.next_probe_at := h.down_since + interval '1 second';
     elsif probe then
-        h.probes := least(h.probes + 1, 4);
+        h.probes := case when hasty then 0 else least(h.probes + 1, 4) end;
         h.next_probe_at := statement_timestamp() + least(2 ^ h.probes, 15) * interval '1 second';
         select null, null, null into h.prober, h.probe_job, h.probing_until;
     end if;
@@ -120,6 +138,8 @@ begin
     return jsonb_build_object(
         'at', at, 'open', h.waits_until > now(), 'opened', h.down_since is not null and was.down_since is null,
         'lapsed', h.waits_until <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
+        'probed', began > was.down_since and h.down_since is not null or began is not null and exists (
+            select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began),
         'own', not probe and first is not null and h.answered_at <= clock_timestamp() and (
             h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
             or h.steady_at > first

@@ -24,7 +24,8 @@ end $$;
 
 -- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
 -- capabilities' queues that wait for it. The best is the least like those that missed, so that no job or
--- tenant keeps the breaker open for all. It is novel if it would tell something that is not yet known.
+-- tenant keeps the breaker open for all, and then the one with the most time to answer.
+-- It is novel if it would tell something that is not yet known.
 create function sluice.choose_probe(h sluice.health, by_process integer, out job_id bigint, out novel boolean)
 language plpgsql as $$
 declare
@@ -42,7 +43,8 @@ begin
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
               union all
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
-          order by new_tenant desc, new_job desc, t.args ? 'assigned', t.priority, t.due_at offset 0) c
+          order by new_tenant desc, new_job desc, t.args ? 'assigned',
+                   (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
         where j.id = c.job and j.ticket = c.id and j.state = 'queued'

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
@@ -17,6 +18,8 @@ F = TypeVar("F", bound=Function)
 
 _MOST_IN_A_CLAIM = 1000
 _TIME_TO_ANSWER = 10.0
+# With the process id, which a fork changes, this tells a worker's instances apart.
+_RUN = uuid.uuid4().hex
 _STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
 
 
@@ -136,6 +139,7 @@ class Worker:
 
     async def _claim_up_to(self, node: Node, room: int) -> list[dict[str, Any]]:
         claim = {**self._claim, "capabilities": list(self._functions), "max": min(room, _MOST_IN_A_CLAIM)}
+        claim["instance"] = f"{os.getpid()}-{_RUN}"
         answer = await node.call("v1/claims", self._token, claim, patience=self._wait + _TIME_TO_ANSWER)
         return list(answer["attempts"])
 

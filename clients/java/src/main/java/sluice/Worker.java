@@ -12,6 +12,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.UUID;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -45,6 +46,7 @@ public final class Worker implements AutoCloseable {
     node = new Node(builder.url);
     token = builder.token;
     settings = builder.settings.deepCopy().set("capabilities", Json.tree(builder.handlers.keySet()));
+    settings.put("instance", UUID.randomUUID().toString());
     handlers = Map.copyOf(builder.handlers);
     concurrency = builder.concurrency;
     heartbeat = builder.heartbeat;
