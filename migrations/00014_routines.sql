@@ -226,6 +226,24 @@ begin
 end $$;
 revoke execute on function sluice.add_undo_jobs from public;
 
+-- Gives a suspect to an instance of a pull worker, unless that has one. Instances that give no name cannot
+-- be told apart, but each has one claim open at a time: they get as many suspects as claims have waited at once.
+create or replace function sluice.admit_suspect(worker_name text, by_instance text, waiting integer, job bigint, job_ticket bigint) returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    perform pg_advisory_xact_lock(1397511494, hashtext(worker_name));
+    delete from sluice.pulled_suspect s
+    where s.worker = worker_name
+      and (s.ticket = job_ticket or not exists (select from sluice.job j where j.id = s.job_id and j.ticket = s.ticket offset 0));
+    insert into sluice.pulled_suspect (worker, ticket, job_id, instance, polls)
+    select worker_name, job_ticket, job, by_instance, greatest(waiting, max(s.polls))
+    from sluice.pulled_suspect s where s.worker = worker_name and s.instance = by_instance
+    having count(*) < case when by_instance = '' then greatest(waiting, max(s.polls)) else 1 end;
+    return found;
+end $$;
+revoke execute on function sluice.admit_suspect from public;
+
 -- Those of the given jobs that the worker may start now, with it and the jobs locked.
 create or replace function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns bigint[]
 language plpgsql as $$
@@ -382,6 +400,39 @@ begin
     return retired_names;
 end $$;
 revoke execute on function sluice.announce_schedules from public;
+
+-- Carries out decisions for jobs that are locked and fenced, each kind as a set. A reroute or a move
+-- that names no worker holds the job as unserved.
+create or replace function sluice.apply_decisions(by_node text, decisions sluice.decision[]) returns void
+language plpgsql as $$
+declare
+    actions    text[];
+    rerouted   bigint[];
+    continuing sluice.decision[];
+begin
+    select array_agg(distinct d.action), array_agg(d.job) filter (where d.action = 'reroute'),
+           array_agg(d) filter (where d.action in ('retry', 'wait', 'await', 'rerun') or d.action in ('move', 'put_back') and d.delay is not null)
+    into actions, rerouted, continuing from unnest(decisions) d;
+    if 'succeed' = any(actions) then
+        perform sluice.succeed(array_agg(d.job), array_agg(d.ticket), jsonb_object_agg(d.job, d.output), true)
+        from unnest(decisions) d where d.action = 'succeed';
+    end if;
+    if 'fault' = any(actions) then
+        perform sluice.finish(array_agg(d.job), 'faulted', d.reason, by_node) from unnest(decisions) d where d.action = 'fault' group by d.reason;
+    end if;
+    if rerouted is not null then
+        perform sluice.end_assignments(rerouted, tried => true);
+    end if;
+    if 'restart' = any(actions) then
+        perform sluice.end_assignments(array_agg(d.job), tried => false) from unnest(decisions) d where d.action = 'restart';
+    end if;
+    if continuing is not null then
+        perform sluice.continue_jobs(continuing);
+    end if;
+    perform case when g.unserved then sluice.hold_unserved(g.ids, g.version) else sluice.issue(g.ids, g.worker) end
+    from (select d.action in ('reroute', 'move') and d.worker is null as unserved, d.worker, min(d.version) as version, array_agg(d.job) as ids
+          from unnest(decisions) d where d.action not in ('succeed', 'fault') group by 1, 2) g;
+end $$;
 
 -- What was said with a token, in the form in which it is kept.
 create or replace function sluice.as_report(a sluice.bearer, token text, outcome text, output jsonb, reason text) returns sluice.outside_report
@@ -673,7 +724,8 @@ comment on view sluice.children is
 
 -- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
 -- capabilities' queues that wait for it. The best is the least like those that missed, so that no job or
--- tenant keeps the breaker open for all. It is novel if it would tell something that is not yet known.
+-- tenant keeps the breaker open for all, and then the one with the most time to answer.
+-- It is novel if it would tell something that is not yet known.
 create or replace function sluice.choose_probe(h sluice.health, by_process integer, out job_id bigint, out novel boolean)
 language plpgsql as $$
 declare
@@ -691,7 +743,8 @@ begin
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
               union all
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
-          order by new_tenant desc, new_job desc, t.args ? 'assigned', t.priority, t.due_at offset 0) c
+          order by new_tenant desc, new_job desc, t.args ? 'assigned',
+                   (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
         where j.id = c.job and j.ticket = c.id and j.state = 'queued'
@@ -1201,15 +1254,15 @@ exception when lock_not_available then
 end $$;
 revoke execute on function sluice.end_declarations from public;
 
--- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it.
-create or replace function sluice.end_lone_claim(ticket bigint, pause interval) returns void
+-- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it, with any changes to its arguments.
+create or replace function sluice.end_lone_claim(ticket bigint, pause interval, changes jsonb default '{}') returns void
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     c sluice.claim;
 begin
     delete from sluice.claim k where k.tickets[1] = ticket and k.args is not null returning k.* into c;
     if found and pause is not null then
-        perform sluice.add_ticket(sluice.next_ticket(), c.queue, 1, now() + pause, c.args);
+        perform sluice.add_ticket(sluice.next_ticket(), c.queue, 1, now() + pause, c.args || changes);
     end if;
 end $$;
 revoke execute on function sluice.end_lone_claim from public;
@@ -1662,6 +1715,14 @@ begin
     end if;
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
+
+-- Whether a job's own timeout is shorter than that of its terms.
+create or replace function sluice.is_hasty(timeout interval, terms integer) returns boolean
+language plpgsql stable as $$
+begin
+    return timeout < (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = is_hasty.terms);
+end $$;
+revoke execute on function sluice.is_hasty from public;
 
 -- Whether the job that spawned a job may yet read it, as one that did not succeed does when it is replayed.
 create or replace function sluice.is_needed_child(job_id bigint) returns boolean
@@ -2546,6 +2607,9 @@ end $$;
 -- The error is the job's own if the worker has answered since the job's last error, or has answered three
 -- times since its first miss. One answer is too little to go on for good: it may be the last of a draining worker.
 -- Nor do three count once a job that is under no such suspicion misses as well: the worker has gone down again.
+--
+-- An attempt that hung is a miss too, unless its job had a shorter timeout than the worker asks for, or
+-- it belongs to an outage that is over. A miss that was shed is none: the worker was answering others.
 create or replace function sluice.record_miss(miss jsonb) returns jsonb
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -2558,14 +2622,22 @@ declare
     was    sluice.health;
     h      sluice.health;
     probe  boolean;
+    counts boolean := not miss ? 'shed';
+    began  timestamptz;
+    hasty  boolean;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
     h := sluice.after_answer(was, miss -> 'answer');
     probe := h.probe_job is not distinct from job_id;
 
+    if miss ? 'hung' then
+        select j.started_at, sluice.is_hasty(j.timeout, j.terms) into began, hasty from sluice.job j where j.id = job_id;
+        counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
+    end if;
+
     -- One tenant's rate limit must not stop the tenants that the worker is answering.
-    if (miss ? 'throttled' and h.down_since is null and h.answered_tenant <> tenant and h.answered_at > at - interval '1 minute') is not true then
+    if counts and (miss ? 'throttled' and h.down_since is null and h.answered_tenant <> tenant and h.answered_at > at - interval '1 minute') is not true then
         h.misses := least(h.misses + 1, 1000000);
         h.missed_jobs := sluice.last_five(h.missed_jobs, job_id);
         h.missed_tenants := sluice.last_five(h.missed_tenants, tenant);
@@ -2578,7 +2650,7 @@ begin
         h.waits_until := h.down_since + (miss -> 'wait')::bigint * interval '1 microsecond';
         h.next_probe_at := h.down_since + interval '1 second';
     elsif probe then
-        h.probes := least(h.probes + 1, 4);
+        h.probes := case when hasty then 0 else least(h.probes + 1, 4) end;
         h.next_probe_at := statement_timestamp() + least(2 ^ h.probes, 15) * interval '1 second';
         select null, null, null into h.prober, h.probe_job, h.probing_until;
     end if;
@@ -2587,6 +2659,8 @@ begin
     return jsonb_build_object(
         'at', at, 'open', h.waits_until > now(), 'opened', h.down_since is not null and was.down_since is null,
         'lapsed', h.waits_until <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
+        'probed', began > was.down_since and h.down_since is not null or began is not null and exists (
+            select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began),
         'own', not probe and first is not null and h.answered_at <= clock_timestamp() and (
             h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
             or h.steady_at > first
@@ -4753,6 +4827,37 @@ CREATE OR REPLACE FUNCTION sluice.apply(by_node text, job_id bigint, ticket bigi
 RETURN sluice.apply_decisions(by_node, ARRAY[jsonb_populate_record(NULL::sluice.decision, decision)]);
 comment on function sluice.apply is NULL;
 revoke execute on function sluice.apply from public;
+
+CREATE OR REPLACE FUNCTION sluice.apply_decisions(by_node text, decisions sluice.decision[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    actions    text[];
+    rerouted   bigint[];
+    continuing sluice.decision[];
+begin
+    select array_agg(distinct d.action), array_agg(d.job) filter (where d.action = 'reroute'),
+           array_agg(d) filter (where d.action in ('retry', 'wait', 'await', 'rerun') or d.action in ('move', 'put_back') and d.delay is not null)
+    into actions, rerouted, continuing from unnest(decisions) d;
+    if 'succeed' = any(actions) then
+        perform sluice.succeed(array_agg(d.job), array_agg(d.ticket), jsonb_object_agg(d.job, d.output), true)
+        from unnest(decisions) d where d.action = 'succeed';
+    end if;
+    if 'fault' = any(actions) then
+        perform sluice.finish(array_agg(d.job), 'faulted', d.reason, by_node) from unnest(decisions) d where d.action = 'fault' group by d.reason;
+    end if;
+    if rerouted is not null then
+        perform sluice.end_assignments(rerouted, tried => true);
+    end if;
+    if continuing is not null then
+        perform sluice.continue_jobs(continuing);
+    end if;
+    perform case when g.unserved then sluice.hold_unserved(g.ids, g.version) else sluice.issue(g.ids, g.worker) end
+    from (select d.action in ('reroute', 'move') and d.worker is null as unserved, d.worker, min(d.version) as version, array_agg(d.job) as ids
+          from unnest(decisions) d where d.action not in ('succeed', 'fault') group by 1, 2) g;
+end $function$;
+comment on function sluice.apply_decisions is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.attempt(token text)
  RETURNS jsonb
@@ -8024,6 +8129,8 @@ drop function sluice.add_notices;
 
 drop function sluice.add_undo_jobs;
 
+drop function sluice.admit_suspect;
+
 drop function sluice.advance_cascade;
 
 drop function sluice.advance_sequence;
@@ -8087,6 +8194,8 @@ drop view sluice.firing_process;
 drop function sluice.follow_clock;
 
 drop function sluice.horizon;
+
+drop function sluice.is_hasty;
 
 drop function sluice.is_reviving;
 
