@@ -64,7 +64,8 @@ def test_the_same_holds_for_async_connections(cluster: Cluster, name: str, drive
             await sluice.enqueue_async(connection, name, "rolled back")
             await connection.rollback()
             job_id = await sluice.enqueue_async(connection, name, TEXT)
-            assert await sluice.signal_async(connection, job_id, "go", {"by": TEXT})
+            assert await sluice.signal_async(connection, job_id, "go", {"by": TEXT}, signal_id="evt 1")
+            assert not await sluice.signal_by_key_async(connection, name, "no such key", "go")
             assert inputs(cluster, name) == []
             await connection.commit()
 

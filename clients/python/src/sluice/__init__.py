@@ -10,9 +10,12 @@ from ._jobs import (
     enqueue_async,
     signal,
     signal_async,
+    signal_by_key,
+    signal_by_key_async,
     submit,
     submit_async,
 )
+from ._journal import Signal
 from ._worker import Limit, Outage, Retry, Worker
 
 __all__ = [
@@ -28,6 +31,7 @@ __all__ = [
     "Outage",
     "Refused",
     "Retry",
+    "Signal",
     "Snooze",
     "Unavailable",
     "WaitTimedOut",
@@ -36,6 +40,8 @@ __all__ = [
     "enqueue_async",
     "signal",
     "signal_async",
+    "signal_by_key",
+    "signal_by_key_async",
     "submit",
     "submit_async",
 ]

@@ -2,13 +2,15 @@
 
 import asyncio
 import concurrent.futures
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from ._database import AsyncConnection, Connection, query, query_async
 from ._errors import AttemptOver
-from ._json import Duration, duration, encode, fields, moment
+from ._journal import Journal, Signal
+from ._json import Duration, encode, fields
+from ._kept import result_type
 from ._link import Link
 
 T = TypeVar("T")
@@ -20,6 +22,8 @@ class _Facts:
     def __init__(self, link: Link) -> None:
         claimed = link.claimed
         self._link = link
+        self._journal = Journal(link)
+        link.branches.note_caller()
         self.input: Any = claimed.get("input")
         self.job_id: int = claimed["job_id"]
         self.capability: str = claimed["capability"]
@@ -32,13 +36,17 @@ class _Facts:
         """The same for each of this worker's attempts at the job."""
         self.run_at = datetime.fromisoformat(claimed["run_at"])
         """The schedule's slot, or else the job's earliest start."""
-        self.deadline = datetime.fromisoformat(claimed["deadline"])
         self.schedule: str | None = claimed.get("schedule")
         self.parents: Sequence[Mapping[str, Any]] = claimed.get("parents") or ()
         self.last_checkpoint: Any = claimed.get("checkpoint")
         """What an earlier attempt stored, or None."""
         self.traceparent: str | None = claimed.get("traceparent")
         self.tracestate: str | None = claimed.get("tracestate")
+
+    @property
+    def deadline(self) -> datetime:
+        """When the attempt expires. Each new step or checkpoint puts it off."""
+        return self._link.deadline
 
     @property
     def over(self) -> bool:
@@ -53,37 +61,85 @@ class _Facts:
         """Shows progress. It never waits, and is sent about once a second."""
         self._link.show(fields({"done": done, "total": total, "message": message}))
 
+    def last_checkpoint_as(self, kind: type[T]) -> T | None:
+        """Is last_checkpoint as a type of yours. If it does not fit, the attempt is Failed."""
+        if self.last_checkpoint is None:
+            return None
+        return cast(T, self._journal.read("the checkpoint", kind, self.last_checkpoint))
+
+    def step_key(self, name: str) -> str:
+        """The key to give a provider in a step. It changes only when a replay asks for that step to be redone."""
+        return self._journal.key(name)
+
+    async def _checkpoint(self, value: object) -> None:
+        self._link.raise_if_stopped()
+        written = self._journal.write("the checkpoint", value)
+        with self._link.branches.busy():
+            await self._journal.keep("the checkpoint", "heartbeat", {"checkpoint": written})
+
+    async def _keep(self, name: str, result: object) -> Mapping[str, Any]:
+        what = f"the result of step {name!r}"
+        return await self._journal.keep(what, "steps", {"name": name, "result": self._journal.write(what, result)})
+
+    def _result(self, name: str, kind: object, kept: Mapping[str, Any]) -> Any:
+        return self._journal.read(f"the result of step {name!r}", kind, kept.get("result"))
+
+    async def _call(self, route: str, body: object) -> Any:
+        self._link.raise_if_stopped()
+        if (
+            route in {"sleep", "wait", "join"}
+            and isinstance(body, Mapping)
+            and "name" in body
+            and "suspend" not in body
+        ):
+            return await self._link.wait(route, body)
+        with self._link.branches.busy():
+            return await self._link.call(route, body)
+
 
 class AsyncAttempt(_Facts):
     """One try at a job, for an `async def`. Its task is cancelled once the attempt is over."""
 
     async def checkpoint(self, value: object) -> None:
         """Stores where to resume. The next attempt has it as last_checkpoint."""
-        await self.call("heartbeat", {"checkpoint": value})
+        await self._checkpoint(value)
 
-    async def step(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        """Returns the kept result, or awaits work and keeps its result. Either way it has been through JSON."""
-        kept = self._link.kept_step(name) or await self.call("steps", {"name": name, "result": await work()})
-        return cast(T, kept.get("result"))
+    async def step(self, name: str, work: Callable[[], Awaitable[T]], *, returns: object = None) -> T:
+        """Returns the kept result, or awaits work and keeps its result. Either way it has been through JSON.
+
+        It is read as the type in returns, or in work's annotation. If it does not fit, the attempt is Failed.
+        """
+        if (kept := self._journal.begin(name, "step")) is None:
+            with self._link.branches.busy():
+                kept = await self._keep(name, await work())
+        return cast(T, self._result(name, returns or result_type(work), kept))
 
     async def sleep(self, name: str, span: Duration | datetime) -> None:
         """Returns once a span or a time has passed. Until then it ends the attempt, and the job holds no slot."""
-        when = {"until": moment("span", span)} if isinstance(span, datetime) else {"duration": duration(span)}
-        await self._link.suspend("sleep", name, when)
+        await self._journal.end(self._journal.begin_sleep(name, span))
 
-    async def wait_for(self, signal: str, within: Duration | None = None, *, name: str | None = None) -> Any:
+    async def wait_for(
+        self, signal: str, within: Duration | None = None, *, name: str | None = None, returns: object = Any
+    ) -> Any:
         """Returns a signal's payload, or raises WaitTimedOut. Until then it ends the attempt, as sleep does."""
-        return await self._link.suspend("wait", name or signal, fields({"signal": signal, "timeout": within}))
+        return (await self.wait_for_any([signal], within, name=name, returns=returns)).payload
+
+    async def wait_for_any(
+        self, signals: Iterable[str], within: Duration | None = None, *, name: str | None = None, returns: object = Any
+    ) -> Signal:
+        """Is wait_for for the oldest of several signals, and says which it was. The others stay for later waits."""
+        return await self._journal.end(self._journal.begin_wait(signals, within, name), returns)
 
     async def complete(self, connection: AsyncConnection, output: object = None) -> None:
         """Has the job succeed if and only if the connection's transaction commits."""
-        self.raise_if_over()
+        self._link.raise_if_stopped()
         await query_async(connection, _COMPLETE, token=self._link.claimed["token"], output=encode(output))
         self._link.completing = True
 
     async def call(self, route: str, body: object = None) -> Any:
         """Posts body to a route below /v1/attempt/, such as children, or gets the route if there is none."""
-        return await self._link.call(route, body)
+        self._link.branches.note_caller()
+        return await self._call(route, body)
 
 
 class Attempt(_Facts):
@@ -91,30 +147,44 @@ class Attempt(_Facts):
 
     def checkpoint(self, value: object) -> None:
         """Stores where to resume. The next attempt has it as last_checkpoint."""
-        self.call("heartbeat", {"checkpoint": value})
+        self._await(self._checkpoint(value))
 
-    def step(self, name: str, work: Callable[[], T]) -> T:
-        """Returns the kept result, or calls work and keeps its result. Either way it has been through JSON."""
-        kept = self._link.kept_step(name) or self.call("steps", {"name": name, "result": work()})
-        return cast(T, kept.get("result"))
+    def step(self, name: str, work: Callable[[], T], *, returns: object = None) -> T:
+        """Returns the kept result, or calls work and keeps its result. Either way it has been through JSON.
+
+        It is read as the type in returns, or in work's annotation. If it does not fit, the attempt is Failed.
+        """
+        if (kept := self._journal.begin(name, "step")) is None:
+            with self._link.branches.busy():
+                kept = self._await(self._keep(name, work()))
+        return cast(T, self._result(name, returns or result_type(work), kept))
 
     def sleep(self, name: str, span: Duration | datetime) -> None:
         """Returns once a span or a time has passed. Until then it ends the attempt, and the job holds no slot."""
-        self._await(AsyncAttempt(self._link).sleep(name, span))
+        self._await(self._journal.end(self._journal.begin_sleep(name, span)))
 
-    def wait_for(self, signal: str, within: Duration | None = None, *, name: str | None = None) -> Any:
+    def wait_for(
+        self, signal: str, within: Duration | None = None, *, name: str | None = None, returns: object = Any
+    ) -> Any:
         """Returns a signal's payload, or raises WaitTimedOut. Until then it ends the attempt, as sleep does."""
-        return self._await(AsyncAttempt(self._link).wait_for(signal, within, name=name))
+        return (self.wait_for_any([signal], within, name=name, returns=returns)).payload
+
+    def wait_for_any(
+        self, signals: Iterable[str], within: Duration | None = None, *, name: str | None = None, returns: object = Any
+    ) -> Signal:
+        """Is wait_for for the oldest of several signals, and says which it was. The others stay for later waits."""
+        return self._await(self._journal.end(self._journal.begin_wait(signals, within, name), returns))
 
     def complete(self, connection: Connection, output: object = None) -> None:
         """Has the job succeed if and only if the connection's transaction commits."""
-        self.raise_if_over()
+        self._link.raise_if_stopped()
         query(connection, _COMPLETE, token=self._link.claimed["token"], output=encode(output))
         self._link.completing = True
 
     def call(self, route: str, body: object = None) -> Any:
         """Posts body to a route below /v1/attempt/, such as children, or gets the route if there is none."""
-        return self._await(self._link.call(route, body))
+        self._link.branches.note_caller()
+        return self._await(self._call(route, body))
 
     def _await(self, request: Coroutine[None, None, T]) -> T:
         if self.over:  # The loop may be gone.

@@ -74,6 +74,11 @@ async def _work(link: Link, function: Callable[[Any], Any]) -> None:
             result = _conclusion(link, error)
     else:
         result = await _in_thread(link, function)
+    link.branches.close()
+    if link.failure:
+        result = _conclusion(link, link.failure)
+    if result["outcome"] != "success":  # The job may run again, and is not to repeat the steps of other branches.
+        await link.branches.finish()
     link.concluded = True
     with contextlib.suppress(AttemptOver):
         await link.flush_progress()
@@ -109,6 +114,8 @@ def _success(link: Link, output: object) -> _Result:
 
 def _conclusion(link: Link, error: BaseException) -> _Result:
     match error:
+        case BaseExceptionGroup() if chosen := error.subgroup((Snooze, Declined, Failed, Refused, Unavailable)):
+            return _conclusion(link, chosen.exceptions[0])
         case Snooze():
             return {"outcome": "snooze", "delay": duration(error.delay)}
         case Declined():

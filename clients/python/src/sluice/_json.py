@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -13,8 +13,8 @@ Duration = timedelta | float
 _DEEPEST_ANSWER = 1100  # An input may be 1,000 levels deep.
 
 
-def encode(value: object) -> str:
-    return json.dumps(value, allow_nan=False, separators=(",", ":"))
+def encode(value: object, default: Callable[[Any], object] | None = None) -> str:
+    return json.dumps(value, allow_nan=False, separators=(",", ":"), default=default)
 
 
 def decode(text: bytes) -> Any:

@@ -5,11 +5,14 @@ import contextlib
 import threading
 import time
 from collections.abc import Mapping
+from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import httpx
 
-from ._errors import AttemptOver, Failed, Refused, WaitTimedOut
+from ._branches import Branches
+from ._errors import AttemptOver, Failed, Refused
 from ._node import Node, log
 
 _PATIENCE = 30.0
@@ -26,10 +29,16 @@ class Link:
         self.completing = False
         self.concluded = False
         """The function has ended, and only its result is left to send."""
+        self.failure: Failed | None = None
+        """Is the attempt's outcome, even if its function has caught it."""
+        self.branches = Branches(self.over, self._suspend)
         self._node = node
-        self._names: set[str] = set()
         self._progress: Mapping[str, object] | None = None
         self._sent_progress: Mapping[str, object] | None = None
+
+    @cached_property
+    def deadline(self) -> datetime:
+        return datetime.fromisoformat(self.claimed["deadline"])
 
     def raise_if_over(self) -> None:
         if self.over.is_set():
@@ -39,17 +48,15 @@ class Link:
         self.raise_if_over()
         self._progress = progress
 
-    def kept_step(self, name: str) -> Mapping[str, Any] | None:
-        self.raise_if_over()
-        self._use(name)
-        steps: Mapping[str, Mapping[str, Any]] = self.claimed.get("steps") or {}
-        return steps.get(name)
+    def fail(self, reason: str) -> Failed:
+        self.failure = self.failure or Failed(reason)
+        return self.failure
 
-    def _use(self, name: str) -> None:
-        # A repeat would get the first one's result without a word.
-        if name in self._names:
-            raise Failed(f"the name {name!r} is used twice: give each step, sleep and wait a name of its own")
-        self._names.add(name)
+    def raise_if_stopped(self) -> None:
+        """Keeps a function from building on kept state that did not fit."""
+        self.raise_if_over()
+        if self.failure:
+            raise self.failure
 
     async def call(self, route: str, body: object, patience: float = _PATIENCE) -> Any:
         try:
@@ -64,16 +71,21 @@ class Link:
         if answer.get("state") == "suspended":
             self.over.set()
             raise AttemptOver
+        if answer.get("deadline"):
+            self.deadline = max(self.deadline, datetime.fromisoformat(answer["deadline"]))
         return answer
 
-    async def suspend(self, route: str, name: str, body: Mapping[str, object]) -> Any:
-        """Returns the payload of a sleep or wait that has ended, and otherwise ends the attempt."""
-        self._use(name)
+    async def wait(self, route: str, body: Mapping[str, Any]) -> Any:
+        """Returns the answer to a sleep, wait or join that has ended. Otherwise the attempt ends, with its branches."""
+        with self.branches.busy():
+            answer = await self.call(route, {**body, "suspend": False})
+        if answer["state"] == "waiting":
+            await self.branches.wait(body["name"])
+        return answer
+
+    async def _suspend(self, names: list[str]) -> None:
         await self.flush_progress()
-        answer = await self.call(route, {"name": name, **body})
-        if answer["state"] == "timed_out":
-            raise WaitTimedOut(name)
-        return answer.get("payload")
+        await self.call("suspend", {"names": names})
 
     async def keep_alive(self, heartbeat: float) -> None:
         """Sends heartbeats and progress, and returns once the attempt is over."""

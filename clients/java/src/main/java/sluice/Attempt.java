@@ -7,10 +7,12 @@ import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Collection;
+import java.util.List;
 import java.util.Optional;
 import java.util.Set;
+import java.util.TreeSet;
 import java.util.concurrent.Callable;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeoutException;
 
 /**
@@ -18,11 +20,14 @@ import java.util.concurrent.TimeoutException;
  * AttemptOverException}.
  */
 public final class Attempt {
+  private static final Set<String> WAITS = Set.of("sleep", "wait", "join");
+
   private final Link link;
   private final JsonNode claimed;
-  private final Set<String> names = ConcurrentHashMap.newKeySet();
+  private final Journal journal;
 
-  Attempt(Link link) {
+  Attempt(Link link, Journal journal) {
+    this.journal = journal;
     this.link = link;
     this.claimed = link.claimed;
   }
@@ -33,7 +38,11 @@ public final class Attempt {
 
   /** Returns the input as a type of yours. If it does not fit, the attempt is Failed. */
   public <T> T input(Class<T> type) {
-    return convert("the input", input(), type);
+    try {
+      return Json.MAPPER.treeToValue(input(), type);
+    } catch (JsonProcessingException e) {
+      throw OutcomeException.failed("the input is not a " + type.getName() + ": " + e.getOriginalMessage());
+    }
   }
 
   public long jobId() {
@@ -68,8 +77,9 @@ public final class Attempt {
     return Instant.parse(claimed.path("run_at").asText());
   }
 
+  /** Is when the attempt expires. Each new step or checkpoint puts it off. */
   public Instant deadline() {
-    return Instant.parse(claimed.path("deadline").asText());
+    return link.deadline();
   }
 
   public Optional<String> schedule() {
@@ -108,32 +118,32 @@ public final class Attempt {
 
   /** Stores where to resume. */
   public void checkpoint(Object value) throws InterruptedException {
-    call("heartbeat", Json.object().set("checkpoint", Json.tree(value)));
+    journal.checkpoint(value);
   }
 
-  /** Returns the checkpoint that an earlier attempt stored. */
+  /** Returns the checkpoint that an earlier attempt stored. If it does not fit the type, the attempt is Failed. */
   public <T> Optional<T> lastCheckpoint(Class<T> type) {
-    return Optional.ofNullable(convert("the checkpoint", claimed.get("checkpoint"), type));
+    return Optional.ofNullable(journal.read("the checkpoint", claimed.get("checkpoint"), type));
   }
 
-  /** Returns the kept result, or calls work and keeps its result. Either way it has been through JSON. */
+  /** Returns the kept result, or calls work and keeps its result. If that does not fit the type, the attempt is Failed. */
   public <T> T step(String name, Class<T> type, Callable<T> work) throws Exception {
-    use(name);
-    var kept = claimed.path("steps").get(name);
-    if (kept == null) {
-      kept = call("steps", Json.object().put("name", name).set("result", Json.tree(work.call())));
-    }
-    return convert("the step " + name, kept.get("result"), type);
+    return journal.step(name, type, work);
+  }
+
+  /** Is the key to give a provider in a step. It changes only when a replay asks for that step to be redone. */
+  public String stepKey(String name) {
+    return journal.key(name);
   }
 
   /** Returns once the span has passed. Until then it ends the attempt, and the job holds no slot. */
   public void sleep(String name, Duration span) throws InterruptedException {
-    suspend("sleep", name, Json.object().put("duration", Json.duration(span)));
+    journal.end("sleep", "sleep", name, Json.object().put("duration", Json.duration(span)));
   }
 
   /** Returns once the time has come, as {@link #sleep} does. */
   public void sleepUntil(String name, Instant time) throws InterruptedException {
-    suspend("sleep", name, Json.object().put("until", time.toString()));
+    journal.end("sleep", "sleep", name, Json.object().put("until", time.toString()));
   }
 
   /** Returns a signal's payload. Until it comes it ends the attempt, as {@link #sleep} does. A timeout of zero is none. */
@@ -144,17 +154,28 @@ public final class Attempt {
   /** Does the same under a name of its own, to wait for one signal many times. */
   public <T> T waitFor(String name, String signal, Class<T> type, Duration timeout)
       throws InterruptedException, TimeoutException {
-    var wait = Json.object().put("signal", signal);
-    var answer = suspend("wait", name, timeout.isZero() ? wait : wait.put("timeout", Json.duration(timeout)));
+    return waitForAny(name, List.of(signal), type, timeout).payload();
+  }
+
+  /** Does the same for the oldest of several signals, and says which it was. The others stay for later waits. */
+  public <T> Signal<T> waitForAny(String name, Collection<String> signals, Class<T> type, Duration timeout)
+      throws InterruptedException, TimeoutException {
+    var awaited = new TreeSet<>(signals);
+    ObjectNode wait = Json.object().set("signals", Json.tree(awaited));
+    var answer = journal.end("wait", "signal", name, timeout.isZero() ? wait : wait.put("timeout", Json.duration(timeout)));
     if (answer.path("state").asText().equals("timed_out")) {
-      throw new TimeoutException("the signal " + signal + " did not come in time");
+      throw new TimeoutException("the signal " + String.join(" or ", awaited) + " did not come in time");
     }
-    return convert("the signal " + signal, answer.get("payload"), type);
+    var signal = answer.path("signal").asText();
+    if (!awaited.contains(signal)) {
+      throw journal.fail("the wait " + name + " took the signal " + signal + ", and is not for it: use another name");
+    }
+    return new Signal<>(signal, journal.read("the payload of the signal " + signal, answer.get("payload"), type));
   }
 
   /** Has the job succeed if and only if the connection's transaction commits. */
   public void complete(Connection connection, Object output) throws SQLException {
-    link.throwIfOver();
+    journal.throwIfStopped();
     try (var statement = connection.prepareStatement("select sluice.complete(?, ?::jsonb)")) {
       statement.setString(1, link.token());
       statement.setString(2, Json.text(output));
@@ -165,33 +186,11 @@ public final class Attempt {
 
   /** Posts body to a route below /v1/attempt/, such as children, or gets the route if body is null. */
   public JsonNode call(String route, Object body) throws InterruptedException {
-    var answer = link.call(route, body == null ? null : Json.tree(body), Link.PATIENCE);
-    if (answer.path("state").asText().equals("suspended")) {
-      link.over = true;
-      throw new AttemptOverException();
+    journal.throwIfStopped();
+    var request = body == null ? null : Json.tree(body);
+    if (WAITS.contains(route) && request instanceof ObjectNode wait && wait.has("name") && !wait.has("suspend")) {
+      return journal.await(route, wait);
     }
-    return answer;
-  }
-
-  private JsonNode suspend(String route, String name, ObjectNode body) throws InterruptedException {
-    use(name);
-    link.flushProgress();
-    return call(route, body.put("name", name));
-  }
-
-  /** Refuses a repeat, which would get the first one's result without a word. */
-  private void use(String name) {
-    link.throwIfOver();
-    if (!names.add(name)) {
-      throw OutcomeException.failed("the name " + name + " is used twice: give each step, sleep and wait a name of its own");
-    }
-  }
-
-  private static <T> T convert(String what, JsonNode value, Class<T> type) {
-    try {
-      return Json.MAPPER.treeToValue(value, type);
-    } catch (JsonProcessingException e) {
-      throw OutcomeException.failed(what + " is not a " + type.getName() + ": " + e.getOriginalMessage());
-    }
+    return journal.call(route, request);
   }
 }

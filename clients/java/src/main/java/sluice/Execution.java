@@ -4,7 +4,9 @@ import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.time.Duration;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import org.slf4j.Logger;
@@ -70,9 +72,17 @@ final class Execution {
   }
 
   private void work() {
-    var result = conclude();
-    concluded = true;
+    var journal = new Journal(link);
+    var result = conclude(journal);
+    journal.branches.close();
+    if (journal.failure.get() != null) {
+      result = journal.failure.get().result();
+    }
     try {
+      if (!result.path("outcome").asText().equals("success")) {
+        journal.branches.finish(); // The job may run again, and is not to repeat the steps of other branches.
+      }
+      concluded = true;
       link.flushProgress();
       try {
         link.call("result", result, Link.PATIENCE);
@@ -81,23 +91,19 @@ final class Execution {
       }
     } catch (AttemptOverException | InterruptedException e) {
       LOG.debug("job {} has no use for its result", link.jobId());
+    } finally {
+      concluded = true;
+      link.over = true;
     }
   }
 
-  private ObjectNode conclude() {
+  private ObjectNode conclude(Journal journal) {
     Object output;
     try {
       link.onStop(Thread.currentThread()::interrupt);
-      output = handler.run(new Attempt(link));
-    } catch (OutcomeException e) {
-      return e.result();
-    } catch (RefusedException e) {
-      return OutcomeException.failed(e.getMessage()).result();
+      output = handler.run(new Attempt(link, journal));
     } catch (Throwable e) {
-      if (!link.over) {
-        LOG.error("job {} threw", link.jobId(), e);
-      }
-      return error(describe(e));
+      return resultOf(e);
     } finally {
       link.onStop(null);
       Thread.interrupted();
@@ -110,6 +116,23 @@ final class Execution {
     } catch (IllegalArgumentException | StackOverflowError e) {
       return unsendable(e);
     }
+  }
+
+  private ObjectNode resultOf(Throwable thrown) {
+    var cause = thrown;
+    while ((cause instanceof ExecutionException || cause instanceof CompletionException) && cause.getCause() != null) {
+      cause = cause.getCause(); // Another thread of the handler's threw it.
+    }
+    if (cause instanceof OutcomeException outcome) {
+      return outcome.result();
+    }
+    if (cause instanceof RefusedException) {
+      return OutcomeException.failed(cause.getMessage()).result();
+    }
+    if (!link.over) {
+      LOG.error("job {} threw", link.jobId(), thrown);
+    }
+    return error(describe(thrown));
   }
 
   private void keepAlive() {
@@ -133,7 +156,11 @@ final class Execution {
   }
 
   private static ObjectNode unsendable(Throwable cause) {
-    return OutcomeException.failed("the result cannot be sent: " + cut(cause.toString(), LONGEST_CAUSE)).result();
+    return OutcomeException.failed("the result cannot be sent: " + brief(cause)).result();
+  }
+
+  static String brief(Throwable cause) {
+    return cut(cause.toString(), LONGEST_CAUSE);
   }
 
   /** Is the error and its root cause, and then as much of the stack trace as a node keeps. */

@@ -2,6 +2,7 @@ package sluice;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.concurrent.atomic.AtomicReference;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -18,6 +19,7 @@ final class Link {
   volatile boolean completing;
 
   private final Node node;
+  private final AtomicReference<Instant> renewed = new AtomicReference<>(Instant.MIN);
   private Runnable stopper;
   private boolean stopped;
 
@@ -34,6 +36,14 @@ final class Link {
     return claimed.path("token").asText();
   }
 
+  Instant deadline() {
+    return later(Instant.parse(claimed.path("deadline").asText()), renewed.get());
+  }
+
+  private static Instant later(Instant a, Instant b) {
+    return a.isAfter(b) ? a : b;
+  }
+
   void throwIfOver() {
     if (over) {
       throw new AttemptOverException();
@@ -42,7 +52,15 @@ final class Link {
 
   JsonNode call(String route, JsonNode body, Duration patience) throws InterruptedException {
     try {
-      return node.call(node.request("v1/attempt/" + route, token(), body, patience), this::throwIfOver);
+      var answer = node.call(node.request("v1/attempt/" + route, token(), body, patience), this::throwIfOver);
+      if (answer.path("state").asText().equals("suspended")) {
+        over = true;
+        throw new AttemptOverException();
+      }
+      if (answer.hasNonNull("deadline")) {
+        renewed.accumulateAndGet(Instant.parse(answer.get("deadline").asText()), Link::later);
+      }
+      return answer;
     } catch (RefusedException e) {
       if (e.status() != 401 && e.status() != 409) {
         throw e;

@@ -1,5 +1,6 @@
 package sluice;
 
+import com.fasterxml.jackson.annotation.JsonValue;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.time.Duration;
 import java.time.Instant;
@@ -42,6 +43,16 @@ public final class NewJob {
     return set("priority", priority);
   }
 
+  /** Bounds the time that an attempt may go without progress, in place of its worker's timeout. */
+  public NewJob timeout(Duration timeout) {
+    return set("timeout", Json.duration(timeout));
+  }
+
+  /** Has a spawned child outlive its parent's cancel. */
+  public NewJob detached() {
+    return set("detached", true);
+  }
+
   public NewJob groupKey(String key) {
     return set("group_key", key);
   }
@@ -76,6 +87,12 @@ public final class NewJob {
   public NewJob debounce(String key, Duration wait, Duration maxWait) {
     fields.putObject("debounce").put("key", key).put("wait", Json.duration(wait)).put("max_wait", Json.duration(maxWait));
     return this;
+  }
+
+  /** Lets a job be given to {@link Attempt#call}, as a child. */
+  @JsonValue
+  ObjectNode json() {
+    return fields;
   }
 
   private NewJob set(String name, Object value) {

@@ -1,0 +1,76 @@
+package sluice;
+
+import com.fasterxml.jackson.core.JsonProcessingException;
+import com.fasterxml.jackson.databind.JsonNode;
+import java.util.Locale;
+import java.util.Optional;
+import java.util.stream.StreamSupport;
+
+/** What a job keeps is JSON. It is read as the type that the code gives, and only if it fits that exactly. */
+final class Kept {
+  private Kept() {}
+
+  /** Throws IllegalArgumentException if kept does not fit, and not only where Jackson would. */
+  static <T> T read(JsonNode kept, Class<T> type) {
+    if (kept == null) {
+      return null;
+    }
+    try {
+      T value = Json.MAPPER.treeToValue(kept, type);
+      if (type == Void.class || type == Object.class || JsonNode.class.isAssignableFrom(type)) {
+        return value;
+      }
+      // Whatever Jackson has dropped, defaulted or coerced shows once the value is written again.
+      var fault = difference(kept, Json.MAPPER.readTree(Json.text(value)), "it");
+      if (fault.isPresent()) {
+        throw new IllegalArgumentException(fault.get());
+      }
+      return value;
+    } catch (JsonProcessingException e) {
+      throw new IllegalArgumentException(e.getOriginalMessage(), e);
+    }
+  }
+
+  /** Compares fields and types, and no values. */
+  private static Optional<String> difference(JsonNode kept, JsonNode rewritten, String path) {
+    if (kept.getNodeType() != rewritten.getNodeType()) {
+      return Optional.of(path + " is of type " + typeOf(kept) + ", not " + typeOf(rewritten));
+    }
+    return kept.isArray() ? inElements(kept, rewritten, path) : inFields(kept, rewritten, path);
+  }
+
+  private static Optional<String> inElements(JsonNode kept, JsonNode rewritten, String path) {
+    for (int i = 0; i < kept.size(); i++) {
+      var element = kept.get(i);
+      var fault = difference(element, rewritten.path(i), path + "[" + i + "]");
+      // A set has an order of its own.
+      if (fault.isPresent()
+          && StreamSupport.stream(rewritten.spliterator(), false).allMatch(other -> difference(element, other, path).isPresent())) {
+        return fault;
+      }
+    }
+    return Optional.empty();
+  }
+
+  private static Optional<String> inFields(JsonNode kept, JsonNode rewritten, String path) {
+    for (var field : kept.properties()) {
+      var name = field.getKey();
+      if (rewritten.has(name)) {
+        var fault = difference(field.getValue(), rewritten.get(name), path + "." + name);
+        if (fault.isPresent()) {
+          return fault;
+        }
+      } else if (!field.getValue().isNull()) {
+        return Optional.of(path + " has the unknown field " + name);
+      }
+    }
+    return rewritten.properties().stream()
+        .filter(field -> !kept.has(field.getKey()))
+        .findFirst()
+        .map(field -> path + " lacks the field " + field.getKey());
+  }
+
+  private static String typeOf(JsonNode value) {
+    return value.getNodeType().name().toLowerCase(Locale.ROOT);
+  }
+}

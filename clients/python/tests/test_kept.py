@@ -1,0 +1,133 @@
+import contextlib
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple, TypedDict
+from uuid import UUID
+
+import pydantic
+import pytest
+from cluster import Cluster
+from conftest import Serve
+
+import sluice
+from sluice._kept import read, write
+
+
+class Carrier(enum.Enum):
+    POST = "post"
+
+
+@dataclass
+class Receipt:
+    total: Decimal
+    paid_on: date
+    note: str | None = None
+
+
+class Address(TypedDict):
+    street: str
+
+
+class Point(NamedTuple):
+    x: int
+    y: float
+
+
+class Label(pydantic.BaseModel):
+    code: int = 0
+
+
+RECEIPT = Receipt(Decimal("12345678901234567890.10"), date(2027, 1, 31))
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (list[Receipt], [RECEIPT]),
+        (tuple[datetime, UUID, Carrier], (datetime(2027, 1, 31, 9, tzinfo=UTC), UUID(int=7), Carrier.POST)),
+        (dict[int, Point | None], {1: Point(1, 2.5), 2: None}),
+        (Address, {"street": "High"}),
+        (Label, Label(code=7)),
+    ],
+)
+def test_a_value_comes_back_as_its_type(kind: object, value: object) -> None:
+    assert repr(read(kind, write(value))) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "kept", "fault"),
+    [
+        (Receipt, {"sum": "1", "paid_on": "2027-01-31"}, "unknown field 'sum', and lacks the field 'total'"),
+        (list[Receipt], [{"total": "1", "paid_on": "soon"}], r"it\[0\].paid_on is not a date"),
+        (Address, {}, "lacks the field 'street'"),
+        (Address, None, "NoneType, not dict"),
+        (Label, {"number": 7}, "unknown field 'number'"),
+        (Label, {"code": "7"}, "code"),
+        (Point, [1], "1 items, not 2"),
+        (int, True, "bool, not int"),
+        (int | None, "7", "str, not int"),
+        (Literal[1], True, "none of 1"),
+        (Carrier, "pigeon", "none of"),
+    ],
+)
+def test_what_does_not_fit_is_named(kind: object, kept: object, fault: str) -> None:
+    with pytest.raises(ValueError, match=fault):
+        read(kind, kept)
+
+
+def charge() -> Receipt:
+    return RECEIPT
+
+
+def test_a_step_gives_its_annotated_type_in_every_attempt(cluster: Cluster, name: str, serve: Serve) -> None:
+    seen = []
+
+    def work(attempt: sluice.Attempt) -> None:
+        seen.append((attempt.step("charge", charge), attempt.last_checkpoint_as(Receipt), attempt.step_key("charge")))
+        if attempt.number == 1:
+            attempt.checkpoint(RECEIPT)
+            raise sluice.Snooze(0)
+
+    serve(work)
+    cluster.final(cluster.enqueue(name))
+    assert seen == [(RECEIPT, None, seen[0][2]), (RECEIPT, RECEIPT, seen[0][2])]
+
+
+@pytest.mark.parametrize(
+    ("deployed", "reason"),
+    [
+        (lambda attempt: attempt.step("charge", charge), "step 'charge' does not fit Receipt"),
+        (lambda attempt: attempt.sleep("charge", 1), "'charge' is kept as a step, not a sleep"),
+        (lambda attempt: attempt.step("nap", charge), "'nap' is kept as a sleep, not a step"),
+        (lambda attempt: attempt.wait_for("vetoed", name="decision"), "'decision' took the signal 'approved'"),
+        (lambda attempt: attempt.last_checkpoint_as(str), "the checkpoint does not fit str"),
+        (lambda attempt: attempt.step("print", object), "step 'print' cannot be sent"),
+        (lambda attempt: attempt.step("print", lambda: "\0"), "step 'print' cannot be kept"),
+    ],
+)
+def test_kept_state_that_does_not_fit_faults_the_job_even_if_it_is_caught(
+    cluster: Cluster, name: str, serve: Serve, deployed: Callable[[sluice.Attempt], Any], reason: str
+) -> None:
+    shipped: list[int] = []
+
+    def work(attempt: sluice.Attempt) -> None:
+        if attempt.number == 1:
+            attempt.step("charge", lambda: {"sum": "1", "paid_on": "2027-01-31"})
+            attempt.sleep("nap", 0)
+            attempt.wait_for("approved", name="decision")
+            attempt.checkpoint(400)
+            raise sluice.Snooze(0)
+        with contextlib.suppress(Exception):
+            deployed(attempt)
+        with contextlib.suppress(Exception):
+            attempt.step("ship", lambda: shipped.append(1))
+
+    job_id = cluster.enqueue(name)
+    sluice.signal(cluster.connection, job_id, "approved")
+    serve(work)
+    job = cluster.final(job_id)
+    assert (job["state"], job["attempts"], shipped) == ("faulted", 2, [])
+    assert reason in job["reason"]
