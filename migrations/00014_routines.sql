@@ -3662,8 +3662,7 @@ declare
         select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
                 jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
                                    'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
-                                   'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
-                                                               from sluice.terms t where t.id = j.terms)))::sluice.ticket
+                                   'deadline', sluice.deadline_of(j.id)))::sluice.ticket
         from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
     perform sluice.add_tickets(outside);
