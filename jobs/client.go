@@ -79,19 +79,6 @@ func cancelGroup(ctx context.Context, q querier, group, tenant string) (int64, e
 	return queryValue[int64](ctx, q, "cancel group", `select sluice.cancel_group($1, $2)`, group, cmp.Or(tenant, routing.DefaultTenant))
 }
 
-// Replay starts a faulted or cancelled job afresh, with the descendants that were
-// faulted on its account, and reports whether it did. The job keeps its id and history.
-func (c *Client) Replay(ctx context.Context, id int64) (bool, error) { return replay(ctx, c.pool, id) }
-
-// ReplayTx is [Client.Replay] in tx.
-func (*Client) ReplayTx(ctx context.Context, tx pgx.Tx, id int64) (bool, error) {
-	return replay(ctx, connect.On(tx), id)
-}
-
-func replay(ctx context.Context, q querier, id int64) (bool, error) {
-	return queryValue[bool](ctx, q, "replay", `select sluice.replay($1)`, id)
-}
-
 // RunNow ends a job's back-off or delay, and reports whether it had one. The job still waits for its parents, its turn and a worker.
 func (c *Client) RunNow(ctx context.Context, id int64) (bool, error) { return runNow(ctx, c.pool, id) }
 

@@ -18,7 +18,7 @@ import (
 type Selection struct {
 	// Filter must have some field other than Before and Limit. Limit here picks the newest so many, and by default there is none.
 	Filter
-	// DryRun only counts the jobs.
+	// DryRun only counts the jobs, and plans their replay.
 	DryRun bool
 }
 
@@ -28,6 +28,8 @@ type Tally struct {
 	Matched int `json:"matched"`
 	// Changed leaves out those that no longer matched when their turn came, such as a child that was replayed with its parent.
 	Changed int `json:"changed"`
+	// Plan is that of a dry run of a replay.
+	Plan *ReplayPlan `json:"plan,omitempty"`
 }
 
 // CancelAll cancels the unfinished jobs that match now, a page to a transaction. It leaves schedules alone.
@@ -39,19 +41,7 @@ func (c *Client) CancelAll(ctx context.Context, s Selection) (Tally, error) {
 	if s.State.Final() {
 		return Tally{}, invalidError{fmt.Errorf("state is %s, and only an unfinished job can be cancelled: use queued, held, running or awaiting", s.State)}
 	}
-	return c.changeAll(ctx, s, bulkChange{function: "cancel", eligible: `finished_at is null and created_at <= $13`})
-}
-
-// ReplayAll replays the faulted jobs that match now, or the cancelled ones if that is the selection's State. It works
-// from the oldest on, a page to a transaction, and replays a job at most once, however soon it faults again.
-func (c *Client) ReplayAll(ctx context.Context, s Selection) (Tally, error) {
-	if err := s.check(); err != nil {
-		return Tally{}, err
-	}
-	if s.State = cmp.Or(s.State, Faulted); s.State != Faulted && s.State != Cancelled {
-		return Tally{}, invalidError{fmt.Errorf("state is %s, and only a faulted or cancelled job can be replayed: use one of those", s.State)}
-	}
-	return c.changeAll(ctx, s, bulkChange{function: "replay", eligible: `finished_at <= $13`, oldestFirst: true})
+	return c.changeAll(ctx, s, "cancel", bulkChange{call: `cancel(id)`, eligible: `finished_at is null and created_at <= $13`})
 }
 
 func (s Selection) check() error {
@@ -65,30 +55,40 @@ func (s Selection) check() error {
 }
 
 type bulkChange struct {
-	// function is the SQL function that changes one job.
-	function string
+	// call is that of the SQL function that changes one job, in which args are $15 and on.
+	call string
+	args []any
+	// plan, if there is one, may refuse the change before it begins.
+	plan func(ids []int64) (*ReplayPlan, error)
 	// eligible is a further condition on a job, in which $13 is the time at which the change began.
 	eligible    string
 	oldestFirst bool
 }
 
-func (c *Client) changeAll(ctx context.Context, s Selection, change bulkChange) (Tally, error) {
-	began, err := queryValue[time.Time](ctx, c.pool, change.function, `select clock_timestamp()`)
+func (c *Client) changeAll(ctx context.Context, s Selection, doing string, change bulkChange) (Tally, error) {
+	began, err := queryValue[time.Time](ctx, c.pool, doing, `select clock_timestamp()`)
 	if err != nil {
 		return Tally{}, err
 	}
 	ids, err := c.matching(ctx, s.Filter, change.eligible, began)
 	if err != nil {
-		return Tally{}, explain(change.function, err)
+		return Tally{}, explain(doing, err)
 	}
 	tally := Tally{Matched: len(ids)}
-	if s.DryRun {
-		return tally, nil
-	}
 	if change.oldestFirst {
 		slices.Reverse(ids)
 	}
-	sql := `select count(*) filter (where sluice.` + change.function + `(id))
+	var plan *ReplayPlan
+	if change.plan != nil {
+		if plan, err = change.plan(ids); err != nil {
+			return tally, err
+		}
+	}
+	if s.DryRun {
+		tally.Plan = plan
+		return tally, nil
+	}
+	sql := `select count(*) filter (where sluice.` + change.call + `)
 		from (select id` + fromMatching + `and ` + change.eligible + ` and id = any($14::bigint[]) order by id) page`
 	line := locks.NewLine(c.pool)
 	for page := range slices.Chunk(ids, 100) {
@@ -98,7 +98,7 @@ func (c *Client) changeAll(ctx context.Context, s Selection, change bulkChange) 
 			if _, err := tx.Exec(ctx, noJIT); err != nil {
 				return err
 			}
-			changed, err = queryValue[int](ctx, tx, change.function, sql, s.args(began, page)...)
+			changed, err = queryValue[int](ctx, tx, doing, sql, append(s.args(began, page), change.args...)...)
 			return err
 		})
 		if err != nil {

@@ -141,11 +141,12 @@ func TestNodeRunsWithoutAConfigFile(t *testing.T) {
 	s.exits(node, 0)
 }
 
-func TestDemoTellsFiveStories(t *testing.T) {
+func TestDemoTellsSixStories(t *testing.T) {
 	t.Parallel()
 	s := site{T: t, dir: t.TempDir()}
 	s.shows(s.run(0, "demo"), "expired", "rerouted", `{"cents":4200}`, "declined", `{"cents":99450}`, "errored", "retried", `{"sent":true}`,
-		"archive is down since", "503", "attempt 6", `{"filed":true}`, "unserved:")
+		"archive is down since", "503", "attempt 6", `{"filed":true}`, "unserved:",
+		"the ledger is closed", `not done again: "check", "transfer"`, "booked", "replayed", `{"transfers":1}`)
 }
 
 func TestShippedConfigWorksWithDevWhichKeepsItsData(t *testing.T) {

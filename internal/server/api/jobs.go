@@ -30,12 +30,12 @@ func (s *Server) jobOperations() {
 	handle(s, operation{"list-steps", "GET /v1/jobs/{id}/steps", auth.Read, "Get a job's steps, children and signals"}, s.listSteps)
 	handle(s, operation{waitID, "GET /v1/jobs/{id}/wait", auth.Read, "Get a job once it is final, or as it is at the timeout"}, s.wait)
 	handle(s, operation{"cancel-job", "POST /v1/jobs/{id}/cancel", auth.Admin, "Cancel a job that is not final"}, s.changeJob(s.jobs.CancelTx))
-	handle(s, operation{"replay-job", "POST /v1/jobs/{id}/replay", auth.Admin, "Replay a faulted or cancelled job"}, s.changeJob(s.jobs.ReplayTx))
+	handle(s, operation{"replay-job", "POST /v1/jobs/{id}/replay", auth.Admin, "Replay a faulted or cancelled job"}, s.replayJob)
 	handle(s, operation{"run-job-now", "POST /v1/jobs/{id}/run-now", auth.Admin, "End a job's back-off or delay"}, s.changeJob(s.jobs.RunNowTx))
 	handle(s, operation{"signal-job", "POST /v1/jobs/{id}/signal", auth.Enqueue, "Send a job a named signal"}, s.signal)
 	handle(s, operation{"signal-job-by-key", "POST /v1/jobs/signal", auth.Enqueue, "Send a named signal to the job that has a key"}, s.signalByKey)
 	handle(s, operation{"cancel-jobs", "POST /v1/jobs/cancel", auth.Admin, "Cancel the unfinished jobs that match a filter"}, s.changeJobs(s.jobs.CancelAll))
-	handle(s, operation{"replay-jobs", "POST /v1/jobs/replay", auth.Admin, "Replay the faulted or cancelled jobs that match a filter"}, s.changeJobs(s.jobs.ReplayAll))
+	handle(s, operation{"replay-jobs", "POST /v1/jobs/replay", auth.Admin, "Replay the faulted or cancelled jobs that match a filter"}, s.replayJobs)
 	handle(s, operation{"get-group", "GET /v1/groups/{group_key}", auth.Read, "Count a group's jobs by state"}, s.getGroup)
 	handle(s, operation{"cancel-group", "POST /v1/groups/{group_key}/cancel", auth.Admin, "Cancel a group's jobs and schedules"}, s.cancelGroup)
 }
@@ -150,19 +150,21 @@ func (s *Server) changeJob(do func(context.Context, pgx.Tx, int64) (bool, error)
 	}
 }
 
-type selectionQuery struct {
+// JobSelection is exported for the same reason as [JobFilter].
+type JobSelection struct {
 	JobFilter
 	Limit  int  `query:"limit" minimum:"1" doc:"Only the newest so many. Default: all."`
-	DryRun bool `query:"dry_run" doc:"Only count the jobs."`
+	DryRun bool `query:"dry_run" doc:"Only count the jobs, and say what a replay would run again."`
 }
 
 type tally struct {
-	Matched int `json:"matched" doc:"How many jobs the filter picked."`
-	Changed int `json:"changed" doc:"Without those that no longer matched when their turn came, such as a child that was replayed with its parent."`
+	Matched int              `json:"matched" doc:"How many jobs the filter picked."`
+	Changed int              `json:"changed" doc:"Without those that no longer matched when their turn came, such as a child that was replayed with its parent."`
+	Plan    *jobs.ReplayPlan `json:"plan,omitempty" doc:"In a dry run of a replay, what would run again."`
 }
 
-func (s *Server) changeJobs(do func(context.Context, jobs.Selection) (jobs.Tally, error)) func(context.Context, *selectionQuery) (tally, error) {
-	return func(ctx context.Context, in *selectionQuery) (tally, error) {
+func (s *Server) changeJobs(do func(context.Context, jobs.Selection) (jobs.Tally, error)) func(context.Context, *JobSelection) (tally, error) {
+	return func(ctx context.Context, in *JobSelection) (tally, error) {
 		filter, err := in.filter(in.Limit)
 		if err != nil {
 			return tally{}, err

@@ -136,7 +136,7 @@ func fits(w http.ResponseWriter, r *http.Request, op *huma.Operation) bool {
 	case op.RequestBody == nil && !empty(r.Body):
 		// A tenant in the body of a cancel would be passed over, and the default tenant's work cancelled.
 		refuse(w, http.StatusUnprocessableEntity, "this operation takes no body: put its parameters in the query")
-	case op.RequestBody != nil && contentType != "" && mediaType != "application/json":
+	case op.RequestBody != nil && contentType != "" && mediaType != "application/json" && (op.RequestBody.Required || !empty(r.Body)):
 		refuse(w, http.StatusUnsupportedMediaType, fmt.Sprintf("the Content-Type is %.100q: send application/json", contentType))
 	default:
 		return true

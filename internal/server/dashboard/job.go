@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net/http"
 
+	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/inspect"
 	"github.com/sluice/sluice/jobs"
 )
@@ -25,6 +26,8 @@ type jobDetail struct {
 	// These are read only for an unfinished job, and Bounds only for one that is due.
 	Standing inspect.Standing
 	Bounds   []inspect.Bound
+	// Replay is planned only for an admin, and a job that can be replayed.
+	Replay replayOffer
 	// Found is the number that was typed to find the job.
 	Found string
 }
@@ -46,6 +49,8 @@ func (d *dashboard) jobPage(r *http.Request) (view, error) {
 	}
 	if !j.State.Final() {
 		j.Standing, err = inspect.ReadStanding(r.Context(), d.Pool, id)
+	} else if j.State != jobs.Succeeded && j.Root() == 0 && d.allows(r, auth.Admin) {
+		j.Replay, err = d.offerReplay(r, id)
 	}
 	if why := j.Why(); err == nil && (why == inspect.Ready || why == "limit" || why == "worker_limit") {
 		j.Bounds, err = inspect.Bounds(r.Context(), d.Pool, id)

@@ -25,6 +25,7 @@ const (
 
 // A replay counts what became of the jobs that an operator asked for.
 type replay struct {
+	redo
 	// Only a job that had ended by until is replayed, so one that faults again is never chased.
 	began, until time.Time
 
@@ -39,7 +40,7 @@ const lostParent = `
 	where d.child = j.id and d.status = 'broken' and p.ended_as in ('faulted', 'cancelled') limit 1`
 
 const replaySQL = `
-	select sluice.replay(page.id) from (
+	select sluice.replay(page.id, nullif($3::text, ''), $4::boolean) from (
 		select j.id from sluice.job j
 		where j.id = any($1::bigint[]) and j.ended_as in ('faulted', 'cancelled') and j.finished_at <= $2::timestamptz and not exists (` + lostParent + `)
 		order by j.id for no key update of j skip locked) page`
@@ -55,7 +56,7 @@ const replayedSQL = `
 // replayJobs replays a page of jobs in one transaction, and passes over those that another has locked.
 func (d *dashboard) replayJobs(ctx context.Context, ids []int64, all *replay) error {
 	page, err := write(ctx, d, func(tx pgx.Tx) (page replay, err error) {
-		if _, err := tx.Exec(ctx, replaySQL, pgx.QueryExecModeExec, ids, all.until); err != nil {
+		if _, err := tx.Exec(ctx, replaySQL, pgx.QueryExecModeExec, ids, all.until, all.FromStep, all.Afresh); err != nil {
 			return page, err
 		}
 		err = tx.QueryRow(ctx, replayedSQL, pgx.QueryExecModeExec, ids, all.until, all.began).Scan(&page.replayed, &page.locked, &page.orphaned, &page.parent)
@@ -120,7 +121,10 @@ func (d *dashboard) replaySelected(r *http.Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	all := replay{began: now, until: now}
+	all := replay{redo: redoOf(r), began: now, until: now}
+	if len(ids) > 1 && all.redo != (redo{}) {
+		return "", badRequest("Finished work is redone for one job at a time. Open the job's page, which says what would run again.")
+	}
 	for page := range slices.Chunk(ids, replayPage) {
 		if err := d.replayJobs(r.Context(), page, &all); err != nil {
 			return d.stoppedShort(r.Context(), all, err)

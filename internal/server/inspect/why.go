@@ -57,7 +57,7 @@ var explanations = map[Why]Explanation{
 	"awaiting": {"Awaiting", "busy", "An outside party has it, and has not yet reported.", "If no report comes before the worker's timeout, the attempt expires."},
 
 	"succeeded": {"Succeeded", "good", "It ran, and succeeded.", ""},
-	"cancelled": {"Cancelled", "calm", "It was cancelled.", "Replay it to start afresh."},
+	"cancelled": {"Cancelled", "calm", "It was cancelled.", "Replay it to go on where it stopped."},
 
 	"policy":             {"Policy", "bad", "A worker did not complete it, and the policy is to fault.", "Put right what the reason names, and then replay."},
 	"reroutes_exhausted": {"Reroutes exhausted", "bad", "No worker that it may still try is left.", "Put right what the reason names or add a worker, and then replay."},

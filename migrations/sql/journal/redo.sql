@@ -130,6 +130,9 @@ declare
 begin
     if not exists (select from sluice.job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
         return null;
+    elsif from_step is null and not exists (select from sluice.step s where s.job_id = job_id)
+                            and not exists (select from sluice.checkpoint c where c.job_id = job_id) then
+        return '{"kept": [], "resumed": [], "redone": [], "checkpoint": null}';
     end if;
     number := sluice.journal_to_resume(job_id);
     first := sluice.place_to_redo(job_id, number, from_step, afresh);

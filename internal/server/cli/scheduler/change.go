@@ -41,24 +41,6 @@ With no other filter, --group-key also deletes the group's schedules.`,
 	return cmd
 }
 
-func replayJobs() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "replay ID... | FILTER...", Short: "Start faulted or cancelled jobs afresh, keeping their history",
-		Long: `Start jobs afresh, keeping their history: by their ids, or all faulted jobs that
-match the filters. For cancelled ones instead, add --state cancelled.`,
-		Example: "  scheduler jobs replay --capability read-invoice --cause retries_exhausted --dry-run",
-	}
-	t := newTargets(cmd)
-	cmd.RunE = onDatabase(func(cmd *cobra.Command, pool *pgxpool.Pool, _ []string) error {
-		client := jobs.NewClient(pool)
-		if len(t.ids) > 0 {
-			return t.ids.change(cmd, client, client.Replay, "replayed", "only a faulted or cancelled job can be replayed")
-		}
-		return t.changeAll(cmd, client.ReplayAll, "replay", "replayed")
-	})
-	return cmd
-}
-
 func runJobsNow() *cobra.Command {
 	var ids jobIDs
 	return &cobra.Command{
@@ -74,6 +56,8 @@ func runJobsNow() *cobra.Command {
 type targets struct {
 	ids jobIDs
 	jobs.Selection
+	// dryRunsIDs says that --dry-run has something to tell of jobs that are named.
+	dryRunsIDs bool
 }
 
 func newTargets(cmd *cobra.Command) *targets {
@@ -92,7 +76,7 @@ func (t *targets) parse(cmd *cobra.Command, args []string) error {
 	switch flags := cmd.Flags(); {
 	case flags.Changed("limit") && t.Limit < 1, flags.Changed("before") && t.Before < 1:
 		return errors.New("--limit or --before is below 1: raise it, or leave it out")
-	case len(args) > 0 && t.Selection != jobs.Selection{}:
+	case len(args) > 0 && t.Selection != jobs.Selection{DryRun: t.DryRun && t.dryRunsIDs}:
 		return errors.New("there are ids, and filters or --dry-run: give one or the other")
 	case len(args) > 0:
 		return t.ids.parse(cmd, args)
@@ -116,6 +100,9 @@ func (t *targets) changeAll(cmd *cobra.Command, apply func(context.Context, jobs
 		line += fmt.Sprintf("; %d more had moved on meanwhile, with a parent or by themselves", tally.Matched-tally.Changed)
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), line)
+	if tally.Plan != nil {
+		printPlan(cmd.OutOrStdout(), tally.Plan)
+	}
 	return err
 }
 

@@ -47,6 +47,9 @@ var scenes = []scene{
 	}, {
 		"Nothing accepts it, so it waits", "No stand-in runs it and no attempt is spent. It starts when a capable node appears.",
 		"translate-invoice", `{"into": "de"}`, jobs.Queued,
+	}, {
+		"A job faults at its third step, and is replayed", "Finished steps stay finished, so the replay does only the third.",
+		"pay-invoice", `{"cents": 4200}`, jobs.Succeeded,
 	},
 }
 
@@ -58,7 +61,7 @@ Every history above was read back from PostgreSQL. Next:
 
 func demoCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "demo", Short: "Run five jobs on a throw-away database and print their histories", Args: noDatabase,
+		Use: "demo", Short: "Run six jobs on a throw-away database and print their histories", Args: noDatabase,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, out := cmd.Context(), cmd.OutOrStdout()
 			fmt.Fprint(out, "Starting a throw-away PostgreSQL and one Sluice node...\n\n")
@@ -90,7 +93,7 @@ func demo(ctx context.Context, out io.Writer, logger *slog.Logger, db config.Dat
 		defer backend.Close()
 		backends = append(backends, backend)
 	}
-	node, err := sluice.New(pool, sluice.Config{Name: "demo", Workers: demoWorkers(pool), Backends: backends, Logger: logger})
+	node, err := sluice.New(pool, sluice.Config{Name: "demo", Workers: demoWorkers(pool, service), Backends: backends, Logger: logger})
 	if err != nil {
 		return err
 	}
@@ -127,7 +130,13 @@ func perform(ctx context.Context, out io.Writer, pool *pgxpool.Pool, service *se
 				fmt.Fprintf(out, "   %s is %s\n   %[1]s's deploy ends\n", w.Name, render.Text(w.Describe()))
 			}
 		})
+		if err == nil && s.State == jobs.Faulted {
+			s, err = replayScene(ctx, out, pool, s, service)
+		}
 		if err != nil {
+			return err
+		}
+		if err := s.printSteps(out); err != nil {
 			return err
 		}
 		if err := s.printTimeline(out); err != nil {
@@ -140,6 +149,23 @@ func perform(ctx context.Context, out io.Writer, pool *pgxpool.Pool, service *se
 	}
 	_, err := io.WriteString(out, demoEnd)
 	return err
+}
+
+// replayScene puts right what faulted a job, replays it, and follows it to its end.
+func replayScene(ctx context.Context, out io.Writer, pool *pgxpool.Pool, s story, service *services) (story, error) {
+	client := jobs.NewClient(pool)
+	plan, err := client.PlanReplay(ctx, []int64{s.ID})
+	if err != nil {
+		return s, err
+	}
+	fmt.Fprintf(out, "   job %d is %s\n   the ledger is opened\n   replay %[1]d\n", s.ID, standing(s.Job))
+	printPlan(out, plan)
+	fmt.Fprintln(out)
+	service.ledgerIsOpen.Store(true)
+	if _, err := client.Replay(ctx, s.ID); err != nil {
+		return s, err
+	}
+	return untilAtRest(ctx, pool, s.ID, func(inspect.Worker) {})
 }
 
 // untilAtRest follows a job, and tells of each of its workers that it sees down.

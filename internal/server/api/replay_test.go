@@ -1,0 +1,48 @@
+package api_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/backend/local"
+	"github.com/sluice/sluice/job"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+func TestReplayRedoesOnlyWhatItsBodyAsksFor(t *testing.T) {
+	s := newSite(t)
+	var effects int
+	count := func(context.Context) (int, error) { effects++; return effects, nil }
+	s.run(sluice.Config{Workers: []routing.Worker{{
+		Name: "w", Capabilities: []string{"order"},
+		Function: local.Func(func(ctx context.Context, _ struct{}) (outcome.Outcome, error) {
+			_, reserveErr := job.Step(ctx, "reserve", count)
+			_, shipErr := job.Step(ctx, "ship", count)
+			return outcome.Fail("no mail"), errors.Join(reserveErr, shipErr)
+		}),
+	}}})
+	one := s.enqueue(`{"capability": "order"}`)
+	const all = "/v1/jobs/replay?capability=order"
+	faultsWith := func(results ...string) {
+		t.Helper()
+		s.do("GET "+one+"/wait", "").is(200, `"state":"faulted"`)
+		s.do("GET "+one+"/steps", "").is(200, results...)
+	}
+	faultsWith(`"result":1`, `"result":2`)
+	for _, route := range []string{one + "/replay", all} {
+		s.do("POST "+route, `{"from_step": "mail"}`).is(422, `\"reserve\", \"ship\"`)
+		s.do("POST "+route, `{"from_step": "ship", "afresh": true}`).is(422, "both given")
+	}
+	for _, route := range []string{one + "/replay?dry_run=true", all + "&dry_run=true"} {
+		s.do("POST "+route, `{"from_step": "ship"}`).is(200, `"kept":{"count":1,"names":["reserve"]}`, `"redone":{"count":1,"names":["ship"]}`)
+	}
+	s.do("POST "+one+"/replay", "{}", "Content-Type: application/x-www-form-urlencoded").is(200, `{"changed":true}`)
+	faultsWith(`"result":1`, `"result":2`)
+	s.do("POST "+one+"/replay", `{"from_step": "ship"}`).is(200, `{"changed":true}`)
+	faultsWith(`"result":1`, `"result":3`)
+	s.do("POST "+all, `{"afresh": true}`).is(200, `{"matched":1,"changed":1}`)
+	faultsWith(`"result":4`, `"result":5`)
+}
