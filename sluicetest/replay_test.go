@@ -36,13 +36,17 @@ var stories = []story{
 	{"wait a", "timeout replay no", "a: succeeded [] 0"},
 	{"wait wait2", "yes:1 yes:1", ": queued [] 0"},
 	{"wait wait2", "yes:1 no:2", ": succeeded [] 0"},
+	{"either a", "no", "a: succeeded [] 0"},
+	{"either a", "timeout", "a: succeeded [] 0"},
 	{"a wait b", "cancel yes replay", "a: queued [] 0"},
+	{"spawn join", "cancel", ": cancelled [cancelled queued] 0"},
 	{"spawn join", "cancel replay", ": queued [queued queued] 0"},
 	{"spawn join a fail", "timeout replay", "a: succeeded [queued queued] 0"},
 	{"spawn join fail", "timeout replay", ": queued [queued queued] 0"},
 	{"undo a wait", "cancel replay", "a: faulted [] 1"},
 	{"undo a wait", "cancel from:a cancel", "a a: cancelled [] 2"},
 	{"undo a fail", "afresh", "a a: succeeded [] 1"},
+	{"a err b err2 c err3", "", "a b c: succeeded [] 0"},
 	{"a err err2 b", "", "a: faulted [] 0"},
 }
 
@@ -88,6 +92,14 @@ func (a *actor) do(ctx context.Context, id int64, word string) (err error) {
 	case "wait":
 		if _, _, err = job.WaitForAny[int](ctx, word, []string{"yes", "no"}, time.Hour); errors.Is(err, job.ErrTimedOut) {
 			err = outcome.FailWith(err)
+		}
+	case "either":
+		var both sync.WaitGroup
+		var yes, no error
+		both.Go(func() { _, yes = job.WaitFor[int](ctx, "yes", time.Hour) })
+		both.Go(func() { _, no = job.WaitFor[int](ctx, "no", 0) })
+		if both.Wait(); errors.Is(yes, job.ErrSuspended) {
+			err = no
 		}
 	case "spawn":
 		err = job.Spawn(ctx, "parts", []jobs.Request{{Capability: "part"}, {Capability: "part", Detached: true}})
