@@ -12,7 +12,7 @@ import (
 // always comes back through JSON, so the first attempt sees what later ones will. An error of fn is returned and
 // not kept, and the step may be tried again under its name.
 //
-// A crash after fn's effect and before its record repeats fn, so give a provider the job key.
+// A crash after fn's effect and before its record repeats fn, so give a provider the step's [Key].
 // A result that cannot be encoded or stored makes the attempt Failed.
 //
 // Steps may run in parallel, and one that is under way is kept before another goroutine's sleep or wait suspends the job.

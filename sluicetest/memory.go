@@ -27,6 +27,7 @@ type memory struct {
 	// steps are in the order in which they were begun.
 	steps     []*step
 	named     map[string]*step
+	redone    map[string]int
 	signals   []sentSignal
 	signalIDs map[string]bool
 	spawned   int64
@@ -146,7 +147,7 @@ func (a *attempt) do(change func() error) error { return a.write("", nil, change
 
 func (a *attempt) Load(context.Context) (journal.Kept, error) {
 	defer a.lock()()
-	kept := journal.Kept{Checkpoint: a.checkpoint, Steps: map[string]journal.Step{}}
+	kept := journal.Kept{Checkpoint: a.checkpoint, Steps: map[string]journal.Step{}, Redone: a.redone}
 	for _, s := range a.steps {
 		if s.finished > 0 {
 			kept.Steps[s.name] = s.Step

@@ -70,6 +70,14 @@ func (m *memory) forgetFrom(tick int) {
 	if m.checkpointed >= tick {
 		m.checkpoint = nil
 	}
+	if m.redone == nil {
+		m.redone = map[string]int{}
+	}
+	for _, s := range m.steps {
+		if s.begun >= tick && s.Kind == journal.KindStep {
+			m.redone[s.name]++
+		}
+	}
 	m.forget(func(s *step) bool { return s.begun >= tick })
 }
 

@@ -65,12 +65,14 @@ type Journal interface {
 // Tx runs a statement in the application's transaction, and scans its one value.
 type Tx func(ctx context.Context, into any, sql string, args ...any) error
 
-// Kept is what an assignment has stored.
+// Kept is what a job has stored.
 type Kept struct {
 	// Checkpoint is nil if there is none.
 	Checkpoint json.RawMessage `json:"checkpoint"`
 	// Steps has those that are finished.
 	Steps map[string]Step `json:"steps"`
+	// Redone counts how often a replay has asked for each step to be done again.
+	Redone map[string]int `json:"redone"`
 }
 
 // Kind says which call made a step.

@@ -28,6 +28,7 @@ type currentAttempt struct {
 	Progress   json.RawMessage         `json:"progress"`
 	Checkpoint json.RawMessage         `json:"checkpoint" doc:"Null if there is none."`
 	Steps      map[string]journal.Step `json:"steps" doc:"The finished steps, by name."`
+	Redone     map[string]int          `json:"redone,omitempty" doc:"How often a replay has asked for each step to be done again."`
 	Parents    []routing.Parent        `json:"parents" doc:"The jobs that this one ran after."`
 }
 

@@ -48,6 +48,7 @@ type claimedAttempt struct {
 	Deadline       time.Time               `json:"deadline"`
 	Checkpoint     json.RawMessage         `json:"checkpoint,omitempty"`
 	Steps          map[string]journal.Step `json:"steps,omitempty" doc:"The finished steps, by name."`
+	Redone         map[string]int          `json:"redone,omitempty" doc:"How often a replay has asked for each step to be done again."`
 	Parents        []routing.Parent        `json:"parents,omitempty" doc:"The jobs that this one ran after."`
 	TraceParent    string                  `json:"traceparent,omitempty"`
 	TraceState     string                  `json:"tracestate,omitempty"`
@@ -130,7 +131,7 @@ func (s *Server) writeAttempts(ctx context.Context, to io.Writer, handouts []pul
 				Attempt: task.Attempt, IdempotencyKey: task.IdempotencyKey, Repeated: task.Repeated, JobKey: task.JobKey,
 				RunAt: task.RunAt, Schedule: task.Schedule, Deadline: task.Deadline.UTC(),
 				Timeout:    max(0, time.Until(task.Deadline)).Truncate(time.Millisecond).Seconds(),
-				Checkpoint: kept.Checkpoint, Steps: kept.Steps, Parents: parents, TraceParent: task.TraceParent, TraceState: task.TraceState,
+				Checkpoint: kept.Checkpoint, Steps: kept.Steps, Redone: kept.Redone, Parents: parents, TraceParent: task.TraceParent, TraceState: task.TraceState,
 			})
 		})
 		if err != nil {

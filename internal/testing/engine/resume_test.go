@@ -283,3 +283,26 @@ func TestImportGoesOnFromItsCheckpointAfterAReplay(t *testing.T) {
 	c.succeeds(id)
 	want(t, "rows", rows.Load(), 10)
 }
+
+func TestStepKeepsItsKeyUntilItIsRedone(t *testing.T) {
+	c := newCluster(t)
+	keys := make(chan string, 10)
+	c.serve(worker("a", func(ctx context.Context, _ routing.Task) (outcome.Outcome, error) {
+		if _, err := job.Step(ctx, "ship", func(ctx context.Context) (bool, error) { keys <- job.Key(ctx); return true, nil }); err != nil {
+			return nil, err
+		}
+		_, err := job.Step(ctx, "mail", func(ctx context.Context) (bool, error) { keys <- job.Key(ctx); return false, errors.New("no answer") })
+		return outcome.Fail(err.Error()), nil
+	}))
+	id := c.add(jobs.Request{})
+	ship, mail := receive(t, keys), receive(t, keys)
+	want(t, "two steps share a key", ship == mail, false)
+	for _, option := range []jobs.ReplayOption{jobs.FromStep("ship"), jobs.Afresh()} {
+		c.reach(id, jobs.Faulted, "")
+		c.replay(id, option)
+		redone := receive(t, keys)
+		want(t, "the redone step has its last key", redone == ship, false)
+		want(t, "the key of the step that never finished", receive(t, keys), mail)
+		ship = redone
+	}
+}
