@@ -90,6 +90,12 @@ func TestEachUnreleasedVersionIsUndoneExactly(t *testing.T) {
 	pool, versions, released := c.database(), c.versions(), releases.Newest().Schema-1
 	c.must(migrate(t.Context(), pool, versions[:released]))
 	for _, v := range versions[released:] {
+		// A view that is made from PostgreSQL's own text of it gains labels for the nameless columns of its subqueries.
+		for _, o := range c.objects(pool) {
+			if o.Kind == "view" {
+				c.exec(pool, o.Text)
+			}
+		}
 		before := c.objects(pool)
 		c.exec(pool, v.Up)
 		c.exec(pool, v.Down)
