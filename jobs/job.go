@@ -54,6 +54,8 @@ type Job struct {
 	// AfterMode is set for a job that has parents.
 	AfterMode   AfterMode `json:"after_mode,omitempty"`
 	DebounceKey string    `json:"debounce_key,omitempty"`
+	// ParentID is the job that spawned this one.
+	ParentID int64 `json:"parent_id,omitempty"`
 	// FaultOf is the job whose fault this one was added for, by its capability's on_fault.
 	FaultOf int64 `json:"fault_of,omitempty"`
 	// Schedule names the schedule that fired the job. RunAt is then its slot.

@@ -41,13 +41,13 @@ func (c *Client) CancelAll(ctx context.Context, s Selection) (Tally, error) {
 	if s.State.Final() {
 		return Tally{}, invalidError{fmt.Errorf("state is %s, and only an unfinished job can be cancelled: use queued, held, running or awaiting", s.State)}
 	}
-	return c.changeAll(ctx, s, "cancel", bulkChange{call: `cancel(id)`, eligible: `finished_at is null and created_at <= $13`})
+	return c.changeAll(ctx, s, "cancel", bulkChange{call: `cancel(id)`, eligible: `finished_at is null and created_at <= $14`})
 }
 
 func (s Selection) check() error {
 	switch {
 	case s.Filter == Filter{Before: s.Before, Limit: s.Limit}:
-		return invalidError{errors.New("the filter is empty, and would match every job: give a state, capability, tenant, worker, key, group key, schedule, cause, text or time")}
+		return invalidError{errors.New("the filter is empty, and would match every job: give a state, capability, tenant, worker, key, group key, parent, schedule, cause, text or time")}
 	case s.Limit < 0:
 		return invalidError{fmt.Errorf("limit is %d: use 1 or more, or leave it out", s.Limit)}
 	}
@@ -55,12 +55,12 @@ func (s Selection) check() error {
 }
 
 type bulkChange struct {
-	// call is that of the SQL function that changes one job, in which args are $15 and on.
+	// call is that of the SQL function that changes one job, in which args are $16 and on.
 	call string
 	args []any
 	// plan, if there is one, may refuse the change before it begins.
 	plan func(ids []int64) (*ReplayPlan, error)
-	// eligible is a further condition on a job, in which $13 is the time at which the change began.
+	// eligible is a further condition on a job, in which $14 is the time at which the change began.
 	eligible    string
 	oldestFirst bool
 }
@@ -89,7 +89,7 @@ func (c *Client) changeAll(ctx context.Context, s Selection, doing string, chang
 		return tally, nil
 	}
 	sql := `select count(*) filter (where sluice.` + change.call + `)
-		from (select id` + fromMatching + `and ` + change.eligible + ` and id = any($14::bigint[]) order by id) page`
+		from (select id` + fromMatching + `and ` + change.eligible + ` and id = any($15::bigint[]) order by id) page`
 	line := locks.NewLine(c.pool)
 	for page := range slices.Chunk(ids, 100) {
 		var changed int
@@ -113,7 +113,7 @@ func (c *Client) changeAll(ctx context.Context, s Selection, doing string, chang
 func (c *Client) matching(ctx context.Context, f Filter, eligible string, began time.Time) (ids []int64, err error) {
 	for limit := cmp.Or(f.Limit, math.MaxInt); len(ids) < limit; f.Before = ids[len(ids)-1] {
 		size := min(10_000, limit-len(ids))
-		page, err := search(ctx, c.pool, pgx.RowTo[int64], `select id`+fromMatching+`and `+eligible+` order by id desc limit $14`, f.args(began, size))
+		page, err := search(ctx, c.pool, pgx.RowTo[int64], `select id`+fromMatching+`and `+eligible+` order by id desc limit $15`, f.args(began, size))
 		if ids = append(ids, page...); err != nil || len(page) < size {
 			return ids, err
 		}

@@ -2308,7 +2308,7 @@ from (values
     ('{reporter,producer}', '{report,take_report}'),
     ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key}'),
-    ('{reader,producer,operator}', '{steps,earlier_steps,signals,children}'),
+    ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
     ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
     -- For the read model, which asks who can take a job. They hold no job's data.

@@ -65,6 +65,7 @@ type JobFilter struct {
 	Worker     string `query:"worker"`
 	Key        string `query:"key"`
 	GroupKey   string `query:"group_key"`
+	ParentID   int64  `query:"parent_id" minimum:"1" doc:"Only the children that this job has spawned."`
 	Schedule   string `query:"schedule"`
 	Cause      string `query:"cause" doc:"The first word of the reason."`
 	Text       string `query:"text" doc:"A part of the key, group key, order key, input or reason, in any letter case."`
@@ -84,7 +85,7 @@ func (f JobFilter) filter(limit int) (jobs.Filter, error) {
 	}
 	return jobs.Filter{
 		State: jobs.State(f.State), Capability: f.Capability, Tenant: f.Tenant, Worker: f.Worker,
-		Key: f.Key, GroupKey: f.GroupKey, Schedule: f.Schedule, Cause: f.Cause, Text: f.Text, Since: since, Until: until, Limit: limit,
+		Key: f.Key, GroupKey: f.GroupKey, ParentID: f.ParentID, Schedule: f.Schedule, Cause: f.Cause, Text: f.Text, Since: since, Until: until, Limit: limit,
 	}, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -51,12 +52,29 @@ func (d *dashboard) cancel(r *http.Request) (string, error) {
 			return false, err
 		}
 		did, err := d.jobs.CancelTx(ctx, tx, id)
-		if did && standing.Dependants > 0 {
-			warning = " That faults " + dependants(standing.Dependants) + "."
+		if also := cancelAlso(standing); did && also != "" {
+			warning = " That " + also + "."
 		}
 		return did, err
 	}, "Cancelled job %d.", "so there was nothing to cancel")
 	return text + warning, err
+}
+
+// cancelAlso says what a job's cancel does to others, like "stops 2 children and faults 1 dependent job". It is empty for nothing.
+func cancelAlso(s inspect.Standing) string {
+	var effects []string
+	switch {
+	case s.MoreChildren:
+		effects = append(effects, "stops at least "+number(s.Children)+" children")
+	case s.Children == 1:
+		effects = append(effects, "stops 1 child")
+	case s.Children > 1:
+		effects = append(effects, "stops "+number(s.Children)+" children")
+	}
+	if s.Dependants > 0 {
+		effects = append(effects, "faults "+dependants(s.Dependants))
+	}
+	return strings.Join(effects, " and ")
 }
 
 func dependants(n int64) string {

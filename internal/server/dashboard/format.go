@@ -26,7 +26,7 @@ var functions = template.FuncMap{
 	"workerLimit": inspect.DescribeWorkerLimit,
 	"interval":    interval,
 	"search":      searchLink,
-	"dependants":  dependants,
+	"cancelAlso":  cancelAlso,
 	"ends":        ends,
 	"multiline":   func(text string) bool { return strings.Contains(text, "\n") },
 	"join":        strings.Join,

@@ -31,6 +31,7 @@ func filterFlags(cmd *cobra.Command, f *jobs.Filter) {
 	flags.StringVar(&f.Worker, "worker", "", "only jobs whose latest attempt was this `WORKER`'s")
 	flags.StringVar(&f.Key, "key", "", "only jobs with this idempotency `KEY`")
 	flags.StringVar(&f.GroupKey, "group-key", "", "only the group with this `KEY`")
+	flags.Int64Var(&f.ParentID, "parent-id", 0, "only the children that the job with this `ID` has spawned")
 	flags.StringVar(&f.Schedule, "schedule", "", "only jobs that this `SCHEDULE` fired")
 	flags.StringVar(&f.Cause, "cause", "", "only jobs whose reason starts with this `WORD`, such as retries_exhausted")
 	flags.StringVar(&f.Text, "text", "", "only jobs with this `TEXT` in a key, the input or the reason")
