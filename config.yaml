@@ -12,6 +12,8 @@
 
 http:
   listen: 127.0.0.1:8080        # the API and the dashboard; beyond loopback they need tokens
+  # `scheduler dev` serves them to this machine. `scheduler run` serves only those who have a token:
+  # tokens: [{name: ops, token: "${OPS_TOKEN}", scopes: [admin]}]
 
 node:
   lease: 10s                    # a node that is silent for this long has its work recovered

@@ -92,7 +92,7 @@ func (b *bench) idleClaims(label string, claims int) trial {
 
 // mount serves a node's API for as long as the process lasts, and returns what starts the instances.
 func (p pulling) mount(node *sluice.Node, workers int, t *tally) (start func(context.Context)) {
-	web := httptest.NewServer(sluiceserver.Handler(node, sluiceserver.Options{}))
+	web := httptest.NewServer(sluiceserver.Handler(node, sluiceserver.Options{Open: true}))
 	w := pullworker.Worker{
 		Client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * workers}}, URL: web.URL, Together: p.Together,
 		Claim: pullworker.Claim{Worker: "doer", Capabilities: []string{capability}, Max: max(1, workers/p.Instances), Wait: 60, Heartbeat: 30},

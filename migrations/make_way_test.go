@@ -85,7 +85,7 @@ func startOld(t *testing.T, pool *pgxpool.Pool) oldNode {
 	free := make(chan struct{})
 	node, err := newNode(pool, "old", t.Output(), free)
 	must(t, err)
-	web, err := server.New(node, server.Options{})
+	web, err := server.New(node, server.Options{Open: true})
 	must(t, err)
 	old := oldNode{node, web, sync.OnceFunc(func() { close(free) })}
 	pgtest.Run(t, node)

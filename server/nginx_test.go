@@ -151,7 +151,8 @@ func TestBrowserThroughNginxOnAnOrdinaryHostNameAndUnderAPath(t *testing.T) {
 	}
 	startNginx(t, address,
 		documented(t, "/sluice", upstream(server.Options{BasePath: "/sluice", Tokens: tokens})),
-		documented(t, "/open", upstream(server.Options{BasePath: "/open"})),
+		documented(t, "/open", upstream(server.Options{BasePath: "/open", Open: true})),
+		bare("/unset", upstream(server.Options{BasePath: "/unset"}), ""),
 		bare("/bare", upstream(server.Options{BasePath: "/bare", Tokens: tokens}), ""),
 		bare("/told", upstream(server.Options{BasePath: "/told", Tokens: tokens, PublicURL: origin}), `proxy_set_header Authorization "Bearer the-proxys-own";`),
 		bare("/stripped", upstream(server.Options{BasePath: "/stripped", Tokens: tokens})+"/", ""),
@@ -180,6 +181,7 @@ func TestBrowserThroughNginxOnAnOrdinaryHostNameAndUnderAPath(t *testing.T) {
 	b.signIn(origin + "/bare/")
 	b.reads("set http.public_url")
 	b.open(origin+"/open/", "set http.tokens")
+	b.open(origin+"/unset/", "set SLUICE_HTTP_TOKENS")
 	b.open(origin+"/stripped/", "end nginx's proxy_pass with no slash")
 	b.open(origin+"/untold/jobs/1", "set http.base_path")
 	b.until(`document.querySelector("main form").action.endsWith("/untold/login")`)

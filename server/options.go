@@ -13,8 +13,8 @@ import (
 
 // Options say where a server is mounted, and who may use it.
 //
-// With neither Authorize nor Tokens, everything is allowed to requests from this machine that name
-// localhost and show no proxy, and all others get 403. Workers' reports need neither: each has a token of its own.
+// With none of Authorize, Tokens and Open, it answers health checks and workers' reports, each
+// of which has a token of its own. The API, the dashboard and the metrics then answer 401.
 type Options struct {
 	// BasePath is the path at which clients reach the server, such as "/sluice". Default: the root.
 	BasePath string
@@ -23,6 +23,9 @@ type Options struct {
 	Authorize func(*http.Request) Caller
 	// Tokens are taken as bearer headers, and at the dashboard's sign-in page.
 	Tokens []Token
+	// Open allows everything to each request from this machine that names localhost and shows no proxy. It counts only
+	// without Authorize and Tokens. A proxy need not show itself, so never put one before an open server.
+	Open bool
 	// PublicURL is the address in browsers' address bars. It is needed only over plain HTTP, behind a proxy that rewrites Host.
 	PublicURL string
 }
@@ -44,6 +47,18 @@ type Token struct {
 	Scopes []Scope
 	// Confinement limits what it may claim as a pull worker.
 	Confinement Confinement
+}
+
+// AdminTokens returns a token with the scope [Admin] for each secret in a list that commas part, such as
+// the value of SLUICE_HTTP_TOKENS. An empty list gives none.
+func AdminTokens(secrets string) []Token {
+	var tokens []Token
+	for secret := range strings.SplitSeq(secrets, ",") {
+		if strings.TrimSpace(secret) != "" {
+			tokens = append(tokens, Token{Secret: secret, Scopes: []Scope{Admin}})
+		}
+	}
+	return tokens
 }
 
 // A Confinement lists what a pull worker may claim work for. An empty list allows all. It applies only to the scope [Work].
@@ -77,7 +92,10 @@ func (o Options) access() (*auth.Access, error) {
 		}
 		tokens = append(tokens, auth.Token{Name: name, Token: secret, Scopes: internal(t.Scopes), Confinement: auth.Confinement(t.Confinement)})
 	}
-	if o.Authorize == nil {
+	switch {
+	case o.Authorize == nil && tokens == nil && o.Open:
+		return auth.NewOpen(), nil
+	case o.Authorize == nil:
 		return auth.New(tokens, nil), nil
 	}
 	return auth.New(tokens, func(r *http.Request) auth.Caller {

@@ -172,8 +172,35 @@ func TestEachPartCanBeMountedAlone(t *testing.T) {
 	call{route: "GET /anywhere", status: 401}.to(t, s.Metrics())
 }
 
-func TestWithNoAuthorisationOnlyThisMachineIsServed(t *testing.T) {
-	s := newApplication(t).server(server.Options{})
+func TestWithNothingSetWorkersRunAndOnlyHealthChecksAndReportsAreAnswered(t *testing.T) {
+	a := newApplication(t)
+	s := a.server(server.Options{Tokens: server.AdminTokens("")})
+	a.run()
+	_, err := a.pool.Exec(t.Context(), `select sluice.enqueue('echo')`)
+	must(t, err)
+	pgtest.Eventually(t, "the job to succeed", func() (done bool) {
+		must(t, a.pool.QueryRow(t.Context(), `select state = 'succeeded' from sluice.jobs`).Scan(&done))
+		return done
+	})
+	web := httptest.NewServer(s)
+	defer web.Close()
+	for _, path := range []string{"/", "/jobs/1", "/v1/jobs/1", "/metrics"} { // A bare proxy's requests look like these.
+		if status, body := get(t, web.URL+path); status != http.StatusUnauthorized || !strings.Contains(body, "set SLUICE_HTTP_TOKENS") {
+			t.Errorf("%s: %d %s", path, status, body)
+		}
+	}
+	call{route: "GET /healthz", status: 200}.to(t, s)
+	call{route: "GET /v1/attempt", status: 401, has: "Sluice-Attempt-Token"}.to(t, s)
+}
+
+func TestTokensCloseAnOpenServer(t *testing.T) {
+	s := newApplication(t).server(server.Options{Open: true, Tokens: server.AdminTokens("one, two\n")})
+	call{route: "GET /v1/jobs", status: 401}.to(t, s)
+	call{route: "GET /v1/jobs", header: "Authorization: Bearer two", status: 200}.to(t, s)
+}
+
+func TestAnOpenServerServesOnlyThisMachine(t *testing.T) {
+	s := newApplication(t).server(server.Options{Open: true})
 	for _, h := range []http.Handler{s, s.API(), s.Dashboard(), s.Metrics()} {
 		call{route: "GET http://localhost/v1/jobs", status: 403, has: "192.0.2.1"}.to(t, h) // A recorded request says that it is from there.
 	}
@@ -204,7 +231,7 @@ func TestAWaitOutlastsTheApplicationsWriteTimeoutAndItsBusyPool(t *testing.T) {
 		must(t, err)
 		defer conn.Release()
 	}
-	web := httptest.NewUnstartedServer(a.server(server.Options{}))
+	web := httptest.NewUnstartedServer(a.server(server.Options{Open: true}))
 	web.Config.WriteTimeout = 100 * time.Millisecond
 	web.Start()
 	defer web.Close()

@@ -70,7 +70,7 @@ func (s site) start(stdin string, args ...string) *process {
 	self, _ := os.Executable()
 	p := &process{Cmd: exec.CommandContext(ctx, self, args...)}
 	p.Env = append(os.Environ(), "BE_THE_SCHEDULER=1", "GORACE=atexit_sleep_ms=0",
-		"SLUICE_CONFIG=", "SLUICE_DATABASE_URL="+s.url, "SLUICE_HTTP_LISTEN=127.0.0.1:0", "READER_TOKEN=t", "OCR_KEY=k")
+		"SLUICE_CONFIG=", "SLUICE_DATABASE_URL="+s.url, "SLUICE_HTTP_LISTEN=127.0.0.1:0", "SLUICE_HTTP_OPEN=true", "READER_TOKEN=t", "OCR_KEY=k")
 	p.Dir, p.Stdin, p.Stdout, p.Stderr = s.dir, strings.NewReader(stdin), &p.stdout, &p.stderr
 	if err := p.Start(); err != nil {
 		s.Fatal(err)

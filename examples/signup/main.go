@@ -46,7 +46,8 @@ func run(ctx context.Context) error {
 	}
 
 	client := jobs.NewClient(pool)
-	http.Handle("/sluice/", server.Handler(node, server.Options{BasePath: "/sluice"}))
+	admins := server.AdminTokens(os.Getenv("SLUICE_HTTP_TOKENS"))
+	http.Handle("/sluice/", server.Handler(node, server.Options{BasePath: "/sluice", Tokens: admins}))
 	http.HandleFunc("POST /signups", func(w http.ResponseWriter, r *http.Request) {
 		var id int64
 		if err := pgx.BeginFunc(r.Context(), pool, func(tx pgx.Tx) (err error) {

@@ -36,7 +36,7 @@ func (s *Server) Guard(next http.Handler) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if s.access.Open() && !hasOwnToken(r.URL.Path) {
 			if sign := fromElsewhere(r); sign != "" {
-				Refuse(w, r, http.StatusForbidden, sign+", and without tokens only this machine is served: "+
+				Refuse(w, r, http.StatusForbidden, sign+", and an open node serves only this machine: "+
 					"use localhost directly, or set http.tokens (in Go, Options.Authorize)")
 				return
 			}
@@ -107,11 +107,13 @@ const refusalPage = `<!doctype html>
 
 func bearer(header string) string { return auth.Bearer(header) }
 
-// admit reports whether the request's caller has scope, and answers the request if not.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, scope auth.Scope) bool {
+// admit returns the request's caller if that has scope, and answers the request if not.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, scope auth.Scope) (auth.Caller, bool) {
 	switch caller := s.access.Identify(r); {
 	case caller.May(scope):
-		return true
+		return caller, true
+	case s.access.Closed():
+		refuse(w, http.StatusUnauthorized, auth.HowToOpen)
 	case !s.access.HasTokens():
 		refuse(w, http.StatusForbidden, fmt.Sprintf("the application does not give this request the scope %s: sign in to it, or ask for the right", scope))
 	case len(caller.Scopes) > 0:
@@ -119,5 +121,5 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request, scope auth.Scope)
 	default:
 		refuse(w, http.StatusUnauthorized, "the token is missing or unknown: send one of http.tokens as Authorization: Bearer")
 	}
-	return false
+	return auth.Caller{}, false
 }

@@ -70,7 +70,7 @@ func TestCrossSiteWritesGet403(t *testing.T) {
 	}
 }
 
-func TestWithoutTokensOnlyCallbacksMayNameAForeignHost(t *testing.T) {
+func TestAtAnOpenNodeOnlyCallbacksMayNameAForeignHost(t *testing.T) {
 	t.Parallel()
 	open := serve(t, api.Config{Pool: pgtest.Pool(t), PublicURL: "https://sluice.example"})
 	for _, host := range []string{"evil.example", "sluice.example", "localhost.evil.example", "127.0.0.1.evil.example:8080"} {
@@ -87,7 +87,7 @@ func TestWithoutTokensOnlyCallbacksMayNameAForeignHost(t *testing.T) {
 	closed.enqueue(`{"capability": "c"}`, "Host: node-1:8080", "Origin: https://sluice.example", bearing("does-all"))
 }
 
-func TestWithoutTokensAForwardedRequestIsRefused(t *testing.T) {
+func TestAtAnOpenNodeAForwardedRequestIsRefused(t *testing.T) {
 	s := newSite(t)
 	for _, header := range []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Forwarded", "Via"} {
 		s.do("GET /v1/jobs", "", header+": x").is(403, header, "http.tokens")

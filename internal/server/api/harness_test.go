@@ -46,7 +46,7 @@ func serve(t *testing.T, c api.Config) *site {
 	if c.Health == nil {
 		c.Health = func() sluice.Health { return sluice.Health{Ready: true} }
 	}
-	c.Access, c.Logger = cmp.Or(c.Access, auth.New(nil, nil)), logger(t)
+	c.Access, c.Logger = cmp.Or(c.Access, auth.NewOpen()), logger(t)
 	server, err := api.New(c)
 	must(t, err)
 	mux := server.Routes()

@@ -34,7 +34,7 @@ func (s *Server) operations(version string) *http.ServeMux {
 	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: decode}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
-		"token": {Type: "http", Scheme: "bearer", Description: "One of http.tokens. A node that has none needs none."},
+		"token": {Type: "http", Scheme: "bearer", Description: "One of http.tokens. A node with http.open needs none."},
 	}
 
 	mux := http.NewServeMux()
@@ -105,14 +105,15 @@ func handle[In, Out any](s *Server, op operation, do func(context.Context, *In) 
 	})
 }
 
-// enter refuses what can be refused before the body is read, and continues the caller's trace.
+// enter refuses what can be refused before the body is read, puts the caller in the context, and continues its trace.
 func (s *Server) enter(op operation) func(huma.Context, func(huma.Context)) {
 	return func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
-		if !s.admit(w, r, op.scope) || !fits(w, r, ctx.Operation()) {
+		caller, ok := s.admit(w, r, op.scope)
+		if !ok || !fits(w, r, ctx.Operation()) {
 			return
 		}
-		traced := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+		traced := propagation.TraceContext{}.Extract(auth.WithCaller(r.Context(), caller), propagation.HeaderCarrier(r.Header))
 		traced, span := s.tracer.Start(traced, op.route, trace.WithSpanKind(trace.SpanKindServer))
 		defer span.End()
 		ctx = huma.WithContext(ctx, traced)

@@ -146,7 +146,7 @@ func withDeadlines(next http.Handler) http.Handler {
 // Metrics serves the metrics to those who may read.
 func (s *Server) Metrics() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.admit(w, r, auth.Read) {
+		if _, ok := s.admit(w, r, auth.Read); ok {
 			s.metrics.ServeHTTP(w, r)
 		}
 	})

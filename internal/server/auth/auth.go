@@ -2,6 +2,7 @@
 package auth
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
@@ -35,6 +36,19 @@ func (c Caller) May(scope Scope) bool {
 	return slices.Contains(c.Scopes, scope) || slices.Contains(c.Scopes, Admin)
 }
 
+type callerKey struct{}
+
+// WithCaller returns the context of a request that was admitted as c's.
+func WithCaller(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, c)
+}
+
+// CallerOf returns the caller whom the API or the dashboard admitted. On an attempt's own routes it is a stranger.
+func CallerOf(ctx context.Context) Caller {
+	c, _ := ctx.Value(callerKey{}).(Caller)
+	return c
+}
+
 // A Token makes its bearer a [Caller].
 type Token struct {
 	Name        string
@@ -47,6 +61,7 @@ type Token struct {
 type Access struct {
 	grants    []grant
 	authorize func(*http.Request) Caller
+	open      bool
 }
 
 type grant struct {
@@ -63,8 +78,18 @@ func New(tokens []Token, authorize func(*http.Request) Caller) *Access {
 	return a
 }
 
-// Open reports whether there is no way to tell callers apart, so that each may do everything.
-func (a *Access) Open() bool { return !a.HasTokens() && a.authorize == nil }
+// NewOpen returns the access under which every caller may do everything. Its server must turn away other machines.
+func NewOpen() *Access { return &Access{open: true} }
+
+// Open reports whether a is from [NewOpen].
+func (a *Access) Open() bool { return a.open }
+
+// Closed reports whether a was told of no caller, and so admits none.
+func (a *Access) Closed() bool { return !a.open && !a.HasTokens() && a.authorize == nil }
+
+// HowToOpen is what a closed server answers.
+const HowToOpen = "This node has no tokens, so it serves nobody: set SLUICE_HTTP_TOKENS or http.tokens to a long random secret, and send that " +
+	"as Authorization: Bearer. To serve this machine without one, set http.open: true. In Go, these are server.Options.Tokens and Open."
 
 // HasTokens reports whether a stranger could become a caller by showing a token.
 func (a *Access) HasTokens() bool { return len(a.grants) > 0 }
@@ -76,8 +101,8 @@ func (a *Access) Identify(r *http.Request) Caller {
 		return g.caller
 	case a.authorize != nil:
 		return a.authorize(r)
-	case a.Open():
-		return Caller{Scopes: []Scope{Admin}}
+	case a.open:
+		return Caller{Name: "localhost", Scopes: []Scope{Admin}}
 	}
 	return Caller{}
 }

@@ -34,8 +34,11 @@ func TestATokenHasItsScopesAndAdminHasAll(t *testing.T) {
 			t.Errorf("%q may %q, want %q", token, got, want)
 		}
 	}
-	if !auth.New(nil, nil).Identify(with("Accept", "*/*")).May(auth.Admin) {
-		t.Error("with nothing to tell callers apart, a caller is refused")
+	if got := auth.New(nil, nil).Identify(with("Accept", "*/*")); len(got.Scopes) > 0 {
+		t.Errorf("with nothing set, a stranger may %q", got.Scopes)
+	}
+	if !auth.NewOpen().Identify(with("Accept", "*/*")).May(auth.Admin) {
+		t.Error("with open access, a caller is refused")
 	}
 }
 

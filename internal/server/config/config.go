@@ -59,6 +59,8 @@ type Server struct {
 	// BasePath has no slash at its end, so the root is "".
 	BasePath string  `yaml:"base_path"`
 	Tokens   []Token `yaml:"tokens"`
+	// Open serves every direct request from this machine, unless there are tokens.
+	Open bool `yaml:"open"`
 }
 
 // A Token admits its bearer to the HTTP API. Its name, token and scopes are set.

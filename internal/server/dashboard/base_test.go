@@ -14,7 +14,7 @@ var address = regexp.MustCompile(`(?:href|src|action)="([^"#][^"]*)"`)
 
 func TestEveryAddressStartsWithTheBasePath(t *testing.T) {
 	s := newSite(t)
-	s.Handler = http.StripPrefix("/ops/sluice", New(Config{Pool: s.pool, Access: auth.New(nil, nil), BasePath: "/ops/sluice/", Logger: silent}))
+	s.Handler = http.StripPrefix("/ops/sluice", New(Config{Pool: s.pool, Access: auth.NewOpen(), BasePath: "/ops/sluice/", Logger: silent}))
 	for _, path := range s.fillWithMarkup() {
 		for _, match := range address.FindAllStringSubmatch(s.shows("/ops/sluice"+path).Body.String(), -1) {
 			if !strings.HasPrefix(match[1], "/ops/sluice/") {

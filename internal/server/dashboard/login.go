@@ -57,12 +57,12 @@ func (d *dashboard) guard(scope auth.Scope, next http.HandlerFunc) http.Handler 
 		case v.err != nil:
 			d.refuse(w, r, v.err)
 		case v.May(scope):
-			next(w, r)
+			next(w, r.WithContext(auth.WithCaller(r.Context(), v.Caller)))
 		case v.May(auth.Read) && d.Access.HasTokens():
 			d.refuse(w, r, refusalError{http.StatusForbidden, "This token may only look. Sign in with one that has the admin scope."})
 		case v.May(auth.Read):
 			d.refuse(w, r, refusalError{http.StatusForbidden, "You may only look. Acting needs the admin scope, which the application has not given you."})
-		case !d.Access.HasTokens():
+		case !d.Access.HasTokens() && !d.Access.Closed():
 			d.refuse(w, r, refusalError{http.StatusForbidden, "The application has not given you the read scope. Sign in to it, and then come back."})
 		case r.Method == http.MethodPost:
 			d.askForToken(w, r, r.PostFormValue("back"), "Nothing was changed. Sign in, and then try again.")
@@ -73,12 +73,16 @@ func (d *dashboard) guard(scope auth.Scope, next http.HandlerFunc) http.Handler 
 }
 
 func (d *dashboard) askForToken(w http.ResponseWriter, r *http.Request, back, problem string) {
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	if d.Access.Closed() {
+		d.refuse(w, r, refusalError{http.StatusUnauthorized, auth.HowToOpen})
+		return
+	}
 	action := d.BasePath + "/login"
 	if d.BasePath == "" {
 		// A proxy may serve this page under a path that it has not told of. The token must not go to whatever is at that host's root.
 		action = strings.Repeat("../", max(strings.Count(r.URL.EscapedPath(), "/")-1, 0)) + "login"
 	}
-	w.Header().Set("WWW-Authenticate", "Bearer")
 	d.render(w, r, http.StatusUnauthorized, frame{view: view{
 		template: loginTemplate, Title: "Sign in", Data: struct{ Action, Back, Problem string }{action, back, problem},
 	}})

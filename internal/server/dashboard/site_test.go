@@ -69,7 +69,11 @@ func unprepared(t testing.TB, address string) *pgxpool.Pool {
 var silent = slog.New(slog.DiscardHandler)
 
 func siteOn(t testing.TB, pool *pgxpool.Pool, tokens ...auth.Token) *site {
-	return &site{New(Config{Pool: pool, Access: auth.New(tokens, nil), Version: "v1.2.3", Logger: silent}), t, pool, jobs.NewClient(pool)}
+	access := auth.NewOpen()
+	if len(tokens) > 0 {
+		access = auth.New(tokens, nil)
+	}
+	return &site{New(Config{Pool: pool, Access: access, Version: "v1.2.3", Logger: silent}), t, pool, jobs.NewClient(pool)}
 }
 
 // start runs a node until the test ends.

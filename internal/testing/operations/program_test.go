@@ -30,7 +30,7 @@ func TestAPIAndDashboardWorkInTheNodesProfile(t *testing.T) {
 	e.furnish()
 	node, err := sluice.New(e.role("node").pool, sluice.Config{Logger: slog.New(slog.NewTextHandler(refusals{t}, nil))})
 	must(t, err)
-	handler, err := server.New(node, server.Options{})
+	handler, err := server.New(node, server.Options{Open: true})
 	must(t, err)
 	defer handler.Close()
 	web := httptest.NewServer(handler)

@@ -42,7 +42,7 @@ const greeting = `Grüße, "café" \n {NULL} 'ÿ'`
 
 const workloadConfig = `
 database: {%s}
-http: {listen: "127.0.0.1:0"}
+http: {listen: "127.0.0.1:0", open: true}
 node: {lease: 1m}
 capabilities:
   - {name: limited, limit: {concurrency: 2, per_tenant: 1, rate: 200/s, fair: true}}

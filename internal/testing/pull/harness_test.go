@@ -60,7 +60,7 @@ func (c *cluster) start(config sluice.Config, tokens ...server.Token) *node {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
 	n, err := sluice.New(c.pool, config)
 	must(c.t, err)
-	handler, requests := server.Handler(n, server.Options{BasePath: "/sluice", Tokens: tokens}), new(atomic.Int32)
+	handler, requests := server.Handler(n, server.Options{BasePath: "/sluice", Tokens: tokens, Open: true}), new(atomic.Int32)
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		defer requests.Add(-1)

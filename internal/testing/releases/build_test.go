@@ -47,7 +47,8 @@ func (b build) command(ctx context.Context, program string, args ...string) *exe
 		path, _ = os.Executable()
 	}
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Env = append(os.Environ(), programVariable+"="+program, "GORACE=atexit_sleep_ms=0", "SLUICE_CONFIG=", "SLUICE_DATABASE_URL=")
+	cmd.Env = append(os.Environ(), programVariable+"="+program, "GORACE=atexit_sleep_ms=0", "SLUICE_CONFIG=", "SLUICE_DATABASE_URL=",
+		"SLUICE_HTTP_OPEN=true") // A release that lacks the setting would refuse it in a file.
 	return cmd
 }
 

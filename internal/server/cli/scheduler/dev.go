@@ -32,7 +32,8 @@ func devCommand() *cobra.Command {
 		Long: `Run a node on an embedded PostgreSQL that keeps its data.
 
 It migrates that database, and never touches the one that the configuration or
-the environment names as database.url.`,
+the environment names as database.url. It sets http.open, so without tokens it
+serves every direct request from this machine.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return unlessStopped(cmd.Context(), dev(cmd, options)) },
 	}
 	cmd.Flags().StringVar(&options.Dir, "data", devdb.DefaultDir(), "keep the data in `DIR`")
@@ -57,7 +58,7 @@ func dev(cmd *cobra.Command, options devdb.Options) error {
 		return err
 	}
 	return withEmbedded(cmd.Context(), options, func(db config.Database) error {
-		c.Database = db
+		c.Database, c.HTTP.Open = db, true
 		return runNode(cmd.Context(), c, command.Logger(cmd.ErrOrStderr(), c.Log), func(dashboard string) {
 			fmt.Fprintf(cmd.OutOrStdout(), devBanner, dashboard, options.Dir, db.URL)
 		})

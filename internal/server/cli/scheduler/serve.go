@@ -34,7 +34,7 @@ func listen(c config.Server) (net.Listener, error) {
 }
 
 func newServer(node *sluice.Node, c config.Server, logger *slog.Logger) (*http.Server, error) {
-	options := server.Options{BasePath: c.BasePath, PublicURL: c.PublicURL}
+	options := server.Options{BasePath: c.BasePath, PublicURL: c.PublicURL, Open: c.Open}
 	for _, t := range c.Tokens {
 		token := server.Token{Name: t.Name, Secret: t.Token, Confinement: server.Confinement{Capabilities: t.Capabilities, Tenants: t.Tenants, Workers: t.Workers}}
 		for _, scope := range t.Scopes {
@@ -45,6 +45,9 @@ func newServer(node *sluice.Node, c config.Server, logger *slog.Logger) (*http.S
 	handler, err := server.New(node, options)
 	if err != nil {
 		return nil, err
+	}
+	if len(c.Tokens) == 0 && !c.Open {
+		logger.Info("the API, dashboard and metrics answer 401: set SLUICE_HTTP_TOKENS or http.tokens, or http.open for this machine alone")
 	}
 	// The API extends these for the requests that wait.
 	return &http.Server{
