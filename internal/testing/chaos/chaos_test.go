@@ -85,6 +85,7 @@ func TestNothingIsLostOrRecordedTwiceUnderFaults(t *testing.T) {
 		t.Error("no pull worker's result was taken")
 	}
 	c.leftBookmarks()
+	c.ordersMetEverything()
 	if w.straddled.Load() == 0 {
 		t.Error("no transaction stayed open while a parent finished")
 	}
@@ -109,6 +110,9 @@ func (c *cluster) begin(ctx context.Context, w *workload) {
 	for i := range c.pullers {
 		c.startPuller(i)
 	}
+	// These take long, so they come first.
+	w.placeOrders(ctx, w.random, "order", "stumble", "stumble", "fail", "bug")
+	w.placeOrders(ctx, w.random, "rush order", "", "stumble")
 }
 
 // rage causes each fault while its share of the jobs arrives. The kinds are dealt like cards, so that all come up.
@@ -117,8 +121,8 @@ func (c *cluster) rage(ctx context.Context, w *workload, parties *sync.WaitGroup
 	var deck []int
 	// The workers' last spells begin some rounds before the end, so that probes find them back by then.
 	calm := make(chan struct{})
-	for i, worker := range slices.Sorted(maps.Keys(workerLimits)) {
-		bad := weather{w, worker, downFile(c.journals, worker), rand.New(rand.NewPCG(*seed, uint64(3+i)))}
+	for i, worker := range append(slices.Sorted(maps.Keys(workerLimits)), "clerk") {
+		bad := weather{w, worker, c.journals, rand.New(rand.NewPCG(*seed, uint64(3+i)))}
 		w.background.Go(func() { bad.last(ctx, calm) })
 	}
 	calmDown := sync.OnceFunc(func() { close(calm) })
@@ -155,7 +159,8 @@ func (c *cluster) rage(ctx context.Context, w *workload, parties *sync.WaitGroup
 // comeToRest waits until nothing is left to do, or nothing has ended for a minute.
 func (c *cluster) comeToRest(w *workload) {
 	c.nodes[0].Stop()
-	c.start(&c.nodes[0], roles[0])
+	c.start(&c.nodes[0], "temp")
+	pgtest.Eventually(c.t, "temp to be retired", c.retireTemp)
 	for _, name := range []string{"tick", "each second"} {
 		must(c.t, schedule.NewClient(c.pool).Pause(c.t.Context(), "", name))
 	}
@@ -205,7 +210,8 @@ const summary = `
 	              '%s after a parent, %s for start_by, %s as crash_loop). They took %s attempts, of which %s were interrupted and %s met an outage; '
 	              '%s started jobs left a stopped worker; %s late results were recorded as stale. '
 	              'Pull workers had %s of the attempts, of which %s were interrupted. '
-	              '%s jobs kept steps, waited and completed in a transaction, of which %s were interrupted.',
+	              '%s jobs kept steps, waited and completed in a transaction, of which %s were interrupted. '
+	              '%s orders kept steps and spawned children, of which %s left a retired worker; %s jobs were replayed, and %s were cancelled with a parent.',
 	    count(*), count(schedule), count(*) filter (where state = 'succeeded'), count(*) filter (where state = 'cancelled'),
 	    count(*) filter (where state = 'faulted'), count(*) filter (where cause in ('reroutes_exhausted', 'retries_exhausted')),
 	    count(*) filter (where reason like 'dependency%'), count(*) filter (where cause = 'start_by'),
@@ -215,5 +221,7 @@ const summary = `
 	    (select count(*) from sluice.events where type = 'started' and worker = 'puller'),
 	    (select count(*) from sluice.events where type = 'interrupted' and worker = 'puller'),
 	    count(*) filter (where capability = 'resumed' and state = 'succeeded'),
-	    count(*) filter (where capability = 'resumed' and state = 'succeeded' and id in (select job_id from sluice.events where type = 'interrupted')))
+	    count(*) filter (where capability = 'resumed' and state = 'succeeded' and id in (select job_id from sluice.events where type = 'interrupted')),
+	    count(*) filter (where capability like '%order'), (select count(*) from sluice.events where type = 'expired' and worker = 'temp'),
+	    (select count(*) from sluice.events where type = 'replayed'), (select count(*) from sluice.events where reason like 'parent:%'))
 	from sluice.jobs`

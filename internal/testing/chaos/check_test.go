@@ -122,6 +122,7 @@ func TestCheckerCatchesEachPlantedViolation(t *testing.T) {
 		update sluice.event set type = 'errored', reason = 'outage' where type = 'interrupted'; `
 	const firstIsAssigned = `update sluice.job set state = 'queued', step = 'run', ticket = 1, terms = 1, finished_at = null where id = 1; `
 	const firstIsResumed = `update sluice.job set capability = 'resumed' where id = 1; `
+	const secondIsSpawned = `insert into sluice.child (parent, child, journal, place, step) values (1, 2, 0, 0, 'parts'); `
 	plants := map[string]string{
 		"a committed job is missing":                     `insert into promise values (99, 'enqueued')`,
 		"a job exists that was never committed":          `delete from promise where job_id = 1`,
@@ -135,7 +136,7 @@ func TestCheckerCatchesEachPlantedViolation(t *testing.T) {
 		"attempts does not count the starts":             `update sluice.job set attempts = 3 where id = 1`,
 		"an outcome was retried":                         `update sluice.event set type = 'expired' where type = 'interrupted'`,
 		"an interrupted job changed worker":              `update sluice.event set worker = 'other' where job_id = 1 and attempt = 2`,
-		"a backend saw what was not its own":             `insert into call values ('recover', 'other', 1, 1, 'w', 'key')`,
+		"a backend saw what was not its own":             `insert into call values ('recover', 'other', 1, 1, 'w', 'key', '1')`,
 		"an interruption was answered without its owner": `delete from call where method = 'recover'`,
 		"one attempt was executed twice":                 `insert into call select * from call where job_id = 2`,
 		"an idempotency key changed":                     `update call set key = 'another' where attempt = 2`,
@@ -147,7 +148,7 @@ func TestCheckerCatchesEachPlantedViolation(t *testing.T) {
 		"a child started early":                          secondStartsEarly,
 
 		"a row was committed that is no legal combination": `update sluice.job set hold = 'limit' where id = 1`,
-		"a pulled result was taken and then lost":          `insert into call values ('success', 'b', 1, 1, 'w', 'key')`,
+		"a pulled result was taken and then lost":          `insert into call values ('success', 'b', 1, 1, 'w', 'key', '1')`,
 		"a job key changed, is missing or is shared":       `update call set job_key = 'another' where attempt = 2`,
 		"the concurrency of a worker was exceeded":         secondStartsEarly,
 		"the rate of a worker was exceeded":                `update worker_bound set rate = 1`,
@@ -158,11 +159,18 @@ func TestCheckerCatchesEachPlantedViolation(t *testing.T) {
 		"a job started after its start_by":                 firstMeetsAnOutage + `update sluice.job set start_by = created_at + interval '0.5 seconds' where id = 1`,
 		"a job faulted as late, and was not":               `update sluice.job set state = 'faulted', reason = 'start_by: late', start_by = created_at - interval '1 second' where id = 1`,
 
-		"a finished step ran again":                        `insert into call values ('kept first', 'b', 1, 1, 'w', 'key'), ('run first', 'b', 1, 2, 'w', 'key')`,
+		"a finished step ran again":                        `insert into call values ('kept first', 'b', 1, 1, 'w', 'key', '1'), ('run first', 'b', 1, 2, 'w', 'key', '1')`,
 		"a signal was lost":                                `insert into promise values (1, 'signalled')`,
 		"a transactional write is missing, or there twice": firstIsResumed + `insert into ledger select 1, unnest('{0,1,2,3,3}'::integer[])`,
 		"a completion left a stale event":                  firstIsResumed + `update sluice.event set attempt = 2 where type = 'stale'`,
 		"a parent did not spawn once, or went on early":    firstIsResumed + `update sluice.job set group_key = 'of 1' where id > 1`,
+
+		"a replay was taken and then lost":  `insert into promise values (1, 'replayed')`,
+		"a job faulted for a passing error": firstIsResumed + `insert into sluice.event (job_id, id, type, reason) values (1, 104, 'faulted', 'retries_exhausted: 500')`,
+		"a child was doubled":               `update sluice.job set group_key = 'of 9'`,
+		"a cancel did not reach a child": secondIsSpawned + `update sluice.job set state = 'cancelled' where id = 1;
+			update sluice.job set state = 'held', hold = 'parents', finished_at = null where id = 2`,
+		"a replay did not bring a child back": secondIsSpawned + `update sluice.job set state = 'cancelled' where id = 2`,
 	}
 	for _, rule := range regexp.MustCompile(`(?m)^select '([^']+)'`).FindAllStringSubmatch(violationsSQL, -1) {
 		tx, err := pool.Begin(t.Context())

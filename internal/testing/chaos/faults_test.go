@@ -97,15 +97,17 @@ var faults = []fault{
 	{"rolling restart with other configurations", func(c *cluster, _ *node) {
 		for i := range c.nodes {
 			c.nodes[i].Stop()
+			c.retireTemp()
 			c.restart(&c.nodes[i])
 		}
 	}},
 }
 
-// untilBuried does something to a node, and waits until the others have declared it dead.
+// untilBuried does something to a node, and waits until the others have declared it dead. A worker that only it had is retired.
 func (c *cluster) untilBuried(n *node, do func()) {
 	do()
 	pgtest.Eventually(c.t, n.name+" to be declared dead", func() bool {
 		return pgtest.Value[bool](c.t, c.pool, `select not exists (select from sluice.nodes where name = $1)`, n.name)
 	})
+	c.retireTemp()
 }

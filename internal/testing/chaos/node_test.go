@@ -33,6 +33,8 @@ func TestMain(m *testing.M) {
 type plan struct {
 	Trouble string        `json:"trouble,omitempty"`
 	Takes   time.Duration `json:"takes,omitempty"`
+	// Nested makes one of an order's children an order.
+	Nested bool `json:"nested,omitempty"`
 }
 
 // output lets the checker tell whose result was recorded.
@@ -51,7 +53,7 @@ var limits = map[string]flow.Limit{
 }
 
 // roles are the configurations that nodes come back with. Each but the first lacks something.
-var roles = []string{"whole", "quick", "steady", "callback", "polled", "declarations"}
+var roles = []string{"whole", "quick", "steady", "callback", "polled", "declarations", "temp"}
 
 func configure(spec Spec, pool *pgxpool.Pool) (sluice.Config, error) {
 	file, err := os.OpenFile(spec.Journal, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
@@ -80,7 +82,7 @@ func configure(spec Spec, pool *pgxpool.Pool) (sluice.Config, error) {
 		return w
 	}
 	config := sluice.Config{
-		Workers: slices.DeleteFunc([]routing.Worker{
+		Workers: slices.DeleteFunc(append(resumer{j, pool}.orderWorkers(spec),
 			worker("plain", 0, time.Hour, "plain"),
 			resumer{j, pool}.worker(),
 			worker("quick", 1, 500*time.Millisecond, "tricky", "rated", "fair"),
@@ -89,7 +91,7 @@ func configure(spec Spec, pool *pgxpool.Pool) (sluice.Config, error) {
 			worker("flaky", 1, 2*time.Second, append(names(shared), "exposed")...),
 			worker("remote", 1, 2*time.Second, names(shared[1:])...),
 			worker("steady", 0, time.Hour, append(names(shared), "tricky", "rated", "fair", "awaited", "limited", "polled", "pulled")...),
-		}, func(w routing.Worker) bool { return w.Name == spec.Role }),
+		), func(w routing.Worker) bool { return w.Name == spec.Role }),
 		// Each supports everything, so nothing but the event's owner keeps it from the others' work.
 		Backends: []routing.Backend{
 			steady{routing.External{BackendName: "steady"}, j},

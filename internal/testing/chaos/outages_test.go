@@ -47,7 +47,7 @@ func names(capabilities []sluice.Capability) (names []string) {
 
 var errOutage = outcome.Unavailable(errors.New("outage"))
 
-// downFile exists for as long as a worker is down.
+// downFile exists for as long as a worker is down, or a spell lasts.
 func downFile(journals, worker string) string { return filepath.Join(journals, worker+".down") }
 
 func (j journal) isDown(worker string) bool {
@@ -89,13 +89,16 @@ func newRemote(j journal, pool *pgxpool.Pool) remote {
 // weather is one worker's bad days, which come on top of the nodes' and the database's.
 type weather struct {
 	*workload
-	worker, downFile string
+	worker, journals string
 	random           *rand.Rand
 }
 
 // last goes through each kind of spell in turn until calm is closed, and at least once. It leaves the worker sound.
 func (w weather) last(ctx context.Context, calm <-chan struct{}) {
 	spells := []func(context.Context){w.outage, w.flap, w.outOfService}
+	if w.worker == "clerk" {
+		spells = w.orderSpells()
+	}
 	for ctx.Err() == nil {
 		for _, kind := range w.random.Perm(len(spells)) {
 			pause(ctx, w.between(time.Second, 2*time.Second))
@@ -113,21 +116,27 @@ func (w weather) between(least, most time.Duration) time.Duration {
 	return least + time.Duration(w.random.Int64N(int64(most-least)))
 }
 
-func (w weather) down(ctx context.Context, d time.Duration) {
-	if err := os.WriteFile(w.downFile, nil, 0o600); err != nil {
+func (w weather) down(ctx context.Context, name string, d time.Duration, meanwhile ...func()) {
+	file := downFile(w.journals, name)
+	if err := os.WriteFile(file, nil, 0o600); err != nil {
 		w.t.Error(err)
 	}
+	for _, do := range meanwhile {
+		do()
+	}
 	pause(ctx, d)
-	if err := os.Remove(w.downFile); err != nil {
+	if err := os.Remove(file); err != nil {
 		w.t.Error(err)
 	}
 }
 
-func (w weather) outage(ctx context.Context) { w.down(ctx, w.between(time.Second, 3*time.Second)) }
+func (w weather) outage(ctx context.Context) {
+	w.down(ctx, w.worker, w.between(time.Second, 3*time.Second))
+}
 
 func (w weather) flap(ctx context.Context) {
 	for range 3 {
-		w.down(ctx, w.between(50*time.Millisecond, 400*time.Millisecond))
+		w.down(ctx, w.worker, w.between(50*time.Millisecond, 400*time.Millisecond))
 		pause(ctx, w.between(50*time.Millisecond, 300*time.Millisecond))
 		w.exec(ctx, `select sluice.probe($1)`)
 	}

@@ -98,13 +98,17 @@ func (w *workload) signal(ctx context.Context, ids []int64) {
 		delay := time.Duration(w.random.IntN(600)) * time.Millisecond
 		w.background.Go(func() {
 			pause(ctx, delay)
-			w.insist(ctx, func() error {
-				sent, err := w.client.Signal(ctx, id, "go", id)
-				if sent && err == nil {
-					w.promise(id, "signalled", nil)
-				}
-				return err
-			})
+			w.send(ctx, id)
 		})
 	}
+}
+
+func (w *workload) send(ctx context.Context, id int64) {
+	w.insist(ctx, func() error {
+		sent, err := w.client.Signal(ctx, id, "go", id)
+		if sent && err == nil {
+			w.promise(id, "signalled", nil)
+		}
+		return err
+	})
 }

@@ -101,6 +101,7 @@ var mix = []string{
 	"plain", "plain", "plain", "plain", "plain", "plain", "plain", "tricky", "tricky", "tricky",
 	"awaited", "awaited", "polled", "limited", "rated", "fair", "ordered", "ordered", "family", "family",
 	"unreliable", "unreliable", "unreliable", "unreliable", "unreliable", "pulled", "pulled", "pulled", "pulled", "resumed", "resumed",
+	"order", "order", "rush order",
 }
 
 // produce enqueues n jobs in bursts, one to each gap.
@@ -115,6 +116,11 @@ func (w *workload) produce(ctx context.Context, n int, gap time.Duration) {
 func (w *workload) burst(ctx context.Context, kind string, n int) {
 	r := w.random
 	w.bursts++
+	if kind == "order" || kind == "rush order" {
+		// With their children these come to about a burst.
+		w.placeOrders(ctx, r, kind, "fail", "bug", "endless", "second thoughts", pick(r, "", "second thoughts"))
+		return
+	}
 	var ids []int64
 	var requests []jobs.Request
 	for i := range n {
@@ -146,9 +152,17 @@ func (w *workload) burst(ctx context.Context, kind string, n int) {
 	}
 	// The delay is about as long as a job takes, so that the cancel races its settle.
 	victim, delay := pick(r, ids...), time.Duration(r.IntN(80))*time.Millisecond
+	replay := kind == "resumed" && requests[slices.Index(ids, victim)].StartBy.IsZero()
+	if replay {
+		delay *= 10
+	}
 	w.background.Go(func() {
 		pause(ctx, delay)
 		w.cancel(ctx, victim)
+		if replay {
+			w.replay(ctx, victim)
+			w.send(ctx, victim) // It took no signal while it was cancelled.
+		}
 	})
 }
 

@@ -3,17 +3,19 @@ with history as materialized (
     select e.*, j.capability, j.tenant,
            lag(e.type, 1, '') over job as previous,
            lag(e.worker) over job as previous_worker,
-           count(*) filter (where e.type = 'started') over job as starts
+           count(*) filter (where e.type = 'started') over job as starts,
+           count(*) filter (where e.type = 'replayed') over job as replays
     from sluice.events e join sluice.jobs j on j.id = e.job_id
     where e.type not in ('stale', 'signalled')
     window job as (partition by e.job_id order by e.id)
 ),
 life as materialized (
     select j.id, j.capability, j.state, j.reason, j.tenant, j.order_key, j.input, j.output, j.worker, j.attempts, j.schedule,
-           j.cause, j.start_by, j.finished_at, h.*
+           j.cause, j.start_by, j.finished_at, j.parent_id, j.group_key,
+           j.capability in ('resumed', 'order', 'rush order') as keeps_steps, h.*
     from sluice.jobs j join (
         select job_id, count(*) filter (where type = 'started') as starts, min(id) filter (where type = 'started') as began,
-               array_agg(type) filter (where type in ('succeeded', 'faulted', 'cancelled')) as endings,
+               array_agg(type order by id) filter (where type in ('succeeded', 'faulted', 'cancelled')) as endings, max(replays) as replays,
                max(id) filter (where type in ('succeeded', 'faulted', 'cancelled')) as ended,
                count(*) filter (where type = 'interrupted') as interruptions,
                count(*) filter (where type = 'errored') as errors, count(*) filter (where reason = 'outage') as misses
@@ -34,7 +36,15 @@ legal (previous, next, if_reported) as (values
     ('errored',     '{succeeded,declined,failed,expired}', true),
     ('interrupted', '{recovered,faulted,cancelled}', false),
     ('interrupted', '{succeeded,declined,failed,expired,errored}', true),
-    ('recovered',   '{started,awaiting,succeeded,declined,failed,expired,cancelled}', false)
+    ('recovered',   '{started,awaiting,succeeded,declined,failed,expired,cancelled}', false),
+    ('faulted',     '{replayed}', false),
+    ('cancelled',   '{replayed}', false),
+    ('replayed',    '{started,faulted,cancelled}', false)
+),
+-- Children and grandchildren, which is as deep as orders go.
+descent as (
+    select c.id, a.id as ancestor from life c join life p on p.id = c.parent_id
+    cross join lateral (values (p.id), (p.parent_id)) a (id) where a.id is not null
 ),
 -- An interrupted attempt may still be going on outside, so it counts until its owner has answered.
 under_way as (
@@ -67,7 +77,7 @@ union all
 select 'a job exists that was never committed', j.id
 from sluice.jobs j where j.schedule is null and j.id not in (select c.child from sluice.child c) and not exists (select from promise p where p.job_id = j.id and p.what = 'enqueued')
 union all
-select 'a job is not final exactly once', id from life where endings is distinct from array[state]
+select 'a job is not final exactly once', id from life where endings[replays + 1:] is distinct from array[state]
 union all
 select 'a job stayed held or kept its place', id
 from sluice.job where state = 'held' or hold is not null or finished_at is not null and (slot is not null or has_turn)
@@ -81,6 +91,7 @@ where case l.state
                           or (l.output -> 'job', l.output ->> 'worker') is distinct from (to_jsonb(l.id), l.worker)
                           or (l.output -> 'attempt')::integer <> l.attempts
     when 'cancelled' then l.id not in (select p.job_id from promise p where p.what = 'cancelling')
+                          and l.id not in (select d.id from descent d join promise p on p.job_id = d.ancestor where p.what = 'cancelling')
     when 'faulted' then case split_part(l.reason, ':', 1)
         when 'dependency' then l.id not in (select f.id from family f where f.parent_state <> 'succeeded')
         -- This has rules of its own.
@@ -92,7 +103,11 @@ where case l.state
 union all
 select 'a cancel or report was taken and then lost', l.id
 from promise p join life l on l.id = p.job_id
-where l.state <> 'cancelled' and (p.what = 'cancelled' or p.what = 'reported' and l.output is distinct from p.output)
+where 'cancelled' <> all(coalesce(l.endings, '{}')) and (p.what = 'cancelled' or p.what = 'reported' and l.output is distinct from p.output)
+union all
+select 'a replay was taken and then lost', l.id
+from promise p join life l on l.id = p.job_id
+where p.what = 'replayed' and (l.replays = 0 or l.state = 'cancelled')
 union all
 select 'a pulled result was taken and then lost', l.id
 from call c join life l on l.id = c.job_id
@@ -102,19 +117,22 @@ union all
 select 'an event may not follow the one before', h.job_id
 from history h
 -- An interrupted attempt may end itself until its owner has answered.
-where not (h.capability = 'resumed' and h.previous = 'interrupted' and h.type in ('suspended', 'succeeded'))
+where not (h.capability in ('resumed', 'order', 'rush order') and h.previous = 'interrupted' and h.type in ('suspended', 'succeeded'))
+  -- A retirement ends an assignment between attempts.
+  and (h.type, h.reason, h.previous in ('interrupted', 'errored', 'suspended')) is distinct from ('expired', 'the worker was retired', true)
   and not exists (select from legal l where l.previous = h.previous and h.type = any(l.next)
                   and (not l.if_reported or exists (select from sluice.outside_report r where r.job_id = h.job_id)
                        -- The report of an error is not kept.
                        or h.type = 'errored' and h.reason in ('outage', 'mishap') and h.backend in ('remote', 'sluice:pull')))
 union all
 select 'an event is not of the latest attempt', job_id
-from history where coalesce(attempt, 0) <> starts or type <> 'started' and starts > 0 and worker <> previous_worker
+from history
+where type <> 'replayed' and (coalesce(attempt, 0) <> starts or type <> 'started' and starts > 0 and worker <> previous_worker)
 union all
 select 'attempts does not count the starts', id from life where attempts <> starts
 union all
 select 'an outcome was retried', s.job_id
-from history s join history o on o.job_id = s.job_id and o.worker = s.worker and o.id < s.id
+from history s join history o on o.job_id = s.job_id and o.worker = s.worker and o.replays = s.replays and o.id < s.id
 where s.type = 'started' and o.type in ('declined', 'failed', 'expired')
 union all
 select 'an interrupted job changed worker', job_id
@@ -146,10 +164,12 @@ where h.type = 'recovered' and h.backend not in ('local', 'sluice:pull') and not
 union all
 select 'one attempt was executed twice', job_id from call where method = 'execute' group by job_id, attempt having count(*) > 1
 union all
--- A job that was diverted may come back to the same worker, in a new assignment.
+-- A job that was diverted or replayed may come back to the same worker, in a new assignment.
 select 'an idempotency key changed', c.job_id
 from (select c.job_id, c.worker, c.key, max(d.attempt) as since
-      from call c left join diversion d on d.job_id = c.job_id and d.attempt < c.attempt
+      from call c
+      left join (select job_id, attempt from diversion union all select job_id, starts from history where type = 'replayed') d
+          on d.job_id = c.job_id and d.attempt < c.attempt
       where c.key <> '' group by c.job_id, c.worker, c.key, c.attempt) c
 group by c.job_id, c.worker, c.since having count(distinct c.key) > 1
 union all
@@ -160,6 +180,13 @@ where keys > 1 or jobs > 1 or job_key = ''
 
 union all
 select 'a job faulted for an outage', id from life where state = 'faulted' and reason like '%outage' and input ->> 'trouble' is distinct from 'doom'
+union all
+-- A fault counts though a replay made it good. A bug fails an order on every worker, but no error lasts.
+select 'a job faulted for a passing error', h.job_id
+from history h join life l on l.id = h.job_id
+where l.keeps_steps and h.type = 'faulted' and split_part(h.reason, ':', 1) not in ('crash_loop', 'start_by')
+  and (l.input ->> 'trouble', h.previous, h.replays) is distinct from ('bug', 'failed', 0)
+  and (l.input ->> 'trouble', h.previous, h.replays) is distinct from ('bug', 'expired', 0)
 union all
 select 'a job paid for its first miss', l.id from life l join sluice.job j on j.id = l.id where l.misses > 0 and j.errors >= l.errors
   and not exists (select from history h where h.job_id = l.id and h.worker <> l.worker)
@@ -231,6 +258,13 @@ from life l join sluice.event e on (e.job_id, e.attempt, e.type) = (l.id, l.atte
 where l.capability = 'resumed' and l.state = 'succeeded'
 union all
 select 'a parent did not spawn once, or went on early', l.id
-from life l left join (select j.group_key, count(*) as jobs, max(c.ended) as ended from sluice.jobs j join life c on c.id = j.id group by 1) c
-    on c.group_key = 'of ' || l.id
-where l.capability = 'resumed' and l.state = 'succeeded' and (c.jobs = 2 and c.ended < l.ended) is not true
+from life l left join (select group_key, count(*) as jobs, max(ended) as ended from life group by 1) c on c.group_key = 'of ' || l.id
+where l.keeps_steps and l.state = 'succeeded' and (c.jobs = 2 and c.ended < l.ended) is not true
+union all
+select 'a child was doubled', max(id) from life where group_key like 'of %' group by group_key having count(*) > 2
+union all
+select 'a cancel did not reach a child', c.id
+from descent d join life c on c.id = d.id join life a on a.id = d.ancestor where a.state = 'cancelled' and c.finished_at is null
+union all
+select 'a replay did not bring a child back', c.id
+from life c join life p on p.id = c.parent_id where p.state = 'succeeded' and c.state = 'cancelled'

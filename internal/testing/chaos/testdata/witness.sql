@@ -14,7 +14,7 @@ create table commitment (
 create index on commitment (due_at) where token is not null and not answered;
 
 -- What clients were told: enqueued, cancelling (asked, whatever the answer),
--- cancelled, signalled, or reported (a success, taken with this output).
+-- cancelled, replayed, signalled, or reported (a success, taken with this output).
 create table promise (job_id bigint not null, what text not null, output jsonb);
 
 -- Every call that a function or backend got, from the nodes' journals.

@@ -1,0 +1,189 @@
+//go:build unix
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/sluice/sluice/backend/local"
+	"github.com/sluice/sluice/internal/testing/pgtest"
+	"github.com/sluice/sluice/job"
+	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+// The spells that orders meet: every worker of theirs errs, or "clerk" hangs.
+const erring, hanging = "erring", "hanging"
+
+// orderWorkers run orders, which keep steps and spawn children, and then change hands. An "order" goes first to "clerk".
+// A "rush order" goes first to "temp", which only the first node has, and which sits on it until it is retired.
+// What they leave, "deputy" finishes. All have the default number of retries.
+func (r resumer) orderWorkers(spec Spec) []routing.Worker {
+	worker := func(name string, priority int, timeout time.Duration, capabilities ...string) routing.Worker {
+		return routing.Worker{
+			Name: name, Capabilities: capabilities, Priority: priority, Concurrency: 200, Timeout: timeout, Function: local.Func(r.order),
+			Retry: outcome.Retry{Delay: 10 * time.Millisecond, MaxDelay: time.Second},
+		}
+	}
+	workers := []routing.Worker{worker("clerk", 1, time.Second, "order"), worker("deputy", 0, time.Hour, "order", "rush order")}
+	if spec.Name == "one" {
+		workers = append(workers, worker("temp", 1, time.Hour, "rush order"))
+	}
+	return workers
+}
+
+func (r resumer) order(ctx context.Context, p plan) (outcome.Outcome, error) {
+	task := local.TaskFrom(ctx)
+	r.note("execute", local.Name, task)
+	if err := r.step(ctx, "reserve", p.Takes); err != nil {
+		return nil, err
+	}
+	if err := job.Spawn(ctx, "parts", parts(task.JobID, p)); err != nil {
+		return nil, err
+	}
+	if verdict, err := r.meetTrouble(ctx, p); verdict != nil || err != nil {
+		return verdict, err
+	}
+	if err := job.Join(ctx, "parts", 0); err != nil {
+		return nil, err
+	}
+	if err := r.step(ctx, "ship", p.Takes); err != nil {
+		return nil, err
+	}
+	return outcome.Succeed(output{Job: task.JobID, Worker: task.Worker, Attempt: task.Attempt}), nil
+}
+
+// parts are an order's two children. The parts of one that is "endless" end only if its cancel reaches them.
+func parts(parent int64, p plan) []jobs.Request {
+	leaf := jobs.Request{Capability: "plain", Input: plan{Takes: p.Takes}, GroupKey: fmt.Sprint("of ", parent)}
+	branch, below := leaf, plan{Takes: p.Takes}
+	if p.Trouble == "endless" {
+		leaf.Input, below.Trouble = plan{Takes: time.Hour}, p.Trouble
+	}
+	if p.Nested {
+		branch.Capability, branch.Input = "order", below
+	}
+	return []jobs.Request{leaf, branch}
+}
+
+// meetTrouble is what befalls an order once it has a step and children to lose. With none, it returns two nils.
+func (r resumer) meetTrouble(ctx context.Context, p plan) (verdict outcome.Outcome, err error) {
+	task := local.TaskFrom(ctx)
+	switch {
+	case r.isDown(erring):
+		err = errors.New("500")
+	case task.Worker == "temp", task.Worker == "clerk" && r.isDown(hanging):
+		<-ctx.Done()
+		err = ctx.Err()
+	case p.Trouble == "fail" && task.Worker != "deputy":
+		verdict = outcome.Fail("as planned")
+	case p.Trouble == "stumble":
+		err = r.stumble(ctx)
+	case p.Trouble == "bug":
+		var mended bool
+		err = r.pool.QueryRow(ctx, `select exists (select from sluice.events where job_id = $1 and type = 'replayed')`, task.JobID).Scan(&mended)
+		if err == nil && !mended {
+			verdict = outcome.Fail("as planned")
+		}
+	}
+	return verdict, err
+}
+
+// stumble errs three times after each of seven steps, which is more often than the retries allow unless steps renew them.
+func (r resumer) stumble(ctx context.Context) error {
+	attempt := local.TaskFrom(ctx).Attempt
+	for i := range 7 {
+		keptIn, err := job.Step(ctx, fmt.Sprint("page ", i), func(context.Context) (int, error) { return attempt, nil })
+		if err != nil {
+			return err
+		} else if attempt < keptIn+3 {
+			return errors.New("as planned")
+		}
+	}
+	return nil
+}
+
+// placeOrders enqueues an order with each of the troubles, and has clients cancel and replay those that call for it.
+func (w *workload) placeOrders(ctx context.Context, r *rand.Rand, capability string, troubles ...string) {
+	var requests []jobs.Request
+	for _, trouble := range troubles {
+		p := plan{Trouble: trouble, Takes: time.Duration(r.IntN(100)) * time.Millisecond, Nested: r.IntN(2) == 0}
+		requests = append(requests, jobs.Request{Capability: capability, Input: p})
+	}
+	for i, id := range w.enqueue(ctx, requests...) {
+		delay := time.Duration(r.IntN(1000)) * time.Millisecond
+		w.background.Go(func() {
+			switch troubles[i] {
+			case "endless":
+				pause(ctx, delay)
+				w.cancel(ctx, id)
+			case "second thoughts":
+				pause(ctx, delay/2)
+				w.cancel(ctx, id)
+				pause(ctx, delay/20)
+				w.replay(ctx, id)
+			case "bug":
+				w.insist(ctx, func() error { _, err := w.client.Wait(ctx, id); return err })
+				w.replay(ctx, id)
+			}
+		})
+	}
+}
+
+func (w *workload) replay(ctx context.Context, id int64) {
+	w.insist(ctx, func() error {
+		replayed, err := w.client.Replay(ctx, id)
+		if replayed && err == nil {
+			w.promise(id, "replayed", nil)
+		}
+		return err
+	})
+}
+
+// orderSpells are the bad days of the orders' workers. Each brings orders of its own, so that it never passes unmet.
+func (w weather) orderSpells() []func(context.Context) {
+	spell := func(name string, troubles ...string) func(context.Context) {
+		return func(ctx context.Context) {
+			w.down(ctx, name, w.between(1500*time.Millisecond, 2500*time.Millisecond), func() { w.placeOrders(ctx, w.random, "order", troubles...) })
+			w.exec(ctx, `select sluice.probe($1)`)
+		}
+	}
+	return []func(context.Context){spell(hanging, make([]string, 6)...), spell(erring, "", "", "bug")}
+}
+
+// retireTemp retires the worker "temp" unless a live node serves it, and reports whether it is gone.
+func (c *cluster) retireTemp() bool {
+	_, err := c.pool.Exec(c.t.Context(), `select sluice.retire('temp')`)
+	const objectInUse = "55006"
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == objectInUse {
+		return false
+	}
+	must(c.t, err)
+	return true
+}
+
+// ordersMetEverything fails a run in which no order went on from a kept step after one of the things that could have lost it.
+func (c *cluster) ordersMetEverything() {
+	for what, event := range map[string]string{
+		"a replay of a fault":                   `e.type = 'faulted'`,
+		"a replay of a cancel":                  `e.type = 'cancelled'`,
+		"a reroute":                             `e.type = 'failed' and j.input ->> 'trouble' = 'fail'`,
+		"its worker's retirement":               `e.type = 'expired' and e.worker = 'temp'`,
+		"a hang":                                `e.type = 'expired' and e.worker = 'clerk'`,
+		"a 500":                                 `e.type = 'errored' and e.reason = '500'`,
+		"more errors than it may have in a row": `e.type = 'errored' and e.attempt > 20`,
+	} {
+		if !pgtest.Value[bool](c.t, c.pool, `
+			select exists (select from sluice.jobs j join sluice.event e on e.job_id = j.id join call k on k.job_id = j.id
+			               where j.state = 'succeeded' and k.method = 'kept reserve' and k.attempt <= e.attempt and `+event+`)`) {
+			c.t.Errorf("no order kept a step and succeeded after %s", what)
+		}
+	}
+}
