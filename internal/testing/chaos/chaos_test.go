@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	jobCount   = flag.Int("jobs", 2700, "how many jobs to enqueue, besides those of schedules and open transactions")
+	jobCount   = flag.Int("jobs", 2400, "how many jobs to enqueue, besides those of schedules and open transactions")
 	faultCount = flag.Int("faults", len(faults), "how many faults to cause")
 	seed       = flag.Uint64("seed", 1, "decides the jobs and the faults, though not how they interleave")
 )
@@ -111,8 +111,8 @@ func (c *cluster) begin(ctx context.Context, w *workload) {
 		c.startPuller(i)
 	}
 	// These take long, so they come first.
-	w.placeOrders(ctx, w.random, "order", "stumble", "stumble", "fail", "bug")
-	w.placeOrders(ctx, w.random, "rush order", "", "stumble")
+	w.placeOrders(ctx, w.random, "order", "stumble", "stumble", "fail", "bug", "endless", "second thoughts")
+	w.placeOrders(ctx, w.random, "rush order", "", "")
 }
 
 // rage causes each fault while its share of the jobs arrives. The kinds are dealt like cards, so that all come up.

@@ -19,7 +19,7 @@ import (
 	"github.com/sluice/sluice/routing"
 )
 
-// The spells that orders meet: every worker of theirs errs, or "clerk" hangs.
+// The spells that orders meet: "deputy" errs, or "clerk" hangs. Routing would pass over a clerk that erred too.
 const erring, hanging = "erring", "hanging"
 
 // orderWorkers run orders, which keep steps and spawn children, and then change hands. An "order" goes first to "clerk".
@@ -64,8 +64,11 @@ func (r resumer) order(ctx context.Context, p plan) (outcome.Outcome, error) {
 func parts(parent int64, p plan) []jobs.Request {
 	leaf := jobs.Request{Capability: "plain", Input: plan{Takes: p.Takes}, GroupKey: fmt.Sprint("of ", parent)}
 	branch, below := leaf, plan{Takes: p.Takes}
-	if p.Trouble == "endless" {
+	switch p.Trouble {
+	case "endless":
 		leaf.Input, below.Trouble = plan{Takes: time.Hour}, p.Trouble
+	case "second thoughts":
+		leaf.Input, below.Takes = plan{Takes: 10 * p.Takes}, 5*p.Takes
 	}
 	if p.Nested {
 		branch.Capability, branch.Input = "order", below
@@ -77,15 +80,17 @@ func parts(parent int64, p plan) []jobs.Request {
 func (r resumer) meetTrouble(ctx context.Context, p plan) (verdict outcome.Outcome, err error) {
 	task := local.TaskFrom(ctx)
 	switch {
-	case r.isDown(erring):
+	case task.Worker == "deputy" && r.isDown(erring):
 		err = errors.New("500")
 	case task.Worker == "temp", task.Worker == "clerk" && r.isDown(hanging):
 		<-ctx.Done()
 		err = ctx.Err()
-	case p.Trouble == "fail" && task.Worker != "deputy":
+	case (p.Trouble == "fail" || p.Trouble == "stumble") && task.Worker != "deputy":
 		verdict = outcome.Fail("as planned")
 	case p.Trouble == "stumble":
 		err = r.stumble(ctx)
+	case p.Trouble == "second thoughts":
+		_, err = job.WaitFor[int64](ctx, "go", 0)
 	case p.Trouble == "bug":
 		var mended bool
 		err = r.pool.QueryRow(ctx, `select exists (select from sluice.events where job_id = $1 and type = 'replayed')`, task.JobID).Scan(&mended)
@@ -118,23 +123,35 @@ func (w *workload) placeOrders(ctx context.Context, r *rand.Rand, capability str
 		requests = append(requests, jobs.Request{Capability: capability, Input: p})
 	}
 	for i, id := range w.enqueue(ctx, requests...) {
-		delay := time.Duration(r.IntN(1000)) * time.Millisecond
+		delay := time.Duration(r.IntN(300)) * time.Millisecond
 		w.background.Go(func() {
 			switch troubles[i] {
 			case "endless":
-				pause(ctx, delay)
-				w.cancel(ctx, id)
+				w.cancelParent(ctx, id, delay)
 			case "second thoughts":
-				pause(ctx, delay/2)
-				w.cancel(ctx, id)
-				pause(ctx, delay/20)
+				w.cancelParent(ctx, id, delay)
+				pause(ctx, delay/10)
 				w.replay(ctx, id)
+				w.send(ctx, id)
 			case "bug":
 				w.insist(ctx, func() error { _, err := w.client.Wait(ctx, id); return err })
 				w.replay(ctx, id)
 			}
 		})
 	}
+}
+
+// cancelParent cancels a job a while after it has spawned, however slow the machine.
+func (w *workload) cancelParent(ctx context.Context, id int64, delay time.Duration) {
+	for ready := false; !ready; pause(ctx, delay/2+50*time.Millisecond) {
+		if !w.insist(ctx, func() error {
+			return w.pool.QueryRow(ctx, `
+				select finished_at is not null or exists (select from sluice.children where parent_id = $1) from sluice.jobs where id = $1`, id).Scan(&ready)
+		}) {
+			return
+		}
+	}
+	w.cancel(ctx, id)
 }
 
 func (w *workload) replay(ctx context.Context, id int64) {
@@ -155,7 +172,7 @@ func (w weather) orderSpells() []func(context.Context) {
 			w.exec(ctx, `select sluice.probe($1)`)
 		}
 	}
-	return []func(context.Context){spell(hanging, make([]string, 6)...), spell(erring, "", "", "bug")}
+	return []func(context.Context){spell(hanging, make([]string, 6)...), spell(erring, "fail", "fail", "bug")}
 }
 
 // retireTemp retires the worker "temp" unless a live node serves it, and reports whether it is gone.
@@ -185,5 +202,8 @@ func (c *cluster) ordersMetEverything() {
 			               where j.state = 'succeeded' and k.method = 'kept reserve' and k.attempt <= e.attempt and `+event+`)`) {
 			c.t.Errorf("no order kept a step and succeeded after %s", what)
 		}
+	}
+	if !pgtest.Value[bool](c.t, c.pool, `select exists (select from sluice.jobs where cause = 'parent')`) {
+		c.t.Error("no child was cancelled with its parent")
 	}
 }
