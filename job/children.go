@@ -13,7 +13,7 @@ import (
 // Spawn enqueues a named group of children, once however many attempts call it. Their tenant defaults to the job's.
 //
 // They commit a thousand at a time, and after a crash the rest follow, so give the same list in every
-// attempt. A Ref holds within its thousand. Cancelling the job does not cancel them: give all one GroupKey for that.
+// attempt. A Ref holds within its thousand. Cancelling the job cancels those that are not Detached.
 // A child that is to run after the job, or has its key or order key, is [ErrInvalid].
 func Spawn(ctx context.Context, name string, children []jobs.Request) error {
 	run, joined, err := begin(ctx, name, journal.KindChildren)

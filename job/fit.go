@@ -18,14 +18,26 @@ import (
 
 // decode reads what the job has kept, perhaps under other code. What does not fit T fails the attempt.
 func decode[T any](run *journal.Run, what string, kept json.RawMessage) (T, error) {
+	return decodeIf[T](run, what, kept, func(t reflect.Type, document any) error { return fit(t, document, "") })
+}
+
+// decodeSent reads a value from another party, who may have given more than T has, or less, or none. It is unread for struct{}.
+func decodeSent[T any](run *journal.Run, what string, sent json.RawMessage) (none T, _ error) {
+	if string(sent) == "null" || reflect.TypeFor[T]() == reflect.TypeFor[struct{}]() {
+		return none, nil
+	}
+	return decodeIf[T](run, what, sent, overlap)
+}
+
+func decodeIf[T any](run *journal.Run, what string, encoded json.RawMessage, check func(reflect.Type, any) error) (T, error) {
 	var value, none T
-	if len(kept) == 0 {
+	if len(encoded) == 0 {
 		return none, nil
 	}
 	var document any
-	err := cmp.Or(unmarshal(kept, &value), unmarshal(kept, &document))
+	err := cmp.Or(unmarshal(encoded, &value), unmarshal(encoded, &document))
 	if err == nil {
-		err = fit(reflect.TypeFor[T](), document, "")
+		err = check(reflect.TypeFor[T](), document)
 	}
 	if err != nil {
 		return none, run.Fail(invalid("%s does not fit %s: %w: have the code read it as it is, and replay the job", what, reflect.TypeFor[T](), err))
@@ -33,12 +45,28 @@ func decode[T any](run *journal.Run, what string, kept json.RawMessage) (T, erro
 	return value, nil
 }
 
-// decodeSent is decode for a value from another party, who may have given none, and which struct{} leaves unread.
-func decodeSent[T any](run *journal.Run, what string, sent json.RawMessage) (none T, _ error) {
-	if string(sent) == "null" || reflect.TypeFor[T]() == reflect.TypeFor[struct{}]() {
-		return none, nil
+// overlap refuses an object that has only fields which the struct t lacks, unless all of t's may be missing.
+func overlap(t reflect.Type, document any) error {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
 	}
-	return decode[T](run, what, sent)
+	object, _ := document.(map[string]any)
+	if len(object) == 0 || t.Kind() != reflect.Struct || hasOwnForm(t) {
+		return nil
+	}
+	needed := false
+	for _, f := range fieldsOf(t) {
+		for key := range object {
+			if strings.EqualFold(f.name, key) {
+				return nil
+			}
+		}
+		needed = needed || !f.optional
+	}
+	if !needed {
+		return nil
+	}
+	return fitStruct(t, object, "")
 }
 
 // unmarshal keeps every digit of a number that goes into an interface.

@@ -135,6 +135,32 @@ func TestACheckpointASignalAndAChildsOutputMustFitToo(t *testing.T) {
 	wantFailed(t, err, `the group "parts"`, `"town"`)
 }
 
+func TestASignalAndAChildsOutputMayHaveMoreFieldsThanAreReadOrFewer(t *testing.T) {
+	type event struct {
+		To     address
+		Remark string
+	}
+	sent := json.RawMessage(`{"id": "evt_81", "to": {"city": "Oslo", "zip": 1}}`)
+	j := newJob(t, func(ctx context.Context) (string, error) {
+		moved, err := job.WaitFor[event](ctx, "moved", 0)
+		if err = errors.Join(err, job.Spawn(ctx, "parts", []jobs.Request{{Capability: "part"}}), job.Join(ctx, "parts", 0)); err != nil {
+			return "", err
+		}
+		for child, err := range job.Children[*event](ctx, "parts") {
+			if err != nil {
+				return "", err
+			}
+			moved.To.City += child.Output.To.City
+		}
+		return moved.To.City, nil
+	})
+	j.Signal("moved", sent)
+	_, _ = j.Run()
+	j.SucceedChild("parts", 0, sent)
+	cities, err := j.Run()
+	want(t, "the result", fmt.Sprint(cities, err), "OsloOslo<nil>")
+}
+
 type explosive struct{}
 
 func (explosive) MarshalJSON() ([]byte, error) { panic("oops") }

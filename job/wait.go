@@ -43,7 +43,8 @@ func Snooze(ctx context.Context, d time.Duration) error {
 
 // WaitFor returns the payload of a signal, which may have come before the call, or [ErrTimedOut]. Until then
 // it returns [ErrSuspended]. The timeout counts from the job's first call, and zero is none.
-// A payload that does not fit T makes the attempt Failed. With struct{} it is not read, and a signal without one gives zero.
+// A payload may have more fields than T, or fewer. One of another type, or with none of T's fields, makes the attempt Failed.
+// With struct{} it is not read, and a signal without one gives zero.
 func WaitFor[T any](ctx context.Context, signal string, timeout time.Duration) (T, error) {
 	return WaitForAs[T](ctx, signal, signal, timeout)
 }

@@ -12,8 +12,10 @@ create table sluice.cascade (
     last_child  bigint not null,
     -- The groups whose children a replay revives. Null for a cancel.
     groups      text[],
-    -- Set if only these children are left, which someone else had locked.
-    locked      bigint[]
+    -- Set if only these children are left: someone else had locked them, or a redo has picked them.
+    locked      bigint[],
+    -- The cancel is of children whose group the root's replay spawns anew.
+    redone      boolean not null default false
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off);
 create index cascade_parent on sluice.cascade (parent);
 comment on table sluice.cascade is 'Private: the children that a cancel or a replay has yet to reach.';

@@ -288,11 +288,12 @@ begin
         select c.child from sluice.child c where c.parent = k.parent and c.child > k.after_child and c.child <= k.last_child order by c.child limit reach));
     seen := cardinality(page);
     if k.locked is null and page[reach] < k.last_child then
-        insert into sluice.cascade (parent, root, after_child, last_child, groups) values (k.parent, k.root, page[reach], k.last_child, k.groups);
+        insert into sluice.cascade (parent, root, after_child, last_child, groups, redone)
+        values (k.parent, k.root, page[reach], k.last_child, k.groups, k.redone);
     end if;
     held := case when k.groups is null then sluice.cancel_page(k, page) else sluice.revive_page(k, page) end;
     if held <> '{}' then
-        insert into sluice.cascade (parent, root, last_child, groups, locked) values (k.parent, k.root, k.last_child, k.groups, held);
+        insert into sluice.cascade (parent, root, last_child, groups, locked, redone) values (k.parent, k.root, k.last_child, k.groups, held, k.redone);
         moved := k.locked is null or cardinality(held) < seen;
     end if;
 end $$;
@@ -584,22 +585,23 @@ declare
                              for no key update skip locked);
     locked bigint[] := array(select unnest(open) except select unnest(free));
 begin
-    perform sluice.stop(free, format('parent: stopped by the cancel of job %s', k.root)) where free <> '{}';
-    perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root);
+    perform sluice.stop(free, format('parent: stopped by the %s of job %s', case when k.redone then 'replay' else 'cancel' end, k.root))
+    where free <> '{}';
+    perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root, k.redone);
     return locked;
 end $$;
 revoke execute on function sluice.cancel_page from public;
 
 -- Has a cancel go on to the children of some jobs. Without a root, each job is its own.
-create or replace function sluice.cascade_cancel(ids bigint[], root bigint default null) returns boolean
+create or replace function sluice.cascade_cancel(ids bigint[], root bigint default null, redone boolean default false) returns boolean
 language plpgsql as $$
 declare
     parents bigint[];
 begin
     -- A spawn only shares its parent's lock, so an old snapshot can lack children and yet not fail to serialize.
     with added as (
-        insert into sluice.cascade (parent, root, last_child)
-        select p.id, coalesce(cascade_cancel.root, p.id), p.last_child
+        insert into sluice.cascade (parent, root, last_child, redone)
+        select p.id, coalesce(cascade_cancel.root, p.id), p.last_child, cascade_cancel.redone
         from (select i as id, case when sluice.sees_latest() then (select max(c.child) from sluice.child c where c.parent = i)
                                    when (select j.attempts > 0 from sluice.job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
               from unnest(ids) i offset 0) p
@@ -630,6 +632,19 @@ begin
 end $$;
 revoke execute on function sluice.cascade_now from public;
 
+-- Cancels the children of groups that a replay is to spawn anew, or they would run beside their doubles. One with a key gets none.
+create or replace function sluice.cascade_redo(job bigint, number integer, names text[]) returns void
+language plpgsql as $$
+begin
+    insert into sluice.cascade (parent, root, last_child, locked, redone)
+    select job, job, max(p.child), array_agg(p.child), true
+    from (select c.child, (row_number() over (order by c.child) - 1) / sluice.page_size() as page from sluice.child c
+          where c.parent = job and c.journal = number and c.step = any(names)
+            and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0)) p
+    group by p.page order by p.page;
+end $$;
+revoke execute on function sluice.cascade_redo from public;
+
 -- Has a replay go on to the children in the unfinished groups of some jobs.
 create or replace function sluice.cascade_replay(ids bigint[], root bigint) returns void
 language plpgsql as $$
@@ -643,6 +658,20 @@ begin
     where g.names is not null order by i;
 end $$;
 revoke execute on function sluice.cascade_replay from public;
+
+-- Revives those of a group's new children that their keys have found in an earlier journal of the job.
+create or replace function sluice.cascade_respawn(s sluice.step, ids bigint[]) returns void
+language plpgsql as $$
+begin
+    insert into sluice.cascade (parent, root, last_child, groups, locked)
+    select s.job_id, s.job_id, max(i), array[s.name], array_agg(i) from unnest(ids) i
+    where exists (select from sluice.child c where c.child = i and c.parent = s.job_id and c.journal <> s.journal offset 0)
+    having count(*) > 0;
+    if found then
+        perform sluice.wake('held', false);
+    end if;
+end $$;
+revoke execute on function sluice.cascade_respawn from public;
 
 -- It runs as the owner, since a node may not set a sequence.
 create or replace function sluice.catch_up_sequences() returns void
@@ -2713,6 +2742,7 @@ declare
     number  integer := sluice.journal_to_resume(job);
     first   integer := sluice.place_to_redo(job, number, from_step, afresh);
     account jsonb := case when afresh then '{"afresh": true}' else jsonb_build_object('from_step', from_step) end;
+    names   text[];
 begin
     if first is null then
         return null;
@@ -2721,7 +2751,9 @@ begin
     if sluice.redoes_checkpoint(job, number, first) then
         delete from sluice.checkpoint c where c.job_id = job returning account || jsonb_build_object('checkpoint', c.checkpoint) into account;
     end if;
-    perform sluice.set_aside(job, array(select s.name from sluice.step s where s.job_id = job and s.journal = number and s.place >= first));
+    names := array(select s.name from sluice.step s where s.job_id = job and s.journal = number and s.place >= first);
+    perform sluice.cascade_redo(job, number, names);
+    perform sluice.set_aside(job, names);
     return account;
 end $$;
 revoke execute on function sluice.redo from public;
@@ -3490,6 +3522,9 @@ begin
     insert into sluice.child (parent, journal, step, place, child, shared, detached)
     select s.job_id, s.journal, s.name, first + c.place - 1, c.id, not c.is_new, coalesce(c.job -> 'detached' = 'true', false)
     from rows from (unnest(ids), unnest(made), jsonb_path_query(jobs, 'lax $[*]')) with ordinality c (id, is_new, job, place);
+    if false = any(made) then
+        perform sluice.cascade_respawn(s, ids);
+    end if;
     update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
     return ids;
 end $$;
@@ -8161,7 +8196,11 @@ drop function sluice.cascade_cancel;
 
 drop function sluice.cascade_now;
 
+drop function sluice.cascade_redo;
+
 drop function sluice.cascade_replay;
+
+drop function sluice.cascade_respawn;
 
 drop function sluice.catch_up_sequences;
 

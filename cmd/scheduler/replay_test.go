@@ -28,6 +28,10 @@ func TestReplaySaysWhatItWouldRedoAndRefusesAStepThatAJobLacks(t *testing.T) {
 
 	s.shows(s.run(0, "jobs", "replay", "1", "--from-step", "ship"), "replayed job 1")
 	s.shows(s.run(0, "jobs", "replay", "--state", "cancelled", "--afresh"), "replayed 1 job")
+	if _, err := conn.Exec(t.Context(), `insert into sluice.child (parent, journal, step, place, child) values (1, 1, 'parts', 0, 2)`); err != nil {
+		t.Fatal(err)
+	}
+	s.shows(s.run(0, "jobs", "cancel", "--parent-id", "1", "--dry-run"), "would cancel 1 job")
 	var left string
 	if err := conn.QueryRow(t.Context(), `select string_agg(job_id || ':' || name, ' ') from sluice.steps`).Scan(&left); err != nil || left != "1:reserve" {
 		t.Errorf("the steps that are left are %q (%v), want 1:reserve", left, err)

@@ -131,3 +131,10 @@ def test_kept_state_that_does_not_fit_faults_the_job_even_if_it_is_caught(
     job = cluster.final(job_id)
     assert (job["state"], job["attempts"], shipped) == ("faulted", 2, [])
     assert reason in job["reason"]
+
+
+def test_a_payload_may_have_more_fields_than_are_read() -> None:
+    sent = [{"total": "1", "paid_on": "2027-01-31", "event": 81}]
+    assert read(list[Receipt | None], sent, exact=False) == [Receipt(Decimal(1), date(2027, 1, 31))]
+    with pytest.raises(ValueError, match="lacks the field 'total'"):
+        read(Receipt, {"sum": "1", "paid_on": "2027-01-31"}, exact=False)

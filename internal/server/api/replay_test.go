@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/backend/local"
 	"github.com/sluice/sluice/job"
+	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )
@@ -45,4 +46,21 @@ func TestReplayRedoesOnlyWhatItsBodyAsksFor(t *testing.T) {
 	faultsWith(`"result":1`, `"result":3`)
 	s.do("POST "+all, `{"afresh": true}`).is(200, `{"matched":1,"changed":1}`)
 	faultsWith(`"result":4`, `"result":5`)
+}
+
+func TestAParentsChildrenAreListedAndAReplayRevivesThem(t *testing.T) {
+	s := newSite(t)
+	s.run(sluice.Config{Workers: []routing.Worker{{
+		Name: "w", Capabilities: []string{"order"},
+		Function: local.Func(func(ctx context.Context, _ struct{}) (outcome.Outcome, error) {
+			return outcome.Fail("no mail"), job.Spawn(ctx, "parts", []jobs.Request{{Capability: "part"}})
+		}),
+	}}})
+	parent := s.enqueue(`{"capability": "order"}`)
+	s.do("GET "+parent+"/wait", "").is(200, `"state":"faulted"`)
+	s.enqueue(`{"capability": "part"}`)
+	s.do("POST /v1/jobs/cancel?parent_id=1", "").is(200, `{"matched":1,"changed":1}`)
+	s.do("GET /v1/jobs?parent_id=1", "").is(200, `"parent_id":1`, `"state":"cancelled"`)
+	s.do("POST "+parent+"/replay", "{}").is(200, `{"changed":true}`)
+	s.do("POST /v1/jobs/cancel?parent_id=1&dry_run=true", "").is(200, `"matched":1,`)
 }

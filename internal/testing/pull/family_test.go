@@ -112,6 +112,30 @@ func TestReplayRevivesTheSameChildrenAtAnyDepthAndJoinsAgain(t *testing.T) {
 	n.until(`select ` + states + ` = '-css--'`)
 }
 
+func TestARedoneGroupStopsItsOldChildrenAndRevivesThoseWithAKey(t *testing.T) {
+	n := newNode(t)
+	id := n.add(1)
+	children := []string{work, `{"capability": "other", "key": "open"}`, `{"capability": "other", "key": "ended"}`}
+	root := n.next()
+	n.post("/v1/attempt/steps", root.Token, `{"name": "count"}`).is(200)
+	n.spawn(root, "parts", children...).is(200)
+	n.spawn(n.next(), "leaves", other).is(200)
+	n.exec(`select sluice.cancel($1)`, id+3)
+	n.say(root, "failed").is(200)
+	n.until(`select state = 'faulted' from sluice.jobs where id = $1`, id)
+
+	n.exec(`select sluice.replay($1, afresh => true)`, id)
+	n.want("-c-cc", `select `+states)
+	n.want(fmt.Sprint("parent: stopped by the replay of job ", id), `select reason from sluice.jobs where id = $1`, id+4)
+	claimed := n.post("/v1/claims", "", claimOf("60s", `"heartbeat": "1h"`)).is(200, `"redone":{"count":1}`)
+	root = claimed.attempts()[0]
+	children[0] = other
+	n.spawn(root, "parts", children...).is(200)
+	n.join(root, "parts", "suspended")
+	n.until(`select ` + states + ` = '-c--c-'`)
+	n.want("{enqueued}", `select array_agg(type) from sluice.events where job_id = $1`, id+2)
+}
+
 func TestAReplayDuringTheCancelWaitsForItAndItsJoinForBoth(t *testing.T) {
 	n := newNode(t)
 	id := n.add(1)

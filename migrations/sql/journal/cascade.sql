@@ -2,15 +2,15 @@
 -- is what is left of one parent's children. A replay waits there for the cancel before it, so both end as if they had been whole.
 
 -- Has a cancel go on to the children of some jobs. Without a root, each job is its own.
-create function sluice.cascade_cancel(ids bigint[], root bigint default null) returns boolean
+create function sluice.cascade_cancel(ids bigint[], root bigint default null, redone boolean default false) returns boolean
 language plpgsql as $$
 declare
     parents bigint[];
 begin
     -- A spawn only shares its parent's lock, so an old snapshot can lack children and yet not fail to serialize.
     with added as (
-        insert into sluice.cascade (parent, root, last_child)
-        select p.id, coalesce(cascade_cancel.root, p.id), p.last_child
+        insert into sluice.cascade (parent, root, last_child, redone)
+        select p.id, coalesce(cascade_cancel.root, p.id), p.last_child, cascade_cancel.redone
         from (select i as id, case when sluice.sees_latest() then (select max(c.child) from sluice.child c where c.parent = i)
                                    when (select j.attempts > 0 from sluice.job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
               from unnest(ids) i offset 0) p
@@ -35,6 +35,31 @@ begin
                         where c.last_child is not null and s.job_id = i and s.journal = sluice.journal_of(i)
                           and s.kind = 'children' and s.finished_at is null) g
     where g.names is not null order by i;
+end $$;
+
+-- Cancels the children of groups that a replay is to spawn anew, or they would run beside their doubles. One with a key gets none.
+create function sluice.cascade_redo(job bigint, number integer, names text[]) returns void
+language plpgsql as $$
+begin
+    insert into sluice.cascade (parent, root, last_child, locked, redone)
+    select job, job, max(p.child), array_agg(p.child), true
+    from (select c.child, (row_number() over (order by c.child) - 1) / sluice.page_size() as page from sluice.child c
+          where c.parent = job and c.journal = number and c.step = any(names)
+            and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0)) p
+    group by p.page order by p.page;
+end $$;
+
+-- Revives those of a group's new children that their keys have found in an earlier journal of the job.
+create function sluice.cascade_respawn(s sluice.step, ids bigint[]) returns void
+language plpgsql as $$
+begin
+    insert into sluice.cascade (parent, root, last_child, groups, locked)
+    select s.job_id, s.job_id, max(i), array[s.name], array_agg(i) from unnest(ids) i
+    where exists (select from sluice.child c where c.child = i and c.parent = s.job_id and c.journal <> s.journal offset 0)
+    having count(*) > 0;
+    if found then
+        perform sluice.wake('held', false);
+    end if;
 end $$;
 
 -- Whether each statement of this transaction sees all that has committed before it.
@@ -71,8 +96,9 @@ declare
                              for no key update skip locked);
     locked bigint[] := array(select unnest(open) except select unnest(free));
 begin
-    perform sluice.stop(free, format('parent: stopped by the cancel of job %s', k.root)) where free <> '{}';
-    perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root);
+    perform sluice.stop(free, format('parent: stopped by the %s of job %s', case when k.redone then 'replay' else 'cancel' end, k.root))
+    where free <> '{}';
+    perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root, k.redone);
     return locked;
 end $$;
 
@@ -133,11 +159,12 @@ begin
         select c.child from sluice.child c where c.parent = k.parent and c.child > k.after_child and c.child <= k.last_child order by c.child limit reach));
     seen := cardinality(page);
     if k.locked is null and page[reach] < k.last_child then
-        insert into sluice.cascade (parent, root, after_child, last_child, groups) values (k.parent, k.root, page[reach], k.last_child, k.groups);
+        insert into sluice.cascade (parent, root, after_child, last_child, groups, redone)
+        values (k.parent, k.root, page[reach], k.last_child, k.groups, k.redone);
     end if;
     held := case when k.groups is null then sluice.cancel_page(k, page) else sluice.revive_page(k, page) end;
     if held <> '{}' then
-        insert into sluice.cascade (parent, root, last_child, groups, locked) values (k.parent, k.root, k.last_child, k.groups, held);
+        insert into sluice.cascade (parent, root, last_child, groups, locked, redone) values (k.parent, k.root, k.last_child, k.groups, held, k.redone);
         moved := k.locked is null or cardinality(held) < seen;
     end if;
 end $$;

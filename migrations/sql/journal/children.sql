@@ -81,6 +81,9 @@ begin
     insert into sluice.child (parent, journal, step, place, child, shared, detached)
     select s.job_id, s.journal, s.name, first + c.place - 1, c.id, not c.is_new, coalesce(c.job -> 'detached' = 'true', false)
     from rows from (unnest(ids), unnest(made), jsonb_path_query(jobs, 'lax $[*]')) with ordinality c (id, is_new, job, place);
+    if false = any(made) then
+        perform sluice.cascade_respawn(s, ids);
+    end if;
     update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
     return ids;
 end $$;

@@ -89,6 +89,7 @@ declare
     number  integer := sluice.journal_to_resume(job);
     first   integer := sluice.place_to_redo(job, number, from_step, afresh);
     account jsonb := case when afresh then '{"afresh": true}' else jsonb_build_object('from_step', from_step) end;
+    names   text[];
 begin
     if first is null then
         return null;
@@ -97,7 +98,9 @@ begin
     if sluice.redoes_checkpoint(job, number, first) then
         delete from sluice.checkpoint c where c.job_id = job returning account || jsonb_build_object('checkpoint', c.checkpoint) into account;
     end if;
-    perform sluice.set_aside(job, array(select s.name from sluice.step s where s.job_id = job and s.journal = number and s.place >= first));
+    names := array(select s.name from sluice.step s where s.job_id = job and s.journal = number and s.place >= first);
+    perform sluice.cascade_redo(job, number, names);
+    perform sluice.set_aside(job, names);
     return account;
 end $$;
 

@@ -53,9 +53,9 @@ class Journal:
         redone = (self._link.claimed.get("redone") or {}).get(name, 0)
         return hashlib.sha256(f"{self._link.claimed['job_key']}:{redone}:{name}".encode()).hexdigest()[:32]
 
-    def read(self, what: str, kind: object, value: object) -> Any:
+    def read(self, what: str, kind: object, value: object, exact: bool = True) -> Any:
         try:
-            return _kept.read(kind, value)
+            return _kept.read(kind, value, exact=exact)
         except (TypeError, ValueError) as error:
             raise self._link.fail(
                 f"{what} does not fit {getattr(kind, '__name__', kind)}: {error}:"
@@ -100,4 +100,4 @@ class Journal:
             raise WaitTimedOut(name)
         if signal not in wait.body.get("signals", [signal]):
             raise self._link.fail(f"the wait {name!r} took the signal {signal!r}, and is not for it: use another name")
-        return Signal(signal, self.read(f"the payload of the signal {signal!r}", kind, payload))
+        return Signal(signal, self.read(f"the payload of the signal {signal!r}", kind, payload, exact=False))

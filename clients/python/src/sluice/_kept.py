@@ -1,5 +1,6 @@
 """What a job keeps is JSON. It is read as the type that the code declares, and only if it fits that exactly."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -62,16 +63,19 @@ def _hints(annotated: object) -> dict[str, Any]:
         return {}
 
 
-def read(kind: Any, value: Any, path: str = "it") -> Any:
-    """Returns JSON as kind, or raises ValueError. A kind that says nothing of JSON, such as Any, takes it as it is."""
+def read(kind: Any, value: Any, path: str = "it", exact: bool = True) -> Any:
+    """Returns JSON as kind, or raises ValueError. A kind that says nothing of JSON, such as Any, takes it as it is.
+
+    Unless exact, it passes over the fields that kind does not have.
+    """
     kind = type(None) if kind is None else kind
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is typing.Annotated:
-        return read(arguments[0], value, path)
+        return read(arguments[0], value, path, exact)
     if isinstance(kind, typing.NewType):
-        return read(kind.__supertype__, value, path)
+        return read(kind.__supertype__, value, path, exact)
     if origin in (typing.Union, types.UnionType):
-        return _read_either(arguments, value, path)
+        return _read_either(arguments, value, path, exact)
     if origin is typing.Literal:
         return _read_choice(arguments, value, path)
     if not inspect.isclass(origin):
@@ -85,15 +89,15 @@ def read(kind: Any, value: Any, path: str = "it") -> Any:
     if origin in _FROM_TEXT:
         return _read_text(origin, value, path)
     if _is_model(origin):
-        return _read_model(origin, value, path)
+        return _read_model(origin, value, path, exact)
     if dataclasses.is_dataclass(origin) or typing.is_typeddict(origin):
-        return _read_fields(origin, _expect(value, path, dict), path)
+        return _read_fields(origin, _expect(value, path, dict), path, exact)
     if origin in (dict, Mapping):
         key, item = arguments or (Any, Any)
         items = _expect(value, path, dict).items()
-        return {int(k) if key is int else read(key, k, path): read(item, v, f"{path}.{k}") for k, v in items}
+        return {int(k) if key is int else read(key, k, path): read(item, v, f"{path}.{k}", exact) for k, v in items}
     if origin in (list, Sequence) or issubclass(origin, tuple):
-        return _read_items(origin, arguments, _expect(value, path, list), path)
+        return _read_items(origin, arguments, _expect(value, path, list), path, exact)
     return value
 
 
@@ -103,11 +107,14 @@ def _expect(value: Any, path: str, *kinds: type) -> Any:
     return value
 
 
-def _read_either(kinds: Sequence[object], value: object, path: str) -> object:
+def _read_either(kinds: Sequence[object], value: object, path: str, exact: bool) -> object:
     faults = []
+    if not exact:
+        with contextlib.suppress(ValueError):  # A kind that has every field is the better choice.
+            return _read_either(kinds, value, path, exact=True)
     for kind in sorted(kinds, key=lambda kind: kind is not type(value)):
         try:
-            return read(kind, value, path)
+            return read(kind, value, path, exact)
         except ValueError as fault:
             faults.append(str(fault))
     raise ValueError("; ".join(faults))
@@ -128,7 +135,7 @@ def _read_text(kind: type, value: object, path: str) -> object:
         raise ValueError(f"{path} is not a {kind.__name__}") from None
 
 
-def _read_items(kind: Any, kinds: Sequence[object], items: list[object], path: str) -> object:
+def _read_items(kind: Any, kinds: Sequence[object], items: list[object], path: str, exact: bool) -> object:
     named = hasattr(kind, "_fields")
     if named:
         kinds = [_hints(kind).get(name, Any) for name in kind._fields]
@@ -136,28 +143,31 @@ def _read_items(kind: Any, kinds: Sequence[object], items: list[object], path: s
         kinds = [kinds[0] if kinds else Any] * len(items)
     if len(kinds) != len(items):
         raise ValueError(f"{path} has {len(items)} items, not {len(kinds)}")
-    values = [read(kinds[i], item, f"{path}[{i}]") for i, item in enumerate(items)]
+    values = [read(kinds[i], item, f"{path}[{i}]", exact) for i, item in enumerate(items)]
     return kind(*values) if named else tuple(values) if issubclass(kind, tuple) else values
 
 
-def _read_fields(kind: Any, value: dict[str, object], path: str) -> object:
+def _read_fields(kind: Any, value: dict[str, object], path: str, exact: bool) -> object:
     if typing.is_typeddict(kind):
         known, required = kind.__annotations__.keys(), kind.__required_keys__
     else:
         fields = [field for field in dataclasses.fields(kind) if field.init]
         known = {field.name for field in fields}
         required = {f.name for f in fields if f.default is f.default_factory is dataclasses.MISSING}
+    if not exact:
+        value = {name: item for name, item in value.items() if name in known}
     faults = [f"has the unknown field {name!r}" for name in sorted(value.keys() - known)[:5]]
     faults += [f"lacks the field {name!r}" for name in sorted(required - value.keys())]
     if faults:
         raise ValueError(f"{path} {', and '.join(faults)}")
     hints = _hints(kind)
-    return kind(**{name: read(hints.get(name, Any), item, f"{path}.{name}") for name, item in value.items()})
+    return kind(**{name: read(hints.get(name, Any), item, f"{path}.{name}", exact) for name, item in value.items()})
 
 
-def _read_model(kind: Any, value: object, path: str) -> object:
+def _read_model(kind: Any, value: object, path: str, exact: bool) -> object:
     model = kind.model_validate_json(encode(value), strict=True)
-    _refuse_dropped(value, write(model), path)
+    if exact:
+        _refuse_dropped(value, write(model), path)
     return model
 
 

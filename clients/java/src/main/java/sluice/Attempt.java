@@ -170,7 +170,7 @@ public final class Attempt {
     if (!awaited.contains(signal)) {
       throw journal.fail("the wait " + name + " took the signal " + signal + ", and is not for it: use another name");
     }
-    return new Signal<>(signal, journal.read("the payload of the signal " + signal, answer.get("payload"), type));
+    return new Signal<>(signal, journal.readSent("the payload of the signal " + signal, answer.get("payload"), type));
   }
 
   /** Has the job succeed if and only if the connection's transaction commits. */

@@ -11,6 +11,7 @@ import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Supplier;
 
 /** An attempt's steps, sleeps and waits: what earlier attempts have kept, and what this one adds. */
 final class Journal {
@@ -46,8 +47,16 @@ final class Journal {
   }
 
   <T> T read(String what, JsonNode kept, Class<T> type) {
+    return read(what, type, () -> Kept.read(kept, type));
+  }
+
+  <T> T readSent(String what, JsonNode sent, Class<T> type) {
+    return read(what, type, () -> Kept.readSent(sent, type));
+  }
+
+  private <T> T read(String what, Class<T> type, Supplier<T> reader) {
     try {
-      return Kept.read(kept, type);
+      return reader.get();
     } catch (IllegalArgumentException e) {
       throw fail(what + " does not fit " + type.getName() + ": " + e.getMessage() + ": have the code read it as it is, and replay the job");
     }

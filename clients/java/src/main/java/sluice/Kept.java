@@ -4,6 +4,7 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.util.Locale;
 import java.util.Optional;
+import java.util.function.BiFunction;
 import java.util.stream.StreamSupport;
 
 /** What a job keeps is JSON. It is read as the type that the code gives, and only if it fits that exactly. */
@@ -12,6 +13,21 @@ final class Kept {
 
   /** Throws IllegalArgumentException if kept does not fit, and not only where Jackson would. */
   static <T> T read(JsonNode kept, Class<T> type) {
+    return read(kept, type, (given, rewritten) -> difference(given, rewritten, "it"));
+  }
+
+  /** Reads what another party sent, which may have more fields than the type or fewer, but not only others. */
+  static <T> T readSent(JsonNode sent, Class<T> type) {
+    return read(sent, type, Kept::noOverlap);
+  }
+
+  private static Optional<String> noOverlap(JsonNode sent, JsonNode rewritten) {
+    boolean foreign = sent.isObject() && !sent.isEmpty() && rewritten.isObject() && !rewritten.isEmpty()
+        && sent.properties().stream().noneMatch(field -> rewritten.has(field.getKey()));
+    return foreign ? inFields(sent, rewritten, "it") : Optional.empty();
+  }
+
+  private static <T> T read(JsonNode kept, Class<T> type, BiFunction<JsonNode, JsonNode, Optional<String>> compare) {
     if (kept == null) {
       return null;
     }
@@ -21,7 +37,7 @@ final class Kept {
         return value;
       }
       // Whatever Jackson has dropped, defaulted or coerced shows once the value is written again.
-      var fault = difference(kept, Json.MAPPER.readTree(Json.text(value)), "it");
+      var fault = compare.apply(kept, Json.MAPPER.readTree(Json.text(value)));
       if (fault.isPresent()) {
         throw new IllegalArgumentException(fault.get());
       }

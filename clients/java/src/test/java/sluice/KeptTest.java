@@ -29,6 +29,12 @@ class KeptTest {
   }
 
   @Test
+  void aPayloadMayHaveMoreFieldsButNotOnlyOthers() throws Exception {
+    assertEquals(new Line(2), Kept.readSent(Json.MAPPER.readTree("{\"count\": 2, \"event\": 81}"), Line.class));
+    assertThrows(IllegalArgumentException.class, () -> Kept.readSent(Json.MAPPER.readTree("{\"amount\": 2}"), Line.class));
+  }
+
+  @Test
   void whatDoesNotFitIsNamed() {
     assertFault("{'sum': 1, 'lines': []}", "it has the unknown field sum");
     assertFault("{'lines': []}", "it lacks the field total");
