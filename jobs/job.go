@@ -34,7 +34,7 @@ type Job struct {
 	State      State  `json:"state"`
 	// Reason says why the job waits, or why it faulted.
 	Reason string `json:"reason,omitempty"`
-	// Cause is the first word of Reason, such as "paused" or "retries_exhausted". Programs should read it, and not Reason.
+	// Cause is Reason in one word, such as "paused" or "retries_exhausted". Programs should read it, and not Reason.
 	Cause string `json:"cause,omitempty"`
 	// BlockedBy is the job that this one waits for, or the parent on whose account it faulted.
 	BlockedBy int64           `json:"blocked_by,omitempty"`

@@ -17,6 +17,17 @@ func TestEnqueueReportsDuplicatesAndTakesAStartDeadline(t *testing.T) {
 	s.shows(s.run(0, "jobs", "list", "--capability", "soon", "--json"), `"start_by"`)
 }
 
+func TestAFlagOrALineGivesAJobItsTimeout(t *testing.T) {
+	s := newSite(t, "")
+	s.run(0, "enqueue", "read", "--job-timeout", "10m")
+	s.exits(s.start(`{"timeout": "90s"}`+"\n{}", "enqueue", "read", "--job-timeout", "1h", "--file", "-"), 0)
+	for id, seconds := range map[string]string{"1": "600", "2": "90", "3": "3600"} {
+		s.shows(s.run(0, "jobs", "show", id, "--json"), `"timeout_seconds":`+seconds)
+	}
+	s.shows(s.run(2, "enqueue", "read", "--job-timeout", "0s"), "--job-timeout is 0s")
+	s.shows(s.exits(s.start(`{"timeout": "soon"}`, "enqueue", "read", "--file", "-"), 2), "line 1: timeout")
+}
+
 func TestJobsAreFoundByTextAndTime(t *testing.T) {
 	s := newSite(t, "")
 	s.run(0, "enqueue", "read", "--key", "INV-4711")

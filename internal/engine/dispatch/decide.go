@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/store"
@@ -127,10 +128,16 @@ func decide(c router, a *attempt, r result) store.Decision {
 		if r.committed {
 			return rerouteOrFault(c, d, tried(), outcome.Decision{Action: outcome.Fault, Cause: outcome.ByPolicy})
 		}
-		return rerouteOrFault(c, d, tried(), c.policy(a.ticket.Capability).AfterOutcome(verdict.Outcome, len(tried())))
+		d = rerouteOrFault(c, d, tried(), c.policy(a.ticket.Capability).AfterOutcome(verdict.Outcome, len(tried())))
+		if details, exhausted := strings.CutPrefix(d.Reason, string(outcome.ReroutesExhausted)); exhausted && len(a.ticket.Tried) == 0 && a.hung(r) {
+			d.Reason = timedOut + details
+		}
 	}
 	return d
 }
+
+// timedOut begins the reason of a job that was never rerouted, and whose worker timed out. Its cause is [outcome.ReroutesExhausted].
+const timedOut = "timeout"
 
 // unsentError is that of an attempt which its backend's own pacing put off. The worker never saw it, so no setting makes it count.
 type unsentError interface {

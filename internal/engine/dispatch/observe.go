@@ -76,6 +76,9 @@ func (d *Dispatcher) observe(ctx context.Context, e *ending) {
 	}
 	if e.Faulted {
 		cause, _, _ := strings.Cut(e.Reason, ":")
+		if cause == timedOut {
+			cause = string(outcome.ReroutesExhausted)
+		}
 		d.Logger.WarnContext(ctx, "a job faulted", "job_id", e.JobID, "capability", e.Capability, "tenant", e.Tenant, "worker", e.Worker,
 			"cause", cause, "reason", shortened(e.Reason))
 	}

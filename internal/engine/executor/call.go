@@ -121,7 +121,12 @@ func (e *workError) Is(target error) bool {
 
 // inquire is call for a question about work, where no answer in time is an ordinary error.
 func inquire[T any](ctx context.Context, limit time.Duration, fn func(context.Context) (T, error)) (T, error) {
-	value, err := call(ctx, deadline{at: time.Now().Add(limit)}, fn, func(T) {})
+	at := time.Now().Add(limit)
+	value, err := call(ctx, deadline{at: at}, func(ctx context.Context) (T, error) {
+		ctx, cancel := context.WithDeadline(ctx, at) // Unlike an attempt's it never moves, so the backend can be told.
+		defer cancel()
+		return fn(ctx)
+	}, func(T) {})
 	if errors.Is(err, expiry.ErrPassed) {
 		err = fmt.Errorf("the backend gave no answer within %s", limit.Round(time.Second))
 	}

@@ -67,3 +67,21 @@ func TestAnAttemptThatEndsInTimeIsNotAskedAbout(t *testing.T) {
 	}
 	starts(t, tell(e.Execute(t.Context(), backend{answer: succeeds(`1`)}, newTask(`{}`))), string(outcome.KindSuccess))
 }
+
+func TestAPollIsToldItsDeadline(t *testing.T) {
+	_, err := newExecutor(t, routing.Worker{}).Check(t.Context(), deadlineReader{}, newTask(`{}`), false)
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+type deadlineReader struct{ backend }
+
+func (deadlineReader) Abandon(context.Context, routing.Task) error { return nil }
+
+func (deadlineReader) Poll(ctx context.Context, _ routing.Task) (routing.Reply, error) {
+	if _, fixed := ctx.Deadline(); !fixed {
+		return nil, errors.New("the context has no deadline")
+	}
+	return routing.Pending{}, nil
+}

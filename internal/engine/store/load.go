@@ -52,17 +52,19 @@ func (s *Store) Load(ctx context.Context, t *Ticket) (*Standing, error) {
 			       case when j.interrupted and pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
 			       coalesce(j.tracestate, ''), j.run_at, coalesce(j.schedule, ''),
 			       (extract(epoch from clock_timestamp() - j.started_at) * 1e6)::bigint,
-			       (extract(epoch from greatest(sluice.advanced_at(j.id, j.attempts), j.started_at) - j.started_at) * 1e9)::bigint,
+			       (extract(epoch from case when j.state = 'awaiting' and j.backend <> sluice.pull_backend() and not j.reported and j.started_at + t.timeout <= clock_timestamp()
+			                                then sluice.awaited_deadline(j.id, t.timeout) - t.timeout
+			                                else greatest(sluice.advanced_at(j.id, j.attempts), j.started_at) end - j.started_at) * 1e9)::bigint,
 			       sluice.terms_with(j.terms, j.timeout),
 			       (select jsonb_build_object('outcome', r.outcome, 'reason', r.reason, 'output', r.output)
 			        from sluice.outside_report r where j.reported and r.job_id = j.id and r.assignment = j.assignment),
 			       (select jsonb_build_object('backend', e.backend, 'node', e.node, 'reason', e.reason, 'at', e.at,
 			                                  'age', (extract(epoch from now() - e.at) * 1e9)::bigint)
 			        from sluice.event e where j.interrupted and e.job_id = j.id and e.type = 'interrupted' order by e.id desc limit 1)
-			from sluice.job j
+			from sluice.job j, sluice.timeout_under(j.terms, j.timeout) t (timeout)
 			where j.id = $1 and j.ticket = $2 and j.terms is not null`, []any{t.Job, t.ID},
 			&o.Job, &o.Number, &o.Assignment, &o.Worker, &o.Backend, &o.Errors, &o.secret, &o.HasParents,
-			&o.TraceParent, &o.Handle, &input, &o.TraceState, &o.RunAt, &o.Schedule, &elapsed, (*int64)(&o.Advanced), &o.Terms, &o.Report, &o.Interruption)
+			&o.TraceParent, &o.Handle, &input, &o.TraceState, &o.RunAt, &o.Schedule, &elapsed, (*int64)(&o.Extension), &o.Terms, &o.Report, &o.Interruption)
 		o.Input, o.Elapsed = input, time.Duration(elapsed)*time.Microsecond
 		return &o, goneIfMissing(err)
 	})

@@ -69,13 +69,13 @@ type Attempt struct {
 	Repeated bool
 	// InProgressFor is how long the worker has been saying that an earlier attempt is still in progress.
 	InProgressFor time.Duration
-	// Advanced is how long after its start it is known to have last made progress.
-	Advanced time.Duration
-	secret   [16]byte
+	// Extension is how far its deadline is known to have moved: by progress, or because no node could hear its callback.
+	Extension time.Duration
+	secret    [16]byte
 }
 
 // Allowed is how long after its start it expires, unless it makes progress.
-func (a *Attempt) Allowed() time.Duration { return a.Advanced + a.Terms.Timeout }
+func (a *Attempt) Allowed() time.Duration { return a.Extension + a.Terms.Timeout }
 
 // derive returns bytes that depend only on the job's secret and the numbers, and that say nothing of those for another purpose.
 func (a *Attempt) derive(purpose string, numbers ...int32) [sha256.Size]byte {

@@ -51,6 +51,6 @@ func (s *Store) PulledOverdue(ctx context.Context, process int32, t *Ticket) (bo
 	return persist(ctx, s, "reading attempts", func(ctx context.Context) (bool, error) {
 		return value[bool](ctx, s, CallTimeout, `
 			select exists (select from sluice.pulled_attempt a, sluice.listening_since($1) since
-			               where a.ticket = $2 and since is not null and sluice.pulled_deadline(a.job_id, a.heartbeat, since) <= now())`, process, t.ID)
+			               where a.ticket = $2 and since is not null and sluice.lenient_deadline(a.job_id, a.heartbeat, since) <= now())`, process, t.ID)
 	})
 }

@@ -1,6 +1,7 @@
 // Package expiry has the context of an attempt, whose deadline moves as the attempt makes progress.
 //
 // The context therefore reports no deadline. A socket or a client would set a timer by it, and cut work that has advanced since.
+// And [context.WithTimeout] would drop a later deadline of the caller's own, trusting this one to come first.
 package expiry
 
 import (

@@ -107,3 +107,38 @@ func TestTheFirstBranchWhoseWaitEndsWakesTheJob(t *testing.T) {
 	r = remote{s, next()}
 	open("/join", `"name": "a"`, "done")
 }
+
+func TestEitherOfTwoPlainWaitsSideBySideWakesTheJob(t *testing.T) {
+	s := newSite(t)
+	next := s.runRemote(httpbackend.Async)
+	job := s.enqueue(`{"capability": "remote"}`)
+	waitBeside := func(fields string) remote {
+		t.Helper()
+		r := remote{s, next()}
+		r.call("POST /wait", `{"signal": "approved"}`).is(200, `"suspended"`)
+		r.call("POST /wait", `{"suspend": false, `+fields+`}`).is(409)
+		r.call("POST /wait", `{`+fields+`}`).is(200, `"suspended"`)
+		r.call("POST /wait", `{`+fields+`}`).is(409)
+		return r
+	}
+	first := waitBeside(`"signal": "rejected"`)
+	s.do("POST "+job+"/signal", `{"name": "rejected", "payload": "dear"}`).is(200)
+	waitBeside(`"signal": "rejected"`) // The signal has come, and the other wait is the first again.
+	waitBeside(`"signal": "vetoed", "timeout": "100ms"`)
+
+	r := remote{s, next()}
+	first.call("POST /wait", `{"signal": "stale"}`).is(409)
+	r.call("GET ", "").is(200, `"rejected":{"kind":"signal","result":"dear"}`)
+	r.call("POST /wait", `{"signal": "approved"}`).is(200, `"suspended"`)
+	r.call("POST /wait", `{"signal": "rejected"}`).is(409)
+	s.do("POST "+job+"/cancel", "").is(200)
+	r.call("POST /wait", `{"signal": "cancelled"}`).is(409)
+}
+
+func TestASignalFindsTheJobThatADebouncedRequestsKeyWentTo(t *testing.T) {
+	s := newSite(t)
+	job := s.enqueue(`{"capability": "c", "key": "edit 1", "debounce": {"key": "doc", "wait": "1h"}}`)
+	s.do("POST /v1/jobs", `{"capability": "c", "key": "edit 2", "debounce": {"key": "doc", "wait": "1h"}}`).is(200)
+	s.do("POST /v1/jobs/signal", `{"capability": "c", "key": "edit 2", "name": "approved"}`).is(200, "true")
+	s.do("GET "+job+"/events", "").is(200, `"signalled"`)
+}

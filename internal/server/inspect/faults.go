@@ -15,7 +15,7 @@ type FaultFilter struct {
 const fromFaulted = `
 	from sluice.job j
 	where j.ended_as = 'faulted' and ($1::text = '' or j.capability = $1) and ($2::text = '' or j.tenant = $2)
-	  and ($3::text = '' or split_part(j.reason, ':', 1) = $3) and ($4::text = '' or sluice.error_kind(j.reason) = $4)`
+	  and ($3::text = '' or (select v.cause from sluice.jobs v where v.id = j.id) = $3) and ($4::text = '' or sluice.error_kind(j.reason) = $4)`
 
 func (f FaultFilter) args(more ...any) []any {
 	return append([]any{f.Capability, f.Tenant, f.Cause, f.Error}, more...)

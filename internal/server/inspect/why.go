@@ -60,7 +60,7 @@ var explanations = map[Why]Explanation{
 	"cancelled": {"Cancelled", "calm", "It was cancelled.", "Replay it to go on where it stopped."},
 
 	"policy":             {"Policy", "bad", "A worker did not complete it, and the policy is to fault.", "Put right what the reason names, and then replay."},
-	"reroutes_exhausted": {"Reroutes exhausted", "bad", "No worker that it may still try is left.", "Put right what the reason names or add a worker, and then replay."},
+	"reroutes_exhausted": {"Not completed", "bad", "Each worker that it may try has declined it, failed or timed out.", "Put right what the reason names or add a worker, and then replay."},
 	"retries_exhausted":  {"Retries exhausted", "bad", "Its worker spent every retry on errors.", "Replay once the cause of the errors is gone."},
 	"crash_loop":         {"Crash loop", "bad", "Node after node died while running it.", "Find out whether its input kills the process before you replay."},
 	"start_by":           {"Too late", "bad", "It had not started by its start_by.", "Find out what it waited for. Replay it only if it is still worth doing."},

@@ -11,7 +11,10 @@ import (
 	"testing"
 	"time"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
 	httpbackend "github.com/sluice/sluice/backend/http"
+	"github.com/sluice/sluice/backend/mcp"
 	"github.com/sluice/sluice/job"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
@@ -55,7 +58,9 @@ func TestAJobsOwnTimeoutTakesThePlaceOfItsWorkers(t *testing.T) {
 	want(t, "the job's", longer.Timeout(), 90*time.Minute)
 	for _, capability := range []string{"work", "awaited"} {
 		id := query[int64](c, `select id from sluice.submit(jsonb_build_array(jsonb_build_object('capability', $1::text, 'timeout', '300ms')))`, capability)
-		reason := c.reach(id, jobs.Faulted, "reroutes_exhausted").Reason
+		faulted := c.reach(id, jobs.Faulted, "timeout: ")
+		want(t, "the cause", faulted.Cause, "reroutes_exhausted")
+		reason := faulted.Reason
 		want(t, reason, strings.Contains(reason, "timed out after 300ms") && strings.Contains(reason, "raise the timeout"), true)
 	}
 }
@@ -91,7 +96,7 @@ func TestAFunctionNeverExpiresWhileItAdvances(t *testing.T) {
 	steps, checkpoints, stuck := c.add(jobs.Request{Tenant: "steps"}), c.add(jobs.Request{Tenant: "checkpoints"}), c.add(jobs.Request{Timeout: briefly / 4})
 	want(t, "attempts with steps", c.succeeds(steps).Attempts, 1)
 	want(t, "attempts with checkpoints", c.succeeds(checkpoints).Attempts, 1)
-	c.reach(stuck, jobs.Faulted, `reroutes_exhausted: worker "a" expired`)
+	c.reach(stuck, jobs.Faulted, `timeout: worker "a" expired`)
 }
 
 func TestAnHTTPCallStaysOpenWhileItsWorkerAdvances(t *testing.T) {
@@ -116,9 +121,55 @@ func TestAwaitedWorkExpiresOnlyOnceItStopsAdvancing(t *testing.T) {
 	c.serveOutside(b, w)
 	id := c.add(jobs.Request{Timeout: briefly})
 	must(t, advance(c.keepStep(receive(t, b.tasks).AttemptToken)))
-	c.reach(id, jobs.Faulted, `reroutes_exhausted: worker "a" expired`)
+	c.reach(id, jobs.Faulted, `timeout: worker "a" expired`)
 	want(t, "it lasted a whole timeout past its last step", query[bool](c, `
 		select (select finished_at from sluice.jobs) >= max(created_at) + $1::bigint * interval '1 millisecond' from sluice.steps`, briefly.Milliseconds()), true)
+}
+
+func TestACallbackThatNobodyCouldHearInTimeStillCounts(t *testing.T) {
+	c := newCluster(t)
+	b, w := newOutside("a")
+	c.serveOutside(b, w)
+	id := c.add(jobs.Request{Timeout: time.Minute})
+	token := receive(t, b.tasks).CallbackToken
+	c.reach(id, jobs.Awaiting, "")
+	// This is how an outage of ten minutes leaves them.
+	c.exec(`
+		update sluice.process set steady_since = now();
+		update sluice.job set started_at = started_at - interval '10 minutes', due_at = now();
+		select sluice.issue(array(select id from sluice.job))`)
+	c.until(`select due_at > now() or finished_at is not null from sluice.job`)
+	want(t, "the report is taken", query[bool](c, `select sluice.report($1, 'success')`, token), true)
+	c.succeeds(id)
+}
+
+func TestAChildHasItsOwnTimeoutAndNotItsParents(t *testing.T) {
+	c := newCluster(t)
+	c.serve(worker("a", yields(func(ctx context.Context, task routing.Task) (string, error) {
+		if task.JobID > 1 {
+			return task.Timeout.String(), nil
+		}
+		return "", job.Spawn(ctx, "parts", []jobs.Request{{Capability: "work", Timeout: 7 * time.Hour}, {Capability: "work"}})
+	})))
+	c.succeeds(c.add(jobs.Request{Timeout: 5 * time.Hour}))
+	c.wantOutput(2, `"7h0m0s"`)
+	want(t, "the other's", c.succeeds(3).Timeout(), 0)
+}
+
+func TestAnMCPCallStaysOpenWhileItsToolAdvances(t *testing.T) {
+	c := newCluster(t)
+	tools := sdk.NewServer(&sdk.Implementation{Name: "tools", Version: "1"}, nil)
+	sdk.AddTool(tools, &sdk.Tool{Name: "work"}, func(_ context.Context, call *sdk.CallToolRequest, _ struct{}) (*sdk.CallToolResult, struct{}, error) {
+		return nil, struct{}{}, advance(c.keepStep(fmt.Sprint(call.Params.Meta["sluice/attempt-token"])))
+	})
+	service := httptest.NewServer(sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return tools }, nil))
+	t.Cleanup(service.Close)
+	b, err := mcp.New(routing.External{BackendName: "a"}, mcp.Config{URL: service.URL, Tool: "work"})
+	must(t, err)
+	t.Cleanup(func() { _ = b.Close() })
+	_, w := newOutside("a")
+	c.serveOutside(b, w)
+	want(t, "attempts", c.succeeds(c.add(jobs.Request{Timeout: briefly})).Attempts, 1)
 }
 
 func TestProgressRenewsTheRetries(t *testing.T) {

@@ -55,3 +55,28 @@ declare
 begin
     return case when advanced is not null then now() - least(now(), greatest(advanced, coalesce(sluice.listening_since(by_process), now()))) end;
 end $$;
+
+-- Since when a process could have heard from workers, or null if it has only just got the database back.
+create function sluice.listening_since(by_process integer) returns timestamptz
+language plpgsql stable as $$
+begin
+    return (select greatest(p.started_at, p.steady_since, sluice.up_since())
+            from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
+end $$;
+
+-- A worker may have sent its result in time while nobody could hear it. So once it can be heard again, it gets a while to repeat that.
+create function sluice.lenient_deadline(job bigint, grace interval, since timestamptz) returns timestamptz
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    return (select greatest(sluice.deadline_of(j.id), case when j.started_at < since then since + least(grace, interval '30 seconds') end)
+            from sluice.job j where j.id = job);
+end $$;
+
+-- The same for awaited work, whose callback any node can take. The grace leaves room for a worker's pause between tries.
+create function sluice.awaited_deadline(job bigint, timeout interval) returns timestamptz
+language plpgsql stable as $$
+begin
+    return sluice.lenient_deadline(job, greatest(timeout, interval '5 seconds'),
+                                   coalesce((select min(sluice.listening_since(p.id)) from sluice.process p where p.id > 0 and p.pull_terms is null), now()));
+end $$;

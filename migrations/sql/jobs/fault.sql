@@ -19,7 +19,7 @@ begin
         r.tenant := fault.tenant;
         r.priority := 2;
         r.input := jsonb_build_object('id', fault.id, 'capability', fault.capability, 'tenant', fault.tenant, 'key', fault.key,
-                                      'cause', split_part(fault.reason, ':', 1), 'reason', fault.reason);
+                                      'cause', (select v.cause from sluice.jobs v where v.id = fault.id), 'reason', fault.reason);
         requests := requests || r;
     end loop;
     if cardinality(requests) > 0 then

@@ -48,7 +48,7 @@ declare
     hash bytea := sluice.key_hash(sluice.check_name('tenant', coalesce(tenant, 'default')), sluice.check_name('capability', capability),
                                   sluice.check_name('key', key, 2000));
 begin
-    return sluice.signal((select j.id from sluice.job j where j.key_hash = hash), name, payload, signal_id);
+    return sluice.signal(sluice.job_with_key(hash), name, payload, signal_id);
 end $$;
 comment on function sluice.signal_by_key is
     'Does what signal does, for the job that has a key.';
@@ -90,14 +90,46 @@ begin
     return sluice.finish_step(s, false, taken.payload);
 end $$;
 
+-- Whether an attempt has ended at a wait, and its job is suspended there still. If so, this locks the job.
+create function sluice.lock_waiting(a sluice.bearer) returns boolean
+language plpgsql as $$
+begin
+    perform from sluice.job j
+    where j.id = a.job and j.attempts = a.attempt and j.yielded = a.attempt and j.yielded_as = 'signal'
+      and j.state in ('queued', 'held') and j.terms is not null and not j.reported for no key update;
+    return found;
+end $$;
+
+-- Has a wait wake a job that a wait beside it has just suspended. A repeat is refused, as is one that had
+-- ended before, which would otherwise wake the job in each attempt.
+create function sluice.wait_too(a sluice.bearer, s sluice.step) returns void
+language plpgsql as $$
+declare
+    sooner boolean;
+begin
+    if s.finished_at is not null or s.name in (select w.name from sluice.awaited_steps(a.job) w) then
+        perform sluice.require_current(a);
+    end if;
+    s := sluice.take_signal(s);
+    update sluice.job j set awaits_too = j.awaits_too || s.name where j.id = a.job;
+    update sluice.job j set due_at = least(s.finished_at, s.due_at) where j.id = a.job and j.due_at > least(s.finished_at, s.due_at)
+    returning j.state = 'queued' into sooner;
+    if sooner then
+        perform sluice.issue(array[a.job]);
+    end if;
+end $$;
+
 create function sluice.wait_for_any(token text, signals text[], timeout interval default null, name text default null,
                                     suspend boolean default true, out state text, out payload jsonb, out signal text)
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    a sluice.bearer := sluice.lock_attempt(sluice.find_attempt(token), alone => true);
     s sluice.step;
 begin
+    if (case when a.status = 'over' and suspend then not sluice.lock_waiting(a) else true end) then
+        perform sluice.require_current(a);
+    end if;
     if coalesce(cardinality(signals), 0) not between 1 and 100 then
         raise invalid_parameter_value using message = format('signals has %s names: give 1 to 100', coalesce(cardinality(signals), 0));
     end if;
@@ -107,7 +139,11 @@ begin
     end if;
     s := sluice.open_step(a, coalesce(name, array_to_string(signals, ' or ')), 'signal',
                           due => sluice.time_after('timeout', nullif(timeout, '0')), awaited => signals);
-    if s.finished_at is null then
+    if a.status = 'over' then
+        perform sluice.wait_too(a, s);
+        state := 'suspended';
+        return;
+    elsif s.finished_at is null then
         s := sluice.take_signal(s);
     end if;
     state := sluice.await_step(a, s, suspend);

@@ -65,23 +65,6 @@ begin
     perform sluice.issue(ids);
 end $$;
 
--- Since when a process could have heard from workers, or null if it has only just got the database back.
-create function sluice.listening_since(by_process integer) returns timestamptz
-language plpgsql stable as $$
-begin
-    return (select greatest(p.started_at, p.steady_since, sluice.up_since())
-            from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
-end $$;
-
--- A worker may have sent its result in time while nobody could hear it. So once it can be heard again, it gets a while to repeat that.
-create function sluice.pulled_deadline(job bigint, heartbeat interval, since timestamptz) returns timestamptz
-language plpgsql stable
-set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
-begin
-    return (select greatest(sluice.deadline_of(j.id), case when j.started_at < since then since + least(heartbeat, interval '30 seconds') end)
-            from sluice.job j where j.id = job);
-end $$;
-
 -- Looks at a page of the attempts that have fallen due within a period, or ever, and says whether more are due.
 -- One that has been silent for its heartbeat and the given patience is interrupted. One that is past its deadline
 -- is sent to a node, to expire. A worker is not silent while nobody could hear it.
@@ -109,7 +92,7 @@ begin
                a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
         from sluice.pulled_attempt a
         left join lateral (
-            select case when j.first_deadline <= now() then sluice.pulled_deadline(a.job_id, a.heartbeat, since) else j.first_deadline end as deadline
+            select case when j.first_deadline <= now() then sluice.lenient_deadline(a.job_id, a.heartbeat, since) else j.first_deadline end as deadline
             from (select j.started_at + sluice.timeout_under(j.terms, j.timeout) as first_deadline
                   from sluice.job j where j.id = a.job_id and j.ticket = a.ticket offset 0) j offset 0) j on true
         where a.ctid = any(page)),

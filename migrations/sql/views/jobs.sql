@@ -15,7 +15,7 @@ group by u.capability, u.tenant;
 comment on view sluice.unserved is
     'Due work that no live node accepts, by capability and tenant.';
 
--- The reason starts with the cause. Both are worked out only for a query that reads them.
+-- The reason starts with the cause, but for that of a lone worker's timeout. Both are worked out only for a query that reads them.
 create view sluice.jobs as
 select j.id, j.capability, j.tenant, j.state,
        case when j.finished_at is not null then j.reason else (select w.cause || ': ' || w.detail from sluice.wait w where w.id = j.id) end as reason,
@@ -24,7 +24,8 @@ select j.id, j.capability, j.tenant, j.state,
        case when j.has_parents then array(select d.parent from sluice.dependency d where d.child = j.id order by d.parent) end as after,
        case when j.state in ('queued', 'awaiting') then nullif(j.due_at, '9999-12-31 00:00:00Z') end as next_at,
        j.ended_as as final_state,
-       case when j.finished_at is not null then split_part(j.reason, ':', 1) else (select w.cause from sluice.wait w where w.id = j.id) end as cause,
+       case when j.finished_at is null then (select w.cause from sluice.wait w where w.id = j.id)
+            when j.state = 'faulted' and j.reason like 'timeout:%' then 'reroutes_exhausted' else split_part(j.reason, ':', 1) end as cause,
        case when j.hold in ('parents', 'order') or j.yielded_as = 'children' and j.finished_at is null
                 then (select b.blocked_by from sluice.blocker b where b.id = j.id)
             when j.has_parents and j.state = 'faulted'
