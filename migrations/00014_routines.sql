@@ -95,7 +95,7 @@ begin
         r.tenant := fault.tenant;
         r.priority := 2;
         r.input := jsonb_build_object('id', fault.id, 'capability', fault.capability, 'tenant', fault.tenant, 'key', fault.key,
-                                      'cause', split_part(fault.reason, ':', 1), 'reason', fault.reason);
+                                      'cause', (select v.cause from sluice.jobs v where v.id = fault.id), 'reason', fault.reason);
         requests := requests || r;
     end loop;
     if cardinality(requests) > 0 then
@@ -488,6 +488,15 @@ begin
     return 'suspended';
 end $$;
 revoke execute on function sluice.await_step from public;
+
+-- The same for awaited work, whose callback any node can take. The grace leaves room for a worker's pause between tries.
+create or replace function sluice.awaited_deadline(job bigint, timeout interval) returns timestamptz
+language plpgsql stable as $$
+begin
+    return sluice.lenient_deadline(job, greatest(timeout, interval '5 seconds'),
+                                   coalesce((select min(sluice.listening_since(p.id)) from sluice.process p where p.id > 0 and p.pull_terms is null), now()));
+end $$;
+revoke execute on function sluice.awaited_deadline from public;
 
 -- The one of them that is due first.
 create or replace function sluice.awaited_step(job bigint) returns sluice.step
@@ -1989,6 +1998,16 @@ language sql stable as $$
 $$;
 revoke execute on function sluice.latest from public;
 
+-- A worker may have sent its result in time while nobody could hear it. So once it can be heard again, it gets a while to repeat that.
+create or replace function sluice.lenient_deadline(job bigint, grace interval, since timestamptz) returns timestamptz
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    return (select greatest(sluice.deadline_of(j.id), case when j.started_at < since then since + least(grace, interval '30 seconds') end)
+            from sluice.job j where j.id = job);
+end $$;
+revoke execute on function sluice.lenient_deadline from public;
+
 -- Since when a process could have heard from workers, or null if it has only just got the database back.
 create or replace function sluice.listening_since(by_process integer) returns timestamptz
 language plpgsql stable as $$
@@ -1996,6 +2015,17 @@ begin
     return (select greatest(p.started_at, p.steady_since, sluice.up_since())
             from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
 end $$;
+
+-- Whether an attempt has ended at a wait, and its job is suspended there still. If so, this locks the job.
+create or replace function sluice.lock_waiting(a sluice.bearer) returns boolean
+language plpgsql as $$
+begin
+    perform from sluice.job j
+    where j.id = a.job and j.attempts = a.attempt and j.yielded = a.attempt and j.yielded_as = 'signal'
+      and j.state in ('queued', 'held') and j.terms is not null and not j.reported for no key update;
+    return found;
+end $$;
+revoke execute on function sluice.lock_waiting from public;
 
 -- The seconds until a schedule needs planning or an unconditional one is due, and the conditions that are due.
 create or replace function sluice.look_at_timetable(conditions text[], out seconds float8, out due text[])
@@ -2373,16 +2403,6 @@ begin
     select max(l.id) into last_id from looked l having count(*) = 1000 or max(l.entries) > 9000;
     return last_id;
 end $$;
-
--- A worker may have sent its result in time while nobody could hear it. So once it can be heard again, it gets a while to repeat that.
-create or replace function sluice.pulled_deadline(job bigint, heartbeat interval, since timestamptz) returns timestamptz
-language plpgsql stable
-set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
-begin
-    return (select greatest(sluice.deadline_of(j.id), case when j.started_at < since then since + least(heartbeat, interval '30 seconds') end)
-            from sluice.job j where j.id = job);
-end $$;
-revoke execute on function sluice.pulled_deadline from public;
 
 -- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
 -- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
@@ -3442,7 +3462,7 @@ declare
     hash bytea := sluice.key_hash(sluice.check_name('tenant', coalesce(tenant, 'default')), sluice.check_name('capability', capability),
                                   sluice.check_name('key', key, 2000));
 begin
-    return sluice.signal((select j.id from sluice.job j where j.key_hash = hash), name, payload, signal_id);
+    return sluice.signal(sluice.job_with_key(hash), name, payload, signal_id);
 end $$;
 comment on function sluice.signal_by_key is
     'Does what signal does, for the job that has a key.';
@@ -3893,7 +3913,7 @@ begin
                a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
         from sluice.pulled_attempt a
         left join lateral (
-            select case when j.first_deadline <= now() then sluice.pulled_deadline(a.job_id, a.heartbeat, since) else j.first_deadline end as deadline
+            select case when j.first_deadline <= now() then sluice.lenient_deadline(a.job_id, a.heartbeat, since) else j.first_deadline end as deadline
             from (select j.started_at + sluice.timeout_under(j.terms, j.timeout) as first_deadline
                   from sluice.job j where j.id = a.job_id and j.ticket = a.ticket offset 0) j offset 0) j on true
         where a.ctid = any(page)),
@@ -4346,9 +4366,12 @@ create or replace function sluice.wait_for_any(token text, signals text[], timeo
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    a sluice.bearer := sluice.lock_attempt(sluice.find_attempt(token), alone => true);
     s sluice.step;
 begin
+    if (case when a.status = 'over' and suspend then not sluice.lock_waiting(a) else true end) then
+        perform sluice.require_current(a);
+    end if;
     if coalesce(cardinality(signals), 0) not between 1 and 100 then
         raise invalid_parameter_value using message = format('signals has %s names: give 1 to 100', coalesce(cardinality(signals), 0));
     end if;
@@ -4358,7 +4381,11 @@ begin
     end if;
     s := sluice.open_step(a, coalesce(name, array_to_string(signals, ' or ')), 'signal',
                           due => sluice.time_after('timeout', nullif(timeout, '0')), awaited => signals);
-    if s.finished_at is null then
+    if a.status = 'over' then
+        perform sluice.wait_too(a, s);
+        state := 'suspended';
+        return;
+    elsif s.finished_at is null then
         s := sluice.take_signal(s);
     end if;
     state := sluice.await_step(a, s, suspend);
@@ -4368,6 +4395,26 @@ end $$;
 comment on function sluice.wait_for_any is
     'Does what wait_for does, for the oldest signal that has any of some names, and says which it was.';
 revoke execute on function sluice.wait_for_any from public;
+
+-- Has a wait wake a job that a wait beside it has just suspended. A repeat is refused, as is one that had
+-- ended before, which would otherwise wake the job in each attempt.
+create or replace function sluice.wait_too(a sluice.bearer, s sluice.step) returns void
+language plpgsql as $$
+declare
+    sooner boolean;
+begin
+    if s.finished_at is not null or s.name in (select w.name from sluice.awaited_steps(a.job) w) then
+        perform sluice.require_current(a);
+    end if;
+    s := sluice.take_signal(s);
+    update sluice.job j set awaits_too = j.awaits_too || s.name where j.id = a.job;
+    update sluice.job j set due_at = least(s.finished_at, s.due_at) where j.id = a.job and j.due_at > least(s.finished_at, s.due_at)
+    returning j.state = 'queued' into sooner;
+    if sooner then
+        perform sluice.issue(array[a.job]);
+    end if;
+end $$;
+revoke execute on function sluice.wait_too from public;
 
 -- How many more attempts the worker's limit lets start at a moment. Null without a limit.
 create or replace function sluice.worker_room(worker_name text, moment timestamptz) returns bigint
@@ -4496,7 +4543,7 @@ return sluice.cancel_jobs(array(
     where j.group_key = cancel_group_jobs.group_key and j.tenant = coalesce(cancel_group_jobs.tenant, 'default')), final_too => true);
 revoke execute on function sluice.cancel_group_jobs from public;
 
--- The reason starts with the cause. Both are worked out only for a query that reads them.
+-- The reason starts with the cause, but for that of a lone worker's timeout. Both are worked out only for a query that reads them.
 create or replace view sluice.jobs as
 select j.id, j.capability, j.tenant, j.state,
        case when j.finished_at is not null then j.reason else (select w.cause || ': ' || w.detail from sluice.wait w where w.id = j.id) end as reason,
@@ -4505,7 +4552,8 @@ select j.id, j.capability, j.tenant, j.state,
        case when j.has_parents then array(select d.parent from sluice.dependency d where d.child = j.id order by d.parent) end as after,
        case when j.state in ('queued', 'awaiting') then nullif(j.due_at, '9999-12-31 00:00:00Z') end as next_at,
        j.ended_as as final_state,
-       case when j.finished_at is not null then split_part(j.reason, ':', 1) else (select w.cause from sluice.wait w where w.id = j.id) end as cause,
+       case when j.finished_at is null then (select w.cause from sluice.wait w where w.id = j.id)
+            when j.state = 'faulted' and j.reason like 'timeout:%' then 'reroutes_exhausted' else split_part(j.reason, ':', 1) end as cause,
        case when j.hold in ('parents', 'order') or j.yielded_as = 'children' and j.finished_at is null
                 then (select b.blocked_by from sluice.blocker b where b.id = j.id)
             when j.has_parents and j.state = 'faulted'
@@ -8184,6 +8232,8 @@ drop function sluice.avoid;
 
 drop function sluice.await_step;
 
+drop function sluice.awaited_deadline;
+
 drop function sluice.awaited_steps;
 
 drop function sluice.awaits_cancel;
@@ -8252,7 +8302,11 @@ drop function sluice.keep_report;
 
 drop function sluice.latest;
 
+drop function sluice.lenient_deadline;
+
 drop function sluice.lineage;
+
+drop function sluice.lock_waiting;
 
 drop function sluice.max_depth;
 
@@ -8267,8 +8321,6 @@ drop view sluice.own_child;
 drop function sluice.place_to_redo;
 
 drop function sluice.plan_replay;
-
-drop function sluice.pulled_deadline;
 
 drop function sluice.read_catalogue;
 
@@ -8329,6 +8381,8 @@ drop function sluice.timeout_under;
 drop function sluice.up_since;
 
 drop function sluice.wait_for_any;
+
+drop function sluice.wait_too;
 
 CREATE OR REPLACE VIEW sluice.broken_jobs AS
  SELECT j.id
