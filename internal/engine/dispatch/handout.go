@@ -36,7 +36,10 @@ func (h handout) Deliver(ctx context.Context, send pull.Send) (handBack bool, er
 		task.Input, err = d.store.Input(ctx, a.Job)
 	}
 	if err == nil {
-		kept, err = (&storedJournal{d: d, a: a}).Load(ctx)
+		// The other half of the first heartbeat is for reading and sending.
+		kept, err = d.kept(ctx, a, func(size int64) error {
+			return memory.Loading.Reserve(ctx, size, a.Terms.Pull.Heartbeat/2-time.Since(a.began))
+		})
 	}
 	if err == nil {
 		parents, err = task.Parents(memory.Hold(ctx))
@@ -44,6 +47,8 @@ func (h handout) Deliver(ctx context.Context, send pull.Send) (handBack bool, er
 	switch {
 	case time.Since(a.began) > a.Terms.Pull.Heartbeat && a.Terms.Pull.Heartbeat > 0:
 		return true, nil // It may have been taken for silent, and be running elsewhere.
+	case errors.Is(err, memory.ErrNoRoom):
+		return true, nil
 	case err == nil:
 		return false, send(task, kept, parents)
 	case errors.Is(err, memory.ErrParentsTooLarge):

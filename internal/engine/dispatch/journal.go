@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
@@ -26,11 +27,32 @@ type storedJournal struct {
 	suspended, completing atomic.Bool
 }
 
-func (j *storedJournal) Load(ctx context.Context) (kept journal.Kept, err error) {
-	if j.a.Number == 1 {
+// roomDelay is how long a job snoozes when its steps find no room in memory.
+const roomDelay = time.Second
+
+// Load snoozes the job if others keep the room for its steps. To wait on would cost it its timeout.
+func (j *storedJournal) Load(ctx context.Context) (journal.Kept, error) {
+	loading, loaded := context.WithCancel(ctx)
+	defer loaded()
+	run, patience := journal.From(ctx), j.a.task.Timeout/4
+	kept, err := j.d.kept(loading, j.a, func(size int64) error {
+		if err := memory.Kept.Reserve(run, size, patience); err != nil {
+			return err
+		}
+		return memory.Loading.Reserve(loading, size, patience)
+	})
+	if errors.Is(err, memory.ErrNoRoom) {
+		err = run.Note(j.Snooze(ctx, roomDelay))
+	}
+	return kept, err
+}
+
+// kept returns what the attempts before a have left. See [store.Store.Kept] for reserve.
+func (d *Dispatcher) kept(ctx context.Context, a *attempt, reserve func(size int64) error) (kept journal.Kept, err error) {
+	if a.Number == 1 {
 		return kept, nil
 	}
-	encoded, err := j.d.store.Kept(ctx, j.a.Attempt)
+	encoded, err := d.store.Kept(ctx, a.Attempt, reserve)
 	if err == nil {
 		err = json.Unmarshal(encoded, &kept)
 	}

@@ -1,12 +1,14 @@
 // Package memory bounds how much JSON a process's attempts have in hand at once.
 //
-// An attempt takes room in the order Inputs, Parents, Decoding, and in each at most
+// An attempt takes room in the order Inputs, Kept, Loading, Parents, Decoding, and in each at most
 // once at a time, so attempts never wait for each other in a circle.
 package memory
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -26,6 +28,10 @@ var ErrParentsTooLarge = fmt.Errorf("the outputs of the job's parents are over t
 var (
 	// Inputs is for the inputs of running attempts. One within the default limit on inputs needs no room.
 	Inputs = newBudget(256*mib, mib)
+	// Kept is for the steps and checkpoints of attempts that run in this process.
+	Kept = newBudget(256*mib, mib)
+	// Loading is for steps and checkpoints on their way to an attempt, here or elsewhere, which copies them several times.
+	Loading = newBudget(64*mib, mib)
 	// Parents is for parents' outputs, from before they are read until they are mapped or handed over.
 	Parents = newBudget(2*MostParents, mib)
 	// Decoding is for what jq programs are working on, which takes many times its size as JSON.
@@ -58,6 +64,26 @@ func (b *Budget) Take(ctx context.Context, n int64) (done func(), err error) {
 	}
 	context.AfterFunc(ctx, release)
 	return func() {}, nil
+}
+
+// ErrNoRoom says that others had the room for longer than the caller could wait.
+var ErrNoRoom = errors.New("the node's memory for large steps is taken: try again")
+
+// Reserve is [Budget.Take] for an attempt whose time is running. It waits no longer
+// than patience, and keeps the room until ctx ends.
+func (b *Budget) Reserve(ctx context.Context, n int64, patience time.Duration) error {
+	if n <= b.Small {
+		return nil
+	}
+	if n = min(n, b.size); !b.room.TryAcquire(n) {
+		waiting, cancel := context.WithTimeoutCause(ctx, patience, ErrNoRoom)
+		defer cancel()
+		if b.room.Acquire(waiting, n) != nil {
+			return context.Cause(waiting)
+		}
+	}
+	context.AfterFunc(ctx, func() { b.room.Release(n) })
+	return nil
 }
 
 // Hold returns a context that keeps the room taken under it until it ends, as it must.

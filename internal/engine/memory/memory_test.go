@@ -2,8 +2,10 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 // take asks for room in the background. The function that it returns says whether the room has been given.
@@ -53,6 +55,24 @@ func TestHeldRoomLastsUntilItsContextEnds(t *testing.T) {
 		}
 		if cancel(); !next() {
 			t.Error("the room was not given back")
+		}
+	})
+}
+
+func TestAReservationGivesUpInTimeAndLastsUntilItsContextEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBudget(100, 10)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		if err := b.Reserve(ctx, 60, 0); err != nil {
+			t.Fatal(err)
+		}
+		if err := b.Reserve(t.Context(), 60, time.Minute); !errors.Is(err, ErrNoRoom) {
+			t.Errorf("with no room left, got %v", err)
+		}
+		time.AfterFunc(time.Second, cancel)
+		if err := b.Reserve(t.Context(), 60, time.Minute); err != nil {
+			t.Errorf("once the room was given back, got %v", err)
 		}
 	})
 }

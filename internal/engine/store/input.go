@@ -10,25 +10,25 @@ import (
 // Input reads a job's input, or returns [ErrGone]. A large one is measured first, waits for room
 // in memory, and keeps that until ctx ends, so ctx must end with the attempt. It outlasts outages.
 func (s *Store) Input(ctx context.Context, job int64) (json.RawMessage, error) {
-	var (
-		size  int64
-		input []byte
-	)
-	err := s.read(ctx, func(ctx context.Context) error {
+	return s.document(ctx, memory.Inputs, `select input::text from sluice.job where id = $1`, job)
+}
+
+// document reads the text that query selects for a job. If that is large, it takes room first, and keeps it until ctx ends.
+func (s *Store) document(ctx context.Context, room *memory.Budget, query string, job int64) (text []byte, err error) {
+	var size int64
+	err = s.read(ctx, func(ctx context.Context) error {
 		return s.Pool.QueryRow(ctx, `
-			select octet_length(j.input), case when octet_length(j.input) <= $2 then j.input end
-			from (select input::text from sluice.job where id = $1 offset 0) j`, job, memory.Inputs.Small).Scan(&size, &input)
+			select coalesce(octet_length(d.text), 0), case when octet_length(d.text) <= $2 then d.text end
+			from (`+query+` offset 0) d (text)`, job, room.Small).Scan(&size, &text)
 	})
-	if err != nil || input != nil {
-		return input, err
+	if err != nil || size <= room.Small {
+		return text, err
 	}
-	if _, err := memory.Inputs.Take(memory.Hold(ctx), size); err != nil {
+	if _, err := room.Take(memory.Hold(ctx), size); err != nil {
 		return nil, err
 	}
-	err = s.read(ctx, func(ctx context.Context) error {
-		return s.Pool.QueryRow(ctx, `select input::text from sluice.job where id = $1`, job).Scan(&input)
-	})
-	return input, err
+	err = s.read(ctx, func(ctx context.Context) error { return s.Pool.QueryRow(ctx, query, job).Scan(&text) })
+	return text, err
 }
 
 // read runs a query whose result may be large, on one of the few connections that those may take. It outlasts outages.

@@ -8,24 +8,33 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/engine/memory"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
-// Kept returns the JSON of the checkpoint and the finished steps of an attempt's job. It outlasts outages.
-func (s *Store) Kept(ctx context.Context, a *Attempt) (kept []byte, err error) {
+// Kept returns the JSON of the checkpoint and the finished steps of an attempt's job. If that is
+// large, it is read only once reserve has found room for it. It outlasts outages.
+func (s *Store) Kept(ctx context.Context, a *Attempt, reserve func(size int64) error) (kept []byte, err error) {
+	var size int64
+	err = s.read(ctx, func(ctx context.Context) error {
+		return s.Pool.QueryRow(ctx, `select size, case when size <= $2::bigint then sluice.kept($1)::text end from sluice.kept_bytes($1) size`,
+			a.Job, memory.Loading.Small).Scan(&size, &kept)
+	})
+	if err != nil || kept != nil {
+		return kept, err
+	}
+	if err := reserve(size); err != nil {
+		return nil, err
+	}
 	err = s.read(ctx, func(ctx context.Context) error {
 		return s.Pool.QueryRow(ctx, `select sluice.kept($1)::text`, a.Job).Scan(&kept)
 	})
 	return kept, err
 }
 
-// Checkpoint returns that of an attempt's job, or nil. It outlasts outages.
-func (s *Store) Checkpoint(ctx context.Context, a *Attempt) (checkpoint []byte, err error) {
-	err = s.read(ctx, func(ctx context.Context) error {
-		return s.Pool.QueryRow(ctx, `select (select checkpoint::text from sluice.checkpoint where job_id = $1 and journal = sluice.journal_of($1))`,
-			a.Job).Scan(&checkpoint)
-	})
-	return checkpoint, err
+// Checkpoint returns that of an attempt's job, or nil. A large one has room in memory until ctx ends. It outlasts outages.
+func (s *Store) Checkpoint(ctx context.Context, a *Attempt) ([]byte, error) {
+	return s.document(ctx, memory.Kept, `select (select checkpoint::text from sluice.checkpoint where job_id = $1 and journal = sluice.journal_of($1))`, a.Job)
 }
 
 // Call evaluates a call of one of the functions that take an attempt's token, and returns its text. It

@@ -51,12 +51,13 @@ func handleAttempt[In, Out any](s *Server, id, route, summary string, do func(ct
 		MaxBodyBytes: maxBody, BodyReadTimeout: readTime, SkipValidateBody: true,
 		Middlewares: huma.Middlewares{s.enterAttempt},
 	}, func(ctx context.Context, in *In) (*reply[Out], error) {
-		ctx, cancel := context.WithTimeout(ctx, workTime)
-		defer cancel()
+		// The work's context lasts until the answer is sent, and so does the room that it has in memory.
+		work, cancel := context.WithTimeout(ctx, workTime)
+		context.AfterFunc(ctx, cancel)
 		token, _ := ctx.Value(tokenKey{}).(string)
-		out, err := do(ctx, token, in)
+		out, err := do(work, token, in)
 		if err != nil {
-			return nil, s.problem(ctx, id, err)
+			return nil, s.problem(work, id, err)
 		}
 		return &reply[Out]{out}, nil
 	})

@@ -98,6 +98,18 @@ begin
     end loop;
 end $$;
 
+-- About how large sluice.kept is, without a look at any step's result. The last step and the last signal have running sums.
+create function sluice.kept_bytes(job bigint) returns bigint
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    number integer := sluice.journal_of(job);
+begin
+    return coalesce((select s.bytes + 100 * s.place from sluice.step s where s.job_id = job and s.journal = number order by s.place desc limit 1), 0)::bigint
+         + coalesce((select s.bytes from sluice.sent_signal s where s.job_id = job order by s.place desc limit 1), 0)
+         + coalesce((select octet_length(c.checkpoint::text) from sluice.checkpoint c where c.job_id = job and c.journal = number), 0);
+end $$;
+
 create view sluice.steps as
 select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
