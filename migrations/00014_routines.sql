@@ -1983,6 +1983,19 @@ begin
 end $$;
 revoke execute on function sluice.kept from public;
 
+-- About how large sluice.kept is, without a look at any step's result. The last step and the last signal have running sums.
+create or replace function sluice.kept_bytes(job bigint) returns bigint
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    number integer := sluice.journal_of(job);
+begin
+    return coalesce((select s.bytes + 100 * s.place from sluice.step s where s.job_id = job and s.journal = number order by s.place desc limit 1), 0)::bigint
+         + coalesce((select s.bytes from sluice.sent_signal s where s.job_id = job order by s.place desc limit 1), 0)
+         + coalesce((select octet_length(c.checkpoint::text) from sluice.checkpoint c where c.job_id = job and c.journal = number), 0);
+end $$;
+revoke execute on function sluice.kept_bytes from public;
+
 -- Whether a token was given out for a job that is still kept. It takes no lock, so that a server can ask before it reads a report.
 create or replace function sluice.knows_token(token text) returns boolean
 language plpgsql stable as $$
@@ -8299,6 +8312,8 @@ drop function sluice.journal_of;
 drop function sluice.journal_to_resume;
 
 drop function sluice.keep_report;
+
+drop function sluice.kept_bytes;
 
 drop function sluice.latest;
 

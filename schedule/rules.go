@@ -70,13 +70,13 @@ func (s Schedule) When() string {
 // Calendar lists times at which a schedule has no slots. A slot is left out if any field has it.
 type Calendar struct {
 	// Dates are written like 2027-12-25.
-	Dates []string `json:"dates,omitempty"`
+	Dates []string `json:"dates,omitempty" maxItems:"10000"`
 	// Annual dates are written like 12-25.
-	Annual []string `json:"annual,omitempty"`
+	Annual []string `json:"annual,omitempty" maxItems:"10000"`
 	// MonthDays run from 1 to 31.
-	MonthDays []int `json:"month_days,omitempty"`
+	MonthDays []int `json:"month_days,omitempty" maxItems:"10000"`
 	// Weekdays are written like SUN or FRI-MON.
-	Weekdays []string `json:"weekdays,omitempty"`
+	Weekdays []string `json:"weekdays,omitempty" maxItems:"10000"`
 	// During is a range of times of day, like 22:00-06:00, which has both its ends.
 	During string `json:"during,omitempty"`
 	// Outside is such a range too, and stands for all other times of day.

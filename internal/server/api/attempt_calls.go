@@ -32,12 +32,19 @@ type currentAttempt struct {
 	Parents    []routing.Parent        `json:"parents" doc:"The jobs that this one ran after."`
 }
 
-func (s *Server) getAttempt(ctx context.Context, token string, _ *struct{}) (currentAttempt, error) {
-	a, err := callAttempt[currentAttempt](ctx, s, `select sluice.attempt($1)`, token)
+// getAttempt measures what the job has kept, and finds room for it, before it reads any.
+func (s *Server) getAttempt(ctx context.Context, token string, _ *struct{}) (a currentAttempt, err error) {
+	size, err := callAttempt[int64](ctx, s, `select sluice.kept_bytes((sluice.require_current(sluice.find_attempt($1))).job)`, token)
 	if err != nil {
 		return a, err
 	}
-	if a.Parents, err = store.ReadParents(ctx, s.pool, a.JobID); errors.Is(err, memory.ErrParentsTooLarge) {
+	if memory.Loading.Reserve(ctx, size, workTime/2) != nil {
+		return a, busy(memory.ErrNoRoom.Error())
+	}
+	if a, err = callAttempt[currentAttempt](ctx, s, `select sluice.attempt($1)`, token); err != nil {
+		return a, err
+	}
+	if a.Parents, err = store.ReadParents(memory.Hold(ctx), s.pool, a.JobID); errors.Is(err, memory.ErrParentsTooLarge) {
 		return a, invalid(err)
 	}
 	return a, err
@@ -87,7 +94,7 @@ type attemptResult struct {
 	Output  json.RawMessage `json:"output,omitempty"`
 	Reason  string          `json:"reason,omitempty"`
 	Delay   *span           `json:"delay,omitempty" doc:"How long to snooze, by default 5s. With error or unavailable, the least wait before the next attempt."`
-	Enqueue json.RawMessage `json:"enqueue,omitempty" doc:"Up to 1,000 jobs, as in a batch, that commit with the result. Their tenant defaults to the job's."`
+	Enqueue *rawJobs        `json:"enqueue,omitempty" doc:"Jobs, as in a batch, that commit with the result. Their tenant defaults to the job's."`
 }
 
 type followUps struct {
@@ -99,11 +106,14 @@ func (s *Server) attemptResult(ctx context.Context, token string, in *struct{ Bo
 	if err := storable.JSON(r.Output); err != nil {
 		r = attemptResult{Outcome: "failed", Reason: unstorableError{"it " + err.Error()}.Error()}
 	}
+	if err := r.Enqueue.check("enqueue"); err != nil {
+		return followUps{}, err
+	}
 	if taken, err := s.pulledResult(ctx, token, r); taken {
 		return followUps{[]int64{}}, err
 	}
 	ids, err := s.enqueueFrom(ctx, `select sluice.take_result($1, $2, $3::text::jsonb, $4, $5::text::interval, $6::text::jsonb)`,
-		token, r.Outcome, jsonText(r.Output), r.Reason, r.Delay.interval(), jsonText(r.Enqueue))
+		token, r.Outcome, jsonText(r.Output), r.Reason, r.Delay.interval(), r.Enqueue.text())
 	return followUps{ids}, err
 }
 
@@ -199,9 +209,9 @@ func (s *Server) suspend(ctx context.Context, token string, in *struct{ Body sus
 }
 
 type newChildren struct {
-	Name   string          `json:"name" maxLength:"200"`
-	Jobs   json.RawMessage `json:"jobs" doc:"Up to 1,000 jobs, as in a batch. Their tenant defaults to the job's."`
-	Offset int             `json:"offset,omitempty" doc:"The index in the group of the first of these."`
+	Name   string   `json:"name" maxLength:"200"`
+	Jobs   *rawJobs `json:"jobs" doc:"As in a batch. Their tenant defaults to the job's."`
+	Offset int      `json:"offset,omitempty" doc:"The index in the group of the first of these."`
 }
 
 type childIDs struct {
@@ -209,7 +219,10 @@ type childIDs struct {
 }
 
 func (s *Server) spawn(ctx context.Context, token string, in *struct{ Body newChildren }) (childIDs, error) {
-	ids, err := s.enqueueFrom(ctx, `select sluice.spawn($1, $2, $3::text::jsonb, $4::bigint::integer)`, token, in.Body.Name, jsonText(in.Body.Jobs), in.Body.Offset)
+	if err := in.Body.Jobs.check("jobs"); err != nil {
+		return childIDs{}, err
+	}
+	ids, err := s.enqueueFrom(ctx, `select sluice.spawn($1, $2, $3::text::jsonb, $4::bigint::integer)`, token, in.Body.Name, in.Body.Jobs.text(), in.Body.Offset)
 	return childIDs{ids}, err
 }
 

@@ -19,6 +19,8 @@ import (
 const (
 	maxBody  = 8 << 20
 	maxBatch = 10_000
+	// maxItems is for all of a body's lists together. Each also has a limit of its own, in its field's tag.
+	maxItems = 200_000
 	// maxDepth allows for the three levels at which an input or output may lie in a body.
 	maxDepth = storable.MaxDepth + 3
 )
@@ -44,37 +46,24 @@ func bearable(document []byte, limit int) error {
 	return nil
 }
 
+// decodeStrictly builds nothing until the document has been found to fit v.
 func decodeStrictly(document []byte, v any) error {
 	document = bytes.TrimPrefix(document, []byte("\ufeff"))
-	decoder := json.NewDecoder(bytes.NewReader(document))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(v); err != nil {
-		return reword(err)
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+	if !json.Valid(document) {
+		if err := json.NewDecoder(bytes.NewReader(document)).Decode(&struct{}{}); err != nil {
+			return reword(err)
+		}
 		return errors.New("more follows the JSON object: send one")
 	}
-	return checkFields(document)
+	if err := shapeOf(reflect.TypeOf(v)).check(bytes.TrimSpace(document), "it", &census{}); err != nil {
+		return err
+	}
+	return unmarshal(document, v)
 }
 
-// checkFields refuses what the decoder lets pass in a valid object. Of a field that is there twice,
-// in any letter case, it keeps only the last, and it puts U+FFFD in place of what is not text.
-func checkFields(object []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	seen := map[string]bool{}
-	for _, err := decoder.Token(); err == nil && decoder.More(); {
-		token, _ := decoder.Token()
-		name, _ := token.(string)
-		if name = strings.ToLower(name); seen[name] {
-			return fmt.Errorf("%s is given twice: keep one", name)
-		}
-		seen[name] = true
-		var value json.RawMessage
-		err = decoder.Decode(&value)
-		// An output is passed on as it is, and one that cannot be stored fails its attempt.
-		if err := storable.JSON(value); err != nil && name != "output" && name != "results" {
-			return fmt.Errorf("%s %w", name, err)
-		}
+func unmarshal(document []byte, v any) error {
+	if err := json.Unmarshal(document, v); err != nil {
+		return reword(err)
 	}
 	return nil
 }
@@ -115,6 +104,10 @@ const emptyString = "empty string"
 func (l *label) UnmarshalJSON(value []byte) error {
 	if string(value) == `""` {
 		return &json.UnmarshalTypeError{Value: emptyString, Type: reflect.TypeFor[string]()}
+	}
+	if value[0] == '"' && !bytes.ContainsRune(value, '\\') {
+		*l = label(value[1 : len(value)-1])
+		return nil
 	}
 	return json.Unmarshal(value, (*string)(l))
 }

@@ -30,7 +30,7 @@ const CallbackPath = "/v1/callback"
 const reasonRoom = 64 << 10
 
 type callbackReport struct {
-	Outcome outcome.Kind    `json:"outcome"`
+	Outcome outcome.Kind    `json:"outcome" enum:"success,declined,failed,expired,error,unavailable"`
 	Output  json.RawMessage `json:"output,omitempty"`
 	Reason  string          `json:"reason,omitempty"`
 	Delay   *span           `json:"delay,omitempty" doc:"With error or unavailable, the least wait before the work is tried again."`

@@ -29,7 +29,7 @@ func (s *Server) getQuartzRun(ctx context.Context, token string, _ *struct{}) (q
 }
 
 type quartzEnding struct {
-	Data       quartz.Data `json:"data,omitempty" doc:"The job's whole JobDataMap. It is kept if the job persists its data."`
+	Data       quartz.Data `json:"data,omitempty" maxProperties:"50000" doc:"The job's whole JobDataMap. It is kept if the job persists its data."`
 	Unschedule string      `json:"unschedule,omitempty" enum:"trigger,all" doc:"Ends the job's schedule, or all those of its job in Quartz."`
 }
 
