@@ -17,6 +17,9 @@ import (
 type Filter struct {
 	State                                               State
 	Capability, Tenant, Worker, Key, GroupKey, Schedule string
+	// Tenants, unless it is empty, keeps to the jobs of these, for a caller that may see no others. Text
+	// then passes over the reason of a job whose worker is down, which may quote another tenant's error.
+	Tenants []string
 	// ParentID picks the children that a job has spawned.
 	ParentID int64
 	// Cause is a [Job.Cause].
@@ -40,7 +43,7 @@ func (c *Client) List(ctx context.Context, f Filter) ([]Job, error) {
 	if f.Limit < 0 || f.Limit > 1000 {
 		return nil, invalidError{fmt.Errorf("limit is %d: use 1 to 1000", f.Limit)}
 	}
-	sql := selectJob + `null::jsonb, null::jsonb, null::bigint[]` + fromMatching + `order by id desc limit $14`
+	sql := selectJob + `null::jsonb, null::jsonb, null::bigint[]` + fromMatching + `order by id desc limit $15`
 	page, err := search(ctx, c.pool, scanJob, sql, f.args(cmp.Or(f.Limit, 100)))
 	return page, explain("list", err)
 }
@@ -70,12 +73,12 @@ func (f Filter) check() error {
 	}
 }
 
-// args returns the thirteen arguments of fromMatching, and then more.
+// args returns the fourteen arguments of fromMatching, and then more.
 // The statement is not prepared, so that it is planned for the filters that are set.
 func (f Filter) args(more ...any) []any {
 	return append([]any{
 		pgx.QueryExecModeExec, string(f.State), f.Capability, f.Tenant, f.Worker, f.Key, f.GroupKey, f.Schedule, f.Cause, f.Before,
-		zeronull.Timestamptz(f.Since), zeronull.Timestamptz(f.Until), f.Text, f.ParentID,
+		zeronull.Timestamptz(f.Since), zeronull.Timestamptz(f.Until), f.Text, f.ParentID, f.Tenants,
 	}, more...)
 }
 
@@ -90,8 +93,9 @@ const fromMatching = `
 	  and ($5::text = '' or key = $5) and ($6::text = '' or group_key = $6) and ($7::text = '' or schedule = $7)
 	  and ($8::text = '' or cause = $8) and ($9::bigint = 0 or id < $9)
 	  and ($10::timestamptz is null or created_at >= $10) and ($11::timestamptz is null or created_at < $11)
+	  and (coalesce(cardinality($14::text[]), 0) = 0 or tenant = any($14))
 	  and ($13::bigint = 0 or id = any(array(select c.child from sluice.own_child c where c.parent = $13)))
 	  and ($12::text = '' or strpos(lower(concat_ws(E'\n', key, group_key, order_key, input)), lower($12)) > 0
 	       or $12 ~ '["\\[:cntrl:]]' and strpos(lower(input::text), lower(left(substr(to_jsonb($12)::text, 2), -1))) > 0
-	       or strpos(lower(reason), lower($12)) > 0)
+	       or strpos(lower(reason), lower($12)) > 0 and (coalesce(cardinality($14), 0) = 0 or finished_at is not null or cause <> 'unavailable'))
 	`

@@ -23,7 +23,7 @@ func TestListFiltersWithNoRightButToReadTheView(t *testing.T) {
 	reader := f.with("role", "pg_signal_backend")
 
 	second := sure(f.Get(ctx, 2)).CreatedAt
-	for filter, want := range map[jobs.Filter][]int64{
+	for filter, want := range map[*jobs.Filter][]int64{
 		{}:                                 {4, 3, 2, 1},
 		{Limit: 2, Before: 4}:              {3, 2},
 		{State: jobs.Queued}:               {4, 1},
@@ -32,6 +32,7 @@ func TestListFiltersWithNoRightButToReadTheView(t *testing.T) {
 		{State: jobs.Faulted}:              nil,
 		{Capability: "a"}:                  {3, 1},
 		{Tenant: "t"}:                      {2},
+		{Tenants: []string{"t", "u"}}:      {2},
 		{Key: "k"}:                         {2, 1},
 		{GroupKey: "g"}:                    {3, 2},
 		{GroupKey: "g", Tenant: "default"}: {3},
@@ -46,7 +47,7 @@ func TestListFiltersWithNoRightButToReadTheView(t *testing.T) {
 		{Worker: "w"}:                      nil,
 	} {
 		var got []int64
-		for _, job := range sure(reader.List(ctx, filter)) {
+		for _, job := range sure(reader.List(ctx, *filter)) {
 			if got = append(got, job.ID); job.Input != nil || job.After != nil {
 				t.Errorf("the listing has more than it should: %+v", job)
 			}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"time"
 
@@ -16,7 +17,8 @@ import (
 
 // A Selection picks the jobs to cancel or replay.
 type Selection struct {
-	// Filter must have some field other than Before and Limit. Limit here picks the newest so many, and by default there is none.
+	// Filter must have some field other than Tenants, Before and Limit. Limit here picks the newest so many, and by default there is none.
+	// A Key, GroupKey or Schedule is a name within one tenant, which is "default" unless Tenant names it.
 	Filter
 	// DryRun only counts the jobs, and plans their replay.
 	DryRun bool
@@ -41,12 +43,12 @@ func (c *Client) CancelAll(ctx context.Context, s Selection) (Tally, error) {
 	if s.State.Final() {
 		return Tally{}, invalidError{fmt.Errorf("state is %s, and only an unfinished job can be cancelled: use queued, held, running or awaiting", s.State)}
 	}
-	return c.changeAll(ctx, s, "cancel", bulkChange{call: `cancel(id)`, eligible: `finished_at is null and created_at <= $14`})
+	return c.changeAll(ctx, s, "cancel", bulkChange{call: `cancel(id)`, eligible: `finished_at is null and created_at <= $15`})
 }
 
 func (s Selection) check() error {
 	switch {
-	case s.Filter == Filter{Before: s.Before, Limit: s.Limit}:
+	case reflect.DeepEqual(s.Filter, Filter{Tenants: s.Tenants, Before: s.Before, Limit: s.Limit}):
 		return invalidError{errors.New("the filter is empty, and would match every job: give a state, capability, tenant, worker, key, group key, parent, schedule, cause, text or time")}
 	case s.Limit < 0:
 		return invalidError{fmt.Errorf("limit is %d: use 1 or more, or leave it out", s.Limit)}
@@ -55,17 +57,20 @@ func (s Selection) check() error {
 }
 
 type bulkChange struct {
-	// call is that of the SQL function that changes one job, in which args are $16 and on.
+	// call is that of the SQL function that changes one job, in which args are $17 and on.
 	call string
 	args []any
 	// plan, if there is one, may refuse the change before it begins.
 	plan func(ids []int64) (*ReplayPlan, error)
-	// eligible is a further condition on a job, in which $14 is the time at which the change began.
+	// eligible is a further condition on a job, in which $15 is the time at which the change began.
 	eligible    string
 	oldestFirst bool
 }
 
 func (c *Client) changeAll(ctx context.Context, s Selection, doing string, change bulkChange) (Tally, error) {
+	if s.Key != "" || s.GroupKey != "" || s.Schedule != "" {
+		s.Tenant = cmp.Or(s.Tenant, "default")
+	}
 	began, err := queryValue[time.Time](ctx, c.pool, doing, `select clock_timestamp()`)
 	if err != nil {
 		return Tally{}, err
@@ -89,7 +94,7 @@ func (c *Client) changeAll(ctx context.Context, s Selection, doing string, chang
 		return tally, nil
 	}
 	sql := `select count(*) filter (where sluice.` + change.call + `)
-		from (select id` + fromMatching + `and ` + change.eligible + ` and id = any($15::bigint[]) order by id) page`
+		from (select id` + fromMatching + `and ` + change.eligible + ` and id = any($16::bigint[]) order by id) page`
 	line := locks.NewLine(c.pool)
 	for page := range slices.Chunk(ids, 100) {
 		var changed int
@@ -113,7 +118,7 @@ func (c *Client) changeAll(ctx context.Context, s Selection, doing string, chang
 func (c *Client) matching(ctx context.Context, f Filter, eligible string, began time.Time) (ids []int64, err error) {
 	for limit := cmp.Or(f.Limit, math.MaxInt); len(ids) < limit; f.Before = ids[len(ids)-1] {
 		size := min(10_000, limit-len(ids))
-		page, err := search(ctx, c.pool, pgx.RowTo[int64], `select id`+fromMatching+`and `+eligible+` order by id desc limit $15`, f.args(began, size))
+		page, err := search(ctx, c.pool, pgx.RowTo[int64], `select id`+fromMatching+`and `+eligible+` order by id desc limit $16`, f.args(began, size))
 		if ids = append(ids, page...); err != nil || len(page) < size {
 			return ids, err
 		}

@@ -156,6 +156,8 @@ type Filter struct {
 	Capability string
 	GroupKey   string
 	State      State
+	// Tenants, unless it is empty, keeps to the schedules of these.
+	Tenants []string
 	// NamePart is a part of the name, in any letter case.
 	NamePart string
 	// Limit is the size of a page: 100 by default, and 1,000 at most.
@@ -175,6 +177,7 @@ const listSQL = selectStatus + `
 	where (tenant, name) > ($1, $2)
 	  and ($3 = '' or tenant = $3) and ($4 = '' or capability = $4)
 	  and ($5 = '' or group_key = $5) and ($6 = '' or state = $6) and strpos(lower(name), lower($8)) > 0
+	  and (coalesce(cardinality($9::text[]), 0) = 0 or tenant = any($9))
 	order by tenant, name
 	limit $7`
 
@@ -188,7 +191,7 @@ func (c *Client) List(ctx context.Context, f Filter) (Page, error) {
 		}
 	}
 	limit := min(cmp.Or(max(f.Limit, 0), defaultPage), maxPage)
-	rows, _ := c.pool.Query(ctx, listSQL, last[0], last[1], f.Tenant, f.Capability, f.GroupKey, string(f.State), limit+1, f.NamePart)
+	rows, _ := c.pool.Query(ctx, listSQL, last[0], last[1], f.Tenant, f.Capability, f.GroupKey, string(f.State), limit+1, f.NamePart, f.Tenants)
 	found, err := pgx.CollectRows(rows, scanStatus)
 	if err != nil {
 		return Page{}, fmt.Errorf("listing schedules: %w", err)

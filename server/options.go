@@ -35,7 +35,7 @@ type Caller struct {
 	// Name is logged with each action in the dashboard.
 	Name   string
 	Scopes []Scope
-	// Confinement limits what it may claim as a pull worker.
+	// Confinement narrows what its scopes reach.
 	Confinement Confinement
 }
 
@@ -45,7 +45,7 @@ type Token struct {
 	Name   string
 	Secret string
 	Scopes []Scope
-	// Confinement limits what it may claim as a pull worker.
+	// Confinement narrows what its scopes reach.
 	Confinement Confinement
 }
 
@@ -61,10 +61,25 @@ func AdminTokens(secrets string) []Token {
 	return tokens
 }
 
-// A Confinement lists what a pull worker may claim work for. An empty list allows all. It applies only to the scope [Work].
-type Confinement struct{ Capabilities, Tenants, Workers []string }
+// A Confinement narrows a caller. A nil list allows all. One that is empty but not nil, or has an
+// empty name, is taken for a look-up that found nothing: its caller may do nothing, and its token is an error.
+type Confinement struct {
+	// Capabilities are those that it may claim, as a pull worker.
+	Capabilities []string
+	// Tenants are those whose jobs, groups and schedules it reaches, under every scope. Another tenant's job is 404.
+	// What is about all tenants, such as the dashboard, the workers and the metrics, is refused to it.
+	Tenants []string
+	// Workers are the names that it may claim under.
+	Workers []string
+}
 
-// A Scope is a kind of request that a caller may make. Each reaches every tenant, and only [Work] can be narrowed, by a [Confinement].
+func (c Confinement) blank() bool {
+	return slices.ContainsFunc([][]string{c.Capabilities, c.Tenants, c.Workers}, func(names []string) bool {
+		return names != nil && len(names) == 0 || slices.Contains(names, "")
+	})
+}
+
+// A Scope is a kind of request that a caller may make. It reaches every tenant, unless a [Confinement] narrows it.
 type Scope string
 
 const (
@@ -89,6 +104,8 @@ func (o Options) access() (*auth.Access, error) {
 			return nil, fmt.Errorf("token %q has the secret of an earlier one: keep one", name)
 		case len(t.Scopes) == 0 || slices.ContainsFunc(t.Scopes, Scope.unknown):
 			return nil, fmt.Errorf("token %q has the scopes %q: list some of read, enqueue, work and admin", name, t.Scopes)
+		case t.Confinement.blank():
+			return nil, fmt.Errorf("token %q is confined to an empty list or name: list at least one name, or leave the list nil to allow all", name)
 		}
 		tokens = append(tokens, auth.Token{Name: name, Token: secret, Scopes: internal(t.Scopes), Confinement: auth.Confinement(t.Confinement)})
 	}
@@ -100,6 +117,9 @@ func (o Options) access() (*auth.Access, error) {
 	}
 	return auth.New(tokens, func(r *http.Request) auth.Caller {
 		caller := o.Authorize(r)
+		if caller.Confinement.blank() {
+			return auth.Caller{}
+		}
 		return auth.Caller{Name: caller.Name, Scopes: internal(caller.Scopes), Confinement: auth.Confinement(caller.Confinement)}
 	}), nil
 }

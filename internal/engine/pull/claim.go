@@ -14,7 +14,7 @@ import (
 var (
 	ErrNotWorking = errors.New("the node is starting or draining: try again, at any node")
 	ErrConfigured = errors.New("the name is that of a worker in a node's config: choose another, or remove that worker and retire it")
-	ErrTooMany    = errors.New("too many different pull workers are registered: give a worker's instances one name and the same settings")
+	ErrTooMany    = errors.New("too many different pull workers are registered with this token, or in all: give a worker's instances one name and the same settings")
 )
 
 // A Claim is a pull worker's request for attempts.
@@ -24,6 +24,8 @@ type Claim struct {
 	Max             int
 	Wait, Heartbeat time.Duration
 	Confinement     store.Confinement
+	// Caller stands for whoever claims. Each has its own share of the registrations.
+	Caller string
 	// Instance names the worker's process that claims, or is empty.
 	Instance string
 	// Stop, if set, cuts the wait short when it is closed.

@@ -37,7 +37,7 @@ func (s *Service) enter(c Claim) *registration {
 	w.Capabilities, w.Tenants = sortedSet(w.Capabilities), sortedSet(w.Tenants)
 	w = w.WithDefaults(Backend)
 	terms := store.TermsOf(w)
-	terms.Pull = store.PullTerms{Heartbeat: c.Heartbeat, OutageWait: w.Outage.Wait}
+	terms.Pull = store.PullTerms{Heartbeat: c.Heartbeat, OutageWait: w.Outage.Wait, Caller: c.Caller}
 	terms.Pull.Digest = digest(w, terms.Pull, c.Confinement)
 
 	s.mu.Lock()

@@ -18,6 +18,8 @@ type PullTerms struct {
 	Heartbeat time.Duration `json:"heartbeat"`
 	// OutageWait is its outage.wait, for whichever node gets its result.
 	OutageWait time.Duration `json:"outage_wait"`
+	// Caller stands for the token whose share of the registrations this one takes.
+	Caller string `json:"caller,omitempty"`
 }
 
 // PullWorker is a catalogued pull worker, present or absent.

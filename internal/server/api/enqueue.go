@@ -95,7 +95,9 @@ type jobReceipt struct {
 	Created bool  `json:"created" doc:"False if a job had the key already, or took a debounced input. The id is then that job's."`
 }
 
-func (s *Server) enqueue(ctx context.Context, in *struct{ Body newJob }) (jobReceipt, error) {
+type enqueueRequest struct{ Body newJob }
+
+func (s *Server) enqueue(ctx context.Context, in *enqueueRequest) (jobReceipt, error) {
 	request, err := in.Body.request()
 	if err != nil {
 		return jobReceipt{}, invalid(err)
@@ -155,7 +157,9 @@ type jobIDs struct {
 	Created []bool  `json:"created" nullable:"false" doc:"In the same order. False where a job had the key already."`
 }
 
-func (s *Server) enqueueMany(ctx context.Context, in *struct{ Body batch }) (jobIDs, error) {
+type batchRequest struct{ Body batch }
+
+func (s *Server) enqueueMany(ctx context.Context, in *batchRequest) (jobIDs, error) {
 	if in.Body.Jobs == nil {
 		return jobIDs{}, invalid(errors.New(`jobs is missing: send {"jobs": [...]}`))
 	}

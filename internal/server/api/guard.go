@@ -107,10 +107,23 @@ const refusalPage = `<!doctype html>
 
 func bearer(header string) string { return auth.Bearer(header) }
 
-// admit returns the request's caller if that has scope, and answers the request if not.
+// An admission returns the request's caller if that has scope, and answers the request if not.
+type admission func(w http.ResponseWriter, r *http.Request, scope auth.Scope) (auth.Caller, bool)
+
+// admit is the admission to what reaches every tenant.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request, scope auth.Scope) (auth.Caller, bool) {
+	caller, ok := s.admitConfined(w, r, scope)
+	if ok && caller.Confined() {
+		refuse(w, http.StatusForbidden, "this route is about all tenants, and the caller is confined to some: use a token without tenants")
+		return auth.Caller{}, false
+	}
+	return caller, ok
+}
+
+// admitConfined is the admission to what keeps its caller to its tenants.
+func (s *Server) admitConfined(w http.ResponseWriter, r *http.Request, scope auth.Scope) (auth.Caller, bool) {
 	switch caller := s.access.Identify(r); {
-	case caller.May(scope):
+	case caller.Has(scope):
 		return caller, true
 	case s.access.Closed():
 		refuse(w, http.StatusUnauthorized, auth.HowToOpen)

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/flow"
@@ -18,7 +17,7 @@ import (
 	"github.com/sluice/sluice/schedule"
 )
 
-// maxWaiters bounds the load that waiting puts on the database: each asks it four times a second.
+// maxWaiters bounds the load that a caller's waits put on the database: each asks it four times a second.
 const maxWaiters = 1000
 
 func (s *Server) jobOperations() {
@@ -45,7 +44,8 @@ type jobPath struct {
 }
 
 func (s *Server) getJob(ctx context.Context, in *jobPath) (jobs.Job, error) {
-	return s.jobs.Get(ctx, in.ID)
+	job, err := s.jobs.Get(ctx, in.ID)
+	return tenantsOf(ctx).shown(job), err
 }
 
 type history struct {
@@ -71,6 +71,8 @@ type JobFilter struct {
 	Text       string `query:"text" doc:"A part of the key, group key, order key, input or reason, in any letter case."`
 	Since      string `query:"since" doc:"Only jobs created at this time or later. Like 2027-01-31T09:00:00Z, or how long ago, like 90m or 7d."`
 	Until      string `query:"until" doc:"Only jobs created before this time."`
+
+	tenants tenants
 }
 
 func (f JobFilter) filter(limit int) (jobs.Filter, error) {
@@ -84,7 +86,7 @@ func (f JobFilter) filter(limit int) (jobs.Filter, error) {
 		return jobs.Filter{}, invalid(fmt.Errorf("until: %w", err))
 	}
 	return jobs.Filter{
-		State: jobs.State(f.State), Capability: f.Capability, Tenant: f.Tenant, Worker: f.Worker,
+		State: jobs.State(f.State), Capability: f.Capability, Tenant: f.Tenant, Tenants: f.tenants, Worker: f.Worker,
 		Key: f.Key, GroupKey: f.GroupKey, ParentID: f.ParentID, Schedule: f.Schedule, Cause: f.Cause, Text: f.Text, Since: since, Until: until, Limit: limit,
 	}, nil
 }
@@ -113,6 +115,9 @@ func (s *Server) listJobs(ctx context.Context, in *jobQuery) (page jobPage, err 
 	if page.Jobs, err = s.jobs.List(ctx, filter); len(page.Jobs) == in.Limit {
 		page.Next = strconv.FormatInt(page.Jobs[in.Limit-1].ID, 10)
 	}
+	for i, job := range page.Jobs {
+		page.Jobs[i] = in.tenants.shown(job)
+	}
 	return page, err
 }
 
@@ -126,16 +131,17 @@ func (s *Server) wait(ctx context.Context, in *waitQuery) (jobs.Job, error) {
 	if err != nil || timeout < 0 || timeout > maxWait {
 		return jobs.Job{}, invalid(fmt.Errorf("timeout is %.40q: write it like 500ms or 30s, up to 60s", in.Timeout))
 	}
-	defer s.waiters.Add(-1)
-	if s.waiters.Add(1) > maxWaiters {
-		return jobs.Job{}, huma.Error429TooManyRequests(fmt.Sprintf("%d requests are waiting on this node already: try again later", maxWaiters))
+	leave, err := s.waiters.enter(auth.CallerOf(ctx))
+	if err != nil {
+		return jobs.Job{}, err
 	}
+	defer leave()
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
 	job, err := s.jobs.Wait(waiting, in.ID)
 	if err != nil && waiting.Err() != nil {
-		return s.jobs.Get(ctx, in.ID)
+		return s.getJob(ctx, &jobPath{in.ID})
 	}
 	return job, err
 }
@@ -186,7 +192,7 @@ func (s *Server) changeJobs(do func(context.Context, jobs.Selection) (jobs.Tally
 
 type groupPath struct {
 	GroupKey string `path:"group_key"`
-	Tenant   string `query:"tenant" default:"default"`
+	Tenant   string `query:"tenant" doc:"Default: default, or the only one that the caller is confined to."`
 }
 
 func (s *Server) getGroup(ctx context.Context, in *groupPath) (flow.Progress, error) {

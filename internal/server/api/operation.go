@@ -80,12 +80,17 @@ type change struct {
 	Changed bool `json:"changed" doc:"False if there was nothing to do."`
 }
 
-// handle registers an operation. Every one goes through here, so none can lack a scope or a limit.
+// handle registers an operation. Every one goes through here, so none can lack a scope or a limit,
+// and none is open to a confined caller unless its input is [confinable].
 func handle[In, Out any](s *Server, op operation, do func(context.Context, *In) (Out, error)) {
 	method, path, _ := strings.Cut(op.route, " ")
 	limit := workTime
 	if op.id == waitID {
 		limit += maxWait
+	}
+	enter := s.enter(op)
+	if _, ok := any(new(In)).(confinable); ok {
+		enter = s.enterBy(s.admitConfined, op)
 	}
 	huma.Register(s.api, huma.Operation{
 		OperationID: op.id, Method: method, Path: path, Summary: op.summary,
@@ -93,10 +98,15 @@ func handle[In, Out any](s *Server, op operation, do func(context.Context, *In) 
 		MaxBodyBytes: maxBody, BodyReadTimeout: readTime,
 		// Huma validates a copy in which every number is a float64. Here decode and the clients do it.
 		SkipValidateBody: true,
-		Middlewares:      huma.Middlewares{s.enter(op)},
+		Middlewares:      huma.Middlewares{enter},
 	}, func(ctx context.Context, in *In) (*reply[Out], error) {
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
+		if in, ok := any(in).(confinable); ok {
+			if err := in.confine(ctx, s, tenantsOf(ctx)); err != nil {
+				return nil, s.problem(ctx, op.id, err)
+			}
+		}
 		out, err := do(ctx, in)
 		if err != nil {
 			return nil, s.problem(ctx, op.id, err)
@@ -107,9 +117,13 @@ func handle[In, Out any](s *Server, op operation, do func(context.Context, *In) 
 
 // enter refuses what can be refused before the body is read, puts the caller in the context, and continues its trace.
 func (s *Server) enter(op operation) func(huma.Context, func(huma.Context)) {
+	return s.enterBy(s.admit, op)
+}
+
+func (s *Server) enterBy(admit admission, op operation) func(huma.Context, func(huma.Context)) {
 	return func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
-		caller, ok := s.admit(w, r, op.scope)
+		caller, ok := admit(w, r, op.scope)
 		if !ok || !fits(w, r, ctx.Operation()) {
 			return
 		}

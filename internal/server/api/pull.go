@@ -25,7 +25,7 @@ import (
 	"github.com/sluice/sluice/routing"
 )
 
-// maxClaims is how many may wait at once on a node.
+// maxClaims is how many of a caller's may wait at once on a node.
 const maxClaims = 10_000
 
 type claimed struct {
@@ -65,7 +65,7 @@ func (s *Server) pullOperations() {
 			Description: "The attempts, which have started.",
 			Content:     map[string]*huma.MediaType{"application/json": {Schema: schemas.Schema(reflect.TypeFor[claimed](), true, "")}},
 		}},
-		MaxBodyBytes: maxBody, BodyReadTimeout: readTime, SkipValidateBody: true, Middlewares: huma.Middlewares{s.enter(op)},
+		MaxBodyBytes: maxBody, BodyReadTimeout: readTime, SkipValidateBody: true, Middlewares: huma.Middlewares{s.enterBy(s.admitConfined, op)},
 	}, func(_ context.Context, in *struct{ Body claim }) (*huma.StreamResponse, error) {
 		parsed, err := in.Body.parse()
 		if err != nil {
@@ -78,10 +78,10 @@ func (s *Server) pullOperations() {
 }
 
 func (s *Server) claim(call huma.Context, c pull.Claim) {
-	r, w := humago.Unwrap(call)
+	_, w := humago.Unwrap(call)
 	ctx, cancel := context.WithTimeout(call.Context(), maxWait+workTime)
 	defer cancel()
-	handouts, err := s.await(ctx, c, s.access.Identify(r).Confinement)
+	handouts, err := s.await(ctx, c, auth.CallerOf(ctx))
 	if err != nil {
 		problem := s.problem(ctx, "claim", err)
 		if with, ok := problem.(huma.HeadersError); ok {
@@ -97,15 +97,18 @@ func (s *Server) claim(call huma.Context, c pull.Claim) {
 	}
 }
 
-func (s *Server) await(ctx context.Context, c pull.Claim, to auth.Confinement) ([]pull.Handout, error) {
+func (s *Server) await(ctx context.Context, c pull.Claim, caller auth.Caller) ([]pull.Handout, error) {
+	to := caller.Confinement
 	if err := confine(&c.Worker, to); err != nil {
 		return nil, err
 	}
-	defer s.claims.Add(-1)
-	if s.claims.Add(1) > maxClaims {
-		return nil, huma.Error429TooManyRequests(fmt.Sprintf("%d claims are waiting at this node: try another", maxClaims))
+	leave, err := s.claims.enter(caller)
+	if err != nil {
+		return nil, err
 	}
-	c.Stop, c.Confinement.Capabilities, c.Confinement.Tenants = s.stopping.Done(), to.Capabilities, to.Tenants
+	defer leave()
+	c.Stop, c.Caller = s.stopping.Done(), caller.Key()
+	c.Confinement.Capabilities, c.Confinement.Tenants = to.Capabilities, to.Tenants
 	handouts, err := s.pull().Claim(ctx, c)
 	switch {
 	case errors.Is(err, pull.ErrConfigured):
@@ -188,7 +191,9 @@ type resultAnswer struct {
 	Enqueued []int64 `json:"enqueued,omitempty"`
 }
 
-func (s *Server) results(ctx context.Context, in *struct{ Body resultBatch }) (resultAnswers, error) {
+type resultsRequest struct{ Body resultBatch }
+
+func (s *Server) results(ctx context.Context, in *resultsRequest) (resultAnswers, error) {
 	if n := len(in.Body.Results); n > maxAttempts {
 		return resultAnswers{}, invalid(fmt.Errorf("results has %d: send at most %d at a time", n, maxAttempts))
 	}

@@ -115,6 +115,8 @@ type scheduleQuery struct {
 	State      string `query:"state" enum:"active,paused,done,invalid"`
 	Limit      int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
 	Cursor     string `query:"cursor" doc:"The next of the page before."`
+
+	tenants tenants
 }
 
 type schedulePage struct {
@@ -124,7 +126,8 @@ type schedulePage struct {
 
 func (s *Server) listSchedules(ctx context.Context, in *scheduleQuery) (schedulePage, error) {
 	found, err := s.schedules.List(ctx, schedule.Filter{
-		Tenant: in.Tenant, Capability: in.Capability, GroupKey: in.GroupKey, State: schedule.State(in.State), Limit: in.Limit, Cursor: in.Cursor,
+		Tenant: in.Tenant, Tenants: in.tenants, Capability: in.Capability, GroupKey: in.GroupKey,
+		State: schedule.State(in.State), Limit: in.Limit, Cursor: in.Cursor,
 	})
 	page := schedulePage{Schedules: make([]scheduleStatus, len(found.Schedules)), Next: found.Next}
 	for i, status := range found.Schedules {
@@ -135,7 +138,7 @@ func (s *Server) listSchedules(ctx context.Context, in *scheduleQuery) (schedule
 
 type schedulePath struct {
 	Name   string `path:"name"`
-	Tenant string `query:"tenant" default:"default"`
+	Tenant string `query:"tenant" doc:"Default: default, or the only one that the caller is confined to."`
 }
 
 func (s *Server) getSchedule(ctx context.Context, in *schedulePath) (scheduleStatus, error) {
@@ -153,7 +156,7 @@ func (s *Server) getSchedule(ctx context.Context, in *schedulePath) (scheduleSta
 
 type schedulePut struct {
 	Name   string `path:"name"`
-	Tenant string `query:"tenant" default:"default"`
+	Tenant string `query:"tenant" doc:"Default: default, or the only one that the caller is confined to."`
 	Body   Timetable
 }
 

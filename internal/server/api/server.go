@@ -7,7 +7,6 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -72,7 +71,7 @@ type Server struct {
 	writes, reports *locks.Line
 	callbacks       *callbackPools
 
-	waiters, claims atomic.Int64
+	waiters, claims *room
 	// stopping ends at Stop, and cuts waiting short.
 	stopping context.Context
 	stop     context.CancelFunc
@@ -102,6 +101,7 @@ func New(c Config) (*Server, error) {
 	s.flow, s.callbacks = flowClient{flow.NewClient(c.Pool), s}, &callbackPools{shared: c.Pool, reserve: reserve}
 	s.writes, s.reports = locks.NewLine(connect.To(c.Pool)), locks.NewLine(s.callbacks)
 	s.metrics = telemetry.NewMetrics(c.Pool, c.Health, c.Version, s.logger)
+	s.waiters, s.claims = newRoom("requests that wait", maxWaiters), newRoom("claims that wait", maxClaims)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.routes = s.operations(c.Version)
 	if c.BasePath != "" {

@@ -17,11 +17,12 @@ type NewSignal struct {
 	SignalID label           `json:"signal_id,omitempty" maxLength:"200" doc:"A repeat of an id that the job has had changes nothing, and is answered as the first was."`
 }
 
-func (s *Server) signal(ctx context.Context, in *struct {
+type signalRequest struct {
 	ID   int64 `path:"id"`
 	Body NewSignal
-},
-) (change, error) {
+}
+
+func (s *Server) signal(ctx context.Context, in *signalRequest) (change, error) {
 	b := in.Body
 	sent, err := write(ctx, s, func(tx pgx.Tx) (bool, error) {
 		return s.jobs.SignalTx(ctx, tx, in.ID, b.Name, b.Payload, jobs.WithSignalID(string(b.SignalID)))
@@ -39,7 +40,9 @@ type keyedSignal struct {
 	NewSignal
 }
 
-func (s *Server) signalByKey(ctx context.Context, in *struct{ Body keyedSignal }) (change, error) {
+type keyedSignalRequest struct{ Body keyedSignal }
+
+func (s *Server) signalByKey(ctx context.Context, in *keyedSignalRequest) (change, error) {
 	b := in.Body
 	key := jobs.Key{Tenant: string(b.Tenant), Capability: b.Capability, Key: b.Key}
 	sent, err := write(ctx, s, func(tx pgx.Tx) (bool, error) {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/hex"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -28,12 +30,24 @@ type Caller struct {
 	Confinement Confinement
 }
 
-// A Confinement lists what a caller may claim work for. An empty list allows all.
+// A Confinement narrows a caller: Tenants under every scope, and the others in its claims. An empty list allows all.
 type Confinement struct{ Capabilities, Tenants, Workers []string }
 
-// May reports whether c may act in scope.
-func (c Caller) May(scope Scope) bool {
+// May reports whether c may act in scope on every tenant. So whatever gives no thought to tenants is closed to a confined caller.
+func (c Caller) May(scope Scope) bool { return c.Has(scope) && !c.Confined() }
+
+// Has reports whether c was given scope. Whoever asks must keep c to its tenants.
+func (c Caller) Has(scope Scope) bool {
 	return slices.Contains(c.Scopes, scope) || slices.Contains(c.Scopes, Admin)
+}
+
+// Confined reports whether c reaches only some tenants.
+func (c Caller) Confined() bool { return len(c.Confinement.Tenants) > 0 }
+
+// Key tells callers apart, for their shares of what is limited. It is the same on every node, and is made of no secret.
+func (c Caller) Key() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", c.Name, c.Confinement))
+	return hex.EncodeToString(sum[:8])
 }
 
 type callerKey struct{}

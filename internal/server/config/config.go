@@ -68,7 +68,7 @@ type Token struct {
 	Name   string   `yaml:"name"`
 	Token  string   `yaml:"token"`
 	Scopes []string `yaml:"scopes" check:"read|enqueue|work|admin"`
-	// These confine the claims of pull workers. An empty one allows all.
+	// Tenants confines it under every scope, and the other two confine its claims. An empty one allows all.
 	Capabilities []string `yaml:"capabilities"`
 	Tenants      []string `yaml:"tenants"`
 	Workers      []string `yaml:"workers"`

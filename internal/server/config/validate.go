@@ -105,7 +105,7 @@ func (t *Token) validateConfinement() error {
 	}{{"capabilities", t.Capabilities}, {"tenants", t.Tenants}, {"workers", t.Workers}} {
 		errs = append(errs,
 			need(list.names == nil || len(list.names) > 0, list.key+" is empty: list at least one, or leave it out to allow all"),
-			need(list.names == nil || slices.Equal(t.Scopes, []string{"work"}),
+			need(list.names == nil || list.key == "tenants" || slices.Equal(t.Scopes, []string{"work"}),
 				list.key+" confines only the scope work: write scopes: [work], and use another token for the rest"))
 		for _, name := range list.names {
 			errs = append(errs, routing.ValidateName("one of "+list.key, name))

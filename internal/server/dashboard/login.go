@@ -58,6 +58,8 @@ func (d *dashboard) guard(scope auth.Scope, next http.HandlerFunc) http.Handler 
 			d.refuse(w, r, v.err)
 		case v.May(scope):
 			next(w, r.WithContext(auth.WithCaller(r.Context(), v.Caller)))
+		case v.Confined():
+			d.refuse(w, r, refusalError{http.StatusForbidden, "The dashboard shows all tenants, and you are confined to some. Use the API, or a token without tenants."})
 		case v.May(auth.Read) && d.Access.HasTokens():
 			d.refuse(w, r, refusalError{http.StatusForbidden, "This token may only look. Sign in with one that has the admin scope."})
 		case v.May(auth.Read):
@@ -95,7 +97,7 @@ func (d *dashboard) login(w http.ResponseWriter, r *http.Request) {
 	}
 	session, ok := d.Access.SignIn(d.site, strings.TrimSpace(r.PostForm.Get("token")), time.Now().Add(sessionTime))
 	if !ok {
-		d.askForToken(w, r, r.PostForm.Get("back"), "This node has no such token with the read or admin scope.")
+		d.askForToken(w, r, r.PostForm.Get("back"), "This node has no such token with the read or admin scope and without tenants.")
 		return
 	}
 	d.endSessions(w, r)

@@ -7,11 +7,13 @@ return 'sluice:pull';
 -- Registers a pull worker, unless that is done, and answers:
 --   registered
 --   configured  a node has the name, or had it and the worker is not retired
---   full        there are too many registrations
+--   full        the caller has too many registrations, or all callers together have. No one of them can fill the room
 create function sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[]) returns text
 language plpgsql as $$
 declare
     worker_name text := offers -> 0 ->> 'worker';
+    wanted      jsonb := offers -> 0 -> 'terms';
+    share       integer := case when coalesce(only_capabilities, only_tenants) is null then 2000 else 200 end;
     terms       integer;
     process_id  integer;
 begin
@@ -25,13 +27,14 @@ begin
         return 'configured';
     end if;
 
-    terms := sluice.terms_id(offers -> 0 -> 'terms');
-    update sluice.process p set renewed_at = now() where p.pull_terms = terms;
+    update sluice.process p set renewed_at = now() where p.pull_terms = (select t.id from sluice.terms t where t.spec = wanted);
     if found then
         return 'registered';
-    elsif (select count(p.pull_terms) from sluice.process p) >= 2000 then
+    elsif (select count(*) >= 4000 or count(*) filter (where t.spec #> '{pull,caller}' = wanted #> '{pull,caller}') >= share
+           from sluice.process p cross join lateral (select t.spec from sluice.terms t where t.id = p.pull_terms offset 0) t) then
         return 'full';
     end if;
+    terms := sluice.terms_id(wanted);
     insert into sluice.confinement select terms, only_capabilities, only_tenants where coalesce(only_capabilities, only_tenants) is not null
     on conflict do nothing;
     process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');

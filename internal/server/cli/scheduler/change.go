@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
@@ -20,7 +21,7 @@ func cancelJobs() *cobra.Command {
 		Use: "cancel ID... | FILTER...", Short: "Cancel jobs, or a group's jobs and schedules",
 		Long: `Cancel jobs by their ids, or all unfinished jobs that match the filters.
 
-A group belongs to one tenant, which is "default" unless --tenant names it.
+A group, key or schedule belongs to one tenant, which is "default" unless --tenant names it.
 With no other filter, --group-key also deletes the group's schedules.`,
 		Example: "  scheduler jobs cancel --capability read-invoice --cause unserved --dry-run",
 	}
@@ -33,7 +34,7 @@ With no other filter, --group-key also deletes the group's schedules.`,
 		switch {
 		case len(t.ids) > 0:
 			return t.ids.change(cmd, client, client.Cancel, "cancelled", "only an unfinished job can be cancelled")
-		case t.GroupKey != "" && t.Filter == jobs.Filter{GroupKey: t.GroupKey, Tenant: t.Tenant}:
+		case t.GroupKey != "" && reflect.DeepEqual(t.Filter, jobs.Filter{GroupKey: t.GroupKey, Tenant: t.Tenant}):
 			return t.cancelGroup(cmd, pool)
 		}
 		return t.changeAll(cmd, client.CancelAll, "cancel", "cancelled")
@@ -76,11 +77,11 @@ func (t *targets) parse(cmd *cobra.Command, args []string) error {
 	switch flags := cmd.Flags(); {
 	case flags.Changed("limit") && t.Limit < 1, flags.Changed("before") && t.Before < 1:
 		return errors.New("--limit or --before is below 1: raise it, or leave it out")
-	case len(args) > 0 && t.Selection != jobs.Selection{DryRun: t.DryRun && t.dryRunsIDs}:
+	case len(args) > 0 && !reflect.DeepEqual(t.Selection, jobs.Selection{DryRun: t.DryRun && t.dryRunsIDs}):
 		return errors.New("there are ids, and filters or --dry-run: give one or the other")
 	case len(args) > 0:
 		return t.ids.parse(cmd, args)
-	case t.Filter == jobs.Filter{}:
+	case reflect.DeepEqual(t.Filter, jobs.Filter{}):
 		return errors.New("name a job by its id, or give a filter such as --capability")
 	}
 	return nil
