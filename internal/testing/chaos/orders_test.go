@@ -103,12 +103,16 @@ func (r resumer) meetTrouble(ctx context.Context, p plan) (verdict outcome.Outco
 
 // stumble errs three times after each of seven steps, which is more often than the retries allow unless steps renew them.
 func (r resumer) stumble(ctx context.Context) error {
-	attempt := local.TaskFrom(ctx).Attempt
+	var erred int
+	err := r.pool.QueryRow(ctx, `select count(*) from sluice.event where job_id = $1 and type = 'errored'`, local.TaskFrom(ctx).JobID).Scan(&erred)
+	if err != nil {
+		return err
+	}
 	for i := range 7 {
-		keptIn, err := job.Step(ctx, fmt.Sprint("page ", i), func(context.Context) (int, error) { return attempt, nil })
+		before, err := job.Step(ctx, fmt.Sprint("page ", i), func(context.Context) (int, error) { return erred, nil })
 		if err != nil {
 			return err
-		} else if attempt < keptIn+3 {
+		} else if erred < before+3 {
 			return errors.New("as planned")
 		}
 	}
@@ -189,13 +193,13 @@ func (c *cluster) retireTemp() bool {
 // ordersMetEverything fails a run in which no order went on from a kept step after one of the things that could have lost it.
 func (c *cluster) ordersMetEverything() {
 	for what, event := range map[string]string{
-		"a replay of a fault":                   `e.type = 'faulted'`,
-		"a replay of a cancel":                  `e.type = 'cancelled'`,
-		"a reroute":                             `e.type = 'failed' and j.input ->> 'trouble' = 'fail'`,
-		"its worker's retirement":               `e.type = 'expired' and e.worker = 'temp'`,
-		"a hang":                                `e.type = 'expired' and e.worker = 'clerk'`,
-		"a 500":                                 `e.type = 'errored' and e.reason = '500'`,
-		"more errors than it may have in a row": `e.type = 'errored' and e.attempt > 20`,
+		"a replay of a fault":     `e.type = 'faulted'`,
+		"a replay of a cancel":    `e.type = 'cancelled'`,
+		"a reroute":               `e.type = 'failed' and j.input ->> 'trouble' = 'fail'`,
+		"its worker's retirement": `e.type = 'expired' and e.worker = 'temp'`,
+		"a hang":                  `e.type = 'expired' and e.worker = 'clerk'`,
+		"a 500":                   `e.type = 'errored' and e.reason = '500'`,
+		"21 errors":               `j.id in (select job_id from sluice.event where type = 'errored' group by 1 having count(*) > 20)`,
 	} {
 		if !pgtest.Value[bool](c.t, c.pool, `
 			select exists (select from sluice.jobs j join sluice.event e on e.job_id = j.id join call k on k.job_id = j.id
