@@ -61,7 +61,8 @@ begin
 end $$;
 -- +goose StatementEnd
 
-alter table sluice.timetable drop lineage;
+update sluice.timetable set lineage = null where lineage is not null;
+comment on column sluice.timetable.lineage is 'Unused, but written by a call that waits for the migration from schema 12 or 13.';
 alter table sluice.process drop declared;
 drop table sluice.process_limit;
 insert into sluice.declared_limit
@@ -83,7 +84,7 @@ from sluice.declaration x join sluice.process p on p.declarer = x.declarer where
 comment on table sluice.process_limit is 'Private: the limit that each process was given for a worker.';
 alter table sluice.process add declared jsonb not null default '[]';
 alter table sluice.process alter declared drop default;
-alter table sluice.timetable add lineage text[];
+comment on column sluice.timetable.lineage is null;
 update sluice.timetable t
 set lineage = array(select distinct regexp_replace(mark, '^(worker|node) ', 'name ')
                     from sluice.declaration x join sluice.declarer d on d.id = x.declarer, unnest(d.lineage) mark

@@ -12,15 +12,15 @@ do $$ begin
         where a.grantee <> o.owner)::text, true);
 end $$;
 
+alter function sluice.cancel_jobs rename to former_cancel_jobs;
+
+alter function sluice.replay rename to former_replay;
+
+alter function sluice.signal rename to former_signal;
+
 drop function sluice.admit_to_worker;
 
 drop function sluice.after_answer;
-
-drop function sluice.cancel;
-
-drop function sluice.cancel_group_jobs;
-
-drop function sluice.cancel_jobs;
 
 drop function sluice.choose_probe;
 
@@ -56,11 +56,7 @@ drop function sluice.remember_outage;
 
 drop function sluice.renew_pull_workers;
 
-drop function sluice.replay;
-
 drop function sluice.restart;
-
-drop function sluice.signal;
 
 drop function sluice.sleep;
 
@@ -118,81 +114,21 @@ begin
 end $$;
 revoke execute on function sluice.add_notices from public;
 
--- Checks a request, and adds its job or finds the one that has its key.
-create or replace function sluice.add_request(r sluice.request, out job_id bigint, out created boolean)
+-- What add_request does, for an array of objects.
+create or replace function sluice.add_requests(jobs jsonb) returns table (id bigint, created boolean)
 language plpgsql
-set enable_seqscan = off set jit = off as $$
-#variable_conflict use_variable
+set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-    moment  timestamptz := clock_timestamp();
-    run_at  timestamptz := coalesce(r.run_at, moment);
-    largest integer;
-    metered boolean;
-    hash    bytea;
-    hold    text;
-    missing bigint;
-    queue   text;
-    ticket  bigint;
-    traceparent text;
-    tracestate  text;
-    -- Takes the result of a call, since an assignment costs less than PERFORM.
-    ignored text;
+    timed boolean := jobs @? 'lax $[*].timeout';
+    place integer := 0;
 begin
-    select s.max_input_bytes, exists (select from sluice.metered_capability g where g.name = r.capability) into largest, metered
-    from sluice.setting s;
-    if sluice.is_plainly_valid(r, largest) is not true then
-        r := sluice.check_request(r, largest);
-    end if;
-    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
-    if hold is null then
-        ticket := sluice.next_ticket();
-    end if;
-    if current_setting('sluice.traceparent', true) <> '' then
-        traceparent := sluice.session_traceparent();
-        tracestate := sluice.session_tracestate();
-    end if;
-    if r.key is not null then
-        hash := sluice.key_hash(r.tenant, r.capability, r.key);
-    end if;
-
-    -- The look-up is a statement of its own, to see a rival that has just committed.
-    loop
-        insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout)
-        values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
-                case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
-                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended, r.timeout)
-        on conflict (key_hash) where key_hash is not null do nothing
-        returning j.id into job_id;
-        created := found;
-        exit when created;
-        select j.id into job_id from sluice.job j where j.key_hash = hash;
-        if found then
-            return;
+    for id, created in select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a loop
+        if timed and created then
+            perform sluice.give_timeout(id, jobs -> place);
         end if;
+        place := place + 1;
+        return next;
     end loop;
-
-    if hold is null then
-        queue := sluice.queue('route', r.capability);
-        ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
-            jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));
-    elsif hold = 'order' then
-        insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
-    elsif hold = 'parents' then
-        -- The lock keeps retention away from the parents, and blocks nothing else.
-        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
-             added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
-        select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
-        if found then
-            raise invalid_parameter_value using message = sluice.missing_parent(missing);
-        end if;
-    end if;
-    if r.start_by is not null then
-        insert into sluice.start_deadline (start_by, job_id) values (r.start_by, job_id);
-    end if;
-    if run_at <= moment then
-        ignored := sluice.wake(coalesce(queue, 'held'), true);
-    end if;
 end $$;
 
 -- Enqueues what undoes the steps of jobs that have just been cancelled or faulted: the last step first, and each after the one before.
@@ -1377,19 +1313,6 @@ begin
 end $$;
 revoke execute on function sluice.enforce_worker from public;
 
-create or replace function sluice.enqueue(
-    capability text, input jsonb default '{}', tenant text default 'default', key text default null,
-    run_at timestamptz default null, priority integer default 2, group_key text default null,
-    order_key text default null, after bigint[] default null)
-returns bigint
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
-begin
-    return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
-                                null, null, null, null, null, null, null, null)::sluice.request)).job_id;
-end $$;
-comment on function sluice.enqueue is
-    'Adds a job, or finds the one that has its key, and returns its id.';
-
 -- It spares a job that has kept a step or a checkpoint, since that one has begun its work.
 create or replace function sluice.fault_as_late(ids bigint[]) returns void
 language plpgsql as $$
@@ -1543,6 +1466,36 @@ begin
 end $$;
 revoke execute on function sluice.follow_clock from public;
 
+create or replace function sluice.former_cancel_jobs(ids bigint[]) returns bigint
+language plpgsql as $$
+begin
+    return sluice.cancel_jobs(ids);
+end $$;
+
+create or replace function sluice.former_replay(job_id bigint) returns boolean
+language plpgsql as $$
+begin
+    return sluice.replay(job_id);
+end $$;
+comment on function sluice.former_replay is null;
+
+create or replace function sluice.former_signal(job_id bigint, name text, payload jsonb default null) returns boolean
+language plpgsql as $$
+begin
+    return sluice.signal(job_id, name, payload);
+end $$;
+comment on function sluice.former_signal is null;
+
+-- Gives a new job the timeout that its object asks for. A sluice.request has no place for it, and can gain none: see in_flight.sql.
+create or replace function sluice.give_timeout(job_id bigint, object jsonb) returns void
+language plpgsql set enable_seqscan = off as $$
+begin
+    if object -> 'timeout' <> 'null' then
+        update sluice.job j set timeout = sluice.read_timeout(object) where j.id = job_id;
+    end if;
+end $$;
+revoke execute on function sluice.give_timeout from public;
+
 -- Whether the latest attempt of a job has got further than those before it.
 create or replace function sluice.has_advanced(job bigint, latest integer) returns boolean
 language plpgsql stable as $$
@@ -1673,51 +1626,6 @@ begin
     on conflict (hash) do update set job_id = excluded.job_id;
 end $$;
 
--- Inserts the jobs of checked requests. Ids has each request's job. Drawn has the id that was
--- drawn for it, so the two differ for a duplicate.
-create or replace function sluice.insert_jobs(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
-language plpgsql as $$
-declare
-    moment   timestamptz := clock_timestamp();
-    metered  text[] := array(
-        select c.name from (select distinct r.capability from unnest(requests) r) c (name)
-        where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
-    inserted integer;
-begin
-    loop
-        drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
-        ids := drawn;
-        -- Every call takes its keys in the order of their hashes, so no two wait for each other.
-        insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout)
-        overriding system value
-        select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
-               case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
-               r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
-               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended, r.timeout
-        from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
-              from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
-                           sluice.key_hash(r.tenant, r.capability, r.key) as hash,
-                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
-                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
-                    from unnest(requests) with ordinality r offset 0) r offset 0) r
-        order by r.hash, r.id
-        on conflict (key_hash) where key_hash is not null do nothing;
-        get diagnostics inserted = row_count;
-        exit when inserted = cardinality(requests);
-
-        -- The look-up is a statement of its own, to see a rival that has just committed.
-        ids := array(
-            select case when r.key is null then drawn[r.ordinality]
-                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
-            from unnest(requests) with ordinality r order by r.ordinality);
-        -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
-        -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
-        exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
-        delete from sluice.job j where j.id = any(drawn);
-    end loop;
-end $$;
-
 -- Gives locked jobs new tickets. If one was running, that attempt is recorded as
 -- interrupted, and the ticket takes the event to the attempt's owner. Dead, if given, has the
 -- process that died under each job. That also counts while a backend may have been asked
@@ -1769,6 +1677,13 @@ begin
     return exists (select from sluice.child c where c.child = job_id and exists (
         select from sluice.job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0));
 end $$;
+
+create or replace function sluice.is_novel(rules jsonb, cron text) returns boolean
+language sql immutable
+return false;
+
+-- The generator makes former_NAME by renaming the function NAME, so a statement that has looked that up still finds it.
+-- Each has the arguments, the result and the language that it was released with.
 
 -- Whether a replay has yet to reach some of a job's children, which its join must not take for final.
 create or replace function sluice.is_reviving(job bigint) returns boolean
@@ -2601,8 +2516,7 @@ begin
             r.start_by := sluice.read_time(value);
             wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
         when 'timeout' then
-            r.timeout := case when value <> 'null' then sluice.read_wait('timeout', value) end;
-            wanted := case when r.timeout < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+            wanted := case when sluice.read_timeout(object) < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
         when 'after' then
             wanted := 'an array of ids and refs';
             if jsonb_typeof(value) = 'array' then
@@ -2643,6 +2557,13 @@ begin
     end loop;
     return r;
 end $$;
+
+create or replace function sluice.read_timeout(object jsonb) returns interval
+language plpgsql stable as $$
+begin
+    return case when object -> 'timeout' <> 'null' then sluice.read_wait('timeout', object -> 'timeout') end;
+end $$;
+revoke execute on function sluice.read_timeout from public;
 
 -- The locks last only for the call. They serve to pass over rows that another transaction holds.
 create or replace function sluice.read_timetable(most int) returns setof sluice.timetable
@@ -3771,6 +3692,35 @@ language sql stable as $$
 $$;
 revoke execute on function sluice.strictest from public;
 
+create or replace function sluice.submit(jobs jsonb) returns table (id bigint, created boolean)
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    r     sluice.request;
+    added record;
+begin
+    if jsonb_typeof(jobs) = 'array' then
+        return query select a.id, a.created from sluice.add_requests(jobs) a;
+        return;
+    end if;
+    r := sluice.read_request(jobs);
+    if r.after_refs is not null then
+        raise invalid_parameter_value using message = sluice.unknown_ref(r.after_refs[1]);
+    elsif r.debounce_key is not null then
+        r := sluice.check_request(r, (select s.max_input_bytes from sluice.setting s));
+        select a.id, a.created into id, created from sluice.add_checked(array[r], null, true) a;
+    else
+        added := sluice.add_request(r);
+        id := added.job_id;
+        created := added.created;
+    end if;
+    if created and jobs ? 'timeout' then
+        perform sluice.give_timeout(id, jobs);
+    end if;
+    return next;
+end $$;
+comment on function sluice.submit is
+    'Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.';
+
 -- Enqueues jobs for an attempt, by default for its tenant, and returns their ids and whether each is new.
 create or replace function sluice.submit_from(a sluice.bearer, field text, jobs jsonb, out ids bigint[], out created boolean[])
 language plpgsql as $$
@@ -4506,8 +4456,6 @@ drop function sluice.is_catalogued;
 
 drop function sluice.is_needed;
 
-drop function sluice.is_novel;
-
 drop function sluice.look_at_schedules;
 
 drop function sluice.note_answers;
@@ -4550,14 +4498,12 @@ language sql security definer set search_path = pg_catalog, pg_temp
 return sluice.cancel_jobs(array[job_id]) > 0;
 comment on function sluice.cancel is
     'Ends a job that is not final, stops its attempt, and cancels its children at any depth. Returns whether it did.';
-revoke execute on function sluice.cancel from public;
 
 create or replace function sluice.cancel_group_jobs(group_key text, tenant text) returns bigint
 language sql
 return sluice.cancel_jobs(array(
     select j.id from sluice.job j
     where j.group_key = cancel_group_jobs.group_key and j.tenant = coalesce(cancel_group_jobs.tenant, 'default')), final_too => true);
-revoke execute on function sluice.cancel_group_jobs from public;
 
 -- The reason starts with the cause, but for that of a lone worker's timeout. Both are worked out only for a query that reads them.
 create or replace view sluice.jobs as
@@ -4738,85 +4684,17 @@ end $function$;
 comment on function sluice.add_fault_notices is NULL;
 revoke execute on function sluice.add_fault_notices from public;
 
-CREATE OR REPLACE FUNCTION sluice.add_request(r sluice.request, OUT job_id bigint, OUT created boolean)
- RETURNS record
+CREATE OR REPLACE FUNCTION sluice.add_requests(jobs jsonb)
+ RETURNS TABLE(id bigint, created boolean)
  LANGUAGE plpgsql
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
-#variable_conflict use_variable
-declare
-    moment  timestamptz := clock_timestamp();
-    run_at  timestamptz := coalesce(r.run_at, moment);
-    largest integer;
-    metered boolean;
-    hash    bytea;
-    hold    text;
-    missing bigint;
-    queue   text;
-    ticket  bigint;
-    traceparent text;
-    tracestate  text;
-    -- Takes the result of a call, since an assignment costs less than PERFORM.
-    ignored text;
 begin
-    select s.max_input_bytes, exists (select from sluice.metered_capability g where g.name = r.capability) into largest, metered
-    from sluice.setting s;
-    if sluice.is_plainly_valid(r, largest) is not true then
-        r := sluice.check_request(r, largest);
-    end if;
-    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
-    if hold is null then
-        ticket := sluice.next_ticket();
-    end if;
-    if current_setting('sluice.traceparent', true) <> '' then
-        traceparent := sluice.session_traceparent();
-        tracestate := sluice.session_tracestate();
-    end if;
-    if r.key is not null then
-        hash := sluice.key_hash(r.tenant, r.capability, r.key);
-    end if;
-
-    -- The look-up is a statement of its own, to see a rival that has just committed.
-    loop
-        insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
-        values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
-                case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
-                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended)
-        on conflict (key_hash) where key_hash is not null do nothing
-        returning j.id into job_id;
-        created := found;
-        exit when created;
-        select j.id into job_id from sluice.job j where j.key_hash = hash;
-        if found then
-            return;
-        end if;
-    end loop;
-
-    if hold is null then
-        queue := sluice.queue('route', r.capability);
-        ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
-            jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));
-    elsif hold = 'order' then
-        insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
-    elsif hold = 'parents' then
-        -- The lock keeps retention away from the parents, and blocks nothing else.
-        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
-             added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
-        select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
-        if found then
-            raise invalid_parameter_value using message = sluice.missing_parent(missing);
-        end if;
-    end if;
-    if r.start_by is not null then
-        insert into sluice.start_deadline (start_by, job_id) values (r.start_by, job_id);
-    end if;
-    if run_at <= moment then
-        ignored := sluice.wake(coalesce(queue, 'held'), true);
-    end if;
+    return query select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a;
 end $function$;
-comment on function sluice.add_request is NULL;
+comment on function sluice.add_requests is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.add_running_tickets(claimant integer, jobs bigint[], tickets bigint[])
  RETURNS void
@@ -5524,18 +5402,6 @@ begin
 end $function$;
 comment on function sluice.divert is NULL;
 
-CREATE OR REPLACE FUNCTION sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[])
- RETURNS bigint
- LANGUAGE plpgsql
- SECURITY DEFINER
- SET search_path TO 'pg_catalog', 'pg_temp'
-AS $function$
-begin
-    return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
-                                null, null, null, null, null, null, null)::sluice.request)).job_id;
-end $function$;
-comment on function sluice.enqueue is 'Adds a job, or finds the one that has its key, and returns its id.';
-
 CREATE OR REPLACE FUNCTION sluice.fault_as_late(ids bigint[])
  RETURNS void
  LANGUAGE plpgsql
@@ -5751,52 +5617,6 @@ begin
 end $function$;
 comment on function sluice.insert_debounced is NULL;
 
-CREATE OR REPLACE FUNCTION sluice.insert_jobs(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[])
- RETURNS record
- LANGUAGE plpgsql
-AS $function$
-declare
-    moment   timestamptz := clock_timestamp();
-    metered  text[] := array(
-        select c.name from (select distinct r.capability from unnest(requests) r) c (name)
-        where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
-    inserted integer;
-begin
-    loop
-        drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
-        ids := drawn;
-        -- Every call takes its keys in the order of their hashes, so no two wait for each other.
-        insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
-        overriding system value
-        select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
-               case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
-               r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
-               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended
-        from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
-              from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
-                           sluice.key_hash(r.tenant, r.capability, r.key) as hash,
-                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
-                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
-                    from unnest(requests) with ordinality r offset 0) r offset 0) r
-        order by r.hash, r.id
-        on conflict (key_hash) where key_hash is not null do nothing;
-        get diagnostics inserted = row_count;
-        exit when inserted = cardinality(requests);
-
-        -- The look-up is a statement of its own, to see a rival that has just committed.
-        ids := array(
-            select case when r.key is null then drawn[r.ordinality]
-                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
-            from unnest(requests) with ordinality r order by r.ordinality);
-        -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
-        -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
-        exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
-        delete from sluice.job j where j.id = any(drawn);
-    end loop;
-end $function$;
-comment on function sluice.insert_jobs is NULL;
-
 CREATE OR REPLACE FUNCTION sluice.interrupt(ids bigint[], why text, dead text[])
  RETURNS void
  LANGUAGE plpgsql
@@ -5872,7 +5692,6 @@ CREATE OR REPLACE FUNCTION sluice.is_novel(rules jsonb, cron text)
  IMMUTABLE
 RETURN ((rules IS NOT NULL) OR COALESCE(((cron ~ '^\s*(\S+\s+){5}\S'::text) AND (cron ~ '^\s*((\S+\s+)?\S*/0*60|(\S+\s+){2}\S*/0*24)\M'::text)), false));
 comment on function sluice.is_novel is NULL;
-revoke execute on function sluice.is_novel from public;
 
 CREATE OR REPLACE FUNCTION sluice.issue(ids bigint[], chosen text DEFAULT NULL::text, offer boolean DEFAULT false)
  RETURNS void
@@ -7628,6 +7447,35 @@ UNION ALL
   WHERE (b.waits_until > now());
 comment on view sluice.stopped_worker is 'Private: the workers that take no jobs, because they are paused or their breaker is open.';
 
+CREATE OR REPLACE FUNCTION sluice.submit(jobs jsonb)
+ RETURNS TABLE(id bigint, created boolean)
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+declare
+    r     sluice.request;
+    added record;
+begin
+    if jsonb_typeof(jobs) = 'array' then
+        return query select a.id, a.created from sluice.add_requests(jobs) a;
+        return;
+    end if;
+    r := sluice.read_request(jobs);
+    if r.after_refs is not null then
+        raise invalid_parameter_value using message = sluice.unknown_ref(r.after_refs[1]);
+    elsif r.debounce_key is not null then
+        r := sluice.check_request(r, (select s.max_input_bytes from sluice.setting s));
+        return query select a.id, a.created from sluice.add_checked(array[r], null, true) a;
+        return;
+    end if;
+    added := sluice.add_request(r);
+    id := added.job_id;
+    created := added.created;
+    return next;
+end $function$;
+comment on function sluice.submit is 'Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.';
+
 CREATE OR REPLACE FUNCTION sluice.submit_from(a sluice.bearer, field text, jobs jsonb)
  RETURNS bigint[]
  LANGUAGE plpgsql
@@ -8300,6 +8148,14 @@ drop view sluice.firing_process;
 
 drop function sluice.follow_clock;
 
+drop function sluice.former_cancel_jobs;
+
+drop function sluice.former_replay;
+
+drop function sluice.former_signal;
+
+drop function sluice.give_timeout;
+
 drop function sluice.horizon;
 
 drop function sluice.is_hasty;
@@ -8341,6 +8197,8 @@ drop function sluice.place_to_redo;
 drop function sluice.plan_replay;
 
 drop function sluice.read_catalogue;
+
+drop function sluice.read_timeout;
 
 drop function sluice.redact;
 

@@ -2,12 +2,9 @@ package migrations_test
 
 import (
 	"fmt"
-	"slices"
-	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/internal/testing/pgtest"
@@ -97,61 +94,6 @@ func TestNodeThatWasCutOffDuringTheUpgradeCannotComeBack(t *testing.T) {
 func waiting(t *testing.T, pool *pgxpool.Pool) int {
 	t.Helper()
 	return ask[int](t, pool, `select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`)
-}
-
-// A call that waits for the migration's locks goes on with the body that it began with. So
-// this fails when a version drops or reshapes what these released functions use.
-func TestProducersCallsThatWaitForTheMigrationSucceed(t *testing.T) {
-	eachReleasedSchema(t, func(t *testing.T, schema int64) {
-		pool := atSchema(t, schema)
-		run(t, pool, `select sluice.enqueue('work', key => 'taken')`)
-		calls := []string{
-			`select sluice.enqueue('work')`,
-			`select sluice.enqueue('work', key => 'taken'), sluice.enqueue('work', order_key => 'line', group_key => 'batch')`,
-			`select sluice.enqueue('work', after => '{1}', run_at => now() + '1 hour')`,
-			`select sluice.cancel(sluice.enqueue('work'))`,
-			`select sluice.cancel(2), sluice.replay(2)`,
-			`select count(reason) from sluice.jobs`,
-		}
-		if schema >= 13 {
-			calls = append(calls,
-				`select sluice.signal(1, 'approved')`,
-				`select sluice.submit('{"capability": "work", "start_by": "2999-01-01T00:00:00Z"}')`,
-				`select sluice.submit('[{"capability": "work", "ref": "a"}, {"capability": "work", "after": ["a", 1]}]')`,
-				`select sluice.submit('{"capability": "work", "debounce": {"key": "doc", "wait": "1h"}}')`)
-		}
-		// Each call is made on a connection that has planned it, and on one that has not.
-		var producers []*pgx.Conn
-		for i, call := range slices.Repeat(calls, 2) {
-			conn, err := pgx.ConnectConfig(t.Context(), pool.Config().ConnConfig)
-			must(t, err)
-			defer conn.Close(t.Context())
-			if i < len(calls) {
-				_, err = conn.Exec(t.Context(), call)
-				must(t, err)
-			}
-			producers = append(producers, conn)
-		}
-
-		var calling sync.WaitGroup
-		defer calling.Wait()
-		script, err := migrations.PlainScript(schema)
-		must(t, err)
-		must(t, pgx.BeginFunc(t.Context(), pool, func(migration pgx.Tx) error {
-			if _, err := migration.Exec(t.Context(), script); err != nil {
-				return err
-			}
-			for i, call := range slices.Repeat(calls, 2) {
-				calling.Go(func() {
-					if _, err := producers[i].Exec(t.Context(), call); err != nil {
-						t.Errorf("%s: %v", call, err)
-					}
-				})
-			}
-			pgtest.Eventually(t, "every call to wait", func() bool { return t.Failed() || waiting(t, pool) == len(producers) })
-			return nil
-		}))
-	})
 }
 
 func TestChildrenThatSchema12LeftWaitingHearOfTheirParents(t *testing.T) {

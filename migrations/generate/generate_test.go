@@ -143,6 +143,27 @@ func TestChangeBecomesTheNextVersionAndIsUndoneWithItsGrants(t *testing.T) {
 	}
 }
 
+func TestFunctionIsSetAsideWhereItsFormerIsWritten(t *testing.T) {
+	c := newCheckout(t)
+	old := c.versions()
+	c.edit("sql/flow/pause.sql", "sluice.pause(capability text)", "sluice.pause(capability text, why text = null)")
+	c.write("sql/flow/former.sql", "create function sluice.former_pause(capability text) returns boolean\n"+
+		"language plpgsql as $$ begin return sluice.pause(capability); end $$;")
+	c.generate(false)
+
+	pool := c.database()
+	c.must(migrate(t.Context(), pool, old))
+	c.exec(pool, `grant execute on function sluice.pause to pg_monitor; create table public.was as select 'sluice.pause'::regproc as id`)
+	before, v := c.objects(pool), c.versions()[len(old)]
+	c.exec(pool, v.Up)
+	c.exec(pool, `do $$ begin assert 'sluice.former_pause'::regproc = (select id from public.was);
+		assert has_function_privilege('pg_monitor', 'sluice.pause(text, text)', 'execute'); end $$`)
+	c.exec(pool, v.Down)
+	if diff := cmp.Diff(before, c.objects(pool)); diff != "" {
+		t.Errorf("-before +after:\n%s", diff)
+	}
+}
+
 func TestOverloadOrTableAmongTheRoutinesIsRefused(t *testing.T) {
 	for name, change := range map[string]struct{ file, old, edited, want string }{
 		"an overload": {"sql/jobs/cancel.sql", "create function", "create function sluice.replay() returns integer return 1;\ncreate function", "ambiguous"},

@@ -70,8 +70,16 @@ func section(statements []statement, result []object) string {
 }
 
 // change takes the database's objects from one set to another, and returns the statements that it took.
-// It replaces in place what it can. An object of another shape is dropped and made again, with whatever is built on it.
+// It replaces in place what it can. An object of another shape is dropped and made again, with whatever is built on it,
+// unless it is set aside.
 func change(ctx context.Context, tx pgx.Tx, from, to []object, text func(object) string) ([]statement, error) {
+	renames, err := runInOrder(ctx, tx, setAside(from, to))
+	if err != nil {
+		return nil, err
+	}
+	if from, err = objects(ctx, tx); err != nil {
+		return nil, err
+	}
 	kept, err := try(ctx, tx, dropWithDependents(slices.DeleteFunc(slices.Clone(from), func(was object) bool {
 		now, stays := find(to, was.Name)
 		return !stays || now.canReplace(was)
@@ -101,10 +109,22 @@ func change(ctx context.Context, tx pgx.Tx, from, to []object, text func(object)
 	if drops, err = runInOrder(ctx, tx, drops); err != nil {
 		return nil, err
 	}
-	if changes, err = runInOrder(ctx, tx, changes); err != nil || len(drops) == 0 {
+	if changes, err = runInOrder(ctx, tx, changes); err != nil || len(renames)+len(drops) == 0 {
 		return changes, err
 	}
-	return slices.Concat([]statement{{sql: noteGrants}}, drops, changes, []statement{{sql: restoreGrants}}), nil
+	return slices.Concat([]statement{{sql: noteGrants}}, renames, drops, changes, []statement{{sql: restoreGrants}}), nil
+}
+
+// setAside renames NAME where former_NAME is to be made. A statement that is under way holds
+// a function by its OID, which outlasts a change of name or body, but not a drop.
+func setAside(from, to []object) (renames []statement) {
+	for _, was := range from {
+		former, wanted := find(to, "former_"+was.Name)
+		if _, made := find(from, former.Name); wanted && !made && former.canReplace(was) {
+			renames = append(renames, statement{was.Name, fmt.Sprintf("alter %s sluice.%s rename to %s;", was.Kind, was.Name, former.Name)})
+		}
+	}
+	return renames
 }
 
 func dropWithDependents(all []object) (drops []statement) {

@@ -39,11 +39,11 @@ func TestRolesGetWhatAMigrationAddsToTheirProfiles(t *testing.T) {
 	})
 }
 
-// rights lists what a role may do in the schema.
+// rights lists what a role may do in the schema. A function that was set aside keeps its grants, which give nothing: it runs with its caller's rights.
 func (s *site) rights(role string) []string {
 	return query[[]string](s, `select array(
 		select 'execute ' || proname from pg_proc
-		where pronamespace = 'sluice'::regnamespace and prokind = 'f' and has_function_privilege($1, oid, 'execute')
+		where pronamespace = 'sluice'::regnamespace and prokind = 'f' and proname !~ '^former_' and has_function_privilege($1, oid, 'execute')
 		union all
 		select privilege || ' ' || relname from pg_class, unnest('{select,insert,update,delete}'::text[]) privilege
 		where relnamespace = 'sluice'::regnamespace and relkind in ('r', 'v') and has_table_privilege($1, oid, privilege)

@@ -67,10 +67,10 @@ begin
     -- The look-up is a statement of its own, to see a rival that has just committed.
     loop
         insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout)
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
         values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
                 case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
-                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended, r.timeout)
+                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended)
         on conflict (key_hash) where key_hash is not null do nothing
         returning j.id into job_id;
         created := found;
@@ -112,7 +112,7 @@ returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
-                                null, null, null, null, null, null, null, null)::sluice.request)).job_id;
+                                null, null, null, null, null, null, null)::sluice.request)).job_id;
 end $$;
 comment on function sluice.enqueue is
     'Adds a job, or finds the one that has its key, and returns its id.';

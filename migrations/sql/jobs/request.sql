@@ -29,6 +29,21 @@ language sql immutable
 return case when jsonb_typeof(value) <> 'number' then null
             when abs(value::numeric) <= 9223372036854775807 and value::numeric = trunc(value::numeric) then value::bigint end;
 
+create function sluice.read_timeout(object jsonb) returns interval
+language plpgsql stable as $$
+begin
+    return case when object -> 'timeout' <> 'null' then sluice.read_wait('timeout', object -> 'timeout') end;
+end $$;
+
+-- Gives a new job the timeout that its object asks for. A sluice.request has no place for it, and can gain none: see in_flight.sql.
+create function sluice.give_timeout(job_id bigint, object jsonb) returns void
+language plpgsql set enable_seqscan = off as $$
+begin
+    if object -> 'timeout' <> 'null' then
+        update sluice.job j set timeout = sluice.read_timeout(object) where j.id = job_id;
+    end if;
+end $$;
+
 -- Checks the names and types of an object's fields. A null stands for a field that is left out, except as the input.
 create function sluice.read_request(object jsonb) returns sluice.request
 language plpgsql stable as $$
@@ -69,8 +84,7 @@ begin
             r.start_by := sluice.read_time(value);
             wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
         when 'timeout' then
-            r.timeout := case when value <> 'null' then sluice.read_wait('timeout', value) end;
-            wanted := case when r.timeout < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+            wanted := case when sluice.read_timeout(object) < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
         when 'after' then
             wanted := 'an array of ids and refs';
             if jsonb_typeof(value) = 'array' then

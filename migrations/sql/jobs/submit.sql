@@ -14,12 +14,12 @@ begin
         ids := drawn;
         -- Every call takes its keys in the order of their hashes, so no two wait for each other.
         insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout)
+                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
         overriding system value
         select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
                case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
                r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
-               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended, r.timeout
+               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended
         from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
               from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
                            sluice.key_hash(r.tenant, r.capability, r.key) as hash,
@@ -109,8 +109,17 @@ end $$;
 create function sluice.add_requests(jobs jsonb) returns table (id bigint, created boolean)
 language plpgsql
 set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    timed boolean := jobs @? 'lax $[*].timeout';
+    place integer := 0;
 begin
-    return query select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a;
+    for id, created in select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a loop
+        if timed and created then
+            perform sluice.give_timeout(id, jobs -> place);
+        end if;
+        place := place + 1;
+        return next;
+    end loop;
 end $$;
 
 create function sluice.submit(jobs jsonb) returns table (id bigint, created boolean)
@@ -128,12 +137,15 @@ begin
         raise invalid_parameter_value using message = sluice.unknown_ref(r.after_refs[1]);
     elsif r.debounce_key is not null then
         r := sluice.check_request(r, (select s.max_input_bytes from sluice.setting s));
-        return query select a.id, a.created from sluice.add_checked(array[r], null, true) a;
-        return;
+        select a.id, a.created into id, created from sluice.add_checked(array[r], null, true) a;
+    else
+        added := sluice.add_request(r);
+        id := added.job_id;
+        created := added.created;
     end if;
-    added := sluice.add_request(r);
-    id := added.job_id;
-    created := added.created;
+    if created and jobs ? 'timeout' then
+        perform sluice.give_timeout(id, jobs);
+    end if;
     return next;
 end $$;
 comment on function sluice.submit is
