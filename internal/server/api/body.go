@@ -17,8 +17,7 @@ import (
 
 // The limits on a request's size.
 const (
-	maxBody  = 8 << 20
-	maxBatch = 10_000
+	maxBody = 8 << 20
 	// maxItems is for all of a body's lists together. Each also has a limit of its own, in its field's tag.
 	maxItems = 200_000
 	// maxDepth allows for the three levels at which an input or output may lie in a body.

@@ -18,7 +18,7 @@ import (
 
 // The limits on a claim.
 const (
-	maxAttempts, maxCapabilities, maxTenants = 1000, 100, 1000
+	maxAttempts = 1000
 
 	shortestHeartbeat, longestHeartbeat = time.Second, 24 * time.Hour
 )
@@ -94,10 +94,6 @@ func (c claim) worker() (routing.Worker, error) {
 	switch nameErr := routing.ValidateName("worker", c.Worker); {
 	case nameErr != nil:
 		return w, nameErr
-	case len(c.Capabilities) > maxCapabilities:
-		return w, fmt.Errorf("capabilities has %d names: use at most %d, and make another worker of the rest", len(c.Capabilities), maxCapabilities)
-	case len(c.Tenants) > maxTenants:
-		return w, fmt.Errorf("tenants has %d names: use at most %d, or leave it out for all", len(c.Tenants), maxTenants)
 	case c.Tenants != nil && len(c.Tenants) == 0:
 		return w, errors.New("tenants is empty: list at least one, or leave it out for all")
 	case c.Timeout != nil && w.Timeout == 0:

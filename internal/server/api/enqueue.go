@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -28,7 +27,7 @@ type newJob struct {
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"1 goes first. Default: 2."`
 	GroupKey   label           `json:"group_key,omitempty" maxLength:"200" doc:"Ties jobs and schedules to one case."`
 	OrderKey   label           `json:"order_key,omitempty" maxLength:"200" doc:"The tenant's jobs with this key run one at a time, in order."`
-	After      []parent        `json:"after,omitempty" doc:"The jobs that must succeed first: ids, and refs of earlier jobs in the batch."`
+	After      []parent        `json:"after,omitempty" maxItems:"100000" doc:"The jobs that must succeed first: ids, and refs of earlier jobs in the batch."`
 	AfterMode  label           `json:"after_mode,omitempty" enum:"succeeded,ended" doc:"With ended, the job runs once those are final, however they ended. Default: succeeded."`
 	Debounce   debounce        `json:"debounce,omitzero" doc:"While a job of this tenant, capability and debounce key has not started, it takes the input and waits anew."`
 	Detached   bool            `json:"detached,omitempty" doc:"A spawned child that outlives its parent's cancel."`
@@ -53,7 +52,7 @@ type parent struct {
 
 func (p *parent) UnmarshalJSON(value []byte) error {
 	if value[0] == '"' {
-		return json.Unmarshal(value, &p.ref)
+		return p.ref.UnmarshalJSON(value)
 	}
 	return json.Unmarshal(value, &p.id)
 }
@@ -127,24 +126,15 @@ type batch struct {
 
 type newJobs []newJob
 
-// UnmarshalJSON takes a job at a time, to name the one at fault and to stop at the limit.
+// UnmarshalJSON takes a job at a time, to name the one at fault.
 func (js *newJobs) UnmarshalJSON(array []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(array))
-	if first, _ := decoder.Token(); first != json.Delim('[') {
+	if array[0] != '[' {
 		return errors.New("jobs is not an array")
 	}
-	for *js = (newJobs{}); decoder.More(); {
-		if len(*js) == maxBatch {
-			return fmt.Errorf("jobs has more than %d: send several batches", maxBatch)
-		}
-		var (
-			object json.RawMessage
-			job    newJob
-		)
-		if err := decoder.Decode(&object); err != nil {
-			return err
-		}
-		if err := decodeStrictly(object, &job); err != nil {
+	*js = newJobs{}
+	for _, object := range parts(array) {
+		var job newJob
+		if err := unmarshal(object, &job); err != nil {
 			return fmt.Errorf("jobs[%d]: %w", len(*js), err)
 		}
 		*js = append(*js, job)

@@ -131,7 +131,7 @@ func TestOpenAPIDescribesBodiesAndLoadsNothingFromElsewhere(t *testing.T) {
 			Schemas map[string]struct{ Required []string }
 		}
 	}](a).Components.Schemas
-	if required := schemas["NewJob"].Required; len(required) != 1 || required[0] != "capability" {
+	if required := schemas["JobRequest"].Required; len(required) != 1 || required[0] != "capability" {
 		t.Errorf("a new job requires %q", required)
 	}
 	s.do("GET /docs", "").is(404)

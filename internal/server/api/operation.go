@@ -8,7 +8,6 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -20,7 +19,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sluice/sluice/internal/server/auth"
-	"github.com/sluice/sluice/jobs"
 )
 
 // operations returns the handler of /v1 and /openapi.json.
@@ -29,7 +27,7 @@ func (s *Server) operations(version string) *http.ServeMux {
 	// Huma's docs page loads its scripts from a CDN, and its hook adds a $schema field to every body.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
 	config.RejectUnknownQueryParameters = true
-	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	config.Components.Schemas = newSchemas()
 	config.Transformers = []huma.Transformer{plainProblems}
 	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: decode}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
@@ -48,16 +46,6 @@ func (s *Server) operations(version string) *http.ServeMux {
 	mux.HandleFunc("POST "+CallbackPath, s.callback)
 	describeCallback(s.api.OpenAPI())
 	return mux
-}
-
-// schemaName keeps a job's progress apart from a group's, and its steps from an attempt's.
-func schemaName(t reflect.Type, hint string) string {
-	if progress := reflect.TypeFor[jobs.Progress](); t == progress || t == reflect.PointerTo(progress) {
-		return "JobProgress"
-	} else if t == reflect.TypeFor[jobs.Step]() {
-		return "JobStep"
-	}
-	return huma.DefaultSchemaNamer(t, hint)
 }
 
 // An operation is a route of the API.

@@ -194,9 +194,6 @@ type resultAnswer struct {
 type resultsRequest struct{ Body resultBatch }
 
 func (s *Server) results(ctx context.Context, in *resultsRequest) (resultAnswers, error) {
-	if n := len(in.Body.Results); n > maxAttempts {
-		return resultAnswers{}, invalid(fmt.Errorf("results has %d: send at most %d at a time", n, maxAttempts))
-	}
 	answers := make([]resultAnswer, len(in.Body.Results))
 	var giving sync.WaitGroup
 	for i, r := range in.Body.Results {

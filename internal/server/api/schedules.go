@@ -39,7 +39,7 @@ type Timetable struct {
 	StartAt    string          `json:"start_at,omitempty" format:"date-time"`
 	EndAt      string          `json:"end_at,omitempty" format:"date-time"`
 	MaxFires   int64           `json:"max_fires,omitempty"`
-	ExceptOn   []string        `json:"except_on,omitempty" doc:"Dates, like 2027-12-25, that have no slots."`
+	ExceptOn   []string        `json:"except_on,omitempty" maxItems:"10000" doc:"Dates, like 2027-12-25, that have no slots."`
 	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up"`
 	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue"`
 	OrderKey   label           `json:"order_key,omitempty"`
@@ -47,8 +47,8 @@ type Timetable struct {
 
 	Period      string              `json:"period,omitempty" doc:"Like 1 month, 2 weeks or 3 days. Slots keep their time of day."`
 	Hours       string              `json:"hours,omitempty" doc:"Like 08:30-17:30. With it, every starts anew each day."`
-	Weekdays    []string            `json:"weekdays,omitempty" doc:"The days on which every runs, each like SAT or MON-FRI."`
-	Calendars   []schedule.Calendar `json:"calendars,omitempty" doc:"Times that have no slots."`
+	Weekdays    []string            `json:"weekdays,omitempty" maxItems:"10000" doc:"The days on which every runs, each like SAT or MON-FRI."`
+	Calendars   []schedule.Calendar `json:"calendars,omitempty" maxItems:"50" doc:"Times that have no slots."`
 	Compat      string              `json:"compat,omitempty" enum:"quartz" doc:"Work out times as Quartz does."`
 	MissingHour string              `json:"missing_hour,omitempty" enum:"later,skip" doc:"With period and compat: what to do on a day that lacks the hour."`
 }
