@@ -52,6 +52,8 @@ drop function sluice.read_timetable;
 
 drop function sluice.register;
 
+drop function sluice.register_pull_worker;
+
 drop function sluice.remember_outage;
 
 drop function sluice.renew_pull_workers;
@@ -71,6 +73,55 @@ drop function sluice.take_tickets;
 drop function sluice.wait_for;
 
 drop function sluice.worker_states;
+
+create or replace function sluice.add_children(token text, trusted boolean, name text, jobs jsonb, first integer) returns bigint[]
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a    sluice.bearer := sluice.hold_attempt(token, alone => false);
+    s    sluice.step := sluice.open_step(a, name, 'children');
+    size integer := case when jsonb_typeof(jobs) = 'array' then jsonb_array_length(jobs) else 1 end;
+    ids  bigint[];
+    made boolean[];
+begin
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) for no key update;
+    s.children := coalesce(s.children, 0);
+    first := coalesce(first, 0);
+    -- The first attempt's list stands, whatever a later one would make of it.
+    if first >= 0 and first < s.children and s.attempt = a.attempt and not sluice.has_page(s, first, jobs) then
+        raise invalid_parameter_value using message = format(
+            'the group %s has other children at offset %s: give each group a name of its own, and each further page its offset', to_json(s.name), first);
+    elsif first >= 0 and (first < s.children or s.finished_at is not null and s.attempt < a.attempt) then
+        return array(select c.child from sluice.child c
+                     where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first and c.place < first + least(size, 1000)
+                     order by c.place);
+    elsif s.finished_at is not null then
+        raise invalid_parameter_value using message = format('the group %s has been joined: give further children another name', to_json(s.name));
+    elsif first <> s.children then
+        raise invalid_parameter_value using message = format(
+            'the offset is %s, and the group %s has %s children: send its pages in order', first, to_json(s.name), s.children);
+    elsif first + size > 1000000 then
+        raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
+    end if;
+
+    select n.ids, n.created into ids, made from sluice.submit_from(a, trusted, 'jobs', jobs) n;
+    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
+    if jobs @? 'lax $[*].key' and exists (
+        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
+    then
+        raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
+    end if;
+    perform sluice.check_children(a.job, ids, first);
+    insert into sluice.child (parent, journal, step, place, child, shared, detached)
+    select s.job_id, s.journal, s.name, first + c.place - 1, c.id, not c.is_new, coalesce(c.job -> 'detached' = 'true', false)
+    from rows from (unnest(ids), unnest(made), jsonb_path_query(jobs, 'lax $[*]')) with ordinality c (id, is_new, job, place);
+    if false = any(made) then
+        perform sluice.cascade_respawn(s, ids);
+    end if;
+    update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
+    return ids;
+end $$;
+revoke execute on function sluice.add_children from public;
 
 -- Adds the jobs that on_fault asks for. A job that was itself added for a fault gets none, nor do its descendants, so there is no loop.
 -- The limit on input is not applied, since a refusal would undo the fault.
@@ -689,12 +740,85 @@ begin
 end $$;
 revoke execute on function sluice.check_children from public;
 
+-- Refuses checked requests that would touch a job beyond an attempt's reach. Keys and debounce keys belong to a capability and
+-- tenant, so they need no look. It comes before anything is added or locked, and does not say whether a job exists.
+create or replace function sluice.check_reach(a sluice.bearer, requests sluice.request[]) returns void
+language plpgsql stable as $$
+declare
+    reach record := sluice.reach_of(a);
+    own   record;
+    stray text;
+begin
+    if reach.capabilities is null and reach.tenants is null then
+        return;
+    end if;
+    select j.tenant, j.order_key, j.group_key into own from sluice.job j where j.id = a.job;
+    stray := coalesce(
+        (select format('jobs[%s], with the capability %s and the tenant %s,', r.ordinality - 1, to_json(r.capability), to_json(r.tenant))
+         from unnest(requests) with ordinality r where not sluice.is_within(r.capability, r.tenant, reach.capabilities, reach.tenants) limit 1),
+        (select format('job %s, which jobs[%s] is to run after, does not exist or', p.id, r.ordinality - 1)
+         from unnest(requests) with ordinality r, unnest(r.after) p (id)
+         where (select sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants) from sluice.job j where j.id = p.id) is not true limit 1),
+        -- Lines and groups span a tenant's capabilities. The job's own are its to join, and of any other a page is looked at.
+        (select format('a job that has the order_key %s', to_json(k.order_key))
+         from (select distinct r.tenant, r.order_key from unnest(requests) r
+               where r.order_key is not null and (r.tenant, r.order_key) is distinct from (own.tenant, own.order_key)) k
+         where reach.capabilities is not null and exists (
+             select from (select j.capability from sluice.job j
+                          where j.tenant = k.tenant and j.order_key = k.order_key and j.ended_as is null limit sluice.page_size()) j
+             where j.capability <> all(reach.capabilities)) limit 1),
+        (select format('a job that has the group_key %s', to_json(k.group_key))
+         from (select distinct r.tenant, r.group_key from unnest(requests) r
+               where r.group_key is not null and (r.tenant, r.group_key) is distinct from (own.tenant, own.group_key)) k
+         where reach.capabilities is not null and exists (
+             select from (select j.capability from sluice.job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
+             where j.capability <> all(reach.capabilities)) limit 1));
+    if stray is not null then
+        perform sluice.refuse_reach(a, stray);
+    end if;
+end $$;
+revoke execute on function sluice.check_reach from public;
+
 create or replace view sluice.children as
 select c.parent as parent_id, c.step as name, c.place as index, c.child as job_id
 from sluice.child c
 where exists (select from sluice.job j where j.id = c.parent and coalesce(j.journal, j.assignment) = c.journal);
 comment on view sluice.children is
     'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';
+
+-- A group may be the work of another worker, or of a wider reach. What it added to the job's own tenant is the job's, as its steps are.
+create or replace function sluice.children_of(token text, trusted boolean, name text, first integer, most integer)
+returns table (index integer, id bigint, capability text, state text, output jsonb, reason text)
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set enable_sort = off as $$
+declare
+    a       sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+    s       sluice.step := sluice.find_group(a, name);
+    reach   record := sluice.reach_of(a);
+    home    text := (select j.tenant from sluice.job j where j.id = a.job);
+    allowed boolean;
+    bytes   bigint := 0;
+begin
+    if most is null or most not between 1 and 1000 or first is null or first < 0 then
+        raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
+    end if;
+    for index, id, capability, state, output, reason, allowed in
+        select c.place, c.child, j.capability, j.state, j.output, j.reason,
+               trusted or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
+                   or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
+        from sluice.child c
+        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+        where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
+    loop
+        if not allowed then
+            perform sluice.refuse_reach(a, format('the child at index %s', index));
+        end if;
+        return next;
+        bytes := bytes + coalesce(octet_length(output::text), 0);
+        exit when bytes > 4 << 20;
+    end loop;
+end $$;
+revoke execute on function sluice.children_of from public;
 
 -- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
 -- capabilities' queues that wait for it. The best is the least like those that missed, so that no job or
@@ -1693,6 +1817,11 @@ begin
 end $$;
 revoke execute on function sluice.is_reviving from public;
 
+create or replace function sluice.is_within(capability text, tenant text, capabilities text[], tenants text[]) returns boolean
+language sql immutable
+return (capabilities is null or capability = any(capabilities)) and (tenants is null or tenant = any(tenants));
+revoke execute on function sluice.is_within from public;
+
 -- Gives each job a ticket for whatever its row says comes next, in place of any that
 -- it has, or holds it until its capability has a slot for it. The caller has locked the jobs.
 -- Chosen is the worker that routing picked; offer gives the jobs slots. A job for a stopped worker waits in that
@@ -2385,6 +2514,39 @@ begin
     end if;
 end $$;
 
+-- A configured worker's reach is what nodes declare at the moment, so a change holds for attempts under way. Where
+-- nodes differ it is what any of them gives, and while none serves the worker, what its assignment began with.
+-- A pull worker's is that of the claim which got the attempt, since its name may be shared. One that is interrupted has only its job's.
+create or replace function sluice.reach_of(a sluice.bearer, out capabilities text[], out tenants text[])
+language plpgsql stable as $$
+declare
+    job  record;
+    more jsonb;
+begin
+    select j.capability, j.tenant, j.worker, j.backend, j.terms into job from sluice.job j where j.id = a.job;
+    capabilities := array[job.capability];
+    tenants := array[job.tenant];
+    if job.backend = sluice.pull_backend() then
+        select case when r.capabilities is not null then r.capabilities || job.capability end,
+               case when r.tenants is not null then r.tenants || job.tenant end
+        into capabilities, tenants
+        from sluice.pull_reach r where r.terms = (select p.terms from sluice.pulled_attempt p where p.ticket = a.ticket);
+        if not found then
+            select array[job.capability], array[job.tenant] into capabilities, tenants;
+        end if;
+        return;
+    end if;
+    more := (select jsonb_path_query_array(jsonb_agg(t.spec), '$[*].may_enqueue[*]') from sluice.terms t where t.id = any(coalesce(
+        (select array_agg(s.terms) from sluice.serving s where (s.capability, s.worker) = (job.capability, job.worker)), array[job.terms])));
+    if more ? '*' then
+        select null, null into capabilities, tenants;
+    else
+        capabilities := capabilities || array(select jsonb_array_elements_text(more))
+                                     || array(select o.capability from sluice.offer o where o.worker = job.worker);
+    end if;
+end $$;
+revoke execute on function sluice.reach_of from public;
+
 -- What a node routes by, at one moment. Its plan is pinned, since thousands of workers may register before any statistics show it.
 create or replace function sluice.read_catalogue(
     out version bigint, out max_output integer, out policies jsonb, out strategies jsonb, out offers jsonb, out pull_workers jsonb)
@@ -2417,24 +2579,9 @@ revoke execute on function sluice.read_catalogue from public;
 
 create or replace function sluice.read_children(token text, name text, first integer default 0, most integer default 100)
 returns table (index integer, id bigint, capability text, state text, output jsonb, reason text)
-language plpgsql stable security definer set search_path = pg_catalog, pg_temp
-set enable_seqscan = off set enable_bitmapscan = off set jit = off set enable_sort = off as $$
-declare
-    s     sluice.step := sluice.find_group(sluice.require_current(sluice.find_attempt(token)), name);
-    bytes bigint := 0;
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    if most is null or most not between 1 and 1000 or first is null or first < 0 then
-        raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
-    end if;
-    for index, id, capability, state, output, reason in
-        select c.place, c.child, j.capability, j.state, j.output, j.reason from sluice.child c
-        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
-        where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
-    loop
-        return next;
-        bytes := bytes + coalesce(octet_length(output::text), 0);
-        exit when bytes > 4 << 20;
-    end loop;
+    return query select * from sluice.children_of(token, false, name, first, most);
 end $$;
 comment on function sluice.read_children is
     'Returns a page of a group of children, from the index first. Large outputs make it shorter, and only the end makes it empty.';
@@ -2724,6 +2871,25 @@ begin
 end $$;
 revoke execute on function sluice.redoes_checkpoint from public;
 
+-- The constraint's name tells this refusal from that of a role which lacks a grant.
+create or replace function sluice.refuse_reach(a sluice.bearer, what text) returns void
+language plpgsql stable as $$
+declare
+    job record;
+begin
+    select j.worker, j.backend = sluice.pull_backend() as pulled into job from sluice.job j where j.id = a.job;
+    -- The next attempt may have the reach, so the worker must not fail the job for this.
+    if job.pulled and not exists (select from sluice.pulled_attempt p where p.ticket = a.ticket) then
+        a.status := 'over';
+        perform sluice.require_current(a);
+    end if;
+    raise insufficient_privilege using constraint = 'may_enqueue', message = format(
+        '%s is beyond the reach of worker %s: %s', what, to_json(job.worker), case when job.pulled
+            then 'a pull worker has no may_enqueue, so in http.tokens list the capability or tenant for its token, or add the scope enqueue'
+            else 'add the capability to its may_enqueue, or "*" for every capability and tenant' end);
+end $$;
+revoke execute on function sluice.refuse_reach from public;
+
 -- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
 -- No argument has a default, since a node of schema 12 or 13 calls it with the first five, and must fail.
 create or replace function sluice.register(
@@ -2762,7 +2928,8 @@ revoke execute on function sluice.register from public;
 --   registered
 --   configured  a node has the name, or had it and the worker is not retired
 --   full        the caller has too many registrations, or all callers together have. No one of them can fill the room
-create or replace function sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[]) returns text
+-- Its attempts reach what it claims for and what its token lists, or with enqueues what that token could enqueue itself.
+create or replace function sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean) returns text
 language plpgsql as $$
 declare
     worker_name text := offers -> 0 ->> 'worker';
@@ -2789,12 +2956,15 @@ begin
         return 'full';
     end if;
     terms := sluice.terms_id(wanted);
-    insert into sluice.confinement select terms, only_capabilities, only_tenants where coalesce(only_capabilities, only_tenants) is not null
+    insert into sluice.pull_reach
+    select terms, case when not enqueues then coalesce(only_capabilities, array(select o ->> 'capability' from jsonb_array_elements(offers) o)) end,
+           coalesce(only_tenants, case when not enqueues then '{}'::text[] end)
     on conflict do nothing;
     process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');
     update sluice.process p set pull_terms = terms where p.id = process_id;
     return 'registered';
 end $$;
+revoke execute on function sluice.register_pull_worker from public;
 
 -- Has the parents that have passed over replayed children wait for them again.
 create or replace function sluice.rejoin(ids bigint[]) returns void
@@ -3439,51 +3609,9 @@ comment on function sluice.sleep is
 revoke execute on function sluice.sleep from public;
 
 create or replace function sluice.spawn(token text, name text, jobs jsonb, first integer default 0) returns bigint[]
-language plpgsql security definer set search_path = pg_catalog, pg_temp
-set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
-declare
-    a    sluice.bearer := sluice.hold_attempt(token, alone => false);
-    s    sluice.step := sluice.open_step(a, name, 'children');
-    size integer := case when jsonb_typeof(jobs) = 'array' then jsonb_array_length(jobs) else 1 end;
-    ids  bigint[];
-    made boolean[];
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) for no key update;
-    s.children := coalesce(s.children, 0);
-    first := coalesce(first, 0);
-    -- The first attempt's list stands, whatever a later one would make of it.
-    if first >= 0 and first < s.children and s.attempt = a.attempt and not sluice.has_page(s, first, jobs) then
-        raise invalid_parameter_value using message = format(
-            'the group %s has other children at offset %s: give each group a name of its own, and each further page its offset', to_json(s.name), first);
-    elsif first >= 0 and (first < s.children or s.finished_at is not null and s.attempt < a.attempt) then
-        return array(select c.child from sluice.child c
-                     where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first and c.place < first + least(size, 1000)
-                     order by c.place);
-    elsif s.finished_at is not null then
-        raise invalid_parameter_value using message = format('the group %s has been joined: give further children another name', to_json(s.name));
-    elsif first <> s.children then
-        raise invalid_parameter_value using message = format(
-            'the offset is %s, and the group %s has %s children: send its pages in order', first, to_json(s.name), s.children);
-    elsif first + size > 1000000 then
-        raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
-    end if;
-
-    select n.ids, n.created into ids, made from sluice.submit_from(a, 'jobs', jobs) n;
-    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
-    if jobs @? 'lax $[*].key' and exists (
-        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
-    then
-        raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
-    end if;
-    perform sluice.check_children(a.job, ids, first);
-    insert into sluice.child (parent, journal, step, place, child, shared, detached)
-    select s.job_id, s.journal, s.name, first + c.place - 1, c.id, not c.is_new, coalesce(c.job -> 'detached' = 'true', false)
-    from rows from (unnest(ids), unnest(made), jsonb_path_query(jobs, 'lax $[*]')) with ordinality c (id, is_new, job, place);
-    if false = any(made) then
-        perform sluice.cascade_respawn(s, ids);
-    end if;
-    update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
-    return ids;
+    return sluice.add_children(token, false, name, jobs, first);
 end $$;
 comment on function sluice.spawn is
     'Enqueues a page of a named group of children, from the index first, unless the group has it. Returns their ids.';
@@ -3722,10 +3850,12 @@ comment on function sluice.submit is
     'Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.';
 
 -- Enqueues jobs for an attempt, by default for its tenant, and returns their ids and whether each is new.
-create or replace function sluice.submit_from(a sluice.bearer, field text, jobs jsonb, out ids bigint[], out created boolean[])
+-- Only a function in a node's own process is trusted: all others keep within their reach.
+create or replace function sluice.submit_from(a sluice.bearer, trusted boolean, field text, jobs jsonb, out ids bigint[], out created boolean[])
 language plpgsql as $$
 declare
     tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
+    given  record;
 begin
     if jsonb_typeof(jobs) = 'object' then
         jobs := jsonb_build_array(jobs);
@@ -3738,10 +3868,14 @@ begin
         select '{}', '{}' into ids, created;
         return;
     end if;
-    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created from sluice.add_requests((
+    given := sluice.read_requests((
         select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
-        from jsonb_array_elements(jobs) with ordinality e (job, place))) with ordinality r;
-    perform sluice.confine(a, ids);
+        from jsonb_array_elements(jobs) with ordinality e (job, place)));
+    if not trusted then
+        perform sluice.check_reach(a, given.requests);
+    end if;
+    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created
+    from sluice.add_checked(given.requests, given.places, given.debounced) with ordinality r;
     if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
         update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
     end if;
@@ -4074,7 +4208,7 @@ begin
     end if;
     -- An output that cannot be stored makes the attempt Failed, and what was to follow it must not.
     if enqueue <> 'null' and sluice.excess(output, (select s.max_output_bytes from sluice.setting s)) is null then
-        ids := (sluice.submit_from(a, 'enqueue', enqueue)).ids;
+        ids := (sluice.submit_from(a, false, 'enqueue', enqueue)).ids;
     end if;
     if outcome = 'snooze' then
         perform sluice.suspend(a, 'snooze', null, sluice.time_after('delay', coalesce(delay, '5 seconds')));
@@ -4444,6 +4578,8 @@ drop function sluice.apply;
 
 drop function sluice.claim_schedule;
 
+drop function sluice.confine;
+
 drop function sluice.cool;
 
 drop function sluice.copy_dependencies;
@@ -4611,6 +4747,8 @@ drop function sluice.read_pulse;
 drop function sluice.read_timetable;
 
 drop function sluice.register;
+
+drop function sluice.register_pull_worker;
 
 drop function sluice.remember_outage;
 
@@ -5115,6 +5253,30 @@ begin
     return moved;
 end $function$;
 comment on function sluice.complete_offers is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.confine(a sluice.bearer, ids bigint[])
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+declare
+    c     sluice.confinement;
+    stray bigint;
+begin
+    select k.* into c from sluice.confinement k
+    where k.terms = coalesce((select p.terms from sluice.pulled_attempt p where p.ticket = a.ticket), (select j.terms from sluice.job j where j.id = a.job));
+    if found then
+        select j.id into stray from sluice.job j
+        where j.id = any(ids || array(select d.parent from sluice.dependency d where d.child = any(ids)))
+          and (j.capability <> all(c.capabilities) or j.tenant <> all(c.tenants)) limit 1;
+    end if;
+    if stray is not null then
+        raise sqlstate 'SL403' using message =
+            'a job, or one that it is to run after, is beyond the capabilities or tenants of the token that the worker claimed with: add them in http.tokens';
+    end if;
+    return ids;
+end $function$;
+comment on function sluice.confine is NULL;
+revoke execute on function sluice.confine from public;
 
 CREATE OR REPLACE FUNCTION sluice.continue_jobs(decisions sluice.decision[])
  RETURNS void
@@ -6641,6 +6803,7 @@ begin
     return 'registered';
 end $function$;
 comment on function sluice.register_pull_worker is NULL;
+revoke execute on function sluice.register_pull_worker from public;
 
 CREATE OR REPLACE FUNCTION sluice.rejoin(ids bigint[])
  RETURNS void
@@ -8074,6 +8237,8 @@ CREATE OR REPLACE VIEW sluice.workers AS
      LEFT JOIN sluice.worker_limit l ON ((l.worker = o.worker)));
 comment on view sluice.workers is 'Each catalogued capability of a worker, and how that worker stands.';
 
+drop function sluice.add_children;
+
 drop function sluice.add_notices;
 
 drop function sluice.add_undo_jobs;
@@ -8120,6 +8285,10 @@ drop function sluice.catch_up_sequences;
 
 drop function sluice.check_children;
 
+drop function sluice.check_reach;
+
+drop function sluice.children_of;
+
 drop function sluice.claims_to_take_back;
 
 drop function sluice.count_under_way;
@@ -8162,6 +8331,8 @@ drop function sluice.is_hasty;
 
 drop function sluice.is_reviving;
 
+drop function sluice.is_within;
+
 drop function sluice.job_ahead;
 
 drop function sluice.job_with_key;
@@ -8196,6 +8367,8 @@ drop function sluice.place_to_redo;
 
 drop function sluice.plan_replay;
 
+drop function sluice.reach_of;
+
 drop function sluice.read_catalogue;
 
 drop function sluice.read_timeout;
@@ -8207,6 +8380,8 @@ drop function sluice.redate_jobs;
 drop function sluice.redo;
 
 drop function sluice.redoes_checkpoint;
+
+drop function sluice.refuse_reach;
 
 drop function sluice.reopen_journal;
 

@@ -34,7 +34,7 @@ type Task struct {
 	// CallbackURL is where to send that report. It is empty on a node that has no public address.
 	CallbackURL string
 	// AttemptToken lets the worker send heartbeats, keep steps, wait and give its result, for as long as
-	// this attempt is the current one. It is a secret, and can also enqueue jobs.
+	// this attempt is the current one. It is a secret, and can also enqueue jobs, as far as [Worker.MayEnqueue] lets it.
 	AttemptToken string
 	// AttemptURL is the address of /v1/attempt. It is empty on a node that has no public address.
 	AttemptURL string

@@ -41,6 +41,9 @@ type Worker struct {
 	Capabilities []string
 	// Tenants are those that it works for. Default: all.
 	Tenants []string
+	// MayEnqueue are the capabilities beside its own that its attempts' tokens may spawn or enqueue, in
+	// their job's tenant. "*" is all, for any tenant. A Go function that calls package job needs none.
+	MayEnqueue []string
 	// Priority ranks it among a capability's workers: highest first, ties by name.
 	Priority int
 	// Weight is its share of the jobs among workers of one priority, under the
@@ -85,6 +88,11 @@ func (w Worker) Validate() error {
 	}
 	for _, tenant := range w.Tenants {
 		if err := ValidateName("tenant", tenant); err != nil {
+			return err
+		}
+	}
+	for _, capability := range w.MayEnqueue {
+		if err := ValidateName("one of may_enqueue", capability); err != nil {
 			return err
 		}
 	}

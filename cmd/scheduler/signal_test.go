@@ -10,7 +10,7 @@ func TestProgressStepsAndAWaitAreShownAndAnOperatorSignals(t *testing.T) {
 	s := newSite(t, "")
 	calls := make(chan http.Header, 2)
 	worker := s.serve(func(_ http.ResponseWriter, r *http.Request) { calls <- r.Header })
-	s.configure("workers: [{name: importer, capabilities: [import], http: {mode: async, url: " + worker + "}}]")
+	s.configure("workers: [{name: importer, capabilities: [import], may_enqueue: [part], http: {mode: async, url: " + worker + "}}]")
 	s.node()
 	waiting := s.start("", "enqueue", "import", "--key", "a.csv", "--wait")
 	post := func(call http.Header, path, body string) {

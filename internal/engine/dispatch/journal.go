@@ -18,7 +18,7 @@ import (
 )
 
 // storedJournal is the [journal.Journal] of an attempt on this node. It calls the
-// SQL functions that an outside worker does, but for steps and progress, which go by group commit.
+// SQL functions that an outside worker does, but for steps and progress, which go by group commit, and for children, which no reach bounds.
 type storedJournal struct {
 	d        *Dispatcher
 	a        *attempt
@@ -148,14 +148,14 @@ func (j *storedJournal) Spawn(ctx context.Context, name string, first int, child
 	if trace.SpanContextFromContext(ctx).IsValid() {
 		traceparent, tracestate = j.a.task.TraceParent, j.a.task.TraceState
 	}
-	_, err = j.call(ctx, nil, `sluice.spawn($1, $2, (select $3::text::jsonb
+	_, err = j.call(ctx, nil, `sluice.add_children($1, true, $2, (select $3::text::jsonb
 		where set_config('sluice.traceparent', $5::text, true) || set_config('sluice.tracestate', $6::text, true) is not null), $4)`,
 		name, string(encoded), first, traceparent, tracestate)
 	return err
 }
 
 func (j *storedJournal) Children(ctx context.Context, name string, first int) (page []journal.Child, err error) {
-	encoded, err := j.call(ctx, nil, `select coalesce(json_agg(c), '[]') from sluice.read_children($1, $2, $3, $4) c`, name, first, journal.Page)
+	encoded, err := j.call(ctx, nil, `select coalesce(json_agg(c), '[]') from sluice.children_of($1, true, $2, $3, $4) c`, name, first, journal.Page)
 	if err == nil {
 		err = json.Unmarshal([]byte(encoded), &page)
 	}

@@ -42,14 +42,19 @@ const (
 	Full       Admission = "full"
 )
 
-// Confinement bounds the jobs that a pull worker's attempts may enqueue. An empty list allows all.
-type Confinement struct{ Capabilities, Tenants []string }
+// Confinement is what a pull worker's token says of the reach of its attempts.
+type Confinement struct {
+	// Capabilities and Tenants are those that the token lists.
+	Capabilities, Tenants []string
+	// Enqueues says that it may enqueue for every capability.
+	Enqueues bool
+}
 
 // RegisterPullWorker publishes what a pull worker serves, until it has not been heard of for a lease.
 func (s *Store) RegisterPullWorker(ctx context.Context, serves []Serving, lease time.Duration, c Confinement) (Admission, error) {
 	return value[Admission](ctx, s, CallTimeout,
-		`select sluice.register_pull_worker($1::text::jsonb, $2::bigint * interval '1 microsecond', nullif($3::text[], '{}'), nullif($4::text[], '{}'))`,
-		encode(serves), lease.Microseconds(), c.Capabilities, c.Tenants)
+		`select sluice.register_pull_worker($1::text::jsonb, $2::bigint * interval '1 microsecond', nullif($3::text[], '{}'), nullif($4::text[], '{}'), $5)`,
+		encode(serves), lease.Microseconds(), c.Capabilities, c.Tenants, c.Enqueues)
 }
 
 // PullLoad is how many attempts a pull worker has, and how many more it asks other nodes for.

@@ -28,13 +28,15 @@ type Terms struct {
 	Pull        PullTerms       `json:"pull,omitzero"`
 	// MapsOutput has sluice.complete leave its output for a node to map.
 	MapsOutput bool `json:"maps_output,omitzero"`
+	// MayEnqueue is read by sluice.reach_of.
+	MayEnqueue nameSet `json:"may_enqueue,omitzero"`
 }
 
 // TermsOf returns the terms of a worker whose defaults are set.
 func TermsOf(w routing.Worker) Terms {
 	return Terms{
 		Timeout: w.Timeout, MaxAttempts: w.Retry.MaxAttempts, Delay: w.Retry.Delay, Backoff: w.Retry.Backoff, MaxDelay: w.Retry.MaxDelay,
-		MapsOutput: !slices.Contains([]string{"", "."}, strings.TrimSpace(w.MapOutput)),
+		MapsOutput: !slices.Contains([]string{"", "."}, strings.TrimSpace(w.MapOutput)), MayEnqueue: setOf(w.MayEnqueue),
 	}
 }
 

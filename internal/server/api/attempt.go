@@ -47,7 +47,7 @@ func handleAttempt[In, Out any](s *Server, id, route, summary string, do func(ct
 	huma.Register(s.api, huma.Operation{
 		OperationID: id, Method: method, Path: attemptPath + path, Summary: summary,
 		Security:     []map[string][]string{{"attempt": {}}},
-		Errors:       []int{http.StatusUnauthorized, http.StatusConflict, http.StatusServiceUnavailable},
+		Errors:       []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusConflict, http.StatusServiceUnavailable},
 		MaxBodyBytes: maxBody, BodyReadTimeout: readTime, SkipValidateBody: true,
 		Middlewares: huma.Middlewares{s.enterAttempt},
 	}, func(ctx context.Context, in *In) (*reply[Out], error) {

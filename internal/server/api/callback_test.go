@@ -27,7 +27,10 @@ func (s *site) runRemote(mode httpbackend.Mode) (next func() http.Header) {
 	backend, err := httpbackend.New(routing.External{BackendName: "far"}, httpbackend.Config{URL: worker.URL, Mode: mode})
 	must(s.t, err)
 	s.run(sluice.Config{
-		Workers:  []routing.Worker{{Name: "far", Capabilities: []string{"remote"}, Function: routing.None{}, Backend: "far", Timeout: time.Hour}},
+		Workers: []routing.Worker{{
+			Name: "far", Capabilities: []string{"remote"}, MayEnqueue: []string{"receipt", "part", "a", "b"},
+			Function: routing.None{}, Backend: "far", Timeout: time.Hour,
+		}},
 		Backends: []routing.Backend{backend},
 	})
 	return func() http.Header {

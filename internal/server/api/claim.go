@@ -119,8 +119,8 @@ func (s *span) orDefault() time.Duration {
 	return max(time.Duration(*s), time.Microsecond)
 }
 
-// stateConfined is the SQLSTATE with which the database refuses the jobs that a confined worker may not enqueue.
-const stateConfined = "SL403"
+// beyondReach is the constraint that the database names when it refuses what an attempt's token may not enqueue or read.
+const beyondReach = "may_enqueue"
 
 // confine holds a worker to what its caller may claim for.
 func confine(w *routing.Worker, to auth.Confinement) error {

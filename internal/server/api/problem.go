@@ -37,7 +37,7 @@ func (s *Server) problem(ctx context.Context, operation string, err error) huma.
 		return errUnknownAttempt
 	case sqlstate.Is(err, journal.StateOver):
 		return errAttemptOver
-	case sqlstate.Is(err, stateConfined):
+	case refused && refusal.ConstraintName == beyondReach:
 		return huma.Error403Forbidden(refusal.Message)
 	case errors.Is(err, pull.ErrNotWorking):
 		return busy(err.Error())

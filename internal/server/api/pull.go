@@ -108,7 +108,7 @@ func (s *Server) await(ctx context.Context, c pull.Claim, caller auth.Caller) ([
 	}
 	defer leave()
 	c.Stop, c.Caller = s.stopping.Done(), caller.Key()
-	c.Confinement.Capabilities, c.Confinement.Tenants = to.Capabilities, to.Tenants
+	c.Confinement.Capabilities, c.Confinement.Tenants, c.Confinement.Enqueues = to.Capabilities, to.Tenants, caller.Has(auth.Enqueue)
 	handouts, err := s.pull().Claim(ctx, c)
 	switch {
 	case errors.Is(err, pull.ErrConfigured):

@@ -151,6 +151,7 @@ type Worker struct {
 	Name         string        `yaml:"name"`
 	Capabilities []string      `yaml:"capabilities"`
 	Tenants      []string      `yaml:"tenants"`
+	MayEnqueue   []string      `yaml:"may_enqueue"`
 	Priority     int           `yaml:"priority"`
 	Weight       int           `yaml:"weight" check:"positive"`
 	Concurrency  int           `yaml:"concurrency" check:"positive"`
@@ -191,7 +192,7 @@ func (w Worker) Kind() string {
 // its backend is named after it. For an SQL worker the caller replaces both.
 func (w Worker) Routing() routing.Worker {
 	return routing.Worker{
-		Name: w.Name, Capabilities: w.Capabilities, Tenants: w.Tenants,
+		Name: w.Name, Capabilities: w.Capabilities, Tenants: w.Tenants, MayEnqueue: w.MayEnqueue,
 		Priority: w.Priority, Concurrency: w.Concurrency, Timeout: w.Timeout, Retry: outcome.Retry(w.Retry),
 		Weight: w.Weight, Limit: w.Limit.routing(), Outage: w.Outage.routing(),
 		MapInput: w.MapInput, MapOutput: w.MapOutput,

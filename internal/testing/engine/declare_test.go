@@ -207,7 +207,7 @@ func TestPullWorkersLimitIsTheStrictestOfItsLiveInstances(t *testing.T) {
 	register := func(version int, more string) {
 		c.exec(`select sluice.register_pull_worker(jsonb_build_array($2::text::jsonb || jsonb_build_object(
 			'worker', 'p', 'capability', 'work', 'backend', sluice.pull_backend(), 'priority', 0, 'concurrency', 0,
-			'terms', jsonb_build_object('version', $1::int))), '1 hour', null, null)`, version, more)
+			'terms', jsonb_build_object('version', $1::int))), '1 hour', null, null, false)`, version, more)
 	}
 	leave := func() { c.exec(`select sluice.deregister(max(id)) from sluice.process`) }
 	limit := func(when string, wanted int) {

@@ -1,8 +1,10 @@
 -- Enqueues jobs for an attempt, by default for its tenant, and returns their ids and whether each is new.
-create function sluice.submit_from(a sluice.bearer, field text, jobs jsonb, out ids bigint[], out created boolean[])
+-- Only a function in a node's own process is trusted: all others keep within their reach.
+create function sluice.submit_from(a sluice.bearer, trusted boolean, field text, jobs jsonb, out ids bigint[], out created boolean[])
 language plpgsql as $$
 declare
     tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
+    given  record;
 begin
     if jsonb_typeof(jobs) = 'object' then
         jobs := jsonb_build_array(jobs);
@@ -15,10 +17,14 @@ begin
         select '{}', '{}' into ids, created;
         return;
     end if;
-    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created from sluice.add_requests((
+    given := sluice.read_requests((
         select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
-        from jsonb_array_elements(jobs) with ordinality e (job, place))) with ordinality r;
-    perform sluice.confine(a, ids);
+        from jsonb_array_elements(jobs) with ordinality e (job, place)));
+    if not trusted then
+        perform sluice.check_reach(a, given.requests);
+    end if;
+    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created
+    from sluice.add_checked(given.requests, given.places, given.debounced) with ordinality r;
     if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
         update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
     end if;
@@ -40,8 +46,8 @@ begin
             offset 0));
 end $$;
 
-create function sluice.spawn(token text, name text, jobs jsonb, first integer default 0) returns bigint[]
-language plpgsql security definer set search_path = pg_catalog, pg_temp
+create function sluice.add_children(token text, trusted boolean, name text, jobs jsonb, first integer) returns bigint[]
+language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     a    sluice.bearer := sluice.hold_attempt(token, alone => false);
@@ -70,7 +76,7 @@ begin
         raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
     end if;
 
-    select n.ids, n.created into ids, made from sluice.submit_from(a, 'jobs', jobs) n;
+    select n.ids, n.created into ids, made from sluice.submit_from(a, trusted, 'jobs', jobs) n;
     -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
     if jobs @? 'lax $[*].key' and exists (
         select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
@@ -86,6 +92,12 @@ begin
     end if;
     update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
     return ids;
+end $$;
+
+create function sluice.spawn(token text, name text, jobs jsonb, first integer default 0) returns bigint[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return sluice.add_children(token, false, name, jobs, first);
 end $$;
 comment on function sluice.spawn is
     'Enqueues a page of a named group of children, from the index first, unless the group has it. Returns their ids.';
@@ -187,26 +199,44 @@ begin
     where (w.parent, w.step) = (r.parent, r.step);
 end $$;
 
-create function sluice.read_children(token text, name text, first integer default 0, most integer default 100)
+-- A group may be the work of another worker, or of a wider reach. What it added to the job's own tenant is the job's, as its steps are.
+create function sluice.children_of(token text, trusted boolean, name text, first integer, most integer)
 returns table (index integer, id bigint, capability text, state text, output jsonb, reason text)
-language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+language plpgsql stable
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set enable_sort = off as $$
 declare
-    s     sluice.step := sluice.find_group(sluice.require_current(sluice.find_attempt(token)), name);
-    bytes bigint := 0;
+    a       sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+    s       sluice.step := sluice.find_group(a, name);
+    reach   record := sluice.reach_of(a);
+    home    text := (select j.tenant from sluice.job j where j.id = a.job);
+    allowed boolean;
+    bytes   bigint := 0;
 begin
     if most is null or most not between 1 and 1000 or first is null or first < 0 then
         raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
     end if;
-    for index, id, capability, state, output, reason in
-        select c.place, c.child, j.capability, j.state, j.output, j.reason from sluice.child c
+    for index, id, capability, state, output, reason, allowed in
+        select c.place, c.child, j.capability, j.state, j.output, j.reason,
+               trusted or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
+                   or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
+        from sluice.child c
         cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
         where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
     loop
+        if not allowed then
+            perform sluice.refuse_reach(a, format('the child at index %s', index));
+        end if;
         return next;
         bytes := bytes + coalesce(octet_length(output::text), 0);
         exit when bytes > 4 << 20;
     end loop;
+end $$;
+
+create function sluice.read_children(token text, name text, first integer default 0, most integer default 100)
+returns table (index integer, id bigint, capability text, state text, output jsonb, reason text)
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return query select * from sluice.children_of(token, false, name, first, most);
 end $$;
 comment on function sluice.read_children is
     'Returns a page of a group of children, from the index first. Large outputs make it shorter, and only the end makes it empty.';

@@ -46,7 +46,7 @@ begin
     end if;
     -- An output that cannot be stored makes the attempt Failed, and what was to follow it must not.
     if enqueue <> 'null' and sluice.excess(output, (select s.max_output_bytes from sluice.setting s)) is null then
-        ids := (sluice.submit_from(a, 'enqueue', enqueue)).ids;
+        ids := (sluice.submit_from(a, false, 'enqueue', enqueue)).ids;
     end if;
     if outcome = 'snooze' then
         perform sluice.suspend(a, 'snooze', null, sluice.time_after('delay', coalesce(delay, '5 seconds')));

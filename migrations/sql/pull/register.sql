@@ -8,7 +8,8 @@ return 'sluice:pull';
 --   registered
 --   configured  a node has the name, or had it and the worker is not retired
 --   full        the caller has too many registrations, or all callers together have. No one of them can fill the room
-create function sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[]) returns text
+-- Its attempts reach what it claims for and what its token lists, or with enqueues what that token could enqueue itself.
+create function sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean) returns text
 language plpgsql as $$
 declare
     worker_name text := offers -> 0 ->> 'worker';
@@ -35,33 +36,13 @@ begin
         return 'full';
     end if;
     terms := sluice.terms_id(wanted);
-    insert into sluice.confinement select terms, only_capabilities, only_tenants where coalesce(only_capabilities, only_tenants) is not null
+    insert into sluice.pull_reach
+    select terms, case when not enqueues then coalesce(only_capabilities, array(select o ->> 'capability' from jsonb_array_elements(offers) o)) end,
+           coalesce(only_tenants, case when not enqueues then '{}'::text[] end)
     on conflict do nothing;
     process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');
     update sluice.process p set pull_terms = terms where p.id = process_id;
     return 'registered';
-end $$;
-
--- Returns the jobs that an attempt has enqueued, unless they or their parents lie beyond what its worker may claim.
--- Its token would otherwise have any work done, and read any job's output.
-create function sluice.confine(a sluice.bearer, ids bigint[]) returns bigint[]
-language plpgsql as $$
-declare
-    c     sluice.confinement;
-    stray bigint;
-begin
-    select k.* into c from sluice.confinement k
-    where k.terms = coalesce((select p.terms from sluice.pulled_attempt p where p.ticket = a.ticket), (select j.terms from sluice.job j where j.id = a.job));
-    if found then
-        select j.id into stray from sluice.job j
-        where j.id = any(ids || array(select d.parent from sluice.dependency d where d.child = any(ids)))
-          and (j.capability <> all(c.capabilities) or j.tenant <> all(c.tenants)) limit 1;
-    end if;
-    if stray is not null then
-        raise sqlstate 'SL403' using message =
-            'a job, or one that it is to run after, is beyond the capabilities or tenants of the token that the worker claimed with: add them in http.tokens';
-    end if;
-    return ids;
 end $$;
 
 -- Ends the registrations of pull workers whose names a node is taking. Their attempts go on.
