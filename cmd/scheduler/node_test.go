@@ -134,8 +134,13 @@ func TestNodeOnAnOldSchemaSaysWhatToRun(t *testing.T) {
 
 func TestNodeRunsWithoutAConfigFile(t *testing.T) {
 	s := newSite(t, "")
-	s.dir = t.TempDir()
-	node, _ := s.node()
+	s.dir, s.bare = t.TempDir(), true
+	node, address := s.node()
+	for path, want := range map[string]int{"/healthz": http.StatusOK, "/v1/jobs": http.StatusUnauthorized, "/": http.StatusUnauthorized} {
+		if got := s.status("GET", address+path, "", ""); got != want {
+			t.Errorf("%s answers %d, want %d", path, got, want)
+		}
+	}
 	s.shows(s.run(0, "workers", "list", "--json"), "[]")
 	s.signal(node, os.Interrupt)
 	s.exits(node, 0)
@@ -156,12 +161,15 @@ func TestShippedConfigWorksWithDevWhichKeepsItsData(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(data) })
-	s := site{T: t, dir: filepath.Join("..", "..")}
+	s := site{T: t, dir: filepath.Join("..", ".."), bare: true}
 	for _, input := range []string{`{"pages": 40, "lines": [1200, 3000]}`, `{"pages": 3, "lines": [4200]}`} {
 		dev := s.start("", "dev", "--data", data)
 		s.url = s.await(&dev.stdout, `SLUICE_DATABASE_URL='(.*)'`)
 		s.shows(s.run(0, "enqueue", "read-invoice", input, "--wait"), `{"cents":4200}`)
 		s.shows(s.run(0, "jobs", "list"), "careful-reader")
+		if got := s.status("GET", s.await(&dev.stdout, `Dashboard +(\S+)`), "", ""); got != http.StatusOK {
+			t.Errorf("the dashboard answers %d", got)
+		}
 		s.signal(dev, syscall.SIGTERM)
 		s.exits(dev, 0)
 	}

@@ -28,11 +28,13 @@ func TestMain(m *testing.M) {
 type site struct {
 	*testing.T
 	dir, url string
+	// bare leaves http.open unset.
+	bare bool
 }
 
 func newSite(t *testing.T, config string) site {
 	t.Parallel()
-	s := site{t, t.TempDir(), pgtest.URL(t)}
+	s := site{T: t, dir: t.TempDir(), url: pgtest.URL(t)}
 	s.configure(config)
 	return s
 }
@@ -70,7 +72,10 @@ func (s site) start(stdin string, args ...string) *process {
 	self, _ := os.Executable()
 	p := &process{Cmd: exec.CommandContext(ctx, self, args...)}
 	p.Env = append(os.Environ(), "BE_THE_SCHEDULER=1", "GORACE=atexit_sleep_ms=0",
-		"SLUICE_CONFIG=", "SLUICE_DATABASE_URL="+s.url, "SLUICE_HTTP_LISTEN=127.0.0.1:0", "SLUICE_HTTP_OPEN=true", "READER_TOKEN=t", "OCR_KEY=k")
+		"SLUICE_CONFIG=", "SLUICE_DATABASE_URL="+s.url, "SLUICE_HTTP_LISTEN=127.0.0.1:0", "READER_TOKEN=t", "OCR_KEY=k")
+	if !s.bare {
+		p.Env = append(p.Env, "SLUICE_HTTP_OPEN=true")
+	}
 	p.Dir, p.Stdin, p.Stdout, p.Stderr = s.dir, strings.NewReader(stdin), &p.stdout, &p.stderr
 	if err := p.Start(); err != nil {
 		s.Fatal(err)
