@@ -15,7 +15,7 @@ import (
 func TestProgressRenewsTheTimeoutInMemory(t *testing.T) {
 	w := play.Worker(func(ctx context.Context, _ string) (string, error) {
 		for page := range 10 {
-			time.Sleep(45 * time.Second)
+			time.Sleep(45 * time.Second) //nolint:forbidigo // The clock is fake.
 			if err := job.Checkpoint(ctx, page); err != nil {
 				return "", err
 			}
@@ -30,6 +30,6 @@ func TestProgressRenewsTheTimeoutInMemory(t *testing.T) {
 		_, err := hasty.Run()
 		concluded, ok := errors.AsType[*sluicetest.OutcomeError](err)
 		want(t, "a shorter timeout of its own expires it", ok && concluded.Kind == outcome.KindExpired, true)
-		time.Sleep(time.Minute) // Its function is still asleep.
+		time.Sleep(time.Minute) //nolint:forbidigo // Its function is still asleep.
 	})
 }

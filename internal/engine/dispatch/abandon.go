@@ -24,10 +24,10 @@ func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 	defer span.End()
 
 	owner, place := d.owner(a)
-	switch decision := decideRecovery(standing, place); {
-	case decision == recovery.Wait:
+	switch decideRecovery(standing, place) {
+	case recovery.Wait:
 		err = d.store.PutBackAlone(d.recording, t, stepAgain)
-	case decision == recovery.Expire:
+	case recovery.Expire:
 		err = d.store.Discard(d.recording, t)
 	default:
 		err = d.afterAbandon(t, a.Worker, executor.Abandon(ctx, owner, a.task))

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/routing"
 )
 
@@ -141,7 +142,13 @@ func (d *Dispatcher) newAttempt(t *store.Ticket, stored *store.Attempt, elapsed 
 
 // advancedAt tells the executor of an attempt's progress, which may have been kept through any node or by SQL.
 func (d *Dispatcher) advancedAt(ctx context.Context, task routing.Task) (time.Time, error) {
-	return d.store.AdvancedAt(ctx, d.process(), task.JobID, task.Attempt)
+	at, err := d.store.AdvancedAt(ctx, d.process(), task.JobID, task.Attempt)
+	if run := journal.From(ctx); err != nil && run != nil {
+		if own, ok := run.Journal.(*storedJournal); ok && own.advanced.Load() != nil {
+			at = *own.advanced.Load()
+		}
+	}
+	return at, err
 }
 
 func noParents(context.Context) ([]routing.Parent, error) { return []routing.Parent{}, nil }

@@ -23,6 +23,8 @@ type storedJournal struct {
 	d        *Dispatcher
 	a        *attempt
 	progress atomic.Pointer[progressWriter]
+	// advanced is when it last kept a step or a checkpoint.
+	advanced atomic.Pointer[time.Time]
 	// suspended says that the attempt is known to have ended, and completing that it has if a transaction committed.
 	suspended, completing atomic.Bool
 }
@@ -71,10 +73,13 @@ func (j *storedJournal) Progress(p jobs.Progress) {
 
 func (j *storedJournal) Checkpoint(ctx context.Context, tx journal.Tx, checkpoint json.RawMessage) error {
 	current, err := j.call(ctx, tx, `sluice.heartbeat($1, null, $2::text::jsonb)`, string(checkpoint))
-	if err == nil && current != "true" {
+	if err != nil {
+		return err
+	} else if current != "true" {
 		return journal.ErrAttemptOver
 	}
-	return err
+	j.advanced.Store(new(time.Now()))
+	return nil
 }
 
 func (j *storedJournal) Complete(ctx context.Context, tx journal.Tx, output json.RawMessage) error {
@@ -92,6 +97,9 @@ func (j *storedJournal) RecordStep(ctx context.Context, name string, result json
 		last, cancel := context.WithTimeout(j.d.recording, lastWords)
 		defer cancel()
 		kept, err = j.d.store.RecordStep(last, j.a.Attempt, name, result)
+	}
+	if err == nil {
+		j.advanced.Store(new(time.Now()))
 	}
 	return kept, refusal(err)
 }

@@ -36,6 +36,7 @@ type Executor struct {
 	// attempt had expired or been stopped.
 	Late func(routing.Backend, routing.Task, routing.Reply)
 	// AdvancedAt, if set before the first call, returns when an attempt last kept a new step or checkpoint, or the zero time.
+	// Beside an error, the time is the latest that the node itself has seen.
 	AdvancedAt func(context.Context, routing.Task) (time.Time, error)
 	// Middleware, if set before the first call, runs around each Execute, the first outermost.
 	Middleware []routing.Middleware

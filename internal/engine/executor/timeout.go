@@ -18,7 +18,7 @@ func (e *Executor) deadlineOf(task *routing.Task) deadline {
 		ctx, cancel := context.WithTimeout(ctx, lastLook)
 		defer cancel()
 		at, err := e.AdvancedAt(ctx, *task)
-		if err != nil && advancing {
+		if err != nil && (advancing || !at.IsZero()) {
 			return time.Now().Add(time.Second) // Whatever keeps us from the answer may keep it from its next step.
 		}
 		advancing = !at.IsZero()

@@ -17,12 +17,15 @@ func TestTheTimeoutBoundsTheTimeWithoutProgress(t *testing.T) {
 		steps int
 		// unanswered is from when and until when the database does not answer.
 		unanswered [2]time.Duration
-		ends       time.Duration
+		// seen says that the node knows of the progress without the database.
+		seen bool
+		ends time.Duration
 	}{
-		"no progress":                    {ends: timeout},
-		"ten steps":                      {steps: 10, ends: 10*stride + timeout},
-		"no progress, and no database":   {unanswered: [2]time.Duration{0, time.Hour}, ends: timeout},
-		"progress, and then no database": {steps: 10, unanswered: [2]time.Duration{timeout + 1, 5 * timeout}, ends: 10*stride + timeout},
+		"no progress":                        {ends: timeout},
+		"ten steps":                          {steps: 10, ends: 10*stride + timeout},
+		"no progress, and no database":       {unanswered: [2]time.Duration{0, time.Hour}, ends: timeout},
+		"progress, and no database at first": {steps: 10, unanswered: [2]time.Duration{0, 5 * timeout}, seen: true, ends: 10*stride + timeout},
+		"progress, and then no database":     {steps: 10, unanswered: [2]time.Duration{timeout + 1, 5 * timeout}, ends: 10*stride + timeout},
 	} {
 		onFakeClock(t, name, func(t *testing.T) {
 			var advanced atomic.Pointer[time.Time]
@@ -30,6 +33,9 @@ func TestTheTimeoutBoundsTheTimeWithoutProgress(t *testing.T) {
 			began, e, seen := time.Now(), newExecutor(t, routing.Worker{}), make(chan error, 1)
 			e.AdvancedAt = func(context.Context, routing.Task) (time.Time, error) {
 				if since := time.Since(began); since >= c.unanswered[0] && since < c.unanswered[1] {
+					if c.seen {
+						return *advanced.Load(), errors.New("connection refused")
+					}
 					return time.Time{}, errors.New("connection refused")
 				}
 				return *advanced.Load(), nil
@@ -41,7 +47,7 @@ func TestTheTimeoutBoundsTheTimeWithoutProgress(t *testing.T) {
 				child, cancel := context.WithCancel(ctx)
 				defer cancel()
 				for range c.steps {
-					time.Sleep(stride)
+					time.Sleep(stride) //nolint:forbidigo // The clock is fake.
 					advanced.Store(new(time.Now()))
 				}
 				<-child.Done()

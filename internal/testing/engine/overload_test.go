@@ -94,9 +94,9 @@ func TestWorkerThatShedsLoadGetsWhatItCanTakeAndMoreWhenItCan(t *testing.T) {
 				}
 				defer busy.Add(-1)
 				if task.JobID <= 400 {
-					time.Sleep(30 * time.Millisecond)
+					time.Sleep(30 * time.Millisecond) //nolint:forbidigo // It stands for work.
 				} else if busy.Load() < 40 {
-					time.Sleep(200 * time.Millisecond)
+					time.Sleep(200 * time.Millisecond) //nolint:forbidigo // It stands for work.
 				} else {
 					crowded.Store(true)
 				}

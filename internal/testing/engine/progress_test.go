@@ -30,7 +30,7 @@ func advance(keep func(n int) error) error {
 		if err := keep(n); err != nil {
 			return err
 		}
-		time.Sleep(briefly / 20)
+		time.Sleep(briefly / 20) //nolint:forbidigo // It stands for work.
 	}
 	return nil
 }
@@ -45,7 +45,7 @@ func (c *cluster) keepStep(token string) func(int) error {
 func TestAJobsOwnTimeoutTakesThePlaceOfItsWorkers(t *testing.T) {
 	c := newCluster(t)
 	quick := worker("quick", func(_ context.Context, task routing.Task) (outcome.Outcome, error) {
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(50 * time.Millisecond) //nolint:forbidigo // It stands for work.
 		return outcome.Succeed(task.Timeout.String()), nil
 	})
 	quick.Capabilities, quick.Timeout = []string{"slow"}, time.Millisecond

@@ -27,7 +27,7 @@ func TestAPulledAttemptThatAdvancesIsToldItsNewDeadline(t *testing.T) {
 		if !told.Deadline.After(before) || told.Timeout <= 0 || told.Timeout > 2 {
 			t.Fatalf("%s answered %v, after %s", route, told, before)
 		}
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(100 * time.Millisecond) //nolint:forbidigo // It stands for work.
 	}
 	n.say(a, "success").is(200)
 	n.ends(a.JobID, "started:puller succeeded")
