@@ -99,10 +99,14 @@ type Retention struct {
 	Faulted time.Duration
 	// Cancelled defaults to 7 days.
 	Cancelled time.Duration
+	// Audit is for the record of operators' acts, and defaults to 400 days.
+	Audit time.Duration
 }
 
 func (r Retention) stored() store.Retention {
-	return store.Retention{Succeeded: r.Succeeded.Microseconds(), Faulted: r.Faulted.Microseconds(), Cancelled: r.Cancelled.Microseconds()}
+	return store.Retention{
+		Succeeded: r.Succeeded.Microseconds(), Faulted: r.Faulted.Microseconds(), Cancelled: r.Cancelled.Microseconds(), Audit: r.Audit.Microseconds(),
+	}
 }
 
 // complete sets the defaults and checks the result.
@@ -127,7 +131,7 @@ func (c Config) complete() (Config, error) {
 		return c, fmt.Errorf("max connections is %d: a node needs at least %d", c.MaxConnections, store.FewestConnections)
 	case c.ShutdownGrace < 0:
 		return c, fmt.Errorf("shutdown grace is %s: use a positive duration", c.ShutdownGrace)
-	case min(c.Retention.Succeeded, c.Retention.Faulted, c.Retention.Cancelled) < 0:
+	case min(c.Retention.Succeeded, c.Retention.Faulted, c.Retention.Cancelled, c.Retention.Audit) < 0:
 		return c, errors.New("retention is negative: use a positive duration")
 	case slices.Contains(c.Backends, nil) || slices.Contains(c.Handlers, nil):
 		return c, errors.New("a backend or handler is nil: leave it out")

@@ -168,6 +168,9 @@ func (n *Node) work(ctx context.Context, s *store.Store, keeper *lease.Keeper) {
 		}}
 		tasks.Go(func() { purge.Run(ctx, n.logger) })
 	}
+	tasks.Go(func() {
+		loop.Loop{Name: "deleting old audit records", Every: 10 * time.Second, Do: s.PurgeAudit}.Run(ctx, n.logger)
+	})
 	n.draining.Store(false)
 	n.leftBehind.Store(false)
 	if n.keeper.Swap(keeper) == nil {

@@ -32,11 +32,12 @@ type Limit struct {
 	Fair             bool  `json:"fair,omitempty"`
 }
 
-// Retention is how many microseconds final jobs are kept. Zero stands for the default.
+// Retention is how many microseconds final jobs and operators' acts are kept. Zero stands for the default.
 type Retention struct {
 	Succeeded int64 `json:"succeeded,omitempty"`
 	Faulted   int64 `json:"faulted,omitempty"`
 	Cancelled int64 `json:"cancelled,omitempty"`
+	Audit     int64 `json:"audit,omitempty"`
 }
 
 // ScheduleName names a schedule.

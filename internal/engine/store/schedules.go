@@ -148,6 +148,10 @@ func (s *Store) DeclareSchedule(ctx context.Context, declared schedule.Schedule)
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	return locks.NewLine(s.Pool).Run(ctx, 100*time.Millisecond, func(tx pgx.Tx) error {
+		// This keeps it out of the record of operators' acts.
+		if _, err := tx.Exec(ctx, `set local sluice.declaring = on`); err != nil {
+			return err
+		}
 		if err := schedule.NewClient(s.Pool.Pool).PutTx(ctx, tx, declared); err != nil {
 			return err
 		}

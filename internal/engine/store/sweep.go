@@ -65,6 +65,11 @@ func (s *Store) DropOldBookmarks(ctx context.Context) error {
 	return s.exec(ctx, `select sluice.drop_old_bookmarks()`)
 }
 
+// PurgeAudit deletes a page of the operators' acts that are past their retention, and reports whether there may be more.
+func (s *Store) PurgeAudit(ctx context.Context) (more bool, err error) {
+	return value[bool](ctx, s, sweepTimeout, `select sluice.purge_audit()`)
+}
+
 // PurgeCursor is a place among the jobs that ended one way. The zero value is the beginning.
 type PurgeCursor struct {
 	finishedAt *time.Time

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/plumbing/actor"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 )
 
@@ -34,6 +35,7 @@ func NewLine(db Database) *Line { return &Line{db, make(chan struct{}, 1)} }
 
 // Run runs do in a transaction and commits it. While locks are in the way, it rolls
 // back and runs do again, and gives up with [ErrBusy] once that has gone on for patience.
+// The transaction acts for whoever [actor.With] has named in ctx.
 func (l *Line) Run(ctx context.Context, patience time.Duration, do func(pgx.Tx) error) error {
 	err := l.try(ctx, "25ms", do)
 	if !blocked(err) {
@@ -59,7 +61,7 @@ func (l *Line) Run(ctx context.Context, patience time.Duration, do func(pgx.Tx) 
 // is lifted for the commit, which takes turns with others that notify and waits for no open transaction.
 func (l *Line) try(ctx context.Context, lockTimeout string, do func(pgx.Tx) error) error {
 	return pgx.BeginTxFunc(ctx, l.db, pgx.TxOptions{
-		BeginQuery:  `begin isolation level read committed; set local lock_timeout = '` + lockTimeout + `'`,
+		BeginQuery:  `begin isolation level read committed; set local lock_timeout = '` + lockTimeout + `'` + actor.Script(ctx),
 		CommitQuery: `set local lock_timeout = 0; commit`,
 	}, do)
 }

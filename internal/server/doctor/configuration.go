@@ -33,7 +33,8 @@ const disagreements = `
 				'rate_period', (extract(epoch from c.rate_period) * 1e6)::bigint, 'fair', nullif(c.fair, false))))) part
 		union all
 		select 'retention', k.state, 'period', null, to_jsonb((extract(epoch from k.period) * 1e6)::bigint), null
-		from sluice.setting s, lateral (values ('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled)) k (state, period)
+		from sluice.setting s, lateral (values
+			('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled), ('audit', s.keep_audit)) k (state, period)
 		union all
 		select 'worker', s.worker, part.key, p.node, part.value, true
 		from live p join sluice.serving s on s.process = p.id join sluice.terms t on t.id = s.terms
@@ -85,6 +86,9 @@ func (d disagreement) finding() Finding {
 		cure = "finish the deploy, or give workers that are meant to differ different names"
 	case "retention":
 		subject = fmt.Sprintf("the retention of %s jobs", d.Name)
+		if d.Name == "audit" {
+			subject = "the retention of the audit record"
+		}
 		cure += ": the longest holds, and a node that gives none asks for the default"
 	}
 	var camps []string

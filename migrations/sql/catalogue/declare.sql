@@ -109,6 +109,9 @@ end $$;
 create function sluice.retire_node(node text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
+    perform sluice.record_act('retire_node', 'node', node)
+    where exists (select from sluice.declarer d
+                  where d.node = retire_node.node and not d.retired and not exists (select from sluice.process p where p.declarer = d.id));
     update sluice.declarer d set retired = true
     where d.node = retire_node.node and not exists (select from sluice.process p where p.declarer = d.id);
     if not found and exists (select from sluice.process p where p.node = retire_node.node) then

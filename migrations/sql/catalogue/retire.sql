@@ -43,6 +43,7 @@ begin
         raise object_in_use using message = format(
             'worker %L is served by a live node: take it out of that node''s configuration, or stop the node', worker);
     end if;
+    perform sluice.record_act('retire', 'worker', worker);
     return true;
 end $$;
 comment on function sluice.retire is

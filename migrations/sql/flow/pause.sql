@@ -3,7 +3,11 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.check_name('capability', capability);
     insert into sluice.paused_capability (name) values (capability) on conflict do nothing;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('pause', 'capability', capability);
+    return true;
 end $$;
 comment on function sluice.pause is
     'Starts no more of a capability''s attempts. Returns whether anything changed.';
@@ -14,7 +18,11 @@ begin
     perform sluice.wake('held', false);
     delete from sluice.paused_capability p where p.name = capability;
     insert into sluice.waiting_capability (name) select capability where found;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('resume', 'capability', capability);
+    return true;
 end $$;
 comment on function sluice.resume is
     'Ends a capability''s pause. Returns whether there was one.';

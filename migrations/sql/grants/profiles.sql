@@ -9,10 +9,10 @@ from (values
     ('{reporter,reader,producer,operator,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
     ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
-    ('{producer,operator}', '{signal,signal_by_key}'),
+    ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
-    ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
+    ('{reader,operator}', '{workers,nodes,capabilities,unserved,audit}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
@@ -61,25 +61,40 @@ begin
             execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
         end loop;
         execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
-                       'sluice.granted_profile from %I', grantee);
-        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', grantee);
+                       'sluice.granted_profile, sluice.act, sluice.audit from %I', grantee);
+        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled, keep_audit) on sluice.setting to %I', grantee);
     end if;
     insert into sluice.granted_profile values (grantee, profile_name, objects)
     on conflict (role_name, profile) do update set objects = excluded.objects;
 end $$;
 
+-- How many profiles and privileges a role has been granted in the schema, by which a grant shows whether it changed anything.
+create function sluice.count_rights(role_name text) returns bigint
+language sql stable as $$
+    select count(*) + (select count(*) from sluice.granted_profile g where g.role_name = count_rights.role_name)
+    from (select c.relacl from pg_class c where c.relnamespace = 'sluice'::regnamespace
+          union all select p.proacl from pg_proc p where p.pronamespace = 'sluice'::regnamespace
+          union all select n.nspacl from pg_namespace n where n.nspname = 'sluice') o (acl), aclexplode(o.acl) a
+    where a.grantee = (select r.oid from pg_roles r where r.rolname = role_name)
+$$;
+
 create procedure sluice.grant_profile(profile text, role_name text)
 language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    had bigint;
 begin
     perform sluice.check_grantee(role_name);
     if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'node') then
         raise invalid_parameter_value using message = format(
             'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
     end if;
+    had := sluice.count_rights(role_name);
     -- A restore without privileges leaves every function open to whoever may use the schema.
     revoke execute on all routines in schema sluice from public;
     execute format('grant usage on schema sluice to %I', role_name);
     call sluice.grant_objects(profile, role_name, '{}');
+    perform sluice.record_act('grant_profile', 'role', role_name, null, jsonb_build_object('profile', profile))
+    where sluice.count_rights(role_name) <> had;
 end $$;
 comment on procedure sluice.grant_profile is
     'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
@@ -106,6 +121,7 @@ declare
     owner regrole := sluice.check_grantee(role_name);
     kind  text;
 begin
+    perform sluice.record_act('revoke_profiles', 'role', role_name) where sluice.count_rights(role_name) > 0;
     foreach kind in array array['tables', 'sequences', 'routines'] loop
         execute format('revoke all on all %s in schema sluice from %I', kind, role_name);
         execute format('alter default privileges for role %s in schema sluice revoke all on %s from %I', owner, kind, role_name);

@@ -4,7 +4,7 @@ language sql immutable
 return state not in ('succeeded', 'faulted', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true;
 
 -- Ends locked jobs as cancelled, and has their outside work stopped.
-create function sluice.stop(locked bigint[], why text) returns void
+create function sluice.stop(locked bigint[], why text, by_actor text default null) returns void
 language plpgsql as $$
 declare
     outside sluice.ticket[] := array(
@@ -15,7 +15,7 @@ declare
         from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
     perform sluice.add_tickets(outside);
-    perform sluice.finish(locked, 'cancelled', why);
+    perform sluice.finish(locked, 'cancelled', why, null, by_actor);
 end $$;
 
 -- Locks in one statement and acts in the next, whose snapshot has the latest ticket and the latest children.
@@ -29,7 +29,7 @@ declare
         order by j.id for no key update);
     parents bigint[] := case when final_too then ids else locked end;
 begin
-    perform sluice.stop(locked, null);
+    perform sluice.stop(locked, null, sluice.actor());
     if sluice.cascade_cancel(parents) then
         perform sluice.cascade_now(parents);
     end if;
@@ -37,27 +37,35 @@ begin
 end $$;
 
 create function sluice.cancel(job_id bigint) returns boolean
-language sql security definer set search_path = pg_catalog, pg_temp
-return sluice.cancel_jobs(array[job_id]) > 0;
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    if sluice.cancel_jobs(array[job_id]) = 0 then
+        return false;
+    end if;
+    perform sluice.record_job_act('cancel', job_id);
+    return true;
+end $$;
 comment on function sluice.cancel is
     'Ends a job that is not final, stops its attempt, and cancels its children at any depth. Returns whether it did.';
-
-create function sluice.cancel_group_jobs(group_key text, tenant text) returns bigint
-language sql
-return sluice.cancel_jobs(array(
-    select j.id from sluice.job j
-    where j.group_key = cancel_group_jobs.group_key and j.tenant = coalesce(cancel_group_jobs.tenant, 'default')), final_too => true);
 
 create function sluice.cancel_group(group_key text, tenant text = 'default') returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
 declare
     removed bigint;
+    ids     bigint[];
+    stopped bigint;
 begin
+    tenant := coalesce(tenant, 'default');
     -- The delete waits for any firing under way, and the next statement's snapshot has its job.
-    delete from sluice.timetable t where t.tenant = coalesce(cancel_group.tenant, 'default') and t.group_key = cancel_group.group_key;
+    delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
     get diagnostics removed = row_count;
-    return removed + sluice.cancel_group_jobs(group_key, tenant);
+    ids := array(select j.id from sluice.job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
+    stopped := sluice.cancel_jobs(ids, final_too => true);
+    -- The children of jobs that had ended are in neither count, and their cancel may be all that this does.
+    perform sluice.record_act('cancel_group', 'group', group_key, tenant, jsonb_build_object('jobs', stopped, 'schedules', removed))
+    where removed + stopped > 0 or exists (select from sluice.child c where c.parent = any(ids));
+    return removed + stopped;
 end $$;
 comment on function sluice.cancel_group is
     'Cancels a group''s jobs and their children, and deletes its schedules. Returns how many of its own.';

@@ -57,6 +57,7 @@ begin
     returning j.state = 'queued' into queued;
     if found then
         perform sluice.finish_step(s, late => false) from sluice.awaited_step(job_id) s where s.kind = 'sleep';
+        perform sluice.record_job_act('run_now', job_id);
     end if;
     if queued then
         perform sluice.issue(array[job_id]);

@@ -9,8 +9,8 @@ begin
     perform sluice.wake('held', false);
 end $$;
 
--- Ends locked jobs as faulted or cancelled. By_node is the node that decided so, if one did.
-create function sluice.finish(ids bigint[], ending text, why text, by_node text default null) returns void
+-- Ends locked jobs as faulted or cancelled. By_node or by_actor is who decided so, if anyone did.
+create function sluice.finish(ids bigint[], ending text, why text, by_node text default null, by_actor text default null) returns void
 language plpgsql as $$
 declare
     tickets bigint[];
@@ -27,8 +27,8 @@ begin
             hold = null, held_version = null, slot = null, terms = null, interrupted = false, has_turn = false
         where j.id = any(ids)
         returning j.id, j.attempts, j.worker, j.backend, j.finished_at)
-    insert into sluice.event (job_id, at, type, attempt, worker, backend, node, reason)
-    select e.id, e.finished_at, ending, nullif(e.attempts, 0), e.worker, e.backend, by_node, why from ended e;
+    insert into sluice.event (job_id, at, type, attempt, worker, backend, node, reason, actor)
+    select e.id, e.finished_at, ending, nullif(e.attempts, 0), e.worker, e.backend, by_node, why, by_actor from ended e;
 
     perform sluice.discard_tickets(tickets);
     if waited is not null then

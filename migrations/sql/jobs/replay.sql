@@ -19,8 +19,10 @@ begin
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
     perform sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
-    insert into sluice.event (job_id, type, reason, detail)
-    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone from unnest(ids) id;
+    insert into sluice.event (job_id, type, reason, detail, actor)
+    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone,
+           case when id = replayed then sluice.actor() end
+    from unnest(ids) id;
     perform sluice.proceed_if_met(ids);
 end $$;
 
@@ -58,6 +60,7 @@ begin
         return false;
     end if;
     perform sluice.restart(generation, job_id, sluice.redo(job_id, from_step, afresh));
+    perform sluice.record_job_act('replay', job_id, jsonb_build_object('from_step', from_step, 'afresh', nullif(afresh, false)));
     perform sluice.renew_broken_links(job_id);
     while cardinality(generation) > 0 and room > 0 loop
         select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)

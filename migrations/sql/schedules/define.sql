@@ -68,6 +68,30 @@ begin
     end if;
 end $$;
 
+-- Records a definition that is about to be stored, with the names of the fields that it changes.
+-- One from a node's configuration is the node's own work.
+create function sluice.record_definition(s sluice.timetable) returns void
+language plpgsql as $$
+declare
+    was     sluice.timetable;
+    changed text[];
+begin
+    if current_setting('sluice.declaring', true) = 'on' and sluice.called_by_node() then
+        return;
+    end if;
+    select * into was from sluice.timetable t where t.tenant = s.tenant and t.name = s.name for no key update;
+    if found then
+        changed := array(
+            select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
+            where f.value <> w.value and f.key in (
+                'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules')
+            union select 'declared' where was.declared_at is not null order by 1);
+    end if;
+    perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
+    where changed is distinct from '{}';
+end $$;
+
 create function sluice.define_schedule(
     name text, capability text, input jsonb = '{}', tenant text = 'default',
     cron text = null, every interval = null, at timestamptz = null,
@@ -101,6 +125,7 @@ begin
         s.next_fire_at := coalesce(s.at, now() + s.every);
     end if;
 
+    perform sluice.record_definition(s);
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
@@ -165,7 +190,11 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
 begin
     delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('unschedule', 'schedule', name, coalesce(tenant, 'default'));
+    return true;
 end $$;
 comment on function sluice.unschedule is
     'Deletes a schedule. Returns whether there was one.';

@@ -1,10 +1,18 @@
 create function sluice.pause_schedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
+declare
+    s record;
 begin
-    update sluice.timetable t set version = t.version + 1, paused = true
-    where t.tenant = coalesce(pause_schedule.tenant, 'default') and t.name = pause_schedule.name;
-    return found;
+    select t.id, t.tenant, t.paused into s from sluice.timetable t
+    where t.tenant = coalesce(pause_schedule.tenant, 'default') and t.name = pause_schedule.name
+    for no key update;
+    if not found then
+        return false;
+    end if;
+    update sluice.timetable t set version = t.version + 1, paused = true where t.id = s.id;
+    perform sluice.record_act('pause_schedule', 'schedule', name, s.tenant) where not s.paused;
+    return true;
 end $$;
 comment on function sluice.pause_schedule is
     'Stops a schedule from firing. Returns whether there is one.';
@@ -23,6 +31,8 @@ begin
         return false;
     end if;
     moment := clock_timestamp();
+    perform sluice.record_act('resume_schedule', 'schedule', s.name, s.tenant)
+    where s.paused or s.at is null and greatest(s.last_fire_at, s.timed_from, s.plan_after) > moment;
 
     if s.at is not null then
         null; -- A one-shot keeps its only slot.
@@ -93,7 +103,8 @@ create function sluice.fire_schedule(name text, tenant text = 'default') returns
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
 declare
-    s sluice.timetable;
+    s   sluice.timetable;
+    job bigint;
 begin
     -- A write rather than a lock, so that a racing cancel_group notices it at any isolation level.
     update sluice.timetable t set version = t.version
@@ -106,7 +117,9 @@ begin
         raise object_in_use using
             message = 'schedule "' || s.name || '" has overlap skip and an unfinished job: wait for that job or cancel it';
     end if;
-    return (sluice.fire_slots(array[s.id], array[now()]))[1];
+    job := (sluice.fire_slots(array[s.id], array[now()]))[1];
+    perform sluice.record_act('fire_schedule', 'schedule', s.name, s.tenant, null, job);
+    return job;
 end $$;
 comment on function sluice.fire_schedule is
     'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';

@@ -12,7 +12,11 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.check_worker(worker), sluice.wake('catalogue', false);
     insert into sluice.paused_worker (name) values (worker) on conflict do nothing;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('pause_worker', 'worker', worker);
+    return true;
 end $$;
 comment on function sluice.pause_worker is
     'Takes a worker out of service: its jobs wait or go to another. Returns whether anything changed.';
@@ -23,6 +27,7 @@ begin
     perform sluice.wake('catalogue', false);
     delete from sluice.paused_worker p where p.name = worker;
     if found then
+        perform sluice.record_act('resume_worker', 'worker', worker);
         return true;
     end if;
     perform sluice.check_worker(worker);

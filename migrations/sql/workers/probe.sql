@@ -101,6 +101,7 @@ begin
         return false;
     end if;
     insert into sluice.probe_request values (probe.worker) on conflict do nothing;
+    perform sluice.record_act('probe', 'worker', worker) where found;
     perform sluice.wake('catalogue', false);
     return true;
 end $$;

@@ -1,0 +1,53 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/sluice/sluice/internal/server/auth"
+	"github.com/sluice/sluice/internal/server/inspect"
+	"github.com/sluice/sluice/schedule"
+)
+
+type auditQuery struct {
+	Actor   string `query:"actor"`
+	Action  string `query:"action" doc:"Like cancel or pause_worker."`
+	Subject string `query:"subject" doc:"A job's id, or the name of anything else."`
+	Tenant  string `query:"tenant"`
+	JobID   int64  `query:"job_id" minimum:"1"`
+	Since   string `query:"since" doc:"Only acts at this time or later. Like 2027-01-31T09:00:00Z, or how long ago, like 90m or 7d."`
+	Until   string `query:"until" doc:"Only acts before this time."`
+	Limit   int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Cursor  string `query:"cursor" doc:"The next of the page before."`
+}
+
+type auditPage struct {
+	Acts []inspect.Act `json:"acts" nullable:"false"`
+	Next string        `json:"next,omitempty" doc:"The cursor of the following page. Absent on the last."`
+}
+
+func (s *Server) listActs(ctx context.Context, in *auditQuery) (page auditPage, err error) {
+	f := inspect.ActFilter{
+		Actor: in.Actor, Action: in.Action, Subject: in.Subject, Tenant: in.Tenant, JobID: in.JobID,
+		Within: auth.CallerOf(ctx).Confinement.Tenants,
+	}
+	now := time.Now()
+	if f.Since, err = inspect.ParseTime(in.Since, now); err != nil {
+		return page, invalid(fmt.Errorf("since: %w", err))
+	}
+	if f.Until, err = inspect.ParseTime(in.Until, now); err != nil {
+		return page, invalid(fmt.Errorf("until: %w", err))
+	}
+	if in.Cursor != "" {
+		if f.Before, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil || f.Before < 1 {
+			return page, schedule.ErrCursor
+		}
+	}
+	var next int64
+	if page.Acts, next, err = inspect.Acts(ctx, s.pool, f, in.Limit); next != 0 {
+		page.Next = strconv.FormatInt(next, 10)
+	}
+	return page, err
+}
