@@ -21,6 +21,7 @@ func (s *Server) clusterOperations() {
 	handle(s, operation{"probe-worker", "POST /v1/workers/{name}/probe", auth.Admin, "Try a worker that is down, at once"}, changeNamed(s.flow.Probe))
 	handle(s, operation{"list-nodes", "GET /v1/nodes", auth.Read, "List nodes"}, s.listNodes)
 	handle(s, operation{"list-unserved", "GET /v1/unserved", auth.Read, "List due work that no live node accepts"}, s.listUnserved)
+	handle(s, operation{"list-acts", "GET /v1/audit", auth.Read, "List what operators have done, newest first"}, s.listActs)
 	handle(s, operation{"list-capabilities", "GET /v1/capabilities", auth.Read, "List capabilities, with their policies and limits"}, s.listCapabilities)
 	handle(s, operation{"pause-capability", "POST /v1/capabilities/{name}/pause", auth.Admin, "Start no more of a capability's attempts"}, changeNamed(s.flow.Pause))
 	handle(s, operation{"resume-capability", "POST /v1/capabilities/{name}/resume", auth.Admin, "End a capability's pause"}, changeNamed(s.flow.Resume))

@@ -100,6 +100,7 @@ func New(config Config) http.Handler {
 	mux.Handle("GET /activity", d.look(d.activityPage))
 	mux.Handle("GET /schedules", d.look(d.schedulesPage))
 	mux.Handle("GET /workers", d.look(d.workersPage))
+	mux.Handle("GET /audit", d.look(d.auditPage))
 
 	mux.Handle("POST /jobs/cancel", d.act(d.cancel))
 	mux.Handle("POST /jobs/replay", d.act(d.replaySelected))

@@ -39,6 +39,7 @@ type section struct{ Path, Name, Key string }
 var sections = []section{
 	{"/", "Overview", "o"}, {"/jobs", "Jobs", "j"}, {"/waiting", "Waiting", "w"},
 	{"/faulted", "Faulted", "f"}, {"/activity", "Activity", "a"}, {"/schedules", "Schedules", "s"}, {"/workers", "Workers", "n"},
+	{"/audit", "Audit", "u"},
 }
 
 var english = message.NewPrinter(language.English)

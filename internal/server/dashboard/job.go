@@ -13,6 +13,7 @@ import (
 const (
 	maxEvents  = 200
 	maxParents = 20
+	maxActs    = 5
 )
 
 var jobTemplate = template.Must(layout("job.html").ParseFS(files, "pages/journal.html"))
@@ -23,6 +24,8 @@ type jobDetail struct {
 	Earlier  int64
 	Backlog  figure[backlog]
 	Timeline timeline
+	// Acts are the latest maxActs.
+	Acts []inspect.Act
 	// These are read only for an unfinished job, and Bounds only for one that is due.
 	Standing inspect.Standing
 	Bounds   []inspect.Bound
@@ -39,6 +42,9 @@ func (d *dashboard) jobPage(r *http.Request) (view, error) {
 	}
 	j := jobDetail{Found: field(r, "found")}
 	if j.Story, err = inspect.ReadStory(r.Context(), d.Pool, id); err != nil {
+		return view{}, err
+	}
+	if j.Acts, _, err = inspect.Acts(r.Context(), d.Pool, inspect.ActFilter{JobID: id}, maxActs); err != nil {
 		return view{}, err
 	}
 	j.Earlier = int64(max(0, len(j.Events)-maxEvents))

@@ -76,15 +76,15 @@ func TestProfilesHoldExactlyTheseRights(t *testing.T) {
 	e := newEstate(t)
 	for profile, rights := range map[string]struct{ calls, reads string }{
 		"reporter": {"attempt complete heartbeat join read_children record_step report schema_version sleep spawn suspend_at take_report take_result wait_for wait_for_any", ""},
-		"reader":   {"schedule_exists schema_version", "capabilities children earlier_steps events groups jobs nodes own_child schedules signals steps takers unserved unserved_jobs workers"},
+		"reader":   {"schedule_exists schema_version", "audit capabilities children earlier_steps events groups jobs nodes own_child schedules signals steps takers unserved unserved_jobs workers"},
 		"producer": {
-			"attempt cancel cancel_group complete define_schedule enqueue fire_schedule heartbeat join pause_schedule plan_replay read_children record_step replay report " +
+			"act_for attempt cancel cancel_group complete define_schedule enqueue fire_schedule heartbeat join pause_schedule plan_replay read_children record_step replay report " +
 				"resume_schedule run_now schedule schedule_exists schema_version signal signal_by_key sleep spawn submit suspend_at take_report take_result unschedule wait_for wait_for_any",
 			"children earlier_steps events groups jobs own_child schedules signals steps",
 		},
 		"operator": {
-			"cancel cancel_group fire_schedule movable_jobs pause pause_schedule pause_worker plan_replay probe replay resume resume_schedule resume_worker retire retire_node run_now schedule_exists schema_version signal signal_by_key unschedule",
-			"capabilities capability children declarations earlier_steps events groups jobs nodes own_child paused_capability process schedules serving setting signals steps takers terms unserved unserved_jobs workers",
+			"act_for cancel cancel_group fire_schedule movable_jobs pause pause_schedule pause_worker plan_replay probe replay resume resume_schedule resume_worker retire retire_node run_now schedule_exists schema_version signal signal_by_key unschedule",
+			"audit capabilities capability children declarations earlier_steps events groups jobs nodes own_child paused_capability process schedules serving setting signals steps takers terms unserved unserved_jobs workers",
 		},
 	} {
 		role := e.role(profile, profile)

@@ -139,6 +139,9 @@ func (s story) printTimeline(w io.Writer) error {
 			previous = jobs.Event{}
 		default:
 		}
+		if e.Actor != "" {
+			remarks = append(remarks, "by "+render.Text(e.Actor))
+		}
 		if e.Reason != "" {
 			remarks = append(remarks, render.Text(e.Reason))
 		}
