@@ -116,6 +116,8 @@ type Event struct {
 	// Detail holds a partial or late output, under the key "output".
 	Detail json.RawMessage `json:"detail,omitempty"`
 	At     time.Time       `json:"at"`
+	// Actor is who cancelled, replayed or signalled this job, or fired its schedule by hand.
+	Actor string `json:"actor,omitempty"`
 }
 
 // Result is what a node tells its observer once an attempt's ending, or a fault, has been recorded.

@@ -26,7 +26,7 @@ begin
         insert into sluice.declaration
         select new_id, 'retention', r.state, 'period', to_jsonb(sluice.microseconds(r.written)) from sluice.retention r
         -- An empty database has had no node.
-        where r.written <> r.usual or former.lineage <> '{}';
+        where r.state <> 'audit' and (r.written <> r.usual or former.lineage <> '{}');
         insert into sluice.declaration
         select new_id, 'capability', c.name, part.key, part.value
         from sluice.capability c, jsonb_each(jsonb_strip_nulls(jsonb_build_object(

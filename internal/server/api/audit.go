@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/inspect"
 	"github.com/sluice/sluice/schedule"
 )
@@ -21,6 +20,13 @@ type auditQuery struct {
 	Until   string `query:"until" doc:"Only acts before this time."`
 	Limit   int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
 	Cursor  string `query:"cursor" doc:"The next of the page before."`
+
+	within tenants
+}
+
+func (in *auditQuery) confine(_ context.Context, _ *Server, to tenants) error {
+	in.within = to
+	return to.allow(in.Tenant)
 }
 
 type auditPage struct {
@@ -29,10 +35,7 @@ type auditPage struct {
 }
 
 func (s *Server) listActs(ctx context.Context, in *auditQuery) (page auditPage, err error) {
-	f := inspect.ActFilter{
-		Actor: in.Actor, Action: in.Action, Subject: in.Subject, Tenant: in.Tenant, JobID: in.JobID,
-		Within: auth.CallerOf(ctx).Confinement.Tenants,
-	}
+	f := inspect.ActFilter{Actor: in.Actor, Action: in.Action, Subject: in.Subject, Tenant: in.Tenant, JobID: in.JobID, Within: in.within}
 	now := time.Now()
 	if f.Since, err = inspect.ParseTime(in.Since, now); err != nil {
 		return page, invalid(fmt.Errorf("since: %w", err))

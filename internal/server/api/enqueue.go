@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/plumbing/actor"
 	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/jobs"
 )
@@ -113,7 +114,8 @@ func (s *Server) submit(ctx context.Context, requests ...jobs.Request) (receipts
 		return s.jobs.Submit(ctx, requests...) // It waits for nothing, so it is spared a transaction's round trips.
 	}
 	// A batch may be waiting for one like itself, which takes longer the larger it is.
-	err = s.writes.Run(ctx, locks.Patience+time.Duration(len(requests))*time.Millisecond, func(tx pgx.Tx) (err error) {
+	// An enqueue is not recorded, so it does not pay for naming its caller.
+	err = s.writes.Run(actor.With(ctx, ""), locks.Patience+time.Duration(len(requests))*time.Millisecond, func(tx pgx.Tx) (err error) {
 		receipts, err = s.jobs.SubmitTx(ctx, tx, requests...)
 		return err
 	})

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/internal/plumbing/actor"
 )
 
 // A Scope is a kind of request that a caller may make.
@@ -52,9 +54,9 @@ func (c Caller) Key() string {
 
 type callerKey struct{}
 
-// WithCaller returns the context of a request that was admitted as c's.
+// WithCaller returns the context of a request that was admitted as c's. What it changes is recorded under c's name.
 func WithCaller(ctx context.Context, c Caller) context.Context {
-	return context.WithValue(ctx, callerKey{}, c)
+	return context.WithValue(actor.With(ctx, c.Name), callerKey{}, c)
 }
 
 // CallerOf returns the caller whom the API or the dashboard admitted. On an attempt's own routes it is a stranger.

@@ -31,7 +31,8 @@ begin
     update sluice.job j set awaits = j.awaits where j.id = job_id;
     insert into sluice.sent_signal (job_id, place, bytes, sent_at, name, payload, signal_id)
     values (job_id, coalesce(last.place, 0) + 1, bytes, clock_timestamp(), name, payload, signal_id);
-    insert into sluice.event (job_id, type, reason) values (job_id, 'signalled', name);
+    insert into sluice.event (job_id, type, reason, actor) values (job_id, 'signalled', name, sluice.actor());
+    perform sluice.record_job_act('signal', job_id, jsonb_build_object('name', name));
     if exists (select from sluice.awaited_steps(job_id) s where name = any(sluice.signals_of(s))) then
         perform sluice.wake_job(job_id);
     end if;

@@ -40,16 +40,17 @@ comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
 
 create view sluice.events as
-select e.id, e.job_id, e.type, e.attempt, e.worker, e.backend, e.node, e.reason, e.detail, e.at
+select e.id, e.job_id, e.type, e.attempt, e.worker, e.backend, e.node, e.reason, e.detail, e.at, e.actor
 from sluice.event e
 union all
-select j.enqueued_event, j.id, 'enqueued', null, null, null, null, null, null, j.created_at
+select j.enqueued_event, j.id, 'enqueued', null, null, null, null, null, null, j.created_at,
+       case when j.schedule is not null then (select a.actor from sluice.act a where a.job_id = j.id and a.action = 'fire_schedule' limit 1) end
 from sluice.job j
 union all
-select j.started_event, j.id, 'started', j.attempts, j.worker, j.backend, j.node, null, null, j.started_at
+select j.started_event, j.id, 'started', j.attempts, j.worker, j.backend, j.node, null, null, j.started_at, null
 from sluice.job j where j.started_event is not null
 union all
-select j.succeeded_event, j.id, 'succeeded', j.attempts, j.worker, j.backend, j.node, null, null, j.finished_at
+select j.succeeded_event, j.id, 'succeeded', j.attempts, j.worker, j.backend, j.node, null, null, j.finished_at, null
 from sluice.job j where j.succeeded_event is not null;
 comment on view sluice.events is
     'Each job''s history, in order of id. Filter by job_id.';
