@@ -30,6 +30,8 @@ drop view sluice.claims;
 
 drop function sluice.declare;
 
+drop function sluice.finish;
+
 drop function sluice.has_advanced;
 
 drop view sluice.jobs;
@@ -73,6 +75,30 @@ drop function sluice.take_tickets;
 drop function sluice.wait_for;
 
 drop function sluice.worker_states;
+
+-- The name is stamped with its transaction's start, so that none which is left on a pooled session counts.
+create or replace function sluice.act_for(name text) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform set_config('sluice.actor', extract(epoch from now()) || ' ' || sluice.check_name('name', name), true);
+end $$;
+comment on function sluice.act_for is
+    'Names the person for whom the rest of this transaction acts. The record keeps the role beside the name.';
+revoke execute on function sluice.act_for from public;
+
+-- A node is taken at its word, since it has checked a token. Any other role stays in front of the name that it gives.
+create or replace function sluice.actor() returns text
+language plpgsql stable as $$
+declare
+    stamp constant text := extract(epoch from now()) || ' ';
+    given constant text := current_setting('sluice.actor', true);
+    name  constant text := case when starts_with(given, stamp) then nullif(substr(given, length(stamp) + 1, 200), '') end;
+begin
+    return case when name is null then sluice.calling_role()::text
+                when sluice.called_by_node() then name
+                else format('%s for %s', sluice.calling_role(), name) end;
+end $$;
+revoke execute on function sluice.actor from public;
 
 create or replace function sluice.add_children(token text, trusted boolean, name text, jobs jsonb, first integer) returns bigint[]
 language plpgsql
@@ -451,6 +477,11 @@ end $$;
 comment on function sluice.attempt is
     'Describes the current attempt, with its checkpoint and its finished steps.';
 
+create or replace view sluice.audit as
+select a.id, a.at, a.actor, a.role, a.action, a.kind, a.subject, a.tenant, a.job_id, a.detail from sluice.act a;
+comment on view sluice.audit is
+    'Each act of an operator that changed something, in order of id.';
+
 -- Has routing pass a worker over for a period. Null says that it is sound again.
 create or replace function sluice.avoid(worker_name text, period interval) returns void
 language plpgsql as $$
@@ -531,22 +562,48 @@ where j.finished_at is null;
 comment on view sluice.blocker is
     'Private: the job, if any, for which each unfinished job waits.';
 
+-- The role that called, where current_user would be the owner of the function that it called.
+create or replace function sluice.calling_role() returns name
+language sql stable
+return coalesce(nullif(current_setting('role'), 'none'), session_user);
+revoke execute on function sluice.calling_role from public;
+
 -- It is too late for a job that has been completed, though its output is yet to be mapped.
 create or replace function sluice.can_cancel(state text, reported boolean, yielded_now boolean, yielded_as text) returns boolean
 language sql immutable
 return state not in ('succeeded', 'faulted', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true;
 revoke execute on function sluice.can_cancel from public;
 
+create or replace function sluice.cancel(job_id bigint) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    if sluice.cancel_jobs(array[job_id]) = 0 then
+        return false;
+    end if;
+    perform sluice.record_job_act('cancel', job_id);
+    return true;
+end $$;
+comment on function sluice.cancel is
+    'Ends a job that is not final, stops its attempt, and cancels its children at any depth. Returns whether it did.';
+
 create or replace function sluice.cancel_group(group_key text, tenant text = 'default') returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
 declare
     removed bigint;
+    ids     bigint[];
+    stopped bigint;
 begin
+    tenant := coalesce(tenant, 'default');
     -- The delete waits for any firing under way, and the next statement's snapshot has its job.
-    delete from sluice.timetable t where t.tenant = coalesce(cancel_group.tenant, 'default') and t.group_key = cancel_group.group_key;
+    delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
     get diagnostics removed = row_count;
-    return removed + sluice.cancel_group_jobs(group_key, tenant);
+    ids := array(select j.id from sluice.job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
+    stopped := sluice.cancel_jobs(ids, final_too => true);
+    -- The children of jobs that had ended are in neither count, and their cancel may be all that this does.
+    perform sluice.record_act('cancel_group', 'group', group_key, tenant, jsonb_build_object('jobs', stopped, 'schedules', removed))
+    where removed + stopped > 0 or exists (select from sluice.child c where c.parent = any(ids));
+    return removed + stopped;
 end $$;
 comment on function sluice.cancel_group is
     'Cancels a group''s jobs and their children, and deletes its schedules. Returns how many of its own.';
@@ -562,7 +619,7 @@ declare
         order by j.id for no key update);
     parents bigint[] := case when final_too then ids else locked end;
 begin
-    perform sluice.stop(locked, null);
+    perform sluice.stop(locked, null, sluice.actor());
     if sluice.cascade_cancel(parents) then
         perform sluice.cascade_now(parents);
     end if;
@@ -1056,6 +1113,17 @@ begin
     perform sluice.watch_deadlines(array_agg(d.job)) from unnest(decisions) d where d.missed_at is not null having count(*) > 0;
 end $$;
 
+-- How many profiles and privileges a role has been granted in the schema, by which a grant shows whether it changed anything.
+create or replace function sluice.count_rights(role_name text) returns bigint
+language sql stable as $$
+    select count(*) + (select count(*) from sluice.granted_profile g where g.role_name = count_rights.role_name)
+    from (select c.relacl from pg_class c where c.relnamespace = 'sluice'::regnamespace
+          union all select p.proacl from pg_proc p where p.pronamespace = 'sluice'::regnamespace
+          union all select n.nspacl from pg_namespace n where n.nspname = 'sluice') o (acl), aclexplode(o.acl) a
+    where a.grantee = (select r.oid from pg_roles r where r.rolname = role_name)
+$$;
+revoke execute on function sluice.count_rights from public;
+
 -- Counts attempts that are about to start against the worker's limit, and as its probe if one is awaited.
 -- Should that probe outlast 25 seconds, the next may go.
 create or replace function sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns void
@@ -1179,6 +1247,7 @@ begin
         s.next_fire_at := coalesce(s.at, now() + s.every);
     end if;
 
+    perform sluice.record_definition(s);
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
@@ -1409,15 +1478,16 @@ create or replace function sluice.enforce_retention() returns void
 language plpgsql as $$
 begin
     update sluice.retention r set usual = k.period
-    from sluice.setting s, lateral (values ('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled)) k (state, period)
+    from sluice.setting s, lateral (values
+        ('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled), ('audit', s.keep_audit)) k (state, period)
     where k.state = r.state and k.period <> r.written;
     update sluice.retention r
     set written = coalesce((select max(coalesce(x.value::bigint * interval '1 microsecond', r.usual))
                             from sluice.declaration x where (x.kind, x.name) = ('retention', r.state)), r.usual);
-    update sluice.setting s set keep_succeeded = a.written, keep_faulted = b.written, keep_cancelled = c.written
-    from sluice.retention a, sluice.retention b, sluice.retention c
-    where (a.state, b.state, c.state) = ('succeeded', 'faulted', 'cancelled')
-      and (s.keep_succeeded, s.keep_faulted, s.keep_cancelled) <> (a.written, b.written, c.written);
+    update sluice.setting s set keep_succeeded = a.written, keep_faulted = b.written, keep_cancelled = c.written, keep_audit = d.written
+    from sluice.retention a, sluice.retention b, sluice.retention c, sluice.retention d
+    where (a.state, b.state, c.state, d.state) = ('succeeded', 'faulted', 'cancelled', 'audit')
+      and (s.keep_succeeded, s.keep_faulted, s.keep_cancelled, s.keep_audit) <> (a.written, b.written, c.written, d.written);
 end $$;
 revoke execute on function sluice.enforce_retention from public;
 
@@ -1436,6 +1506,22 @@ begin
     select worker_name, l.concurrency, l.rate, l.rate_period where coalesce(l.concurrency, l.rate) is not null;
 end $$;
 revoke execute on function sluice.enforce_worker from public;
+
+create or replace view sluice.events as
+select e.id, e.job_id, e.type, e.attempt, e.worker, e.backend, e.node, e.reason, e.detail, e.at, e.actor
+from sluice.event e
+union all
+select j.enqueued_event, j.id, 'enqueued', null, null, null, null, null, null, j.created_at,
+       case when j.schedule is not null then (select a.actor from sluice.act a where a.job_id = j.id and a.action = 'fire_schedule' limit 1) end
+from sluice.job j
+union all
+select j.started_event, j.id, 'started', j.attempts, j.worker, j.backend, j.node, null, null, j.started_at, null
+from sluice.job j where j.started_event is not null
+union all
+select j.succeeded_event, j.id, 'succeeded', j.attempts, j.worker, j.backend, j.node, null, null, j.finished_at, null
+from sluice.job j where j.succeeded_event is not null;
+comment on view sluice.events is
+    'Each job''s history, in order of id. Filter by job_id.';
 
 -- It spares a job that has kept a step or a checkpoint, since that one has begun its work.
 create or replace function sluice.fault_as_late(ids bigint[]) returns void
@@ -1505,8 +1591,8 @@ begin
 end $$;
 revoke execute on function sluice.find_reporter from public;
 
--- Ends locked jobs as faulted or cancelled. By_node is the node that decided so, if one did.
-create or replace function sluice.finish(ids bigint[], ending text, why text, by_node text default null) returns void
+-- Ends locked jobs as faulted or cancelled. By_node or by_actor is who decided so, if anyone did.
+create or replace function sluice.finish(ids bigint[], ending text, why text, by_node text default null, by_actor text default null) returns void
 language plpgsql as $$
 declare
     tickets bigint[];
@@ -1523,8 +1609,8 @@ begin
             hold = null, held_version = null, slot = null, terms = null, interrupted = false, has_turn = false
         where j.id = any(ids)
         returning j.id, j.attempts, j.worker, j.backend, j.finished_at)
-    insert into sluice.event (job_id, at, type, attempt, worker, backend, node, reason)
-    select e.id, e.finished_at, ending, nullif(e.attempts, 0), e.worker, e.backend, by_node, why from ended e;
+    insert into sluice.event (job_id, at, type, attempt, worker, backend, node, reason, actor)
+    select e.id, e.finished_at, ending, nullif(e.attempts, 0), e.worker, e.backend, by_node, why, by_actor from ended e;
 
     perform sluice.discard_tickets(tickets);
     if waited is not null then
@@ -1536,6 +1622,7 @@ begin
         perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
     end if;
 end $$;
+revoke execute on function sluice.finish from public;
 
 create or replace function sluice.finish_step(s sluice.step, late boolean, step_result jsonb default null) returns sluice.step
 language plpgsql as $$
@@ -1544,6 +1631,31 @@ begin
     where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) returning * into s;
     return s;
 end $$;
+
+create or replace function sluice.fire_schedule(name text, tenant text = 'default') returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+declare
+    s   sluice.timetable;
+    job bigint;
+begin
+    -- A write rather than a lock, so that a racing cancel_group notices it at any isolation level.
+    update sluice.timetable t set version = t.version
+    where t.tenant = coalesce(fire_schedule.tenant, 'default') and t.name = fire_schedule.name
+    returning t.* into s;
+    if not found then
+        return null;
+    end if;
+    if s.overlap = 'skip' and sluice.has_unfinished_job(s.tenant, s.name) then
+        raise object_in_use using
+            message = 'schedule "' || s.name || '" has overlap skip and an unfinished job: wait for that job or cancel it';
+    end if;
+    job := (sluice.fire_slots(array[s.id], array[now()]))[1];
+    perform sluice.record_act('fire_schedule', 'schedule', s.name, s.tenant, null, job);
+    return job;
+end $$;
+comment on function sluice.fire_schedule is
+    'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';
 
 -- The processes that fire schedules now. A pull worker never announces any conditions.
 create or replace view sluice.firing_process as
@@ -1619,6 +1731,54 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.give_timeout from public;
+
+-- Grants a role what a profile holds, but for the objects that it was granted before, and records that.
+create or replace procedure sluice.grant_objects(profile_name text, grantee text, granted text[])
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    owner   regrole := sluice.check_grantee(grantee);
+    objects text[] := array(
+        select o.name from sluice.profile_object o
+        where o.profile = profile_name and coalesce(to_regclass('sluice.' || o.name)::oid, to_regproc('sluice.' || o.name)::oid) is not null);
+    one     text;
+begin
+    for one in select unnest(objects) except select unnest(granted) loop
+        execute format('grant %s sluice.%I to %I',
+                       case when to_regclass('sluice.' || one) is null then 'execute on function' else 'select on' end, one, grantee);
+    end loop;
+    if profile_name = 'node' then
+        foreach one in array array['select, insert, update, delete on %s tables', 'usage on %s sequences', 'execute on %s functions'] loop
+            execute format('grant %s in schema sluice to %I', format(one, 'all'), grantee);
+            execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
+        end loop;
+        execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
+                       'sluice.granted_profile, sluice.act, sluice.audit from %I', grantee);
+        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled, keep_audit) on sluice.setting to %I', grantee);
+    end if;
+    insert into sluice.granted_profile values (grantee, profile_name, objects)
+    on conflict (role_name, profile) do update set objects = excluded.objects;
+end $$;
+
+create or replace procedure sluice.grant_profile(profile text, role_name text)
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    had bigint;
+begin
+    perform sluice.check_grantee(role_name);
+    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'node') then
+        raise invalid_parameter_value using message = format(
+            'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
+    end if;
+    had := sluice.count_rights(role_name);
+    -- A restore without privileges leaves every function open to whoever may use the schema.
+    revoke execute on all routines in schema sluice from public;
+    execute format('grant usage on schema sluice to %I', role_name);
+    call sluice.grant_objects(profile, role_name, '{}');
+    perform sluice.record_act('grant_profile', 'role', role_name, null, jsonb_build_object('profile', profile))
+    where sluice.count_rights(role_name) <> had;
+end $$;
+comment on procedure sluice.grant_profile is
+    'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
 
 -- Whether the latest attempt of a job has got further than those before it.
 create or replace function sluice.has_advanced(job bigint, latest integer) returns boolean
@@ -2286,6 +2446,53 @@ select c.parent, c.child, c.detached from sluice.child c where not c.shared and 
 comment on view sluice.own_child is
     'Private: each job that a spawn added, with the job that made the call.';
 
+create or replace function sluice.pause(capability text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.check_name('capability', capability);
+    insert into sluice.paused_capability (name) values (capability) on conflict do nothing;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('pause', 'capability', capability);
+    return true;
+end $$;
+comment on function sluice.pause is
+    'Starts no more of a capability''s attempts. Returns whether anything changed.';
+
+create or replace function sluice.pause_schedule(name text, tenant text = 'default') returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+declare
+    s record;
+begin
+    select t.id, t.tenant, t.paused into s from sluice.timetable t
+    where t.tenant = coalesce(pause_schedule.tenant, 'default') and t.name = pause_schedule.name
+    for no key update;
+    if not found then
+        return false;
+    end if;
+    update sluice.timetable t set version = t.version + 1, paused = true where t.id = s.id;
+    perform sluice.record_act('pause_schedule', 'schedule', name, s.tenant) where not s.paused;
+    return true;
+end $$;
+comment on function sluice.pause_schedule is
+    'Stops a schedule from firing. Returns whether there is one.';
+
+create or replace function sluice.pause_worker(worker text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.check_worker(worker), sluice.wake('catalogue', false);
+    insert into sluice.paused_worker (name) values (worker) on conflict do nothing;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('pause_worker', 'worker', worker);
+    return true;
+end $$;
+comment on function sluice.pause_worker is
+    'Takes a worker out of service: its jobs wait or go to another. Returns whether anything changed.';
+
 -- The place of the first step that a replay redoes: 0 for the whole job, and null for none.
 create or replace function sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) returns integer
 language plpgsql stable as $$
@@ -2387,6 +2594,7 @@ begin
         return false;
     end if;
     insert into sluice.probe_request values (probe.worker) on conflict do nothing;
+    perform sluice.record_act('probe', 'worker', worker) where found;
     perform sluice.wake('catalogue', false);
     return true;
 end $$;
@@ -2423,10 +2631,10 @@ from (values
     ('{reporter,reader,producer,operator,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
     ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
-    ('{producer,operator}', '{signal,signal_by_key}'),
+    ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
-    ('{reader,operator}', '{workers,nodes,capabilities,unserved}'),
+    ('{reader,operator}', '{workers,nodes,capabilities,unserved,audit}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
@@ -2513,6 +2721,24 @@ begin
         select null, null into after_time, after_id;
     end if;
 end $$;
+
+-- It runs as the owner, since a node may not write the record.
+create or replace function sluice.purge_audit() returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    cutoff  constant timestamptz := now() - (select s.keep_audit from sluice.setting s);
+    deleted integer;
+begin
+    delete from sluice.act a
+    where a.id = any(array(select o.id from sluice.act o where o.at < cutoff order by o.at limit page for update skip locked));
+    get diagnostics deleted = row_count;
+    return deleted = page;
+end $$;
+comment on function sluice.purge_audit is
+    'Private: deletes a page of the acts that are past their retention, and says whether there may be more.';
+revoke execute on function sluice.purge_audit from public;
 
 -- A configured worker's reach is what nodes declare at the moment, so a change holds for attempts under way. Where
 -- nodes differ it is what any of them gives, and while none serves the worker, what its assignment began with.
@@ -2725,6 +2951,16 @@ begin
 end $$;
 revoke execute on function sluice.read_timetable from public;
 
+-- The action is the name of the public function. The detail holds names and counts, and never a job's data.
+create or replace function sluice.record_act(action text, kind text, subject text, tenant text default null, detail jsonb default null,
+                                  job_id bigint default null) returns void
+language plpgsql as $$
+begin
+    insert into sluice.act (actor, role, action, kind, subject, tenant, detail, job_id)
+    values (sluice.actor(), session_user, action, kind, subject, tenant, nullif(jsonb_strip_nulls(detail), '{}'), job_id);
+end $$;
+revoke execute on function sluice.record_act from public;
+
 create or replace function sluice.record_answer(worker_name text, answer jsonb) returns void
 language plpgsql
 set enable_seqscan = off set jit = off as $$
@@ -2734,6 +2970,38 @@ begin
     select * into h from sluice.health k where k.worker = worker_name for no key update;
     perform sluice.save_health(sluice.after_answer(h, answer), h) where found;
 end $$;
+
+-- Records a definition that is about to be stored, with the names of the fields that it changes.
+-- One from a node's configuration is the node's own work.
+create or replace function sluice.record_definition(s sluice.timetable) returns void
+language plpgsql as $$
+declare
+    was     sluice.timetable;
+    changed text[];
+begin
+    if current_setting('sluice.declaring', true) = 'on' and sluice.called_by_node() then
+        return;
+    end if;
+    select * into was from sluice.timetable t where t.tenant = s.tenant and t.name = s.name for no key update;
+    if found then
+        changed := array(
+            select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
+            where f.value <> w.value and f.key in (
+                'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules')
+            union select 'declared' where was.declared_at is not null order by 1);
+    end if;
+    perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
+    where changed is distinct from '{}';
+end $$;
+revoke execute on function sluice.record_definition from public;
+
+create or replace function sluice.record_job_act(action text, job_id bigint, detail jsonb default null) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.job j where j.id = job_id;
+end $$;
+revoke execute on function sluice.record_job_act from public;
 
 -- Records a miss, after any answer that came before it, and says what the job's decision needs to know.
 --
@@ -3226,6 +3494,7 @@ begin
         return false;
     end if;
     perform sluice.restart(generation, job_id, sluice.redo(job_id, from_step, afresh));
+    perform sluice.record_job_act('replay', job_id, jsonb_build_object('from_step', from_step, 'afresh', nullif(afresh, false)));
     perform sluice.renew_broken_links(job_id);
     while cardinality(generation) > 0 and room > 0 loop
         select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)
@@ -3277,11 +3546,104 @@ begin
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
     perform sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
-    insert into sluice.event (job_id, type, reason, detail)
-    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone from unnest(ids) id;
+    insert into sluice.event (job_id, type, reason, detail, actor)
+    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone,
+           case when id = replayed then sluice.actor() end
+    from unnest(ids) id;
     perform sluice.proceed_if_met(ids);
 end $$;
 revoke execute on function sluice.restart from public;
+
+create or replace function sluice.resume(capability text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.wake('held', false);
+    delete from sluice.paused_capability p where p.name = capability;
+    insert into sluice.waiting_capability (name) select capability where found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('resume', 'capability', capability);
+    return true;
+end $$;
+comment on function sluice.resume is
+    'Ends a capability''s pause. Returns whether there was one.';
+
+create or replace function sluice.resume_schedule(name text, tenant text = 'default') returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+declare
+    s      sluice.timetable;
+    moment timestamptz;
+begin
+    select * into s from sluice.timetable t
+    where t.tenant = coalesce(resume_schedule.tenant, 'default') and t.name = resume_schedule.name
+    for no key update;
+    if not found then
+        return false;
+    end if;
+    moment := clock_timestamp();
+    perform sluice.record_act('resume_schedule', 'schedule', s.name, s.tenant)
+    where s.paused or s.at is null and greatest(s.last_fire_at, s.timed_from, s.plan_after) > moment;
+
+    if s.at is not null then
+        null; -- A one-shot keeps its only slot.
+    elsif greatest(s.last_fire_at, s.timed_from, s.plan_after) > moment or not s.paused and s.next_fire_at > moment then
+        -- The next slot is looked for anew, in case a clock that was ahead has stranded the schedule.
+        -- Slots that it fired early will come again, so their jobs go, if they have yet to start.
+        s.fired := greatest(0, s.fired - sluice.cancel_jobs(array(
+            select j.id from sluice.job j
+            where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.run_at > moment and j.attempts = 0 limit 1001)));
+        s.state := case when s.state = 'done' and s.fired >= s.max_fires is not true then 'active' else s.state end;
+        s.last_fire_at := case when s.last_fire_at <= moment then s.last_fire_at end;
+        s.timed_from := least(s.timed_from, moment);
+        s.plan_after := moment;
+        s.next_fire_at := null;
+    elsif s.paused and s.state = 'active' and coalesce(s.next_fire_at, s.plan_after) <= moment then
+        -- Slots that passed during the pause were not missed but unwanted.
+        s.plan_after := moment;
+        s.next_fire_at := null;
+    end if;
+    update sluice.timetable t
+    set version = t.version + 1, paused = false, retry_at = null, plan_after = s.plan_after, next_fire_at = s.next_fire_at,
+        state = s.state, fired = s.fired, last_fire_at = s.last_fire_at, timed_from = s.timed_from
+    where t.id = s.id;
+    return true;
+end $$;
+comment on function sluice.resume_schedule is
+    'Lets a schedule that is paused, or that a wrong clock has stranded, fire from its next slot. Returns whether there is one.';
+
+create or replace function sluice.resume_worker(worker text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.wake('catalogue', false);
+    delete from sluice.paused_worker p where p.name = worker;
+    if found then
+        perform sluice.record_act('resume_worker', 'worker', worker);
+        return true;
+    end if;
+    perform sluice.check_worker(worker);
+    return false;
+end $$;
+comment on function sluice.resume_worker is
+    'Puts a paused worker back in service. Returns whether it was paused.';
+
+create or replace function sluice.retire(worker text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    -- This waits for a node that is just registering the worker, and the next statement sees that node.
+    perform from sluice.offer o where o.worker = retire.worker order by o.capability for no key update;
+    if not found then
+        return false;
+    elsif not sluice.forget(worker, null) then
+        raise object_in_use using message = format(
+            'worker %L is served by a live node: take it out of that node''s configuration, or stop the node', worker);
+    end if;
+    perform sluice.record_act('retire', 'worker', worker);
+    return true;
+end $$;
+comment on function sluice.retire is
+    'Removes a worker that no live node serves, so that jobs stop waiting for it. Returns whether there was one.';
 
 -- Counts the time in which nodes ran without serving a worker, or some of its tenants, and forgets that after an hour.
 create or replace function sluice.retire_absent() returns void
@@ -3303,6 +3665,9 @@ end $$;
 create or replace function sluice.retire_node(node text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
+    perform sluice.record_act('retire_node', 'node', node)
+    where exists (select from sluice.declarer d
+                  where d.node = retire_node.node and not d.retired and not exists (select from sluice.process p where p.declarer = d.id));
     update sluice.declarer d set retired = true
     where d.node = retire_node.node and not exists (select from sluice.process p where p.declarer = d.id);
     if not found and exists (select from sluice.process p where p.node = retire_node.node) then
@@ -3344,6 +3709,23 @@ begin
 end $$;
 revoke execute on function sluice.revive_page from public;
 
+create or replace procedure sluice.revoke_profiles(role_name text)
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    owner regrole := sluice.check_grantee(role_name);
+    kind  text;
+begin
+    perform sluice.record_act('revoke_profiles', 'role', role_name) where sluice.count_rights(role_name) > 0;
+    foreach kind in array array['tables', 'sequences', 'routines'] loop
+        execute format('revoke all on all %s in schema sluice from %I', kind, role_name);
+        execute format('alter default privileges for role %s in schema sluice revoke all on %s from %I', owner, kind, role_name);
+    end loop;
+    execute format('revoke all on schema sluice from %I', role_name);
+    delete from sluice.granted_profile g where g.role_name = revoke_profiles.role_name;
+end $$;
+comment on procedure sluice.revoke_profiles is
+    'Takes away all that a role was granted in the schema.';
+
 -- Gives rows their turns until it has looked at about room children: the rows of some roots from an id on, or else all.
 -- It ends early when it comes round to a row that could not get on.
 create or replace function sluice.run_cascades(inout room integer, roots bigint[], first bigint, out moved integer)
@@ -3369,6 +3751,29 @@ begin
     end loop;
 end $$;
 revoke execute on function sluice.run_cascades from public;
+
+create or replace function sluice.run_now(job_id bigint) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+declare
+    queued boolean;
+begin
+    update sluice.job j
+    set due_at = clock_timestamp(), run_at = case when j.schedule is null then least(j.run_at, clock_timestamp()) else j.run_at end
+    where j.id = job_id and j.state in ('queued', 'held') and j.due_at > clock_timestamp()
+      and coalesce((sluice.awaited_step(j.id)).kind, 'sleep') = 'sleep'
+    returning j.state = 'queued' into queued;
+    if found then
+        perform sluice.finish_step(s, late => false) from sluice.awaited_step(job_id) s where s.kind = 'sleep';
+        perform sluice.record_job_act('run_now', job_id);
+    end if;
+    if queued then
+        perform sluice.issue(array[job_id]);
+    end if;
+    return queued is not null;
+end $$;
+comment on function sluice.run_now is
+    'Ends a job''s back-off, delay or sleep. It still waits for its parents, its turn and a worker. Returns whether it had one.';
 
 create or replace function sluice.save_health(h sluice.health, was sluice.health) returns void
 language plpgsql as $$
@@ -3551,7 +3956,8 @@ begin
     update sluice.job j set awaits = j.awaits where j.id = job_id;
     insert into sluice.sent_signal (job_id, place, bytes, sent_at, name, payload, signal_id)
     values (job_id, coalesce(last.place, 0) + 1, bytes, clock_timestamp(), name, payload, signal_id);
-    insert into sluice.event (job_id, type, reason) values (job_id, 'signalled', name);
+    insert into sluice.event (job_id, type, reason, actor) values (job_id, 'signalled', name, sluice.actor());
+    perform sluice.record_job_act('signal', job_id, jsonb_build_object('name', name));
     if exists (select from sluice.awaited_steps(job_id) s where name = any(sluice.signals_of(s))) then
         perform sluice.wake_job(job_id);
     end if;
@@ -3778,7 +4184,7 @@ end $$;
 revoke execute on function sluice.steps_to_reopen from public;
 
 -- Ends locked jobs as cancelled, and has their outside work stopped.
-create or replace function sluice.stop(locked bigint[], why text) returns void
+create or replace function sluice.stop(locked bigint[], why text, by_actor text default null) returns void
 language plpgsql as $$
 declare
     outside sluice.ticket[] := array(
@@ -3789,7 +4195,7 @@ declare
         from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
     perform sluice.add_tickets(outside);
-    perform sluice.finish(locked, 'cancelled', why);
+    perform sluice.finish(locked, 'cancelled', why, null, by_actor);
 end $$;
 revoke execute on function sluice.stop from public;
 
@@ -4371,6 +4777,20 @@ begin
 end $$;
 revoke execute on function sluice.timeout_under from public;
 
+create or replace function sluice.unschedule(name text, tenant text = 'default') returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+begin
+    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('unschedule', 'schedule', name, coalesce(tenant, 'default'));
+    return true;
+end $$;
+comment on function sluice.unschedule is
+    'Deletes a schedule. Returns whether there was one.';
+
 -- When the database last started or was promoted. A start that lies ahead was dated by a clock that has since stepped back.
 create or replace function sluice.up_since() returns timestamptz
 language sql stable
@@ -4576,6 +4996,8 @@ drop function sluice.announce_runner;
 
 drop function sluice.apply;
 
+drop function sluice.cancel_group_jobs;
+
 drop function sluice.claim_schedule;
 
 drop function sluice.confine;
@@ -4629,17 +5051,11 @@ where j.state in ('queued', 'running', 'awaiting')
 comment on view sluice.broken_jobs is
     'Private: unfinished jobs that have no sound ticket, or have lost their worker.';
 
-create or replace function sluice.cancel(job_id bigint) returns boolean
-language sql security definer set search_path = pg_catalog, pg_temp
-return sluice.cancel_jobs(array[job_id]) > 0;
-comment on function sluice.cancel is
-    'Ends a job that is not final, stops its attempt, and cancels its children at any depth. Returns whether it did.';
-
-create or replace function sluice.cancel_group_jobs(group_key text, tenant text) returns bigint
-language sql
-return sluice.cancel_jobs(array(
-    select j.id from sluice.job j
-    where j.group_key = cancel_group_jobs.group_key and j.tenant = coalesce(cancel_group_jobs.tenant, 'default')), final_too => true);
+-- Whether the caller has a node's rights, with which it could write any job's history.
+create or replace function sluice.called_by_node() returns boolean
+language sql stable
+return has_table_privilege(sluice.calling_role(), 'sluice.event', 'insert');
+revoke execute on function sluice.called_by_node from public;
 
 -- The reason starts with the cause, but for that of a lone worker's timeout. Both are worked out only for a query that reads them.
 create or replace view sluice.jobs as
@@ -4712,10 +5128,6 @@ drop function sluice.after_answer;
 
 drop view sluice.broken_jobs;
 
-drop function sluice.cancel;
-
-drop function sluice.cancel_group_jobs;
-
 drop function sluice.cancel_jobs;
 
 drop function sluice.choose_probe;
@@ -4725,6 +5137,10 @@ drop function sluice.claim_from_timetable;
 drop view sluice.claims;
 
 drop function sluice.declare;
+
+drop view sluice.events;
+
+drop function sluice.finish;
 
 drop function sluice.has_advanced;
 
@@ -5564,6 +5980,58 @@ begin
 end $function$;
 comment on function sluice.divert is NULL;
 
+CREATE OR REPLACE VIEW sluice.events AS
+ SELECT e.id,
+    e.job_id,
+    e.type,
+    e.attempt,
+    e.worker,
+    e.backend,
+    e.node,
+    e.reason,
+    e.detail,
+    e.at
+   FROM sluice.event e
+UNION ALL
+ SELECT j.enqueued_event AS id,
+    j.id AS job_id,
+    'enqueued'::text AS type,
+    NULL::integer AS attempt,
+    NULL::text AS worker,
+    NULL::text AS backend,
+    NULL::text AS node,
+    NULL::text AS reason,
+    NULL::jsonb AS detail,
+    j.created_at AS at
+   FROM sluice.job j
+UNION ALL
+ SELECT j.started_event AS id,
+    j.id AS job_id,
+    'started'::text AS type,
+    j.attempts AS attempt,
+    j.worker,
+    j.backend,
+    j.node,
+    NULL::text AS reason,
+    NULL::jsonb AS detail,
+    j.started_at AS at
+   FROM sluice.job j
+  WHERE (j.started_event IS NOT NULL)
+UNION ALL
+ SELECT j.succeeded_event AS id,
+    j.id AS job_id,
+    'succeeded'::text AS type,
+    j.attempts AS attempt,
+    j.worker,
+    j.backend,
+    j.node,
+    NULL::text AS reason,
+    NULL::jsonb AS detail,
+    j.finished_at AS at
+   FROM sluice.job j
+  WHERE (j.succeeded_event IS NOT NULL);
+comment on view sluice.events is 'Each job''s history, in order of id. Filter by job_id.';
+
 CREATE OR REPLACE FUNCTION sluice.fault_as_late(ids bigint[])
  RETURNS void
  LANGUAGE plpgsql
@@ -5649,6 +6117,7 @@ begin
     end if;
 end $function$;
 comment on function sluice.finish is NULL;
+revoke execute on function sluice.finish from public;
 
 CREATE OR REPLACE FUNCTION sluice.finish_step(s sluice.step, late boolean, step_result jsonb DEFAULT NULL::jsonb)
  RETURNS sluice.step
@@ -5660,6 +6129,78 @@ begin
     return s;
 end $function$;
 comment on function sluice.finish_step is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.fire_schedule(name text, tenant text DEFAULT 'default'::text)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    s sluice.timetable;
+begin
+    -- A write rather than a lock, so that a racing cancel_group notices it at any isolation level.
+    update sluice.timetable t set version = t.version
+    where t.tenant = coalesce(fire_schedule.tenant, 'default') and t.name = fire_schedule.name
+    returning t.* into s;
+    if not found then
+        return null;
+    end if;
+    if s.overlap = 'skip' and sluice.has_unfinished_job(s.tenant, s.name) then
+        raise object_in_use using
+            message = 'schedule "' || s.name || '" has overlap skip and an unfinished job: wait for that job or cancel it';
+    end if;
+    return (sluice.fire_slots(array[s.id], array[now()]))[1];
+end $function$;
+comment on function sluice.fire_schedule is 'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';
+
+CREATE OR REPLACE PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[])
+ LANGUAGE plpgsql
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $procedure$
+declare
+    owner   regrole := sluice.check_grantee(grantee);
+    objects text[] := array(
+        select o.name from sluice.profile_object o
+        where o.profile = profile_name and coalesce(to_regclass('sluice.' || o.name)::oid, to_regproc('sluice.' || o.name)::oid) is not null);
+    one     text;
+begin
+    for one in select unnest(objects) except select unnest(granted) loop
+        execute format('grant %s sluice.%I to %I',
+                       case when to_regclass('sluice.' || one) is null then 'execute on function' else 'select on' end, one, grantee);
+    end loop;
+    if profile_name = 'node' then
+        foreach one in array array['select, insert, update, delete on %s tables', 'usage on %s sequences', 'execute on %s functions'] loop
+            execute format('grant %s in schema sluice to %I', format(one, 'all'), grantee);
+            execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
+        end loop;
+        execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
+                       'sluice.granted_profile from %I', grantee);
+        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', grantee);
+    end if;
+    insert into sluice.granted_profile values (grantee, profile_name, objects)
+    on conflict (role_name, profile) do update set objects = excluded.objects;
+end $procedure$;
+comment on procedure sluice.grant_objects is NULL;
+
+CREATE OR REPLACE PROCEDURE sluice.grant_profile(IN profile text, IN role_name text)
+ LANGUAGE plpgsql
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $procedure$
+begin
+    perform sluice.check_grantee(role_name);
+    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'node') then
+        raise invalid_parameter_value using message = format(
+            'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
+    end if;
+    -- A restore without privileges leaves every function open to whoever may use the schema.
+    revoke execute on all routines in schema sluice from public;
+    execute format('grant usage on schema sluice to %I', role_name);
+    call sluice.grant_objects(profile, role_name, '{}');
+end $procedure$;
+comment on procedure sluice.grant_profile is 'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
 
 CREATE OR REPLACE FUNCTION sluice.has_advanced(job bigint, of_assignment integer, latest integer)
  RETURNS boolean
@@ -6278,6 +6819,47 @@ begin
 end $function$;
 comment on function sluice.open_step is NULL;
 revoke execute on function sluice.open_step from public;
+
+CREATE OR REPLACE FUNCTION sluice.pause(capability text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    perform sluice.check_name('capability', capability);
+    insert into sluice.paused_capability (name) values (capability) on conflict do nothing;
+    return found;
+end $function$;
+comment on function sluice.pause is 'Starts no more of a capability''s attempts. Returns whether anything changed.';
+
+CREATE OR REPLACE FUNCTION sluice.pause_schedule(name text, tenant text DEFAULT 'default'::text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+begin
+    update sluice.timetable t set version = t.version + 1, paused = true
+    where t.tenant = coalesce(pause_schedule.tenant, 'default') and t.name = pause_schedule.name;
+    return found;
+end $function$;
+comment on function sluice.pause_schedule is 'Stops a schedule from firing. Returns whether there is one.';
+
+CREATE OR REPLACE FUNCTION sluice.pause_worker(worker text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    perform sluice.check_worker(worker), sluice.wake('catalogue', false);
+    insert into sluice.paused_worker (name) values (worker) on conflict do nothing;
+    return found;
+end $function$;
+comment on function sluice.pause_worker is 'Takes a worker out of service: its jobs wait or go to another. Returns whether anything changed.';
 
 CREATE OR REPLACE FUNCTION sluice.postpone(r sluice.request, key_hash bytea)
  RETURNS bigint
@@ -7167,6 +7749,102 @@ end $function$;
 comment on function sluice.restore_claims is NULL;
 revoke execute on function sluice.restore_claims from public;
 
+CREATE OR REPLACE FUNCTION sluice.resume(capability text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    perform sluice.wake('held', false);
+    delete from sluice.paused_capability p where p.name = capability;
+    insert into sluice.waiting_capability (name) select capability where found;
+    return found;
+end $function$;
+comment on function sluice.resume is 'Ends a capability''s pause. Returns whether there was one.';
+
+CREATE OR REPLACE FUNCTION sluice.resume_schedule(name text, tenant text DEFAULT 'default'::text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    s      sluice.timetable;
+    moment timestamptz;
+begin
+    select * into s from sluice.timetable t
+    where t.tenant = coalesce(resume_schedule.tenant, 'default') and t.name = resume_schedule.name
+    for no key update;
+    if not found then
+        return false;
+    end if;
+    moment := clock_timestamp();
+
+    if s.at is not null then
+        null; -- A one-shot keeps its only slot.
+    elsif greatest(s.last_fire_at, s.timed_from, s.plan_after) > moment or not s.paused and s.next_fire_at > moment then
+        -- The next slot is looked for anew, in case a clock that was ahead has stranded the schedule.
+        -- Slots that it fired early will come again, so their jobs go, if they have yet to start.
+        s.fired := greatest(0, s.fired - sluice.cancel_jobs(array(
+            select j.id from sluice.job j
+            where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.run_at > moment and j.attempts = 0 limit 1001)));
+        s.state := case when s.state = 'done' and s.fired >= s.max_fires is not true then 'active' else s.state end;
+        s.last_fire_at := case when s.last_fire_at <= moment then s.last_fire_at end;
+        s.timed_from := least(s.timed_from, moment);
+        s.plan_after := moment;
+        s.next_fire_at := null;
+    elsif s.paused and s.state = 'active' and coalesce(s.next_fire_at, s.plan_after) <= moment then
+        -- Slots that passed during the pause were not missed but unwanted.
+        s.plan_after := moment;
+        s.next_fire_at := null;
+    end if;
+    update sluice.timetable t
+    set version = t.version + 1, paused = false, retry_at = null, plan_after = s.plan_after, next_fire_at = s.next_fire_at,
+        state = s.state, fired = s.fired, last_fire_at = s.last_fire_at, timed_from = s.timed_from
+    where t.id = s.id;
+    return true;
+end $function$;
+comment on function sluice.resume_schedule is 'Lets a schedule that is paused, or that a wrong clock has stranded, fire from its next slot. Returns whether there is one.';
+
+CREATE OR REPLACE FUNCTION sluice.resume_worker(worker text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    perform sluice.wake('catalogue', false);
+    delete from sluice.paused_worker p where p.name = worker;
+    if found then
+        return true;
+    end if;
+    perform sluice.check_worker(worker);
+    return false;
+end $function$;
+comment on function sluice.resume_worker is 'Puts a paused worker back in service. Returns whether it was paused.';
+
+CREATE OR REPLACE FUNCTION sluice.retire(worker text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    -- This waits for a node that is just registering the worker, and the next statement sees that node.
+    perform from sluice.offer o where o.worker = retire.worker order by o.capability for no key update;
+    if not found then
+        return false;
+    elsif not sluice.forget(worker, null) then
+        raise object_in_use using message = format(
+            'worker %L is served by a live node: take it out of that node''s configuration, or stop the node', worker);
+    end if;
+    return true;
+end $function$;
+comment on function sluice.retire is 'Removes a worker that no live node serves, so that jobs stop waiting for it. Returns whether there was one.';
+
 CREATE OR REPLACE FUNCTION sluice.retire_absent()
  RETURNS void
  LANGUAGE plpgsql
@@ -7186,6 +7864,49 @@ begin
         order by a.noticed_at limit 4 * sluice.page_size() for no key update skip locked));
 end $function$;
 comment on function sluice.retire_absent is NULL;
+
+CREATE OR REPLACE PROCEDURE sluice.revoke_profiles(IN role_name text)
+ LANGUAGE plpgsql
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $procedure$
+declare
+    owner regrole := sluice.check_grantee(role_name);
+    kind  text;
+begin
+    foreach kind in array array['tables', 'sequences', 'routines'] loop
+        execute format('revoke all on all %s in schema sluice from %I', kind, role_name);
+        execute format('alter default privileges for role %s in schema sluice revoke all on %s from %I', owner, kind, role_name);
+    end loop;
+    execute format('revoke all on schema sluice from %I', role_name);
+    delete from sluice.granted_profile g where g.role_name = revoke_profiles.role_name;
+end $procedure$;
+comment on procedure sluice.revoke_profiles is 'Takes away all that a role was granted in the schema.';
+
+CREATE OR REPLACE FUNCTION sluice.run_now(job_id bigint)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    queued boolean;
+begin
+    update sluice.job j
+    set due_at = clock_timestamp(), run_at = case when j.schedule is null then least(j.run_at, clock_timestamp()) else j.run_at end
+    where j.id = job_id and j.state in ('queued', 'held') and j.due_at > clock_timestamp()
+      and coalesce((sluice.awaited_step(j.id)).kind, 'sleep') = 'sleep'
+    returning j.state = 'queued' into queued;
+    if found then
+        perform sluice.finish_step(s, late => false) from sluice.awaited_step(job_id) s where s.kind = 'sleep';
+    end if;
+    if queued then
+        perform sluice.issue(array[job_id]);
+    end if;
+    return queued is not null;
+end $function$;
+comment on function sluice.run_now is 'Ends a job''s back-off, delay or sleep. It still waits for its parents, its turn and a worker. Returns whether it had one.';
 
 CREATE OR REPLACE VIEW sluice.running_tickets AS
  SELECT r.id,
@@ -8126,6 +8847,20 @@ end $function$;
 comment on function sluice.turn_away is NULL;
 revoke execute on function sluice.turn_away from public;
 
+CREATE OR REPLACE FUNCTION sluice.unschedule(name text, tenant text DEFAULT 'default'::text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+begin
+    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
+    return found;
+end $function$;
+comment on function sluice.unschedule is 'Deletes a schedule. Returns whether there was one.';
+
 CREATE OR REPLACE VIEW sluice.usable_tickets AS
  SELECT r.queue,
     r.args
@@ -8237,6 +8972,10 @@ CREATE OR REPLACE VIEW sluice.workers AS
      LEFT JOIN sluice.worker_limit l ON ((l.worker = o.worker)));
 comment on view sluice.workers is 'Each catalogued capability of a worker, and how that worker stands.';
 
+drop function sluice.act_for;
+
+drop function sluice.actor;
+
 drop function sluice.add_children;
 
 drop function sluice.add_notices;
@@ -8257,6 +8996,8 @@ drop function sluice.announce_schedules;
 
 drop function sluice.as_report;
 
+drop view sluice.audit;
+
 drop function sluice.avoid;
 
 drop function sluice.await_step;
@@ -8266,6 +9007,10 @@ drop function sluice.awaited_deadline;
 drop function sluice.awaited_steps;
 
 drop function sluice.awaits_cancel;
+
+drop function sluice.called_by_node;
+
+drop function sluice.calling_role;
 
 drop function sluice.can_cancel;
 
@@ -8290,6 +9035,8 @@ drop function sluice.check_reach;
 drop function sluice.children_of;
 
 drop function sluice.claims_to_take_back;
+
+drop function sluice.count_rights;
 
 drop function sluice.count_under_way;
 
@@ -8367,11 +9114,19 @@ drop function sluice.place_to_redo;
 
 drop function sluice.plan_replay;
 
+drop function sluice.purge_audit;
+
 drop function sluice.reach_of;
 
 drop function sluice.read_catalogue;
 
 drop function sluice.read_timeout;
+
+drop function sluice.record_act;
+
+drop function sluice.record_definition;
+
+drop function sluice.record_job_act;
 
 drop function sluice.redact;
 
@@ -8454,7 +9209,6 @@ CREATE OR REPLACE FUNCTION sluice.cancel(job_id bigint)
  SET search_path TO 'pg_catalog', 'pg_temp'
 RETURN (sluice.cancel_jobs(ARRAY[job_id]) > 0);
 comment on function sluice.cancel is 'Ends a job that is not final, and stops its attempt. Returns whether it did.';
-revoke execute on function sluice.cancel from public;
 
 CREATE OR REPLACE FUNCTION sluice.cancel_group_jobs(group_key text, tenant text)
  RETURNS bigint

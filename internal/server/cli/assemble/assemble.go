@@ -30,7 +30,8 @@ type Parts struct {
 func New(c *config.Config) (*Parts, error) {
 	p := &Parts{database: c.Database, Config: sluice.Config{
 		Name: c.Node.Name, Lease: c.Node.Lease, ShutdownGrace: c.Node.ShutdownGrace,
-		Retention: sluice.Retention(c.Retention), Pooler: c.Database.Pooler, ListenURL: c.Database.ListenURL,
+		Retention: sluice.Retention{Succeeded: c.Retention.Succeeded, Faulted: c.Retention.Faulted, Cancelled: c.Retention.Cancelled},
+		Pooler:    c.Database.Pooler, ListenURL: c.Database.ListenURL,
 	}}
 	if err := p.shareConnections(c); err != nil {
 		return nil, errors.Join(c.Wrap(err), p.Close())
