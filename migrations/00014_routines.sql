@@ -38,6 +38,8 @@ drop view sluice.jobs;
 
 drop function sluice.join;
 
+drop function sluice.keep_beat;
+
 drop function sluice.kept;
 
 drop function sluice.look_at_timetable;
@@ -1389,7 +1391,9 @@ end $$;
 revoke execute on function sluice.drop_passed_bookmark from public;
 
 create or replace view sluice.earlier_steps as
-select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
+select s.job_id, s.place, s.name, s.kind, s.attempt,
+       regexp_replace(s.result::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}', '[redacted]', 'g')::jsonb as result,
+       s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
 where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
 comment on view sluice.earlier_steps is
@@ -1818,6 +1822,21 @@ begin
                where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' and j.worker = s.worker offset 0));
 end $$;
 
+create or replace function sluice.heartbeat(token text, progress jsonb default null, checkpoint jsonb default null) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a sluice.bearer := sluice.find_attempt(token);
+begin
+    if not sluice.keep_beat(a, token, progress, checkpoint) then
+        return false;
+    end if;
+    perform sluice.send_heartbeat(a.ticket);
+    return true;
+end $$;
+comment on function sluice.heartbeat is
+    'Stores an attempt''s progress and checkpoint, if given. Returns false, and stores nothing, once the attempt is over.';
+
 -- Nothing that has happened is later than this. It is read after the row, so a call that was held up takes nothing
 -- that was written meanwhile for a step. A step within the margin is waited out.
 create or replace function sluice.horizon() returns timestamptz
@@ -2123,7 +2142,7 @@ end $$;
 revoke execute on function sluice.journal_to_resume from public;
 
 -- Stores what a heartbeat brings, and returns whether the attempt is current.
-create or replace function sluice.keep_beat(a sluice.bearer, progress jsonb, checkpoint jsonb) returns boolean
+create or replace function sluice.keep_beat(a sluice.bearer, token text, progress jsonb, checkpoint jsonb) returns boolean
 language plpgsql as $$
 #variable_conflict use_variable
 begin
@@ -2136,7 +2155,7 @@ begin
         return false;
     end if;
     if progress is not null then
-        insert into sluice.progress as p values (a.job, a.assignment, sluice.check_progress(progress))
+        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token))
         on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress
         where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
     end if;
@@ -2149,6 +2168,7 @@ begin
     end if;
     return true;
 end $$;
+revoke execute on function sluice.keep_beat from public;
 
 -- Stores the report of a locked job's open assignment, and has a node settle it. The node that is running
 -- the attempt does so when its call returns, unless the report is to be settled at once.
@@ -4154,8 +4174,11 @@ begin
 end $$;
 revoke execute on function sluice.start_attempts from public;
 
+-- A step may keep its attempt's token, as in an address to report to. Whoever read that could decide the job, so both views blank it.
 create or replace view sluice.steps as
-select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
+select s.job_id, s.place, s.name, s.kind, s.attempt,
+       regexp_replace(s.result::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}', '[redacted]', 'g')::jsonb as result,
+       s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
 where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
@@ -4485,6 +4508,20 @@ begin
     end loop;
     perform sluice.interrupt(ids, why, case when process_id is null then holders end);
     return case when cleared > 0 then cleared when exists (select from sluice.claims_to_take_back(process_id, only_these)) then -1 else 0 end;
+end $$;
+
+-- A heartbeat that has come to a node. Without progress or a checkpoint it waits for no application's transaction.
+create or replace function sluice.take_heartbeat(token text, progress jsonb, checkpoint jsonb) returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a sluice.bearer := sluice.find_attempt(token);
+begin
+    if not sluice.keep_beat(a, token, progress, checkpoint) then
+        return false;
+    end if;
+    perform sluice.hear(a.ticket);
+    return true;
 end $$;
 
 -- Takes a page of the notices after a given one. That of an attempt is left for a node that has its worker,
@@ -5147,6 +5184,8 @@ drop function sluice.has_advanced;
 drop view sluice.jobs;
 
 drop function sluice.join;
+
+drop function sluice.keep_beat;
 
 drop function sluice.kept;
 
@@ -6250,6 +6289,26 @@ begin
 end $function$;
 comment on function sluice.has_room is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.heartbeat(token text, progress jsonb DEFAULT NULL::jsonb, checkpoint jsonb DEFAULT NULL::jsonb)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a sluice.bearer := sluice.find_attempt(token);
+begin
+    if not sluice.keep_beat(a, progress, checkpoint) then
+        return false;
+    end if;
+    perform sluice.send_heartbeat(a.ticket);
+    return true;
+end $function$;
+comment on function sluice.heartbeat is 'Stores an attempt''s progress and checkpoint, if given. Returns false, and stores nothing, once the attempt is over.';
+
 CREATE OR REPLACE FUNCTION sluice.insert_debounced(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[])
  RETURNS record
  LANGUAGE plpgsql
@@ -6597,6 +6656,7 @@ begin
     return true;
 end $function$;
 comment on function sluice.keep_beat is NULL;
+revoke execute on function sluice.keep_beat from public;
 
 CREATE OR REPLACE FUNCTION sluice.kept(job bigint, of_assignment integer)
  RETURNS jsonb
@@ -8562,6 +8622,24 @@ begin
 end $function$;
 comment on function sluice.take_fault_notices is NULL;
 revoke execute on function sluice.take_fault_notices from public;
+
+CREATE OR REPLACE FUNCTION sluice.take_heartbeat(token text, progress jsonb, checkpoint jsonb)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a sluice.bearer := sluice.find_attempt(token);
+begin
+    if not sluice.keep_beat(a, progress, checkpoint) then
+        return false;
+    end if;
+    perform sluice.hear(a.ticket);
+    return true;
+end $function$;
+comment on function sluice.take_heartbeat is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.take_probe_turn(by_process integer, worker_name text)
  RETURNS boolean

@@ -23,7 +23,7 @@ begin
 end $$;
 
 -- Stores what a heartbeat brings, and returns whether the attempt is current.
-create function sluice.keep_beat(a sluice.bearer, progress jsonb, checkpoint jsonb) returns boolean
+create function sluice.keep_beat(a sluice.bearer, token text, progress jsonb, checkpoint jsonb) returns boolean
 language plpgsql as $$
 #variable_conflict use_variable
 begin
@@ -36,7 +36,7 @@ begin
         return false;
     end if;
     if progress is not null then
-        insert into sluice.progress as p values (a.job, a.assignment, sluice.check_progress(progress))
+        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token))
         on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress
         where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
     end if;
@@ -56,7 +56,7 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     a sluice.bearer := sluice.find_attempt(token);
 begin
-    if not sluice.keep_beat(a, progress, checkpoint) then
+    if not sluice.keep_beat(a, token, progress, checkpoint) then
         return false;
     end if;
     perform sluice.send_heartbeat(a.ticket);
@@ -72,7 +72,7 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     a sluice.bearer := sluice.find_attempt(token);
 begin
-    if not sluice.keep_beat(a, progress, checkpoint) then
+    if not sluice.keep_beat(a, token, progress, checkpoint) then
         return false;
     end if;
     perform sluice.hear(a.ticket);

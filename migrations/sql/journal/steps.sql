@@ -110,15 +110,20 @@ begin
          + coalesce((select octet_length(c.checkpoint::text) from sluice.checkpoint c where c.job_id = job and c.journal = number), 0);
 end $$;
 
+-- A step may keep its attempt's token, as in an address to report to. Whoever read that could decide the job, so both views blank it.
 create view sluice.steps as
-select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
+select s.job_id, s.place, s.name, s.kind, s.attempt,
+       regexp_replace(s.result::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}', '[redacted]', 'g')::jsonb as result,
+       s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
 where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
     'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
 
 create view sluice.earlier_steps as
-select s.job_id, s.place, s.name, s.kind, s.attempt, s.result, s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
+select s.job_id, s.place, s.name, s.kind, s.attempt,
+       regexp_replace(s.result::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}', '[redacted]', 'g')::jsonb as result,
+       s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
 where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
 comment on view sluice.earlier_steps is
