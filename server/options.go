@@ -32,7 +32,7 @@ type Options struct {
 
 // A Caller is whoever sent a request. The zero value may do nothing.
 type Caller struct {
-	// Name is logged with each action in the dashboard.
+	// Name is the actor of its acts in sluice.audit. Default: the database's role.
 	Name   string
 	Scopes []Scope
 	// Confinement narrows what its scopes reach.
@@ -41,7 +41,7 @@ type Caller struct {
 
 // A Token is a secret that makes its bearer a [Caller].
 type Token struct {
-	// Name is logged with each action in the dashboard. Default: token-1, token-2 and so on.
+	// Name is the actor of its acts in sluice.audit. Default: token-1, token-2 and so on.
 	Name   string
 	Secret string
 	Scopes []Scope

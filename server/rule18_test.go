@@ -100,6 +100,8 @@ var doors = map[string]door{
 		{body: `{"results": [{"token": "attempt.2", "outcome": "success"}]}`, status: 200, has: `"status":401`},
 	}},
 
+	"GET /v1/audit": {server.Read, "", "", []try{{query: "tenant=rival", status: 403, has: "tenants"}, {query: "job_id=2", status: 200, has: `"acts":[]`}}},
+
 	"GET /v1/workers":                     {needs: server.Read},
 	"GET /v1/nodes":                       {needs: server.Read},
 	"GET /v1/unserved":                    {needs: server.Read},
@@ -136,6 +138,7 @@ var doors = map[string]door{
 
 	"GET /{$}":                  {needs: server.Read},
 	"GET /activity":             {needs: server.Read},
+	"GET /audit":                {needs: server.Read},
 	"GET /faulted":              {needs: server.Read},
 	"GET /find":                 {needs: server.Read},
 	"GET /jobs":                 {needs: server.Read},

@@ -3,6 +3,8 @@ package dashboard
 import (
 	"net/http"
 	"net/url"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -33,5 +35,32 @@ func TestActsShowWithTheirCallerOnTheJobsPageAndInTheAudit(t *testing.T) {
 	s.shows("/audit?before=5", "run_now job 1", "Newest")
 	if w := s.do("/audit?before=x", nil); w.Code != http.StatusBadRequest {
 		t.Errorf("a bad cursor gets %d", w.Code)
+	}
+}
+
+func TestEveryActionIsRecordedUnderItsCaller(t *testing.T) {
+	s := newSite(t)
+	s.exec(`select sluice.enqueue('c', run_at => now() + interval '1 day'), sluice.schedule('x', 'c', every => '1 day');
+		insert into sluice.offer (worker, capability, backend, tenants, priority) values ('x', 'other', 'local', '{}', 1);
+		insert into sluice.health (worker, waits_until) values ('x', now() + interval '1 hour')`)
+	s.fault(1, "c", "policy: no")
+	form := formAfter(s.shows("/faulted", "Replay"), `/faulted/replay"`)
+	form.Del("once")
+	form.Set("id", "1")
+	form.Set("name", "x")
+	paths := strings.Fields(`/faulted/replay /jobs/run-now /jobs/signal /jobs/cancel /jobs/replay /capabilities/pause /capabilities/resume
+		/workers/pause /workers/resume /workers/probe /schedules/pause /schedules/resume /schedules/fire`)
+	for i, path := range paths {
+		w := s.do(path, form)
+		if got := s.count(`select count(*) from sluice.audit where actor = 'localhost'`); got != i+1 {
+			t.Fatalf("%d acts are recorded after %s, which answered %d %s", got, path, w.Code, cookieOf(w))
+		}
+	}
+	source, err := os.ReadFile("dashboard.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if routes := regexp.MustCompile(`"POST /\S+", d\.act\(`).FindAll(source, -1); len(routes) != len(paths) {
+		t.Errorf("have each action record its act, and add it to this test: %s", routes)
 	}
 }
