@@ -77,7 +77,7 @@ func New(node *sluice.Node, options Options) (*Server, error) {
 	s := &Server{base: base}
 	s.api, err = api.New(api.Config{
 		Pool: pool, Access: access, BasePath: base, PublicURL: options.PublicURL,
-		Health: node.Health, Pull: parts.Pull, Version: version, Logger: parts.Logger, Tracing: parts.Tracing,
+		Health: node.Health, Pull: parts.Pull, Version: version, Logger: parts.Logger, Tracing: parts.Tracing, Secrets: parts.Secrets,
 	})
 	if err != nil {
 		closePool()

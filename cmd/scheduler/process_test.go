@@ -28,6 +28,8 @@ func TestMain(m *testing.M) {
 type site struct {
 	*testing.T
 	dir, url string
+	// env is added to the environment of its commands.
+	env []string
 	// bare leaves http.open unset.
 	bare bool
 }
@@ -76,6 +78,7 @@ func (s site) start(stdin string, args ...string) *process {
 	if !s.bare {
 		p.Env = append(p.Env, "SLUICE_HTTP_OPEN=true")
 	}
+	p.Env = append(p.Env, s.env...)
 	p.Dir, p.Stdin, p.Stdout, p.Stderr = s.dir, strings.NewReader(stdin), &p.stdout, &p.stderr
 	if err := p.Start(); err != nil {
 		s.Fatal(err)

@@ -87,7 +87,7 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 	defer span.End()
 	w.health.Enter()
 	reply, err := d.execute(ctx, w, backend, a)
-	r := w.leave(a, reply, err)
+	r := w.leave(a, reply, d.Secrets.Error(err))
 	if a.hung(r) {
 		defer w.slots.Release() // The next job would only hang too, if this one is about to open the breaker.
 	} else {

@@ -22,17 +22,19 @@ import (
 	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/internal/plumbing/secret"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
 )
 
-// Config configures a [Dispatcher]. Only Strategy, Middleware, Observe and CallbackURL may be left out.
+// Config configures a [Dispatcher]. Only Strategy, Middleware, Observe, CallbackURL and Secrets may be left out.
 type Config struct {
 	Workers     []routing.Worker
 	Backends    routing.Backends
 	Strategy    routing.Strategy
 	Middleware  []routing.Middleware
 	CallbackURL string
+	Secrets     secret.Set
 	Observe     func(jobs.Result)
 	Tracer      trace.Tracer
 	Logger      *slog.Logger

@@ -23,7 +23,7 @@ func (d *Dispatcher) settle(ctx context.Context, a *attempt, r result) store.Sta
 	for refused := false; !errors.Is(r.err, executor.ErrStopped); {
 		if r.at.IsZero() {
 			var err error
-			if r, err = d.judge(a, r); err != nil {
+			if r, err = d.judge(a, d.blanked(r)); err != nil {
 				d.dropped(d.recording, a.ticket, err)
 				return ""
 			}

@@ -43,7 +43,7 @@ func (d *Dispatcher) late(backend routing.Backend, task routing.Task, reply rout
 }
 
 func (d *Dispatcher) recordStale(a *store.Attempt, r result, unsure bool) {
-	if err := d.store.RecordStale(d.recording, a, r.event(), unsure); err != nil && d.recording.Err() == nil {
+	if err := d.store.RecordStale(d.recording, a, d.blanked(r).event(), unsure); err != nil && d.recording.Err() == nil {
 		d.Logger.Warn("a late result could not be added to the history", "job_id", a.Job, "error", err)
 	}
 }

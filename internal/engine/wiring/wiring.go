@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sluice/sluice/internal/engine/pull"
+	"github.com/sluice/sluice/internal/plumbing/secret"
 	"github.com/sluice/sluice/jobs"
 )
 
@@ -18,6 +19,7 @@ type Parts struct {
 	Pooler  bool
 	Logger  *slog.Logger
 	Tracing trace.TracerProvider
+	Secrets secret.Set
 	// Pull returns what serves pull workers at the moment, and Listen says that they can reach the node.
 	Pull   func() *pull.Service
 	Listen func()

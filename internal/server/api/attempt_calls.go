@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -68,6 +69,7 @@ const progressPatience = 250 * time.Millisecond
 // Progress is then passed over, as the next replaces it anyway. A checkpoint is stored or refused.
 func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *beat }) (timeLeft, error) {
 	b := *cmp.Or(in.Body, &beat{})
+	b.Progress = s.blankProgress(b.Progress)
 	left, err := s.takeBeat(ctx, token, b, progressPatience)
 	if errors.Is(err, locks.ErrBusy) {
 		if left, err = s.takeBeat(ctx, token, beat{}, locks.Patience); err == nil && len(b.Checkpoint) > 0 && string(b.Checkpoint) != "null" {
@@ -75,6 +77,28 @@ func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *
 		}
 	}
 	return left, err
+}
+
+// longestMessage is the most characters that the database takes in a progress message.
+const longestMessage = 1000
+
+// blankProgress takes the secrets out of the message, and never makes that too long. It leaves what is malformed for the database to refuse.
+func (s *Server) blankProgress(progress json.RawMessage) json.RawMessage {
+	var (
+		fields  map[string]json.RawMessage
+		message string
+	)
+	if json.Unmarshal(progress, &fields) != nil || json.Unmarshal(fields["message"], &message) != nil {
+		return progress
+	}
+	blanked := s.secrets.Text(message)
+	if blanked == message {
+		return progress
+	}
+	// Neither a string nor what has just been decoded can fail.
+	fields["message"], _ = json.Marshal(fmt.Sprintf("%.*s", longestMessage, blanked))
+	progress, _ = json.Marshal(fields)
+	return progress
 }
 
 func (s *Server) takeBeat(ctx context.Context, token string, b beat, patience time.Duration) (left timeLeft, err error) {
@@ -109,6 +133,7 @@ func (s *Server) attemptResult(ctx context.Context, token string, in *struct{ Bo
 	if err := r.Enqueue.check("enqueue"); err != nil {
 		return followUps{}, err
 	}
+	r.Reason, r.Output = s.secrets.Text(r.Reason), s.blankOutput(r.Outcome, r.Output)
 	if taken, err := s.pulledResult(ctx, token, r); taken {
 		return followUps{[]int64{}}, err
 	}

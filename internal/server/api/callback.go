@@ -82,7 +82,7 @@ func (s *Server) takeReport(ctx context.Context, token string, from io.Reader) e
 	if err := decodeStrictly(body, &given); err != nil {
 		return huma.Error400BadRequest("body: " + err.Error())
 	}
-	record := outcome.Record{Kind: given.Outcome, Output: given.Output, Reason: given.Reason}
+	record := outcome.Record{Kind: given.Outcome, Output: s.blankOutput(string(given.Outcome), given.Output), Reason: s.secrets.Text(given.Reason)}
 	if cause := errorIn(record); cause == nil && given.Delay != nil {
 		return huma.Error400BadRequest("body: delay goes only with the outcome error or unavailable: leave it out")
 	} else if cause != nil {
@@ -103,6 +103,14 @@ func (s *Server) takeReport(ctx context.Context, token string, from io.Reader) e
 		return unstorableError{refusal.Message}
 	}
 	return err
+}
+
+// blankOutput takes the secrets out of the output of any outcome but a success, which is data that others work on.
+func (s *Server) blankOutput(kind string, output json.RawMessage) json.RawMessage {
+	if strings.EqualFold(strings.TrimSpace(kind), string(outcome.KindSuccess)) {
+		return output
+	}
+	return s.secrets.JSON(output)
 }
 
 // errorIn returns the error that a report tells of, if it has one in place of an outcome.

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/locks"
+	"github.com/sluice/sluice/internal/plumbing/secret"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/telemetry"
 	"github.com/sluice/sluice/jobs"
@@ -45,6 +46,8 @@ type Config struct {
 	// Pull returns what takes claims. Without it they get 503.
 	Pull    func() *pull.Service
 	Version string
+	// Secrets are blanked out of what workers send.
+	Secrets secret.Set
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 	// Tracing defaults to the global provider.
@@ -64,6 +67,7 @@ type Server struct {
 	tracer    trace.Tracer
 	metrics   *telemetry.Metrics
 	logger    *slog.Logger
+	secrets   secret.Set
 	api       huma.API
 	routes    *http.ServeMux
 
@@ -95,7 +99,7 @@ func New(c Config) (*Server, error) {
 	}
 	s := &Server{
 		pool: c.Pool, jobs: jobs.NewClient(c.Pool), schedules: schedule.NewClient(c.Pool),
-		access: c.Access, origins: origins, health: c.Health, pull: c.Pull, logger: cmp.Or(c.Logger, slog.Default()),
+		access: c.Access, origins: origins, health: c.Health, pull: c.Pull, secrets: c.Secrets, logger: cmp.Or(c.Logger, slog.Default()),
 		tracer: cmp.Or(c.Tracing, otel.GetTracerProvider()).Tracer("github.com/sluice/sluice"),
 	}
 	s.flow, s.callbacks = flowClient{flow.NewClient(c.Pool), s}, &callbackPools{shared: c.Pool, reserve: reserve}

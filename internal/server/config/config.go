@@ -27,6 +27,8 @@ import (
 type Config struct {
 	// File is the file that was read, or "" if there was none.
 	File string
+	// Secrets are the values that its variables stood for, but for names, numbers and the like.
+	Secrets []string
 
 	Database  Database  `yaml:"database"`
 	HTTP      Server    `yaml:"http"`

@@ -28,6 +28,7 @@ type decoder struct {
 	databaseOnly bool
 	depth        int
 	expanded     int
+	secrets      []string
 }
 
 // A field is a place in the structs that a key fills.
@@ -105,9 +106,11 @@ func (d *decoder) scalar(n *yaml.Node, f field, at Place) error {
 	if n.Kind != yaml.ScalarNode {
 		return at.errorf("this takes one value, and has a list or keys: put text that starts with [ or { in quotes")
 	}
-	text, err := expand(n.Value)
+	text, values, err := expand(n.Value)
 	if err != nil {
 		return d.unset(err, at)
+	} else if f.holdsSecrets(at) {
+		d.secrets = append(d.secrets, values...)
 	}
 	return at.Wrap(f.set(text, n.Value))
 }

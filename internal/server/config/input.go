@@ -60,10 +60,11 @@ func (d *decoder) appendScalar(out []byte, n *yaml.Node, at Place) ([]byte, erro
 	case tag == "!!null":
 		return append(out, "null"...), nil
 	}
-	text, err := expand(n.Value)
+	text, values, err := expand(n.Value)
 	if err != nil {
 		return out, d.unset(err, at)
 	}
+	d.secrets = append(d.secrets, values...)
 	return appendString(out, text), at.Wrap(storable(text))
 }
 

@@ -85,6 +85,7 @@ func load(flags *pflag.FlagSet, databaseOnly bool) (*Config, error) {
 		if err := d.decode(root, field{value: reflect.ValueOf(c).Elem()}, Place{source: c.File}); err != nil {
 			return nil, err
 		}
+		c.Secrets = d.secrets
 	}
 	for _, s := range settings {
 		if layers.IsSet(s.key) {

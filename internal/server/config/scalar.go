@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,9 +19,8 @@ import (
 var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*\})?`)
 
 // expand replaces each ${VAR} in a value that has been parsed already, so that
-// nothing in the environment can change the file's structure.
-func expand(text string) (string, error) {
-	var err error
+// nothing in the environment can change the file's structure. It also returns the variables' values.
+func expand(text string) (_ string, values []string, err error) {
 	text = variable.ReplaceAllStringFunc(text, func(match string) string {
 		switch match {
 		case "$${":
@@ -34,9 +34,18 @@ func expand(text string) (string, error) {
 		if !ok {
 			err = fmt.Errorf("the environment variable %s is not set: set it, or write $${ for the characters themselves", name)
 		}
+		values = append(values, value)
 		return value
 	})
-	return text, err
+	return text, values, err
+}
+
+// naming matches the keys whose text is shown and stored anyway, as a name.
+var naming = regexp.MustCompile(`^(node\.name|capability|tenant|on_fault|zone)$|(^|\]\.)(name|capabilities|tenants|workers|may_enqueue)(\[\d+\])?$`)
+
+// holdsSecrets reports whether a field takes free text, which is all that a secret can be.
+func (f field) holdsSecrets(at Place) bool {
+	return f.value.Kind() == reflect.String && f.check == "" && !naming.MatchString(at.key)
 }
 
 // set parses text into the field. An error quotes written, the value before its
