@@ -52,7 +52,7 @@ func queryValue[T any](ctx context.Context, q querier, doing, sql string, args .
 	return answer, explain(doing, err)
 }
 
-// Cancel ends a job that is not final, and reports whether it did. A running
+// Cancel ends a job that is not final, or a faulted one that has steps to undo, and reports whether it did. A running
 // function's context ends within a second.
 func (c *Client) Cancel(ctx context.Context, id int64) (bool, error) { return cancel(ctx, c.pool, id) }
 

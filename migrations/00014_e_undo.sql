@@ -9,7 +9,7 @@ create table sluice.undo (
     primary key (job_id, step)
 );
 comment on table sluice.undo is
-    'The job to enqueue for a step if its own job is cancelled or faults. Undone_by is that job, once it has been enqueued.';
+    'The job to enqueue for a step if its own job is cancelled. Undone_by is that job, once it has been enqueued.';
 
 -- +goose Down
 drop table sluice.undo;

@@ -210,7 +210,7 @@ begin
     end loop;
 end $$;
 
--- Enqueues what undoes the steps of jobs that have just been cancelled or faulted: the last step first, and each after the one before.
+-- Enqueues what undoes the steps of jobs that have just been cancelled: the last step first, and each after the one before.
 -- The limit on input is not applied again, since a refusal would keep the job from ending.
 create or replace function sluice.add_undo_jobs(ids bigint[]) returns void
 language plpgsql
@@ -233,7 +233,8 @@ begin
         end if;
         select * into added from sluice.add_checked(array[r], null, false);
         update sluice.job j
-        set (fault_of, traceparent, tracestate) = (select f.fault_of, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
+        set (fault_of, follows_fault, traceparent, tracestate)
+          = (select f.fault_of, f.follows_fault, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
         where j.id = added.id and added.created;
         update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
         where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
@@ -570,12 +571,6 @@ language sql stable
 return coalesce(nullif(current_setting('role'), 'none'), session_user);
 revoke execute on function sluice.calling_role from public;
 
--- It is too late for a job that has been completed, though its output is yet to be mapped.
-create or replace function sluice.can_cancel(state text, reported boolean, yielded_now boolean, yielded_as text) returns boolean
-language sql immutable
-return state not in ('succeeded', 'faulted', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true;
-revoke execute on function sluice.can_cancel from public;
-
 create or replace function sluice.cancel(job_id bigint) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
@@ -586,7 +581,7 @@ begin
     return true;
 end $$;
 comment on function sluice.cancel is
-    'Ends a job that is not final, stops its attempt, and cancels its children at any depth. Returns whether it did.';
+    'Ends a job that is not final or has faulted with steps to undo, stops its attempt, and cancels its children at any depth. Returns whether it did.';
 
 create or replace function sluice.cancel_group(group_key text, tenant text = 'default') returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -617,7 +612,7 @@ language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     locked  bigint[] := array(
-        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
+        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
         order by j.id for no key update);
     parents bigint[] := case when final_too then ids else locked end;
 begin
@@ -635,8 +630,8 @@ language plpgsql as $$
 declare
     bound  bigint[] := array(select i from unnest(page) i
                              where exists (select from sluice.own_child c where c.child = i and c.parent = k.parent and not c.detached offset 0));
-    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
-    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
+    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
+    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
                              for no key update skip locked);
     locked bigint[] := array(select unnest(open) except select unnest(free));
 begin
@@ -1620,8 +1615,9 @@ begin
     if waited is not null then
         perform sluice.announce_end(waited);
     end if;
-    perform sluice.add_undo_jobs(ids);
-    if ending = 'faulted' then
+    if ending = 'cancelled' then
+        perform sluice.add_undo_jobs(ids);
+    else
         perform sluice.add_fault_jobs(ids);
         perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
     end if;
@@ -1821,6 +1817,14 @@ begin
                select from sluice.job j
                where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' and j.worker = s.worker offset 0));
 end $$;
+
+-- Whether a cancel of the job would undo anything.
+create or replace function sluice.has_undos(job bigint) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.undo u where u.job_id = job and u.undone_by is null);
+end $$;
+revoke execute on function sluice.has_undos from public;
 
 create or replace function sluice.heartbeat(token text, progress jsonb default null, checkpoint jsonb default null) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -5093,6 +5097,14 @@ create or replace function sluice.called_by_node() returns boolean
 language sql stable
 return has_table_privilege(sluice.calling_role(), 'sluice.event', 'insert');
 revoke execute on function sluice.called_by_node from public;
+
+-- It is too late for a job that has been completed, though its output is yet to be mapped.
+-- A faulted job is cancelled only to have its steps undone.
+create or replace function sluice.can_cancel(job bigint, state text, reported boolean, yielded_now boolean, yielded_as text) returns boolean
+language sql stable
+return case when state = 'faulted' then sluice.has_undos(job)
+            else state not in ('succeeded', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true end;
+revoke execute on function sluice.can_cancel from public;
 
 -- The reason starts with the cause, but for that of a lone worker's timeout. Both are worked out only for a query that reads them.
 create or replace view sluice.jobs as
@@ -9149,6 +9161,8 @@ drop function sluice.former_replay;
 drop function sluice.former_signal;
 
 drop function sluice.give_timeout;
+
+drop function sluice.has_undos;
 
 drop function sluice.horizon;
 

@@ -153,7 +153,7 @@ func check(t testing.TB, w routing.Worker, capability string) {
 
 func (j *Job[Out]) end(state jobs.State) {
 	defer j.memory.lock()()
-	if j.state, j.memory.awaited = state, nil; state != jobs.Succeeded {
+	if j.state, j.memory.awaited = state, nil; state == jobs.Cancelled {
 		j.memory.enqueueUndos()
 	}
 }

@@ -9,9 +9,10 @@ import (
 )
 
 // Cancel ends the job between two attempts, and those of its children that are not detached.
+// A faulted job can be cancelled if it has steps to undo.
 func (j *Job[Out]) Cancel() {
 	j.t.Helper()
-	if j.state.Final() {
+	if j.state.Final() && (j.state != jobs.Faulted || !j.memory.hasUndos()) {
 		j.t.Fatalf("the job is %s, so it is too late to cancel it", j.state)
 	}
 	j.end(jobs.Cancelled)

@@ -45,7 +45,9 @@ var stories = []story{
 	{"spawn join fail", "timeout replay", ": queued [queued queued] 0"},
 	{"undo a wait", "cancel replay", "a: faulted [] 1"},
 	{"undo a wait", "cancel from:a cancel", "a a: cancelled [] 2"},
-	{"undo a fail", "afresh", "a a: succeeded [] 1"},
+	{"undo a fail b", "replay", "a b: succeeded [] 0"},
+	{"undo a fail", "cancel", "a: cancelled [] 1"},
+	{"undo a fail", "cancel afresh", "a a: succeeded [] 1"},
 	{"a err b err2 c err3", "", "a b c: succeeded [] 0"},
 	{"a err err2 b", "", "a: faulted [] 0"},
 }

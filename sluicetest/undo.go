@@ -12,11 +12,11 @@ import (
 type undo struct {
 	step    string
 	request jobs.Request
-	// enqueued is the tick at which the job's end enqueued it, or zero.
+	// enqueued is the tick at which the job's cancel enqueued it, or zero.
 	enqueued int
 }
 
-// Undone returns the requests that job.Undo has had enqueued because the job faulted or was cancelled, in the order
+// Undone returns the requests that job.Undo has had enqueued because the job was cancelled, in the order
 // in which they would run. Nothing runs them, and a replay takes them to have succeeded.
 func (j *Job[Out]) Undone() []jobs.Request {
 	defer j.memory.lock()()
@@ -40,6 +40,11 @@ func (a *attempt) Undo(_ context.Context, step string, request jobs.Request) (bo
 		}
 		return nil
 	})
+}
+
+func (m *memory) hasUndos() bool {
+	defer m.lock()()
+	return slices.ContainsFunc(m.undos, func(u undo) bool { return u.enqueued == 0 })
 }
 
 func (m *memory) enqueueUndos() {

@@ -58,10 +58,13 @@ func TestOrderThatIsCancelledMidwayIsUndoneOnceAndLastStepFirst(t *testing.T) {
 	w.wantCalls("reserve", "charge", "ship")
 }
 
-func TestOrderThatFaultsIsUndone(t *testing.T) {
+func TestOrderThatFaultsIsUndoneOnlyOnceItIsCancelled(t *testing.T) {
 	w := newWorld(t)
 	w.openShop(map[int]error{2: outcome.FailWith(errors.New("card expired"))})
-	enqueue(w, recipes.Fulfil, recipes.Order{ID: 7})
+	id := enqueue(w, recipes.Fulfil, recipes.Order{ID: 7})
+	w.drain()
+	w.wantCalls("reserve", "charge")
+	w.exec(fmt.Sprintf(`select sluice.cancel(%d), sluice.cancel(%[1]d)`, id))
 	w.drain()
 	w.wantCalls("reserve", "charge", "refund", "release")
 }

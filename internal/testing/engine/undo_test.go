@@ -73,3 +73,27 @@ func TestJobThatWakesToCodeThatDoesNotFitFaultsAndGoesOnOnceThatIsMended(t *test
 	c.wantOutput(id, `"Oslo"`)
 	want(t, "the step's runs", runs.Load(), 1)
 }
+
+func TestParentsCancelUndoesAChildThatHasFaulted(t *testing.T) {
+	c := newCluster(t)
+	c.serve(worker("a", yields(func(ctx context.Context, _ routing.Task) (string, error) {
+		if err := job.Spawn(ctx, "parts", []jobs.Request{{Capability: "part"}}); err != nil {
+			return "", err
+		}
+		return "", job.Sleep(ctx, "nap", time.Hour)
+	})), part(yields(func(ctx context.Context, _ routing.Task) (string, error) {
+		if err := job.Undo(ctx, "charge", jobs.Request{Capability: "refund"}); err != nil {
+			return "", err
+		}
+		return "", job.Undo(ctx, "ship", jobs.Request{Capability: "recall", Key: "order 7"})
+	})))
+	id := c.add(jobs.Request{})
+	c.reach(id, jobs.Queued, "sleep")
+	if reason := c.reach(id+1, jobs.Faulted, "").Reason; !strings.Contains(reason, "has a Key") {
+		t.Errorf("the child faulted for another reason: %s", reason)
+	}
+	want(t, "jobs after the fault", c.jobsWhere(`true`), 2)
+	c.exec(`select sluice.cancel($1)`, id)
+	c.reach(id+1, jobs.Cancelled, "parent")
+	want(t, "refunds", c.jobsWhere(`capability = 'refund'`), 1)
+}

@@ -1,7 +1,9 @@
 -- It is too late for a job that has been completed, though its output is yet to be mapped.
-create function sluice.can_cancel(state text, reported boolean, yielded_now boolean, yielded_as text) returns boolean
-language sql immutable
-return state not in ('succeeded', 'faulted', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true;
+-- A faulted job is cancelled only to have its steps undone.
+create function sluice.can_cancel(job bigint, state text, reported boolean, yielded_now boolean, yielded_as text) returns boolean
+language sql stable
+return case when state = 'faulted' then sluice.has_undos(job)
+            else state not in ('succeeded', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true end;
 
 -- Ends locked jobs as cancelled, and has their outside work stopped.
 create function sluice.stop(locked bigint[], why text, by_actor text default null) returns void
@@ -25,7 +27,7 @@ language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     locked  bigint[] := array(
-        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
+        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
         order by j.id for no key update);
     parents bigint[] := case when final_too then ids else locked end;
 begin
@@ -46,7 +48,7 @@ begin
     return true;
 end $$;
 comment on function sluice.cancel is
-    'Ends a job that is not final, stops its attempt, and cancels its children at any depth. Returns whether it did.';
+    'Ends a job that is not final or has faulted with steps to undo, stops its attempt, and cancels its children at any depth. Returns whether it did.';
 
 create function sluice.cancel_group(group_key text, tenant text = 'default') returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp

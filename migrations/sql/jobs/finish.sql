@@ -34,8 +34,9 @@ begin
     if waited is not null then
         perform sluice.announce_end(waited);
     end if;
-    perform sluice.add_undo_jobs(ids);
-    if ending = 'faulted' then
+    if ending = 'cancelled' then
+        perform sluice.add_undo_jobs(ids);
+    else
         perform sluice.add_fault_jobs(ids);
         perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
     end if;

@@ -91,8 +91,8 @@ language plpgsql as $$
 declare
     bound  bigint[] := array(select i from unnest(page) i
                              where exists (select from sluice.own_child c where c.child = i and c.parent = k.parent and not c.detached offset 0));
-    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
-    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
+    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
+    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
                              for no key update skip locked);
     locked bigint[] := array(select unnest(open) except select unnest(free));
 begin

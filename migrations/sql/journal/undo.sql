@@ -1,5 +1,13 @@
--- Undoing is the work of other jobs, which are enqueued with the end of the job that asked for them. So it needs
+-- Undoing is the work of other jobs, which are enqueued with the cancel of the job that asked for them. So it needs
 -- no attempt of that job, which may be asleep, and has retries and a history of its own.
+-- A fault undoes nothing: its cause may be a bad deploy or a mail server, and a replay then goes on.
+
+-- Whether a cancel of the job would undo anything.
+create function sluice.has_undos(job bigint) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.undo u where u.job_id = job and u.undone_by is null);
+end $$;
 
 -- Stores the job that undoes a step. Returns false while the last that did so is still at work.
 create function sluice.set_undo(token text, step_name text, request jsonb) returns boolean
@@ -43,7 +51,7 @@ begin
     return true;
 end $$;
 
--- Enqueues what undoes the steps of jobs that have just been cancelled or faulted: the last step first, and each after the one before.
+-- Enqueues what undoes the steps of jobs that have just been cancelled: the last step first, and each after the one before.
 -- The limit on input is not applied again, since a refusal would keep the job from ending.
 create function sluice.add_undo_jobs(ids bigint[]) returns void
 language plpgsql
@@ -66,7 +74,8 @@ begin
         end if;
         select * into added from sluice.add_checked(array[r], null, false);
         update sluice.job j
-        set (fault_of, traceparent, tracestate) = (select f.fault_of, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
+        set (fault_of, follows_fault, traceparent, tracestate)
+          = (select f.fault_of, f.follows_fault, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
         where j.id = added.id and added.created;
         update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
         where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
