@@ -52,6 +52,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"schedule":        {producers, `('daily', 'work', every => '1 day')`},
 	"submit":          {producers, `('{"capability": "work"}')`},
 
+	"act_for":         {steerers, `('Ada')`},
 	"cancel":          {steerers, `(1)`},
 	"cancel_group":    {steerers, `('case')`},
 	"fire_schedule":   {steerers, `('hourly')`},
@@ -82,7 +83,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"own_child": {who: readers}, "schedules": {who: readers}, "signals": {who: readers}, "steps": {who: readers},
 
 	"capabilities": {who: watchers}, "nodes": {who: watchers}, "takers": {who: watchers}, "unserved": {who: watchers},
-	"unserved_jobs": {who: watchers}, "workers": {who: watchers},
+	"audit": {who: watchers}, "unserved_jobs": {who: watchers}, "workers": {who: watchers},
 
 	"capability": {who: operators}, "declarations": {who: operators}, "paused_capability": {who: operators}, "process": {who: operators},
 	"serving": {who: operators}, "setting": {who: operators}, "terms": {who: operators},
