@@ -30,6 +30,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/engine/wiring"
+	"github.com/sluice/sluice/internal/plumbing/secret"
 	"github.com/sluice/sluice/jobs"
 )
 
@@ -71,7 +72,11 @@ func New(pool *pgxpool.Pool, config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{pool: pool, config: config, logger: config.Logger.With("node", config.Name), started: make(chan struct{}), stopped: make(chan struct{})}
+	secrets := secret.Of(config.Secrets)
+	n := &Node{
+		pool: pool, config: config, logger: secrets.Logger(config.Logger).With("node", config.Name),
+		started: make(chan struct{}), stopped: make(chan struct{}),
+	}
 	if config.Observe != nil {
 		n.observers.add(config.Observe)
 	}
@@ -80,7 +85,7 @@ func New(pool *pgxpool.Pool, config Config) (*Node, error) {
 	}
 	n.serverParts = wiring.Hold(wiring.Parts{
 		Pool: pool, Pooler: config.Pooler, Logger: n.logger, Tracing: config.TracerProvider, Observe: n.observers.add,
-		Pull: func() *pull.Service { return n.dispatcher.Load().Pull }, Listen: n.listen,
+		Pull: func() *pull.Service { return n.dispatcher.Load().Pull }, Listen: n.listen, Secrets: secrets,
 	})
 	return n, nil
 }
@@ -95,7 +100,7 @@ func (n *Node) prepare() (err error) {
 		return err
 	}
 	d, err := dispatch.New(dispatch.Config{
-		Workers: config.Workers, Backends: config.backends(), Strategy: config.Strategy, CallbackURL: config.CallbackURL,
+		Workers: config.Workers, Backends: config.backends(), Strategy: config.Strategy, CallbackURL: config.CallbackURL, Secrets: secret.Of(config.Secrets),
 		Middleware: config.Middleware, Observe: n.observers.tell, Tracer: config.TracerProvider.Tracer("github.com/sluice/sluice"), Logger: n.logger,
 	})
 	if err != nil {
