@@ -236,6 +236,7 @@ begin
         set (fault_of, follows_fault, traceparent, tracestate)
           = (select f.fault_of, f.follows_fault, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
         where j.id = added.id and added.created;
+        perform sluice.give_timeout(added.id, u.request) where added.created;
         update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
         where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
     end loop;
@@ -604,6 +605,11 @@ begin
 end $$;
 comment on function sluice.cancel_group is
     'Cancels a group''s jobs and their children, and deletes its schedules. Returns how many of its own.';
+
+create or replace function sluice.cancel_group_jobs(group_key text, tenant text) returns bigint
+language sql as $$
+    select sluice.cancel_group(group_key, tenant)
+$$;
 
 -- Locks in one statement and acts in the next, whose snapshot has the latest ticket and the latest children.
 -- With final_too, the children of those that had ended already are cancelled as well.
@@ -5037,8 +5043,6 @@ drop function sluice.announce_runner;
 
 drop function sluice.apply;
 
-drop function sluice.cancel_group_jobs;
-
 drop function sluice.claim_schedule;
 
 drop function sluice.confine;
@@ -9307,7 +9311,6 @@ CREATE OR REPLACE FUNCTION sluice.cancel_group_jobs(group_key text, tenant text)
  LANGUAGE sql
 RETURN sluice.cancel_jobs(ARRAY(SELECT j.id FROM sluice.job j WHERE ((j.group_key = cancel_group_jobs.group_key) AND (j.tenant = COALESCE(cancel_group_jobs.tenant, 'default'::text)))));
 comment on function sluice.cancel_group_jobs is NULL;
-revoke execute on function sluice.cancel_group_jobs from public;
 
 CREATE OR REPLACE VIEW sluice.claims AS
  SELECT r.id,

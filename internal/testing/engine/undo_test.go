@@ -16,7 +16,7 @@ func TestUndoWaitsForAStepUnderWayAndAReplayWaitsForTheUndo(t *testing.T) {
 	c := newCluster(t)
 	entered := make(chan bool, 1)
 	c.serve(worker("a", yields(func(ctx context.Context, task routing.Task) (string, error) {
-		if err := job.Undo(ctx, "charge", jobs.Request{Capability: "part"}); err != nil {
+		if err := job.Undo(ctx, "charge", jobs.Request{Capability: "part", Timeout: time.Hour}); err != nil {
 			return "", err
 		}
 		return job.Step(ctx, "charge", func(ctx context.Context) (string, error) {
@@ -31,6 +31,7 @@ func TestUndoWaitsForAStepUnderWayAndAReplayWaitsForTheUndo(t *testing.T) {
 	receive(t, entered)
 	c.exec(`select sluice.cancel($1)`, id)
 	undo := query[int64](c, `select id from sluice.jobs where capability = 'part' and tenant = 'acme' and run_at > created_at + interval '50s'`)
+	want(t, "its timeout", query[int](c, `select timeout_seconds::int from sluice.jobs where id = $1`, undo), 3600)
 
 	c.exec(`select sluice.replay($1)`, id)
 	c.reach(id, jobs.Queued, "snooze")

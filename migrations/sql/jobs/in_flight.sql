@@ -13,6 +13,11 @@ select k.id, k.tenant, k.order_key from sluice.changed_order_key k;
 comment on view sluice.stirred_key is
     'Private: the name of sluice.changed_order_key until schema 12.';
 
+create function sluice.cancel_group_jobs(group_key text, tenant text) returns bigint
+language sql as $$
+    select sluice.cancel_group(group_key, tenant)
+$$;
+
 create function sluice.is_novel(rules jsonb, cron text) returns boolean
 language sql immutable
 return false;

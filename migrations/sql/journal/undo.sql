@@ -77,6 +77,7 @@ begin
         set (fault_of, follows_fault, traceparent, tracestate)
           = (select f.fault_of, f.follows_fault, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
         where j.id = added.id and added.created;
+        perform sluice.give_timeout(added.id, u.request) where added.created;
         update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
         where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
     end loop;
