@@ -19,7 +19,7 @@ node:
   lease: 10s                    # a node that is silent for this long has its work recovered
   shutdown_grace: 25s           # after SIGTERM, running attempts have this long to finish
 
-retention: {succeeded: 168h, faulted: 720h, cancelled: 168h}
+retention: {succeeded: 168h, faulted: 720h, cancelled: 168h, audit: 9600h}
 
 # A capability is a kind of work. Listing one is optional; these are the defaults.
 capabilities:

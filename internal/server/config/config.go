@@ -83,11 +83,12 @@ type Node struct {
 	ShutdownGrace time.Duration `yaml:"shutdown_grace" check:"instant"`
 }
 
-// Retention is how long finished jobs are kept, by state. Zero stands for the default.
+// Retention is how long finished jobs are kept, by state, and operators' acts. Zero stands for the default.
 type Retention struct {
 	Succeeded time.Duration `yaml:"succeeded" check:"positive"`
 	Faulted   time.Duration `yaml:"faulted" check:"positive"`
 	Cancelled time.Duration `yaml:"cancelled" check:"positive"`
+	Audit     time.Duration `yaml:"audit" check:"positive"`
 }
 
 // Log says what is logged, and in which form.

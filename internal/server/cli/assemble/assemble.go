@@ -30,7 +30,7 @@ type Parts struct {
 func New(c *config.Config) (*Parts, error) {
 	p := &Parts{database: c.Database, Config: sluice.Config{
 		Name: c.Node.Name, Lease: c.Node.Lease, ShutdownGrace: c.Node.ShutdownGrace,
-		Retention: sluice.Retention{Succeeded: c.Retention.Succeeded, Faulted: c.Retention.Faulted, Cancelled: c.Retention.Cancelled},
+		Retention: sluice.Retention(c.Retention),
 		Pooler:    c.Database.Pooler, ListenURL: c.Database.ListenURL, Secrets: c.Secrets,
 	}}
 	if err := p.shareConnections(c); err != nil {
