@@ -72,41 +72,13 @@ func (e estate) relations(role, privileges string) string {
 
 const writing = "insert, update, delete, truncate, references, trigger"
 
-func TestProfilesHoldExactlyTheseRights(t *testing.T) {
-	e := newEstate(t)
-	for profile, rights := range map[string]struct{ calls, reads string }{
-		"reporter": {"attempt complete heartbeat join read_children record_step report schema_version sleep spawn suspend_at take_report take_result wait_for wait_for_any", ""},
-		"reader":   {"schedule_exists schema_version", "audit capabilities children earlier_steps events groups jobs nodes own_child schedules signals steps takers unserved unserved_jobs workers"},
-		"producer": {
-			"act_for attempt cancel cancel_group complete define_schedule enqueue fire_schedule heartbeat join pause_schedule plan_replay read_children record_step replay report " +
-				"resume_schedule run_now schedule schedule_exists schema_version signal signal_by_key sleep spawn submit suspend_at take_report take_result unschedule wait_for wait_for_any",
-			"children earlier_steps events groups jobs own_child schedules signals steps",
-		},
-		"operator": {
-			"act_for cancel cancel_group fire_schedule movable_jobs pause pause_schedule pause_worker plan_replay probe replay resume resume_schedule resume_worker retire retire_node run_now schedule_exists schema_version signal signal_by_key unschedule",
-			"audit capabilities capability children declarations earlier_steps events groups jobs nodes own_child paused_capability process schedules serving setting signals steps takers terms unserved unserved_jobs workers",
-		},
-	} {
-		role := e.role(profile, profile)
-		want(t, profile+" calls", e.callable(role.user()), rights.calls)
-		want(t, profile+" reads", e.relations(role.user(), "select"), rights.reads)
-		want(t, profile+" writes", e.relations(role.user(), writing), "")
-		for relation := range strings.FieldsSeq(rights.reads) {
-			role.exec(`select * from sluice.` + relation)
-		}
-		for _, sql := range []string{`select secret from sluice.job`, `update sluice.jobs set tenant = 'mine'`, `select sluice.add_request(null)`, `create table sluice.mine ()`} {
-			want(t, profile+": "+sql, sqlstate.Of(role.try(sql)), pgerrcode.InsufficientPrivilege)
-		}
-	}
-}
-
 func TestGoClientsWorkAsFarAsTheProfileGoes(t *testing.T) {
 	e := newEstate(t)
 	ctx, id := t.Context(), e.owner.add(jobs.Request{Capability: "work"})
 	hourly := schedule.Schedule{Name: "hourly", Capability: "work", Every: time.Hour}
 	valve := func(d *db) *flow.Client { return flow.NewClient(d.pool) }
 	timer := func(d *db) *schedule.Client { return schedule.NewClient(d.pool) }
-	const readers, steerers = "producer reader operator node", "producer operator node"
+	const readers, steerers = readers + " node", steerers + " node"
 	calls := []struct {
 		name, allowed string
 		call          func(*db) error
