@@ -51,22 +51,6 @@ func found(id int64, err error) error {
 	return err
 }
 
-// Events returns a job's history in order, or [ErrNotFound].
-func (c *Client) Events(ctx context.Context, id int64) ([]Event, error) {
-	rows, _ := c.pool.Query(ctx, `
-		select id, job_id, type, coalesce(attempt, 0), worker, backend, node, reason, detail, at at time zone 'UTC', actor
-		from sluice.events where job_id = $1 order by id`, id)
-	events, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (e Event, err error) {
-		err = row.Scan(&e.ID, &e.JobID, &e.Type, &e.Attempt, text(&e.Worker), text(&e.Backend), text(&e.Node), text(&e.Reason),
-			document(&e.Detail), &e.At, text(&e.Actor))
-		return e, err
-	})
-	if err == nil && len(events) == 0 {
-		return nil, found(id, pgx.ErrNoRows)
-	}
-	return events, explain("events", err)
-}
-
 // Wait returns a job once it is final, whichever way it ended: look at its State.
 // It polls, at first often and then four times a second, and holds no connection in between.
 // It waits on while the database is out of reach. If ctx ends first, the error is ctx's.

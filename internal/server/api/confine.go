@@ -107,6 +107,10 @@ func (in *jobPath) confine(ctx context.Context, s *Server, to tenants) error {
 	return to.reach(ctx, s, in.ID)
 }
 
+func (in *historyQuery) confine(ctx context.Context, s *Server, to tenants) error {
+	return to.reach(ctx, s, in.ID)
+}
+
 func (in *waitQuery) confine(ctx context.Context, s *Server, to tenants) error {
 	return to.reach(ctx, s, in.ID)
 }

@@ -48,13 +48,36 @@ func (s *Server) getJob(ctx context.Context, in *jobPath) (jobs.Job, error) {
 	return tenantsOf(ctx).shown(job), err
 }
 
-type history struct {
-	Events []jobs.Event `json:"events" nullable:"false"`
+type historyQuery struct {
+	ID     int64  `path:"id"`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"1000"`
+	Cursor string `query:"cursor" doc:"The next of the page before."`
 }
 
-func (s *Server) listEvents(ctx context.Context, in *jobPath) (history, error) {
-	events, err := s.jobs.Events(ctx, in.ID)
-	return history{events}, err
+type history struct {
+	Events []jobs.Event `json:"events" nullable:"false" doc:"Oldest first. Large details make a page shorter."`
+	Next   string       `json:"next,omitempty" doc:"The cursor of the following page. Absent on the last."`
+}
+
+func (s *Server) listEvents(ctx context.Context, in *historyQuery) (history, error) {
+	after, err := parseCursor(in.Cursor)
+	if err != nil {
+		return history{}, err
+	}
+	events, more, err := s.jobs.EventsAfter(ctx, in.ID, after, in.Limit)
+	if !more {
+		return history{Events: events}, err
+	}
+	return history{events, strconv.FormatInt(events[len(events)-1].ID, 10)}, err
+}
+
+// parseCursor returns the id at which the page before ended, or 0 for the first page.
+func parseCursor(cursor string) (int64, error) {
+	id, err := strconv.ParseInt(cursor, 10, 64)
+	if cursor != "" && (err != nil || id < 1) {
+		return 0, schedule.ErrCursor
+	}
+	return id, nil
 }
 
 // JobFilter is exported so that huma sees its fields where it is embedded.
@@ -107,10 +130,8 @@ func (s *Server) listJobs(ctx context.Context, in *jobQuery) (page jobPage, err 
 	if err != nil {
 		return page, err
 	}
-	if in.Cursor != "" {
-		if filter.Before, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil || filter.Before < 1 {
-			return page, schedule.ErrCursor
-		}
+	if filter.Before, err = parseCursor(in.Cursor); err != nil {
+		return page, err
 	}
 	if page.Jobs, err = s.jobs.List(ctx, filter); len(page.Jobs) == in.Limit {
 		page.Next = strconv.FormatInt(page.Jobs[in.Limit-1].ID, 10)

@@ -45,6 +45,7 @@ func (s *Server) operations(version string) *http.ServeMux {
 	s.clusterOperations()
 	mux.HandleFunc("POST "+CallbackPath, s.callback)
 	describeCallback(s.api.OpenAPI())
+	openAnswers(s.api.OpenAPI())
 	return mux
 }
 

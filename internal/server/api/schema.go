@@ -48,3 +48,36 @@ func schemaName(t reflect.Type, hint string) string {
 	}
 	return name
 }
+
+// openAnswers says that the objects of answers may gain fields. A generated client would otherwise refuse a later release's.
+func openAnswers(spec *huma.OpenAPI) {
+	for _, path := range spec.Paths {
+		for _, op := range []*huma.Operation{path.Get, path.Put, path.Post, path.Delete} {
+			if op == nil {
+				continue
+			}
+			for _, response := range op.Responses {
+				for _, content := range response.Content {
+					openObjects(spec.Components.Schemas, content.Schema)
+				}
+			}
+		}
+	}
+}
+
+func openObjects(schemas huma.Registry, s *huma.Schema) {
+	if s == nil {
+		return
+	} else if s.Ref != "" {
+		s = schemas.SchemaFromRef(s.Ref)
+	}
+	if values, isMap := s.AdditionalProperties.(*huma.Schema); isMap {
+		openObjects(schemas, values)
+	} else if s.Type == huma.TypeObject {
+		s.AdditionalProperties = true
+	}
+	openObjects(schemas, s.Items)
+	for _, property := range s.Properties {
+		openObjects(schemas, property)
+	}
+}

@@ -19,9 +19,8 @@ const (
 var jobTemplate = template.Must(layout("job.html").ParseFS(files, "pages/journal.html"))
 
 type jobDetail struct {
-	// Story has only the latest maxEvents, and Earlier counts the rest.
+	// Story has only the latest maxEvents.
 	inspect.Story
-	Earlier  int64
 	Backlog  figure[backlog]
 	Timeline timeline
 	// Acts are the latest maxActs.
@@ -47,8 +46,8 @@ func (d *dashboard) jobPage(r *http.Request) (view, error) {
 	if j.Acts, _, err = inspect.Acts(r.Context(), d.Pool, inspect.ActFilter{JobID: id}, maxActs); err != nil {
 		return view{}, err
 	}
-	j.Earlier = int64(max(0, len(j.Events)-maxEvents))
-	j.Events = j.Events[j.Earlier:]
+	cut := max(0, len(j.Events)-maxEvents)
+	j.Events, j.Earlier = j.Events[cut:], j.Earlier+int64(cut)
 	j.Timeline = newTimeline(j.Events, j.State.Final(), j.ReadAt)
 	if j.Why() == inspect.Ready {
 		j.Backlog = d.backlog.request(struct{}{})()

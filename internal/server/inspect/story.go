@@ -18,7 +18,9 @@ const maxBlockers = 10
 type Story struct {
 	jobs.Job
 	Journal
-	Events []jobs.Event `json:"events"`
+	// Events has the latest page, and Earlier counts those before it.
+	Events  []jobs.Event `json:"events"`
+	Earlier int64        `json:"earlier_events,omitempty"`
 	// Workers is empty once the job is final, and for a role that may not see workers.
 	Workers []Candidate `json:"workers,omitempty"`
 	// Blockers leads from the job that this one waits for to the root of the matter.
@@ -39,6 +41,12 @@ func ReadStory(ctx context.Context, pool *pgxpool.Pool, id int64) (s Story, err 
 	// The events are read after the job, so that they account for its state.
 	if s.Events, err = client.Events(ctx, id); err != nil {
 		return s, err
+	}
+	if first := s.Events[0]; first.Type != jobs.EventEnqueued {
+		earlier, err := collectOne[struct{ Count int64 }](ctx, pool, `select count(*) from sluice.events where job_id = $1 and id < $2`, id, first.ID)
+		if s.Earlier = earlier.Count; err != nil {
+			return s, err
+		}
 	}
 	if s.Journal, err = ReadJournal(ctx, pool, id); err != nil {
 		return s, err

@@ -99,6 +99,9 @@ func (s story) print(w io.Writer) error {
 	if err := s.printSteps(w); err != nil {
 		return err
 	}
+	if s.Earlier > 0 {
+		fmt.Fprintf(w, "  Left out: the first %d. `scheduler jobs events %d` prints every event.\n", s.Earlier, s.ID)
+	}
 	return s.printTimeline(w)
 }
 

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/internal/testing/pgtest"
+)
+
+func TestALongHistoryIsShownByItsEndAndPrintedWhole(t *testing.T) {
+	s := newSite(t, "")
+	s.run(0, "enqueue", "read")
+	if _, err := pgtest.Connect(t, s.url).Exec(t.Context(), `insert into sluice.event (job_id, type) select 1, 'suspended' from generate_series(1, 2500)`); err != nil {
+		t.Fatal(err)
+	}
+	s.shows(s.run(0, "jobs", "show", "1"), "the first 1501", "scheduler jobs events 1")
+	for _, all := range []string{s.run(0, "jobs", "events", "1"), s.run(0, "jobs", "events", "1", "--json")} {
+		if n := strings.Count(all, "suspended"); n != 2500 {
+			t.Errorf("%d events were printed, want 2500", n)
+		}
+	}
+	s.shows(s.run(1, "jobs", "events", "2"), "no such job")
+}
