@@ -56,8 +56,8 @@ type beat struct {
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty" doc:"Any JSON but null. The next attempt gets the last one."`
 }
 
-// timeLeft is an attempt's deadline, which each new step or checkpoint moves.
-type timeLeft struct {
+// TimeLeft is an attempt's deadline, which each new step or checkpoint moves. It is exported for the same reason as [Branch].
+type TimeLeft struct {
 	Deadline time.Time `json:"deadline" doc:"When the attempt expires, unless it keeps a new step or checkpoint."`
 	Timeout  float64   `json:"timeout" doc:"The seconds until then."`
 }
@@ -67,7 +67,7 @@ const progressPatience = 250 * time.Millisecond
 
 // heartbeat counts even while the worker's own open transaction holds its progress, checkpoint or job.
 // Progress is then passed over, as the next replaces it anyway. A checkpoint is stored or refused.
-func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *beat }) (timeLeft, error) {
+func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *beat }) (TimeLeft, error) {
 	b := *cmp.Or(in.Body, &beat{})
 	b.Progress = s.blankProgress(b.Progress)
 	left, err := s.takeBeat(ctx, token, b, progressPatience)
@@ -101,7 +101,7 @@ func (s *Server) blankProgress(progress json.RawMessage) json.RawMessage {
 	return progress
 }
 
-func (s *Server) takeBeat(ctx context.Context, token string, b beat, patience time.Duration) (left timeLeft, err error) {
+func (s *Server) takeBeat(ctx context.Context, token string, b beat, patience time.Duration) (left TimeLeft, err error) {
 	var current bool
 	err = s.reports.Run(ctx, patience, func(tx pgx.Tx) error {
 		return tx.QueryRow(ctx, `select sluice.take_heartbeat($1, $2::text::jsonb, $3::text::jsonb), sluice.time_left($1)`,
@@ -113,7 +113,8 @@ func (s *Server) takeBeat(ctx context.Context, token string, b beat, patience ti
 	return left, err
 }
 
-type attemptResult struct {
+// AttemptResult is exported for the same reason as [Branch].
+type AttemptResult struct {
 	Outcome string          `json:"outcome" enum:"success,declined,failed,expired,error,unavailable,snooze"`
 	Output  json.RawMessage `json:"output,omitempty"`
 	Reason  string          `json:"reason,omitempty"`
@@ -125,10 +126,10 @@ type followUps struct {
 	Enqueued []int64 `json:"enqueued" doc:"The ids of the jobs in enqueue."`
 }
 
-func (s *Server) attemptResult(ctx context.Context, token string, in *struct{ Body attemptResult }) (followUps, error) {
+func (s *Server) attemptResult(ctx context.Context, token string, in *struct{ Body AttemptResult }) (followUps, error) {
 	r := in.Body
 	if err := storable.JSON(r.Output); err != nil {
-		r = attemptResult{Outcome: "failed", Reason: unstorableError{"it " + err.Error()}.Error()}
+		r = AttemptResult{Outcome: "failed", Reason: unstorableError{"it " + err.Error()}.Error()}
 	}
 	if err := r.Enqueue.check("enqueue"); err != nil {
 		return followUps{}, err
@@ -165,7 +166,7 @@ type newStep struct {
 
 type keptStep struct {
 	Result json.RawMessage `json:"result" doc:"The result that is kept, which is an earlier attempt's if there is one."`
-	timeLeft
+	TimeLeft
 }
 
 func (s *Server) recordStep(ctx context.Context, token string, in *struct{ Body newStep }) (keptStep, error) {

@@ -147,7 +147,7 @@ func (s *Server) writeAttempts(ctx context.Context, to io.Writer, handouts []pul
 
 // pulledResult takes the short way with a pull worker's plain result: this node settles it, by group commit.
 // Any other it leaves to be stored as a report.
-func (s *Server) pulledResult(ctx context.Context, token string, r attemptResult) (taken bool, err error) {
+func (s *Server) pulledResult(ctx context.Context, token string, r AttemptResult) (taken bool, err error) {
 	record := outcome.Record{Kind: outcome.Kind(r.Outcome), Output: r.Output, Reason: strings.ReplaceAll(r.Reason, token, "[redacted]")}
 	if _, err := record.Outcome(); err != nil && r.Outcome != "error" && r.Outcome != "unavailable" || r.Delay != nil || r.Enqueue != nil {
 		return false, nil
@@ -178,7 +178,7 @@ type resultBatch struct {
 
 type tokenResult struct {
 	Token string `json:"token" doc:"The attempt's."`
-	attemptResult
+	AttemptResult
 }
 
 type resultAnswers struct {
@@ -209,7 +209,7 @@ func (s *Server) oneResult(ctx context.Context, r tokenResult) resultAnswer {
 		err    error = errUnknownAttempt
 	)
 	if r.Token != "" && storable.Text("token", r.Token) == nil {
-		answer, err = s.attemptResult(ctx, r.Token, &struct{ Body attemptResult }{r.attemptResult})
+		answer, err = s.attemptResult(ctx, r.Token, &struct{ Body AttemptResult }{r.AttemptResult})
 	}
 	if err != nil {
 		problem := s.problem(ctx, "results", err)
