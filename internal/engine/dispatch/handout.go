@@ -23,7 +23,8 @@ func (h handout) Ticket() *store.Ticket      { return h.a.ticket }
 func (h handout) Worker() string             { return h.a.Worker }
 func (h handout) HasToken(token string) bool { return h.a.HasToken(token) }
 
-func (h handout) Deliver(ctx context.Context, send pull.Send) (handBack bool, err error) {
+// Deliver goes by the heartbeat of the claim, as the sweep does. That of the assignment's terms may be an earlier claim's.
+func (h handout) Deliver(ctx context.Context, heartbeat time.Duration, send pull.Send) (handBack bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var (
@@ -38,14 +39,14 @@ func (h handout) Deliver(ctx context.Context, send pull.Send) (handBack bool, er
 	if err == nil {
 		// The other half of the first heartbeat is for reading and sending.
 		kept, err = d.kept(ctx, a, func(size int64) error {
-			return memory.Loading.Reserve(ctx, size, a.Terms.Pull.Heartbeat/2-time.Since(a.began))
+			return memory.Loading.Reserve(ctx, size, heartbeat/2-time.Since(a.began))
 		})
 	}
 	if err == nil {
 		parents, err = task.Parents(memory.Hold(ctx))
 	}
 	switch {
-	case time.Since(a.began) > a.Terms.Pull.Heartbeat && a.Terms.Pull.Heartbeat > 0:
+	case time.Since(a.began) > heartbeat:
 		return true, nil // It may have been taken for silent, and be running elsewhere.
 	case errors.Is(err, memory.ErrNoRoom):
 		return true, nil

@@ -31,7 +31,7 @@ var (
 	// Kept is for the steps and checkpoints of attempts that run in this process.
 	Kept = newBudget(256*mib, mib)
 	// Loading is for steps and checkpoints on their way to an attempt, here or elsewhere, which copies them several times.
-	Loading = newBudget(64*mib, mib)
+	Loading = newBudget(32*mib, mib)
 	// Parents is for parents' outputs, from before they are read until they are mapped or handed over.
 	Parents = newBudget(2*MostParents, mib)
 	// Decoding is for what jq programs are working on, which takes many times its size as JSON.

@@ -104,9 +104,9 @@ func (s *Service) poll(ctx context.Context, r *registration, c Claim, until time
 }
 
 // Deliver calls send for a handout, unless that cannot be done in full or in time.
-func (s *Service) Deliver(ctx context.Context, h Handout, send Send) error {
+func (s *Service) Deliver(ctx context.Context, h Handout, heartbeat time.Duration, send Send) error {
 	s.recent.add(h)
-	handBack, err := h.Deliver(ctx, send)
+	handBack, err := h.Deliver(ctx, heartbeat, send)
 	if handBack {
 		s.Undelivered(h)
 	}

@@ -49,7 +49,7 @@ type Handout interface {
 	Worker() string
 	HasToken(token string) bool
 	// Deliver calls send, unless the attempt has to end or to be handed back, as when something of it cannot be read.
-	Deliver(ctx context.Context, send Send) (handBack bool, err error)
+	Deliver(ctx context.Context, heartbeat time.Duration, send Send) (handBack bool, err error)
 	// Settle records its result. It returns no status if it could not.
 	Settle(report outcome.Record) store.Status
 }

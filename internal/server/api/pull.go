@@ -92,7 +92,7 @@ func (s *Server) claim(call huma.Context, c pull.Claim) {
 	}
 	call.SetHeader("Content-Type", "application/json")
 	call.SetStatus(http.StatusOK)
-	if s.writeAttempts(ctx, w, handouts) != nil {
+	if s.writeAttempts(ctx, w, handouts, c.Heartbeat) != nil {
 		s.pull().Undelivered(handouts...)
 	}
 }
@@ -120,13 +120,13 @@ func (s *Server) await(ctx context.Context, c pull.Claim, caller auth.Caller) ([
 }
 
 // writeAttempts holds one attempt's input, steps and parents in memory at a time, however many there are.
-func (s *Server) writeAttempts(ctx context.Context, to io.Writer, handouts []pull.Handout) error {
+func (s *Server) writeAttempts(ctx context.Context, to io.Writer, handouts []pull.Handout, heartbeat time.Duration) error {
 	out := bufio.NewWriter(to)
 	encoder, separator := json.NewEncoder(out), ""
 	encoder.SetEscapeHTML(false)
 	_, _ = out.WriteString(`{"attempts":[`) // The writer keeps its first error for Flush.
 	for _, h := range handouts {
-		err := s.pull().Deliver(ctx, h, func(task routing.Task, kept journal.Kept, parents []routing.Parent) error {
+		err := s.pull().Deliver(ctx, h, heartbeat, func(task routing.Task, kept journal.Kept, parents []routing.Parent) error {
 			_, _ = out.WriteString(separator)
 			separator = ","
 			return encoder.Encode(claimedAttempt{

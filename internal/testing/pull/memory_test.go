@@ -33,7 +33,7 @@ var largeResult = strings.Repeat("x", 700_000)
 func TestAClaimGetsLargeStepsOnlyWithRoomForThem(t *testing.T) { //nolint:paralleltest // See above.
 	n := (&cluster{t, pgtest.Pool(t)}).start(sluice.Config{})
 	large := n.add(1)
-	a := n.take()
+	a := n.take(`"heartbeat": "1h"`) // The wait for room goes by the claim that waits.
 	n.post("/v1/attempt/steps", a.Token, `{"name": "step", "result": "`+largeResult+`"}`).is(200)
 	n.exec(`select sluice.signal(1, 'go', to_jsonb(repeat('x', 700000)))`)
 	n.post("/v1/attempt/wait", a.Token, `{"signal": "go"}`).is(200, `"done"`)
