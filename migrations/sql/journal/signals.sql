@@ -155,7 +155,7 @@ comment on function sluice.wait_for_any is
     'Does what wait_for does, for the oldest signal that has any of some names, and says which it was.';
 
 create function sluice.wait_for(token text, signal text, timeout interval default null, name text default null,
-                                suspend boolean default true, out state text, out payload jsonb)
+                                out state text, out payload jsonb, suspend boolean default true)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     select w.state, w.payload into state, payload from sluice.wait_for_any(token, array[signal], timeout, name, suspend) w;

@@ -31,9 +31,10 @@ select j.id, j.capability, j.tenant, j.state,
             when j.has_parents and j.state = 'faulted'
                 then (select d.parent from sluice.dependency d where d.child = j.id and d.status = 'broken' limit 1) end as blocked_by,
        case when j.has_parents then case when j.after_ended then 'ended' else 'succeeded' end end as after_mode, j.debounce_key, j.fault_of,
-       j.start_by, extract(epoch from j.timeout)::float8 as timeout_seconds,
+       j.start_by,
        (select p.progress from sluice.progress p
         where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress,
+       extract(epoch from j.timeout)::float8 as timeout_seconds,
        (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id
 from sluice.job j;
 comment on view sluice.jobs is
