@@ -80,6 +80,8 @@ type ReplayPlan struct {
 	Redone             StepNames `json:"redone"`
 	KeptCheckpoints    int       `json:"kept_checkpoints"`
 	DroppedCheckpoints int       `json:"dropped_checkpoints"`
+	// CancelledChildren counts the jobs, at any depth, that are cancelled because their group is spawned anew.
+	CancelledChildren int `json:"cancelled_children"`
 }
 
 // StepNames sums up the steps of one job or of many.
@@ -128,6 +130,8 @@ func (p *ReplayPlan) Describe() (sentences []string) {
 	}
 	say(p.Redone.Count > 0, "Done again: "+p.Redone.String()+".")
 	say(p.DroppedCheckpoints > 0, "The checkpoint is dropped, so the work up to it is done again.")
+	say(p.CancelledChildren == 1, "It cancels 1 child of the work that is done again.")
+	say(p.CancelledChildren > 1, fmt.Sprintf("It cancels %d children of the work that is done again.", p.CancelledChildren))
 	say(p.Kept.Count > 0, "Kept, and not done again: "+p.Kept.String()+".")
 	say(p.KeptCheckpoints > 0, "The checkpoint is kept.")
 	say(p.Resumed.Count > 0, "Goes on at: "+p.Resumed.String()+".")
@@ -161,6 +165,7 @@ func (p *ReplayPlan) add(encoded string) error {
 		Resumed    []string `json:"resumed"`
 		Redone     []string `json:"redone"`
 		Checkpoint string   `json:"checkpoint"`
+		Cancelled  int      `json:"cancelled_children"`
 	}
 	if err := json.Unmarshal([]byte(encoded), &job); err != nil {
 		return err
@@ -169,6 +174,7 @@ func (p *ReplayPlan) add(encoded string) error {
 	p.Kept.add(job.Kept)
 	p.Resumed.add(job.Resumed)
 	p.Redone.add(job.Redone)
+	p.CancelledChildren += job.Cancelled
 	switch job.Checkpoint {
 	case "kept":
 		p.KeptCheckpoints++

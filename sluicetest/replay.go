@@ -37,15 +37,15 @@ func (j *Job[Out]) ReplayFrom(name string) {
 	j.t.Helper()
 	j.replay(func(m *memory) {
 		j.t.Helper()
-		first := m.named[name]
-		if first == nil {
-			var names []string
-			for _, s := range m.steps {
-				names = append(names, s.name)
-			}
-			j.t.Fatalf("the job has no step %q: give one of %q", name, names)
+		if first := m.named[name]; first != nil {
+			m.forgetFrom(first.begun)
+			return
 		}
-		m.forgetFrom(first.begun)
+		var names []string
+		for _, s := range m.steps {
+			names = append(names, s.name)
+		}
+		j.t.Fatalf("the job has no step %q: give one of %q", name, names)
 	})
 }
 

@@ -63,6 +63,9 @@ func (d *dashboard) cancel(r *http.Request) (string, error) {
 // cancelAlso says what a job's cancel does to others, like "stops 2 children and faults 1 dependent job". It is empty for nothing.
 func cancelAlso(s inspect.Standing) string {
 	var effects []string
+	if s.Undos > 0 {
+		effects = append(effects, "undoes "+plural(s.Undos, "step"))
+	}
 	switch {
 	case s.MoreChildren:
 		effects = append(effects, "stops at least "+number(s.Children)+" children")

@@ -11,7 +11,7 @@ const MaxDependants = 1000
 // maxDescendants is how many of a job's descendants are looked at.
 const maxDescendants = 200_000
 
-// Standing is what bears on an unfinished job, beyond its [Story].
+// Standing is what bears on a job that is unfinished, or has faulted with steps to undo, beyond its [Story].
 type Standing struct {
 	// Paused says that its capability is.
 	Paused bool
@@ -22,25 +22,30 @@ type Standing struct {
 	// Children counts the unfinished descendants that its cancel would stop. MoreChildren says that the tree was too large to count whole.
 	Children     int64
 	MoreChildren bool
+	// Undos counts the steps that its cancel would undo.
+	Undos int64
 }
 
-// ReadStanding returns the zero value for a job that does not exist. It needs the node's profile.
+// ReadStanding returns the zero value for any other job. It needs the node's profile.
 func ReadStanding(ctx context.Context, db DB, job int64) (Standing, error) {
 	return collectOne[Standing](ctx, db, `
-		with recursive tree (id) as (
-		    select $1::bigint
+		with recursive root as (
+		    select id, state, capability from sluice.job where id = $1 and (finished_at is null or state = 'faulted' and sluice.has_undos(id))),
+		tree (id) as (
+		    select id from root
 		    union
 		    select c.child from tree t cross join lateral (select o.child from sluice.own_child o where o.parent = t.id and not o.detached offset 0) c),
 		below as (
 		    select count(*) filter (where (select k.finished_at is null from sluice.job k where k.id = t.id)) as open, count(*) as seen
 		    from (select id from tree where id <> $1 limit $3) t)
-		select exists (select from sluice.paused_capability p where p.name = j.capability) as paused,
+		select exists (select from sluice.paused_capability p where p.name = j.capability and j.state <> 'faulted') as paused,
 		       case when j.state in ('running', 'awaiting') then sluice.deadline_of(j.id) end at time zone 'UTC' as deadline,
 		       (select count(*) from (
 		            select from sluice.dependency d
 		            where d.parent = j.id and (select c.finished_at is null and c.after_ended is null from sluice.job c where c.id = d.child) limit $2) waiting) as dependants,
-		       b.open as children, b.seen = $3 as more_children
-		from below b left join sluice.job j on j.id = $1`, job, MaxDependants, maxDescendants)
+		       b.open as children, b.seen = $3 as more_children,
+		       (select count(*) from sluice.undo u where u.job_id = j.id and u.undone_by is null) as undos
+		from below b left join root j on true`, job, MaxDependants, maxDescendants)
 }
 
 // Bound is one limit that a job is under, with how much of it is in use.

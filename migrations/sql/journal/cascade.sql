@@ -37,15 +37,38 @@ begin
     where g.names is not null order by i;
 end $$;
 
--- Cancels the children of groups that a replay is to spawn anew, or they would run beside their doubles. One with a key gets none.
+-- The children of groups that a replay is to spawn anew, which would run beside their doubles. One with a key gets none.
+create function sluice.doubled_children(job bigint, number integer, names text[]) returns setof bigint
+language plpgsql stable as $$
+begin
+    return query
+    select c.child from sluice.child c
+    where c.parent = job and c.journal = number and c.step = any(names)
+      and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0);
+end $$;
+
+-- How many jobs, at any depth, cascade_redo would cancel.
+create function sluice.count_redo_cancels(job bigint, number integer, names text[]) returns bigint
+language plpgsql stable as $$
+begin
+    return (
+        with recursive tree (id) as (
+            select d.id from sluice.doubled_children(job, number, names) d (id)
+            where exists (select from sluice.own_child c where c.child = d.id and c.parent = job and not c.detached offset 0)
+            union
+            select c.child from tree t cross join lateral (select o.child from sluice.own_child o where o.parent = t.id and not o.detached offset 0) c)
+        select count(*) from tree t
+        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.job j where j.id = t.id));
+end $$;
+
+-- Has a cancel go to the children that a replay would double.
 create function sluice.cascade_redo(job bigint, number integer, names text[]) returns void
 language plpgsql as $$
 begin
     insert into sluice.cascade (parent, root, last_child, locked, redone)
     select job, job, max(p.child), array_agg(p.child), true
-    from (select c.child, (row_number() over (order by c.child) - 1) / sluice.page_size() as page from sluice.child c
-          where c.parent = job and c.journal = number and c.step = any(names)
-            and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0)) p
+    from (select d.child, (row_number() over (order by d.child) - 1) / sluice.page_size() as page
+          from sluice.doubled_children(job, number, names) d (child)) p
     group by p.page order by p.page;
 end $$;
 

@@ -135,7 +135,7 @@ begin
         return null;
     elsif from_step is null and not exists (select from sluice.step s where s.job_id = job_id)
                             and not exists (select from sluice.checkpoint c where c.job_id = job_id) then
-        return '{"kept": [], "resumed": [], "redone": [], "checkpoint": null}';
+        return '{"kept": [], "resumed": [], "redone": [], "checkpoint": null, "cancelled_children": 0}';
     end if;
     number := sluice.journal_to_resume(job_id);
     first := sluice.place_to_redo(job_id, number, from_step, afresh);
@@ -146,10 +146,12 @@ begin
             'resumed', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'resumed'), '[]'),
             'redone', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'redone'), '[]'),
             'checkpoint', (select case when sluice.redoes_checkpoint(job_id, number, first) then 'dropped' else 'kept' end
-                           from sluice.checkpoint c where c.job_id = job_id and c.journal = number))
+                           from sluice.checkpoint c where c.job_id = job_id and c.journal = number),
+            'cancelled_children', case when first is null then 0
+                                       else sluice.count_redo_cancels(job_id, number, array_agg(p.name) filter (where p.fate = 'redone')) end)
         from (select s.name, s.place, case when s.place >= first then 'redone'
                                            when s.finished_at is null or s.name = any(reopened) then 'resumed' else 'kept' end as fate
               from sluice.step s where s.job_id = job_id and s.journal = number) p);
 end $$;
 comment on function sluice.plan_replay is
-    'Says which steps a replay would keep, resume and redo, and what becomes of the checkpoint. Null if the job is neither faulted nor cancelled.';
+    'Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.';

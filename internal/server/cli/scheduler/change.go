@@ -20,6 +20,7 @@ func cancelJobs() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "cancel ID... | FILTER...", Short: "Cancel jobs, or a group's jobs and schedules",
 		Long: `Cancel jobs by their ids, or all unfinished jobs that match the filters.
+A faulted job that has steps to undo takes a cancel by its id, which undoes them.
 
 A group, key or schedule belongs to one tenant, which is "default" unless --tenant names it.
 With no other filter, --group-key also deletes the group's schedules.`,
@@ -33,7 +34,7 @@ With no other filter, --group-key also deletes the group's schedules.`,
 		}
 		switch {
 		case len(t.ids) > 0:
-			return t.ids.change(cmd, client, client.Cancel, "cancelled", "only an unfinished job can be cancelled")
+			return t.ids.change(cmd, client, client.Cancel, "cancelled", "a cancel needs a job that is unfinished, or has faulted with steps to undo")
 		case t.GroupKey != "" && reflect.DeepEqual(t.Filter, jobs.Filter{GroupKey: t.GroupKey, Tenant: t.Tenant}):
 			return t.cancelGroup(cmd, pool)
 		}
