@@ -686,15 +686,14 @@ begin
 end $$;
 revoke execute on function sluice.cascade_now from public;
 
--- Cancels the children of groups that a replay is to spawn anew, or they would run beside their doubles. One with a key gets none.
+-- Has a cancel go to the children that a replay would double.
 create or replace function sluice.cascade_redo(job bigint, number integer, names text[]) returns void
 language plpgsql as $$
 begin
     insert into sluice.cascade (parent, root, last_child, locked, redone)
     select job, job, max(p.child), array_agg(p.child), true
-    from (select c.child, (row_number() over (order by c.child) - 1) / sluice.page_size() as page from sluice.child c
-          where c.parent = job and c.journal = number and c.step = any(names)
-            and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0)) p
+    from (select d.child, (row_number() over (order by d.child) - 1) / sluice.page_size() as page
+          from sluice.doubled_children(job, number, names) d (child)) p
     group by p.page order by p.page;
 end $$;
 revoke execute on function sluice.cascade_redo from public;
@@ -1114,6 +1113,21 @@ begin
     perform sluice.watch_deadlines(array_agg(d.job)) from unnest(decisions) d where d.missed_at is not null having count(*) > 0;
 end $$;
 
+-- How many jobs, at any depth, cascade_redo would cancel.
+create or replace function sluice.count_redo_cancels(job bigint, number integer, names text[]) returns bigint
+language plpgsql stable as $$
+begin
+    return (
+        with recursive tree (id) as (
+            select d.id from sluice.doubled_children(job, number, names) d (id)
+            where exists (select from sluice.own_child c where c.child = d.id and c.parent = job and not c.detached offset 0)
+            union
+            select c.child from tree t cross join lateral (select o.child from sluice.own_child o where o.parent = t.id and not o.detached offset 0) c)
+        select count(*) from tree t
+        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.job j where j.id = t.id));
+end $$;
+revoke execute on function sluice.count_redo_cancels from public;
+
 -- How many profiles and privileges a role has been granted in the schema, by which a grant shows whether it changed anything.
 create or replace function sluice.count_rights(role_name text) returns bigint
 language sql stable as $$
@@ -1376,6 +1390,17 @@ begin
     perform sluice.issue(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);
     moved := cardinality(ids);
 end $$;
+
+-- The children of groups that a replay is to spawn anew, which would run beside their doubles. One with a key gets none.
+create or replace function sluice.doubled_children(job bigint, number integer, names text[]) returns setof bigint
+language plpgsql stable as $$
+begin
+    return query
+    select c.child from sluice.child c
+    where c.parent = job and c.journal = number and c.step = any(names)
+      and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0);
+end $$;
+revoke execute on function sluice.doubled_children from public;
 
 -- A change lies behind the bookmark only if its sequence was set back. The pass then begins from the beginning again.
 create or replace function sluice.drop_passed_bookmark() returns void
@@ -2558,7 +2583,7 @@ begin
         return null;
     elsif from_step is null and not exists (select from sluice.step s where s.job_id = job_id)
                             and not exists (select from sluice.checkpoint c where c.job_id = job_id) then
-        return '{"kept": [], "resumed": [], "redone": [], "checkpoint": null}';
+        return '{"kept": [], "resumed": [], "redone": [], "checkpoint": null, "cancelled_children": 0}';
     end if;
     number := sluice.journal_to_resume(job_id);
     first := sluice.place_to_redo(job_id, number, from_step, afresh);
@@ -2569,13 +2594,15 @@ begin
             'resumed', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'resumed'), '[]'),
             'redone', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'redone'), '[]'),
             'checkpoint', (select case when sluice.redoes_checkpoint(job_id, number, first) then 'dropped' else 'kept' end
-                           from sluice.checkpoint c where c.job_id = job_id and c.journal = number))
+                           from sluice.checkpoint c where c.job_id = job_id and c.journal = number),
+            'cancelled_children', case when first is null then 0
+                                       else sluice.count_redo_cancels(job_id, number, array_agg(p.name) filter (where p.fate = 'redone')) end)
         from (select s.name, s.place, case when s.place >= first then 'redone'
                                            when s.finished_at is null or s.name = any(reopened) then 'resumed' else 'kept' end as fate
               from sluice.step s where s.job_id = job_id and s.journal = number) p);
 end $$;
 comment on function sluice.plan_replay is
-    'Says which steps a replay would keep, resume and redo, and what becomes of the checkpoint. Null if the job is neither faulted nor cancelled.';
+    'Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.';
 revoke execute on function sluice.plan_replay from public;
 
 -- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input and times, and is returned.
@@ -9129,11 +9156,15 @@ drop function sluice.children_of;
 
 drop function sluice.claims_to_take_back;
 
+drop function sluice.count_redo_cancels;
+
 drop function sluice.count_rights;
 
 drop function sluice.count_under_way;
 
 drop function sluice.deadline_of;
+
+drop function sluice.doubled_children;
 
 drop function sluice.drop_passed_bookmark;
 

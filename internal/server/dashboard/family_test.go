@@ -2,11 +2,16 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"net/url"
+	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/backend/local"
 	"github.com/sluice/sluice/job"
 	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
 )
 
 func TestACancelSaysHowManyChildrenItStops(t *testing.T) {
@@ -33,5 +38,56 @@ func TestACancelSaysHowManyChildrenItStops(t *testing.T) {
 	}
 	if n := s.count(`select count(*) from sluice.jobs where cause = 'parent'`); n != 3 {
 		t.Errorf("%d children were stopped, want 3", n)
+	}
+}
+
+func TestARedoSaysHowManyChildrenItCancels(t *testing.T) {
+	s := newSite(t)
+	const branch = jobs.Kind[int, int]("branch")
+	s.start(nodeWith(branch.Worker(func(ctx context.Context, depth int) (int, error) {
+		if depth == 0 {
+			return 0, job.Spawn(ctx, "below", []jobs.Request{{Capability: "leaf"}, {Capability: "leaf", Detached: true}})
+		}
+		if err := errors.Join(
+			job.Spawn(ctx, "early", []jobs.Request{{Capability: "leaf"}}),
+			job.Spawn(ctx, "late", []jobs.Request{branch.Request(0), {Capability: "leaf"}, {Capability: "leaf", Detached: true}, {Capability: "leaf", Key: "found again"}}),
+		); err != nil {
+			return 0, err
+		}
+		_, err := job.WaitFor[int](ctx, "", 0) // which is invalid, and faults the job
+		return 0, err
+	})))
+	s.enqueue(branch.Request(1))
+	s.shows("/jobs/3", "It ran, and succeeded")
+	if page := s.shows("/jobs/1", "What a replay does").Body.String(); strings.Contains(page, "cancel") {
+		t.Errorf("a faulted job with nothing to undo speaks of a cancel: %s", page)
+	}
+	s.shows("/jobs/1?afresh=true", "It cancels 3 children")
+	asked := s.shows("/jobs/1?from_step=late", "It cancels 2 children")
+
+	form := formAfter(asked, `data-key="redo"`)
+	form.Set("id", "1")
+	s.act("/jobs/replay", form, "Replayed job 1 .")
+	if n := s.count(`select count(*) from sluice.jobs where state = 'cancelled'`); n != 2 {
+		t.Errorf("the redo cancelled %d jobs, want the 2 that it announced", n)
+	}
+}
+
+func TestAFaultedJobWithStepsToUndoCanBeCancelled(t *testing.T) {
+	s := newSite(t)
+	s.start(nodeWith(routing.Worker{
+		Name: "w", Capabilities: []string{"order"},
+		Function: local.Func(func(ctx context.Context, _ struct{}) (outcome.Outcome, error) {
+			return outcome.Fail("no mail"), job.Undo(ctx, "charge", jobs.Request{Capability: "refund"})
+		}),
+	}))
+	s.enqueue(jobs.Request{Capability: "order"})
+	s.shows("/jobs/1", "Replay job", "Cancel job", "To cancel it undoes 1 step.")
+	s.act("/jobs/cancel", url.Values{"id": {"1"}}, "That undoes 1 step.")
+	if n := s.count(`select count(*) from sluice.jobs where capability = 'refund'`); n != 1 {
+		t.Errorf("there are %d refunds, want 1", n)
+	}
+	if page := s.shows("/jobs/1", "It was cancelled").Body.String(); strings.Contains(page, "Cancel job") {
+		t.Error("the cancelled job still has the button")
 	}
 }

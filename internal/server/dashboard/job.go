@@ -25,7 +25,7 @@ type jobDetail struct {
 	Timeline timeline
 	// Acts are the latest maxActs.
 	Acts []inspect.Act
-	// These are read only for an unfinished job, and Bounds only for one that is due.
+	// These are read only for a job that may take a cancel, and Bounds only for one that is due.
 	Standing inspect.Standing
 	Bounds   []inspect.Bound
 	// Replay is planned only for an admin, and a job that can be replayed.
@@ -52,9 +52,12 @@ func (d *dashboard) jobPage(r *http.Request) (view, error) {
 	if j.Why() == inspect.Ready {
 		j.Backlog = d.backlog.request(struct{}{})()
 	}
-	if !j.State.Final() {
-		j.Standing, err = inspect.ReadStanding(r.Context(), d.Pool, id)
-	} else if j.State != jobs.Succeeded && j.Root() == 0 && d.allows(r, auth.Admin) {
+	if !j.State.Final() || j.State == jobs.Faulted {
+		if j.Standing, err = inspect.ReadStanding(r.Context(), d.Pool, id); err != nil {
+			return view{}, err
+		}
+	}
+	if j.State.Final() && j.State != jobs.Succeeded && j.Root() == 0 && d.allows(r, auth.Admin) {
 		j.Replay, err = d.offerReplay(r, id)
 	}
 	if why := j.Why(); err == nil && (why == inspect.Ready || why == "limit" || why == "worker_limit") {
