@@ -212,12 +212,12 @@ func (s *Server) changeJobs(do func(context.Context, jobs.Selection) (jobs.Tally
 }
 
 type groupPath struct {
-	GroupKey string `path:"group_key"`
-	Tenant   string `query:"tenant" doc:"Default: default, or the only one that the caller is confined to."`
+	GroupKey string    `path:"group_key"`
+	Tenant   oneTenant `query:"tenant"`
 }
 
 func (s *Server) getGroup(ctx context.Context, in *groupPath) (flow.Progress, error) {
-	return s.flow.Progress(ctx, in.GroupKey, in.Tenant)
+	return s.flow.Progress(ctx, in.GroupKey, string(in.Tenant))
 }
 
 type cancellation struct {
@@ -225,6 +225,6 @@ type cancellation struct {
 }
 
 func (s *Server) cancelGroup(ctx context.Context, in *groupPath) (cancellation, error) {
-	n, err := write(ctx, s, func(tx pgx.Tx) (int64, error) { return s.jobs.CancelGroupTx(ctx, tx, in.GroupKey, in.Tenant) })
+	n, err := write(ctx, s, func(tx pgx.Tx) (int64, error) { return s.jobs.CancelGroupTx(ctx, tx, in.GroupKey, string(in.Tenant)) })
 	return cancellation{n}, err
 }

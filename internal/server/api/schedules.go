@@ -137,12 +137,12 @@ func (s *Server) listSchedules(ctx context.Context, in *scheduleQuery) (schedule
 }
 
 type schedulePath struct {
-	Name   string `path:"name"`
-	Tenant string `query:"tenant" doc:"Default: default, or the only one that the caller is confined to."`
+	Name   string    `path:"name"`
+	Tenant oneTenant `query:"tenant"`
 }
 
 func (s *Server) getSchedule(ctx context.Context, in *schedulePath) (scheduleStatus, error) {
-	found, err := s.schedules.Get(ctx, in.Tenant, in.Name)
+	found, err := s.schedules.Get(ctx, string(in.Tenant), in.Name)
 	if err != nil {
 		return scheduleStatus{}, err
 	}
@@ -155,13 +155,13 @@ func (s *Server) getSchedule(ctx context.Context, in *schedulePath) (scheduleSta
 }
 
 type schedulePut struct {
-	Name   string `path:"name"`
-	Tenant string `query:"tenant" doc:"Default: default, or the only one that the caller is confined to."`
+	Name   string    `path:"name"`
+	Tenant oneTenant `query:"tenant"`
 	Body   Timetable
 }
 
 func (s *Server) putSchedule(ctx context.Context, in *schedulePut) (scheduleStatus, error) {
-	definition, err := in.Body.schedule(in.Tenant, in.Name)
+	definition, err := in.Body.schedule(string(in.Tenant), in.Name)
 	if err != nil {
 		return scheduleStatus{}, invalid(err)
 	}
@@ -173,7 +173,7 @@ func (s *Server) putSchedule(ctx context.Context, in *schedulePut) (scheduleStat
 
 func (s *Server) changeSchedule(sql string) func(context.Context, *schedulePath) (scheduleStatus, error) {
 	return func(ctx context.Context, in *schedulePath) (scheduleStatus, error) {
-		if _, err := call[bool](ctx, s, sql, in.Name, in.Tenant); err != nil {
+		if _, err := call[bool](ctx, s, sql, in.Name, string(in.Tenant)); err != nil {
 			return scheduleStatus{}, err
 		}
 		return s.getSchedule(ctx, in)
@@ -181,11 +181,11 @@ func (s *Server) changeSchedule(sql string) func(context.Context, *schedulePath)
 }
 
 func (s *Server) deleteSchedule(ctx context.Context, in *schedulePath) (change, error) {
-	return change{true}, s.writes.Run(ctx, locks.Patience, func(tx pgx.Tx) error { return s.schedules.DeleteTx(ctx, tx, in.Tenant, in.Name) })
+	return change{true}, s.writes.Run(ctx, locks.Patience, func(tx pgx.Tx) error { return s.schedules.DeleteTx(ctx, tx, string(in.Tenant), in.Name) })
 }
 
 func (s *Server) fireSchedule(ctx context.Context, in *schedulePath) (jobID, error) {
-	id, err := call[int64](ctx, s, `select coalesce(sluice.fire_schedule($1, $2), 0)`, in.Name, in.Tenant)
+	id, err := call[int64](ctx, s, `select coalesce(sluice.fire_schedule($1, $2), 0)`, in.Name, string(in.Tenant))
 	switch {
 	case sqlstate.Is(err, pgerrcode.ObjectInUse):
 		err = fmt.Errorf("schedule %q: %w", in.Name, schedule.ErrOverlap)
