@@ -72,12 +72,16 @@ func reword(err error) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		want := "a string"
 		switch mismatch.Type.Kind() {
-		case reflect.Struct:
+		case reflect.Struct, reflect.Map:
 			want = "an object"
 		case reflect.Slice:
 			want = "an array"
 		case reflect.Int, reflect.Int32, reflect.Int64:
 			want = "a whole number"
+		case reflect.Float64:
+			want = "a number"
+		case reflect.Bool:
+			want = "true or false"
 		default:
 			if mismatch.Value == emptyString {
 				want = "a name, or leave it out"

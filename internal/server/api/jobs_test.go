@@ -64,6 +64,7 @@ func TestABadJobIsRefusedByNameAndNothingIsEnqueued(t *testing.T) {
 		`"tenant": "` + "\xff" + `"`:       "not valid UTF-8",
 		`"run_at": "2027-01-01 09:00"`:     "run_at is",
 		`"after": [99]`:                    "after names job 99",
+		`"detached": "true"`:               "detached is a JSON string: use true or false",
 		`"after": 1`:                       "after is a JSON number: use an array",
 		`"input": "\u0000"`:                "NUL",
 		`"input": "\ud800"`:                "input",

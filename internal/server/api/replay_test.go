@@ -36,6 +36,7 @@ func TestReplayRedoesOnlyWhatItsBodyAsksFor(t *testing.T) {
 	for _, route := range []string{one + "/replay", all} {
 		s.do("POST "+route, `{"from_step": "mail"}`).is(422, `\"reserve\", \"ship\"`)
 		s.do("POST "+route, `{"from_step": "ship", "afresh": true}`).is(422, "both given")
+		s.do("POST "+route, `{"afresh": "yes"}`).is(422, "afresh is a JSON string: use true or false")
 	}
 	for _, route := range []string{one + "/replay?dry_run=true", all + "&dry_run=true"} {
 		s.do("POST "+route, `{"from_step": "ship"}`).is(200, `"kept":{"count":1,"names":["reserve"]}`, `"redone":{"count":1,"names":["ship"]}`)
