@@ -94,10 +94,10 @@ func TestReplayRevivesTheSameChildrenAtAnyDepthAndJoinsAgain(t *testing.T) {
 	n.join(middle, "leaves", "suspended")
 	n.until(`select ` + states + ` = '-csf--'`)
 	n.exec(`select sluice.cancel($1)`, id)
-	n.want("ccsfcc", `select `+states)
+	n.until(`select ` + states + ` = 'ccsfcc'`)
 
 	n.exec(`select sluice.replay($1)`, id)
-	n.want("-cs---", `select `+states)
+	n.until(`select ` + states + ` = '-cs---'`)
 	for range 3 {
 		switch a := n.next(); a.JobID {
 		case id:

@@ -21,6 +21,8 @@ func TestRoutesAndFieldsOfAReleaseAreStillThere(t *testing.T) {
 		s.migrate(present)
 		now := s.start(present, "a", "node").describe()
 		release.kept(t, then.offers, now.offers, "GET /v1/jobs answers 200.jobs[].id is integer")
+		// Schema 13's release refused a result without an outcome too, but its document left the field out.
+		delete(now.demands, "POST /v1/results takes body.results[].outcome")
 		for field, within := range now.demands {
 			if _, demanded := then.demands[field]; !demanded && then.offers[within] {
 				t.Errorf("newly required: %s", field)
