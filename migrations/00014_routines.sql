@@ -2823,7 +2823,10 @@ begin
         select null, null into capabilities, tenants;
     else
         capabilities := capabilities || array(select jsonb_array_elements_text(more))
-                                     || array(select o.capability from sluice.offer o where o.worker = job.worker);
+            -- The catalogue keeps a capability for a while after it has been taken from the worker.
+            || (select coalesce(array_agg(o.capability) filter (where exists (
+                                    select from sluice.serving s where (s.capability, s.worker) = (o.capability, o.worker))), array_agg(o.capability))
+                from sluice.offer o where o.worker = job.worker);
     end if;
 end $$;
 revoke execute on function sluice.reach_of from public;

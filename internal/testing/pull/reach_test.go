@@ -164,6 +164,20 @@ func TestAChangeOfMayEnqueueHoldsForAnAttemptUnderWay(t *testing.T) {
 	n.want("1", `select count(*) from sluice.read_children($1, 'new')`, token)
 }
 
+func TestACapabilityThatIsTakenFromAWorkerLeavesItsReach(t *testing.T) {
+	c, far := newCluster(t), newOutside()
+	n := c.start(far.config())
+	id := query[int64](c, `select sluice.enqueue('work')`)
+	token := <-far.tokens
+	n.until(`select state = 'awaiting' from sluice.jobs where id = $1`, id)
+	n.stop()
+	c.exec(`select sluice.spawn($1, 'while no node runs', '{"capability": "sibling", "run_at": "2099-01-01T00:00:00Z"}')`, token)
+
+	narrowed := far.config()
+	narrowed.Workers[0].Capabilities = []string{"work"}
+	c.start(narrowed).refused("may_enqueue", `select sluice.spawn($1, 'more', '{"capability": "sibling"}')`, token)
+}
+
 func TestAGoFunctionSpawnsAndReadsAnyJob(t *testing.T) {
 	w := configured("near", 0)
 	w.Function = local.Func(func(ctx context.Context, _ json.RawMessage) (outcome.Outcome, error) {
