@@ -63,8 +63,8 @@ type Config struct {
 	// Whatever serves it passes the report to [jobs.Client.Report].
 	CallbackURL string
 
-	// Secrets are blanked out of what workers say, before it is stored or logged: reasons, errors, progress that comes
-	// over HTTP, and the output of any outcome but Success. A value under four bytes, or as plain as a port, is left alone.
+	// Secrets are blanked out of what workers say, before it is stored or logged: reasons, errors, progress messages,
+	// and the output of any outcome but Success. A value under four bytes, or as plain as a port, is left alone.
 	Secrets []string
 
 	// Logger receives the node's log. Default: [slog.Default].

@@ -52,7 +52,9 @@ func (w *progressWriter) write() {
 	w.mu.Lock()
 	p, changed := w.latest, w.latest != w.written
 	w.mu.Unlock()
-	encoded, err := json.Marshal(p)
+	shown := p
+	shown.Message = w.d.Secrets.Message(p.Message)
+	encoded, err := json.Marshal(shown)
 	if err != nil || !changed {
 		return
 	}

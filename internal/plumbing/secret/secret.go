@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"iter"
 	"net/url"
 	"regexp"
 	"slices"
@@ -65,7 +67,7 @@ func inJSON(text string, escapeHTML bool) string {
 
 // Text blanks the values in text, and what is left of one where the text was cut short.
 func (s Set) Text(text string) string {
-	if len(s.values) == 0 || text == "" {
+	if len(s.values) == 0 || len(text) < shortest {
 		return text
 	}
 	hidden := make([]bool, len(text))
@@ -74,22 +76,15 @@ func (s Set) Text(text string) string {
 			hidden[i] = true
 		}
 	}
-	cuts := places(text, cut)
+	wasCut := strings.Contains(text, cut)
 	for _, value := range s.values {
-		for _, at := range places(text, value) {
+		for at := range places(text, value) {
 			if end := at + len(value); len(value) >= distinct || isWord(text, at, end) {
 				hide(at, end)
 			}
 		}
-		for _, at := range cuts {
-			for n := distinct; n < len(value); n++ {
-				if strings.HasSuffix(text[:at], value[:n]) {
-					hide(at-n, at)
-				}
-				if after := at + len(cut); strings.HasPrefix(text[after:], value[len(value)-n:]) {
-					hide(after, after+n)
-				}
-			}
+		if wasCut && len(value) > distinct {
+			remains(text, value, hide)
 		}
 	}
 	var out strings.Builder
@@ -103,15 +98,45 @@ func (s Set) Text(text string) string {
 	return out.String()
 }
 
-// places returns where part is in text, without overlaps.
-func places(text, part string) (found []int) {
-	for from := 0; ; from += len(part) {
-		at := strings.Index(text[from:], part)
-		if at < 0 {
-			return found
+// longestMessage is the most characters that the database takes in a progress message.
+const longestMessage = 1000
+
+// Message is [Set.Text] for a progress message, which blanking must not make too long.
+func (s Set) Message(message string) string {
+	if blanked := s.Text(message); blanked != message {
+		return fmt.Sprintf("%.*s", longestMessage, blanked)
+	}
+	return message
+}
+
+// remains finds each start of value that a cut follows, and each end of it that follows a cut.
+// It looks from the value and not from the cuts, since a worker's text may be nothing but dots.
+func remains(text, value string, found func(from, to int)) {
+	for from := range places(text, value[:distinct]) {
+		for n := distinct; n < len(value) && from+n < len(text) && text[from+n-1] == value[n-1]; n++ {
+			if strings.HasPrefix(text[from+n:], cut) {
+				found(from, from+n)
+			}
 		}
-		from += at
-		found = append(found, from)
+	}
+	for at := range places(text, value[len(value)-distinct:]) {
+		for n, to := distinct, at+distinct; n < len(value) && n < to && text[to-n] == value[len(value)-n]; n++ {
+			if strings.HasSuffix(text[:to-n], cut) {
+				found(to-n, to)
+			}
+		}
+	}
+}
+
+// places yields where part is in text, overlaps included.
+func places(text, part string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for from := 0; ; from++ {
+			at := strings.Index(text[from:], part)
+			if from += at; at < 0 || !yield(from) {
+				return
+			}
+		}
 	}
 }
 

@@ -27,11 +27,21 @@ func TestSecretsAreBlankedAndPlainValuesAreNot(t *testing.T) {
 		"password s3cr@t is wrong":                  "password [redacted] is wrong",
 		"bad line MIIEvQIBADANBgkqhkiG9w0B\r\n":     "bad line [redacted]\r\n",
 		"HTTP 400: hunter2-h... and ...r2-horse ok": "HTTP 400: [redacted]... and ...[redacted] ok",
+		"hunter2-hose... ...xer2-horse hunter2-h":   "hunter2-hose... ...xer2-horse hunter2-h",
+		"hunter... ...-horse":                       "[redacted]... ...[redacted]",
 		"wait... for it":                            "wait... for it",
 	} {
 		if got := secrets.Text(given); got != want {
 			t.Errorf("%q became %q, want %q", given, got, want)
 		}
+	}
+}
+
+// If each cut were tried against each length of the key, this would not end.
+func TestATextOfNothingButDotsIsBlanked(t *testing.T) {
+	key, dots := "-----BEGIN "+strings.Repeat("0123456789", 100_000), strings.Repeat(".", 1<<20)
+	if got := secret.Of([]string{key}).Text(key[:20] + dots); got != "[redacted]"+dots {
+		t.Errorf("got %.40s", got)
 	}
 }
 

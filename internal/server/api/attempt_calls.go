@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -79,10 +78,7 @@ func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *
 	return left, err
 }
 
-// longestMessage is the most characters that the database takes in a progress message.
-const longestMessage = 1000
-
-// blankProgress takes the secrets out of the message, and never makes that too long. It leaves what is malformed for the database to refuse.
+// blankProgress takes the secrets out of the message. It leaves what is malformed for the database to refuse.
 func (s *Server) blankProgress(progress json.RawMessage) json.RawMessage {
 	var (
 		fields  map[string]json.RawMessage
@@ -91,12 +87,12 @@ func (s *Server) blankProgress(progress json.RawMessage) json.RawMessage {
 	if json.Unmarshal(progress, &fields) != nil || json.Unmarshal(fields["message"], &message) != nil {
 		return progress
 	}
-	blanked := s.secrets.Text(message)
+	blanked := s.secrets.Message(message)
 	if blanked == message {
 		return progress
 	}
 	// Neither a string nor what has just been decoded can fail.
-	fields["message"], _ = json.Marshal(fmt.Sprintf("%.*s", longestMessage, blanked))
+	fields["message"], _ = json.Marshal(blanked)
 	progress, _ = json.Marshal(fields)
 	return progress
 }
