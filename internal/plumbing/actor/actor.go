@@ -20,7 +20,7 @@ func With(ctx context.Context, name string) context.Context {
 // Script returns what is to follow a BEGIN, in one string with it, so that the transaction acts for ctx's name.
 func Script(ctx context.Context) string {
 	name, _ := ctx.Value(key{}).(string)
-	if name == "" {
+	if name = strings.TrimSpace(name); name == "" {
 		return ""
 	}
 	// Such a string takes no parameters. Hexadecimal digits read the same under any of a session's settings.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/server/inspect"
-	"github.com/sluice/sluice/schedule"
 )
 
 type auditQuery struct {
@@ -43,10 +42,8 @@ func (s *Server) listActs(ctx context.Context, in *auditQuery) (page auditPage, 
 	if f.Until, err = inspect.ParseTime(in.Until, now); err != nil {
 		return page, invalid(fmt.Errorf("until: %w", err))
 	}
-	if in.Cursor != "" {
-		if f.Before, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil || f.Before < 1 {
-			return page, schedule.ErrCursor
-		}
+	if f.Before, err = parseCursor(in.Cursor); err != nil {
+		return page, err
 	}
 	var next int64
 	if page.Acts, next, err = inspect.Acts(ctx, s.pool, f, in.Limit); next != 0 {

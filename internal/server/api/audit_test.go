@@ -21,6 +21,7 @@ func siteOfNamedTokens(t *testing.T, pool *pgxpool.Pool) *site {
 	return serve(t, api.Config{Pool: pool, Access: auth.New([]auth.Token{
 		{Name: oddName, Token: "does-all", Scopes: []auth.Scope{auth.Admin}},
 		{Name: "\x00\xff" + strings.Repeat("é", 300), Token: "ill-named", Scopes: []auth.Scope{auth.Admin}},
+		{Name: " ", Token: "unnamed", Scopes: []auth.Scope{auth.Admin}},
 		{Name: "acme", Token: "confined", Scopes: []auth.Scope{auth.Read}, Confinement: auth.Confinement{Tenants: []string{"acme"}}},
 	}, nil)})
 }
@@ -106,6 +107,8 @@ func TestNameThatCannotBeStoredIsMendedAndItsActRecorded(t *testing.T) {
 	s := siteOfNamedTokens(t, pgtest.Pool(t))
 	s.do("POST /v1/capabilities/c/pause", "", bearing("ill-named")).is(200)
 	s.do("GET /v1/audit", "", bearing("does-all")).is(200, `"actor":"`+"\uFFFD\uFFFD"+strings.Repeat("é", 198)+`"`)
+	s.do("POST /v1/capabilities/c/resume", "", bearing("unnamed")).is(200)
+	s.do("GET /v1/audit?action=resume", "", bearing("does-all")).is(200, `"actor":"`+s.pool.Config().ConnConfig.User+`"`)
 }
 
 func TestAuditComesInPagesAndKeepsToTheCallersTenants(t *testing.T) {

@@ -34,7 +34,8 @@ const disagreements = `
 		union all
 		select 'retention', k.state, 'period', null, to_jsonb((extract(epoch from k.period) * 1e6)::bigint), null
 		from sluice.setting s, lateral (values
-			('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled), ('audit', s.keep_audit)) k (state, period)
+			('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled),
+			('audit', greatest(s.keep_audit, (select max(value::bigint) * interval '1 microsecond' from declared where (kind, name) = ('retention', 'audit'))))) k (state, period)
 		union all
 		select 'worker', s.worker, part.key, p.node, part.value, true
 		from live p join sluice.serving s on s.process = p.id join sluice.terms t on t.id = s.terms
@@ -86,10 +87,11 @@ func (d disagreement) finding() Finding {
 		cure = "finish the deploy, or give workers that are meant to differ different names"
 	case "retention":
 		subject = fmt.Sprintf("the retention of %s jobs", d.Name)
+		cure += ": the longest holds, and a node that gives none asks for the default"
 		if d.Name == "audit" {
 			subject = "the retention of the audit record"
+			cure += "; only the schema's owner can shorten it, by keep_audit in sluice.setting"
 		}
-		cure += ": the longest holds, and a node that gives none asks for the default"
 	}
 	var camps []string
 	for _, c := range d.Camps {

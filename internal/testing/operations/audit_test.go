@@ -158,10 +158,10 @@ func TestNoProfileCanChangeTheRecord(t *testing.T) {
 			want(t, fmt.Sprintf(sql, relation), sqlstate.Of(role.try(fmt.Sprintf(sql, relation))), pgerrcode.InsufficientPrivilege)
 		}
 	}
-	for _, sql := range []string{`truncate sluice.act`, `select sluice.record_act('cancel', 'job', '1')`} {
+	for _, sql := range []string{`truncate sluice.act`, `update sluice.setting set keep_audit = '0'`, `select sluice.record_act('cancel', 'job', '1')`} {
 		want(t, sql, sqlstate.Of(role.try(sql)), pgerrcode.InsufficientPrivilege)
 	}
-	role.exec(`select sluice.purge_audit()`)
+	role.exec(`update sluice.retention set usual = '0'; select sluice.enforce_retention(); select sluice.purge_audit()`)
 	want(t, "acts", role.actsAfter(0), all)
 }
 
@@ -179,12 +179,16 @@ func TestNodesRecordNothingAndKeepActsForTheLongestRetention(t *testing.T) {
 		Name: "long", Retention: sluice.Retention{Audit: 48 * time.Hour},
 		Schedules: []schedule.Schedule{{Name: "often", Capability: "work", Every: 50 * time.Millisecond}},
 	})
-	node.until(`select keep_audit = '48 hours' from sluice.setting`)
-	node.start(sluice.Config{Name: "short", Retention: sluice.Retention{Audit: time.Hour}})
-	node.until(`select count(*) = 2 from sluice.nodes`)
-	node.until(`select exists (select from sluice.jobs) and not exists (select from sluice.audit where subject = '3')`)
+	node.until(`select exists (select from sluice.jobs)`)
 	node.exec(`select sluice.purge_audit()`)
-	want(t, "kept", query[string](node, kept), "1")
+	want(t, "kept when a profile asks for less", query[string](node, kept), "1 3")
+
+	e.owner.exec(`update sluice.setting set keep_audit = '1 hour'`)
+	node.until(`select not exists (select from sluice.audit where subject = '3')`)
+	want(t, "kept when a profile asks for more", query[string](node, kept), "1")
+
+	e.owner.start(sluice.Config{Name: "short", Retention: sluice.Retention{Audit: time.Minute}})
+	node.until(`select keep_audit = '48 hours' from sluice.setting`)
 }
 
 func TestBulkActsRecordEachJob(t *testing.T) {

@@ -52,13 +52,15 @@ select a.id, a.at, a.actor, a.role, a.action, a.kind, a.subject, a.tenant, a.job
 comment on view sluice.audit is
     'Each act of an operator that changed something, in order of id.';
 
--- It runs as the owner, since a node may not write the record.
+-- It runs as the owner, since a node may not write the record. What a node declares can only add to the owner's period.
 create function sluice.purge_audit() returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
 declare
     page    constant integer := 4 * sluice.page_size();
-    cutoff  constant timestamptz := now() - (select s.keep_audit from sluice.setting s);
+    cutoff  constant timestamptz := now() - greatest(
+        (select s.keep_audit from sluice.setting s),
+        (select max(x.value::bigint) * interval '1 microsecond' from sluice.declaration x where (x.kind, x.name) = ('retention', 'audit')));
     deleted integer;
 begin
     delete from sluice.act a

@@ -68,21 +68,28 @@ begin
     select worker_name, l.concurrency, l.rate, l.rate_period where coalesce(l.concurrency, l.rate) is not null;
 end $$;
 
--- A period that the owner has written to sluice.setting becomes the default.
+-- A period that the owner has written to sluice.setting becomes the default. That of the audit
+-- moves for the owner alone, or any node could erase the record.
 create function sluice.enforce_retention() returns void
 language plpgsql as $$
+declare
+    by_owner constant boolean := has_column_privilege(sluice.calling_role(), 'sluice.setting', 'keep_audit', 'update');
 begin
     update sluice.retention r set usual = k.period
     from sluice.setting s, lateral (values
         ('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled), ('audit', s.keep_audit)) k (state, period)
     where k.state = r.state and k.period <> r.written;
     update sluice.retention r
-    set written = coalesce((select max(coalesce(x.value::bigint * interval '1 microsecond', r.usual))
+    set written = coalesce((select s.keep_audit from sluice.setting s where r.state = 'audit' and not by_owner),
+                           (select max(coalesce(x.value::bigint * interval '1 microsecond', r.usual))
                             from sluice.declaration x where (x.kind, x.name) = ('retention', r.state)), r.usual);
-    update sluice.setting s set keep_succeeded = a.written, keep_faulted = b.written, keep_cancelled = c.written, keep_audit = d.written
-    from sluice.retention a, sluice.retention b, sluice.retention c, sluice.retention d
-    where (a.state, b.state, c.state, d.state) = ('succeeded', 'faulted', 'cancelled', 'audit')
-      and (s.keep_succeeded, s.keep_faulted, s.keep_cancelled, s.keep_audit) <> (a.written, b.written, c.written, d.written);
+    update sluice.setting s set keep_succeeded = a.written, keep_faulted = b.written, keep_cancelled = c.written
+    from sluice.retention a, sluice.retention b, sluice.retention c
+    where (a.state, b.state, c.state) = ('succeeded', 'faulted', 'cancelled')
+      and (s.keep_succeeded, s.keep_faulted, s.keep_cancelled) <> (a.written, b.written, c.written);
+    if by_owner then
+        update sluice.setting s set keep_audit = r.written from sluice.retention r where r.state = 'audit' and s.keep_audit <> r.written;
+    end if;
 end $$;
 
 -- Follows declarations that have just been added or ended. Capabilities go in order of name, as starts lock them.

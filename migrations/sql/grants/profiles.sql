@@ -62,7 +62,7 @@ begin
         end loop;
         execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
                        'sluice.granted_profile, sluice.act, sluice.audit from %I', grantee);
-        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled, keep_audit) on sluice.setting to %I', grantee);
+        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', grantee);
     end if;
     insert into sluice.granted_profile values (grantee, profile_name, objects)
     on conflict (role_name, profile) do update set objects = excluded.objects;
