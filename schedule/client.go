@@ -160,7 +160,7 @@ type Filter struct {
 	Tenants []string
 	// NamePart is a part of the name, in any letter case.
 	NamePart string
-	// Limit is the size of a page: 100 by default, and 1,000 at most.
+	// Limit is the size of a page: 100 by default, and 1,000 at most. Large inputs make a page shorter.
 	Limit int
 	// Cursor is the [Page.Next] of the page before.
 	Cursor string
@@ -192,15 +192,35 @@ func (c *Client) List(ctx context.Context, f Filter) (Page, error) {
 	}
 	limit := min(cmp.Or(max(f.Limit, 0), defaultPage), maxPage)
 	rows, _ := c.pool.Query(ctx, listSQL, last[0], last[1], f.Tenant, f.Capability, f.GroupKey, string(f.State), limit+1, f.NamePart, f.Tenants)
-	found, err := pgx.CollectRows(rows, scanStatus)
+	page, err := readPage(rows, limit)
 	if err != nil {
 		return Page{}, fmt.Errorf("listing schedules: %w", err)
 	}
-	if len(found) <= limit {
-		return Page{Schedules: found}, nil
+	return page, nil
+}
+
+// pageBytes ends a page early, with the schedule that brings it to this size.
+const pageBytes = 16 << 20
+
+func readPage(rows pgx.Rows, limit int) (Page, error) {
+	defer rows.Close()
+	found := []Status{}
+	for size := 0; rows.Next(); {
+		if len(found) == limit || size >= pageBytes {
+			last := found[len(found)-1]
+			cursor, err := json.Marshal([2]string{last.Tenant, last.Name})
+			return Page{Schedules: found, Next: base64.RawURLEncoding.EncodeToString(cursor)}, err
+		}
+		s, err := scanStatus(rows)
+		if err != nil {
+			return Page{}, err
+		}
+		found = append(found, s)
+		for _, value := range rows.RawValues() {
+			size += len(value)
+		}
 	}
-	cursor, err := json.Marshal([2]string{found[limit-1].Tenant, found[limit-1].Name})
-	return Page{Schedules: found[:limit], Next: base64.RawURLEncoding.EncodeToString(cursor)}, err
+	return Page{Schedules: found}, rows.Err()
 }
 
 func notFound(tenant, name string) error {
