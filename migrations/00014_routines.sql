@@ -1501,21 +1501,28 @@ begin
 end $$;
 revoke execute on function sluice.enforce_capability from public;
 
--- A period that the owner has written to sluice.setting becomes the default.
+-- A period that the owner has written to sluice.setting becomes the default. That of the audit
+-- moves for the owner alone, or any node could erase the record.
 create or replace function sluice.enforce_retention() returns void
 language plpgsql as $$
+declare
+    by_owner constant boolean := has_column_privilege(sluice.calling_role(), 'sluice.setting', 'keep_audit', 'update');
 begin
     update sluice.retention r set usual = k.period
     from sluice.setting s, lateral (values
         ('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled), ('audit', s.keep_audit)) k (state, period)
     where k.state = r.state and k.period <> r.written;
     update sluice.retention r
-    set written = coalesce((select max(coalesce(x.value::bigint * interval '1 microsecond', r.usual))
+    set written = coalesce((select s.keep_audit from sluice.setting s where r.state = 'audit' and not by_owner),
+                           (select max(coalesce(x.value::bigint * interval '1 microsecond', r.usual))
                             from sluice.declaration x where (x.kind, x.name) = ('retention', r.state)), r.usual);
-    update sluice.setting s set keep_succeeded = a.written, keep_faulted = b.written, keep_cancelled = c.written, keep_audit = d.written
-    from sluice.retention a, sluice.retention b, sluice.retention c, sluice.retention d
-    where (a.state, b.state, c.state, d.state) = ('succeeded', 'faulted', 'cancelled', 'audit')
-      and (s.keep_succeeded, s.keep_faulted, s.keep_cancelled, s.keep_audit) <> (a.written, b.written, c.written, d.written);
+    update sluice.setting s set keep_succeeded = a.written, keep_faulted = b.written, keep_cancelled = c.written
+    from sluice.retention a, sluice.retention b, sluice.retention c
+    where (a.state, b.state, c.state) = ('succeeded', 'faulted', 'cancelled')
+      and (s.keep_succeeded, s.keep_faulted, s.keep_cancelled) <> (a.written, b.written, c.written);
+    if by_owner then
+        update sluice.setting s set keep_audit = r.written from sluice.retention r where r.state = 'audit' and s.keep_audit <> r.written;
+    end if;
 end $$;
 revoke execute on function sluice.enforce_retention from public;
 
@@ -1782,7 +1789,7 @@ begin
         end loop;
         execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
                        'sluice.granted_profile, sluice.act, sluice.audit from %I', grantee);
-        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled, keep_audit) on sluice.setting to %I', grantee);
+        execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', grantee);
     end if;
     insert into sluice.granted_profile values (grantee, profile_name, objects)
     on conflict (role_name, profile) do update set objects = excluded.objects;
@@ -2777,13 +2784,15 @@ begin
     end if;
 end $$;
 
--- It runs as the owner, since a node may not write the record.
+-- It runs as the owner, since a node may not write the record. What a node declares can only add to the owner's period.
 create or replace function sluice.purge_audit() returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
 declare
     page    constant integer := 4 * sluice.page_size();
-    cutoff  constant timestamptz := now() - (select s.keep_audit from sluice.setting s);
+    cutoff  constant timestamptz := now() - greatest(
+        (select s.keep_audit from sluice.setting s),
+        (select max(x.value::bigint) * interval '1 microsecond' from sluice.declaration x where (x.kind, x.name) = ('retention', 'audit')));
     deleted integer;
 begin
     delete from sluice.act a
