@@ -153,6 +153,10 @@ func (s Set) JSON(document json.RawMessage) json.RawMessage {
 	if len(s.values) == 0 || !bytes.ContainsRune(document, '"') {
 		return document
 	}
+	// Without escapes, each string stands in the document as it is.
+	if whole := string(document); !strings.ContainsRune(whole, '\\') && s.Text(whole) == whole {
+		return document
+	}
 	return jsonString.ReplaceAllFunc(document, func(quoted []byte) []byte {
 		var text string
 		if json.Unmarshal(quoted, &text) != nil {
