@@ -74,7 +74,7 @@ func (c *cluster) expiresOnTime() {
 
 	waiting := c.add(jobs.Request{Capability: "patient"})
 	want(c.t, "the job that was polled", receive(c.t, polled), "patient")
-	c.reach(c.add(jobs.Request{Capability: "hasty"}), jobs.Faulted, "reroutes_exhausted")
+	c.reach(c.add(jobs.Request{Capability: "hasty"}), jobs.Faulted, "timeout: ")
 	c.wantHistory(waiting, "enqueued started:outside awaiting")
 }
 

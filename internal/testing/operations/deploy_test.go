@@ -23,8 +23,8 @@ const laterVersion = `
 	do $$ begin
 		execute 'create or replace view sluice.jobs as select *, ''new'' as note from (' || rtrim(pg_get_viewdef('sluice.jobs'), ';') || ') j';
 	end $$;
-	create table sluice.audit (id bigserial, job bigint);
-	create function sluice.record(job bigint) returns void language sql as 'insert into sluice.audit (job) values (job)';
+	create table sluice.start_log (id bigserial, job bigint);
+	create function sluice.record(job bigint) returns void language sql as 'insert into sluice.start_log (job) values (job)';
 	create function sluice.on_start() returns trigger language plpgsql as 'begin perform sluice.record(new.id); return null; end';
 	revoke execute on function sluice.record, sluice.on_start from public;
 	create trigger on_start after update of attempts on sluice.job for each row execute function sluice.on_start();
@@ -46,9 +46,9 @@ func TestNodesAndTheirGrantsOutlastALaterMigration(t *testing.T) {
 	})
 	id := r.producer.add(jobs.Request{Capability: "old"})
 	r.producer.reach(id, jobs.Succeeded)
-	want(t, "the job in the new table", query[int64](r.node, `select job from sluice.audit`), id)
+	want(t, "the job in the new table", query[int64](r.node, `select job from sluice.start_log`), id)
 	want(t, "the new column", query[string](r.producer, `select note from sluice.jobs where id = $1`, id), "new")
-	wantError(t, r.operator.try(`select from sluice.audit`), "permission denied")
+	wantError(t, r.operator.try(`select from sluice.start_log`), "permission denied")
 	r.take()
 }
 

@@ -35,7 +35,8 @@ begin
     return case when object -> 'timeout' <> 'null' then sluice.read_wait('timeout', object -> 'timeout') end;
 end $$;
 
--- Gives a new job the timeout that its object asks for. A sluice.request has no place for it, and can gain none: see in_flight.sql.
+-- Gives a new job the timeout that its object asks for. A sluice.request has no place for it, since a released
+-- enqueue that waits for the migration casts a row to that type.
 create function sluice.give_timeout(job_id bigint, object jsonb) returns void
 language plpgsql set enable_seqscan = off as $$
 begin

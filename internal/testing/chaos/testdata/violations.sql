@@ -120,6 +120,8 @@ from history h
 where not (h.capability in ('resumed', 'order', 'rush order') and h.previous = 'interrupted' and h.type in ('suspended', 'succeeded'))
   -- A retirement ends an assignment between attempts.
   and (h.type, h.reason, h.previous in ('interrupted', 'errored', 'suspended')) is distinct from ('expired', 'the worker was retired', true)
+  -- An awaited probe that expires is an error, which costs its job nothing.
+  and (h.previous, h.type, h.reason like '%as a probe of a worker that was down') is distinct from ('awaiting', 'errored', true)
   and not exists (select from legal l where l.previous = h.previous and h.type = any(l.next)
                   and (not l.if_reported or exists (select from sluice.outside_report r where r.job_id = h.job_id)
                        -- The report of an error is not kept.
