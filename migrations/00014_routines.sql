@@ -570,18 +570,6 @@ language sql stable
 return coalesce(nullif(current_setting('role'), 'none'), session_user);
 revoke execute on function sluice.calling_role from public;
 
-create or replace function sluice.cancel(job_id bigint) returns boolean
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
-begin
-    if sluice.cancel_jobs(array[job_id]) = 0 then
-        return false;
-    end if;
-    perform sluice.record_job_act('cancel', job_id);
-    return true;
-end $$;
-comment on function sluice.cancel is
-    'Ends a job that is not final or has faulted with steps to undo, stops its attempt, and cancels its children at any depth. Returns whether it did.';
-
 create or replace function sluice.cancel_group(group_key text, tenant text = 'default') returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
@@ -5150,6 +5138,14 @@ language sql stable
 return case when state = 'faulted' then sluice.has_undos(job)
             else state not in ('succeeded', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true end;
 revoke execute on function sluice.can_cancel from public;
+
+create or replace function sluice.cancel(job_id bigint) returns boolean
+language sql security definer set search_path = pg_catalog, pg_temp as $$
+    with recorded as (select sluice.record_job_act('cancel', job_id) where sluice.cancel_jobs(array[job_id]) > 0)
+    select count(*) > 0 from recorded
+$$;
+comment on function sluice.cancel is
+    'Ends a job that is not final or has faulted with steps to undo, stops its attempt, and cancels its children at any depth. Returns whether it did.';
 
 -- The reason starts with the cause, but for that of a lone worker's timeout. Both are worked out only for a query that reads them.
 create or replace view sluice.jobs as

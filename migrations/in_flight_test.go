@@ -128,7 +128,7 @@ func TestProducersCallsThatWaitForTheMigrationSucceed(t *testing.T) {
 	})
 }
 
-// A statement may call any of these after another call in it has waited, so none may be dropped, nor go from PL/pgSQL to SQL.
+// A statement may call any of these after another call in it has waited, so none may be dropped, nor change its language.
 func TestMigrationKeepsEachFunctionThatAProducerMayHaveLookedUp(t *testing.T) {
 	eachReleasedSchema(t, func(t *testing.T, schema int64) {
 		pool := atSchema(t, schema)
@@ -138,7 +138,7 @@ func TestMigrationKeepsEachFunctionThatAProducerMayHaveLookedUp(t *testing.T) {
 			  and proname not in ('sleep', 'wait_for', 'join')`) // These are a worker's.
 		must(t, migrations.Up(t.Context(), pool))
 		lost := ask[[]string](t, pool, `select array(select name::text from public.released r left join pg_proc p on p.oid = r.id
-			where p.oid is null or p.prolang <> r.language and r.language <> (select oid from pg_language where lanname = 'sql'))`)
+			where p.oid is null or p.prolang <> r.language)`)
 		if len(lost) > 0 {
 			t.Errorf("%s did not last: give each a former_NAME in sql/jobs/in_flight.sql", strings.Join(lost, ", "))
 		}

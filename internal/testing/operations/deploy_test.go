@@ -3,6 +3,7 @@ package operations_test
 import (
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/routing"
 )
 
 // laterVersion widens the tables and a view that running nodes have prepared statements
@@ -33,7 +35,7 @@ const laterVersion = `
 func TestNodesAndTheirGrantsOutlastALaterMigration(t *testing.T) {
 	e := newEstate(t)
 	r := tour{owner: e.owner, node: e.role("node"), producer: e.role("producer"), reporter: e.role("reporter"), operator: e.role("operator")}
-	r.node.serve(worker("old", echo))
+	r.node.start(sluice.Config{Workers: []routing.Worker{worker("old", echo)}, Retention: sluice.Retention{Succeeded: time.Hour}}) // As the tour's nodes.
 	r.producer.reach(r.producer.add(jobs.Request{Capability: "old"}), jobs.Succeeded)
 
 	// Like a real one, it gives way to the node's locks and is run again.

@@ -39,14 +39,10 @@ begin
 end $$;
 
 create function sluice.cancel(job_id bigint) returns boolean
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
-begin
-    if sluice.cancel_jobs(array[job_id]) = 0 then
-        return false;
-    end if;
-    perform sluice.record_job_act('cancel', job_id);
-    return true;
-end $$;
+language sql security definer set search_path = pg_catalog, pg_temp as $$
+    with recorded as (select sluice.record_job_act('cancel', job_id) where sluice.cancel_jobs(array[job_id]) > 0)
+    select count(*) > 0 from recorded
+$$;
 comment on function sluice.cancel is
     'Ends a job that is not final or has faulted with steps to undo, stops its attempt, and cancels its children at any depth. Returns whether it did.';
 
