@@ -19,7 +19,13 @@ func UpLater(ctx context.Context, pool *pgxpool.Pool) error { return up(ctx, poo
 
 // UpTo does what the release of that schema would.
 func UpTo(ctx context.Context, pool *pgxpool.Pool, version int64) error {
-	return up(ctx, pool, slices.DeleteFunc(slices.Clone(sources), func(v source.Version) bool { return v.Number > version }))
+	return up(ctx, pool, through(version))
+}
+
+func PlainScriptTo(from, to int64) (string, error) { return plainScriptOf(through(to), from) }
+
+func through(version int64) []source.Version {
+	return slices.DeleteFunc(slices.Clone(sources), func(v source.Version) bool { return v.Number > version })
 }
 
 func ScriptLater(from int64) (string, error) { return scriptOf(later(), from) }

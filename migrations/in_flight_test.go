@@ -48,6 +48,9 @@ var producersCalls = []struct {
 }
 
 const (
+	// reshaping is the version that keeps what released bodies use. The next removes it.
+	reshaping = 14
+
 	scheduled = `select from about, sluice.schedule(name, 'work', every => '2 hours') s`
 	awaited   = `update sluice.job j set state = 'awaiting', step = 'check', worker = 'w', backend = 'w', attempts = 1, assignment = 1,
 		started_at = now(), terms = (select id from sluice.terms) from about where j.id = about.id`
@@ -92,7 +95,7 @@ func (p producer) try(t *testing.T, when string) {
 }
 
 // A statement that waits for the migration's locks goes on with the bodies that it began with, and with the
-// functions that it had looked up. If this fails, keep what they need in sql/jobs/in_flight.sql.
+// functions that it had looked up. CONTRIBUTING.md says how to keep what they need.
 func TestProducersCallsThatWaitForTheMigrationSucceed(t *testing.T) {
 	eachReleasedSchema(t, func(t *testing.T, schema int64) {
 		pool := atSchema(t, schema)
@@ -110,7 +113,7 @@ func TestProducersCallsThatWaitForTheMigrationSucceed(t *testing.T) {
 
 		var calling sync.WaitGroup
 		defer calling.Wait()
-		script, err := migrations.PlainScript(schema)
+		script, err := migrations.PlainScriptTo(schema, reshaping)
 		must(t, err)
 		must(t, pgx.BeginFunc(t.Context(), pool, func(migration pgx.Tx) error {
 			if _, err := migration.Exec(t.Context(), script); err != nil {
@@ -125,6 +128,11 @@ func TestProducersCallsThatWaitForTheMigrationSucceed(t *testing.T) {
 			pgtest.Eventually(t, "every call to wait", func() bool { return t.Failed() || waiting(t, pool) == len(producers) })
 			return nil
 		}))
+		must(t, migrations.Up(t.Context(), pool))
+		calling.Wait()
+		for _, p := range producers {
+			p.try(t, "at the end of")
+		}
 	})
 }
 
@@ -136,11 +144,11 @@ func TestMigrationKeepsEachFunctionThatAProducerMayHaveLookedUp(t *testing.T) {
 		run(t, pool, `create table public.released as select oid as id, proname as name, prolang as language from pg_proc
 			where pronamespace = 'sluice'::regnamespace and has_function_privilege('pg_monitor', oid, 'execute')
 			  and proname not in ('sleep', 'wait_for', 'join')`) // These are a worker's.
-		must(t, migrations.Up(t.Context(), pool))
+		must(t, migrations.UpTo(t.Context(), pool, reshaping))
 		lost := ask[[]string](t, pool, `select array(select name::text from public.released r left join pg_proc p on p.oid = r.id
 			where p.oid is null or p.prolang <> r.language)`)
 		if len(lost) > 0 {
-			t.Errorf("%s did not last: give each a former_NAME in sql/jobs/in_flight.sql", strings.Join(lost, ", "))
+			t.Errorf("%s did not last: give each a former_NAME", strings.Join(lost, ", "))
 		}
 	})
 }
@@ -167,4 +175,25 @@ func TestMigrationWaitsForATransactionThatHasEnqueuedAndLetsItGoOn(t *testing.T)
 			t.Errorf("%d of the 2 jobs are there", n)
 		}
 	})
+}
+
+func TestWhatWaitingCallsUseGoesOnlyOnceTheyHaveEnded(t *testing.T) {
+	t.Parallel()
+	pool, done := atSchema(t, reshaping), make(chan error, 1)
+	const left = `select count(*) from pg_proc where pronamespace = 'sluice'::regnamespace and proname ~ '^former_|novel'`
+	must(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(t.Context(), `select sluice.enqueue('work')`); err != nil {
+			return err
+		}
+		go func() { done <- migrations.Up(t.Context(), pool) }()
+		pgtest.Eventually(t, "the migration to wait", func() bool {
+			return ask[bool](t, pool, `select exists (select from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep')`)
+		})
+		_, err := tx.Exec(t.Context(), `select sluice.former_signal(1, 'approved')`)
+		return err
+	}))
+	must(t, <-done)
+	if n := ask[int](t, pool, left); n != 0 {
+		t.Errorf("%d functions are left that only released bodies use", n)
+	}
 }

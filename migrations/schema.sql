@@ -25,7 +25,8 @@ CREATE TYPE sluice.decision AS (
 	version bigint,
 	saw_report boolean,
 	missed_at timestamp with time zone,
-	status text
+	status text,
+	errors integer
 );
 
 CREATE TYPE sluice.request AS (
@@ -67,6 +68,29 @@ CREATE TYPE sluice.ticket AS (
 	due_at timestamp with time zone,
 	args jsonb
 );
+
+CREATE FUNCTION sluice.act_for(name text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    perform set_config('sluice.actor', extract(epoch from now()) || ' ' || sluice.check_name('name', name), true);
+end $$;
+
+COMMENT ON FUNCTION sluice.act_for(name text) IS 'Names the person for whom the rest of this transaction acts. The record keeps the role beside the name.';
+
+CREATE FUNCTION sluice.actor() RETURNS text
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    stamp constant text := extract(epoch from now()) || ' ';
+    given constant text := current_setting('sluice.actor', true);
+    name  constant text := case when starts_with(given, stamp) then nullif(substr(given, length(stamp) + 1, 200), '') end;
+begin
+    return case when name is null then sluice.calling_role()::text
+                when sluice.called_by_node() then name
+                else format('%s for %s', sluice.calling_role(), name) end;
+end $$;
 
 CREATE FUNCTION sluice.add_checked(requests sluice.request[], places jsonb, debounced boolean) RETURNS TABLE(id bigint, created boolean)
     LANGUAGE plpgsql
@@ -113,6 +137,57 @@ begin
     return query select i.id, i.id = i.own from unnest(ids, drawn) i (id, own);
 end $$;
 
+CREATE FUNCTION sluice.add_children(token text, trusted boolean, name text, jobs jsonb, first integer) RETURNS bigint[]
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $_$
+declare
+    a    sluice.bearer := sluice.hold_attempt(token, alone => false);
+    s    sluice.step := sluice.open_step(a, name, 'children');
+    size integer := case when jsonb_typeof(jobs) = 'array' then jsonb_array_length(jobs) else 1 end;
+    ids  bigint[];
+    made boolean[];
+begin
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) for no key update;
+    s.children := coalesce(s.children, 0);
+    first := coalesce(first, 0);
+    -- The first attempt's list stands, whatever a later one would make of it.
+    if first >= 0 and first < s.children and s.attempt = a.attempt and not sluice.has_page(s, first, jobs) then
+        raise invalid_parameter_value using message = format(
+            'the group %s has other children at offset %s: give each group a name of its own, and each further page its offset', to_json(s.name), first);
+    elsif first >= 0 and (first < s.children or s.finished_at is not null and s.attempt < a.attempt) then
+        return array(select c.child from sluice.child c
+                     where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first and c.place < first + least(size, 1000)
+                     order by c.place);
+    elsif s.finished_at is not null then
+        raise invalid_parameter_value using message = format('the group %s has been joined: give further children another name', to_json(s.name));
+    elsif first <> s.children then
+        raise invalid_parameter_value using message = format(
+            'the offset is %s, and the group %s has %s children: send its pages in order', first, to_json(s.name), s.children);
+    elsif first + size > 1000000 then
+        raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
+    end if;
+
+    select n.ids, n.created into ids, made from sluice.submit_from(a, trusted, 'jobs', jobs) n;
+    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
+    if jobs @? 'lax $[*].key' and exists (
+        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
+    then
+        raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
+    end if;
+    perform sluice.check_children(a.job, ids, first);
+    insert into sluice.child (parent, journal, step, place, child, shared, detached)
+    select s.job_id, s.journal, s.name, first + c.place - 1, c.id, not c.is_new, coalesce(c.job -> 'detached' = 'true', false)
+    from rows from (unnest(ids), unnest(made), jsonb_path_query(jobs, 'lax $[*]')) with ordinality c (id, is_new, job, place);
+    if false = any(made) then
+        perform sluice.cascade_respawn(s, ids);
+    end if;
+    update sluice.step k set children = first + size where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
+    return ids;
+end $_$;
+
 CREATE FUNCTION sluice.add_fault_jobs(ids bigint[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -125,13 +200,13 @@ begin
     for fault in
         select j.id, j.capability, j.tenant, j.key, j.reason, c.on_fault from sluice.job j
         cross join lateral (select c.on_fault from sluice.capability c where c.name = j.capability offset 0) c
-        where j.id = any(ids) and j.fault_of is null and c.on_fault is not null order by j.id
+        where j.id = any(ids) and j.fault_of is null and j.follows_fault is null and c.on_fault is not null order by j.id
     loop
         r.capability := fault.on_fault;
         r.tenant := fault.tenant;
         r.priority := 2;
         r.input := jsonb_build_object('id', fault.id, 'capability', fault.capability, 'tenant', fault.tenant, 'key', fault.key,
-                                      'cause', split_part(fault.reason, ':', 1), 'reason', fault.reason);
+                                      'cause', (select v.cause from sluice.jobs v where v.id = fault.id), 'reason', fault.reason);
         requests := requests || r;
     end loop;
     if cardinality(requests) > 0 then
@@ -142,12 +217,15 @@ begin
     end if;
 end $$;
 
-CREATE FUNCTION sluice.add_fault_notices(ids bigint[]) RETURNS void
+CREATE FUNCTION sluice.add_notices(ids bigint[], event text, reason text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql
     AS $$
+#variable_conflict use_variable
 begin
-    insert into sluice.fault_notice (job_id, at, capability, tenant, worker, backend, reason)
-    select j.id, j.finished_at, j.capability, j.tenant, j.worker, j.backend, coalesce(j.reason, '') from sluice.job j where j.id = any(ids) order by j.id;
+    insert into sluice.notice (job_id, at, started_at, attempt, event, capability, tenant, worker, backend, reason)
+    select j.id, clock_timestamp(), case when event <> 'faulted' then j.started_at end, j.attempts, event,
+           j.capability, j.tenant, j.worker, j.backend, coalesce(reason, '')
+    from sluice.job j where j.id = any(ids) order by j.id;
 end $$;
 
 CREATE FUNCTION sluice.add_request(r sluice.request, OUT job_id bigint, OUT created boolean) RETURNS record
@@ -233,20 +311,19 @@ CREATE FUNCTION sluice.add_requests(jobs jsonb) RETURNS TABLE(id bigint, created
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     SET plan_cache_mode TO 'force_generic_plan'
-    AS $$
+    AS $_$
+declare
+    timed boolean := jobs @? 'lax $[*].timeout';
+    place integer := 0;
 begin
-    return query select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a;
-end $$;
-
-CREATE FUNCTION sluice.add_running_tickets(claimant integer, jobs bigint[], tickets bigint[]) RETURNS void
-    LANGUAGE plpgsql
-    AS $$
-begin
-    insert into sluice.river_job (id, kind, queue, args, max_attempts, state, attempted_by)
-    select u.ticket, 'ticket', 'common', jsonb_build_object('job', u.job), 1, 'running', array[claimant::text]
-    from unnest(jobs, tickets) u (job, ticket)
-    on conflict (id) do nothing;
-end $$;
+    for id, created in select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a loop
+        if timed and created then
+            perform sluice.give_timeout(id, jobs -> place);
+        end if;
+        place := place + 1;
+        return next;
+    end loop;
+end $_$;
 
 CREATE FUNCTION sluice.add_ticket(id bigint, queue text, priority integer, due_at timestamp with time zone, args jsonb) RETURNS void
     LANGUAGE plpgsql
@@ -262,6 +339,39 @@ CREATE FUNCTION sluice.add_tickets(tickets sluice.ticket[]) RETURNS void
 begin
     insert into sluice.river_job (id, kind, queue, priority, scheduled_at, args, max_attempts, state)
     select t.id, 'ticket', t.queue, t.priority, t.due_at, t.args, 1, sluice.first_ticket_state(t.due_at) from unnest(tickets) t;
+end $$;
+
+CREATE FUNCTION sluice.add_undo_jobs(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    u        sluice.undo;
+    r        sluice.request;
+    previous sluice.undo;
+    added    record;
+begin
+    for u in select * from sluice.undo k where k.job_id = any(ids) and k.undone_by is null order by k.job_id, k.place desc loop
+        r := sluice.check_request(sluice.read_request(u.request), 1 << 28);
+        if previous.job_id = u.job_id then
+            r.after := array[previous.undone_by];
+            r.after_ended := true;
+        end if;
+        -- A step without a result may have sent a request that is still on its way, and which its undoing must not overtake.
+        if not exists (select from sluice.steps s where s.job_id = u.job_id and s.name = u.step and s.finished_at is not null) then
+            r.run_at := greatest(r.run_at, clock_timestamp() + interval '1 minute');
+        end if;
+        select * into added from sluice.add_checked(array[r], null, false);
+        update sluice.job j
+        set (fault_of, follows_fault, traceparent, tracestate)
+          = (select f.fault_of, f.follows_fault, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
+        where j.id = added.id and added.created;
+        perform sluice.give_timeout(added.id, u.request) where added.created;
+        update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
+        where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
+    end loop;
 end $$;
 
 CREATE FUNCTION sluice.admit(capability_name text, ids bigint[], moment timestamp with time zone) RETURNS bigint[]
@@ -298,19 +408,37 @@ begin
     return admitted;
 end $$;
 
-CREATE FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone, heed_breaker boolean) RETURNS bigint[]
+CREATE FUNCTION sluice.admit_suspect(worker_name text, by_instance text, waiting integer, job bigint, job_ticket bigint) RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform pg_advisory_xact_lock(1397511494, hashtext(worker_name));
+    delete from sluice.pulled_suspect s
+    where s.worker = worker_name
+      and (s.ticket = job_ticket or not exists (select from sluice.job j where j.id = s.job_id and j.ticket = s.ticket offset 0));
+    insert into sluice.pulled_suspect (worker, ticket, job_id, instance, polls)
+    select worker_name, job_ticket, job, by_instance, greatest(waiting, max(s.polls))
+    from sluice.pulled_suspect s where s.worker = worker_name and s.instance = by_instance
+    having count(*) < case when by_instance = '' then greatest(waiting, max(s.polls)) else 1 end;
+    return found;
+end $$;
+
+CREATE FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) RETURNS bigint[]
     LANGUAGE plpgsql
     AS $$
 declare
-    b sluice.breaker;
+    h sluice.health;
 begin
-    select * into b from sluice.breaker k where k.worker = worker_name and k.waits_until > now() and heed_breaker;
+    select * into h from sluice.health k where k.worker = worker_name and k.waits_until > now();
     return array(
         select j.id from sluice.job j
         where j.id = any(ids) and not exists (select from sluice.paused_worker p where p.name = worker_name)
-          and (b.worker is null or b.prober = by_process and j.id = coalesce(b.probe_job, j.id))
+          and (h.worker is null or h.prober = by_process and j.id = coalesce(h.probe_job, j.id))
         order by j.priority, j.due_at
-        limit least(sluice.worker_room(worker_name, moment), case when b.worker is not null then 1 end));
+        limit least(sluice.worker_room(worker_name, moment), case when h.worker is not null then 1 end));
 end $$;
 
 CREATE TABLE sluice.capability (
@@ -390,6 +518,57 @@ CREATE FUNCTION sluice.adopt_quartz_job(schedule_name text, tenant_name text, sc
     update sluice.timetable t set quartz_job = a.id, quartz_trigger = trigger
     from adopted a where t.tenant = tenant_name and t.name = schedule_name;
 $$;
+
+CREATE TABLE sluice.cascade (
+    id bigint NOT NULL,
+    parent bigint NOT NULL,
+    root bigint NOT NULL,
+    after_child bigint DEFAULT 0 NOT NULL,
+    last_child bigint NOT NULL,
+    groups text[],
+    locked bigint[],
+    redone boolean DEFAULT false NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.cascade IS 'Private: the children that a cancel or a replay has yet to reach.';
+
+CREATE FUNCTION sluice.advance_cascade(k sluice.cascade, reach integer, OUT seen integer, OUT moved boolean) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    state text;
+    page  bigint[];
+    held  bigint[];
+begin
+    seen := 0;
+    moved := true;
+    if k.groups is not null then
+        -- The lock keeps a new cancel from passing this page.
+        select j.state into state from sluice.job j where j.id = k.parent for share skip locked;
+        if state = 'cancelled' or not exists (select from sluice.job j where j.id = k.parent) then
+            return;
+        elsif state is null or exists (select from sluice.cascade c where c.parent = k.parent and c.groups is null) then
+            insert into sluice.cascade (parent, root, after_child, last_child, groups, locked)
+            values (k.parent, k.root, k.after_child, k.last_child, k.groups, k.locked);
+            moved := false;
+            return;
+        end if;
+    end if;
+
+    page := coalesce(k.locked, array(
+        select c.child from sluice.child c where c.parent = k.parent and c.child > k.after_child and c.child <= k.last_child order by c.child limit reach));
+    seen := cardinality(page);
+    if k.locked is null and page[reach] < k.last_child then
+        insert into sluice.cascade (parent, root, after_child, last_child, groups, redone)
+        values (k.parent, k.root, page[reach], k.last_child, k.groups, k.redone);
+    end if;
+    held := case when k.groups is null then sluice.cancel_page(k, page) else sluice.revive_page(k, page) end;
+    if held <> '{}' then
+        insert into sluice.cascade (parent, root, last_child, groups, locked, redone) values (k.parent, k.root, k.last_child, k.groups, held, k.redone);
+        moved := k.locked is null or cardinality(held) < seen;
+    end if;
+end $$;
 
 CREATE FUNCTION sluice.advance_schedules(steps jsonb) RETURNS void
     LANGUAGE plpgsql
@@ -471,7 +650,39 @@ begin
     end if;
 end $$;
 
-CREATE TABLE sluice.breaker (
+CREATE FUNCTION sluice.advance_sequence(name regclass, used bigint, margin bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+declare
+    behind constant text := format('select last_value - (not is_called)::integer < $1 from %s', name);
+    must   boolean;
+begin
+    execute behind into must using used;
+    if must then
+        -- A second caller must not set it back to where the first put it.
+        perform pg_advisory_xact_lock(1397511491, 20);
+        execute behind into must using used;
+        perform setval(name, used + margin) where must;
+    end if;
+end $_$;
+
+CREATE FUNCTION sluice.advanced_at(job bigint, of_attempt integer) RETURNS timestamp with time zone
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    number integer := sluice.journal_of(job);
+begin
+    return greatest(
+        (select coalesce(c.kept_at, '-infinity') from sluice.checkpoint c where c.job_id = job and c.attempt = of_attempt),
+        (select case when s.attempt = of_attempt then s.created_at end
+         from sluice.step s where s.job_id = job and s.journal = number order by s.place desc limit 1));
+end $$;
+
+CREATE TABLE sluice.health (
     worker text NOT NULL,
     misses integer DEFAULT 0 NOT NULL,
     missed_jobs bigint[] DEFAULT '{}'::bigint[] NOT NULL,
@@ -489,38 +700,55 @@ CREATE TABLE sluice.breaker (
     prober integer,
     probe_job bigint,
     probing_until timestamp with time zone,
-    closed_at timestamp with time zone
+    closed_at timestamp with time zone,
+    avoid_until timestamp with time zone
 )
 WITH (fillfactor='20');
 
-COMMENT ON TABLE sluice.breaker IS 'Private: each worker''s misses, outage and probes. Read sluice.workers.';
+COMMENT ON TABLE sluice.health IS 'Private: each worker''s health: its misses, its breaker and its cool-down. Read sluice.workers.';
 
-CREATE FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb) RETURNS sluice.breaker
+CREATE FUNCTION sluice.after_answer(h sluice.health, answer jsonb) RETURNS sluice.health
     LANGUAGE plpgsql STABLE
     AS $$
 declare
     began timestamptz := sluice.ago((answer -> 'began')::bigint);
     ended timestamptz := sluice.ago((answer -> 'ended')::bigint);
 begin
-    if answer is null or b.missed_late and answer ? 'accepted' then
-        return b;
+    if answer is null or h.missed_late and answer ? 'accepted' then
+        return h;
     end if;
-    if ended > b.answered_at is not false or b.answered_at > clock_timestamp() then
-        b.answered_at := ended;
-        b.answered_tenant := answer ->> 'tenant';
-        b.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), b.steady_at);
+    if ended > h.answered_at is not false or h.answered_at > clock_timestamp() then
+        h.answered_at := ended;
+        h.answered_tenant := answer ->> 'tenant';
+        h.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), h.steady_at);
     end if;
-    if b.missed_at > clock_timestamp() or coalesce(began > b.down_since, ended > b.missed_at) then
-        b.closed_at := case when b.down_since is null then b.closed_at else statement_timestamp() end;
+    if h.missed_at > clock_timestamp() or coalesce(began > h.down_since, ended > h.missed_at) then
+        if h.down_since is not null then
+            h.closed_at := statement_timestamp();
+            h.avoid_until := null;
+        end if;
         select 0, '{}', '{}', 0, null, null, null, null, null, null
-        into b.misses, b.missed_jobs, b.missed_tenants, b.probes, b.down_since, b.waits_until, b.next_probe_at, b.prober, b.probe_job, b.probing_until;
+        into h.misses, h.missed_jobs, h.missed_tenants, h.probes, h.down_since, h.waits_until, h.next_probe_at, h.prober, h.probe_job, h.probing_until;
     end if;
-    return b;
+    return h;
 end $$;
 
 CREATE FUNCTION sluice.ago(microseconds bigint) RETURNS timestamp with time zone
     LANGUAGE sql STABLE
     RETURN (statement_timestamp() - ((microseconds)::double precision * '00:00:00.000001'::interval));
+
+CREATE FUNCTION sluice.ancestry(job bigint) RETURNS bigint[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    line bigint[] := '{}';
+begin
+    while job is not null and cardinality(line) <= sluice.max_depth() loop
+        line := line || job;
+        job := (select min(c.parent) from (select o.parent from sluice.own_child o where o.child = job offset 0) c);
+    end loop;
+    return line;
+end $$;
 
 CREATE FUNCTION sluice.announce_end(ids bigint[]) RETURNS void
     LANGUAGE plpgsql
@@ -533,44 +761,34 @@ begin
     perform sluice.wake('held', false);
 end $$;
 
-CREATE FUNCTION sluice.announce_novel_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[]) RETURNS record
-    LANGUAGE plpgsql
-    SET enable_seqscan TO 'off'
-    SET jit TO 'off'
-    AS $$
-begin
-    select * into since, retired_names from sluice.announce_runner(runner, started_at, live_for, conditions, declared, lineage);
-    update sluice.schedule_runner r set knows_novel = true where r.id = runner and not r.knows_novel;
-end $$;
-
-CREATE FUNCTION sluice.announce_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[]) RETURNS record
+CREATE FUNCTION sluice.announce_schedules(process_id integer, conditions text[]) RETURNS text[]
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     AS $$
 #variable_conflict use_variable
+declare
+    retired_names text[];
 begin
-    since := coalesce(started_at, now());
-    insert into sluice.schedule_runner (id, live_until, conditions, declared)
-    values (runner, now() + live_for, coalesce(conditions, '{}'), coalesce(declared, '{}'))
-    on conflict (id) do update set live_until = excluded.live_until, declared = excluded.declared;
-    delete from sluice.schedule_runner
-    where id in (select id from sluice.schedule_runner where live_until < now() for update skip locked);
-
     update sluice.timetable set version = version + 1, retired = false
-    where id in (select t.id from sluice.timetable t where t.id = any (declared) and t.retired
-                 limit 4 * sluice.page_size() for no key update skip locked);
+    where id in (select t.id from sluice.declaration x, lateral (
+                     select t.id from sluice.timetable t where (t.tenant, t.name) = (x.setting, x.name) and t.retired for no key update skip locked) t
+                 where x.kind = 'schedule' limit 4 * sluice.page_size());
 
     with gone as (
         update sluice.timetable set version = version + 1, retired = true
         where id in (
             select t.id from sluice.timetable t
-            where t.declared_at < since and not t.retired
-              and case when t.id in (select unnest(r.declared) from sluice.schedule_runner r) then false
-                       else t.lineage && lineage end
+            where t.declared_at is not null and not t.retired
+              and not exists (select from sluice.declaration x where (x.kind, x.name, x.setting) = ('schedule', t.name, t.tenant) offset 0)
             limit 4 * sluice.page_size() for no key update skip locked)
         returning name)
     select array_agg(name) into retired_names from gone;
+
+    -- Last, and only for a change, since a renewal of the lease waits for this row.
+    conditions := coalesce(conditions, '{}');
+    update sluice.process p set conditions = conditions where p.id = process_id and p.conditions is distinct from conditions;
+    return retired_names;
 end $$;
 
 CREATE FUNCTION sluice.apply_decisions(by_node text, decisions sluice.decision[]) RETURNS void
@@ -594,6 +812,9 @@ begin
     if rerouted is not null then
         perform sluice.end_assignments(rerouted, tried => true);
     end if;
+    if 'restart' = any(actions) then
+        perform sluice.end_assignments(array_agg(d.job), tried => false) from unnest(decisions) d where d.action = 'restart';
+    end if;
     if continuing is not null then
         perform sluice.continue_jobs(continuing);
     end if;
@@ -602,9 +823,27 @@ begin
           from unnest(decisions) d where d.action not in ('succeed', 'fault') group by 1, 2) g;
 end $$;
 
-CREATE FUNCTION sluice.apply(by_node text, job_id bigint, ticket bigint, decision jsonb) RETURNS void
-    LANGUAGE sql
-    RETURN sluice.apply_decisions(by_node, ARRAY[jsonb_populate_record(NULL::sluice.decision, decision)]);
+CREATE TABLE sluice.outside_report (
+    job_id bigint NOT NULL,
+    assignment integer NOT NULL,
+    outcome text NOT NULL,
+    reason text,
+    output jsonb
+);
+
+COMMENT ON TABLE sluice.outside_report IS 'Private: the first report of each assignment.';
+
+CREATE FUNCTION sluice.as_report(a sluice.bearer, token text, outcome text, output jsonb, reason text) RETURNS sluice.outside_report
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    excess text := sluice.excess(output, (select s.max_output_bytes from sluice.setting s));
+begin
+    if excess is not null then
+        return (a.job, a.assignment, 'failed'::text, 'the output cannot be stored: it ' || excess, null::jsonb);
+    end if;
+    return (a.job, a.assignment, outcome, nullif(left(replace(reason, token, '[redacted]'), 4000), ''), sluice.redact(nullif(output, 'null'), token));
+end $$;
 
 CREATE FUNCTION sluice.attempt(token text) RETURNS jsonb
     LANGUAGE plpgsql STABLE SECURITY DEFINER
@@ -617,22 +856,32 @@ CREATE FUNCTION sluice.attempt(token text) RETURNS jsonb
 declare
     a sluice.bearer := sluice.require_current(sluice.find_attempt(token));
 begin
-    return sluice.kept(a.job, a.assignment) || (
+    return sluice.kept(a.job) || (
         select jsonb_build_object(
             'job_id', j.id, 'attempt', j.attempts, 'capability', j.capability, 'tenant', j.tenant, 'worker', j.worker,
-            'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = j.terms),
+            'deadline', sluice.deadline_of(j.id),
             'progress', (select p.progress from sluice.progress p where p.job_id = j.id and p.assignment = j.assignment))
         from sluice.job j where j.id = a.job);
 end $$;
 
 COMMENT ON FUNCTION sluice.attempt(token text) IS 'Describes the current attempt, with its checkpoint and its finished steps.';
 
+CREATE FUNCTION sluice.avoid(worker_name text, period interval) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.health (worker, avoid_until)
+    select worker_name, now() + period where exists (select from sluice.offer o where o.worker = worker_name)
+    on conflict (worker) do update set avoid_until = excluded.avoid_until;
+    perform sluice.wake('catalogue', false);
+end $$;
+
 CREATE TABLE sluice.step (
     job_id bigint NOT NULL,
     created_at timestamp with time zone NOT NULL,
     due_at timestamp with time zone,
     finished_at timestamp with time zone,
-    assignment integer NOT NULL,
+    journal integer NOT NULL,
     attempt integer NOT NULL,
     place integer NOT NULL,
     bytes integer NOT NULL,
@@ -641,18 +890,61 @@ CREATE TABLE sluice.step (
     name text NOT NULL,
     kind text NOT NULL,
     signal text,
-    result jsonb
+    result jsonb,
+    signals text[]
 )
 WITH (autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='5000');
 
 COMMENT ON TABLE sluice.step IS 'Private: the steps, sleeps, waits and groups of children of each assignment.';
 
+CREATE FUNCTION sluice.await_step(a sluice.bearer, s sluice.step, suspend boolean) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if s.finished_at is not null then
+        return case when s.timed_out then 'timed_out' else 'done' end;
+    elsif not suspend then
+        return 'waiting';
+    end if;
+    perform sluice.suspend_until_any(a, array[s]);
+    return 'suspended';
+end $$;
+
+CREATE FUNCTION sluice.awaited_deadline(job bigint, timeout interval) RETURNS timestamp with time zone
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return sluice.lenient_deadline(job, greatest(timeout, interval '5 seconds'),
+                                   coalesce((select min(sluice.listening_since(p.id)) from sluice.process p where p.id > 0 and p.pull_terms is null), now()));
+end $$;
+
 CREATE FUNCTION sluice.awaited_step(job bigint) RETURNS sluice.step
     LANGUAGE plpgsql
     AS $$
 begin
-    return (select s from sluice.job j join sluice.step s on (s.job_id, s.assignment, s.name) = (job, j.assignment, j.awaits)
-            where j.id = job and j.yielded = j.attempts and j.terms is not null and not j.reported and s.finished_at is null);
+    return (select s from sluice.awaited_steps(job) s order by s.due_at, s.place limit 1);
+end $$;
+
+CREATE FUNCTION sluice.awaited_steps(job bigint) RETURNS SETOF sluice.step
+    LANGUAGE plpgsql
+    AS $$
+begin
+    return query
+    select s.* from sluice.job j
+    cross join unnest(j.awaits || j.awaits_too) u (name)
+    cross join lateral (select * from sluice.step k where (k.job_id, k.journal, k.name) = (job, coalesce(j.journal, j.assignment), u.name) offset 0) s
+    where j.id = job and j.awaits is not null and j.yielded = j.attempts and j.terms is not null and not j.reported and s.finished_at is null;
+end $$;
+
+CREATE FUNCTION sluice.awaits_cancel(job bigint) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (
+        select from sluice.own_child c
+        where c.child = job and not c.detached and exists (
+            select from sluice.cascade k
+            where k.parent = c.parent and k.groups is null and coalesce(job = any(k.locked), job > k.after_child and job <= k.last_child) offset 0));
 end $$;
 
 CREATE FUNCTION sluice.bookmarked_capabilities() RETURNS text[]
@@ -686,36 +978,34 @@ exception when lock_not_available then
     return null;
 end $$;
 
-CREATE FUNCTION sluice.cancel_jobs(ids bigint[]) RETURNS bigint
-    LANGUAGE plpgsql
-    SET enable_seqscan TO 'off'
-    SET enable_bitmapscan TO 'off'
-    SET jit TO 'off'
+CREATE FUNCTION sluice.calling_role() RETURNS name
+    LANGUAGE sql STABLE
+    RETURN COALESCE(NULLIF(current_setting('role'::text), 'none'::text), (SESSION_USER)::text);
+
+CREATE FUNCTION sluice.called_by_node() RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN has_table_privilege(sluice.calling_role(), 'sluice.event'::text, 'insert'::text);
+
+CREATE FUNCTION sluice.has_undos(job bigint) RETURNS boolean
+    LANGUAGE plpgsql STABLE
     AS $$
-declare
-    locked bigint[] := array(
-        select j.id from sluice.job j
-        where j.id = any(ids) and j.state not in ('succeeded', 'faulted', 'cancelled')
-        order by j.id for no key update);
-    outside sluice.ticket[] := array(
-        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
-                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
-                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
-                                   'deadline', j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
-                                                               from sluice.terms t where t.id = j.terms)))::sluice.ticket
-        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
-    perform sluice.add_tickets(outside);
-    perform sluice.finish(locked, 'cancelled', null);
-    return cardinality(locked);
+    return exists (select from sluice.undo u where u.job_id = job and u.undone_by is null);
 end $$;
+
+CREATE FUNCTION sluice.can_cancel(job bigint, state text, reported boolean, yielded_now boolean, yielded_as text) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN CASE WHEN (state = 'faulted'::text) THEN sluice.has_undos(job) ELSE ((state <> ALL (ARRAY['succeeded'::text, 'cancelled'::text])) AND ((reported AND yielded_now AND (yielded_as = 'complete'::text)) IS NOT TRUE)) END;
 
 CREATE FUNCTION sluice.cancel(job_id bigint) RETURNS boolean
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
-    RETURN (sluice.cancel_jobs(ARRAY[job_id]) > 0);
+    AS $$
+    with recorded as (select sluice.record_job_act('cancel', job_id) where sluice.cancel_jobs(array[job_id]) > 0)
+    select count(*) > 0 from recorded
+$$;
 
-COMMENT ON FUNCTION sluice.cancel(job_id bigint) IS 'Ends a job that is not final, and stops its attempt. Returns whether it did.';
+COMMENT ON FUNCTION sluice.cancel(job_id bigint) IS 'Ends a job that is not final or has faulted with steps to undo, stops its attempt, and cancels its children at any depth. Returns whether it did.';
 
 CREATE FUNCTION sluice.cancel_group(group_key text, tenant text DEFAULT 'default'::text) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
@@ -725,89 +1015,58 @@ CREATE FUNCTION sluice.cancel_group(group_key text, tenant text DEFAULT 'default
     AS $$
 declare
     removed bigint;
+    ids     bigint[];
+    stopped bigint;
 begin
+    tenant := coalesce(tenant, 'default');
     -- The delete waits for any firing under way, and the next statement's snapshot has its job.
-    delete from sluice.timetable t where t.tenant = coalesce(cancel_group.tenant, 'default') and t.group_key = cancel_group.group_key;
+    delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
     get diagnostics removed = row_count;
-    return removed + sluice.cancel_group_jobs(group_key, tenant);
+    ids := array(select j.id from sluice.job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
+    stopped := sluice.cancel_jobs(ids, final_too => true);
+    -- The children of jobs that had ended are in neither count, and their cancel may be all that this does.
+    perform sluice.record_act('cancel_group', 'group', group_key, tenant, jsonb_build_object('jobs', stopped, 'schedules', removed))
+    where removed + stopped > 0 or exists (select from sluice.child c where c.parent = any(ids));
+    return removed + stopped;
 end $$;
 
-COMMENT ON FUNCTION sluice.cancel_group(group_key text, tenant text) IS 'Cancels a group''s jobs and deletes its schedules. Returns how many.';
+COMMENT ON FUNCTION sluice.cancel_group(group_key text, tenant text) IS 'Cancels a group''s jobs and their children, and deletes its schedules. Returns how many of its own.';
 
-CREATE SEQUENCE sluice.event_id
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1;
+CREATE FUNCTION sluice.cancel_jobs(ids bigint[], final_too boolean DEFAULT false) RETURNS bigint
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    locked  bigint[] := array(
+        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
+        order by j.id for no key update);
+    parents bigint[] := case when final_too then ids else locked end;
+begin
+    perform sluice.stop(locked, null, sluice.actor());
+    if sluice.cascade_cancel(parents) then
+        perform sluice.cascade_now(parents);
+    end if;
+    return cardinality(locked);
+end $$;
 
-CREATE TABLE sluice.job (
-    id bigint NOT NULL,
-    created_at timestamp with time zone NOT NULL,
-    run_at timestamp with time zone NOT NULL,
-    due_at timestamp with time zone NOT NULL,
-    finished_at timestamp with time zone,
-    ticket bigint,
-    held_version bigint,
-    asked bigint,
-    enqueued_event bigint DEFAULT nextval('sluice.event_id'::regclass) NOT NULL,
-    started_event bigint,
-    succeeded_event bigint,
-    started_at timestamp with time zone,
-    attempts integer DEFAULT 0 NOT NULL,
-    assignment integer DEFAULT 0 NOT NULL,
-    terms integer,
-    errors integer DEFAULT 0 NOT NULL,
-    priority smallint NOT NULL,
-    secret uuid DEFAULT gen_random_uuid() NOT NULL,
-    reported boolean DEFAULT false NOT NULL,
-    interrupted boolean DEFAULT false NOT NULL,
-    has_parents boolean NOT NULL,
-    watched boolean DEFAULT false NOT NULL,
-    has_turn boolean DEFAULT false NOT NULL,
-    state text NOT NULL,
-    ended_as text,
-    step text,
-    hold text,
-    slot text,
-    capability text NOT NULL,
-    tenant text NOT NULL,
-    worker text,
-    backend text,
-    node text,
-    tried text[],
-    crashes text[],
-    handle text,
-    reason text,
-    key text,
-    key_hash bytea,
-    group_key text,
-    order_key text,
-    schedule text,
-    traceparent text,
-    input jsonb NOT NULL,
-    output jsonb,
-    start_by timestamp with time zone,
-    tracestate text,
-    misses integer DEFAULT 0 NOT NULL,
-    missed_at timestamp with time zone,
-    in_progress_since timestamp with time zone,
-    debounce_key text,
-    after_ended boolean,
-    fault_of bigint,
-    yielded integer,
-    yielded_as text,
-    awaits text,
-    met_to bigint,
-    firing jsonb
-)
-WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='1', vacuum_index_cleanup='on', vacuum_truncate=off);
-
-COMMENT ON TABLE sluice.job IS 'Private: every job, and the truth about it. Read sluice.jobs.';
-
-CREATE FUNCTION sluice.cancel_group_jobs(group_key text, tenant text) RETURNS bigint
-    LANGUAGE sql
-    RETURN sluice.cancel_jobs(ARRAY(SELECT j.id FROM sluice.job j WHERE ((j.group_key = cancel_group_jobs.group_key) AND (j.tenant = COALESCE(cancel_group_jobs.tenant, 'default'::text)))));
+CREATE FUNCTION sluice.cancel_page(k sluice.cascade, page bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+    bound  bigint[] := array(select i from unnest(page) i
+                             where exists (select from sluice.own_child c where c.child = i and c.parent = k.parent and not c.detached offset 0));
+    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
+    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
+                             for no key update skip locked);
+    locked bigint[] := array(select unnest(open) except select unnest(free));
+begin
+    perform sluice.stop(free, format('parent: stopped by the %s of job %s', case when k.redone then 'replay' else 'cancel' end, k.root))
+    where free <> '{}';
+    perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root, k.redone);
+    return locked;
+end $$;
 
 CREATE FUNCTION sluice.capacity(capability_name text) RETURNS bigint
     LANGUAGE plpgsql STABLE
@@ -819,6 +1078,123 @@ begin
         from sluice.serving s where s.capability = capability_name
         group by s.tenants, s.worker order by s.tenants, max(s.priority) desc, s.worker) w);
 end $$;
+
+CREATE FUNCTION sluice.cascade_cancel(ids bigint[], root bigint DEFAULT NULL::bigint, redone boolean DEFAULT false) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+    parents bigint[];
+begin
+    -- A spawn only shares its parent's lock, so an old snapshot can lack children and yet not fail to serialize.
+    with added as (
+        insert into sluice.cascade (parent, root, last_child, redone)
+        select p.id, coalesce(cascade_cancel.root, p.id), p.last_child, cascade_cancel.redone
+        from (select i as id, case when sluice.sees_latest() then (select max(c.child) from sluice.child c where c.parent = i)
+                                   when (select j.attempts > 0 from sluice.job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
+              from unnest(ids) i offset 0) p
+        where p.last_child is not null order by p.id
+        returning parent)
+    select array_agg(a.parent) into parents from added a;
+    if parents is not null then
+        delete from sluice.cascade k where k.parent = any(parents) and k.groups is not null;
+        perform sluice.wake('held', false);
+    end if;
+    return parents is not null;
+end $$;
+
+CREATE FUNCTION sluice.cascade_now(roots bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    most  constant integer := 4 * sluice.page_size();
+    first bigint := (select min(k.id) from (select c.id from sluice.cascade c where c.parent = any(roots) offset 0) k);
+    room  integer := least(most, coalesce(nullif(current_setting('sluice.cascade_room', true), '')::integer, most));
+begin
+    if first is not null and sluice.sees_latest() then
+        perform set_config('sluice.cascade_room', r.room::text, true) from sluice.run_cascades(room, roots, first) r;
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.cascade_redo(job bigint, number integer, names text[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.cascade (parent, root, last_child, locked, redone)
+    select job, job, max(p.child), array_agg(p.child), true
+    from (select d.child, (row_number() over (order by d.child) - 1) / sluice.page_size() as page
+          from sluice.doubled_children(job, number, names) d (child)) p
+    group by p.page order by p.page;
+end $$;
+
+CREATE FUNCTION sluice.cascade_replay(ids bigint[], root bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.cascade (parent, root, last_child, groups)
+    select i, cascade_replay.root, c.last_child, g.names from unnest(ids) i
+    cross join lateral (select max(c.child) as last_child from sluice.child c where c.parent = i) c
+    cross join lateral (select array_agg(s.name) as names from sluice.step s
+                        where c.last_child is not null and s.job_id = i and s.journal = sluice.journal_of(i)
+                          and s.kind = 'children' and s.finished_at is null) g
+    where g.names is not null order by i;
+end $$;
+
+CREATE FUNCTION sluice.cascade_respawn(s sluice.step, ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.cascade (parent, root, last_child, groups, locked)
+    select s.job_id, s.job_id, max(i), array[s.name], array_agg(i) from unnest(ids) i
+    where exists (select from sluice.child c where c.child = i and c.parent = s.job_id and c.journal <> s.journal offset 0)
+    having count(*) > 0;
+    if found then
+        perform sluice.wake('held', false);
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.catch_up_sequences() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    claimed record;
+begin
+    -- A node is about to draw from this one, so it comes first, by a search that meets no dead row.
+    perform sluice.advance_sequence('sluice.process_id_seq', greatest(
+        (select max(c.process) from sluice.claim c where c.process > (select s.last_value - (not s.is_called)::integer from sluice.process_id_seq s)),
+        (select max(g.id) from sluice.gone_process g)), 1000);
+    perform sluice.advance_sequence('sluice.changed_order_key_id_seq', (select b.next_change - 1 from sluice.change_bookmark b order by b.id desc limit 1), 1000000);
+
+    -- The rest is slow under an old snapshot. A call that times out in it keeps what it has done to sequences.
+    perform sluice.advance_sequence('sluice.job_id_seq', greatest(
+        (select max(b.job_id) from sluice.purge_backlog b where b.deleted), (select max(d.parent) from sluice.dependency d), (select max(c.child) from sluice.child c)), 1000000);
+    select max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
+    from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
+    perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
+    -- No index has the latest event, so the jobs that were last added, claimed and ended stand for it, with a wide margin.
+    perform sluice.advance_sequence('sluice.event_id', (
+        select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.job j
+        where j.id = any(array[
+            (select max(k.id) from sluice.job k), claimed.job, (select a.job_id from sluice.pulled_attempt a order by a.ticket desc limit 1),
+            (select k.id from sluice.job k where k.ended_as = 'succeeded' order by k.ended_as desc, k.finished_at desc limit 1)])), 1000000000);
+
+    -- Producers may have drawn ids before any node came. A ticket with the id of a pull worker's attempt
+    -- could never be handed over, so sluice.repair gives its job another.
+    perform sluice.discard_tickets(array(
+        select a.ticket from sluice.pulled_attempt a where a.ticket > 0 and exists (select from sluice.tickets t where t.id = a.ticket offset 0)));
+    perform sluice.drop_passed_bookmark();
+end $$;
+
+COMMENT ON FUNCTION sluice.catch_up_sequences() IS 'Private: moves each sequence past the ids that are kept outside its own table.';
 
 CREATE FUNCTION sluice.wake(topic text, gated boolean) RETURNS void
     LANGUAGE plpgsql
@@ -847,6 +1223,40 @@ CREATE FUNCTION sluice.change_catalogue() RETURNS void
  UPDATE sluice.catalogue SET version = (catalogue.version + 1), served_version = (catalogue.version + 1);
  SELECT sluice.wake('catalogue'::text, false) AS wake;
 END;
+
+CREATE FUNCTION sluice.check_children(job bigint, ids bigint[], first integer) RETURNS void
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    line     bigint[] := sluice.ancestry(job);
+    ancestor record;
+    whom     text;
+    place    integer;
+begin
+    if cardinality(line) > sluice.max_depth() then
+        raise invalid_parameter_value using message = format(
+            'the children would be more than %s generations deep: enqueue them as follow-ups and not as children', sluice.max_depth());
+    end if;
+    for ancestor in
+        select j.id, j.tenant, j.order_key from sluice.job j
+        where j.id = any(line) and (j.id = any(ids) or j.order_key is not null or exists (select from sluice.dependency d where d.parent = j.id offset 0))
+    loop
+        whom := case when ancestor.id = job then 'its parent' else format('its ancestor, job %s', ancestor.id) end;
+        place := (select min(c.place) - 1 from unnest(ids) with ordinality c (id, place)
+                  where c.id = ancestor.id or ancestor.order_key is not null
+                    and (select (j.tenant, j.order_key) = (ancestor.tenant, ancestor.order_key) from sluice.job j where j.id = c.id));
+        if place is not null then
+            raise invalid_parameter_value using message = format(
+                'the child at index %s has the key or order_key of %s, so each would wait for the other: give it another', first + place, whom);
+        end if;
+        place := sluice.first_to_wait_for(ancestor.id, ids);
+        if place is not null then
+            raise invalid_parameter_value using message = format(
+                'the child at index %s is to run after %s, or after a job that is, so each would wait for the other: '
+                'change its after, or enqueue it as a follow-up and not as a child', first + place, whom);
+        end if;
+    end loop;
+end $$;
 
 CREATE FUNCTION sluice.check_grantee(role_name text) RETURNS regrole
     LANGUAGE plpgsql STABLE
@@ -900,6 +1310,43 @@ begin
         end if;
     end loop;
     return jsonb_strip_nulls(progress);
+end $$;
+
+CREATE FUNCTION sluice.check_reach(a sluice.bearer, requests sluice.request[]) RETURNS void
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    reach record := sluice.reach_of(a);
+    own   record;
+    stray text;
+begin
+    if reach.capabilities is null and reach.tenants is null then
+        return;
+    end if;
+    select j.tenant, j.order_key, j.group_key into own from sluice.job j where j.id = a.job;
+    stray := coalesce(
+        (select format('jobs[%s], with the capability %s and the tenant %s,', r.ordinality - 1, to_json(r.capability), to_json(r.tenant))
+         from unnest(requests) with ordinality r where not sluice.is_within(r.capability, r.tenant, reach.capabilities, reach.tenants) limit 1),
+        (select format('job %s, which jobs[%s] is to run after, does not exist or', p.id, r.ordinality - 1)
+         from unnest(requests) with ordinality r, unnest(r.after) p (id)
+         where (select sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants) from sluice.job j where j.id = p.id) is not true limit 1),
+        -- Lines and groups span a tenant's capabilities. The job's own are its to join, and of any other a page is looked at.
+        (select format('a job that has the order_key %s', to_json(k.order_key))
+         from (select distinct r.tenant, r.order_key from unnest(requests) r
+               where r.order_key is not null and (r.tenant, r.order_key) is distinct from (own.tenant, own.order_key)) k
+         where reach.capabilities is not null and exists (
+             select from (select j.capability from sluice.job j
+                          where j.tenant = k.tenant and j.order_key = k.order_key and j.ended_as is null limit sluice.page_size()) j
+             where j.capability <> all(reach.capabilities)) limit 1),
+        (select format('a job that has the group_key %s', to_json(k.group_key))
+         from (select distinct r.tenant, r.group_key from unnest(requests) r
+               where r.group_key is not null and (r.tenant, r.group_key) is distinct from (own.tenant, own.group_key)) k
+         where reach.capabilities is not null and exists (
+             select from (select j.capability from sluice.job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
+             where j.capability <> all(reach.capabilities)) limit 1));
+    if stray is not null then
+        perform sluice.refuse_reach(a, stray);
+    end if;
 end $$;
 
 CREATE FUNCTION sluice.check_request(r sluice.request, largest integer) RETURNS sluice.request
@@ -969,7 +1416,6 @@ CREATE TABLE sluice.timetable (
     asks integer DEFAULT 0 NOT NULL,
     failures integer DEFAULT 0 NOT NULL,
     retry_at timestamp with time zone,
-    lineage text[],
     declared_at timestamp with time zone,
     retired boolean DEFAULT false NOT NULL,
     created_at timestamp with time zone DEFAULT now() NOT NULL,
@@ -979,7 +1425,6 @@ CASE
     ELSE NULL::timestamp with time zone
 END) STORED,
     rules jsonb,
-    novel boolean DEFAULT false NOT NULL,
     earlier_fire_at timestamp with time zone,
     quartz_job bigint,
     quartz_trigger jsonb,
@@ -1053,6 +1498,41 @@ begin
     end if;
 end $$;
 
+CREATE FUNCTION sluice.children_of(token text, trusted boolean, name text, first integer, most integer) RETURNS TABLE(index integer, id bigint, capability text, state text, output jsonb, reason text)
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET enable_sort TO 'off'
+    AS $$
+declare
+    a       sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+    s       sluice.step := sluice.find_group(a, name);
+    reach   record := sluice.reach_of(a);
+    home    text := (select j.tenant from sluice.job j where j.id = a.job);
+    allowed boolean;
+    bytes   bigint := 0;
+begin
+    if most is null or most not between 1 and 1000 or first is null or first < 0 then
+        raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
+    end if;
+    for index, id, capability, state, output, reason, allowed in
+        select c.place, c.child, j.capability, j.state, j.output, j.reason,
+               trusted or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
+                   or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
+        from sluice.child c
+        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+        where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
+    loop
+        if not allowed then
+            perform sluice.refuse_reach(a, format('the child at index %s', index));
+        end if;
+        return next;
+        bytes := bytes + coalesce(octet_length(output::text), 0);
+        exit when bytes > 4 << 20;
+    end loop;
+end $$;
+
 CREATE FUNCTION sluice.choose_by_tenant(c sluice.capability, room bigint, plenty boolean, capacity bigint, OUT ids bigint[], OUT last_tenant text) RETURNS record
     LANGUAGE plpgsql
     AS $$
@@ -1108,35 +1588,36 @@ begin
     ids := coalesce(ids, '{}');
 end $$;
 
-CREATE FUNCTION sluice.choose_probe(b sluice.breaker, by_process integer, OUT job_id bigint, OUT novel boolean) RETURNS record
+CREATE FUNCTION sluice.choose_probe(h sluice.health, by_process integer, OUT job_id bigint, OUT novel boolean) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
     waiting text[] := array(
         select sluice.queue('route', s.capability) from sluice.serving s
-        where s.worker = b.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
+        where s.worker = h.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
         intersect select unnest(sluice.due_queues()) limit 5);
 begin
-    select j.id, cardinality(b.missed_jobs) < 5 and c.new_job or cardinality(b.missed_tenants) < 5 and c.new_tenant
+    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(h.missed_tenants) < 5 and c.new_tenant
     into job_id, novel
-    from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(b.missed_tenants) as new_tenant,
-                 (t.args -> 'job')::bigint <> all(b.missed_jobs) as new_job
-          from unnest(waiting || sluice.queue('run', b.worker)) q (name)
+    from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(h.missed_tenants) as new_tenant,
+                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job
+          from unnest(waiting || sluice.queue('run', h.worker)) q (name)
           cross join lateral (
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
               union all
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
-          order by new_tenant desc, new_job desc, t.args ? 'assigned', t.priority, t.due_at offset 0) c
+          order by new_tenant desc, new_job desc, t.args ? 'assigned',
+                   (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
         where j.id = c.job and j.ticket = c.id and j.state = 'queued'
           and not exists (select from sluice.paused_capability p where p.name = j.capability offset 0)
-          and (select b.worker = any(t.live) and by_process = any(t.processes) from sluice.takers t where t.id = j.id)
+          and (select h.worker = any(t.live) and by_process = any(t.processes) from sluice.takers t where t.id = j.id)
         for no key update skip locked) j
     limit 1;
 end $$;
 
-CREATE FUNCTION sluice.claim_from_timetable(condition_name text, hold interval, knows_novel boolean) RETURNS SETOF sluice.timetable
+CREATE FUNCTION sluice.claim_from_timetable(condition_name text, hold interval) RETURNS SETOF sluice.timetable
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -1145,16 +1626,10 @@ CREATE FUNCTION sluice.claim_from_timetable(condition_name text, hold interval, 
 begin
     return query
         update sluice.timetable t set version = t.version + 1, asks = t.asks + 1, retry_at = now() + hold
-        where t.id = (select id from sluice.timetable where condition = condition_name and due_at <= now() and (knows_novel or not novel)
+        where t.id = (select id from sluice.timetable where condition = condition_name and due_at <= now()
                       order by due_at limit 1 for no key update skip locked)
         returning t.*;
 end $$;
-
-CREATE FUNCTION sluice.claim_schedule(condition_name text, hold interval) RETURNS SETOF sluice.timetable
-    LANGUAGE sql
-    AS $$
-    select * from sluice.claim_from_timetable(condition_name, hold, false);
-$$;
 
 CREATE FUNCTION sluice.claim_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer, on_worker text, on_backend text, on_terms integer, startable jsonb) RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb, repeated boolean, run_at timestamp with time zone, schedule text, tracestate text, in_progress_for bigint, ticket bigint, priority smallint, due_at timestamp with time zone, capability text, tenant text, tried text[], queue text, args jsonb)
     LANGUAGE plpgsql
@@ -1166,10 +1641,11 @@ CREATE FUNCTION sluice.claim_tickets(by_process integer, queues text[], prioriti
     AS $$
 #variable_conflict use_column
 declare
-    claimed       sluice.ticket[] := sluice.take_tickets(by_process, queues, priorities, times, ids, most);
+    claimed       sluice.ticket[] := sluice.take_tickets(queues, priorities, times, ids, most);
     capabilities  text[];
     start_jobs    bigint[];
     start_tickets bigint[];
+    with_jobs     integer;
     started       integer := 0;
 begin
     if claimed is null then
@@ -1181,7 +1657,13 @@ begin
                and (t.args ->> 'step' = 'run' or t.args ->> 'step' = 'route' and not t.args ? 'tried') as starts
         from unnest(claimed) t where t.args ->> 'step' is distinct from 'abandon'),
     noted as (insert into sluice.claim (process, jobs, tickets) select by_process, array_agg(t.job), array_agg(t.id) from t having count(*) > 0)
-    select array_agg(t.job), array_agg(t.id) into start_jobs, start_tickets from t where t.starts;
+    select array_agg(t.job) filter (where t.starts), array_agg(t.id) filter (where t.starts), count(*)
+    into start_jobs, start_tickets, with_jobs from t;
+    -- No job points to a ticket that stops a cancelled job's work, so a claim of its own keeps what it says.
+    if with_jobs < cardinality(claimed) then
+        insert into sluice.claim (process, jobs, tickets, queue, args)
+        select by_process, array[(t.args -> 'job')::bigint], array[t.id], t.queue, t.args from unnest(claimed) t where t.args ->> 'step' = 'abandon';
+    end if;
 
     if start_jobs is not null then
         capabilities := array(select jsonb_object_keys(startable));
@@ -1206,6 +1688,29 @@ begin
     end if;
 end $$;
 
+CREATE TABLE sluice.claim (
+    process integer NOT NULL,
+    id bigint NOT NULL,
+    jobs bigint[] NOT NULL,
+    tickets bigint[] NOT NULL,
+    queue text,
+    args jsonb
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
+ALTER TABLE ONLY sluice.claim ALTER COLUMN jobs SET STORAGE EXTERNAL;
+ALTER TABLE ONLY sluice.claim ALTER COLUMN tickets SET STORAGE EXTERNAL;
+
+COMMENT ON TABLE sluice.claim IS 'Private: the tickets that each process has claimed, a row for each claim.';
+
+CREATE FUNCTION sluice.claims_to_take_back(process_id integer, only_these bigint[]) RETURNS SETOF sluice.claim
+    LANGUAGE sql STABLE
+    AS $$
+    select * from sluice.claim c
+    where c.process between coalesce(process_id, 0) and coalesce(process_id, 2147483647) and case
+        when process_id is null then c.process <> all(array(select p.id from sluice.process p))
+        else only_these is null or c.tickets && only_these end
+$$;
+
 CREATE FUNCTION sluice.complete(token text, output jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -1214,10 +1719,23 @@ CREATE FUNCTION sluice.complete(token text, output jsonb DEFAULT NULL::jsonb) RE
     SET jit TO 'off'
     AS $$
 declare
-    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    a      sluice.bearer := sluice.hold_attempt(token, alone => true);
+    mapped boolean;
 begin
-    update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job;
-    perform sluice.succeed(array[a.job], array[a.ticket], jsonb_build_object(a.job::text, sluice.check_size('the output', output)));
+    output := sluice.redact(sluice.check_size('the output', output), token);
+    update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job
+    returning exists (
+        -- The worker may have got its mapping since the assignment began, or have no live node just now.
+        select from sluice.terms t
+        where t.id = any(j.terms || array(select s.terms from sluice.serving s where (s.capability, s.worker) = (j.capability, j.worker)))
+          and t.spec ? 'maps_output')
+    into mapped;
+    if mapped then
+        perform sluice.keep_report((a.job, a.assignment, 'completed', null, output), at_once => true);
+    else
+        perform sluice.succeed(array[a.job], array[a.ticket], jsonb_build_object(a.job::text, output));
+        perform sluice.add_notices(array[a.job], 'succeeded');
+    end if;
 end $$;
 
 COMMENT ON FUNCTION sluice.complete(token text, output jsonb) IS 'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
@@ -1248,7 +1766,7 @@ begin
         continue when exists (select from sluice.offer o where (o.worker, o.capability) = (change.worker, change.capability));
         used := sluice.discard_abandons(change.worker, change.capability, room);
         if not exists (select from sluice.offer o where o.worker = change.worker) then
-            delete from sluice.breaker b where b.worker = change.worker;
+            delete from sluice.health h where h.worker = change.worker;
             with starts as (
                 delete from sluice.worker_start s
                 where s.ctid = any(array(select k.ctid from sluice.worker_start k where k.worker = change.worker limit room)) returning 1),
@@ -1262,27 +1780,6 @@ begin
     end loop;
     perform sluice.change_catalogue() where moved > 0;
     return moved;
-end $$;
-
-CREATE FUNCTION sluice.confine(a sluice.bearer, ids bigint[]) RETURNS bigint[]
-    LANGUAGE plpgsql
-    AS $$
-declare
-    c     sluice.confinement;
-    stray bigint;
-begin
-    select k.* into c from sluice.confinement k
-    where k.terms = coalesce((select p.terms from sluice.pulled_attempt p where p.ticket = a.ticket), (select j.terms from sluice.job j where j.id = a.job));
-    if found then
-        select j.id into stray from sluice.job j
-        where j.id = any(ids || array(select d.parent from sluice.dependency d where d.child = any(ids)))
-          and (j.capability <> all(c.capabilities) or j.tenant <> all(c.tenants)) limit 1;
-    end if;
-    if stray is not null then
-        raise sqlstate 'SL403' using message =
-            'a job, or one that it is to run after, is beyond the capabilities or tenants of the token that the worker claimed with: add them in http.tokens';
-    end if;
-    return ids;
 end $$;
 
 CREATE FUNCTION sluice.confirm_heads(ids bigint[]) RETURNS bigint[]
@@ -1312,7 +1809,7 @@ declare
     ids    bigint[] := array(select d.job from unnest(decisions) d);
     spent  bigint[] := array(select d.job from unnest(decisions) d where d.saw_report and d.action in ('retry', 'wait'));
 begin
-    -- A report of an error is spent, and leaves the token good for the next attempt.
+    -- A report of an error is spent, and leaves the assignment open for an outcome.
     if spent <> '{}' then
         with deleted as (
             delete from sluice.outside_report r
@@ -1334,65 +1831,14 @@ begin
         crashes = case when d.erred or d.action = 'await' then null else j.crashes end,
         reported = j.reported and j.id <> all(spent),
         interrupted = j.interrupted and j.id <> all(spent) and d.action not in ('await', 'rerun'),
-        errors = j.errors + (d.action = 'retry')::integer,
+        errors = case when j.errors = 0 or not (d.erred or d.action = 'rerun') then j.errors
+                      when sluice.has_advanced(j.id, j.attempts) then 0 else j.errors end + (d.action = 'retry')::integer,
         misses = j.misses + (d.missed_at is not null)::integer, missed_at = coalesce(j.missed_at, d.missed_at),
         in_progress_since = case when d.action = 'wait' and d.missed_at is null then coalesce(j.in_progress_since, moment)
                                  when d.action not in ('wait', 'rerun') then j.in_progress_since end
     from (select d.*, d.action in ('retry', 'wait') as erred, moment + d.delay * interval '1 microsecond' as later from unnest(decisions) d) d
     where j.id = any(ids) and j.id = d.job;
     perform sluice.watch_deadlines(array_agg(d.job)) from unnest(decisions) d where d.missed_at is not null having count(*) > 0;
-end $$;
-
-CREATE TABLE sluice.offer (
-    worker text NOT NULL,
-    capability text NOT NULL,
-    backend text NOT NULL,
-    tenants text[] NOT NULL,
-    priority bigint NOT NULL,
-    cooling_until timestamp with time zone,
-    absent_for interval DEFAULT '00:00:00'::interval NOT NULL,
-    noticed_at timestamp with time zone DEFAULT now() NOT NULL
-);
-
-COMMENT ON TABLE sluice.offer IS 'Private: each catalogued capability of a worker, live or absent. Read sluice.workers.';
-
-CREATE FUNCTION sluice.cool(worker_name text, period interval) RETURNS void
-    LANGUAGE sql
-    BEGIN ATOMIC
- UPDATE sluice.catalogue SET version = (catalogue.version + 1);
- SELECT sluice.wake('catalogue'::text, false) AS wake;
- UPDATE sluice.offer o SET cooling_until = (now() + cool.period)
-   WHERE ((o.worker, o.capability) IN ( SELECT k.worker,
-             k.capability
-            FROM sluice.offer k
-           WHERE (k.worker = cool.worker_name)
-          FOR NO KEY UPDATE OF k SKIP LOCKED));
-END;
-
-CREATE FUNCTION sluice.copy_dependencies() RETURNS integer
-    LANGUAGE plpgsql
-    AS $$
-declare
-    c    sluice.release_cursor;
-    next bigint;
-begin
-    select * into c from sluice.release_cursor;
-    if c.copied_child is null then
-        return 0;
-    end if;
-    next := (select d.child from sluice.dependency d where d.status <> 'met' and d.child >= c.copied_child order by d.child limit 1);
-    with page as (
-        select d.child, d.parent, d.status from sluice.dependency d
-        where (d.child, d.parent) > (next, case when next = c.copied_child then c.copied_parent else 0 end)
-        order by d.child, d.parent limit sluice.page_size()),
-    unmet as (select p.parent, p.child from page p where p.status in ('waiting', 'broken')),
-    listed as (insert into sluice.unmet_child select * from unmet on conflict do nothing),
-    changed as (
-        insert into sluice.changed_parent (parent, first_child, last_child)
-        select u.parent, min(u.child), max(u.child) from unmet u group by u.parent)
-    select p.child, p.parent into c.copied_child, c.copied_parent from page p order by p.child desc, p.parent desc limit 1;
-    update sluice.release_cursor set copied_child = c.copied_child, copied_parent = coalesce(c.copied_parent, 0);
-    return 1;
 end $$;
 
 CREATE FUNCTION sluice.count_pulled(worker_name text) RETURNS bigint
@@ -1402,6 +1848,30 @@ begin
     return (select count(*) from sluice.pulled_attempts a
             where a.terms = any(array(select s.terms from sluice.offer o join sluice.serving s using (capability, worker) where o.worker = worker_name)));
 end $$;
+
+CREATE FUNCTION sluice.count_redo_cancels(job bigint, number integer, names text[]) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (
+        with recursive tree (id) as (
+            select d.id from sluice.doubled_children(job, number, names) d (id)
+            where exists (select from sluice.own_child c where c.child = d.id and c.parent = job and not c.detached offset 0)
+            union
+            select c.child from tree t cross join lateral (select o.child from sluice.own_child o where o.parent = t.id and not o.detached offset 0) c)
+        select count(*) from tree t
+        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.job j where j.id = t.id));
+end $$;
+
+CREATE FUNCTION sluice.count_rights(role_name text) RETURNS bigint
+    LANGUAGE sql STABLE
+    AS $$
+    select count(*) + (select count(*) from sluice.granted_profile g where g.role_name = count_rights.role_name)
+    from (select c.relacl from pg_class c where c.relnamespace = 'sluice'::regnamespace
+          union all select p.proacl from pg_proc p where p.pronamespace = 'sluice'::regnamespace
+          union all select n.nspacl from pg_namespace n where n.nspname = 'sluice') o (acl), aclexplode(o.acl) a
+    where a.grantee = (select r.oid from pg_roles r where r.rolname = role_name)
+$$;
 
 CREATE FUNCTION sluice.count_spent_children(ids bigint[], reach integer) RETURNS TABLE(id bigint, children integer)
     LANGUAGE plpgsql STABLE
@@ -1421,16 +1891,16 @@ CREATE FUNCTION sluice.count_starts(by_process integer, worker_name text, ids bi
     LANGUAGE plpgsql
     AS $$
 declare
-    l sluice.worker_limit;
+    l sluice.declared_limit;
 begin
     if cardinality(ids) = 0 then
         return;
     end if;
-    update sluice.breaker b
+    update sluice.health h
     set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
-    where b.worker = worker_name and b.prober = by_process;
+    where h.worker = worker_name and h.prober = by_process;
 
-    select * into l from sluice.worker_limit k where k.worker = worker_name;
+    select * into l from sluice.declared_limit k where k.worker = worker_name;
     if l.concurrency is not null then
         delete from sluice.worker_slot s
         where s.worker = worker_name and not exists (select from sluice.used_slot u where u.worker = s.worker and u.job_id = s.job_id offset 0);
@@ -1444,38 +1914,57 @@ begin
     end if;
 end $$;
 
-CREATE FUNCTION sluice.declare(capability_name text, policy jsonb, limits jsonb) RETURNS void
+CREATE FUNCTION sluice.count_under_way(worker_name text) RETURNS void
     LANGUAGE plpgsql
     AS $$
-#variable_conflict use_variable
 begin
-    insert into sluice.capability (name) values (capability_name) on conflict do nothing;
-    update sluice.capability c set policy = policy where c.name = capability_name and policy is not null;
-    update sluice.capability c
-    set concurrency = (limits -> 'concurrency')::integer, per_tenant = (limits -> 'per_tenant')::integer,
-        rate = (limits -> 'rate')::integer, rate_period = (limits -> 'rate_period')::bigint * interval '1 microsecond',
-        fair = limits ? 'fair', adopted_to = case when limits = '{}' then null when c.limited then c.adopted_to else 0 end,
-        counted_to = case when c.limited then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
-    where c.name = capability_name and limits is not null;
+    insert into sluice.worker_slot
+    select worker_name, j.id
+    from (select c.job_id from sluice.claims c
+          union all
+          (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+    cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
+    on conflict do nothing;
 end $$;
 
-CREATE FUNCTION sluice.declare_limit(process_id integer, worker_name text, limits jsonb) RETURNS void
-    LANGUAGE plpgsql
+CREATE FUNCTION sluice.deadline_of(job bigint) RETURNS timestamp with time zone
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
     AS $$
 begin
-    if limits ? 'concurrency' and not exists (select from sluice.declared_limit l where l.worker = worker_name and l.concurrency is not null) then
-        insert into sluice.worker_slot
-        select worker_name, j.id
-        from (select c.args from sluice.claims c
-              union all
-              (select t.args from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
-        cross join lateral (select j.id from sluice.job j where j.id = (t.args -> 'job')::bigint and j.worker = worker_name offset 0) j
-        on conflict do nothing;
-    end if;
-    insert into sluice.declared_limit
-    values (worker_name, process_id, (limits -> 'concurrency')::integer, (limits -> 'rate')::integer,
-            (limits -> 'rate_period')::bigint * interval '1 microsecond');
+    return (select greatest(j.started_at, sluice.advanced_at(j.id, j.attempts)) + sluice.timeout_under(j.terms, j.timeout)
+            from sluice.job j where j.id = job and j.terms is not null);
 end $$;
+
+CREATE FUNCTION sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $_$
+#variable_conflict use_variable
+declare
+    is_node boolean := offers -> 0 ->> 'backend' is distinct from sluice.pull_backend();
+    added   sluice.declaration[];
+begin
+    if not is_node and not offers @? '$[*].limit' then
+        return null;
+    end if;
+    declarer_id := coalesce(declarer_id, nextval('sluice.declarer_id_seq'));
+    insert into sluice.declarer (id, node, lineage)
+    values (declarer_id, node_name, case when is_node then sluice.lineage(node_name, offers, capabilities, schedules) end)
+    on conflict (id) do update set left_at = null, retired = false;
+    with inserted as (
+        insert into sluice.declaration as x
+        select declarer_id, d.* from (
+            select 'capability', c ->> 'name', part.key, part.value from jsonb_array_elements(capabilities) c, jsonb_each(c) part
+            union select 'worker', o ->> 'worker', 'limit', o -> 'limit' from jsonb_array_elements(offers) o where o ? 'limit'
+            union select 'retention', r.state, 'period', retention -> r.state from sluice.retention r where is_node
+            union select 'schedule', s ->> 'name', s ->> 'tenant', null from jsonb_array_elements(schedules) s) d
+        on conflict do nothing returning x)
+    select array_agg(i.x) into added from inserted i;
+    perform sluice.enforce(added);
+    return declarer_id;
+end $_$;
 
 CREATE FUNCTION sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
@@ -1496,7 +1985,6 @@ begin
         'period', period, 'hours', hours, 'weekdays', nullif(weekdays, '{}'), 'calendars', nullif(calendars, '[]'),
         'compat', compat, 'missing_hour', missing_hour)), '{}');
     perform sluice.check_schedule(s);
-    s.novel := sluice.is_novel(s.rules, s.cron);
     -- A day is 24 hours here, whatever the session's zone.
     s.every := make_interval(secs => extract(epoch from s.every));
     s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
@@ -1506,17 +1994,18 @@ begin
         s.next_fire_at := coalesce(s.at, now() + s.every);
     end if;
 
+    perform sluice.record_definition(s);
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
-        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, novel, plan_after, next_fire_at)
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at)
     values (
         s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
-        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.novel, s.plan_after, s.next_fire_at)
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at)
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
         misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
-        retry_at = null, lineage = null, declared_at = null, retired = false,
+        retry_at = null, declared_at = null, retired = false,
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
 
@@ -1529,7 +2018,7 @@ begin
             s.plan_after := was.last_fire_at;
             s.next_fire_at := null;
         end if;
-    elsif (was.end_at, was.max_fires, was.except_on, was.rules, was.novel) is distinct from (s.end_at, s.max_fires, s.except_on, s.rules, s.novel) then
+    elsif (was.end_at, was.max_fires, was.except_on, was.rules) is distinct from (s.end_at, s.max_fires, s.except_on, s.rules) then
         -- New bounds keep the rhythm, the count and any slot that is due.
         s.timed_from := was.timed_from;
         s.fired := was.fired;
@@ -1541,7 +2030,7 @@ begin
     end if;
     update sluice.timetable t
     set cron = s.cron, every = s.every, at = s.at, zone = s.zone, start_at = s.start_at, end_at = s.end_at,
-        max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, novel = s.novel, timed_from = s.timed_from, fired = s.fired,
+        max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, timed_from = s.timed_from, fired = s.fired,
         plan_after = s.plan_after, next_fire_at = s.next_fire_at, reason = null, asks = 0, failures = 0,
         state = case when s.fired >= s.max_fires then 'done' else 'active' end
     where t.id = was.id;
@@ -1571,6 +2060,7 @@ declare
     children tid[] := array(select c.ctid from sluice.child c where c.parent = any(ids) limit room);
 begin
     delete from sluice.progress p where p.job_id = any(ids);
+    delete from sluice.undo u where u.job_id = any(ids);
     delete from sluice.checkpoint c where c.job_id = any(ids);
     delete from sluice.joining w where w.parent = any(ids);
     delete from sluice.step s where s.ctid = any(steps);
@@ -1600,24 +2090,26 @@ CREATE FUNCTION sluice.delete_remains(ids bigint[], room integer) RETURNS intege
 declare
     events  tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
     reports tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
+    keys    tid[] := array(select m.ctid from sluice.merged_key m where m.job_id = any(ids) limit room);
     links   tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
     kept    integer := sluice.delete_journals(ids, room);
     parents bigint[];
 begin
     delete from sluice.event e where e.ctid = any(events);
     delete from sluice.outside_report r where r.ctid = any(reports);
+    delete from sluice.merged_key m where m.ctid = any(keys);
     if links <> '{}' then
         parents := sluice.delete_links(links);
         insert into sluice.purge_backlog
         select false, j.id from sluice.job j where j.id = any(parents) and j.finished_at < sluice.retention_cutoff(j.ended_as)
         on conflict do nothing;
     end if;
-    if room in (cardinality(events), cardinality(reports), kept, 2 * cardinality(links)) then
+    if room in (cardinality(events), cardinality(reports), cardinality(keys), kept, 2 * cardinality(links)) then
         insert into sluice.purge_backlog select true, unnest(ids) on conflict do nothing;
     else
         delete from sluice.purge_backlog b where b.deleted and b.job_id = any(ids);
     end if;
-    return cardinality(events) + cardinality(reports) + kept + cardinality(links);
+    return cardinality(events) + cardinality(reports) + cardinality(keys) + kept + cardinality(links);
 end $$;
 
 CREATE FUNCTION sluice.deregister(process_id integer) RETURNS void
@@ -1686,11 +2178,21 @@ begin
             and exists (select from sluice.takers t, unnest(t.untried) other
                         where t.id = j.id and not exists (select from sluice.stopped_worker w where w.name = other)) as leaves) m
         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' and (m.leaves or j.slot is not null)
-          and not exists (select from sluice.breaker b where b.worker = worker_name and b.probe_job = j.id)
+          and not exists (select from sluice.health h where h.worker = worker_name and h.probe_job = j.id)
         for no key update of j skip locked) j;
     perform sluice.end_assignments(array(select j.id from sluice.job j where j.id = any(leaving) and j.terms is not null), tried => false);
     perform sluice.issue(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);
     moved := cardinality(ids);
+end $$;
+
+CREATE FUNCTION sluice.doubled_children(job bigint, number integer, names text[]) RETURNS SETOF bigint
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return query
+    select c.child from sluice.child c
+    where c.parent = job and c.journal = number and c.step = any(names)
+      and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0);
 end $$;
 
 CREATE FUNCTION sluice.drop_old_bookmarks() RETURNS void
@@ -1702,18 +2204,23 @@ begin
         limit 20 * sluice.page_size() for update skip locked));
 end $$;
 
+CREATE FUNCTION sluice.drop_passed_bookmark() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if exists (select from sluice.changed_order_key k where k.id < (select sluice.first_change())) then
+        perform pg_advisory_xact_lock(1397511491, 1);
+        delete from sluice.change_bookmark b where b.id > 0;
+        perform sluice.wake('held', false);
+    end if;
+end $$;
+
 CREATE FUNCTION sluice.due_queues() RETURNS text[]
     LANGUAGE plpgsql STABLE
     AS $$
 begin
     return array(select distinct h.queue from sluice.due_heads h);
 end $$;
-
-CREATE FUNCTION sluice.due_schedules(most integer) RETURNS SETOF sluice.timetable
-    LANGUAGE sql
-    AS $$
-    select * from sluice.read_timetable(most, false);
-$$;
 
 CREATE TABLE sluice.river_job (
     id bigint NOT NULL,
@@ -1768,6 +2275,48 @@ begin
     where j.id = any(ids);
 end $$;
 
+CREATE FUNCTION sluice.end_declarations() RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET lock_timeout TO '1s'
+    AS $$
+declare
+    page  constant integer := 4 * sluice.page_size();
+    ended sluice.declaration[];
+begin
+    if exists (select from sluice.declarer d where d.left_at is null and not exists (select from sluice.process p where p.declarer = d.id))
+       or exists (select from sluice.spent_declaration) then
+        perform from sluice.catalogue for no key update;
+        update sluice.declarer d set left_at = now() where d.left_at is null and not exists (select from sluice.process p where p.declarer = d.id);
+        with deleted as (
+            delete from sluice.declaration x using (select * from sluice.spent_declaration limit page) s
+            where (x.kind, x.name, x.setting, x.declarer) = (s.kind, s.name, s.setting, s.declarer) returning x)
+        select array_agg(d.x) into ended from deleted d;
+        perform sluice.enforce(ended);
+        delete from sluice.declarer d where d.left_at is not null and not exists (select from sluice.declaration x where x.declarer = d.id);
+    end if;
+    return coalesce(cardinality(ended) = page, false);
+exception when lock_not_available then
+    return false;
+end $$;
+
+CREATE FUNCTION sluice.end_lone_claim(ticket bigint, pause interval, changes jsonb DEFAULT '{}'::jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    c sluice.claim;
+begin
+    delete from sluice.claim k where k.tickets[1] = ticket and k.args is not null returning k.* into c;
+    if found and pause is not null then
+        perform sluice.add_ticket(sluice.next_ticket(), c.queue, 1, now() + pause, c.args || changes);
+    end if;
+end $$;
+
 CREATE FUNCTION sluice.end_quartz_run(token text, typed_data jsonb, plain_data jsonb, unschedule text) RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -1794,6 +2343,92 @@ begin
         where q.id = run.quartz_job and q.persists;
     end if;
     return true;
+end $$;
+
+CREATE TABLE sluice.declaration (
+    declarer bigint NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    setting text NOT NULL,
+    value jsonb,
+    CONSTRAINT declaration_kind_check CHECK ((kind = ANY (ARRAY['capability'::text, 'worker'::text, 'retention'::text, 'schedule'::text])))
+);
+
+COMMENT ON TABLE sluice.declaration IS 'Private: what each declarer asks of the whole cluster.';
+
+CREATE FUNCTION sluice.enforce(changed sluice.declaration[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    subject record;
+begin
+    for subject in select distinct c.kind, c.name from unnest(changed) c order by c.kind, c.name loop
+        perform sluice.enforce_capability(subject.name) where subject.kind = 'capability';
+        perform sluice.enforce_worker(subject.name) where subject.kind = 'worker';
+    end loop;
+    perform sluice.enforce_retention() where exists (select from unnest(changed) c where c.kind = 'retention');
+    perform sluice.change_catalogue(), sluice.wake('held', false) where exists (select from unnest(changed) c where c.kind in ('capability', 'worker'));
+end $$;
+
+CREATE FUNCTION sluice.enforce_capability(capability_name text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    l     record;
+    bound boolean;
+begin
+    if not exists (select from sluice.declaration x where (x.kind, x.name) = ('capability', capability_name)) then
+        delete from sluice.capability c where c.name = capability_name;
+        return;
+    end if;
+    select * into l from sluice.strictest('capability', capability_name);
+    bound := l.fair or coalesce(l.concurrency, l.per_tenant, l.rate) is not null;
+    insert into sluice.capability (name) values (capability_name) on conflict do nothing;
+    update sluice.capability c
+    set policy = sluice.latest(c.name, 'policy'), on_fault = sluice.latest(c.name, 'on_fault') #>> '{}',
+        strategy = sluice.latest(c.name, 'strategy') #>> '{}', overflow = coalesce(sluice.latest(c.name, 'overflow')::boolean, false),
+        concurrency = l.concurrency, per_tenant = l.per_tenant, rate = l.rate, rate_period = l.rate_period, fair = l.fair,
+        adopted_to = case when not bound then null when c.limited then c.adopted_to else 0 end,
+        counted_to = case when c.limited then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
+    where c.name = capability_name;
+end $$;
+
+CREATE FUNCTION sluice.enforce_retention() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    by_owner constant boolean := has_column_privilege(sluice.calling_role(), 'sluice.setting', 'keep_audit', 'update');
+begin
+    update sluice.retention r set usual = k.period
+    from sluice.setting s, lateral (values
+        ('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled), ('audit', s.keep_audit)) k (state, period)
+    where k.state = r.state and k.period <> r.written;
+    update sluice.retention r
+    set written = coalesce((select s.keep_audit from sluice.setting s where r.state = 'audit' and not by_owner),
+                           (select max(coalesce(x.value::bigint * interval '1 microsecond', r.usual))
+                            from sluice.declaration x where (x.kind, x.name) = ('retention', r.state)), r.usual);
+    update sluice.setting s set keep_succeeded = a.written, keep_faulted = b.written, keep_cancelled = c.written
+    from sluice.retention a, sluice.retention b, sluice.retention c
+    where (a.state, b.state, c.state) = ('succeeded', 'faulted', 'cancelled')
+      and (s.keep_succeeded, s.keep_faulted, s.keep_cancelled) <> (a.written, b.written, c.written);
+    if by_owner then
+        update sluice.setting s set keep_audit = r.written from sluice.retention r where r.state = 'audit' and s.keep_audit <> r.written;
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.enforce_worker(worker_name text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    l record;
+begin
+    select * into l from sluice.strictest('worker', worker_name);
+    if l.concurrency is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name and k.concurrency is not null) then
+        perform sluice.count_under_way(worker_name);
+    end if;
+    delete from sluice.declared_limit k where k.worker = worker_name;
+    insert into sluice.declared_limit (worker, concurrency, rate, rate_period)
+    select worker_name, l.concurrency, l.rate, l.rate_period where coalesce(l.concurrency, l.rate) is not null;
 end $$;
 
 CREATE FUNCTION sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[]) RETURNS bigint
@@ -1888,9 +2523,9 @@ CREATE FUNCTION sluice.fault_as_late(ids bigint[]) RETURNS void
     AS $$
 begin
     perform sluice.finish(array_agg(j.id), 'faulted', 'start_by: it had not started by then') from sluice.job j
-    where j.id = any(ids) and not (j.terms is not null and (
-        exists (select from sluice.step s where s.job_id = j.id and s.assignment = j.assignment offset 0)
-        or exists (select from sluice.checkpoint c where c.job_id = j.id and c.assignment = j.assignment offset 0)))
+    where j.id = any(ids) and not (j.attempts > 0 and (
+        exists (select from sluice.step s where s.job_id = j.id and s.journal = sluice.journal_of(j.id) offset 0)
+        or exists (select from sluice.checkpoint c where c.job_id = j.id and c.journal = sluice.journal_of(j.id) offset 0)))
     having count(*) > 0;
 end $$;
 
@@ -1921,16 +2556,19 @@ CREATE FUNCTION sluice.find_attempt(token text) RETURNS sluice.bearer
     SET jit TO 'off'
     AS $_$
 declare
-    a sluice.bearer;
+    a     sluice.bearer;
+    hash  text := split_part(token, '.', -1);
+    named integer;
 begin
-    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.[0-9a-f]+$' and length(split_part(token, '.', 4)) = 64 then
+    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$' and length(hash) = 64 then
         a.job := split_part(token, '.', 2);
         a.attempt := split_part(token, '.', 3);
-        select j.assignment, j.ticket,
+        named := nullif(split_part(token, '.', 4), hash);
+        select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
                case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
         into a.assignment, a.ticket, a.status from sluice.job j
         where j.id = a.job
-          and sha256(decode(split_part(token, '.', 4), 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt)));
+          and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
     end if;
     a.status := coalesce(a.status, 'unknown');
     return a;
@@ -1942,14 +2580,35 @@ CREATE FUNCTION sluice.find_group(a sluice.bearer, step_name text) RETURNS sluic
 declare
     s sluice.step;
 begin
-    select * into s from sluice.step k where (k.job_id, k.assignment, k.name, k.kind) = (a.job, a.assignment, step_name, 'children');
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name, k.kind) = (a.job, sluice.journal_of(a.job), step_name, 'children');
     if not found then
         raise invalid_parameter_value using message = format('the job has no group of children named %s: spawn it first', sluice.describe(to_jsonb(step_name)));
     end if;
     return s;
 end $$;
 
-CREATE FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text DEFAULT NULL::text) RETURNS void
+CREATE FUNCTION sluice.find_reporter(token text) RETURNS sluice.bearer
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $_$
+declare
+    a sluice.bearer;
+begin
+    if length(token) < 200 and token ~ '^[0-9]{1,18}\.[0-9]{1,9}\.[0-9a-f]+$' and length(split_part(token, '.', 3)) = 64 then
+        a.job := split_part(token, '.', 1);
+        a.assignment := split_part(token, '.', 2);
+        select j.attempts, j.ticket,
+               case when j.assignment = a.assignment and sluice.is_under_way(j.state, j.interrupted, j.reported)
+                         and j.started_at < (select max(t.given_until) from sluice.assignment_tokens t) then 'current' else 'over' end
+        into a.attempt, a.ticket, a.status from sluice.job j
+        where j.id = a.job
+          and sha256(decode(split_part(token, '.', 3), 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(a.assignment)));
+    end if;
+    return case when a.status is null then sluice.find_attempt(token) else a end;
+end $_$;
+
+CREATE FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text DEFAULT NULL::text, by_actor text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
@@ -1967,16 +2626,18 @@ begin
             hold = null, held_version = null, slot = null, terms = null, interrupted = false, has_turn = false
         where j.id = any(ids)
         returning j.id, j.attempts, j.worker, j.backend, j.finished_at)
-    insert into sluice.event (job_id, at, type, attempt, worker, backend, node, reason)
-    select e.id, e.finished_at, ending, nullif(e.attempts, 0), e.worker, e.backend, by_node, why from ended e;
+    insert into sluice.event (job_id, at, type, attempt, worker, backend, node, reason, actor)
+    select e.id, e.finished_at, ending, nullif(e.attempts, 0), e.worker, e.backend, by_node, why, by_actor from ended e;
 
     perform sluice.discard_tickets(tickets);
     if waited is not null then
         perform sluice.announce_end(waited);
     end if;
-    if ending = 'faulted' then
+    if ending = 'cancelled' then
+        perform sluice.add_undo_jobs(ids);
+    else
         perform sluice.add_fault_jobs(ids);
-        perform sluice.add_fault_notices(ids) where by_node is null;
+        perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
     end if;
 end $$;
 
@@ -1985,7 +2646,7 @@ CREATE FUNCTION sluice.finish_step(s sluice.step, late boolean, step_result json
     AS $$
 begin
     update sluice.step k set finished_at = clock_timestamp(), timed_out = late, result = step_result
-    where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name) returning * into s;
+    where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) returning * into s;
     return s;
 end $$;
 
@@ -1996,7 +2657,8 @@ CREATE FUNCTION sluice.fire_schedule(name text, tenant text DEFAULT 'default'::t
     SET jit TO 'off'
     AS $$
 declare
-    s sluice.timetable;
+    s   sluice.timetable;
+    job bigint;
 begin
     -- A write rather than a lock, so that a racing cancel_group notices it at any isolation level.
     update sluice.timetable t set version = t.version
@@ -2009,7 +2671,9 @@ begin
         raise object_in_use using
             message = 'schedule "' || s.name || '" has overlap skip and an unfinished job: wait for that job or cancel it';
     end if;
-    return (sluice.fire_slots(array[s.id], array[now()]))[1];
+    job := (sluice.fire_slots(array[s.id], array[now()]))[1];
+    perform sluice.record_act('fire_schedule', 'schedule', s.name, s.tenant, null, job);
+    return job;
 end $$;
 
 COMMENT ON FUNCTION sluice.fire_schedule(name text, tenant text) IS 'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';
@@ -2093,6 +2757,46 @@ begin
                from sluice.links_from(c.id, job) l limit 1));
 end $$;
 
+CREATE FUNCTION sluice.follow_clock() RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    horizon timestamptz := sluice.horizon(); -- An index needs a bound that stands still.
+    unheard bigint[];
+begin
+    update sluice.uptime u set since = now() where u.one and u.since > sluice.horizon();
+    update sluice.process p
+    set started_at = least(p.started_at, now()), renewed_at = least(p.renewed_at, now()), steady_since = least(p.steady_since, now()), unlocked_at = null
+    where p.id = any(array(select q.id from sluice.process q
+                           where q.id > 0 and greatest(q.started_at, q.renewed_at, q.steady_since, q.unlocked_at) > sluice.horizon()
+                           for no key update skip locked));
+    update sluice.health h
+    set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
+    where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > sluice.horizon() for no key update skip locked));
+
+    -- The latest start moves to the present, and the others keep their distance from it.
+    update sluice.recent_start r set at = r.at - (a.latest - now())
+    from (select c.name, (select max(k.at) from sluice.recent_start k where k.capability = c.name) as latest
+          from sluice.capability c where c.name > '' and c.rate is not null offset 0) a
+    where a.latest > sluice.horizon() and r.ctid = any(array(
+        select k.ctid from sluice.recent_start k where k.capability = a.name and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
+    update sluice.worker_start r set at = r.at - (a.latest - now())
+    from (select l.worker, (select max(k.at) from sluice.worker_start k where k.worker = l.worker) as latest
+          from sluice.declared_limit l where l.rate is not null offset 0) a
+    where a.latest > sluice.horizon() and r.ctid = any(array(
+        select k.ctid from sluice.worker_start k where k.worker = a.worker and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
+
+    unheard := array(select a.ticket from sluice.pulled_attempt a
+                     where a.check_at > horizon and greatest(a.heard_at, a.check_at - a.heartbeat) > sluice.horizon()
+                     limit sluice.page_size() for update skip locked);
+    update sluice.pulled_attempt a set heard_at = least(a.heard_at, now()), check_at = now() where a.ticket = any(unheard);
+    return cardinality(unheard) = sluice.page_size();
+end $$;
+
 CREATE FUNCTION sluice.forget(worker_name text, capability_name text) RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -2142,6 +2846,16 @@ CREATE FUNCTION sluice.generation_cost() RETURNS integer
     LANGUAGE sql IMMUTABLE
     RETURN 10;
 
+CREATE FUNCTION sluice.give_timeout(job_id bigint, object jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    if object -> 'timeout' <> 'null' then
+        update sluice.job j set timeout = sluice.read_timeout(object) where j.id = job_id;
+    end if;
+end $$;
+
 CREATE PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[])
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -2163,7 +2877,7 @@ begin
             execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
         end loop;
         execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
-                       'sluice.granted_profile from %I', grantee);
+                       'sluice.granted_profile, sluice.act, sluice.audit from %I', grantee);
         execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', grantee);
     end if;
     insert into sluice.granted_profile values (grantee, profile_name, objects)
@@ -2174,16 +2888,21 @@ CREATE PROCEDURE sluice.grant_profile(IN profile text, IN role_name text)
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
+declare
+    had bigint;
 begin
     perform sluice.check_grantee(role_name);
     if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'node') then
         raise invalid_parameter_value using message = format(
             'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
     end if;
+    had := sluice.count_rights(role_name);
     -- A restore without privileges leaves every function open to whoever may use the schema.
     revoke execute on all routines in schema sluice from public;
     execute format('grant usage on schema sluice to %I', role_name);
     call sluice.grant_objects(profile, role_name, '{}');
+    perform sluice.record_act('grant_profile', 'role', role_name, null, jsonb_build_object('profile', profile))
+    where sluice.count_rights(role_name) <> had;
 end $$;
 
 COMMENT ON PROCEDURE sluice.grant_profile(IN profile text, IN role_name text) IS 'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
@@ -2212,12 +2931,11 @@ begin
     select j.ticket, j.id, on_terms, heartbeat, moment, moment + interval '250 milliseconds' from sluice.job j where j.ctid = any(locked);
 end $$;
 
-CREATE FUNCTION sluice.has_advanced(job bigint, of_assignment integer, latest integer) RETURNS boolean
+CREATE FUNCTION sluice.has_advanced(job bigint, latest integer) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return exists (select from sluice.checkpoint c where c.job_id = job and c.attempt = latest)
-        or coalesce((select s.attempt = latest from sluice.step s where s.job_id = job and s.assignment = of_assignment order by s.place desc limit 1), false);
+    return sluice.advanced_at(job, latest) is not null;
 end $$;
 
 CREATE FUNCTION sluice.has_broken_link(child_id bigint, beyond bigint) RETURNS boolean
@@ -2252,7 +2970,7 @@ begin
         where not exists (
             select from sluice.child c
             cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
-            where (c.parent, c.assignment, c.step, c.place) = (s.job_id, s.assignment, s.name, (first + e.place - 1)::integer)
+            where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
               and to_jsonb(j.capability) = e.job -> 'capability'
               and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
                                                  and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
@@ -2280,13 +2998,13 @@ CREATE FUNCTION sluice.has_room(s sluice.serving) RETURNS boolean
     AS $$
 begin
     return not exists (select from sluice.stopped_worker w where w.name = s.worker)
-       and not exists (select from sluice.breaker b where b.worker = s.worker and b.closed_at > now() - interval '15 seconds')
+       and not exists (select from sluice.health h where h.worker = s.worker and h.closed_at > now() - interval '15 seconds')
        and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
        and s.concurrency > (
            select count(*) from sluice.claims c
-           where c.claimant = s.process::text and exists (
+           where c.process = s.process and exists (
                select from sluice.job j
-               where j.id = (c.args -> 'job')::bigint and j.ticket = c.id and j.state = 'running' and j.worker = s.worker offset 0));
+               where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' and j.worker = s.worker offset 0));
 end $$;
 
 CREATE FUNCTION sluice.has_unfinished_job(tenant_name text, schedule_name text) RETURNS boolean
@@ -2356,7 +3074,7 @@ CREATE FUNCTION sluice.heartbeat(token text, progress jsonb DEFAULT NULL::jsonb,
 declare
     a sluice.bearer := sluice.find_attempt(token);
 begin
-    if not sluice.keep_beat(a, progress, checkpoint) then
+    if not sluice.keep_beat(a, token, progress, checkpoint) then
         return false;
     end if;
     perform sluice.send_heartbeat(a.ticket);
@@ -2392,12 +3110,16 @@ begin
     where j.id = any(ids);
 end $$;
 
+CREATE FUNCTION sluice.horizon() RETURNS timestamp with time zone
+    LANGUAGE sql
+    RETURN (clock_timestamp() + '00:00:05'::interval);
+
 CREATE FUNCTION sluice.insert_debounced(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
     -- For each request, the place of the one whose job it gets.
-    leaders integer[] := array(select generate_series(1, cardinality(requests)));
+    leaders integer[];
     edits   record;
     r       sluice.request;
     last    sluice.request;
@@ -2407,19 +3129,27 @@ declare
     takers  integer[] := '{}';
     fresh   integer[];
     added   record;
+    hashes  bytea[];
+    -- The places of the edits that go to another request's job.
+    merged  integer[] := '{}';
 begin
-    ids := array_fill(null::bigint, array[cardinality(requests)]);
     drawn := array_fill(0::bigint, array[cardinality(requests)]);
-    -- Keys are locked in the order of their hashes, so no two calls wait for each other. A duplicate is no edit.
+    -- Keys are locked in the order of their hashes, so no two calls wait for each other.
+    hashes := array(select distinct sluice.key_hash(q.tenant, q.capability, q.debounce_key) from unnest(requests) q where q.debounce_key is not null);
+    insert into sluice.debounce as d (hash) select h from unnest(hashes) h order by h on conflict (hash) do update set job_id = d.job_id;
+
+    -- A duplicate is no edit. The look-up comes after the locks, to see a rival that has just committed.
+    select array_agg(case when q.debounce_key is not null and q.key is not null then sluice.job_with_key(sluice.key_hash(q.tenant, q.capability, q.key)) end
+                     order by q.ordinality),
+           array_agg((case when q.key is null then q.ordinality else q.first_use end)::integer order by q.ordinality)
+    into ids, leaders
+    from (select u.tenant, u.capability, u.key, u.debounce_key, u.ordinality, min(u.ordinality) over (partition by u.tenant, u.capability, u.key) as first_use
+          from unnest(requests) with ordinality u) q;
     for edits in
         select sluice.key_hash(q.tenant, q.capability, q.debounce_key) as hash, array_agg(q.ordinality::integer order by q.ordinality) as places,
                min(q.max_wait) as max_wait
-        from (select u.tenant, u.capability, u.key, u.debounce_key, u.max_wait, u.ordinality,
-                     row_number() over (partition by u.tenant, u.capability, u.key order by u.ordinality) as use
-              from unnest(requests) with ordinality u) q
-        where q.debounce_key is not null
-          and (q.key is null or q.use = 1 and not exists (
-                   select from sluice.job j where j.key_hash = sluice.key_hash(q.tenant, q.capability, q.key) offset 0))
+        from unnest(requests) with ordinality q
+        where q.debounce_key is not null and leaders[q.ordinality] = q.ordinality and ids[q.ordinality] is null
         group by 1 order by 1
     loop
         last := requests[edits.places[cardinality(edits.places)]];
@@ -2429,12 +3159,15 @@ begin
             leaders[place] := edits.places[1];
             ids[place] := waiting;
         end loop;
+        merged := merged || edits.places[1 + (waiting is null)::integer:];
         if waiting is null then
             r := requests[edits.places[1]];
             r.input := last.input;
             r.start_by := last.start_by;
             r.max_wait := last.max_wait;
             r.run_at := greatest(last.run_at, clock_timestamp() + least(last.wait, last.max_wait));
+            r.after := nullif(array[sluice.job_ahead(edits.hash)], '{null}');
+            r.after_ended := r.after is not null or null;
             requests[edits.places[1]] := r;
             takers := takers || edits.places[1];
         end if;
@@ -2450,14 +3183,20 @@ begin
     end if;
     foreach place in array takers loop
         r := requests[place];
-        with keyed as (update sluice.job j set debounce_key = r.debounce_key where j.id = drawn[place] returning j.id, j.created_at)
-        update sluice.debounce d set job_id = k.id, latest = k.created_at + r.max_wait from keyed k
+        with keyed as (update sluice.job j set debounce_key = r.debounce_key where j.id = drawn[place] returning j.id, j.created_at),
+        in_turn as (insert into sluice.dependency (child, parent) select k.id, unnest(r.after) from keyed k)
+        update sluice.debounce d set job_id = k.id, latest = k.created_at + r.max_wait, ahead = r.after[1] from keyed k
         where d.hash = sluice.key_hash(r.tenant, r.capability, r.debounce_key);
-        if not found then -- A rival has taken its idempotency key meanwhile.
-            delete from sluice.debounce d where d.hash = sluice.key_hash(r.tenant, r.capability, r.debounce_key) and d.job_id is null;
-        end if;
     end loop;
-    ids := array(select ids[l] from unnest(leaders) l);
+    -- These were locked for duplicates alone.
+    delete from sluice.debounce d where d.hash = any(hashes) and d.job_id is null;
+
+    -- A duplicate follows the first request with its key, which may itself follow an earlier edit.
+    ids := array(select ids[leaders[l]] from unnest(leaders) l);
+    insert into sluice.merged_key (hash, job_id)
+    select sluice.key_hash(q.tenant, q.capability, q.key), ids[q.ordinality] from unnest(requests) with ordinality q
+    where q.key is not null and q.ordinality = any(merged) order by 1
+    on conflict (hash) do update set job_id = excluded.job_id;
 end $$;
 
 CREATE FUNCTION sluice.insert_jobs(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) RETURNS record
@@ -2521,7 +3260,7 @@ begin
         update sluice.job j
         set state = case when j.state = 'running' then 'queued' else j.state end, interrupted = j.interrupted or j.state = 'running',
             crashes = case when dead is null then j.crashes
-                           when j.state = 'running' and sluice.has_advanced(j.id, j.assignment, j.attempts) then array[dead[array_position(ids, j.id)]]
+                           when j.state = 'running' and sluice.has_advanced(j.id, j.attempts) then array[dead[array_position(ids, j.id)]]
                            else array_remove(j.crashes, dead[array_position(ids, j.id)]) || dead[array_position(ids, j.id)] end
         where j.id = any(ids)
           and (j.state = 'running' or j.step in ('recover', 'check') and (j.asked = j.ticket or not sluice.is_suspect(j.crashes)))
@@ -2536,14 +3275,6 @@ begin
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
 
-CREATE FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text) RETURNS boolean
-    LANGUAGE plpgsql STABLE
-    AS $$
-begin
-    return exists (select from sluice.offer o
-                   where o.worker = worker_name and o.capability = capability_name and (o.tenants = '{}' or tenant = any(o.tenants)));
-end $$;
-
 CREATE FUNCTION sluice.is_guarded(worker_name text) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
@@ -2552,33 +3283,35 @@ begin
         or exists (select from sluice.declared_limit l where l.worker = worker_name);
 end $$;
 
-CREATE FUNCTION sluice.is_late(start_by timestamp with time zone, attempts integer, misses integer, moment timestamp with time zone) RETURNS boolean
-    LANGUAGE sql IMMUTABLE
-    RETURN ((start_by < moment) AND (attempts = misses));
-
-CREATE FUNCTION sluice.is_needed(job_id bigint) RETURNS boolean
+CREATE FUNCTION sluice.is_hasty(timeout interval, terms integer) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return exists (select from sluice.dependency d
-                   where d.parent = job_id and (select c.state from sluice.job c where c.id = d.child) <> 'succeeded');
+    return timeout < (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = is_hasty.terms);
 end $$;
+
+CREATE FUNCTION sluice.is_late(start_by timestamp with time zone, attempts integer, misses integer, moment timestamp with time zone) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN ((start_by < moment) AND (attempts = misses));
 
 CREATE FUNCTION sluice.is_needed_child(job_id bigint) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
 begin
     return exists (select from sluice.child c where c.child = job_id and exists (
-        select from sluice.job p where p.id = c.parent and p.assignment = c.assignment and p.terms is not null offset 0));
+        select from sluice.job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0));
 end $$;
-
-CREATE FUNCTION sluice.is_novel(rules jsonb, cron text) RETURNS boolean
-    LANGUAGE sql IMMUTABLE
-    RETURN ((rules IS NOT NULL) OR COALESCE(((cron ~ '^\s*(\S+\s+){5}\S'::text) AND (cron ~ '^\s*((\S+\s+)?\S*/0*60|(\S+\s+){2}\S*/0*24)\M'::text)), false));
 
 CREATE FUNCTION sluice.is_plainly_valid(r sluice.request, largest integer) RETURNS boolean
     LANGUAGE sql STABLE
     RETURN ((num_nonnulls((r).run_at, (r).start_by, (r).after, (r).after_refs, (r).group_key, (r).order_key) = 0) AND (((r).priority >= 1) AND ((r).priority <= 4)) AND (((length((r).capability) + length((r).tenant)) + COALESCE(length((r).key), 0)) <= 200) AND (LEAST(((r).capability COLLATE "C"), (r).tenant, (r).key) >= '!'::text) AND CASE WHEN (pg_column_size(((r).input #> '{}'::text[])) <= 1000) THEN (octet_length(((r).input)::text) <= largest) ELSE NULL::boolean END);
+
+CREATE FUNCTION sluice.is_reviving(job bigint) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from sluice.cascade k where k.parent = job and k.groups is not null);
+end $$;
 
 CREATE FUNCTION sluice.is_suspect(crashes text[]) RETURNS boolean
     LANGUAGE sql IMMUTABLE
@@ -2587,6 +3320,10 @@ CREATE FUNCTION sluice.is_suspect(crashes text[]) RETURNS boolean
 CREATE FUNCTION sluice.is_under_way(state text, interrupted boolean, reported boolean) RETURNS boolean
     LANGUAGE sql IMMUTABLE
     RETURN (((state = ANY (ARRAY['running'::text, 'awaiting'::text])) OR interrupted) AND (NOT reported));
+
+CREATE FUNCTION sluice.is_within(capability text, tenant text, capabilities text[], tenants text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (((capabilities IS NULL) OR (capability = ANY (capabilities))) AND ((tenants IS NULL) OR (tenant = ANY (tenants))));
 
 CREATE FUNCTION sluice.issue(ids bigint[], chosen text DEFAULT NULL::text, offer boolean DEFAULT false) RETURNS void
     LANGUAGE plpgsql
@@ -2604,7 +3341,7 @@ begin
     perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(ids) and j.ticket is not null));
     stopped := array(select w.name from sluice.stopped_worker w);
     if stopped <> '{}' then
-        probes := array(select b.probe_job from sluice.breaker b where b.worker = any(stopped) and b.prober is not null and b.probe_job is not null);
+        probes := array(select h.probe_job from sluice.health h where h.worker = any(stopped) and h.prober is not null and h.probe_job is not null);
     end if;
 
     with moved as (
@@ -2657,7 +3394,24 @@ begin
         union all select unnest(topics)) w (topic);
 end $$;
 
-CREATE FUNCTION sluice."join"(token text, name text, timeout interval DEFAULT NULL::interval) RETURNS text
+CREATE FUNCTION sluice.job_ahead(key_hash bytea) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+begin
+    return (select max(o.id) from sluice.debounce d
+            cross join lateral (select j.id, j.state from sluice.job j where j.id = any(array[d.job_id, d.ahead]) for key share) o
+            where d.hash = job_ahead.key_hash and o.state not in ('succeeded', 'faulted', 'cancelled'));
+end $$;
+
+CREATE FUNCTION sluice.job_with_key(key_hash bytea) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return coalesce((select j.id from sluice.job j where j.key_hash = job_with_key.key_hash),
+                    (select (select j.id from sluice.job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
+end $$;
+
+CREATE FUNCTION sluice."join"(token text, name text, timeout interval DEFAULT NULL::interval, suspend boolean DEFAULT true) RETURNS text
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -2671,26 +3425,43 @@ declare
     open integer;
 begin
     if s.finished_at is null then
-        open := (sluice.next_open_child(s, 0, 4 * sluice.page_size())).place;
+        open := case when sluice.is_reviving(a.job) then 0 else (sluice.next_open_child(s, 0, 4 * sluice.page_size())).place end;
         s.due_at := coalesce(s.due_at, sluice.time_after('timeout', nullif(timeout, '0')));
         if open is null or s.due_at <= clock_timestamp() then
             s := sluice.finish_step(s, late => open is not null);
+        else
+            update sluice.step k set due_at = s.due_at where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name);
         end if;
     end if;
-    if s.finished_at is not null then
-        return case when s.timed_out then 'timed_out' else 'done' end;
-    end if;
-    update sluice.step k set due_at = s.due_at where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name);
-    insert into sluice.joining (parent, since, place) values (a.job, clock_timestamp(), open)
-    on conflict (parent) do update set child = null, since = excluded.since, place = excluded.place;
-    perform sluice.suspend(a, 'children', s.name, s.due_at);
-    perform sluice.wake('held', false);
-    return 'suspended';
+    return sluice.await_step(a, s, suspend);
 end $$;
 
-COMMENT ON FUNCTION sluice."join"(token text, name text, timeout interval) IS 'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+COMMENT ON FUNCTION sluice."join"(token text, name text, timeout interval, suspend boolean) IS 'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
 
-CREATE FUNCTION sluice.keep_beat(a sluice.bearer, progress jsonb, checkpoint jsonb) RETURNS boolean
+CREATE FUNCTION sluice.journal_of(job bigint) RETURNS integer
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (select coalesce(j.journal, j.assignment) from sluice.job j where j.id = job);
+end $$;
+
+CREATE FUNCTION sluice.journal_to_resume(job bigint) RETURNS integer
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    replayed_at timestamptz;
+begin
+    if not exists (select from sluice.job j where j.id = job and j.journal is null and j.assignment > 1) then
+        return sluice.journal_of(job);
+    end if;
+    replayed_at := (select max(e.at) from sluice.event e where e.job_id = job and e.type = 'replayed');
+    return coalesce(greatest(
+        (select max(s.journal) from sluice.step s where s.job_id = job and s.journal > 0 and s.created_at > coalesce(replayed_at, '-infinity')),
+        (select c.journal from sluice.checkpoint c where c.job_id = job and (replayed_at is null or c.journal = sluice.journal_of(job)))),
+        sluice.journal_of(job));
+end $$;
+
+CREATE FUNCTION sluice.keep_beat(a sluice.bearer, token text, progress jsonb, checkpoint jsonb) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
 #variable_conflict use_variable
@@ -2704,14 +3475,16 @@ begin
         return false;
     end if;
     if progress is not null then
-        insert into sluice.progress as p values (a.job, a.assignment, sluice.check_progress(progress))
+        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token))
         on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress
         where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
     end if;
     if checkpoint is not null then
-        insert into sluice.checkpoint as c values (a.job, a.assignment, a.attempt, sluice.check_size('the checkpoint', checkpoint))
-        on conflict on constraint checkpoint_pkey do update set assignment = excluded.assignment, attempt = excluded.attempt, checkpoint = excluded.checkpoint
-        where (c.assignment, c.checkpoint) <> (excluded.assignment, excluded.checkpoint);
+        insert into sluice.checkpoint as c (job_id, journal, attempt, checkpoint, kept_at)
+        values (a.job, sluice.journal_of(a.job), a.attempt, sluice.check_size('the checkpoint', checkpoint), clock_timestamp())
+        on conflict on constraint checkpoint_pkey do update
+        set journal = excluded.journal, attempt = excluded.attempt, checkpoint = excluded.checkpoint, kept_at = excluded.kept_at
+        where (c.journal, c.checkpoint) <> (excluded.journal, excluded.checkpoint);
     end if;
     return true;
 end $$;
@@ -2730,6 +3503,21 @@ begin
     return kept;
 end $$;
 
+CREATE FUNCTION sluice.keep_report(report sluice.outside_report, at_once boolean) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    job record;
+begin
+    insert into sluice.outside_report select report.*;
+    update sluice.job j set reported = true, due_at = least(j.due_at, clock_timestamp()) where j.id = report.job_id returning j.state, j.backend into job;
+    if job.state <> 'running' then
+        perform sluice.issue(array[report.job_id]);
+    elsif at_once or job.backend = sluice.pull_backend() then
+        perform sluice.send_to_check(array[report.job_id]);
+    end if;
+end $$;
+
 CREATE FUNCTION sluice.keep_step(a sluice.bearer, name text, result jsonb) RETURNS jsonb
     LANGUAGE plpgsql
     AS $$
@@ -2745,15 +3533,39 @@ begin
     return s.result;
 end $$;
 
-CREATE FUNCTION sluice.kept(job bigint, of_assignment integer) RETURNS jsonb
+CREATE FUNCTION sluice.kept(job bigint) RETURNS jsonb
     LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
     AS $$
+declare
+    number integer := sluice.journal_of(job);
 begin
     return jsonb_build_object(
-        'checkpoint', (select c.checkpoint from sluice.checkpoint c where c.job_id = job and c.assignment = of_assignment),
+        'checkpoint', (select c.checkpoint from sluice.checkpoint c where c.job_id = job and c.journal = number),
         'steps', (select coalesce(jsonb_object_agg(s.name, jsonb_build_object('kind', s.kind, 'result', s.result)
-                                                           || case when s.timed_out then '{"timed_out": true}' else '{}'::jsonb end), '{}')
-                  from sluice.step s where s.job_id = job and s.assignment = of_assignment and s.finished_at is not null));
+                                                           || case when s.timed_out then '{"timed_out": true}'
+                                                                   when s.signal <> s.name then jsonb_build_object('signal', s.signal)
+                                                                   else '{}'::jsonb end), '{}')
+                  from sluice.step s where s.job_id = job and s.journal = number and s.finished_at is not null))
+        || jsonb_strip_nulls(jsonb_build_object('redone', (
+            select jsonb_object_agg(r.name, r.times)
+            from (select s.name, count(*) as times from sluice.step s where s.job_id = job and s.journal < 0 and s.kind = 'step' group by s.name) r)));
+end $$;
+
+CREATE FUNCTION sluice.kept_bytes(job bigint) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    number integer := sluice.journal_of(job);
+begin
+    return coalesce((select s.bytes + 100 * s.place from sluice.step s where s.job_id = job and s.journal = number order by s.place desc limit 1), 0)::bigint
+         + coalesce((select s.bytes from sluice.sent_signal s where s.job_id = job order by s.place desc limit 1), 0)
+         + coalesce((select octet_length(c.checkpoint::text) from sluice.checkpoint c where c.job_id = job and c.journal = number), 0);
 end $$;
 
 CREATE FUNCTION sluice.key_hash(tenant text, capability text, key text) RETURNS bytea
@@ -2762,17 +3574,10 @@ CREATE FUNCTION sluice.key_hash(tenant text, capability text, key text) RETURNS 
 
 CREATE FUNCTION sluice.knows_token(token text) RETURNS boolean
     LANGUAGE plpgsql STABLE
-    SET enable_seqscan TO 'off'
-    SET jit TO 'off'
-    AS $_$
-declare
-    parts text[] := regexp_match(left(token, 200), '^([0-9]{1,18})\.([0-9]{1,9})\.([0-9a-f]{64})$');
+    AS $$
 begin
-    return exists (
-        select from sluice.job j
-        where j.id = parts[1]::bigint
-          and sha256(decode(parts[3], 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(parts[2]::integer))));
-end $_$;
+    return (sluice.find_reporter(token)).status <> 'unknown';
+end $$;
 
 CREATE FUNCTION sluice.lane_topic(queue text, priority integer, due_at timestamp with time zone) RETURNS text
     LANGUAGE sql STABLE
@@ -2805,6 +3610,24 @@ CREATE FUNCTION sluice.last_ticket() RETURNS bigint
     LANGUAGE sql
     RETURN COALESCE(pg_sequence_last_value('sluice.river_job_id_seq'::regclass), (0)::bigint);
 
+CREATE FUNCTION sluice.latest(capability_name text, of_setting text) RETURNS jsonb
+    LANGUAGE sql STABLE
+    AS $$
+    select x.value from sluice.declaration x
+    where (x.kind, x.name, x.setting) = ('capability', capability_name, of_setting) and x.value <> '""' order by x.declarer desc limit 1
+$$;
+
+CREATE FUNCTION sluice.lenient_deadline(job bigint, grace interval, since timestamp with time zone) RETURNS timestamp with time zone
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    return (select greatest(sluice.deadline_of(j.id), case when j.started_at < since then since + least(grace, interval '30 seconds') end)
+            from sluice.job j where j.id = job);
+end $$;
+
 CREATE TABLE sluice.limit_bookmark (
     capability text NOT NULL,
     id bigint NOT NULL,
@@ -2830,6 +3653,16 @@ begin
     return quartz_job_id is not null and not found
         or exists (select from sluice.job j where j.tenant = tenant_name and j.order_key = line and j.ended_as is null);
 end $$;
+
+CREATE FUNCTION sluice.lineage(node_name text, offers jsonb, capabilities jsonb, schedules jsonb) RETURNS text[]
+    LANGUAGE sql STABLE
+    AS $$
+    select array(
+        select 'worker ' || (o ->> 'worker') from jsonb_array_elements(offers) o
+        union select concat_ws(' ', 'schedule', s -> 'tenant', s -> 'name') from jsonb_array_elements(schedules) s
+        union select 'capability ' || (c ->> 'name') from jsonb_array_elements(capabilities) c where offers = '[]'
+        union select sluice.node_mark(node_name) where offers = '[]')
+$$;
 
 CREATE FUNCTION sluice.link_jobs(requests sluice.request[], places jsonb, ids bigint[], drawn bigint[]) RETURNS void
     LANGUAGE plpgsql
@@ -2862,7 +3695,7 @@ CREATE FUNCTION sluice.listening_since(by_process integer) RETURNS timestamp wit
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return (select greatest(p.started_at, p.steady_since, pg_postmaster_start_time(), (select u.since from sluice.uptime u))
+    return (select greatest(p.started_at, p.steady_since, sluice.up_since())
             from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
 end $$;
 
@@ -2883,13 +3716,17 @@ begin
     return a;
 end $$;
 
-CREATE FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[]) RETURNS record
-    LANGUAGE sql STABLE
+CREATE FUNCTION sluice.lock_waiting(a sluice.bearer) RETURNS boolean
+    LANGUAGE plpgsql
     AS $$
-    select * from sluice.look_at_timetable(conditions, false);
-$$;
+begin
+    perform from sluice.job j
+    where j.id = a.job and j.attempts = a.attempt and j.yielded = a.attempt and j.yielded_as = 'signal'
+      and j.state in ('queued', 'held') and j.terms is not null and not j.reported for no key update;
+    return found;
+end $$;
 
-CREATE FUNCTION sluice.look_at_timetable(conditions text[], knows_novel boolean, OUT seconds double precision, OUT due text[]) RETURNS record
+CREATE FUNCTION sluice.look_at_timetable(conditions text[], OUT seconds double precision, OUT due text[]) RETURNS record
     LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -2898,22 +3735,20 @@ CREATE FUNCTION sluice.look_at_timetable(conditions text[], knows_novel boolean,
 begin
     seconds := extract(epoch from least(
         now() + interval '1 minute',
-        (select now() from sluice.timetable where state = 'active' and next_fire_at is null and (knows_novel or not novel)
+        (select now() from sluice.timetable where state = 'active' and next_fire_at is null
          order by plan_after limit 1),
-        (select due_at from sluice.timetable where due_at is not null and condition is null and (knows_novel or not novel)
+        (select due_at from sluice.timetable where due_at is not null and condition is null
          order by due_at limit 1)) - now());
     due := array(
         select c from unnest(conditions) c
-        where (select due_at from sluice.timetable where due_at is not null and condition = c and (knows_novel or not novel)
+        where (select due_at from sluice.timetable where due_at is not null and condition = c
                order by due_at limit 1) <= now());
 end $$;
 
-CREATE FUNCTION sluice.mark_declared(name text, tenant text, lineage text[]) RETURNS bigint
+CREATE FUNCTION sluice.mark_declared(name text, tenant text) RETURNS void
     LANGUAGE sql
     AS $$
-    update sluice.timetable t set lineage = mark_declared.lineage, declared_at = clock_timestamp()
-    where t.tenant = mark_declared.tenant and t.name = mark_declared.name
-    returning t.id;
+    update sluice.timetable t set declared_at = now() where t.tenant = mark_declared.tenant and t.name = mark_declared.name;
 $$;
 
 CREATE FUNCTION sluice.mark_under_way(ids bigint[]) RETURNS bigint[]
@@ -2927,6 +3762,10 @@ begin
     return array(select j.id from sluice.job j where j.id = any(ids) and j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted));
 end $$;
 
+CREATE FUNCTION sluice.max_depth() RETURNS integer
+    LANGUAGE sql IMMUTABLE
+    RETURN 1000;
+
 CREATE FUNCTION sluice.may_start_at_once(on_worker text, capabilities text[]) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
@@ -2939,6 +3778,10 @@ begin
         where c.name = any(capabilities) and exists (select from sluice.metered_capability m where m.name = c.name offset 0)
           and not exists (select from sluice.capability k where k.name = c.name for no key update skip locked));
 end $$;
+
+CREATE FUNCTION sluice.microseconds(period interval) RETURNS bigint
+    LANGUAGE sql IMMUTABLE
+    RETURN ((EXTRACT(epoch FROM period) * '1000000'::numeric))::bigint;
 
 CREATE FUNCTION sluice.missing_parent(id bigint) RETURNS text
     LANGUAGE sql STABLE
@@ -2961,14 +3804,14 @@ begin
                exists (select from sluice.stopped_worker w where w.name = s.worker) as stopped
         from sluice.serving s where s.process in (select process from live)),
     ticketed as materialized (
-        select j.id, j.state, j.step, j.started_at, j.terms, t.queue, t.claimant::integer
-        from (select h.id, h.args, h.queue, null as claimant
+        select j.id, j.state, j.step, j.started_at, j.terms, t.queue, t.claimant
+        from (select h.id, (h.args -> 'job')::bigint as job_id, h.queue, null::integer as claimant
               from unnest(sluice.due_queues()) q (name), lateral (
                   select d.id, d.args, d.queue from sluice.due_tickets d where d.queue = q.name order by d.priority, d.due_at, d.id limit 1) h
               union all
-              select c.id, c.args, c.queue, c.claimant from sluice.claims c) t
+              select c.ticket, c.job_id, null, c.process from sluice.claims c) t
         cross join lateral (select j.id, j.state, j.step, j.started_at, j.terms from sluice.job j
-                            where j.id = (t.args -> 'job')::bigint and j.ticket = t.id offset 0) j),
+                            where j.id = t.job_id and j.ticket = t.id offset 0) j),
     -- The first and the last unfinished jobs of each capability that is served.
     names as (select distinct s.capability as name from served s),
     sample as materialized (
@@ -2995,7 +3838,7 @@ begin
         select 'unsettled', t.id, t.claimant
         from ticketed t left join sluice.process p on p.id = t.claimant
         where t.claimant is not null and (p.id is null or p.renewed_at + 2 * p.lease < now() or t.state in ('running', 'awaiting')
-              and t.started_at + (select (m.spec -> 'timeout')::float8 / 1e9 * interval '1 second' from sluice.terms m where m.id = t.terms) < now())
+              and sluice.deadline_of(t.id) < now())
         union all
         select 'unreleased', h.id, null
         from names n, lateral (
@@ -3012,7 +3855,7 @@ begin
         select 'unqueued', s.id, null from sample s
         where s.state in ('queued', 'awaiting') and s.due_at < now()
           and (select t.due from sluice.tickets t where t.id = s.ticket) is not true
-          and (s.ticket is null or s.ticket not in (select c.id from sluice.claims c)))
+          and (s.ticket is null or s.ticket not in (select c.ticket from sluice.claims c)))
     select m.kind, m.id, j.capability, j.attempts, coalesce((select p.node from sluice.process p where p.id = m.process), '')
     from movable m, lateral (select j.capability, j.attempts from sluice.job j where j.id = m.id offset 0) j
     where exists (select from live);
@@ -3089,27 +3932,41 @@ CREATE FUNCTION sluice.next_open_child(s sluice.step, first integer, reach integ
     AS $$
 begin
     select c.place, c.child into place, child from sluice.child c
-    where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first
+    where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first
       and (c.place >= first + reach or exists (select from sluice.job j where j.id = c.child and j.ended_as is null offset 0))
     order by c.place limit 1;
+end $$;
+
+CREATE FUNCTION sluice.next_signal(s sluice.step) RETURNS integer
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    names text[] := sluice.signals_of(s);
+begin
+    return (select k.place from sluice.sent_signal k
+            where k.job_id = s.job_id and k.name = any(names) and k.sent_at <= coalesce(s.due_at, 'infinity')
+              and (k.taken_at is null or k.journal <> s.journal and k.taken_at > (
+                  select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
+            order by k.place limit 1);
 end $$;
 
 CREATE FUNCTION sluice.next_ticket() RETURNS bigint
     LANGUAGE sql
     RETURN nextval('sluice.river_job_id_seq'::regclass);
 
-CREATE FUNCTION sluice.note_answers(page tid[]) RETURNS void
+CREATE FUNCTION sluice.node_mark(node_name text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN ('node '::text || regexp_replace(node_name, '(-[b-df-hj-np-tv-xz24-9]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$'::text, ''::text));
+
+CREATE FUNCTION sluice.note_late_report(report sluice.outside_report) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
-    perform sluice.record_answer(l.worker, jsonb_build_object(
-        'tenant', l.tenant, 'began', (extract(epoch from statement_timestamp() - l.started_at) * 1e6)::bigint,
-        'ended', (extract(epoch from statement_timestamp() - l.heard_at) * 1e6)::bigint))
-    from (select distinct on (j.worker) j.worker, j.tenant, j.started_at, a.heard_at from sluice.pulled_attempt a
-          cross join lateral (select j.worker, j.tenant, j.started_at from sluice.job j
-                              where j.id = a.job_id and j.yielded = j.attempts and j.yielded_as <> 'result' offset 0) j
-          where a.ctid = any(page) and exists (select from sluice.breaker b where b.worker = j.worker and b.misses > 0 offset 0)
-          order by j.worker, j.started_at desc) l;
+    insert into sluice.event (job_id, type, reason, detail)
+    select report.job_id, 'stale', 'a report came after its assignment was decided', d.detail
+    from jsonb_build_object('assignment', report.assignment, 'outcome', report.outcome, 'output', report.output, 'reason', report.reason) d (detail)
+    where (select count(*) < 10 and not coalesce(bool_or(e.detail = d.detail), false)
+           from sluice.event e where e.job_id = report.job_id and e.type = 'stale' and e.detail -> 'assignment' = d.detail -> 'assignment');
 end $$;
 
 CREATE FUNCTION sluice.offer_slots(capability_name text, page integer) RETURNS integer
@@ -3186,18 +4043,19 @@ CREATE FUNCTION sluice.open_jobs_from(capability_name text, job_id bigint) RETUR
     order by j.capability, j.id
 $$;
 
-CREATE FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb DEFAULT NULL::jsonb, due timestamp with time zone DEFAULT NULL::timestamp with time zone, awaited text DEFAULT NULL::text) RETURNS sluice.step
+CREATE FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb DEFAULT NULL::jsonb, due timestamp with time zone DEFAULT NULL::timestamp with time zone, awaited text[] DEFAULT NULL::text[]) RETURNS sluice.step
     LANGUAGE plpgsql
     AS $$
 declare
     s      sluice.step;
+    number integer := sluice.journal_of(a.job);
     last   record;
     moment timestamptz := clock_timestamp();
 begin
     step_name := sluice.check_name('name', step_name);
-    select * into s from sluice.step k where (k.job_id, k.assignment, k.name) = (a.job, a.assignment, step_name);
+    select * into s from sluice.step k where (k.job_id, k.journal, k.name) = (a.job, number, step_name);
     if not found then
-        select k.place, k.bytes into last from sluice.step k where k.job_id = a.job and k.assignment = a.assignment order by k.place desc limit 1;
+        select k.place, k.bytes into last from sluice.step k where k.job_id = a.job and k.journal = number order by k.place desc limit 1;
         s.bytes := coalesce(last.bytes, 0) + coalesce(octet_length(step_result::text), 0);
         if last.place >= 10000 then
             raise invalid_parameter_value using message = format(
@@ -3206,17 +4064,19 @@ begin
             raise invalid_parameter_value using message = format(
                 'step %s brings the results of the job''s steps over the limit of 32 MiB: store them elsewhere and keep references', to_json(step_name));
         end if;
-        insert into sluice.step (job_id, assignment, attempt, name, kind, place, bytes, created_at, due_at, finished_at, signal, result)
-        values (a.job, a.assignment, a.attempt, step_name, step_kind, coalesce(last.place, 0) + 1, s.bytes, moment, due,
-                case when step_kind = 'step' then moment end, awaited, step_result)
+        insert into sluice.step (job_id, journal, attempt, name, kind, place, bytes, created_at, due_at, finished_at, result, signal, signals)
+        values (a.job, number, a.attempt, step_name, step_kind, coalesce(last.place, 0) + 1, s.bytes, moment, due,
+                case when step_kind = 'step' then moment end, step_result,
+                case when cardinality(awaited) = 1 then awaited[1] end, case when cardinality(awaited) > 1 then awaited end)
         on conflict do nothing returning * into s;
         if not found then
-            select * into strict s from sluice.step k where (k.job_id, k.assignment, k.name) = (a.job, a.assignment, step_name);
+            select * into strict s from sluice.step k where (k.job_id, k.journal, k.name) = (a.job, number, step_name);
         end if;
     end if;
-    if (s.kind, s.signal) is distinct from (step_kind, awaited) then
+    if s.kind <> step_kind or s.kind = 'signal' and sluice.signals_of(s) <> awaited then
         raise invalid_parameter_value using message = format('the name %s is already that of %s: give each step a name of its own', to_json(step_name),
-            case s.kind when 'signal' then 'a wait for the signal ' || to_json(s.signal) when 'children' then 'a group of children' else 'a ' || s.kind end);
+            case s.kind when 'signal' then 'a wait for the signal ' || (select string_agg(to_json(n)::text, ' or ') from unnest(sluice.signals_of(s)) n)
+                        when 'children' then 'a group of children' else 'a ' || s.kind end);
     end if;
     return s;
 end $$;
@@ -3249,7 +4109,11 @@ CREATE FUNCTION sluice.pause(capability text) RETURNS boolean
 begin
     perform sluice.check_name('capability', capability);
     insert into sluice.paused_capability (name) values (capability) on conflict do nothing;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('pause', 'capability', capability);
+    return true;
 end $$;
 
 COMMENT ON FUNCTION sluice.pause(capability text) IS 'Starts no more of a capability''s attempts. Returns whether anything changed.';
@@ -3260,10 +4124,18 @@ CREATE FUNCTION sluice.pause_schedule(name text, tenant text DEFAULT 'default'::
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     AS $$
+declare
+    s record;
 begin
-    update sluice.timetable t set version = t.version + 1, paused = true
-    where t.tenant = coalesce(pause_schedule.tenant, 'default') and t.name = pause_schedule.name;
-    return found;
+    select t.id, t.tenant, t.paused into s from sluice.timetable t
+    where t.tenant = coalesce(pause_schedule.tenant, 'default') and t.name = pause_schedule.name
+    for no key update;
+    if not found then
+        return false;
+    end if;
+    update sluice.timetable t set version = t.version + 1, paused = true where t.id = s.id;
+    perform sluice.record_act('pause_schedule', 'schedule', name, s.tenant) where not s.paused;
+    return true;
 end $$;
 
 COMMENT ON FUNCTION sluice.pause_schedule(name text, tenant text) IS 'Stops a schedule from firing. Returns whether there is one.';
@@ -3275,10 +4147,75 @@ CREATE FUNCTION sluice.pause_worker(worker text) RETURNS boolean
 begin
     perform sluice.check_worker(worker), sluice.wake('catalogue', false);
     insert into sluice.paused_worker (name) values (worker) on conflict do nothing;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('pause_worker', 'worker', worker);
+    return true;
 end $$;
 
 COMMENT ON FUNCTION sluice.pause_worker(worker text) IS 'Takes a worker out of service: its jobs wait or go to another. Returns whether anything changed.';
+
+CREATE FUNCTION sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) RETURNS integer
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    found_at integer;
+    names    text[];
+begin
+    if afresh and from_step is not null then
+        raise invalid_parameter_value using message = 'from_step and afresh are both given: give one, or neither to go on where the job stopped';
+    elsif from_step is null then
+        return case when afresh then 0 end;
+    end if;
+    found_at := (select s.place from sluice.step s where (s.job_id, s.journal, s.name) = (job, number, from_step));
+    if found_at is not null then
+        return found_at;
+    end if;
+    names := array(select to_json(s.name)::text from sluice.step s where s.job_id = job and s.journal = number order by s.place);
+    raise invalid_parameter_value using message = format('job %s has no step %s: %s', job, to_json(left(from_step, 200)), case
+        when names = '{}' then 'it has kept none, so replay it without from_step'
+        else format('give one of %s%s, or none to go on where it stopped', array_to_string(names[:100], ', '),
+                    case when cardinality(names) > 100 then format(' and %s more in sluice.steps', cardinality(names) - 100) end) end);
+end $$;
+
+CREATE FUNCTION sluice.plan_replay(job_id bigint, from_step text DEFAULT NULL::text, afresh boolean DEFAULT false) RETURNS jsonb
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+#variable_conflict use_variable
+declare
+    number   integer;
+    first    integer;
+    reopened text[];
+begin
+    if not exists (select from sluice.job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
+        return null;
+    elsif from_step is null and not exists (select from sluice.step s where s.job_id = job_id)
+                            and not exists (select from sluice.checkpoint c where c.job_id = job_id) then
+        return '{"kept": [], "resumed": [], "redone": [], "checkpoint": null, "cancelled_children": 0}';
+    end if;
+    number := sluice.journal_to_resume(job_id);
+    first := sluice.place_to_redo(job_id, number, from_step, afresh);
+    reopened := array(select s.name from sluice.steps_to_reopen(job_id, number, first) s);
+    return (
+        select jsonb_build_object(
+            'kept', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'kept'), '[]'),
+            'resumed', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'resumed'), '[]'),
+            'redone', coalesce(jsonb_agg(p.name order by p.place) filter (where p.fate = 'redone'), '[]'),
+            'checkpoint', (select case when sluice.redoes_checkpoint(job_id, number, first) then 'dropped' else 'kept' end
+                           from sluice.checkpoint c where c.job_id = job_id and c.journal = number),
+            'cancelled_children', case when first is null then 0
+                                       else sluice.count_redo_cancels(job_id, number, array_agg(p.name) filter (where p.fate = 'redone')) end)
+        from (select s.name, s.place, case when s.place >= first then 'redone'
+                                           when s.finished_at is null or s.name = any(reopened) then 'resumed' else 'kept' end as fate
+              from sluice.step s where s.job_id = job_id and s.journal = number) p);
+end $$;
+
+COMMENT ON FUNCTION sluice.plan_replay(job_id bigint, from_step text, afresh boolean) IS 'Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.';
 
 CREATE FUNCTION sluice.postpone(r sluice.request, key_hash bytea) RETURNS bigint
     LANGUAGE plpgsql
@@ -3288,8 +4225,7 @@ declare
     job  record;
     due  timestamptz;
 begin
-    insert into sluice.debounce as d (hash) values (postpone.key_hash)
-    on conflict (hash) do update set job_id = d.job_id returning * into held;
+    select * into held from sluice.debounce d where d.hash = postpone.key_hash;
 
     -- An overdue job that a node has claimed is left to start, or a stream of edits could keep it locked for ever.
     select j.id, j.created_at, j.run_at, j.start_by, j.state = 'queued' or j.hold = 'limit' as in_line into job from sluice.job j
@@ -3323,31 +4259,32 @@ CREATE FUNCTION sluice.probe(worker text) RETURNS boolean
     AS $$
 begin
     perform sluice.check_worker(worker);
-    if not exists (select from sluice.breaker b where b.worker = probe.worker and b.waits_until > now()) then
+    if not exists (select from sluice.health h where h.worker = probe.worker and h.waits_until > now()) then
         return false;
     end if;
     insert into sluice.probe_request values (probe.worker) on conflict do nothing;
+    perform sluice.record_act('probe', 'worker', worker) where found;
     perform sluice.wake('catalogue', false);
     return true;
 end $$;
 
 COMMENT ON FUNCTION sluice.probe(worker text) IS 'Has the next waiting job try a worker whose breaker is open, at once. Returns false if it is not open.';
 
-CREATE FUNCTION sluice.probe_state(b sluice.breaker, by_process integer) RETURNS text
+CREATE FUNCTION sluice.probe_state(h sluice.health, by_process integer) RETURNS text
     LANGUAGE plpgsql STABLE
     AS $$
 begin
     return case
-        when b.waits_until > now() is not true then null
+        when h.waits_until > now() is not true then null
         -- The probe is over and has told nothing: it was cancelled or interrupted, or its answer was lost with its node.
-        when b.prober is null and exists (
+        when h.prober is null and exists (
             select from sluice.job j
-            where j.id = b.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
-        when b.probing_until between now() and now() + interval '1 minute'
-            then case when b.prober = by_process then case when b.probe_job is null then 'fresh' else 'queued' end end
-        when b.next_probe_at not between now() and now() + interval '1 minute'
-             or exists (select from sluice.probe_request r where r.worker = b.worker) then 'due'
-        when cardinality(b.missed_jobs) < 5 or cardinality(b.missed_tenants) < 5 then 'early' end;
+            where j.id = h.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
+        when h.probing_until between now() and now() + interval '1 minute'
+            then case when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end end
+        when h.next_probe_at not between now() and now() + interval '1 minute'
+             or exists (select from sluice.probe_request r where r.worker = h.worker) then 'due'
+        when cardinality(h.missed_jobs) < 5 or cardinality(h.missed_tenants) < 5 then 'early' end;
 end $$;
 
 CREATE FUNCTION sluice.proceed(ids bigint[]) RETURNS void
@@ -3422,7 +4359,7 @@ declare
 begin
     with page as (
         select c.* from (select c.ctid as address, c.id, c.jobs, c.tickets, sum(cardinality(c.jobs)) over (order by c.id) as entries
-                         from sluice.claim c where c.process = by_process and c.id > after_id order by c.id limit 1000) c
+                         from sluice.claim c where c.process = by_process and c.id > after_id and c.args is null order by c.id limit 1000) c
         where c.entries <= 10000),
     looked as materialized (
         select p.address, p.id, p.entries, cardinality(p.jobs) as size, l.jobs, l.tickets
@@ -3467,23 +4404,6 @@ begin
     return greatest(1, sluice.count_pulled(worker_name) + (select coalesce(sum(l.room), 0) from sluice.worker_load l where l.worker = worker_name));
 end $$;
 
-CREATE FUNCTION sluice.pulse(working bigint[], OUT due text[], OUT version bigint, OUT release boolean, OUT gone bigint[]) RETURNS record
-    LANGUAGE plpgsql STABLE
-    SET enable_seqscan TO 'off'
-    SET enable_bitmapscan TO 'off'
-    SET enable_sort TO 'off'
-    SET jit TO 'off'
-    SET plan_cache_mode TO 'force_generic_plan'
-    AS $$
-begin
-    due := sluice.due_queues();
-    version := (select c.version from sluice.catalogue c);
-    release := sluice.release_is_due();
-    if cardinality(working) > 0 then
-        gone := array(select unnest(working) except select t.id from sluice.tickets t where t.id = any(working));
-    end if;
-end $$;
-
 CREATE FUNCTION sluice.purge(ending text, INOUT after_time timestamp with time zone, INOUT after_id bigint) RETURNS record
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -3501,17 +4421,15 @@ declare
     times  timestamptz[];
     more   boolean;
 begin
-    -- A faulted job may be one that a replay has yet to reach.
+    -- A job that has ended may be one that a replay has yet to reach, or that a cancel has yet to go through.
     if not pg_try_advisory_xact_lock(1397511491, 2)
+       or exists (select from (select k.locked from sluice.cascade k order by k.id limit page) k where k.locked is null)
        or exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0) then
         after_id := null;
         return;
     elsif sluice.purge_backlog_page() then
         select coalesce(after_time, 'epoch'), coalesce(after_id, 0) into after_time, after_id;
         return;
-    elsif ending = 'faulted' then
-        -- Nodes of schema 12 take no notices.
-        perform from sluice.take_fault_notices(least(cutoff, now() - interval '1 hour'));
     end if;
 
     select array_agg(p.id) filter (where p.before < page), array_agg(p.finished_at) filter (where p.before < page),
@@ -3540,6 +4458,29 @@ begin
         select null, null into after_time, after_id;
     end if;
 end $$;
+
+CREATE FUNCTION sluice.purge_audit() RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    cutoff  constant timestamptz := now() - greatest(
+        (select s.keep_audit from sluice.setting s),
+        (select max(x.value::bigint) * interval '1 microsecond' from sluice.declaration x where (x.kind, x.name) = ('retention', 'audit')));
+    deleted integer;
+begin
+    delete from sluice.act a
+    where a.id = any(array(select o.id from sluice.act o where o.at < cutoff order by o.at limit page for update skip locked));
+    get diagnostics deleted = row_count;
+    return deleted = page;
+end $$;
+
+COMMENT ON FUNCTION sluice.purge_audit() IS 'Private: deletes a page of the acts that are past their retention, and says whether there may be more.';
 
 CREATE FUNCTION sluice.purge_backlog_page() RETURNS boolean
     LANGUAGE plpgsql
@@ -3581,15 +4522,6 @@ begin
     return room < page;
 end $$;
 
-CREATE FUNCTION sluice.put_back_ticket(ticket bigint, pause interval) RETURNS void
-    LANGUAGE plpgsql
-    AS $$
-begin
-    perform sluice.add_tickets(array(
-        select (sluice.next_ticket(), c.queue, 1, now() + pause, c.args)::sluice.ticket from sluice.running_tickets c where c.id = ticket));
-    perform sluice.discard_tickets(array[ticket]);
-end $$;
-
 CREATE FUNCTION sluice.quartz_input(s sluice.timetable) RETURNS jsonb
     LANGUAGE plpgsql STABLE
     AS $$
@@ -3621,30 +4553,75 @@ CREATE FUNCTION sluice.queue(kind text, name text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN ((kind || '_'::text) || "left"(encode(sha256(convert_to(name, 'UTF8'::name)), 'hex'::text), 32));
 
-CREATE FUNCTION sluice.read_children(token text, name text, first integer DEFAULT 0, most integer DEFAULT 100) RETURNS TABLE(index integer, id bigint, capability text, state text, output jsonb, reason text)
-    LANGUAGE plpgsql STABLE SECURITY DEFINER
-    SET search_path TO 'pg_catalog', 'pg_temp'
+CREATE FUNCTION sluice.reach_of(a sluice.bearer, OUT capabilities text[], OUT tenants text[]) RETURNS record
+    LANGUAGE plpgsql STABLE
+    AS $_$
+declare
+    job  record;
+    more jsonb;
+begin
+    select j.capability, j.tenant, j.worker, j.backend, j.terms into job from sluice.job j where j.id = a.job;
+    capabilities := array[job.capability];
+    tenants := array[job.tenant];
+    if job.backend = sluice.pull_backend() then
+        select case when r.capabilities is not null then r.capabilities || job.capability end,
+               case when r.tenants is not null then r.tenants || job.tenant end
+        into capabilities, tenants
+        from sluice.pull_reach r where r.terms = (select p.terms from sluice.pulled_attempt p where p.ticket = a.ticket);
+        if not found then
+            select array[job.capability], array[job.tenant] into capabilities, tenants;
+        end if;
+        return;
+    end if;
+    more := (select jsonb_path_query_array(jsonb_agg(t.spec), '$[*].may_enqueue[*]') from sluice.terms t where t.id = any(coalesce(
+        (select array_agg(s.terms) from sluice.serving s where (s.capability, s.worker) = (job.capability, job.worker)), array[job.terms])));
+    if more ? '*' then
+        select null, null into capabilities, tenants;
+    else
+        capabilities := capabilities || array(select jsonb_array_elements_text(more))
+            -- The catalogue keeps a capability for a while after it has been taken from the worker.
+            || (select coalesce(array_agg(o.capability) filter (where exists (
+                                    select from sluice.serving s where (s.capability, s.worker) = (o.capability, o.worker))), array_agg(o.capability))
+                from sluice.offer o where o.worker = job.worker);
+    end if;
+end $_$;
+
+CREATE FUNCTION sluice.read_catalogue(OUT version bigint, OUT max_output integer, OUT policies jsonb, OUT strategies jsonb, OUT offers jsonb, OUT pull_workers jsonb) RETURNS record
+    LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
     SET jit TO 'off'
-    SET enable_sort TO 'off'
     AS $$
-declare
-    s     sluice.step := sluice.find_group(sluice.require_current(sluice.find_attempt(token)), name);
-    bytes bigint := 0;
 begin
-    if most is null or most not between 1 and 1000 or first is null or first < 0 then
-        raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
-    end if;
-    for index, id, capability, state, output, reason in
-        select c.place, c.child, j.capability, j.state, j.output, j.reason from sluice.child c
-        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
-        where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first order by c.place limit most
-    loop
-        return next;
-        bytes := bytes + coalesce(octet_length(output::text), 0);
-        exit when bytes > 4 << 20;
-    end loop;
+    version := (select c.version from sluice.catalogue c);
+    max_output := (select s.max_output_bytes from sluice.setting s);
+    select jsonb_object_agg(c.name, c.policy) filter (where c.policy is not null),
+           jsonb_object_agg(c.name, jsonb_build_object('name', c.strategy, 'overflow', c.overflow)) filter (where c.strategy is not null)
+    into policies, strategies from sluice.capability c;
+    offers := (
+        select jsonb_agg(jsonb_build_object(
+            'worker', o.worker, 'capability', o.capability, 'priority', o.priority, 'tenants', o.tenants,
+            'servers', (select jsonb_agg(jsonb_build_object(
+                            'process', s.process, 'backend', s.backend, 'tenants', s.tenants, 'diverted', s.diverted,
+                            'concurrency', s.concurrency, 'weight', s.weight))
+                        from sluice.serving s where s.capability = o.capability and s.worker = o.worker)))
+        from sluice.offer o);
+    pull_workers := (
+        select jsonb_object_agg(w.name, jsonb_build_object(
+            'capabilities', w.capabilities, 'followUp', sluice.queue('tend', w.name),
+            'limited', exists (select from sluice.declared_limit l where l.worker = w.name offset 0),
+            'digests', array(select distinct (select t.spec -> 'pull' ->> 'digest' from sluice.terms t where t.id = s.terms)
+                             from sluice.serving s where s.capability = any(w.capabilities) and s.worker = w.name)))
+        from (select o.worker as name, array_agg(o.capability) as capabilities from sluice.offer o
+              group by o.worker having bool_and(o.backend = sluice.pull_backend())) w);
+end $$;
+
+CREATE FUNCTION sluice.read_children(token text, name text, first integer DEFAULT 0, most integer DEFAULT 100) RETURNS TABLE(index integer, id bigint, capability text, state text, output jsonb, reason text)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    return query select * from sluice.children_of(token, false, name, first, most);
 end $$;
 
 COMMENT ON FUNCTION sluice.read_children(token text, name text, first integer, most integer) IS 'Returns a page of a group of children, from the index first. Large outputs make it shorter, and only the end makes it empty.';
@@ -3672,7 +4649,7 @@ CREATE FUNCTION sluice.read_integer(value jsonb) RETURNS bigint
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN (jsonb_typeof(value) <> 'number'::text) THEN NULL::bigint WHEN ((abs((value)::numeric) <= ('9223372036854775807'::bigint)::numeric) AND ((value)::numeric = trunc((value)::numeric))) THEN (value)::bigint ELSE NULL::bigint END;
 
-CREATE FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb) RETURNS record
+CREATE FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], pull_workers text[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb) RETURNS record
     LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -3697,7 +4674,7 @@ begin
     last_ticket := sluice.last_ticket();
     open_transactions := sluice.open_transactions();
     version := (select c.version from sluice.catalogue c);
-    workers := sluice.worker_states(by_process);
+    workers := sluice.worker_states(by_process, pull_workers);
     if cardinality(tickets) > 0 then
         gone := array(select u.ticket from unnest(jobs, tickets) u (job, ticket)
                       where not exists (select from sluice.job j where j.id = u.job
@@ -3744,6 +4721,8 @@ begin
         when 'start_by' then
             r.start_by := sluice.read_time(value);
             wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
+        when 'timeout' then
+            wanted := case when sluice.read_timeout(object) < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
         when 'after' then
             wanted := 'an array of ids and refs';
             if jsonb_typeof(value) = 'array' then
@@ -3761,6 +4740,8 @@ begin
         when 'after_mode' then
             r.after_ended := nullif(lower(string) = 'ended', false);
             wanted := case when coalesce(lower(string), '') not in ('succeeded', 'ended') then 'succeeded or ended' end;
+        when 'detached' then -- Only spawn has a use for it.
+            wanted := case when jsonb_typeof(value) <> 'boolean' then 'true or false' end;
         when 'debounce' then
             wanted := 'an object, like {"key": "doc 7", "wait": "2s"}';
             if jsonb_typeof(value) = 'object' then
@@ -3773,7 +4754,7 @@ begin
             end if;
         else
             raise invalid_parameter_value using message = format(
-                'unknown field %s: use capability, input, tenant, key, run_at, start_by, priority, group_key, order_key, after, after_mode, debounce or ref',
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
                 sluice.describe(to_jsonb(field)));
         end case;
         if wanted is not null and value <> 'null' then
@@ -3832,7 +4813,14 @@ exception when data_exception then
     return null;
 end $_$;
 
-CREATE FUNCTION sluice.read_timetable(most integer, knows_novel boolean) RETURNS SETOF sluice.timetable
+CREATE FUNCTION sluice.read_timeout(object jsonb) RETURNS interval
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return case when object -> 'timeout' <> 'null' then sluice.read_wait('timeout', object -> 'timeout') end;
+end $$;
+
+CREATE FUNCTION sluice.read_timetable(most integer) RETURNS SETOF sluice.timetable
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -3840,10 +4828,10 @@ CREATE FUNCTION sluice.read_timetable(most integer, knows_novel boolean) RETURNS
     AS $$
 begin
     return query
-        select * from sluice.timetable where due_at <= now() and condition is null and (knows_novel or not novel)
+        select * from sluice.timetable where due_at <= now() and condition is null
         order by due_at limit most for no key update skip locked;
     return query
-        select * from sluice.timetable where state = 'active' and next_fire_at is null and (knows_novel or not novel)
+        select * from sluice.timetable where state = 'active' and next_fire_at is null
         order by plan_after limit most for no key update skip locked;
 end $$;
 
@@ -3915,16 +4903,56 @@ CREATE FUNCTION sluice.recent_heads(after_ticket bigint, queues text[], prioriti
     select t.queue, t.priority, min(t.due_at), 0 from sluice.due_tickets_after(after_ticket) t group by t.queue, t.priority
 $$;
 
+CREATE FUNCTION sluice.record_act(action text, kind text, subject text, tenant text DEFAULT NULL::text, detail jsonb DEFAULT NULL::jsonb, job_id bigint DEFAULT NULL::bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.act (actor, role, action, kind, subject, tenant, detail, job_id)
+    values (sluice.actor(), session_user, action, kind, subject, tenant, nullif(jsonb_strip_nulls(detail), '{}'), job_id);
+end $$;
+
 CREATE FUNCTION sluice.record_answer(worker_name text, answer jsonb) RETURNS void
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     AS $$
 declare
-    b sluice.breaker;
+    h sluice.health;
 begin
-    select * into b from sluice.breaker k where k.worker = worker_name for no key update;
-    perform sluice.save_breaker(sluice.after_answer(b, answer), b) where found;
+    select * into h from sluice.health k where k.worker = worker_name for no key update;
+    perform sluice.save_health(sluice.after_answer(h, answer), h) where found;
+end $$;
+
+CREATE FUNCTION sluice.record_definition(s sluice.timetable) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    was     sluice.timetable;
+    changed text[];
+begin
+    if current_setting('sluice.declaring', true) = 'on' and sluice.called_by_node() then
+        return;
+    end if;
+    select * into was from sluice.timetable t where t.tenant = s.tenant and t.name = s.name for no key update;
+    if found then
+        changed := array(
+            select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
+            where f.value <> w.value and f.key in (
+                'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules')
+            union select 'declared' where was.declared_at is not null order by 1);
+    end if;
+    perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
+    where changed is distinct from '{}';
+end $$;
+
+CREATE FUNCTION sluice.record_job_act(action text, job_id bigint, detail jsonb DEFAULT NULL::jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.job j where j.id = job_id;
 end $$;
 
 CREATE FUNCTION sluice.record_miss(miss jsonb) RETURNS jsonb
@@ -3939,42 +4967,52 @@ declare
     tenant text := miss ->> 'tenant';
     at     timestamptz := sluice.ago((miss -> 'ago')::bigint);
     first  timestamptz := (select j.missed_at from sluice.job j where j.id = job_id);
-    was    sluice.breaker;
-    b      sluice.breaker;
+    was    sluice.health;
+    h      sluice.health;
     probe  boolean;
+    counts boolean := not miss ? 'shed';
+    began  timestamptz;
+    hasty  boolean;
 begin
-    insert into sluice.breaker (worker) values (miss ->> 'worker') on conflict do nothing;
-    select * into was from sluice.breaker k where k.worker = miss ->> 'worker' for no key update;
-    b := sluice.after_answer(was, miss -> 'answer');
-    probe := b.probe_job is not distinct from job_id;
+    insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
+    select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
+    h := sluice.after_answer(was, miss -> 'answer');
+    probe := h.probe_job is not distinct from job_id;
+
+    if miss ? 'hung' then
+        select j.started_at, sluice.is_hasty(j.timeout, j.terms) into began, hasty from sluice.job j where j.id = job_id;
+        counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
+    end if;
 
     -- One tenant's rate limit must not stop the tenants that the worker is answering.
-    if (miss ? 'throttled' and b.down_since is null and b.answered_tenant <> tenant and b.answered_at > at - interval '1 minute') is not true then
-        b.misses := least(b.misses + 1, 1000000);
-        b.missed_jobs := sluice.last_five(b.missed_jobs, job_id);
-        b.missed_tenants := sluice.last_five(b.missed_tenants, tenant);
-        b.missed_at := at;
-        b.missed_late := miss ? 'late';
-        b.last_error := miss ->> 'error';
+    if counts and (miss ? 'throttled' and h.down_since is null and h.answered_tenant <> tenant and h.answered_at > at - interval '1 minute') is not true then
+        h.misses := least(h.misses + 1, 1000000);
+        h.missed_jobs := sluice.last_five(h.missed_jobs, job_id);
+        h.missed_tenants := sluice.last_five(h.missed_tenants, tenant);
+        h.missed_at := at;
+        h.missed_late := miss ? 'late';
+        h.last_error := miss ->> 'error';
     end if;
-    if b.down_since is null and b.misses >= 5 then
-        b.down_since := clock_timestamp();
-        b.waits_until := b.down_since + (miss -> 'wait')::bigint * interval '1 microsecond';
-        b.next_probe_at := b.down_since + interval '1 second';
+    if h.down_since is null and h.misses >= 5 then
+        h.down_since := clock_timestamp();
+        h.waits_until := h.down_since + (miss -> 'wait')::bigint * interval '1 microsecond';
+        h.next_probe_at := h.down_since + interval '1 second';
     elsif probe then
-        b.probes := least(b.probes + 1, 4);
-        b.next_probe_at := statement_timestamp() + least(2 ^ b.probes, 15) * interval '1 second';
-        select null, null, null into b.prober, b.probe_job, b.probing_until;
+        h.probes := case when hasty then 0 else least(h.probes + 1, 4) end;
+        h.next_probe_at := statement_timestamp() + least(2 ^ h.probes, 15) * interval '1 second';
+        select null, null, null into h.prober, h.probe_job, h.probing_until;
     end if;
-    perform sluice.save_breaker(b, was);
+    perform sluice.save_health(h, was);
 
     return jsonb_build_object(
-        'at', at, 'open', b.waits_until > now(), 'opened', b.down_since is not null and was.down_since is null,
-        'lapsed', b.waits_until <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
-        'own', not probe and first is not null and b.answered_at <= clock_timestamp() and (
-            b.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
-            or b.steady_at > first
-               and not exists (select from sluice.job j where j.id = any(b.missed_jobs) and b.steady_at > j.missed_at is not true)));
+        'at', at, 'open', h.waits_until > now(), 'opened', h.down_since is not null and was.down_since is null,
+        'lapsed', h.waits_until <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
+        'probed', began > was.down_since and h.down_since is not null or began is not null and exists (
+            select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began),
+        'own', not probe and first is not null and h.answered_at <= clock_timestamp() and (
+            h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
+            or h.steady_at > first
+               and not exists (select from sluice.job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
 end $$;
 
 CREATE FUNCTION sluice.record_progress(ids bigint[], attempts integer[], reports jsonb) RETURNS bigint[]
@@ -4037,50 +5075,126 @@ begin
     end loop;
 end $$;
 
-CREATE FUNCTION sluice.register(node_name text, lease interval, offers jsonb, declared jsonb, fresh boolean) RETURNS integer
+CREATE FUNCTION sluice.redact(document jsonb, token text) RETURNS jsonb
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN (strpos((document)::text, token) > 0) THEN (replace((document)::text, token, '[redacted]'::text))::jsonb ELSE document END;
+
+CREATE FUNCTION sluice.redate_jobs(ids bigint[]) RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    moment  timestamptz := clock_timestamp();
+    waiting bigint[];
+    redated integer;
+begin
+    with moved as (
+        update sluice.job j
+        set created_at = least(j.created_at, moment),
+            started_at = case when j.started_at > moment then moment else j.started_at end,
+            missed_at = case when j.missed_at > moment then moment else j.missed_at end,
+            in_progress_since = case when j.in_progress_since > moment then moment else j.in_progress_since end,
+            run_at = case when j.run_at <= j.created_at and j.schedule is null then least(j.run_at, moment) else j.run_at end,
+            due_at = case when j.due_at = j.run_at and j.run_at > j.created_at and j.attempts = 0 and j.debounce_key is null then j.due_at
+                          when j.due_at <= w.written then least(j.due_at, moment)
+                          when j.yielded = j.attempts and j.yielded_as <> 'result' then j.due_at
+                          else moment + (j.due_at - w.written) end
+        from (select k.id, greatest(k.created_at, k.started_at, (select t.created_at from sluice.tickets t where t.id = k.ticket)) as written
+              from sluice.job k where k.id = any(ids) offset 0) w
+        where j.id = any(ids) and j.id = w.id and w.written > sluice.horizon()
+        returning j.id, j.state)
+    select coalesce(array_agg(m.id) filter (where m.state in ('queued', 'awaiting')), '{}'), count(*) into waiting, redated from moved m;
+    perform sluice.issue(waiting);
+    return redated;
+end $$;
+
+CREATE FUNCTION sluice.redo(job bigint, from_step text, afresh boolean) RETURNS jsonb
+    LANGUAGE plpgsql
+    AS $$
+declare
+    number  integer := sluice.journal_to_resume(job);
+    first   integer := sluice.place_to_redo(job, number, from_step, afresh);
+    account jsonb := case when afresh then '{"afresh": true}' else jsonb_build_object('from_step', from_step) end;
+    names   text[];
+begin
+    if first is null then
+        return null;
+    end if;
+    update sluice.job j set journal = nullif(number, 0) where j.id = job;
+    if sluice.redoes_checkpoint(job, number, first) then
+        delete from sluice.checkpoint c where c.job_id = job returning account || jsonb_build_object('checkpoint', c.checkpoint) into account;
+    end if;
+    names := array(select s.name from sluice.step s where s.job_id = job and s.journal = number and s.place >= first);
+    perform sluice.cascade_redo(job, number, names);
+    perform sluice.set_aside(job, names);
+    return account;
+end $$;
+
+CREATE FUNCTION sluice.redoes_checkpoint(job bigint, number integer, first integer) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (
+        select from sluice.checkpoint c
+        where c.job_id = job and c.journal = number and (first = 0 or exists (
+            select from sluice.step s
+            where (s.job_id, s.journal, s.place) = (job, number, first) and coalesce(c.kept_at > s.created_at, c.attempt > s.attempt))));
+end $$;
+
+CREATE FUNCTION sluice.refuse_reach(a sluice.bearer, what text) RETURNS void
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    job record;
+begin
+    select j.worker, j.backend = sluice.pull_backend() as pulled into job from sluice.job j where j.id = a.job;
+    -- The next attempt may have the reach, so the worker must not fail the job for this.
+    if job.pulled and not exists (select from sluice.pulled_attempt p where p.ticket = a.ticket) then
+        a.status := 'over';
+        perform sluice.require_current(a);
+    end if;
+    raise insufficient_privilege using constraint = 'may_enqueue', message = format(
+        '%s is beyond the reach of worker %s: %s', what, to_json(job.worker), case when job.pulled
+            then 'a pull worker has no may_enqueue, so in http.tokens list the capability or tenant for its token, or add the scope enqueue'
+            else 'add the capability to its may_enqueue, or "*" for every capability and tenant' end);
+end $$;
+
+CREATE FUNCTION sluice.register(node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb) RETURNS integer
     LANGUAGE plpgsql
     AS $_$
 #variable_conflict use_variable
 declare
     process_id integer;
 begin
-    if fresh and declared <> '[]' or offers @? '$[*].limit' then
+    if capabilities <> '[]' or offers @? '$[*].limit' then
         -- Waits out the starts that have not seen the new limits.
         perform pg_advisory_xact_lock(1397511491, 0);
     end if;
-    if fresh then
-        perform sluice.declare(d ->> 'name', d -> 'policy', d -> 'limit')
-        from (select d from jsonb_array_elements(declared) d order by d ->> 'name') sorted;
-        update sluice.capability c set strategy = d.strategy, overflow = coalesce(d.overflow, false)
-        from jsonb_to_recordset(declared) d (name text, strategy text, overflow boolean) where c.name = d.name and d.strategy is not null;
-        update sluice.capability c set on_fault = nullif(d.on_fault, '')
-        from jsonb_to_recordset(declared) d (name text, on_fault text) where c.name = d.name and d.on_fault is not null;
-    end if;
     perform sluice.change_catalogue();
     perform sluice.evict_pull_workers(array(select o ->> 'worker' from jsonb_array_elements(offers) o where o ->> 'backend' <> sluice.pull_backend()));
-    insert into sluice.process as p (node, lease, declared, steady_since)
-    values (node_name, lease, declared, case when fresh then '-infinity' else now() end) returning p.id into process_id;
+    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules);
+    insert into sluice.process as p (node, lease, declarer, steady_since)
+    values (node_name, lease, declarer_id, case when fresh then '-infinity' else now() end) returning p.id into process_id;
     insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms, weight, node)
     select process_id, o.worker, o.capability, o.backend, coalesce(o.diverted, '{}'), coalesce(o.tenants, '{}'), o.priority, o.concurrency,
            sluice.terms_id(o.terms), coalesce(o.weight, 1), node_name
     from jsonb_to_recordset(offers)
         o (worker text, capability text, backend text, diverted jsonb, tenants text[], priority bigint, concurrency integer, terms jsonb,
            weight integer);
-    perform sluice.declare_limit(process_id, o.worker, o.limit)
-    from (select distinct * from jsonb_to_recordset(offers) o (worker text, "limit" jsonb) where o.limit is not null) o;
     -- A new outage.wait holds for an outage that has begun.
-    update sluice.breaker b set waits_until = b.down_since + o.outage_wait * interval '1 microsecond'
+    update sluice.health h set waits_until = h.down_since + o.outage_wait * interval '1 microsecond'
     from (select distinct * from jsonb_to_recordset(offers) o (worker text, outage_wait bigint)) o
-    where b.worker = o.worker and b.down_since is not null and o.outage_wait is not null;
+    where h.worker = o.worker and h.down_since is not null and o.outage_wait is not null;
     perform sluice.publish_offers(array(select s from sluice.serving s where s.process = process_id));
     return process_id;
 end $_$;
 
-CREATE FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[]) RETURNS text
+CREATE FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean) RETURNS text
     LANGUAGE plpgsql
     AS $_$
 declare
     worker_name text := offers -> 0 ->> 'worker';
+    wanted      jsonb := offers -> 0 -> 'terms';
+    share       integer := case when coalesce(only_capabilities, only_tenants) is null then 2000 else 200 end;
     terms       integer;
     process_id  integer;
 begin
@@ -4094,16 +5208,19 @@ begin
         return 'configured';
     end if;
 
-    terms := sluice.terms_id(offers -> 0 -> 'terms');
-    update sluice.process p set renewed_at = now() where p.pull_terms = terms;
+    update sluice.process p set renewed_at = now() where p.pull_terms = (select t.id from sluice.terms t where t.spec = wanted);
     if found then
         return 'registered';
-    elsif (select count(p.pull_terms) from sluice.process p) >= 2000 then
+    elsif (select count(*) >= 4000 or count(*) filter (where t.spec #> '{pull,caller}' = wanted #> '{pull,caller}') >= share
+           from sluice.process p cross join lateral (select t.spec from sluice.terms t where t.id = p.pull_terms offset 0) t) then
         return 'full';
     end if;
-    insert into sluice.confinement select terms, only_capabilities, only_tenants where coalesce(only_capabilities, only_tenants) is not null
+    terms := sluice.terms_id(wanted);
+    insert into sluice.pull_reach
+    select terms, case when not enqueues then coalesce(only_capabilities, array(select o ->> 'capability' from jsonb_array_elements(offers) o)) end,
+           coalesce(only_tenants, case when not enqueues then '{}'::text[] end)
     on conflict do nothing;
-    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false);
+    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');
     update sluice.process p set pull_terms = terms where p.id = process_id;
     return 'registered';
 end $_$;
@@ -4114,11 +5231,12 @@ CREATE FUNCTION sluice.rejoin(ids bigint[]) RETURNS void
 begin
     -- The end of a watched child needs its parent's row here. With the child locked, a node passes over it and does not wait.
     perform from sluice.job j
-    where j.id = any(array(select (select w.child from sluice.joining w where w.parent = c.parent) from sluice.child c where c.child = any(ids)))
+    where j.id = any(array(select (select w.child from sluice.joining w where (w.parent, w.step) = (c.parent, c.step))
+                           from sluice.child c where c.child = any(ids)))
     for share skip locked;
     update sluice.joining w set child = null, place = least(w.place, r.place)
-    from (select c.parent, min(c.place) as place from sluice.child c where c.child = any(ids) group by c.parent) r
-    where w.parent = r.parent;
+    from (select c.parent, c.step, min(c.place) as place from sluice.child c where c.child = any(ids) group by c.parent, c.step) r
+    where (w.parent, w.step) = (r.parent, r.step);
 end $$;
 
 CREATE FUNCTION sluice.release() RETURNS boolean
@@ -4221,10 +5339,10 @@ begin
         or exists (select from sluice.start_deadline d where d.start_by < now())
         or exists (select from sluice.dependency d where d.status = 'new')
         or exists (select from sluice.changed_parent p where p.id > 0)
+        or exists (select from sluice.cascade k where k.id > 0)
         or exists (select from sluice.joining w where w.child is null)
         or exists (select from sluice.changed_order_key k where k.id >= (select sluice.first_change()))
         or exists (select from sluice.changed_offer o where o.id > 0)
-        or exists (select from sluice.release_cursor c where c.one and c.copied_child is not null)
         or exists (select from sluice.capability c where c.adopted_to is not null);
 end $$;
 
@@ -4241,16 +5359,16 @@ begin
     for w in select * from sluice.joining k where k.child is null order by k.since limit 50 for update skip locked loop
         exit when room <= 0;
         room := room - sluice.generation_cost();
-        perform from sluice.job j where j.id = w.parent for no key update skip locked;
+        perform from sluice.job j where j.id = w.parent and not sluice.is_reviving(w.parent) for no key update skip locked;
         if not found then
-            update sluice.joining k set since = clock_timestamp() where k.parent = w.parent;
+            update sluice.joining k set since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
             continue;
         end if;
-        s := sluice.awaited_step(w.parent);
+        select * into s from sluice.awaited_steps(w.parent) k where k.name = w.step;
         next := sluice.next_open_child(s, w.place, greatest(room, 1));
         room := room - (coalesce(next.place, s.children, w.place) - w.place);
         if next.child is null then
-            delete from sluice.joining k where k.parent = w.parent;
+            delete from sluice.joining k where (k.parent, k.step) = (w.parent, w.step);
             if s.kind = 'children' then
                 perform sluice.finish_step(s, late => false), sluice.wake_job(w.parent);
             end if;
@@ -4262,7 +5380,7 @@ begin
         where j.id = (select c.id from sluice.job c where c.id = next.child and c.ended_as is null for no key update skip locked);
         w.child := case when found then next.child end;
         moved := moved + (w.child is not null or next.place > w.place)::integer;
-        update sluice.joining k set child = w.child, place = next.place, since = clock_timestamp() where k.parent = w.parent;
+        update sluice.joining k set child = w.child, place = next.place, since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
     end loop;
     return moved;
 end $$;
@@ -4311,9 +5429,10 @@ declare
     name  text;
 begin
     case part
+    when 'cascades' then return (sluice.run_cascades(2 * sluice.page_size(), null, 0)).moved;
     when 'deadlines' then return sluice.fault_late_jobs();
     when 'unserved' then return sluice.release_unserved();
-    when 'parents' then return sluice.copy_dependencies() + sluice.watch_parents();
+    when 'parents' then return sluice.watch_parents();
     when 'children' then return sluice.release_children();
     when 'joins' then return sluice.release_joins();
     when 'keys' then return sluice.release_keys();
@@ -4329,7 +5448,7 @@ end $$;
 
 CREATE FUNCTION sluice.release_parts() RETURNS text[]
     LANGUAGE sql IMMUTABLE
-    RETURN '{deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
+    RETURN '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
 
 CREATE FUNCTION sluice.release_unserved() RETURNS integer
     LANGUAGE plpgsql
@@ -4344,11 +5463,11 @@ begin
     return cardinality(ids);
 end $$;
 
-CREATE FUNCTION sluice.remember_outage(b sluice.breaker) RETURNS void
+CREATE FUNCTION sluice.remember_outage(h sluice.health) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
-    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), b.worker, b.down_since, b.last_error)
+    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), h.worker, h.down_since, h.last_error)
     on conflict do nothing;
     delete from sluice.outage o
     where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
@@ -4364,13 +5483,6 @@ begin
     on conflict (id) do update set last_seen_at = excluded.last_seen_at, died = excluded.died;
     delete from sluice.gone_process g
     where g.id = any(array(select o.id from sluice.gone_process o where o.last_seen_at < now() - interval '7 days' limit 100 for update skip locked));
-end $$;
-
-CREATE FUNCTION sluice.renew(process_id integer, take_lock boolean, OUT alive boolean, OUT buried text[], OUT doubtful boolean) RETURNS record
-    LANGUAGE plpgsql
-    AS $$
-begin
-    select r.alive, r.buried, r.quiet_predecessor into alive, buried, doubtful from sluice.renew_lease(process_id, take_lock, '{}') r;
 end $$;
 
 CREATE FUNCTION sluice.renew_broken_links(job_id bigint) RETURNS void
@@ -4411,7 +5523,7 @@ begin
     end if;
 
     insert into sluice.uptime (since) select now() where not exists (select from sluice.uptime) on conflict do nothing;
-    up_since := greatest(pg_postmaster_start_time(), (select u.since from sluice.uptime u));
+    up_since := sluice.up_since();
 
     -- Notes the first sight of a predecessor's free lock. The case keeps it from trying anyone else's.
     update sluice.process p set unlocked_at = now()
@@ -4466,20 +5578,21 @@ begin
     return b;
 end $$;
 
-CREATE FUNCTION sluice.renew_pull_workers(by_process integer, digests text[], rooms jsonb, wanted text[]) RETURNS jsonb
+CREATE FUNCTION sluice.renew_pull_workers(by_process integer, claimed integer[], rooms jsonb, wanted text[]) RETURNS jsonb
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
     SET jit TO 'off'
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
+declare
+    heard integer[] := claimed || sluice.terms_at_work();
 begin
     update sluice.process p set renewed_at = h.heard_at
     from (select r.id, h.heard_at from sluice.process r
-          cross join lateral (select case
-              when (select t.spec -> 'pull' ->> 'digest' from sluice.terms t where t.id = r.pull_terms) = any(digests) then now()
+          cross join lateral (select case when r.pull_terms = any(claimed) then now()
               else (select max(a.heard_at) from sluice.pulled_attempt a where a.terms = r.pull_terms) end as heard_at offset 0) h
-          where r.pull_terms > 0 and r.renewed_at < now() - interval '500 milliseconds' and h.heard_at > r.renewed_at
+          where r.pull_terms = any(heard) and r.renewed_at < now() - interval '500 milliseconds' and h.heard_at > r.renewed_at
           for no key update of r skip locked) h
     where p.id = h.id;
 
@@ -4494,6 +5607,24 @@ begin
             from unnest(wanted) name);
 end $$;
 
+CREATE FUNCTION sluice.reopen_journal(job bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    number integer := sluice.journal_to_resume(job);
+    groups text[];
+    waits  text[];
+begin
+    update sluice.job j set journal = number where j.id = job and coalesce(j.journal, j.assignment) <> number;
+    if not exists (select from sluice.step s where s.job_id = job) then
+        return;
+    end if;
+    select array_agg(s.name) filter (where s.kind = 'children'), array_agg(s.name) filter (where s.kind = 'signal')
+    into groups, waits from sluice.steps_to_reopen(job, number, null) s;
+    update sluice.step s set finished_at = null, due_at = null, timed_out = false where s.job_id = job and s.journal = number and s.name = any(groups);
+    perform sluice.set_aside(job, waits) where waits is not null;
+end $$;
+
 CREATE FUNCTION sluice.repair(INOUT after_capability text, INOUT after_id bigint, OUT repaired integer) RETURNS record
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -4504,26 +5635,28 @@ CREATE FUNCTION sluice.repair(INOUT after_capability text, INOUT after_id bigint
 declare
     ids   bigint[];
     names text[];
+    ahead bigint[];
 begin
-    select array_agg(p.id), array_agg(p.capability) into ids, names from (
-        select j.id, j.capability from sluice.job j
+    select array_agg(p.id), array_agg(p.capability), array_agg(p.id) filter (where p.written > sluice.horizon()) into ids, names, ahead from (
+        select j.id, j.capability, greatest(j.created_at, j.started_at) as written from sluice.job j
         where j.finished_at is null and (j.capability, j.id) > (coalesce(after_capability, ''), coalesce(after_id, 0))
         order by j.capability, j.id limit 1000) p;
     after_capability := names[1000];
     after_id := ids[1000];
 
     ids := array(select j.id from sluice.job j
-                 where j.id = any(array(select b.id from sluice.broken_jobs b where b.id = any(ids)))
+                 where j.id = any(ahead || array(select b.id from sluice.broken_jobs b where b.id = any(ids)))
                  order by j.capability, j.id limit sluice.page_size() for no key update skip locked);
     if cardinality(ids) = sluice.page_size() then
         select j.capability, j.id into after_capability, after_id from sluice.job j where j.id = ids[sluice.page_size()];
     end if;
+    repaired := case when ids = '{}' then 0 else sluice.redate_jobs(ids) end;
     ids := array(select b.id from sluice.broken_jobs b where b.id = any(ids));
     perform sluice.interrupt(ids, 'its ticket was lost', null);
-    repaired := cardinality(ids);
+    repaired := repaired + cardinality(ids);
 end $$;
 
-CREATE FUNCTION sluice.replay(job_id bigint) RETURNS boolean
+CREATE FUNCTION sluice.replay(job_id bigint, from_step text DEFAULT NULL::text, afresh boolean DEFAULT false) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -4543,7 +5676,8 @@ begin
     if cardinality(generation) = 0 then
         return false;
     end if;
-    perform sluice.restart(generation, job_id);
+    perform sluice.restart(generation, job_id, sluice.redo(job_id, from_step, afresh));
+    perform sluice.record_job_act('replay', job_id, jsonb_build_object('from_step', from_step, 'afresh', nullif(afresh, false)));
     perform sluice.renew_broken_links(job_id);
     while cardinality(generation) > 0 and room > 0 loop
         select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)
@@ -4556,11 +5690,11 @@ begin
         perform from sluice.job j where j.id = any(children) order by j.id for no key update;
         generation := (sluice.tell_children(parents, children, array_fill(job_id, array[cardinality(children)]))).revived;
     end loop;
-    perform sluice.wake('held', false);
+    perform sluice.cascade_now(array[job_id]), sluice.wake('held', false);
     return true;
 end $$;
 
-COMMENT ON FUNCTION sluice.replay(job_id bigint) IS 'Starts a faulted or cancelled job afresh, with the descendants that were faulted on its account. Returns whether it did.';
+COMMENT ON FUNCTION sluice.replay(job_id bigint, from_step text, afresh boolean) IS 'Has a faulted or cancelled job go on where it stopped, or from a step, or afresh, with the jobs that ended on its account. Returns whether it did.';
 
 CREATE FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text) RETURNS text
     LANGUAGE plpgsql SECURITY DEFINER
@@ -4571,10 +5705,11 @@ CREATE FUNCTION sluice.take_report(token text, outcome text, output jsonb, reaso
     AS $$
 #variable_conflict use_variable
 declare
-    assignment integer;
-    excess     text;
-    job        record;
-    same       boolean;
+    errors constant text[] := '{error,unavailable}';
+    a       sluice.bearer;
+    job     record;
+    given   sluice.outside_report;
+    earlier sluice.outside_report;
 begin
     outcome := lower(btrim(outcome));
     if outcome is null or outcome not in ('success', 'declined', 'failed', 'expired', 'error', 'unavailable') then
@@ -4582,48 +5717,30 @@ begin
             'outcome is %L: use success, declined, failed or expired, or else error or unavailable', left(outcome, 40));
     end if;
 
-    if not sluice.knows_token(token) then
-        return 'unknown';
-    end if;
-    assignment := split_part(token, '.', 2);
-    select j.id, j.assignment, j.terms, j.state, j.interrupted, j.backend into job from sluice.job j
-    where j.id = split_part(token, '.', 1)::bigint for no key update;
+    a := sluice.find_reporter(token);
+    select j.assignment = a.assignment and j.terms is not null as is_open, j.attempts, j.worker, j.backend, j.node into job from sluice.job j
+    where j.id = a.job and a.status <> 'unknown' for no key update;
     if not found then
         return 'unknown';
     end if;
+    given := sluice.as_report(a, token, outcome, output, reason);
+    select * into earlier from sluice.outside_report r where r.job_id = a.job and r.assignment = a.assignment;
 
-    excess := sluice.excess(output, (select s.max_output_bytes from sluice.setting s));
-    output := nullif(output, 'null');
-    reason := nullif(left(reason, 4000), '');
-    if excess is not null then
-        outcome := 'failed';
-        output := null;
-        reason := 'the output cannot be stored: it ' || excess;
-    end if;
-
-    select (r.outcome, r.output, r.reason) is not distinct from (outcome, output, reason) into same
-    from sluice.outside_report r where r.job_id = job.id and r.assignment = assignment;
-    if same then
+    if earlier is not distinct from given then
         return 'taken';
-    elsif not same or job.terms is null or job.assignment <> assignment then
-        insert into sluice.event (job_id, type, reason, detail)
-        select job.id, 'stale', 'a report came after its assignment was decided', d.detail
-        from jsonb_build_object('assignment', assignment, 'outcome', outcome, 'output', output, 'reason', reason) d (detail)
-        where (select count(*) < 10 and not coalesce(bool_or(e.detail = d.detail), false)
-               from sluice.event e where e.job_id = job.id and e.type = 'stale' and e.detail -> 'assignment' = d.detail -> 'assignment');
+    elsif job.is_open is not true or earlier.outcome <> all(errors) then
+        perform sluice.note_late_report(given);
         return 'over';
-    elsif outcome in ('error', 'unavailable') and job.state not in ('running', 'awaiting') and not job.interrupted then
-        -- The attempt has erred already, so this repeats what is known.
+    elsif outcome = any(errors) and (sluice.lock_attempt(a, alone => true)).status <> 'current' then
         return 'taken';
+    elsif earlier.outcome is not null then
+        -- An error that no node has settled yet concludes nothing, and must not be in an outcome's way.
+        delete from sluice.outside_report r where r.job_id = a.job and r.assignment = a.assignment;
+        insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
+        values (a.job, 'errored', job.attempts, job.worker, job.backend, job.node, earlier.reason);
     end if;
-
-    insert into sluice.outside_report values (job.id, job.assignment, outcome, reason, output);
-    update sluice.job j set reported = true, due_at = least(j.due_at, clock_timestamp()) where j.id = job.id;
-    if job.state <> 'running' then
-        perform sluice.issue(array[job.id]);
-    elsif job.backend = sluice.pull_backend() then
-        perform sluice.send_to_check(array[job.id]);
-    end if;
+    -- A node may be settling that error. With a new ticket its decision is stale.
+    perform sluice.keep_report(given, at_once => earlier.outcome is not null);
     return 'taken';
 end $$;
 
@@ -4641,17 +5758,18 @@ CREATE FUNCTION sluice.require_current(a sluice.bearer) RETURNS sluice.bearer
     AS $$
 begin
     if a.status = 'unknown' then
-        raise sqlstate 'SL401' using message = 'the token is unknown: give the attempt''s token, which is not the callback token';
+        raise sqlstate 'SL401' using message = 'the token is unknown: give the one that the attempt was sent';
     elsif a.status <> 'current' then
         raise sqlstate 'SL409' using message = format('attempt %s of job %s is over, and may write nothing more: stop working on it', a.attempt, a.job);
     end if;
     return a;
 end $$;
 
-CREATE FUNCTION sluice.restart(ids bigint[], replayed bigint) RETURNS void
+CREATE FUNCTION sluice.restart(ids bigint[], replayed bigint, redone jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
+    perform sluice.reopen_journal(j.id) from sluice.job j where j.id = any(ids) and j.attempts > 0;
     delete from sluice.start_deadline d
     where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
                              from sluice.job j where j.id = any(ids) and j.start_by is not null));
@@ -4667,34 +5785,12 @@ begin
         insert into sluice.changed_order_key (tenant, order_key, job_id)
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
-    perform sluice.watch_deadlines(ids), sluice.rejoin(ids);
-    insert into sluice.event (job_id, type, reason)
-    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end from unnest(ids) id;
+    perform sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
+    insert into sluice.event (job_id, type, reason, detail, actor)
+    select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone,
+           case when id = replayed then sluice.actor() end
+    from unnest(ids) id;
     perform sluice.proceed_if_met(ids);
-end $$;
-
-CREATE FUNCTION sluice.restore_claims(process_id integer, only_these bigint[]) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-declare
-    c       sluice.claim;
-    entries integer := 0;
-begin
-    for c in
-        select * from sluice.claim k
-        where k.process >= coalesce(process_id, 0) and k.process <= coalesce(process_id, 2147483647) and case
-            when process_id is null then k.process <> all(array(select p.id from sluice.process p))
-            else only_these is null or k.tickets && only_these end
-        limit 200 for update skip locked
-    loop
-        delete from sluice.claim k where k.process = c.process and k.id = c.id;
-        perform sluice.add_running_tickets(c.process, array_agg(u.job), array_agg(u.ticket))
-        from unnest(c.jobs, c.tickets) u (job, ticket)
-        where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0);
-        entries := entries + cardinality(c.jobs);
-        exit when entries >= 200;
-    end loop;
-    return entries > 0;
 end $$;
 
 CREATE FUNCTION sluice.resume(capability text) RETURNS boolean
@@ -4705,7 +5801,11 @@ begin
     perform sluice.wake('held', false);
     delete from sluice.paused_capability p where p.name = capability;
     insert into sluice.waiting_capability (name) select capability where found;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('resume', 'capability', capability);
+    return true;
 end $$;
 
 COMMENT ON FUNCTION sluice.resume(capability text) IS 'Ends a capability''s pause. Returns whether there was one.';
@@ -4727,6 +5827,8 @@ begin
         return false;
     end if;
     moment := clock_timestamp();
+    perform sluice.record_act('resume_schedule', 'schedule', s.name, s.tenant)
+    where s.paused or s.at is null and greatest(s.last_fire_at, s.timed_from, s.plan_after) > moment;
 
     if s.at is not null then
         null; -- A one-shot keeps its only slot.
@@ -4763,6 +5865,7 @@ begin
     perform sluice.wake('catalogue', false);
     delete from sluice.paused_worker p where p.name = worker;
     if found then
+        perform sluice.record_act('resume_worker', 'worker', worker);
         return true;
     end if;
     perform sluice.check_worker(worker);
@@ -4793,6 +5896,7 @@ begin
         raise object_in_use using message = format(
             'worker %L is served by a live node: take it out of that node''s configuration, or stop the node', worker);
     end if;
+    perform sluice.record_act('retire', 'worker', worker);
     return true;
 end $$;
 
@@ -4810,10 +5914,56 @@ begin
           limit sluice.page_size() / 2 for no key update skip locked) p;
 
     update sluice.offer o
-    set absent_for = o.absent_for + least(now() - o.noticed_at, interval '30 seconds'), noticed_at = now()
+    set absent_for = o.absent_for + least(greatest(now() - o.noticed_at, '0'), interval '30 seconds'), noticed_at = now()
     where o.ctid = any(array(
-        select a.address from sluice.absent_offer a where a.noticed_at < now() - interval '10 seconds'
+        select a.address from sluice.absent_offer a where a.noticed_at not between now() - interval '10 seconds' and sluice.horizon()
         order by a.noticed_at limit 4 * sluice.page_size() for no key update skip locked));
+end $$;
+
+CREATE FUNCTION sluice.retire_node(node text) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    perform sluice.record_act('retire_node', 'node', node)
+    where exists (select from sluice.declarer d
+                  where d.node = retire_node.node and not d.retired and not exists (select from sluice.process p where p.declarer = d.id));
+    update sluice.declarer d set retired = true
+    where d.node = retire_node.node and not exists (select from sluice.process p where p.declarer = d.id);
+    if not found and exists (select from sluice.process p where p.node = retire_node.node) then
+        raise object_in_use using message = format('node %L still has its lease: change its configuration and restart it, or stop it', node);
+    end if;
+    return found;
+end $$;
+
+COMMENT ON FUNCTION sluice.retire_node(node text) IS 'Ends what a node that has left for good had declared. Returns whether anything of it still held.';
+
+CREATE FUNCTION sluice.revive_page(k sluice.cascade, page bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+    number integer := sluice.journal_of(k.parent);
+    listed bigint[] := array(select i from unnest(page) i where exists (
+                           select from sluice.child c where c.child = i and c.parent = k.parent and c.journal = number and c.step = any(k.groups) offset 0));
+    ended  bigint[] := array(select j.id from sluice.job j where j.id = any(listed) and j.state in ('faulted', 'cancelled'));
+    free   bigint[] := array(select j.id from sluice.job j where j.id = any(ended) and j.state in ('faulted', 'cancelled')
+                             order by j.id for no key update skip locked);
+begin
+    if free <> '{}' then
+        -- A child that runs after its siblings, however they end, must not go by the ends that are being undone.
+        with waiting as (update sluice.job j set met_to = null where j.id = any(free) and j.after_ended and j.has_parents returning j.id)
+        update sluice.dependency d set status = 'new'
+        where d.ctid = any(array(
+            select (select l.ctid from sluice.dependency l
+                    where l.child = w.id and (select p.state from sluice.job p where p.id = l.parent) <> 'succeeded' order by l.parent desc limit 1)
+            from waiting w));
+        perform sluice.restart(free, k.root);
+        perform sluice.renew_broken_links(j.id) from sluice.job j where j.id = any(free) and j.has_parents;
+    end if;
+    perform sluice.cascade_replay(array(
+        select j.id from sluice.job j
+        where j.id = any(listed) and j.state = 'succeeded' and exists (select from sluice.own_child c where c.child = j.id and c.parent = k.parent offset 0)), k.root);
+    return array(select unnest(ended) except select unnest(free));
 end $$;
 
 CREATE PROCEDURE sluice.revoke_profiles(IN role_name text)
@@ -4824,6 +5974,7 @@ declare
     owner regrole := sluice.check_grantee(role_name);
     kind  text;
 begin
+    perform sluice.record_act('revoke_profiles', 'role', role_name) where sluice.count_rights(role_name) > 0;
     foreach kind in array array['tables', 'sequences', 'routines'] loop
         execute format('revoke all on all %s in schema sluice from %I', kind, role_name);
         execute format('alter default privileges for role %s in schema sluice revoke all on %s from %I', owner, kind, role_name);
@@ -4850,6 +6001,30 @@ CREATE FUNCTION sluice.river_job_state_in_bitmask(bitmask bit, state sluice.rive
     END = 1;
 $$;
 
+CREATE FUNCTION sluice.run_cascades(INOUT room integer, roots bigint[], first bigint, OUT moved integer) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    k     sluice.cascade;
+    turn  record;
+    stuck bigint;
+begin
+    moved := 0;
+    while room > 0 loop
+        delete from sluice.cascade c
+        where c.ctid = (select n.ctid from sluice.cascade n
+                        where n.id >= first and n.id < coalesce(stuck, 9223372036854775807) and (roots is null or n.root = any(roots))
+                        order by n.id limit 1 for update skip locked)
+        returning c.* into k;
+        exit when not found;
+        first := k.id;
+        turn := sluice.advance_cascade(k, least(room, sluice.page_size()));
+        room := room - greatest(turn.seen, sluice.generation_cost());
+        moved := moved + turn.moved::integer;
+        stuck := case when not turn.moved then coalesce(stuck, (select max(n.id) from sluice.cascade n where n.parent = k.parent)) end;
+    end loop;
+end $$;
+
 CREATE FUNCTION sluice.run_now(job_id bigint) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -4866,6 +6041,7 @@ begin
     returning j.state = 'queued' into queued;
     if found then
         perform sluice.finish_step(s, late => false) from sluice.awaited_step(job_id) s where s.kind = 'sleep';
+        perform sluice.record_job_act('run_now', job_id);
     end if;
     if queued then
         perform sluice.issue(array[job_id]);
@@ -4875,21 +6051,17 @@ end $$;
 
 COMMENT ON FUNCTION sluice.run_now(job_id bigint) IS 'Ends a job''s back-off, delay or sleep. It still waits for its parents, its turn and a worker. Returns whether it had one.';
 
-CREATE FUNCTION sluice.save_breaker(b sluice.breaker, was sluice.breaker) RETURNS void
+CREATE FUNCTION sluice.save_health(h sluice.health, was sluice.health) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
-    update sluice.breaker k
+    update sluice.health k
     set (misses, missed_jobs, missed_tenants, missed_at, last_error, missed_late, answered_at, answered_tenant, steady_at,
-         down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at)
-      = (b.misses, b.missed_jobs, b.missed_tenants, b.missed_at, b.last_error, b.missed_late, b.answered_at, b.answered_tenant, b.steady_at,
-         b.down_since, b.waits_until, b.probes, b.next_probe_at, b.prober, b.probe_job, b.probing_until, b.closed_at)
-    where k.worker = b.worker;
-    if b.next_probe_at is distinct from was.next_probe_at then
-        update sluice.offer o set cooling_until = b.next_probe_at
-        where (o.worker, o.capability) in (select k.worker, k.capability from sluice.offer k where k.worker = b.worker for no key update skip locked);
-    end if;
-    if b.down_since is distinct from was.down_since then
+         down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at, avoid_until)
+      = (h.misses, h.missed_jobs, h.missed_tenants, h.missed_at, h.last_error, h.missed_late, h.answered_at, h.answered_tenant, h.steady_at,
+         h.down_since, h.waits_until, h.probes, h.next_probe_at, h.prober, h.probe_job, h.probing_until, h.closed_at, h.avoid_until)
+    where k.worker = h.worker;
+    if h.down_since is distinct from was.down_since then
         perform sluice.wake('catalogue', false);
         perform sluice.remember_outage(was) where was.down_since is not null;
     end if;
@@ -4953,6 +6125,10 @@ CREATE FUNCTION sluice.search_pause(began timestamp with time zone) RETURNS inte
     LANGUAGE sql
     RETURN LEAST(((20)::double precision * GREATEST(((clock_timestamp() - began) - sluice.slow_search()), '00:00:00'::interval)), '00:00:00.6'::interval);
 
+CREATE FUNCTION sluice.sees_latest() RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN (current_setting('transaction_isolation'::text) <> ALL (ARRAY['repeatable read'::text, 'serializable'::text]));
+
 CREATE FUNCTION sluice.send_heartbeat(current_ticket bigint) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -4990,6 +6166,61 @@ CREATE FUNCTION sluice.session_tracestate() RETURNS text
     LANGUAGE sql STABLE
     RETURN CASE WHEN ((sluice.session_traceparent() IS NOT NULL) AND (length(current_setting('sluice.tracestate'::text, true)) <= 512) AND (current_setting('sluice.tracestate'::text, true) ~ '^[ -~]+$'::text)) THEN current_setting('sluice.tracestate'::text, true) ELSE NULL::text END;
 
+CREATE FUNCTION sluice.set_aside(job bigint, names text[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    number integer := sluice.journal_of(job);
+    aside  integer := (select least(min(s.journal), 0) - 1 from sluice.step s where s.job_id = job);
+begin
+    update sluice.step s set journal = aside where s.job_id = job and s.journal = number and s.name = any(names);
+    update sluice.child c set journal = aside where c.parent = job and c.journal = number and c.step = any(names);
+end $$;
+
+CREATE FUNCTION sluice.set_undo(token text, step_name text, request jsonb) RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    a       sluice.bearer := sluice.hold_attempt(token, alone => false);
+    u       sluice.undo;
+    undoing text;
+begin
+    step_name := sluice.check_name('name', step_name);
+    perform sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
+    select * into u from sluice.undo k where (k.job_id, k.step) = (a.job, step_name);
+    if not found then
+        u.place := (select count(*) + 1 from sluice.undo k where k.job_id = a.job);
+        if u.place > 10000 then
+            raise invalid_parameter_value using message = format(
+                'the undo of step %s is over the limit of 10000: have one job undo many steps', to_json(step_name));
+        end if;
+    elsif u.undone_by is not null then
+        undoing := coalesce((select j.state from sluice.job j where j.id = u.undone_by), 'succeeded');
+        -- To go on would build on what is no longer there, unless someone has called the undoing off.
+        if undoing <> 'cancelled' and exists (
+            select from sluice.steps s where s.job_id = a.job and s.name = step_name and s.finished_at <= u.undone_at)
+        then
+            raise invalid_parameter_value using message = format(
+                'step %s was given to job %s to undo, so its result no longer holds: replay from that step, or afresh', to_json(step_name), u.undone_by);
+        elsif undoing = 'faulted' then
+            raise invalid_parameter_value using message = format(
+                'job %s was to undo step %s, and has faulted: replay that job first', u.undone_by, to_json(step_name));
+        elsif undoing not in ('succeeded', 'cancelled') then
+            return false;
+        end if;
+    end if;
+    if request ->> 'tenant' is null then
+        request := request || (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
+    end if;
+    insert into sluice.undo as k (job_id, step, place, request) values (a.job, step_name, u.place, request)
+    on conflict (job_id, step) do update set request = excluded.request, undone_by = null, undone_at = null
+    where k.request <> excluded.request or k.undone_by is not null;
+    return true;
+end $$;
+
 CREATE FUNCTION sluice.settle(by_node text, decisions jsonb) RETURNS SETOF text
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -5015,6 +6246,7 @@ begin
             when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
             when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'
             when g.version < (select c.version from sluice.catalogue c) then 'outdated'
+            when case when g.errors > 0 then sluice.has_advanced(g.job, g.attempts) end then 'advanced'
             else 'done' end as answer
         from given g order by g.ordinality),
     recorded as (
@@ -5022,7 +6254,7 @@ begin
         select a.job, e ->> 'type', a.attempts, a.last_worker, a.backend, by_node, e ->> 'reason', e -> 'detail'
         from answered a, jsonb_array_elements(a.events) e where a.answer = 'done')
     select array_agg((a.job, a.ticket, a.action, null, a.output, a.reason, a.worker, a.handle, a.delay, a.timeout, a.version,
-                      a.saw_report, a.missed_at, a.answer)::sluice.decision)
+                      a.saw_report, a.missed_at, a.answer, a.errors)::sluice.decision)
     into judged from answered a;
 
     done := array(select d from unnest(judged) d where d.status = 'done');
@@ -5060,7 +6292,7 @@ begin
             where l.worker = name and l.process <> by_process) l);
 end $$;
 
-CREATE FUNCTION sluice.signal(job_id bigint, name text, payload jsonb DEFAULT NULL::jsonb) RETURNS boolean
+CREATE FUNCTION sluice.signal(job_id bigint, name text, payload jsonb DEFAULT NULL::jsonb, signal_id text DEFAULT NULL::text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -5077,8 +6309,11 @@ begin
     if excess is not null then
         raise invalid_parameter_value using message = format('payload %s: store it elsewhere and pass a reference', excess);
     end if;
+    signal_id := case when signal_id is not null then sluice.check_name('signal_id', signal_id) end;
     perform from sluice.job j where j.id = job_id and j.ended_as is null for no key update;
-    if not found then
+    if signal_id is not null and exists (select from sluice.sent_signal s where s.job_id = job_id and s.signal_id = signal_id) then
+        return true;
+    elsif not found then
         return false;
     end if;
 
@@ -5090,18 +6325,42 @@ begin
     end if;
     -- A write, so that a wait or a signal from an older snapshot fails to serialize.
     update sluice.job j set awaits = j.awaits where j.id = job_id;
-    insert into sluice.sent_signal (job_id, place, bytes, sent_at, name, payload)
-    values (job_id, coalesce(last.place, 0) + 1, bytes, clock_timestamp(), name, payload);
-    insert into sluice.event (job_id, type, reason) values (job_id, 'signalled', name);
-    if (sluice.awaited_step(job_id)).signal = name then
+    insert into sluice.sent_signal (job_id, place, bytes, sent_at, name, payload, signal_id)
+    values (job_id, coalesce(last.place, 0) + 1, bytes, clock_timestamp(), name, payload, signal_id);
+    insert into sluice.event (job_id, type, reason, actor) values (job_id, 'signalled', name, sluice.actor());
+    perform sluice.record_job_act('signal', job_id, jsonb_build_object('name', name));
+    if exists (select from sluice.awaited_steps(job_id) s where name = any(sluice.signals_of(s))) then
         perform sluice.wake_job(job_id);
     end if;
     return true;
 end $$;
 
-COMMENT ON FUNCTION sluice.signal(job_id bigint, name text, payload jsonb) IS 'Sends a job a named signal, which is kept until it waits for one. Returns false if the job is final or unknown.';
+COMMENT ON FUNCTION sluice.signal(job_id bigint, name text, payload jsonb, signal_id text) IS 'Sends a job a named signal, which is kept until it waits for one. A repeated signal_id changes nothing. Returns whether the job has the signal.';
 
-CREATE FUNCTION sluice.sleep(token text, name text, until timestamp with time zone) RETURNS text
+CREATE FUNCTION sluice.signal_by_key(capability text, key text, name text, payload jsonb DEFAULT NULL::jsonb, tenant text DEFAULT 'default'::text, signal_id text DEFAULT NULL::text) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    hash bytea := sluice.key_hash(sluice.check_name('tenant', coalesce(tenant, 'default')), sluice.check_name('capability', capability),
+                                  sluice.check_name('key', key, 2000));
+begin
+    return sluice.signal(sluice.job_with_key(hash), name, payload, signal_id);
+end $$;
+
+COMMENT ON FUNCTION sluice.signal_by_key(capability text, key text, name text, payload jsonb, tenant text, signal_id text) IS 'Does what signal does, for the job that has a key.';
+
+CREATE FUNCTION sluice.signals_of(s sluice.step) RETURNS text[]
+    LANGUAGE plpgsql IMMUTABLE
+    AS $$
+begin
+    return case when s.kind = 'signal' then coalesce(s.signals, array[s.signal]) end;
+end $$;
+
+CREATE FUNCTION sluice.sleep(token text, name text, until timestamp with time zone, suspend boolean DEFAULT true) RETURNS text
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -5116,16 +6375,13 @@ begin
         raise invalid_parameter_value using message = format('until is %L: use a time in the years 1 to 9999', until);
     end if;
     s := sluice.open_step(a, name, 'sleep', due => until);
-    if s.finished_at is null and s.due_at > clock_timestamp() then
-        perform sluice.suspend(a, 'sleep', name, s.due_at);
-        return 'suspended';
-    elsif s.finished_at is null then
-        perform sluice.finish_step(s, late => false);
+    if s.finished_at is null and s.due_at <= clock_timestamp() then
+        s := sluice.finish_step(s, late => false);
     end if;
-    return 'done';
+    return sluice.await_step(a, s, suspend);
 end $$;
 
-COMMENT ON FUNCTION sluice.sleep(token text, name text, until timestamp with time zone) IS 'Answers done once the time of a named sleep has come. Before that it ends the attempt, and answers suspended.';
+COMMENT ON FUNCTION sluice.sleep(token text, name text, until timestamp with time zone, suspend boolean) IS 'Answers done once the time of a named sleep has come. Before that it ends the attempt, and answers suspended.';
 
 CREATE FUNCTION sluice.slotted_jobs(capability_name text, unmarked bigint[]) RETURNS TABLE(id bigint, tenant text, state text, slot text, priority smallint, due_at timestamp with time zone)
     LANGUAGE sql STABLE
@@ -5144,58 +6400,10 @@ $$;
 CREATE FUNCTION sluice.spawn(token text, name text, jobs jsonb, first integer DEFAULT 0) RETURNS bigint[]
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
-    SET enable_seqscan TO 'off'
-    SET enable_bitmapscan TO 'off'
-    SET jit TO 'off'
-    AS $_$
-declare
-    a    sluice.bearer := sluice.hold_attempt(token, alone => false);
-    s    sluice.step := sluice.open_step(a, name, 'children');
-    size integer := case when jsonb_typeof(jobs) = 'array' then jsonb_array_length(jobs) else 1 end;
-    ids  bigint[];
-    late integer;
+    AS $$
 begin
-    select * into s from sluice.step k where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name) for no key update;
-    s.children := coalesce(s.children, 0);
-    first := coalesce(first, 0);
-    -- The first attempt's list stands, whatever a later one would make of it.
-    if first >= 0 and first < s.children and s.attempt = a.attempt and not sluice.has_page(s, first, jobs) then
-        raise invalid_parameter_value using message = format(
-            'the group %s has other children at offset %s: give each group a name of its own, and each further page its offset', to_json(s.name), first);
-    elsif first >= 0 and (first < s.children or s.finished_at is not null and s.attempt < a.attempt) then
-        return array(select c.child from sluice.child c
-                     where (c.parent, c.assignment, c.step) = (s.job_id, s.assignment, s.name) and c.place >= first and c.place < first + least(size, 1000)
-                     order by c.place);
-    elsif s.finished_at is not null then
-        raise invalid_parameter_value using message = format('the group %s has been joined: give further children another name', to_json(s.name));
-    elsif first <> s.children then
-        raise invalid_parameter_value using message = format(
-            'the offset is %s, and the group %s has %s children: send its pages in order', first, to_json(s.name), s.children);
-    elsif first + size > 1000000 then
-        raise invalid_parameter_value using message = format('the group %s would pass the limit of 1000000 children: give each more to do', to_json(s.name));
-    end if;
-
-    ids := sluice.submit_from(a, 'jobs', jobs);
-    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
-    if jobs @? 'lax $[*].key' and exists (
-        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
-    then
-        raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
-    elsif exists (select from sluice.job p, sluice.job c
-               where p.id = a.job and c.id = any(ids) and (c.id = p.id or c.tenant = p.tenant and c.order_key = p.order_key)) then
-        raise invalid_parameter_value using message = 'a child has its parent''s key or order_key, so each would wait for the other: give it another';
-    end if;
-    late := sluice.first_to_wait_for(a.job, ids);
-    if late is not null then
-        raise invalid_parameter_value using message = format(
-            'the child at index %s is to run after its parent, or after a job that is, so each would wait for the other: '
-            'change its after, or enqueue it as a follow-up and not as a child', first + late);
-    end if;
-    insert into sluice.child (parent, assignment, step, place, child)
-    select s.job_id, s.assignment, s.name, first + c.place - 1, c.id from unnest(ids) with ordinality c (id, place);
-    update sluice.step k set children = first + size where (k.job_id, k.assignment, k.name) = (s.job_id, s.assignment, s.name);
-    return ids;
-end $_$;
+    return sluice.add_children(token, false, name, jobs, first);
+end $$;
 
 COMMENT ON FUNCTION sluice.spawn(token text, name text, jobs jsonb, first integer) IS 'Enqueues a page of a named group of children, from the index first, unless the group has it. Returns their ids.';
 
@@ -5218,16 +6426,7 @@ begin
     return seen;
 end $$;
 
-CREATE FUNCTION sluice.start(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[]) RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
-    LANGUAGE plpgsql
-    AS $$
-begin
-    return query
-    select s.job_id, s.attempt, s.assignment, s.errors, s.secret, s.input, s.has_parents, s.traceparent, s.handle, s.terms
-    from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, ids, tickets, heed_breaker => false) s;
-end $$;
-
-CREATE FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[], heed_breaker boolean DEFAULT true) RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb, repeated boolean, run_at timestamp with time zone, schedule text, tracestate text, in_progress_for bigint, ticket bigint, priority smallint, due_at timestamp with time zone, capability text, tenant text, tried text[])
+CREATE FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[]) RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb, repeated boolean, run_at timestamp with time zone, schedule text, tracestate text, in_progress_for bigint, ticket bigint, priority smallint, due_at timestamp with time zone, capability text, tenant text, tried text[])
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -5261,7 +6460,7 @@ begin
     end if;
     if guarded then
         perform pg_advisory_xact_lock(1397511494, hashtext(on_worker));
-        perform from sluice.breaker b where b.worker = on_worker and b.down_since is not null for no key update;
+        perform from sluice.health h where h.worker = on_worker and h.down_since is not null for no key update;
     end if;
 
     moment := clock_timestamp();
@@ -5282,8 +6481,7 @@ begin
     end if;
     if guarded then
         left_ids := array(select j.id from sluice.job j where j.ctid = any(locked));
-        perform sluice.turn_away(array(
-            select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment, heed_breaker))), heed_breaker);
+        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment))));
     end if;
     if cardinality(metered) > 0 then
         left_ids := array(select j.id from sluice.job j where j.ctid = any(locked) and j.capability = any(metered));
@@ -5309,12 +6507,13 @@ begin
     set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
         node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
         slot = case when j.capability = any(metered) then 'taken' end
     where j.ctid = any(locked)
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
               case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
               j.has_parents, coalesce(j.traceparent, ''), coalesce(j.handle, ''),
-              case when j.terms <> on_terms then (select t.spec from sluice.terms t where t.id = j.terms) end,
+              case when j.terms <> on_terms or j.timeout is not null then sluice.terms_with(j.terms, j.timeout) end,
               j.attempts > 1 and j.id = any(repeats), j.run_at, coalesce(j.schedule, ''), coalesce(j.tracestate, ''),
               coalesce((extract(epoch from moment - j.in_progress_since) * 1e9)::bigint, 0),
               j.ticket, j.priority, j.due_at, j.capability, j.tenant, j.tried;
@@ -5339,6 +6538,40 @@ begin
                      where r.capability = c.name and r.at > moment - c.rate_period and r.at < moment + c.rate_period);
 end $$;
 
+CREATE FUNCTION sluice.steps_to_reopen(job bigint, number integer, before integer) RETURNS SETOF sluice.step
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return query
+    with kept as materialized (
+        select s.name, s.kind, s.place, s.timed_out, s.created_at, s.due_at, s.finished_at
+        from sluice.step s where s.job_id = job and s.journal = number and s.place < coalesce(before, 2147483647)),
+    latest as materialized (
+        select max(case when k.kind = 'children' then k.created_at else k.finished_at end) filter (where k.finished_at is not null) as work,
+               max(k.place) filter (where k.kind <> 'signal' or k.finished_at is not null) as place
+        from kept k where not k.timed_out or k.kind = 'children')
+    select s.* from kept k cross join latest l
+    cross join lateral (select * from sluice.step s where (s.job_id, s.journal, s.name) = (job, number, k.name) offset 0) s
+    where case k.kind
+          when 'children' then (k.finished_at < l.work) is not true
+          when 'signal' then (k.timed_out or k.finished_at is null and k.due_at <= clock_timestamp()) and (k.place < l.place) is not true end;
+end $$;
+
+CREATE FUNCTION sluice.stop(locked bigint[], why text, by_actor text DEFAULT NULL::text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    outside sluice.ticket[] := array(
+        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
+                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
+                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
+                                   'deadline', sluice.deadline_of(j.id)))::sluice.ticket
+        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
+begin
+    perform sluice.add_tickets(outside);
+    perform sluice.finish(locked, 'cancelled', why, null, by_actor);
+end $$;
+
 CREATE FUNCTION sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -5351,6 +6584,20 @@ begin
         insert into sluice.limit_bookmark (capability, slotted, held_from, searched_at) values (b.capability, b.slotted, b.held_from, b.searched_at);
     end if;
 end $$;
+
+CREATE FUNCTION sluice.stored_limit(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean) RETURNS jsonb
+    LANGUAGE sql STABLE
+    RETURN jsonb_strip_nulls(jsonb_build_object('concurrency', concurrency, 'per_tenant', per_tenant, 'rate', rate, 'rate_period', sluice.microseconds(rate_period), 'fair', NULLIF(fair, false)));
+
+CREATE FUNCTION sluice.strictest(of_kind text, of_name text) RETURNS TABLE(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean)
+    LANGUAGE sql STABLE
+    AS $$
+    select min(l.concurrency), min(l.per_tenant), min(l.rate),
+           max(ceil(l.rate_period::numeric / (l.rate / l.burst)))::bigint * interval '1 microsecond', coalesce(bool_or(l.fair), false)
+    from (select v.*, min(v.rate) over () as burst
+          from sluice.declaration x, jsonb_to_record(x.value) v (concurrency integer, per_tenant integer, rate integer, rate_period bigint, fair boolean)
+          where (x.kind, x.name, x.setting) = (of_kind, of_name, 'limit')) l
+$$;
 
 CREATE FUNCTION sluice.submit(jobs jsonb) RETURNS TABLE(id bigint, created boolean)
     LANGUAGE plpgsql SECURITY DEFINER
@@ -5369,22 +6616,26 @@ begin
         raise invalid_parameter_value using message = sluice.unknown_ref(r.after_refs[1]);
     elsif r.debounce_key is not null then
         r := sluice.check_request(r, (select s.max_input_bytes from sluice.setting s));
-        return query select a.id, a.created from sluice.add_checked(array[r], null, true) a;
-        return;
+        select a.id, a.created into id, created from sluice.add_checked(array[r], null, true) a;
+    else
+        added := sluice.add_request(r);
+        id := added.job_id;
+        created := added.created;
     end if;
-    added := sluice.add_request(r);
-    id := added.job_id;
-    created := added.created;
+    if created and jobs ? 'timeout' then
+        perform sluice.give_timeout(id, jobs);
+    end if;
     return next;
 end $$;
 
 COMMENT ON FUNCTION sluice.submit(jobs jsonb) IS 'Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.';
 
-CREATE FUNCTION sluice.submit_from(a sluice.bearer, field text, jobs jsonb) RETURNS bigint[]
+CREATE FUNCTION sluice.submit_from(a sluice.bearer, trusted boolean, field text, jobs jsonb, OUT ids bigint[], OUT created boolean[]) RETURNS record
     LANGUAGE plpgsql
-    AS $$
+    AS $_$
 declare
     tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
+    given  record;
 begin
     if jsonb_typeof(jobs) = 'object' then
         jobs := jsonb_build_array(jobs);
@@ -5394,12 +6645,24 @@ begin
     elsif jsonb_array_length(jobs) > 1000 then
         raise invalid_parameter_value using message = format('%s has %s jobs: give at most 1000 in a call', field, jsonb_array_length(jobs));
     elsif jobs = '[]' then
-        return '{}';
+        select '{}', '{}' into ids, created;
+        return;
     end if;
-    return sluice.confine(a, array(select r.id from sluice.add_requests((
+    given := sluice.read_requests((
         select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
-        from jsonb_array_elements(jobs) with ordinality e (job, place))) r));
-end $$;
+        from jsonb_array_elements(jobs) with ordinality e (job, place)));
+    if not trusted then
+        perform sluice.check_reach(a, given.requests);
+    end if;
+    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created
+    from sluice.add_checked(given.requests, given.places, given.debounced) with ordinality r;
+    if jobs @? 'lax $[*].timeout' then
+        perform sluice.give_timeout(ids[e.place], e.job) from jsonb_array_elements(jobs) with ordinality e (job, place) where created[e.place];
+    end if;
+    if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
+        update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
+    end if;
+end $_$;
 
 CREATE FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean DEFAULT false) RETURNS bigint[]
     LANGUAGE plpgsql
@@ -5414,11 +6677,11 @@ declare
     spent  bigint[];
     waited bigint[];
     frees_slots boolean;
-    all_claimed boolean;
 begin
-    select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket), array_agg(u.id) filter (where j.waited),
-           bool_or(j.slot is not null), bool_and(j.state = 'running')
-    into locked, ended, spent, waited, frees_slots, all_claimed
+    -- The claim of a running job has deleted its ticket.
+    select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket) filter (where j.state <> 'running'), array_agg(u.id) filter (where j.waited),
+           bool_or(j.slot is not null)
+    into locked, ended, spent, waited, frees_slots
     from unnest(ids, tickets) u (id, ticket)
     cross join lateral (select j.ctid, j.watched or j.order_key is not null as waited, j.slot, j.state from sluice.job j
                         where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
@@ -5429,8 +6692,7 @@ begin
         succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
         interrupted = false, has_turn = false
     where j.ctid = any(locked);
-    -- A claim has deleted its tickets, unless a node of schema 12 made it. For many, one look costs less than one for each.
-    if (case when all_claimed and cardinality(spent) >= 50 then exists (select from sluice.running_tickets) else true end) then
+    if spent is not null then
         perform sluice.discard_tickets(spent);
     end if;
     if waited is not null then
@@ -5441,20 +6703,72 @@ begin
     return coalesce(ended, '{}');
 end $$;
 
-CREATE FUNCTION sluice.suspend(a sluice.bearer, why text, step_name text, due timestamp with time zone) RETURNS void
+CREATE FUNCTION sluice.suspend(a sluice.bearer, why text, step_name text, due timestamp with time zone, others text[] DEFAULT NULL::text[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
     perform sluice.wake('held', false) where (select j.slot from sluice.job j where j.id = a.job) is not null;
     with suspended as (
         update sluice.job j
-        set state = 'queued', due_at = greatest(least(due, sluice.never()), clock_timestamp()), yielded = j.attempts, yielded_as = why, awaits = step_name,
-            slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null
+        set state = 'queued', due_at = greatest(least(due, sluice.never()), clock_timestamp()), yielded = j.attempts, yielded_as = why,
+            awaits = step_name, awaits_too = others,
+            slot = null, handle = null, crashes = null, interrupted = false, missed_at = null, in_progress_since = null,
+            errors = case when j.errors > 0 and sluice.has_advanced(j.id, j.attempts) then 0 else j.errors end
         where j.id = a.job
         returning j.worker, j.backend, j.node)
     insert into sluice.event (job_id, type, attempt, worker, backend, node, reason)
     select a.job, 'suspended', a.attempt, s.worker, s.backend, s.node, concat_ws(': ', why, step_name) from suspended s;
+    perform sluice.add_notices(array[a.job], 'suspended', concat_ws(': ', why, step_name));
     perform sluice.issue(array[a.job]);
+end $$;
+
+CREATE FUNCTION sluice.suspend_at(token text, names text[]) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    a       sluice.bearer := sluice.hold_attempt(token, alone => true);
+    number  integer := sluice.journal_of(a.job);
+    steps   sluice.step[] := array(select s from sluice.step s where s.job_id = a.job and s.journal = number and s.name = any(names) and s.kind <> 'step');
+    unknown text[] := array(select unnest(names) except select s.name from unnest(steps) s);
+begin
+    if unknown <> '{}' then
+        raise invalid_parameter_value using message = format(
+            'the job has no sleep, wait or join named %s: begin it first, with suspend set to false', sluice.describe(to_jsonb(unknown[1])));
+    elsif cardinality(steps) = 0 then
+        raise invalid_parameter_value using message = 'names is empty: give those of the sleeps, waits and joins that answered waiting';
+    end if;
+    perform sluice.suspend_until_any(a, steps);
+end $$;
+
+COMMENT ON FUNCTION sluice.suspend_at(token text, names text[]) IS 'Ends the attempt, until the first has ended of some sleeps, waits and joins that answered waiting.';
+
+CREATE FUNCTION sluice.suspend_until_any(a sluice.bearer, steps sluice.step[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    s     sluice.step;
+    names text[] := '{}';
+    first sluice.step;
+    ready boolean := false;
+begin
+    for s in select * from unnest(steps) u order by u.due_at, u.place loop
+        first := case when names = '{}' then s else first end;
+        names := names || s.name;
+        if s.finished_at is not null then
+            ready := true;
+        elsif s.kind = 'signal' then
+            ready := ready or sluice.next_signal(s) is not null;
+        elsif s.kind = 'children' then
+            insert into sluice.joining (parent, step, since, place) values (a.job, s.name, clock_timestamp(), 0)
+            on conflict (parent, step) do update set child = null, since = excluded.since, place = excluded.place;
+            perform sluice.wake('held', false);
+        end if;
+    end loop;
+    perform sluice.suspend(a, first.kind, first.name, case when ready then clock_timestamp() else first.due_at end, nullif(names[2:], '{}'));
 end $$;
 
 CREATE FUNCTION sluice.sweep_pulled(by_process integer, patience interval, within interval) RETURNS boolean
@@ -5481,15 +6795,14 @@ begin
     if page = '{}' then
         return false;
     end if;
-    perform sluice.note_answers(page) where exists (select from sluice.breaker b where b.worker > '' and b.misses > 0);
     with looked as materialized (
         select a.ctid as address, a.ticket, a.job_id, j.deadline,
                a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
         from sluice.pulled_attempt a
         left join lateral (
-            select j.started_at + (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond'
-                                   from sluice.terms t where t.id = j.terms) as deadline
-            from sluice.job j where j.id = a.job_id and j.ticket = a.ticket offset 0) j on true
+            select case when j.first_deadline <= now() then sluice.lenient_deadline(a.job_id, a.heartbeat, since) else j.first_deadline end as deadline
+            from (select j.started_at + sluice.timeout_under(j.terms, j.timeout) as first_deadline
+                  from sluice.job j where j.id = a.job_id and j.ticket = a.ticket offset 0) j offset 0) j on true
         where a.ctid = any(page)),
     spent as (delete from sluice.pulled_attempt a where a.ctid = any(array(select l.address from looked l where l.deadline is null))),
     -- Another node may be the one to judge, so the next look does not depend on this one's patience.
@@ -5520,37 +6833,40 @@ CREATE FUNCTION sluice.take_back(process_id integer, only_these bigint[], why te
     SET jit TO 'off'
     AS $$
 declare
-    claim   record;
-    current bigint;
+    c       sluice.claim;
+    entries record;
     ids     bigint[] := '{}';
     holders text[];
-    taken   integer := 0;
-    busy    boolean := false;
-    more    boolean := sluice.restore_claims(process_id, only_these);
+    cleared integer := 0;
 begin
-    for claim in
-        select c.id, c.args, coalesce(c.claimant, '') as claimant, (c.args -> 'job')::bigint as job_id from sluice.running_tickets c
-        where case when process_id is null then coalesce(c.claimant, '') <> all(array(select p.id::text from sluice.process p))
-                   else c.claimant = process_id::text and (only_these is null or array_position(only_these, c.id) > 0) end
-    loop
-        select j.ticket into current from sluice.job j where j.id = claim.job_id for no key update skip locked;
-        if not found and exists (select from sluice.job j where j.id = claim.job_id) then
-            busy := true;
-            continue;
-        end if;
-        if current = claim.id then
-            ids := ids || claim.job_id;
-            holders := holders || claim.claimant;
-        elsif claim.args ->> 'step' = 'abandon' then
-            perform sluice.put_back_ticket(claim.id, '0');
+    for c in select * from sluice.claims_to_take_back(process_id, only_these) loop
+        select * into c from sluice.claim k where (k.process, k.id) = (c.process, c.id) for update skip locked;
+        continue when not found;
+        if c.args is not null then
+            perform sluice.end_lone_claim(c.tickets[1], pause => '0');
+            cleared := cleared + 1;
         else
-            perform sluice.discard_tickets(array[claim.id]);
+            select coalesce(array_agg(u.job) filter (where l.locked), '{}') as taken, count(*) filter (where l.locked is null) as kept,
+                   array_agg(u.job) filter (where l.locked is null) as jobs, array_agg(u.ticket) filter (where l.locked is null) as tickets
+            into entries
+            from unnest(c.jobs, c.tickets) u (job, ticket)
+            left join lateral (select true as locked from sluice.node_ticket n
+                               where n.job = u.job and n.ticket = u.ticket and (only_these is null or u.ticket = any(only_these))
+                               for no key update skip locked) l on true
+            where exists (select from sluice.node_ticket n where n.job = u.job and n.ticket = u.ticket offset 0);
+            if entries.kept = 0 then
+                delete from sluice.claim k where (k.process, k.id) = (c.process, c.id);
+            elsif entries.kept < cardinality(c.jobs) then
+                update sluice.claim k set jobs = entries.jobs, tickets = entries.tickets where (k.process, k.id) = (c.process, c.id);
+            end if;
+            ids := ids || entries.taken;
+            holders := holders || array_fill(c.process::text, array[cardinality(entries.taken)]);
+            cleared := cleared + cardinality(c.jobs) - entries.kept;
         end if;
-        taken := taken + 1;
-        exit when taken = 200;
+        exit when cleared >= 200;
     end loop;
     perform sluice.interrupt(ids, why, case when process_id is null then holders end);
-    return case when taken > 0 then taken when more then 1 when busy then -1 else 0 end;
+    return case when cleared > 0 then cleared when exists (select from sluice.claims_to_take_back(process_id, only_these)) then -1 else 0 end;
 end $$;
 
 CREATE TABLE sluice.changed_order_key (
@@ -5594,35 +6910,6 @@ begin
     return query select * from unnest(page);
 end $$;
 
-CREATE TABLE sluice.fault_notice (
-    id bigint NOT NULL,
-    job_id bigint NOT NULL,
-    at timestamp with time zone NOT NULL,
-    capability text NOT NULL,
-    tenant text NOT NULL,
-    worker text,
-    backend text,
-    reason text NOT NULL
-)
-WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', vacuum_truncate=off);
-
-COMMENT ON TABLE sluice.fault_notice IS 'Private: the faults that no node decided, until one has logged them.';
-
-CREATE FUNCTION sluice.take_fault_notices(before timestamp with time zone DEFAULT 'infinity'::timestamp with time zone) RETURNS SETOF sluice.fault_notice
-    LANGUAGE plpgsql
-    SET enable_seqscan TO 'off'
-    SET enable_bitmapscan TO 'off'
-    SET enable_sort TO 'off'
-    SET jit TO 'off'
-    AS $$
-begin
-    return query
-    delete from sluice.fault_notice n
-    where n.ctid = any(array(select k.ctid from sluice.fault_notice k order by k.id limit sluice.page_size() for update skip locked))
-      and n.at < before
-    returning n.*;
-end $$;
-
 CREATE FUNCTION sluice.take_heartbeat(token text, progress jsonb, checkpoint jsonb) RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -5632,11 +6919,47 @@ CREATE FUNCTION sluice.take_heartbeat(token text, progress jsonb, checkpoint jso
 declare
     a sluice.bearer := sluice.find_attempt(token);
 begin
-    if not sluice.keep_beat(a, progress, checkpoint) then
+    if not sluice.keep_beat(a, token, progress, checkpoint) then
         return false;
     end if;
     perform sluice.hear(a.ticket);
     return true;
+end $$;
+
+CREATE TABLE sluice.notice (
+    id bigint NOT NULL,
+    job_id bigint NOT NULL,
+    at timestamp with time zone NOT NULL,
+    started_at timestamp with time zone,
+    attempt integer NOT NULL,
+    event text NOT NULL,
+    capability text NOT NULL,
+    tenant text NOT NULL,
+    worker text,
+    backend text,
+    reason text NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.notice IS 'Private: the endings of attempts and the faults that no node decided, until one has observed them.';
+
+CREATE FUNCTION sluice.take_notices(after bigint, workers text[]) RETURNS SETOF sluice.notice
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    return query
+    delete from sluice.notice n
+    where n.ctid = any(array(
+        select k.ctid from sluice.notice k
+        where k.id > after
+          and (k.event = 'faulted' or k.backend = sluice.pull_backend() or k.worker = any(workers)
+               or k.at not between now() - interval '5 seconds' and now() + interval '5 seconds')
+        order by k.id limit sluice.page_size() for update skip locked))
+    returning n.*;
 end $$;
 
 CREATE FUNCTION sluice.take_probe_turn(by_process integer, worker_name text) RETURNS boolean
@@ -5646,18 +6969,18 @@ CREATE FUNCTION sluice.take_probe_turn(by_process integer, worker_name text) RET
     SET jit TO 'off'
     AS $$
 declare
-    b         sluice.breaker;
+    h         sluice.health;
     state     text;
     best      record;
     requested boolean;
 begin
-    select * into b from sluice.breaker k where k.worker = worker_name for no key update skip locked;
-    state := sluice.probe_state(b, by_process);
+    select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
+    state := sluice.probe_state(h, by_process);
     if state in ('due', 'early') is not true then
         return false;
     end if;
     -- A node probes a pull worker for its latest registration.
-    best := sluice.choose_probe(b, coalesce(
+    best := sluice.choose_probe(h, coalesce(
         (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
     if state = 'early' and best.novel is not true then
         return false;
@@ -5667,11 +6990,11 @@ begin
     requested := found;
 
     -- New jobs are going to another worker, and the few that wait have all missed. If no new one comes, the next turn is theirs.
-    if not best.novel and cardinality(b.missed_jobs) < 5 and b.prober is null and not requested
+    if not best.novel and cardinality(h.missed_jobs) < 5 and h.prober is null and not requested
        and sluice.has_other_worker((select j.capability from sluice.job j where j.id = best.job_id)) then
         best.job_id := null;
     end if;
-    update sluice.breaker k
+    update sluice.health k
     set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
         next_probe_at = case when state = 'due' then now() else k.next_probe_at end
     where k.worker = worker_name;
@@ -5689,9 +7012,8 @@ CREATE FUNCTION sluice.take_result(token text, outcome text, output jsonb DEFAUL
     AS $$
 #variable_conflict use_variable
 declare
-    a        sluice.bearer := sluice.hold_attempt(token, alone => true);
-    ids      bigint[] := '{}';
-    callback text;
+    a   sluice.bearer := sluice.hold_attempt(token, alone => true);
+    ids bigint[] := '{}';
 begin
     outcome := lower(btrim(outcome));
     if outcome is null or outcome not in ('success', 'declined', 'failed', 'expired', 'error', 'unavailable', 'snooze') then
@@ -5705,16 +7027,13 @@ begin
     end if;
     -- An output that cannot be stored makes the attempt Failed, and what was to follow it must not.
     if enqueue <> 'null' and sluice.excess(output, (select s.max_output_bytes from sluice.setting s)) is null then
-        ids := sluice.submit_from(a, 'enqueue', enqueue);
+        ids := (sluice.submit_from(a, false, 'enqueue', enqueue)).ids;
     end if;
     if outcome = 'snooze' then
         perform sluice.suspend(a, 'snooze', null, sluice.time_after('delay', coalesce(delay, '5 seconds')));
     else
-        update sluice.job j set yielded = j.attempts, yielded_as = 'result', awaits = null where j.id = a.job
-        returning concat_ws('.', j.id, j.assignment, encode(sha256('token'::bytea || uuid_send(j.secret) || int4send(j.assignment)), 'hex')),
-                  replace(reason, token, '[redacted]')
-        into callback, reason;
-        perform sluice.take_report(callback, outcome, output, reason);
+        update sluice.job j set yielded = j.attempts, yielded_as = 'result', awaits = null where j.id = a.job;
+        perform sluice.keep_report(sluice.as_report(a, token, outcome, output, reason), at_once => false);
     end if;
     return ids;
 end $$;
@@ -5725,36 +7044,29 @@ CREATE FUNCTION sluice.take_signal(s sluice.step) RETURNS sluice.step
     LANGUAGE plpgsql
     AS $$
 declare
-    payload jsonb;
+    next  integer := sluice.next_signal(s);
+    taken sluice.sent_signal;
 begin
-    update sluice.sent_signal t set taken_at = clock_timestamp(), assignment = s.assignment
-    where t.job_id = s.job_id and t.place = (
-        select k.place from sluice.sent_signal k
-        where k.job_id = s.job_id and k.name = s.signal and k.sent_at <= coalesce(s.due_at, 'infinity')
-          and (k.taken_at is null or k.assignment <> s.assignment and k.taken_at > (
-              select coalesce(max(e.at), '-infinity') from sluice.event e where e.job_id = s.job_id and e.type = 'replayed'))
-        order by k.place limit 1)
-    returning t.payload into payload;
-    if found then
-        return sluice.finish_step(s, false, payload);
-    elsif s.due_at <= clock_timestamp() then
-        return sluice.finish_step(s, late => true);
+    if next is null then
+        return case when s.due_at <= clock_timestamp() then sluice.finish_step(s, late => true) else s end;
     end if;
-    return s;
+    update sluice.sent_signal t set taken_at = clock_timestamp(), journal = s.journal
+    where t.job_id = s.job_id and t.place = next returning * into taken;
+    update sluice.step k set signal = taken.name where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) and s.signals is not null;
+    return sluice.finish_step(s, false, taken.payload);
 end $$;
 
-CREATE FUNCTION sluice.take_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer) RETURNS sluice.ticket[]
+CREATE FUNCTION sluice.take_tickets(queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer) RETURNS sluice.ticket[]
     LANGUAGE plpgsql
     AS $$
 declare
     spent   tid[];
-    kept    tid[];
     tickets sluice.ticket[];
 begin
-    select array_agg(r.ctid) filter (where r.args ->> 'step' is distinct from 'abandon'), array_agg(r.ctid) filter (where r.args ->> 'step' = 'abandon'),
+    select array_agg(r.ctid),
            array_agg((r.id, r.queue, r.priority, r.scheduled_at, r.args)::sluice.ticket)
                filter (where r.kind = 'ticket' and jsonb_typeof(r.args -> 'job') = 'number')
-    into spent, kept, tickets
+    into spent, tickets
     from (select r.* from unnest(queues, priorities, times, ids) l (queue, priority, due_at, id)
           cross join lateral (
               select r.ctid, r.id, r.kind, r.queue, r.priority, r.scheduled_at, r.args from sluice.river_job r
@@ -5764,10 +7076,6 @@ begin
           limit most) r;
     if spent is not null then
         delete from sluice.river_job r where r.ctid = any(spent);
-    end if;
-    if kept is not null then
-        update sluice.river_job r set state = 'running', attempt = 1, attempted_at = now(), attempted_by = array[by_process::text]
-        where r.ctid = any(kept);
     end if;
     return tickets;
 end $$;
@@ -5807,7 +7115,7 @@ begin
             update sluice.job j set met_to = null where j.id = any(news.set_back) and j.met_to is not null;
         end if;
         if news.status = 'broken' then
-            ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents');
+            ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents' and not sluice.awaits_cancel(j.id));
             perform sluice.finish(ids, 'faulted', news.reason) where ids <> '{}';
         elsif news.replayed is not null then
             ids := array(select j.id from sluice.job j
@@ -5822,6 +7130,18 @@ begin
     end loop;
 end $$;
 
+CREATE FUNCTION sluice.terms_at_work() RETURNS integer[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return array(
+        with recursive at_work (terms) as (
+            select min(a.terms) from sluice.pulled_attempt a
+            union all
+            select (select min(a.terms) from sluice.pulled_attempt a where a.terms > w.terms) from at_work w where w.terms is not null)
+        select w.terms from at_work w where w.terms is not null);
+end $$;
+
 CREATE FUNCTION sluice.terms_id(wanted jsonb) RETURNS integer
     LANGUAGE plpgsql
     AS $$
@@ -5829,6 +7149,14 @@ begin
     insert into sluice.terms (spec) select wanted where not exists (select from sluice.terms t where t.spec = wanted)
     on conflict do nothing;
     return (select t.id from sluice.terms t where t.spec = wanted);
+end $$;
+
+CREATE FUNCTION sluice.terms_with(terms integer, own_timeout interval) RETURNS jsonb
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (select t.spec || jsonb_strip_nulls(jsonb_build_object('timeout', (extract(epoch from own_timeout) * 1e9)::bigint))
+            from sluice.terms t where t.id = terms);
 end $$;
 
 CREATE FUNCTION sluice.time_after(what text, span interval) RETURNS timestamp with time zone
@@ -5841,14 +7169,30 @@ begin
     return clock_timestamp() + span;
 end $$;
 
-CREATE FUNCTION sluice.turn_away(ids bigint[], knows_why boolean) RETURNS void
+CREATE FUNCTION sluice.time_left(token text) RETURNS jsonb
     LANGUAGE plpgsql
+    SET "TimeZone" TO 'UTC'
+    AS $$
+declare
+    deadline timestamptz := sluice.deadline_of((sluice.find_attempt(token)).job);
+begin
+    return jsonb_build_object('deadline', deadline, 'timeout', trunc(greatest(extract(epoch from deadline - clock_timestamp()), 0), 3));
+end $$;
+
+CREATE FUNCTION sluice.time_since_progress(by_process integer, job bigint, of_attempt integer) RETURNS interval
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    advanced timestamptz := sluice.advanced_at(job, of_attempt);
+begin
+    return case when advanced is not null then now() - least(now(), greatest(advanced, coalesce(sluice.listening_since(by_process), now()))) end;
+end $$;
+
+CREATE FUNCTION sluice.timeout_under(terms integer, own_timeout interval) RETURNS interval
+    LANGUAGE plpgsql STABLE
     AS $$
 begin
-    update sluice.job j
-    set due_at = clock_timestamp() + (1 + random()) * interval '1 second', slot = nullif(j.slot, 'offered')
-    where j.id = any(ids) and not knows_why;
-    perform sluice.issue(ids);
+    return coalesce(own_timeout, (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = terms));
 end $$;
 
 CREATE FUNCTION sluice.unite(these text[], those text[]) RETURNS text[]
@@ -5867,7 +7211,11 @@ CREATE FUNCTION sluice.unschedule(name text, tenant text DEFAULT 'default'::text
     AS $$
 begin
     delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('unschedule', 'schedule', name, coalesce(tenant, 'default'));
+    return true;
 end $$;
 
 COMMENT ON FUNCTION sluice.unschedule(name text, tenant text) IS 'Deletes a schedule. Returns whether there was one.';
@@ -5898,7 +7246,29 @@ begin
     return cardinality(fresh) + cardinality(begun);
 end $$;
 
-CREATE FUNCTION sluice.wait_for(token text, signal text, timeout interval DEFAULT NULL::interval, name text DEFAULT NULL::text, OUT state text, OUT payload jsonb) RETURNS record
+CREATE UNLOGGED TABLE sluice.uptime (
+    one boolean DEFAULT true NOT NULL,
+    since timestamp with time zone NOT NULL,
+    CONSTRAINT uptime_one_check CHECK (one)
+);
+
+COMMENT ON TABLE sluice.uptime IS 'Private: when the database last came back from a crash or a promotion.';
+
+CREATE FUNCTION sluice.up_since() RETURNS timestamp with time zone
+    LANGUAGE sql STABLE
+    RETURN GREATEST(CASE WHEN (pg_postmaster_start_time() <= now()) THEN pg_postmaster_start_time() ELSE NULL::timestamp with time zone END, (SELECT u.since FROM sluice.uptime u));
+
+CREATE FUNCTION sluice.wait_for(token text, signal text, timeout interval DEFAULT NULL::interval, name text DEFAULT NULL::text, OUT state text, OUT payload jsonb, suspend boolean DEFAULT true) RETURNS record
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    select w.state, w.payload into state, payload from sluice.wait_for_any(token, array[signal], timeout, name, suspend) w;
+end $$;
+
+COMMENT ON FUNCTION sluice.wait_for(token text, signal text, timeout interval, name text, OUT state text, OUT payload jsonb, suspend boolean) IS 'Answers done with a signal''s payload, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+
+CREATE FUNCTION sluice.wait_for_any(token text, signals text[], timeout interval DEFAULT NULL::interval, name text DEFAULT NULL::text, suspend boolean DEFAULT true, OUT state text, OUT payload jsonb, OUT signal text) RETURNS record
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -5906,22 +7276,52 @@ CREATE FUNCTION sluice.wait_for(token text, signal text, timeout interval DEFAUL
     SET jit TO 'off'
     AS $$
 declare
-    a sluice.bearer := sluice.hold_attempt(token, alone => true);
+    a sluice.bearer := sluice.lock_attempt(sluice.find_attempt(token), alone => true);
     s sluice.step;
 begin
-    signal := sluice.check_name('signal', signal);
-    s := sluice.open_step(a, coalesce(name, signal), 'signal', due => sluice.time_after('timeout', nullif(timeout, '0')), awaited => signal);
-    if s.finished_at is null then
+    if (case when a.status = 'over' and suspend then not sluice.lock_waiting(a) else true end) then
+        perform sluice.require_current(a);
+    end if;
+    if coalesce(cardinality(signals), 0) not between 1 and 100 then
+        raise invalid_parameter_value using message = format('signals has %s names: give 1 to 100', coalesce(cardinality(signals), 0));
+    end if;
+    signals := array(select distinct sluice.check_name('signal', u.name) collate "C" from unnest(signals) u (name) order by 1);
+    if name is null and length(array_to_string(signals, ' or ')) > 200 then
+        raise invalid_parameter_value using message = 'the names of the signals are too long to name their wait: give it a name';
+    end if;
+    s := sluice.open_step(a, coalesce(name, array_to_string(signals, ' or ')), 'signal',
+                          due => sluice.time_after('timeout', nullif(timeout, '0')), awaited => signals);
+    if a.status = 'over' then
+        perform sluice.wait_too(a, s);
+        state := 'suspended';
+        return;
+    elsif s.finished_at is null then
         s := sluice.take_signal(s);
     end if;
-    if s.finished_at is null then
-        perform sluice.suspend(a, 'signal', s.name, s.due_at);
-    end if;
-    state := case when s.finished_at is null then 'suspended' when s.timed_out then 'timed_out' else 'done' end;
+    state := sluice.await_step(a, s, suspend);
     payload := s.result;
+    signal := case when state = 'done' then s.signal end;
 end $$;
 
-COMMENT ON FUNCTION sluice.wait_for(token text, signal text, timeout interval, name text, OUT state text, OUT payload jsonb) IS 'Answers done with a signal''s payload, or timed_out. While neither is so it ends the attempt, and answers suspended.';
+COMMENT ON FUNCTION sluice.wait_for_any(token text, signals text[], timeout interval, name text, suspend boolean, OUT state text, OUT payload jsonb, OUT signal text) IS 'Does what wait_for does, for the oldest signal that has any of some names, and says which it was.';
+
+CREATE FUNCTION sluice.wait_too(a sluice.bearer, s sluice.step) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    sooner boolean;
+begin
+    if s.finished_at is not null or s.name in (select w.name from sluice.awaited_steps(a.job) w) then
+        perform sluice.require_current(a);
+    end if;
+    s := sluice.take_signal(s);
+    update sluice.job j set awaits_too = j.awaits_too || s.name where j.id = a.job;
+    update sluice.job j set due_at = least(s.finished_at, s.due_at) where j.id = a.job and j.due_at > least(s.finished_at, s.due_at)
+    returning j.state = 'queued' into sooner;
+    if sooner then
+        perform sluice.issue(array[a.job]);
+    end if;
+end $$;
 
 CREATE FUNCTION sluice.wake_job(job bigint) RETURNS void
     LANGUAGE plpgsql
@@ -6008,23 +7408,28 @@ begin
                 l.concurrency - (select count(*) from sluice.used_slot s where s.worker = l.worker),
                 l.rate - (select coalesce(sum(r.jobs), 0) from sluice.worker_start r
                           where r.worker = l.worker and r.at > moment - l.rate_period and r.at < moment + l.rate_period)))
-            from sluice.worker_limit l where l.worker = worker_name);
+            from sluice.declared_limit l where l.worker = worker_name);
 end $$;
 
-CREATE FUNCTION sluice.worker_states(by_process integer) RETURNS jsonb
+CREATE FUNCTION sluice.worker_states(by_process integer, pull_workers text[]) RETURNS jsonb
     LANGUAGE plpgsql STABLE
     AS $$
 begin
     return (
         select jsonb_object_agg(n.name, jsonb_build_object(
-            'paused', p.name is not null, 'open', b.waits_until > now(), 'missing', b.misses > 0,
-            'probe', case when p.name is null then sluice.probe_state(b, by_process) end,
-            'closedFor', case when b.closed_at <= now() then (extract(epoch from now() - b.closed_at) * 1e9)::bigint end,
+            'paused', p.name is not null, 'open', h.waits_until > now(), 'missing', h.misses > 0,
+            'probe', case when p.name is null then sluice.probe_state(h, by_process) end,
+            'avoidFor', case when h.waits_until > now() then null
+                             when h.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
+                             else (extract(epoch from greatest(h.avoid_until, h.waits_until) - now()) * 1e9)::bigint end,
+            'closedFor', case when h.closed_at <= now() then (extract(epoch from now() - h.closed_at) * 1e9)::bigint end,
             'room', sluice.worker_room(n.name, clock_timestamp())))
-        from (select k.worker from sluice.breaker k where k.misses > 0 or k.closed_at > now() - interval '15 seconds'
+        from (select k.worker from sluice.health k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
-              union select l.worker from sluice.declared_limit l) n (name)
-        left join sluice.breaker b on b.worker = n.name
+              union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
+                    where k.pull_terms is null
+              union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
+        left join sluice.health h on h.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
 end $$;
 
@@ -6039,6 +7444,18 @@ begin
                             select from sluice.event e where e.job_id = job and e.attempt = of_attempt and e.type = 'suspended') then 'snooze' end
             from sluice.job j where j.id = job);
 end $$;
+
+CREATE TABLE sluice.offer (
+    worker text NOT NULL,
+    capability text NOT NULL,
+    backend text NOT NULL,
+    tenants text[] NOT NULL,
+    priority bigint NOT NULL,
+    absent_for interval DEFAULT '00:00:00'::interval NOT NULL,
+    noticed_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+COMMENT ON TABLE sluice.offer IS 'Private: each catalogued capability of a worker, live or absent. Read sluice.workers.';
 
 CREATE VIEW sluice.absent_offer AS
  SELECT o.ctid AS address,
@@ -6058,6 +7475,52 @@ CREATE VIEW sluice.absent_offer AS
 
 COMMENT ON VIEW sluice.absent_offer IS 'Private: the offers that no process serves, for some or all of their tenants.';
 
+CREATE TABLE sluice.act (
+    id bigint NOT NULL,
+    at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    job_id bigint,
+    actor text NOT NULL,
+    role text NOT NULL,
+    action text NOT NULL,
+    kind text NOT NULL,
+    subject text NOT NULL,
+    tenant text,
+    detail jsonb,
+    CONSTRAINT act_kind_check CHECK ((kind = ANY (ARRAY['job'::text, 'group'::text, 'schedule'::text, 'capability'::text, 'worker'::text, 'node'::text, 'role'::text])))
+);
+
+COMMENT ON TABLE sluice.act IS 'Private: what operators have done. Only the owner''s functions write it. Read sluice.audit.';
+
+ALTER TABLE sluice.act ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.act_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE sluice.assignment_tokens (
+    given_until timestamp with time zone NOT NULL
+);
+
+COMMENT ON TABLE sluice.assignment_tokens IS 'Private: one row, with the time until which callback tokens named an assignment and no attempt.';
+
+CREATE VIEW sluice.audit AS
+ SELECT a.id,
+    a.at,
+    a.actor,
+    a.role,
+    a.action,
+    a.kind,
+    a.subject,
+    a.tenant,
+    a.job_id,
+    a.detail
+   FROM sluice.act a;
+
+COMMENT ON VIEW sluice.audit IS 'Each act of an operator that changed something, in order of id.';
+
 CREATE TABLE sluice.dependency (
     child bigint NOT NULL,
     parent bigint NOT NULL,
@@ -6067,11 +7530,93 @@ WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000')
 
 COMMENT ON TABLE sluice.dependency IS 'Private: which job runs after which, and whether that has been met.';
 
+CREATE SEQUENCE sluice.event_id
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+CREATE TABLE sluice.job (
+    id bigint NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    run_at timestamp with time zone NOT NULL,
+    due_at timestamp with time zone NOT NULL,
+    finished_at timestamp with time zone,
+    ticket bigint,
+    held_version bigint,
+    asked bigint,
+    enqueued_event bigint DEFAULT nextval('sluice.event_id'::regclass) NOT NULL,
+    started_event bigint,
+    succeeded_event bigint,
+    started_at timestamp with time zone,
+    attempts integer DEFAULT 0 NOT NULL,
+    assignment integer DEFAULT 0 NOT NULL,
+    terms integer,
+    errors integer DEFAULT 0 NOT NULL,
+    priority smallint NOT NULL,
+    secret uuid DEFAULT gen_random_uuid() NOT NULL,
+    reported boolean DEFAULT false NOT NULL,
+    interrupted boolean DEFAULT false NOT NULL,
+    has_parents boolean NOT NULL,
+    watched boolean DEFAULT false NOT NULL,
+    has_turn boolean DEFAULT false NOT NULL,
+    state text NOT NULL,
+    ended_as text,
+    step text,
+    hold text,
+    slot text,
+    capability text NOT NULL,
+    tenant text NOT NULL,
+    worker text,
+    backend text,
+    node text,
+    tried text[],
+    crashes text[],
+    handle text,
+    reason text,
+    key text,
+    key_hash bytea,
+    group_key text,
+    order_key text,
+    schedule text,
+    traceparent text,
+    input jsonb NOT NULL,
+    output jsonb,
+    start_by timestamp with time zone,
+    tracestate text,
+    misses integer DEFAULT 0 NOT NULL,
+    missed_at timestamp with time zone,
+    in_progress_since timestamp with time zone,
+    debounce_key text,
+    after_ended boolean,
+    fault_of bigint,
+    yielded integer,
+    yielded_as text,
+    awaits text,
+    met_to bigint,
+    firing jsonb,
+    journal integer,
+    timeout interval,
+    follows_fault boolean,
+    awaits_too text[]
+)
+WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='1', vacuum_index_cleanup='on', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.job IS 'Private: every job, and the truth about it. Read sluice.jobs.';
+
+COMMENT ON COLUMN sluice.job.journal IS 'The assignment that began its journal. Null: the latest.';
+
+COMMENT ON COLUMN sluice.job.timeout IS 'Its own, in place of that of its terms.';
+
+COMMENT ON COLUMN sluice.job.follows_fault IS 'It descends from a job that on_fault added.';
+
 CREATE TABLE sluice.joining (
     parent bigint NOT NULL,
     child bigint,
     since timestamp with time zone NOT NULL,
-    place integer NOT NULL
+    place integer NOT NULL,
+    step text NOT NULL
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
 
@@ -6091,24 +7636,12 @@ CREATE VIEW sluice.blocker AS
              LIMIT 1)
             ELSE ( SELECT k.child
                FROM sluice.joining k
-              WHERE ((k.parent = j.id) AND (j.state <> 'running'::text) AND (j.yielded = j.attempts) AND (j.yielded_as = 'children'::text) AND (j.terms IS NOT NULL) AND (j.due_at > now())))
+              WHERE ((k.parent = j.id) AND (k.step = j.awaits) AND (j.state <> 'running'::text) AND (j.yielded = j.attempts) AND (j.yielded_as = 'children'::text) AND (j.terms IS NOT NULL) AND (j.due_at > now())))
         END AS blocked_by
    FROM sluice.job j
   WHERE (j.finished_at IS NULL);
 
 COMMENT ON VIEW sluice.blocker IS 'Private: the job, if any, for which each unfinished job waits.';
-
-CREATE TABLE sluice.claim (
-    process integer NOT NULL,
-    id bigint NOT NULL,
-    jobs bigint[] NOT NULL,
-    tickets bigint[] NOT NULL
-)
-WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
-ALTER TABLE ONLY sluice.claim ALTER COLUMN jobs SET STORAGE EXTERNAL;
-ALTER TABLE ONLY sluice.claim ALTER COLUMN tickets SET STORAGE EXTERNAL;
-
-COMMENT ON TABLE sluice.claim IS 'Private: the tickets that each process has claimed, a row for each claim.';
 
 CREATE TABLE sluice.pulled_attempt (
     ticket bigint NOT NULL,
@@ -6127,24 +7660,25 @@ CREATE VIEW sluice.tickets AS
     r.queue,
     r.args,
     r.scheduled_at AS due_at,
-    (r.state = ANY (ARRAY['available'::sluice.river_job_state, 'scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state])) AS usable,
-    ((r.state = 'available'::sluice.river_job_state) AND (r.scheduled_at <= now())) AS due
+    (r.state = ANY (ARRAY['available'::sluice.river_job_state, 'scheduled'::sluice.river_job_state])) AS usable,
+    ((r.state = 'available'::sluice.river_job_state) AND (r.scheduled_at <= now())) AS due,
+    r.created_at
    FROM sluice.river_job r;
 
-COMMENT ON VIEW sluice.tickets IS 'Private: every ticket, for a search by id.';
+COMMENT ON VIEW sluice.tickets IS 'Private: every unclaimed ticket, for a search by id.';
 
 CREATE VIEW sluice.broken_jobs AS
  SELECT j.id
    FROM sluice.job j
-  WHERE ((j.state = ANY (ARRAY['queued'::text, 'running'::text, 'awaiting'::text])) AND (((NOT COALESCE(( SELECT t.usable
+  WHERE ((j.state = ANY (ARRAY['queued'::text, 'running'::text, 'awaiting'::text])) AND (((NOT COALESCE(( SELECT (t.usable AND (t.created_at <= sluice.horizon()))
            FROM sluice.tickets t
           WHERE (t.id = j.ticket)), false)) AND ((j.ticket IS NULL) OR (NOT (j.ticket IN ( SELECT unnest(c.tickets) AS unnest
            FROM sluice.claim c)))) AND (NOT (EXISTS ( SELECT
            FROM sluice.pulled_attempt a
-          WHERE (a.ticket = j.ticket)
+          WHERE ((a.ticket = j.ticket) AND (a.job_id = j.id))
          OFFSET 0)))) OR ((j.terms IS NOT NULL) AND (j.state <> 'running'::text) AND (j.step <> 'expire'::text) AND sluice.has_lost_its_worker(j.id))));
 
-COMMENT ON VIEW sluice.broken_jobs IS 'Private: unfinished jobs that have lost their ticket or their worker.';
+COMMENT ON VIEW sluice.broken_jobs IS 'Private: unfinished jobs that have no sound ticket, or have lost their worker.';
 
 CREATE TABLE sluice.paused_capability (
     name text NOT NULL,
@@ -6181,6 +7715,15 @@ CREATE VIEW sluice.capabilities AS
      LEFT JOIN sluice.paused_capability p ON ((p.name = n.name)));
 
 COMMENT ON VIEW sluice.capabilities IS 'Each capability that is declared, served or paused, with its policy and limit.';
+
+ALTER TABLE sluice.cascade ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.cascade_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
 
 CREATE TABLE sluice.change_bookmark (
     id bigint NOT NULL,
@@ -6250,9 +7793,10 @@ ALTER TABLE sluice.changed_parent ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTI
 
 CREATE TABLE sluice.checkpoint (
     job_id bigint NOT NULL,
-    assignment integer NOT NULL,
+    journal integer NOT NULL,
     attempt integer NOT NULL,
-    checkpoint jsonb NOT NULL
+    checkpoint jsonb NOT NULL,
+    kept_at timestamp with time zone
 )
 WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000');
 
@@ -6261,13 +7805,17 @@ COMMENT ON TABLE sluice.checkpoint IS 'Private: where each job is to resume.';
 CREATE TABLE sluice.child (
     parent bigint NOT NULL,
     child bigint NOT NULL,
-    assignment integer NOT NULL,
+    journal integer NOT NULL,
     place integer NOT NULL,
-    step text NOT NULL
+    step text NOT NULL,
+    shared boolean DEFAULT false NOT NULL,
+    detached boolean DEFAULT false NOT NULL
 )
 WITH (autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='5000');
 
 COMMENT ON TABLE sluice.child IS 'Private: the jobs that attempts have spawned, by group.';
+
+COMMENT ON COLUMN sluice.child.shared IS 'The spawn found this job by its key or debounce key, and did not add it.';
 
 CREATE VIEW sluice.children AS
  SELECT c.parent AS parent_id,
@@ -6277,7 +7825,7 @@ CREATE VIEW sluice.children AS
    FROM sluice.child c
   WHERE (EXISTS ( SELECT
            FROM sluice.job j
-          WHERE ((j.id = c.parent) AND (j.assignment = c.assignment) AND ((j.terms IS NOT NULL) OR (j.finished_at IS NOT NULL)))));
+          WHERE ((j.id = c.parent) AND (COALESCE(j.journal, j.assignment) = c.journal))));
 
 COMMENT ON VIEW sluice.children IS 'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';
 
@@ -6308,10 +7856,11 @@ CREATE TABLE sluice.process (
     locked boolean DEFAULT false NOT NULL,
     unlocked_at timestamp with time zone,
     draining boolean DEFAULT false NOT NULL,
-    declared jsonb NOT NULL,
     stalled text[] DEFAULT '{}'::text[] NOT NULL,
     owes_version boolean DEFAULT false NOT NULL,
-    pull_terms integer
+    pull_terms integer,
+    declarer bigint,
+    conditions text[]
 )
 WITH (fillfactor='20');
 
@@ -6329,38 +7878,20 @@ CREATE VIEW sluice.pulled_attempts AS
 
 COMMENT ON VIEW sluice.pulled_attempts IS 'Private: the attempts that pull workers have now.';
 
-CREATE VIEW sluice.running_tickets AS
- SELECT r.id,
-    r.queue,
-    r.args,
-    r.attempted_by[cardinality(r.attempted_by)] AS claimant
-   FROM sluice.river_job r
-  WHERE (r.state = 'running'::sluice.river_job_state);
-
-COMMENT ON VIEW sluice.running_tickets IS 'Private: the claimed tickets that are still rows of River''s. sluice.claims has them all.';
-
 CREATE VIEW sluice.claims AS
- SELECT r.id,
-    r.queue,
-    r.args,
-    r.claimant
-   FROM sluice.running_tickets r
-UNION ALL
- SELECT u.ticket AS id,
-    NULL::text AS queue,
-    jsonb_build_object('job', u.job) AS args,
-    (c.process)::text AS claimant
+ SELECT c.process,
+    u.job AS job_id,
+    u.ticket
    FROM sluice.claim c,
     LATERAL UNNEST(c.jobs, c.tickets) u(job, ticket)
-  WHERE (EXISTS ( SELECT
+  WHERE ((c.args IS NOT NULL) OR (EXISTS ( SELECT
            FROM sluice.node_ticket n
           WHERE ((n.job = u.job) AND (n.ticket = u.ticket))
-         OFFSET 0))
+         OFFSET 0)))
 UNION ALL
- SELECT a.ticket AS id,
-    NULL::text AS queue,
-    jsonb_build_object('job', a.job_id) AS args,
-    (p.id)::text AS claimant
+ SELECT p.id AS process,
+    a.job_id,
+    a.ticket
    FROM sluice.process p,
     LATERAL ( SELECT a_1.ticket,
             a_1.job_id,
@@ -6371,14 +7902,6 @@ UNION ALL
   WHERE (p.pull_terms IS NOT NULL);
 
 COMMENT ON VIEW sluice.claims IS 'Private: the tickets that a process has claimed, or whose attempts a pull worker''s registration has.';
-
-CREATE TABLE sluice.confinement (
-    terms integer NOT NULL,
-    capabilities text[],
-    tenants text[]
-);
-
-COMMENT ON TABLE sluice.confinement IS 'Private: what the token that a pull worker claimed with is confined to.';
 
 CREATE TABLE sluice.dashboard_action (
     digest bytea NOT NULL,
@@ -6391,21 +7914,89 @@ COMMENT ON TABLE sluice.dashboard_action IS 'Private: the forms sent to a dashbo
 CREATE TABLE sluice.debounce (
     hash bytea NOT NULL,
     job_id bigint,
-    latest timestamp with time zone
+    latest timestamp with time zone,
+    ahead bigint
 )
 WITH (fillfactor='50');
 
 COMMENT ON TABLE sluice.debounce IS 'Private: the latest job of each debounce key, which holds the key until it starts.';
 
+COMMENT ON COLUMN sluice.debounce.ahead IS 'The job that was under way when the latest was added.';
+
+CREATE TABLE sluice.declarer (
+    id bigint NOT NULL,
+    node text NOT NULL,
+    lineage text[],
+    left_at timestamp with time zone,
+    retired boolean DEFAULT false NOT NULL
+);
+
+COMMENT ON TABLE sluice.declarer IS 'Private: each run of a node that is live, or whose declarations still hold.';
+
+CREATE TABLE sluice.retention (
+    state text NOT NULL,
+    usual interval NOT NULL,
+    written interval NOT NULL
+);
+
+COMMENT ON TABLE sluice.retention IS 'Private: the default periods of retention.';
+
+CREATE VIEW sluice.declarations AS
+ SELECT x.declarer,
+    d.node,
+    (EXISTS ( SELECT
+           FROM sluice.process p
+          WHERE (p.declarer = d.id))) AS present,
+    d.left_at,
+    x.kind,
+    x.name,
+    x.setting,
+    COALESCE(x.value, ( SELECT to_jsonb(((EXTRACT(epoch FROM r.usual) * '1000000'::numeric))::bigint) AS to_jsonb
+           FROM sluice.retention r
+          WHERE ((x.kind = 'retention'::text) AND (r.state = x.name)))) AS value
+   FROM (sluice.declaration x
+     JOIN sluice.declarer d ON ((d.id = x.declarer)));
+
+COMMENT ON VIEW sluice.declarations IS 'Private: the declarations that hold, and whether the node of each still has its lease.';
+
 CREATE TABLE sluice.declared_limit (
     worker text NOT NULL,
-    process integer NOT NULL,
     concurrency integer,
     rate integer,
     rate_period interval
 );
 
-COMMENT ON TABLE sluice.declared_limit IS 'Private: the limit that each process was given for a worker.';
+COMMENT ON TABLE sluice.declared_limit IS 'Private: the limit that is in force for each worker that has one.';
+
+CREATE SEQUENCE sluice.declarer_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+ALTER SEQUENCE sluice.declarer_id_seq OWNED BY sluice.declarer.id;
+
+CREATE VIEW sluice.earlier_steps AS
+ SELECT s.job_id,
+    s.place,
+    s.name,
+    s.kind,
+    s.attempt,
+    (regexp_replace((s.result)::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}'::text, '[redacted]'::text, 'g'::text))::jsonb AS result,
+    s.timed_out,
+    s.signal,
+    s.children,
+    s.created_at,
+    s.due_at,
+    s.finished_at,
+    s.signals
+   FROM sluice.step s
+  WHERE (EXISTS ( SELECT
+           FROM sluice.job j
+          WHERE ((j.id = s.job_id) AND (COALESCE(j.journal, j.assignment) <> s.journal))));
+
+COMMENT ON VIEW sluice.earlier_steps IS 'The steps that a replay has had redone, as they were before, in order of created_at. Filter by job_id.';
 
 CREATE TABLE sluice.ended_session (
     id text NOT NULL,
@@ -6424,7 +8015,8 @@ CREATE TABLE sluice.event (
     backend text,
     node text,
     reason text,
-    detail jsonb
+    detail jsonb,
+    actor text
 )
 WITH (autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='5000');
 
@@ -6440,7 +8032,8 @@ CREATE VIEW sluice.events AS
     e.node,
     e.reason,
     e.detail,
-    e.at
+    e.at,
+    e.actor
    FROM sluice.event e
 UNION ALL
  SELECT j.enqueued_event AS id,
@@ -6452,7 +8045,14 @@ UNION ALL
     NULL::text AS node,
     NULL::text AS reason,
     NULL::jsonb AS detail,
-    j.created_at AS at
+    j.created_at AS at,
+        CASE
+            WHEN (j.schedule IS NOT NULL) THEN ( SELECT a.actor
+               FROM sluice.act a
+              WHERE ((a.job_id = j.id) AND (a.action = 'fire_schedule'::text))
+             LIMIT 1)
+            ELSE NULL::text
+        END AS actor
    FROM sluice.job j
 UNION ALL
  SELECT j.started_event AS id,
@@ -6464,7 +8064,8 @@ UNION ALL
     j.node,
     NULL::text AS reason,
     NULL::jsonb AS detail,
-    j.started_at AS at
+    j.started_at AS at,
+    NULL::text AS actor
    FROM sluice.job j
   WHERE (j.started_event IS NOT NULL)
 UNION ALL
@@ -6477,36 +8078,20 @@ UNION ALL
     j.node,
     NULL::text AS reason,
     NULL::jsonb AS detail,
-    j.finished_at AS at
+    j.finished_at AS at,
+    NULL::text AS actor
    FROM sluice.job j
   WHERE (j.succeeded_event IS NOT NULL);
 
 COMMENT ON VIEW sluice.events IS 'Each job''s history, in order of id. Filter by job_id.';
 
-ALTER TABLE sluice.fault_notice ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
-    SEQUENCE NAME sluice.fault_notice_id_seq
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1
-);
+CREATE VIEW sluice.firing_process AS
+ SELECT p.id,
+    p.conditions
+   FROM sluice.process p
+  WHERE ((p.conditions IS NOT NULL) AND (NOT p.draining) AND ((p.renewed_at + p.lease) > now()));
 
-CREATE VIEW sluice.metered_capability AS
- SELECT c.name
-   FROM sluice.capability c
-  WHERE c.limited
-UNION ALL
- SELECT p.name
-   FROM sluice.paused_capability p;
-
-COMMENT ON VIEW sluice.metered_capability IS 'Private: the capabilities that are limited or paused.';
-
-CREATE VIEW sluice.gate AS
- SELECT m.name
-   FROM sluice.metered_capability m;
-
-COMMENT ON VIEW sluice.gate IS 'Private: the name of sluice.metered_capability until schema 12.';
+COMMENT ON VIEW sluice.firing_process IS 'Private: the conditions that each live node knows.';
 
 CREATE TABLE sluice.gone_process (
     id integer NOT NULL,
@@ -6589,6 +8174,15 @@ CREATE VIEW sluice.live_serving AS
 
 COMMENT ON VIEW sluice.live_serving IS 'Private: what the processes whose lease holds serve.';
 
+CREATE VIEW sluice.own_child AS
+ SELECT c.parent,
+    c.child,
+    c.detached
+   FROM sluice.child c
+  WHERE ((NOT c.shared) AND (c.child > c.parent));
+
+COMMENT ON VIEW sluice.own_child IS 'Private: each job that a spawn added, with the job that made the call.';
+
 CREATE TABLE sluice.paused_worker (
     name text NOT NULL,
     since timestamp with time zone DEFAULT now() NOT NULL
@@ -6610,10 +8204,10 @@ CREATE VIEW sluice.stopped_worker AS
     'worker_paused'::text AS cause
    FROM sluice.paused_worker p
 UNION ALL
- SELECT b.worker AS name,
+ SELECT h.worker AS name,
     'unavailable'::text AS cause
-   FROM sluice.breaker b
-  WHERE (b.waits_until > now());
+   FROM sluice.health h
+  WHERE (h.waits_until > now());
 
 COMMENT ON VIEW sluice.stopped_worker IS 'Private: the workers that take no jobs, because they are paused or their breaker is open.';
 
@@ -6670,16 +8264,6 @@ CREATE VIEW sluice.unserved_jobs AS
 
 COMMENT ON VIEW sluice.unserved_jobs IS 'Private: due jobs that no live node accepts.';
 
-CREATE VIEW sluice.worker_limit AS
- SELECT l.worker,
-    min(l.concurrency) AS concurrency,
-    (array_agg(l.rate ORDER BY ((l.rate)::numeric / EXTRACT(epoch FROM l.rate_period)), l.process))[1] AS rate,
-    (array_agg(l.rate_period ORDER BY ((l.rate)::numeric / EXTRACT(epoch FROM l.rate_period)), l.process))[1] AS rate_period
-   FROM sluice.declared_limit l
-  GROUP BY l.worker;
-
-COMMENT ON VIEW sluice.worker_limit IS 'Private: the strictest limit that a running process has for each worker.';
-
 CREATE VIEW sluice.wait AS
  SELECT j.id,
     c.cause,
@@ -6709,17 +8293,18 @@ CREATE VIEW sluice.wait AS
               WHERE ((k.name = j.capability) AND k.limited)), 'about to be released'::text)
             WHEN 'worker_paused'::text THEN format('worker %s is out of service'::text, to_json(w.worker))
             WHEN 'unavailable'::text THEN COALESCE(( SELECT format('worker %s is down since %s, and is next tried at %s: %s'::text, to_json(k.worker), to_char((k.down_since AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), to_char((GREATEST(k.next_probe_at, now()) AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), k.last_error) AS format
-               FROM sluice.breaker k
+               FROM sluice.health k
               WHERE ((k.worker = w.worker) AND (k.waits_until > now()))), format('worker %s could not take it, and it is tried again at no cost'::text, to_json(j.worker)))
             WHEN 'worker_limit'::text THEN ( SELECT (format('waiting under worker %s''s '::text, to_json(l.worker)) || concat_ws(', '::text, ('concurrency '::text || l.concurrency), (((('rate '::text || l.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM l.rate_period))) || 's'::text)))
-               FROM sluice.worker_limit l
+               FROM sluice.declared_limit l
               WHERE (l.worker = w.worker))
             WHEN 'interrupted'::text THEN 'waiting for its backend to say what to do'::text
             WHEN 'sleep'::text THEN format('in step %s'::text, to_json(j.awaits))
             WHEN 'snooze'::text THEN 'its worker asked to run it again later'::text
-            WHEN 'signal'::text THEN ( SELECT format('waiting for the signal %s'::text, to_json(s.signal)) AS format
-               FROM sluice.step s
-              WHERE ((s.job_id = j.id) AND (s.assignment = j.assignment) AND (s.name = j.awaits)))
+            WHEN 'signal'::text THEN ( SELECT ('waiting for the signal '::text || string_agg(DISTINCT (to_json(n.name))::text, ' or '::text))
+               FROM sluice.step s,
+                LATERAL unnest(COALESCE(s.signals, ARRAY[s.signal])) n(name)
+              WHERE (((s.job_id = j.id) AND (s.journal = COALESCE(j.journal, j.assignment))) AND (s.name = ANY ((j.awaits || j.awaits_too)))))
             WHEN 'children'::text THEN format('waiting for the group %s'::text, to_json(j.awaits))
             WHEN 'retry'::text THEN 'waiting after an error'::text
             ELSE NULL::text
@@ -6812,10 +8397,11 @@ CREATE VIEW sluice.jobs AS
         END AS next_at,
     j.ended_as AS final_state,
         CASE
-            WHEN (j.finished_at IS NOT NULL) THEN split_part(j.reason, ':'::text, 1)
-            ELSE ( SELECT w.cause
+            WHEN (j.finished_at IS NULL) THEN ( SELECT w.cause
                FROM sluice.wait w
               WHERE (w.id = j.id))
+            WHEN ((j.state = 'faulted'::text) AND (j.reason ~~ 'timeout:%'::text)) THEN 'reroutes_exhausted'::text
+            ELSE split_part(j.reason, ':'::text, 1)
         END AS cause,
         CASE
             WHEN ((j.hold = ANY (ARRAY['parents'::text, 'order'::text])) OR ((j.yielded_as = 'children'::text) AND (j.finished_at IS NULL))) THEN ( SELECT b.blocked_by
@@ -6840,7 +8426,12 @@ CREATE VIEW sluice.jobs AS
     j.start_by,
     ( SELECT p.progress
            FROM sluice.progress p
-          WHERE ((p.job_id = j.id) AND (p.assignment = j.assignment) AND ((j.terms IS NOT NULL) OR (j.finished_at IS NOT NULL)))) AS progress
+          WHERE ((p.job_id = j.id) AND (p.assignment = j.assignment) AND ((j.terms IS NOT NULL) OR (j.finished_at IS NOT NULL)))) AS progress,
+    (EXTRACT(epoch FROM j.timeout))::double precision AS timeout_seconds,
+    ( SELECT o.parent
+           FROM sluice.own_child o
+          WHERE (o.child = j.id)
+         LIMIT 1) AS parent_id
    FROM sluice.job j;
 
 COMMENT ON VIEW sluice.jobs IS 'Every retained job, with why it waits or why it faulted.';
@@ -6874,6 +8465,23 @@ ALTER TABLE sluice.line_bookmark ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTIT
     CACHE 1
 );
 
+CREATE TABLE sluice.merged_key (
+    hash bytea NOT NULL,
+    job_id bigint NOT NULL
+);
+
+COMMENT ON TABLE sluice.merged_key IS 'Private: the keys of debounced requests whose input went to another request''s job.';
+
+CREATE VIEW sluice.metered_capability AS
+ SELECT c.name
+   FROM sluice.capability c
+  WHERE c.limited
+UNION ALL
+ SELECT p.name
+   FROM sluice.paused_capability p;
+
+COMMENT ON VIEW sluice.metered_capability IS 'Private: the capabilities that are limited or paused.';
+
 CREATE VIEW sluice.nodes AS
  SELECT p.node AS name,
     p.id AS process,
@@ -6892,6 +8500,15 @@ CREATE VIEW sluice.nodes AS
 
 COMMENT ON VIEW sluice.nodes IS 'Each process that holds a lease. Stalled lists what it has been failing to do for over five seconds, with the error.';
 
+ALTER TABLE sluice.notice ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.notice_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
 CREATE TABLE sluice.outage (
     ended_at timestamp with time zone NOT NULL,
     worker text NOT NULL,
@@ -6900,16 +8517,6 @@ CREATE TABLE sluice.outage (
 );
 
 COMMENT ON TABLE sluice.outage IS 'Private: each time in the last week that a breaker was open. One that still is has no row yet.';
-
-CREATE TABLE sluice.outside_report (
-    job_id bigint NOT NULL,
-    assignment integer NOT NULL,
-    outcome text NOT NULL,
-    reason text,
-    output jsonb
-);
-
-COMMENT ON TABLE sluice.outside_report IS 'Private: the first report of each assignment.';
 
 CREATE TABLE sluice.probe_request (
     worker text NOT NULL
@@ -6930,32 +8537,29 @@ ALTER TABLE sluice.process ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
 CREATE VIEW sluice.profile_object AS
  SELECT p.profile,
     o.name
-   FROM ( VALUES ('{reporter,reader,producer,operator,node}'::text,'{schema_version}'::text), ('{reporter,producer}'::text,'{report,take_report}'::text), ('{reporter,producer}'::text,'{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,spawn,join,read_children}'::text), ('{producer,operator}'::text,'{signal}'::text), ('{reader,producer,operator}'::text,'{steps,signals,children}'::text), ('{reader,producer,operator}'::text,'{jobs,events,groups,schedules,schedule_exists}'::text), ('{reader,operator}'::text,'{workers,nodes,capabilities,unserved}'::text), ('{reader,operator}'::text,'{takers,unserved_jobs}'::text), ('{producer,enqueuer}'::text,'{enqueue,submit}'::text), ('{producer}'::text,'{schedule,define_schedule}'::text), ('{producer,operator}'::text,'{cancel,cancel_group,replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'::text), ('{operator}'::text,'{pause,resume,retire,pause_worker,resume_worker,probe}'::text), ('{operator}'::text,'{setting,capability,paused_capability,process,serving,terms,declared_limit,movable_jobs}'::text)) g(profiles, names),
+   FROM ( VALUES ('{reporter,reader,producer,operator,node}'::text,'{schema_version}'::text), ('{reporter,producer}'::text,'{report,take_report}'::text), ('{reporter,producer}'::text,'{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'::text), ('{producer,operator}'::text,'{signal,signal_by_key,act_for}'::text), ('{reader,producer,operator}'::text,'{steps,earlier_steps,signals,children,own_child}'::text), ('{reader,producer,operator}'::text,'{jobs,events,groups,schedules,schedule_exists}'::text), ('{reader,operator}'::text,'{workers,nodes,capabilities,unserved,audit}'::text), ('{reader,operator}'::text,'{takers,unserved_jobs}'::text), ('{producer}'::text,'{enqueue,submit,schedule,define_schedule}'::text), ('{producer,operator}'::text,'{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'::text), ('{operator}'::text,'{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'::text), ('{operator}'::text,'{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}'::text)) g(profiles, names),
     LATERAL unnest((g.profiles)::text[]) p(profile),
     LATERAL unnest((g.names)::text[]) o(name);
 
 COMMENT ON VIEW sluice.profile_object IS 'Private: what each profile holds.';
 
-CREATE TABLE sluice.terms (
-    id integer NOT NULL,
-    spec jsonb NOT NULL
+CREATE TABLE sluice.pull_reach (
+    terms integer NOT NULL,
+    capabilities text[],
+    tenants text[]
 );
 
-COMMENT ON TABLE sluice.terms IS 'Private: a timeout and a retry policy. A row never changes, so an assignment keeps what it began with.';
+COMMENT ON TABLE sluice.pull_reach IS 'Private: what the attempts of a pull worker may enqueue and read, beside the capability and tenant of their job. Null is all.';
 
-CREATE VIEW sluice.pull_workers AS
- SELECT o.worker AS name,
-    array_agg(o.capability) AS capabilities,
-    ARRAY( SELECT DISTINCT ((t.spec -> 'pull'::text) ->> 'digest'::text)
-           FROM ((sluice.offer k
-             JOIN sluice.serving s USING (capability, worker))
-             JOIN sluice.terms t ON ((t.id = s.terms)))
-          WHERE (k.worker = o.worker)) AS digests
-   FROM sluice.offer o
-  GROUP BY o.worker
- HAVING bool_and((o.backend = sluice.pull_backend()));
+CREATE TABLE sluice.pulled_suspect (
+    worker text NOT NULL,
+    ticket bigint NOT NULL,
+    job_id bigint NOT NULL,
+    instance text NOT NULL,
+    polls integer NOT NULL
+);
 
-COMMENT ON VIEW sluice.pull_workers IS 'Private: the catalogued pull workers, with the digests of their registrations.';
+COMMENT ON TABLE sluice.pulled_suspect IS 'Private: the instances of pull workers that have a job which is suspected of killing them.';
 
 CREATE TABLE sluice.purge_backlog (
     deleted boolean NOT NULL,
@@ -7006,8 +8610,6 @@ CREATE TABLE sluice.release_cursor (
     capability text DEFAULT ''::text NOT NULL,
     searched_to text DEFAULT ''::text NOT NULL,
     search_at timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL,
-    copied_child bigint,
-    copied_parent bigint DEFAULT 0 NOT NULL,
     CONSTRAINT release_cursor_one_check CHECK (one)
 )
 WITH (fillfactor='20');
@@ -7062,17 +8664,7 @@ CREATE TABLE sluice.river_queue (
     updated_at timestamp with time zone DEFAULT CURRENT_TIMESTAMP NOT NULL
 );
 
-COMMENT ON TABLE sluice.river_queue IS 'Private: River''s record of queues, which only nodes of schema 12 use.';
-
-CREATE TABLE sluice.schedule_runner (
-    id text NOT NULL,
-    live_until timestamp with time zone NOT NULL,
-    conditions text[] NOT NULL,
-    declared bigint[] NOT NULL,
-    knows_novel boolean DEFAULT false NOT NULL
-);
-
-COMMENT ON TABLE sluice.schedule_runner IS 'Private: the conditions and schedules that each node declares.';
+COMMENT ON TABLE sluice.river_queue IS 'Private: River''s, and unused.';
 
 CREATE VIEW sluice.schedules AS
  SELECT t.name,
@@ -7081,13 +8673,12 @@ CREATE VIEW sluice.schedules AS
         CASE
             WHEN t.retired THEN 'done'::text
             WHEN (t.state <> 'active'::text) THEN t.state
-            WHEN (c.unknown OR c.unread) THEN 'invalid'::text
+            WHEN c.unknown THEN 'invalid'::text
             WHEN t.paused THEN 'paused'::text
             ELSE 'active'::text
         END AS state,
         CASE
             WHEN t.retired THEN 'it has left the configuration'::text
-            WHEN ((t.state = 'active'::text) AND c.unread) THEN 'every live node is too old for its kind of timing: upgrade one'::text
             WHEN ((t.state = 'active'::text) AND c.unknown) THEN (('no live node knows condition "'::text || t.condition) || '": declare it, or correct the name'::text)
             ELSE t.reason
         END AS reason,
@@ -7126,13 +8717,8 @@ CREATE VIEW sluice.schedules AS
     (t.rules ->> 'missing_hour'::text) AS missing_hour
    FROM sluice.timetable t,
     LATERAL ( SELECT ((t.condition IS NOT NULL) AND (EXISTS ( SELECT
-                   FROM sluice.schedule_runner
-                  WHERE (schedule_runner.live_until > now()))) AND (NOT (t.condition IN ( SELECT unnest(schedule_runner.conditions) AS unnest
-                   FROM sluice.schedule_runner
-                  WHERE ((schedule_runner.live_until > now()) AND (schedule_runner.knows_novel OR (NOT t.novel))))))) AS unknown,
-            (t.novel AND COALESCE(( SELECT (NOT bool_or(schedule_runner.knows_novel))
-                   FROM sluice.schedule_runner
-                  WHERE (schedule_runner.live_until > now())), false)) AS unread) c;
+                   FROM sluice.firing_process)) AND (NOT (t.condition IN ( SELECT unnest(firing_process.conditions) AS unnest
+                   FROM sluice.firing_process)))) AS unknown) c;
 
 COMMENT ON VIEW sluice.schedules IS 'Every schedule, with its next slot.';
 
@@ -7160,9 +8746,10 @@ CREATE TABLE sluice.sent_signal (
     bytes integer NOT NULL,
     sent_at timestamp with time zone NOT NULL,
     taken_at timestamp with time zone,
-    assignment integer,
+    journal integer,
     name text NOT NULL,
-    payload jsonb
+    payload jsonb,
+    signal_id text
 );
 
 COMMENT ON TABLE sluice.sent_signal IS 'Private: the signals that each job was sent.';
@@ -7175,6 +8762,7 @@ CREATE TABLE sluice.setting (
     keep_succeeded interval DEFAULT '168:00:00'::interval NOT NULL,
     keep_faulted interval DEFAULT '720:00:00'::interval NOT NULL,
     keep_cancelled interval DEFAULT '168:00:00'::interval NOT NULL,
+    keep_audit interval DEFAULT '9600:00:00'::interval NOT NULL,
     CONSTRAINT setting_max_input_bytes_check CHECK (((max_input_bytes >= 1) AND (max_input_bytes <= 67108864))),
     CONSTRAINT setting_max_output_bytes_check CHECK (((max_output_bytes >= 1) AND (max_output_bytes <= 67108864))),
     CONSTRAINT setting_one_check CHECK (one)
@@ -7188,10 +8776,52 @@ CREATE VIEW sluice.signals AS
     s.name,
     s.payload,
     s.sent_at,
-    s.taken_at
+    s.taken_at,
+    s.signal_id
    FROM sluice.sent_signal s;
 
 COMMENT ON VIEW sluice.signals IS 'The signals that each job was sent, in order of place. Filter by job_id.';
+
+CREATE VIEW sluice.spent_declaration AS
+ WITH gone AS MATERIALIZED (
+         SELECT d.id,
+            d.left_at,
+            d.retired,
+            (d.lineage IS NULL) AS pulled,
+            k.kin
+           FROM sluice.declarer d,
+            LATERAL ( SELECT ARRAY( SELECT s.id
+                           FROM (sluice.process p
+                             JOIN sluice.declarer s ON ((s.id = p.declarer)))
+                          WHERE (((p.renewed_at + p.lease) > now()) AND (s.lineage IS NOT NULL) AND ((d.lineage = '{}'::text[]) OR (EXISTS ( SELECT unnest(d.lineage) AS unnest
+                                INTERSECT
+                                 SELECT unnest(s.lineage) AS unnest))))) AS kin) k
+          WHERE (NOT (EXISTS ( SELECT
+                   FROM sluice.process p
+                  WHERE (p.declarer = d.id))))
+        )
+ SELECT x.declarer,
+    x.kind,
+    x.name,
+    x.setting
+   FROM (gone g
+     JOIN sluice.declarations x ON ((x.declarer = g.id)))
+  WHERE (g.retired OR (g.id < ANY (g.kin)) OR
+        CASE x.kind
+            WHEN 'worker'::text THEN (g.pulled OR (NOT (EXISTS ( SELECT
+               FROM sluice.offer o
+              WHERE (o.worker = x.name)))) OR (EXISTS ( SELECT
+               FROM (sluice.offer o
+                 JOIN sluice.live_serving s USING (capability, worker))
+              WHERE (o.worker = x.name))))
+            WHEN 'retention'::text THEN ((g.left_at + (((x.value)::bigint)::double precision * '00:00:00.000001'::interval)) < now())
+            WHEN 'capability'::text THEN (EXISTS ( SELECT
+               FROM sluice.declarations own
+              WHERE (((own.kind = x.kind) AND (own.name = x.name) AND (own.setting = x.setting)) AND own.present AND ((own.declarer = ANY (g.kin)) OR (g.left_at < (now() - '01:00:00'::interval))))))
+            ELSE NULL::boolean
+        END);
+
+COMMENT ON VIEW sluice.spent_declaration IS 'Private: the declarations whose node has left, and which are to end.';
 
 CREATE TABLE sluice.start_deadline (
     start_by timestamp with time zone NOT NULL,
@@ -7206,27 +8836,27 @@ CREATE VIEW sluice.steps AS
     s.name,
     s.kind,
     s.attempt,
-    s.result,
+    (regexp_replace((s.result)::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}'::text, '[redacted]'::text, 'g'::text))::jsonb AS result,
     s.timed_out,
     s.signal,
     s.children,
     s.created_at,
     s.due_at,
-    s.finished_at
+    s.finished_at,
+    s.signals
    FROM sluice.step s
   WHERE (EXISTS ( SELECT
            FROM sluice.job j
-          WHERE ((j.id = s.job_id) AND (j.assignment = s.assignment) AND ((j.terms IS NOT NULL) OR (j.finished_at IS NOT NULL)))));
+          WHERE ((j.id = s.job_id) AND (COALESCE(j.journal, j.assignment) = s.journal))));
 
 COMMENT ON VIEW sluice.steps IS 'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
 
-CREATE VIEW sluice.stirred_key AS
- SELECT k.id,
-    k.tenant,
-    k.order_key
-   FROM sluice.changed_order_key k;
+CREATE TABLE sluice.terms (
+    id integer NOT NULL,
+    spec jsonb NOT NULL
+);
 
-COMMENT ON VIEW sluice.stirred_key IS 'Private: the name of sluice.changed_order_key until schema 12.';
+COMMENT ON TABLE sluice.terms IS 'Private: a timeout and a retry policy. A row never changes, so an assignment keeps what it began with.';
 
 ALTER TABLE sluice.terms ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME sluice.terms_id_seq
@@ -7246,6 +8876,17 @@ ALTER TABLE sluice.timetable ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     CACHE 1
 );
 
+CREATE TABLE sluice.undo (
+    job_id bigint NOT NULL,
+    step text NOT NULL,
+    place integer NOT NULL,
+    request jsonb NOT NULL,
+    undone_by bigint,
+    undone_at timestamp with time zone
+);
+
+COMMENT ON TABLE sluice.undo IS 'The job to enqueue for a step if its own job is cancelled. Undone_by is that job, once it has been enqueued.';
+
 CREATE TABLE sluice.unmet_child (
     parent bigint NOT NULL,
     child bigint NOT NULL
@@ -7264,14 +8905,6 @@ CREATE VIEW sluice.unserved AS
 
 COMMENT ON VIEW sluice.unserved IS 'Due work that no live node accepts, by capability and tenant.';
 
-CREATE UNLOGGED TABLE sluice.uptime (
-    one boolean DEFAULT true NOT NULL,
-    since timestamp with time zone NOT NULL,
-    CONSTRAINT uptime_one_check CHECK (one)
-);
-
-COMMENT ON TABLE sluice.uptime IS 'Private: when the database last came back from a crash or a promotion.';
-
 CREATE VIEW sluice.usable_tickets AS
  SELECT r.queue,
     r.args
@@ -7281,9 +8914,9 @@ UNION ALL
  SELECT r.queue,
     r.args
    FROM sluice.river_job r
-  WHERE (r.state = ANY (ARRAY['scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state]));
+  WHERE (r.state = 'scheduled'::sluice.river_job_state);
 
-COMMENT ON VIEW sluice.usable_tickets IS 'Private: the tickets that are not spent, for a search by queue.';
+COMMENT ON VIEW sluice.usable_tickets IS 'Private: the unclaimed tickets, for a search by queue.';
 
 CREATE TABLE sluice.worker_slot (
     worker text NOT NULL,
@@ -7351,14 +8984,20 @@ CREATE VIEW sluice.workers AS
           WHERE ((s.worker = o.worker) AND (s.capability = o.capability))))::integer AS live_nodes,
     o.tenants,
     o.priority,
-    o.cooling_until,
+        CASE
+            WHEN (h.waits_until > now()) THEN h.next_probe_at
+            ELSE GREATEST(h.avoid_until, h.waits_until)
+        END AS cooling_until,
     (EXISTS ( SELECT
            FROM sluice.paused_worker p
           WHERE (p.name = o.worker))) AS paused,
-    b.down_since,
-    b.last_error,
-    b.next_probe_at,
-    b.waits_until,
+    h.down_since,
+        CASE
+            WHEN (h.down_since IS NOT NULL) THEN h.last_error
+            ELSE NULL::text
+        END AS last_error,
+    h.next_probe_at,
+    h.waits_until,
     COALESCE(( SELECT max(s.weight) AS max
            FROM sluice.serving s
           WHERE ((s.capability = o.capability) AND (s.worker = o.worker))), 1) AS weight,
@@ -7366,20 +9005,28 @@ CREATE VIEW sluice.workers AS
     l.rate,
     l.rate_period
    FROM ((sluice.offer o
-     LEFT JOIN sluice.breaker b ON (((b.worker = o.worker) AND (b.down_since IS NOT NULL))))
-     LEFT JOIN sluice.worker_limit l ON ((l.worker = o.worker)));
+     LEFT JOIN sluice.health h ON ((h.worker = o.worker)))
+     LEFT JOIN sluice.declared_limit l ON ((l.worker = o.worker)));
 
 COMMENT ON VIEW sluice.workers IS 'Each catalogued capability of a worker, and how that worker stands.';
+
+ALTER TABLE ONLY sluice.declarer ALTER COLUMN id SET DEFAULT nextval('sluice.declarer_id_seq'::regclass);
 
 ALTER TABLE ONLY sluice.river_job ALTER COLUMN id SET DEFAULT nextval('sluice.river_job_id_seq'::regclass);
 
 ALTER TABLE ONLY sluice.river_notification ALTER COLUMN id SET DEFAULT nextval('sluice.river_notification_id_seq'::regclass);
 
-ALTER TABLE ONLY sluice.breaker
-    ADD CONSTRAINT breaker_pkey PRIMARY KEY (worker);
+ALTER TABLE ONLY sluice.act
+    ADD CONSTRAINT act_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY sluice.assignment_tokens
+    ADD CONSTRAINT assignment_tokens_pkey PRIMARY KEY (given_until);
 
 ALTER TABLE ONLY sluice.capability
     ADD CONSTRAINT capability_pkey PRIMARY KEY (name);
+
+ALTER TABLE ONLY sluice.cascade
+    ADD CONSTRAINT cascade_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY sluice.catalogue
     ADD CONSTRAINT catalogue_pkey PRIMARY KEY (one);
@@ -7400,13 +9047,10 @@ ALTER TABLE ONLY sluice.checkpoint
     ADD CONSTRAINT checkpoint_pkey PRIMARY KEY (job_id);
 
 ALTER TABLE ONLY sluice.child
-    ADD CONSTRAINT child_pkey PRIMARY KEY (parent, assignment, step, place);
+    ADD CONSTRAINT child_pkey PRIMARY KEY (parent, journal, step, place);
 
 ALTER TABLE ONLY sluice.claim
     ADD CONSTRAINT claim_pkey PRIMARY KEY (process, id);
-
-ALTER TABLE ONLY sluice.confinement
-    ADD CONSTRAINT confinement_pkey PRIMARY KEY (terms);
 
 ALTER TABLE ONLY sluice.dashboard_action
     ADD CONSTRAINT dashboard_action_pkey PRIMARY KEY (digest);
@@ -7414,8 +9058,14 @@ ALTER TABLE ONLY sluice.dashboard_action
 ALTER TABLE ONLY sluice.debounce
     ADD CONSTRAINT debounce_pkey PRIMARY KEY (hash);
 
+ALTER TABLE ONLY sluice.declaration
+    ADD CONSTRAINT declaration_pkey PRIMARY KEY (kind, name, setting, declarer);
+
 ALTER TABLE ONLY sluice.declared_limit
-    ADD CONSTRAINT declared_limit_pkey PRIMARY KEY (worker, process);
+    ADD CONSTRAINT declared_limit_pkey PRIMARY KEY (worker);
+
+ALTER TABLE ONLY sluice.declarer
+    ADD CONSTRAINT declarer_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY sluice.dependency
     ADD CONSTRAINT dependency_pkey PRIMARY KEY (child, parent);
@@ -7426,9 +9076,6 @@ ALTER TABLE ONLY sluice.ended_session
 ALTER TABLE ONLY sluice.event
     ADD CONSTRAINT event_pkey PRIMARY KEY (job_id, id);
 
-ALTER TABLE ONLY sluice.fault_notice
-    ADD CONSTRAINT fault_notice_pkey PRIMARY KEY (id);
-
 ALTER TABLE ONLY sluice.gone_process
     ADD CONSTRAINT gone_process_pkey PRIMARY KEY (id);
 
@@ -7438,17 +9085,26 @@ ALTER TABLE ONLY sluice.goose_db_version
 ALTER TABLE ONLY sluice.granted_profile
     ADD CONSTRAINT granted_profile_pkey PRIMARY KEY (role_name, profile);
 
+ALTER TABLE ONLY sluice.health
+    ADD CONSTRAINT health_pkey PRIMARY KEY (worker);
+
 ALTER TABLE ONLY sluice.job
     ADD CONSTRAINT job_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY sluice.joining
-    ADD CONSTRAINT joining_pkey PRIMARY KEY (parent);
+    ADD CONSTRAINT joining_pkey PRIMARY KEY (parent, step);
 
 ALTER TABLE ONLY sluice.limit_bookmark
     ADD CONSTRAINT limit_bookmark_pkey PRIMARY KEY (capability, id);
 
 ALTER TABLE ONLY sluice.line_bookmark
     ADD CONSTRAINT line_bookmark_pkey PRIMARY KEY (tenant, order_key, id);
+
+ALTER TABLE ONLY sluice.merged_key
+    ADD CONSTRAINT merged_key_pkey PRIMARY KEY (hash);
+
+ALTER TABLE ONLY sluice.notice
+    ADD CONSTRAINT notice_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY sluice.offer
     ADD CONSTRAINT offer_pkey PRIMARY KEY (worker, capability);
@@ -7477,8 +9133,14 @@ ALTER TABLE ONLY sluice.process
 ALTER TABLE ONLY sluice.progress
     ADD CONSTRAINT progress_pkey PRIMARY KEY (job_id);
 
+ALTER TABLE ONLY sluice.pull_reach
+    ADD CONSTRAINT pull_reach_pkey PRIMARY KEY (terms);
+
 ALTER TABLE ONLY sluice.pulled_attempt
     ADD CONSTRAINT pulled_attempt_pkey PRIMARY KEY (ticket);
+
+ALTER TABLE ONLY sluice.pulled_suspect
+    ADD CONSTRAINT pulled_suspect_pkey PRIMARY KEY (worker, ticket);
 
 ALTER TABLE ONLY sluice.purge_backlog
     ADD CONSTRAINT purge_backlog_pkey PRIMARY KEY (deleted, job_id);
@@ -7491,6 +9153,9 @@ ALTER TABLE ONLY sluice.quartz_job
 
 ALTER TABLE ONLY sluice.release_cursor
     ADD CONSTRAINT release_cursor_pkey PRIMARY KEY (one);
+
+ALTER TABLE ONLY sluice.retention
+    ADD CONSTRAINT retention_pkey PRIMARY KEY (state);
 
 ALTER TABLE ONLY sluice.river_job
     ADD CONSTRAINT river_job_pkey PRIMARY KEY (id);
@@ -7506,9 +9171,6 @@ ALTER TABLE ONLY sluice.river_notification
 
 ALTER TABLE ONLY sluice.river_queue
     ADD CONSTRAINT river_queue_pkey PRIMARY KEY (name);
-
-ALTER TABLE ONLY sluice.schedule_runner
-    ADD CONSTRAINT schedule_runner_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY sluice.sent_heartbeat
     ADD CONSTRAINT sent_heartbeat_pkey PRIMARY KEY (id);
@@ -7526,7 +9188,7 @@ ALTER TABLE ONLY sluice.start_deadline
     ADD CONSTRAINT start_deadline_pkey PRIMARY KEY (start_by, job_id);
 
 ALTER TABLE ONLY sluice.step
-    ADD CONSTRAINT step_pkey PRIMARY KEY (job_id, assignment, name);
+    ADD CONSTRAINT step_pkey PRIMARY KEY (job_id, journal, name);
 
 ALTER TABLE ONLY sluice.terms
     ADD CONSTRAINT terms_pkey PRIMARY KEY (id);
@@ -7539,6 +9201,9 @@ ALTER TABLE ONLY sluice.timetable
 
 ALTER TABLE ONLY sluice.timetable
     ADD CONSTRAINT timetable_tenant_name_key UNIQUE (tenant, name);
+
+ALTER TABLE ONLY sluice.undo
+    ADD CONSTRAINT undo_pkey PRIMARY KEY (job_id, step);
 
 ALTER TABLE ONLY sluice.unmet_child
     ADD CONSTRAINT unmet_child_pkey PRIMARY KEY (parent, child);
@@ -7558,9 +9223,23 @@ ALTER TABLE ONLY sluice.worker_slot
 ALTER TABLE ONLY sluice.worker_start
     ADD CONSTRAINT worker_start_pkey PRIMARY KEY (worker, at);
 
+CREATE INDEX act_at ON sluice.act USING btree (at);
+
+CREATE INDEX act_job ON sluice.act USING btree (job_id) WHERE (job_id IS NOT NULL);
+
+CREATE INDEX act_subject ON sluice.act USING btree (subject, id);
+
 CREATE INDEX capability_adopting ON sluice.capability USING btree (name) WHERE (adopted_to IS NOT NULL);
 
+CREATE INDEX cascade_parent ON sluice.cascade USING btree (parent);
+
+CREATE INDEX child_in_order ON sluice.child USING btree (parent, child);
+
 CREATE INDEX child_parents ON sluice.child USING btree (child);
+
+CREATE INDEX claim_lone ON sluice.claim USING btree ((tickets[1])) WHERE (args IS NOT NULL);
+
+CREATE INDEX declaration_declarer ON sluice.declaration USING btree (declarer, kind);
 
 CREATE INDEX dependency_new ON sluice.dependency USING btree (parent) WHERE (status = 'new'::text);
 
@@ -7596,6 +9275,10 @@ CREATE INDEX joining_child ON sluice.joining USING btree (child) WHERE (child IS
 
 CREATE INDEX joining_due ON sluice.joining USING btree (since) WHERE (child IS NULL);
 
+CREATE INDEX merged_key_job ON sluice.merged_key USING btree (job_id);
+
+CREATE INDEX process_declarer ON sluice.process USING btree (declarer) WHERE (declarer IS NOT NULL);
+
 CREATE INDEX pulled_attempt_due ON sluice.pulled_attempt USING btree (check_at);
 
 CREATE INDEX pulled_attempt_terms ON sluice.pulled_attempt USING btree (terms);
@@ -7606,7 +9289,9 @@ CREATE INDEX river_notification_created_at_idx ON sluice.river_notification USIN
 
 CREATE INDEX river_notification_topic_id_idx ON sluice.river_notification USING btree (topic, id);
 
-CREATE INDEX step_place ON sluice.step USING btree (job_id, assignment, place);
+CREATE INDEX serving_process ON sluice.serving USING btree (process);
+
+CREATE INDEX step_place ON sluice.step USING btree (job_id, journal, place);
 
 CREATE INDEX ticket_aside ON sluice.river_job USING btree (state, queue) WHERE (state <> 'available'::sluice.river_job_state);
 
@@ -7626,8 +9311,8 @@ CREATE INDEX timetable_quartz_job ON sluice.timetable USING btree (quartz_job) W
 
 CREATE INDEX timetable_unplanned ON sluice.timetable USING btree (plan_after) WHERE ((state = 'active'::text) AND (next_fire_at IS NULL));
 
-ALTER TABLE ONLY sluice.declared_limit
-    ADD CONSTRAINT declared_limit_process_fkey FOREIGN KEY (process) REFERENCES sluice.process(id) ON DELETE CASCADE;
+ALTER TABLE ONLY sluice.declaration
+    ADD CONSTRAINT declaration_declarer_fkey FOREIGN KEY (declarer) REFERENCES sluice.declarer(id);
 
 ALTER TABLE ONLY sluice.serving
     ADD CONSTRAINT serving_process_fkey FOREIGN KEY (process) REFERENCES sluice.process(id) ON DELETE CASCADE;
@@ -7635,25 +9320,33 @@ ALTER TABLE ONLY sluice.serving
 ALTER TABLE ONLY sluice.worker_load
     ADD CONSTRAINT worker_load_process_fkey FOREIGN KEY (process) REFERENCES sluice.process(id) ON DELETE CASCADE;
 
+REVOKE ALL ON FUNCTION sluice.act_for(name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.actor() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.add_checked(requests sluice.request[], places jsonb, debounced boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.add_children(token text, trusted boolean, name text, jobs jsonb, first integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_fault_jobs(ids bigint[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.add_fault_notices(ids bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.add_notices(ids bigint[], event text, reason text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_request(r sluice.request, OUT job_id bigint, OUT created boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_requests(jobs jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.add_running_tickets(claimant integer, jobs bigint[], tickets bigint[]) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.add_ticket(id bigint, queue text, priority integer, due_at timestamp with time zone, args jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_tickets(tickets sluice.ticket[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.add_undo_jobs(ids bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.admit(capability_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone, heed_breaker boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.admit_suspect(worker_name text, by_instance text, waiting integer, job bigint, job_ticket bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.adopt_backlog(c sluice.capability, room integer) FROM PUBLIC;
 
@@ -7661,49 +9354,89 @@ REVOKE ALL ON FUNCTION sluice.adopt_progress(name text, tenant text, next_fire_a
 
 REVOKE ALL ON FUNCTION sluice.adopt_quartz_job(schedule_name text, tenant_name text, scheduler_name text, job jsonb, plain_data jsonb, trigger jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.advance_cascade(k sluice.cascade, reach integer, OUT seen integer, OUT moved boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.advance_schedules(steps jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.advance_sequence(name regclass, used bigint, margin bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.advanced_at(job bigint, of_attempt integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.after_answer(h sluice.health, answer jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.ago(microseconds bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.ancestry(job bigint) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.announce_end(ids bigint[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.announce_novel_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[]) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.announce_runner(runner text, started_at timestamp with time zone, live_for interval, conditions text[], declared bigint[], lineage text[], OUT since timestamp with time zone, OUT retired_names text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.announce_schedules(process_id integer, conditions text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.apply_decisions(by_node text, decisions sluice.decision[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.apply(by_node text, job_id bigint, ticket bigint, decision jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.as_report(a sluice.bearer, token text, outcome text, output jsonb, reason text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.attempt(token text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.avoid(worker_name text, period interval) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.await_step(a sluice.bearer, s sluice.step, suspend boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.awaited_deadline(job bigint, timeout interval) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.awaited_step(job bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.awaited_steps(job bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.awaits_cancel(job bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.bookmarked_capabilities() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.bury(dead integer[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.cancel_jobs(ids bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.calling_role() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.called_by_node() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.has_undos(job bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.can_cancel(job bigint, state text, reported boolean, yielded_now boolean, yielded_as text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.cancel(job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.cancel_group(group_key text, tenant text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.cancel_group_jobs(group_key text, tenant text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.cancel_jobs(ids bigint[], final_too boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.cancel_page(k sluice.cascade, page bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.capacity(capability_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.cascade_cancel(ids bigint[], root bigint, redone boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.cascade_now(roots bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.cascade_redo(job bigint, number integer, names text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.cascade_replay(ids bigint[], root bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.cascade_respawn(s sluice.step, ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.catch_up_sequences() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.wake(topic text, gated boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.change_catalogue() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_children(job bigint, ids bigint[], first integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_grantee(role_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_name(what text, value text, longest integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_progress(progress jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_reach(a sluice.bearer, requests sluice.request[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_request(r sluice.request, largest integer) FROM PUBLIC;
 
@@ -7713,39 +9446,41 @@ REVOKE ALL ON FUNCTION sluice.check_size(what text, document jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_worker(worker_name text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.children_of(token text, trusted boolean, name text, first integer, most integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.choose_by_tenant(c sluice.capability, room bigint, plenty boolean, capacity bigint, OUT ids bigint[], OUT last_tenant text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.choose_probe(b sluice.breaker, by_process integer, OUT job_id bigint, OUT novel boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.choose_probe(h sluice.health, by_process integer, OUT job_id bigint, OUT novel boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.claim_from_timetable(condition_name text, hold interval, knows_novel boolean) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.claim_schedule(condition_name text, hold interval) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.claim_from_timetable(condition_name text, hold interval) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.claim_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer, on_worker text, on_backend text, on_terms integer, startable jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.claims_to_take_back(process_id integer, only_these bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.complete(token text, output jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.complete_offers() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.confine(a sluice.bearer, ids bigint[]) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.confirm_heads(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.continue_jobs(decisions sluice.decision[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.cool(worker_name text, period interval) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.copy_dependencies() FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.count_pulled(worker_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.count_redo_cancels(job bigint, number integer, names text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.count_rights(role_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.count_spent_children(ids bigint[], reach integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.declare(capability_name text, policy jsonb, limits jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.count_under_way(worker_name text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.declare_limit(process_id integer, worker_name text, limits jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.deadline_of(job bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.define_schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text, period text, hours text, weekdays text[], calendars jsonb, compat text, missing_hour text) FROM PUBLIC;
 
@@ -7767,17 +9502,31 @@ REVOKE ALL ON FUNCTION sluice.discard_tickets(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.divert(worker_name text, INOUT after jsonb, OUT moved integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.doubled_children(job bigint, number integer, names text[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.drop_old_bookmarks() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.due_queues() FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.drop_passed_bookmark() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.due_schedules(most integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.due_queues() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.due_tickets_after(ticket bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.end_assignments(ids bigint[], tried boolean) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.end_declarations() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.end_lone_claim(ticket bigint, pause interval, changes jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.end_quartz_run(token text, typed_data jsonb, plain_data jsonb, unschedule text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.enforce(changed sluice.declaration[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.enforce_capability(capability_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.enforce_retention() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.enforce_worker(worker_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.enqueue(capability text, input jsonb, tenant text, key text, run_at timestamp with time zone, priority integer, group_key text, order_key text, after bigint[]) FROM PUBLIC;
 
@@ -7799,7 +9548,9 @@ REVOKE ALL ON FUNCTION sluice.find_attempt(token text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.find_group(a sluice.bearer, step_name text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.find_reporter(token text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text, by_actor text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.finish_step(s sluice.step, late boolean, step_result jsonb) FROM PUBLIC;
 
@@ -7817,11 +9568,15 @@ REVOKE ALL ON FUNCTION sluice.first_ticket_state(due_at timestamp with time zone
 
 REVOKE ALL ON FUNCTION sluice.first_to_wait_for(job bigint, ids bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.follow_clock() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.forget(worker_name text, capability_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.forget_debounce_keys(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.generation_cost() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.give_timeout(job_id bigint, object jsonb) FROM PUBLIC;
 
 REVOKE ALL ON PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[]) FROM PUBLIC;
 
@@ -7831,7 +9586,7 @@ REVOKE ALL ON FUNCTION sluice.hand_back(tickets bigint[], why text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.hand_over(locked tid[], on_terms integer, moment timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.has_advanced(job bigint, of_assignment integer, latest integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.has_advanced(job bigint, latest integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.has_broken_link(child_id bigint, beyond bigint) FROM PUBLIC;
 
@@ -7859,41 +9614,55 @@ REVOKE ALL ON FUNCTION sluice.hold_for_slot(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.hold_unserved(ids bigint[], version bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.horizon() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.insert_debounced(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.insert_jobs(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.interrupt(ids bigint[], why text, dead text[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.is_catalogued(worker_name text, capability_name text, tenant text) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.is_guarded(worker_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_hasty(timeout interval, terms integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.is_late(start_by timestamp with time zone, attempts integer, misses integer, moment timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.is_needed(job_id bigint) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.is_needed_child(job_id bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.is_novel(rules jsonb, cron text) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.is_plainly_valid(r sluice.request, largest integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_reviving(job bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.is_suspect(crashes text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.is_under_way(state text, interrupted boolean, reported boolean) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.is_within(capability text, tenant text, capabilities text[], tenants text[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.issue(ids bigint[], chosen text, offer boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice."join"(token text, name text, timeout interval) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.job_ahead(key_hash bytea) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.keep_beat(a sluice.bearer, progress jsonb, checkpoint jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.job_with_key(key_hash bytea) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice."join"(token text, name text, timeout interval, suspend boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.journal_of(job bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.journal_to_resume(job bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.keep_beat(a sluice.bearer, token text, progress jsonb, checkpoint jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.keep_on_backend(claimant integer, ids bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.keep_report(report sluice.outside_report, at_once boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.keep_step(a sluice.bearer, name text, result jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.kept(job bigint, of_assignment integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.kept(job bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.kept_bytes(job bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.key_hash(tenant text, capability text, key text) FROM PUBLIC;
 
@@ -7907,9 +9676,15 @@ REVOKE ALL ON FUNCTION sluice.last_five(items anyarray, item anyelement) FROM PU
 
 REVOKE ALL ON FUNCTION sluice.last_ticket() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.latest(capability_name text, of_setting text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.lenient_deadline(job bigint, grace interval, since timestamp with time zone) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.limit_bookmark_of(capability_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.line_is_busy(tenant_name text, line text, quartz_job_id bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.lineage(node_name text, offers jsonb, capabilities jsonb, schedules jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.link_jobs(requests sluice.request[], places jsonb, ids bigint[], drawn bigint[]) FROM PUBLIC;
 
@@ -7919,15 +9694,19 @@ REVOKE ALL ON FUNCTION sluice.listening_since(by_process integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.lock_attempt(a sluice.bearer, alone boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.look_at_schedules(conditions text[], OUT seconds double precision, OUT due text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.lock_waiting(a sluice.bearer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.look_at_timetable(conditions text[], knows_novel boolean, OUT seconds double precision, OUT due text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.look_at_timetable(conditions text[], OUT seconds double precision, OUT due text[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.mark_declared(name text, tenant text, lineage text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.mark_declared(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.mark_under_way(ids bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.max_depth() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.may_start_at_once(on_worker text, capabilities text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.microseconds(period interval) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.missing_parent(id bigint) FROM PUBLIC;
 
@@ -7941,15 +9720,19 @@ REVOKE ALL ON FUNCTION sluice.next_cursors(queues text[], priorities smallint[],
 
 REVOKE ALL ON FUNCTION sluice.next_open_child(s sluice.step, first integer, reach integer, OUT place integer, OUT child bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.next_signal(s sluice.step) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.next_ticket() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.note_answers(page tid[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.node_mark(node_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.note_late_report(report sluice.outside_report) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.offer_slots(capability_name text, page integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.open_jobs_from(capability_name text, job_id bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb, due timestamp with time zone, awaited text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb, due timestamp with time zone, awaited text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.open_transactions() FROM PUBLIC;
 
@@ -7963,11 +9746,15 @@ REVOKE ALL ON FUNCTION sluice.pause_schedule(name text, tenant text) FROM PUBLIC
 
 REVOKE ALL ON FUNCTION sluice.pause_worker(worker text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.plan_replay(job_id bigint, from_step text, afresh boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.postpone(r sluice.request, key_hash bytea) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.probe(worker text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.probe_state(b sluice.breaker, by_process integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.probe_state(h sluice.health, by_process integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.proceed(ids bigint[]) FROM PUBLIC;
 
@@ -7983,13 +9770,11 @@ REVOKE ALL ON FUNCTION sluice.pull_backend() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.pull_capacity(worker_name text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.pulse(working bigint[], OUT due text[], OUT version bigint, OUT release boolean, OUT gone bigint[]) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.purge(ending text, INOUT after_time timestamp with time zone, INOUT after_id bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.purge_backlog_page() FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.purge_audit() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.put_back_ticket(ticket bigint, pause interval) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.purge_backlog_page() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.quartz_input(s sluice.timetable) FROM PUBLIC;
 
@@ -7997,13 +9782,17 @@ REVOKE ALL ON FUNCTION sluice.quartz_run(token text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.queue(kind text, name text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.reach_of(a sluice.bearer, OUT capabilities text[], OUT tenants text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.read_catalogue(OUT version bigint, OUT max_output integer, OUT policies jsonb, OUT strategies jsonb, OUT offers jsonb, OUT pull_workers jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.read_children(token text, name text, first integer, most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_debounce(r sluice.request, value jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_integer(value jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], pull_workers text[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_request(object jsonb) FROM PUBLIC;
 
@@ -8011,13 +9800,21 @@ REVOKE ALL ON FUNCTION sluice.read_requests(jobs jsonb, OUT requests sluice.requ
 
 REVOKE ALL ON FUNCTION sluice.read_time(value jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.read_timetable(most integer, knows_novel boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.read_timeout(object jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.read_timetable(most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_wait(what text, value jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.recent_heads(after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.record_act(action text, kind text, subject text, tenant text, detail jsonb, job_id bigint) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.record_answer(worker_name text, answer jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.record_definition(s sluice.timetable) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.record_job_act(action text, job_id bigint, detail jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.record_miss(miss jsonb) FROM PUBLIC;
 
@@ -8027,9 +9824,19 @@ REVOKE ALL ON FUNCTION sluice.record_step(token text, name text, result jsonb) F
 
 REVOKE ALL ON FUNCTION sluice.record_steps(ids bigint[], attempts integer[], names text[], results text[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.register(node_name text, lease interval, offers jsonb, declared jsonb, fresh boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.redact(document jsonb, token text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.redate_jobs(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.redo(job bigint, from_step text, afresh boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.redoes_checkpoint(job bigint, number integer, first integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.refuse_reach(a sluice.bearer, what text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.register(node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.rejoin(ids bigint[]) FROM PUBLIC;
 
@@ -8051,11 +9858,9 @@ REVOKE ALL ON FUNCTION sluice.release_parts() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.release_unserved() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.remember_outage(b sluice.breaker) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.remember_outage(h sluice.health) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.remember_processes(ids integer[], died boolean) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.renew(process_id integer, take_lock boolean, OUT alive boolean, OUT buried text[], OUT doubtful boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.renew_broken_links(job_id bigint) FROM PUBLIC;
 
@@ -8063,11 +9868,13 @@ REVOKE ALL ON FUNCTION sluice.renew_lease(process_id integer, take_lock boolean,
 
 REVOKE ALL ON FUNCTION sluice.renew_limit_bookmark(c sluice.capability, slotted bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.renew_pull_workers(by_process integer, digests text[], rooms jsonb, wanted text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.renew_pull_workers(by_process integer, claimed integer[], rooms jsonb, wanted text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.reopen_journal(job bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.repair(INOUT after_capability text, INOUT after_id bigint, OUT repaired integer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.replay(job_id bigint) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.replay(job_id bigint, from_step text, afresh boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text) FROM PUBLIC;
 
@@ -8075,9 +9882,7 @@ REVOKE ALL ON FUNCTION sluice.report(token text, outcome text, output jsonb, rea
 
 REVOKE ALL ON FUNCTION sluice.require_current(a sluice.bearer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.restart(ids bigint[], replayed bigint) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.restore_claims(process_id integer, only_these bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.restart(ids bigint[], replayed bigint, redone jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.resume(capability text) FROM PUBLIC;
 
@@ -8091,13 +9896,19 @@ REVOKE ALL ON FUNCTION sluice.retire(worker text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.retire_absent() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.retire_node(node text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.revive_page(k sluice.cascade, page bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON PROCEDURE sluice.revoke_profiles(IN role_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.river_job_state_in_bitmask(bitmask bit, state sluice.river_job_state) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.run_cascades(INOUT room integer, roots bigint[], first bigint, OUT moved integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.run_now(job_id bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.save_breaker(b sluice.breaker, was sluice.breaker) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.save_health(h sluice.health, was sluice.health) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text) FROM PUBLIC;
 
@@ -8111,6 +9922,8 @@ REVOKE ALL ON FUNCTION sluice.slow_search() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.search_pause(began timestamp with time zone) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.sees_latest() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.send_heartbeat(current_ticket bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.send_to_check(ids bigint[]) FROM PUBLIC;
@@ -8121,13 +9934,21 @@ REVOKE ALL ON FUNCTION sluice.session_traceparent() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.session_tracestate() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.set_aside(job bigint, names text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.set_undo(token text, step_name text, request jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.settle(by_node text, decisions jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.share_load(by_process integer, measured jsonb, wanted text[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.signal(job_id bigint, name text, payload jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.signal(job_id bigint, name text, payload jsonb, signal_id text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.sleep(token text, name text, until timestamp with time zone) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.signal_by_key(capability text, key text, name text, payload jsonb, tenant text, signal_id text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.signals_of(s sluice.step) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.sleep(token text, name text, until timestamp with time zone, suspend boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.slotted_jobs(capability_name text, unmarked bigint[]) FROM PUBLIC;
 
@@ -8135,21 +9956,31 @@ REVOKE ALL ON FUNCTION sluice.spawn(token text, name text, jobs jsonb, first int
 
 REVOKE ALL ON FUNCTION sluice.spent_children(job_id bigint, reach integer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.start(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[]) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[], heed_breaker boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.starts_left(c sluice.capability, moment timestamp with time zone) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.steps_to_reopen(job bigint, number integer, before integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.stop(locked bigint[], why text, by_actor text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.stored_limit(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.strictest(of_kind text, of_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.submit(jobs jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.submit_from(a sluice.bearer, field text, jobs jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.submit_from(a sluice.bearer, trusted boolean, field text, jobs jsonb, OUT ids bigint[], OUT created boolean[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.suspend(a sluice.bearer, why text, step_name text, due timestamp with time zone) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.suspend(a sluice.bearer, why text, step_name text, due timestamp with time zone, others text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.suspend_at(token text, names text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.suspend_until_any(a sluice.bearer, steps sluice.step[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.sweep_pulled(by_process integer, patience interval, within interval) FROM PUBLIC;
 
@@ -8157,9 +9988,9 @@ REVOKE ALL ON FUNCTION sluice.take_back(process_id integer, only_these bigint[],
 
 REVOKE ALL ON FUNCTION sluice.take_changed_keys() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.take_fault_notices(before timestamp with time zone) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.take_heartbeat(token text, progress jsonb, checkpoint jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.take_notices(after bigint, workers text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.take_probe_turn(by_process integer, worker_name text) FROM PUBLIC;
 
@@ -8167,15 +9998,23 @@ REVOKE ALL ON FUNCTION sluice.take_result(token text, outcome text, output jsonb
 
 REVOKE ALL ON FUNCTION sluice.take_signal(s sluice.step) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.take_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.take_tickets(queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.tell_children(parents bigint[], children bigint[], replays bigint[], OUT changed integer, OUT revived bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.terms_at_work() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.terms_id(wanted jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.terms_with(terms integer, own_timeout interval) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.time_after(what text, span interval) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.turn_away(ids bigint[], knows_why boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.time_left(token text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.time_since_progress(by_process integer, job bigint, of_attempt integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.timeout_under(terms integer, own_timeout interval) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.unite(these text[], those text[]) FROM PUBLIC;
 
@@ -8185,7 +10024,13 @@ REVOKE ALL ON FUNCTION sluice.unschedule(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.unstrand() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.wait_for(token text, signal text, timeout interval, name text, OUT state text, OUT payload jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.up_since() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.wait_for(token text, signal text, timeout interval, name text, OUT state text, OUT payload jsonb, suspend boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.wait_for_any(token text, signals text[], timeout interval, name text, suspend boolean, OUT state text, OUT payload jsonb, OUT signal text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.wait_too(a sluice.bearer, s sluice.step) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.wake_job(job bigint) FROM PUBLIC;
 
@@ -8199,6 +10044,6 @@ REVOKE ALL ON FUNCTION sluice.withdraw(process_id integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.worker_room(worker_name text, moment timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.worker_states(by_process integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.worker_states(by_process integer, pull_workers text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.yielded_as(job bigint, of_attempt integer) FROM PUBLIC;

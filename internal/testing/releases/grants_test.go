@@ -43,7 +43,7 @@ func TestRolesGetWhatAMigrationAddsToTheirProfiles(t *testing.T) {
 func (s *site) rights(role string) []string {
 	return query[[]string](s, `select array(
 		select 'execute ' || proname from pg_proc
-		where pronamespace = 'sluice'::regnamespace and prokind = 'f' and proname !~ '^former_' and has_function_privilege($1, oid, 'execute')
+		where pronamespace = 'sluice'::regnamespace and prokind = 'f' and has_function_privilege($1, oid, 'execute')
 		union all
 		select privilege || ' ' || relname from pg_class, unnest('{select,insert,update,delete}'::text[]) privilege
 		where relnamespace = 'sluice'::regnamespace and relkind in ('r', 'v') and has_table_privilege($1, oid, privilege)
