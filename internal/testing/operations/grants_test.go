@@ -171,7 +171,8 @@ func TestNodeReadsEverythingAndCannotChangeTheSchemaOrItsLimits(t *testing.T) {
 	} {
 		want(t, sql, sqlstate.Of(node.try(sql)), pgerrcode.InsufficientPrivilege)
 	}
-	wantError(t, migrations.Down(t.Context(), node.pool, migrations.DownOptions{DestroyJobs: true}), "must be owner")
+	err := migrations.Down(t.Context(), node.pool, migrations.DownOptions{DestroyJobs: true})
+	want(t, "undoing a version", sqlstate.Of(err), pgerrcode.InsufficientPrivilege)
 }
 
 func TestGrantProfileExplainsItsRefusals(t *testing.T) {
