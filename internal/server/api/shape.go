@@ -139,7 +139,7 @@ func count(value []byte, name string, most int) (n int, err error) {
 		n++
 	}
 	if n > most {
-		err = fmt.Errorf("%s has more than %d items: send at most %[2]d at a time", name, most)
+		err = fmt.Errorf("%s has %d items, which is more than %d: send at most %[3]d at a time", name, n, most)
 	}
 	return n, err
 }

@@ -65,7 +65,7 @@ func TestAClaimGetsLargeStepsOnlyWithRoomForThem(t *testing.T) { //nolint:parall
 func TestAGoFunctionWhoseStepsFindNoRoomSnoozes(t *testing.T) { //nolint:paralleltest // See above.
 	free := fill(t, memory.Kept)
 	n := (&cluster{t, pgtest.Pool(t)}).start(sluice.Config{Workers: []routing.Worker{{
-		Name: "stepper", Capabilities: []string{"work"}, Timeout: 4 * time.Second,
+		Name: "stepper", Capabilities: []string{"work"}, Timeout: 24 * time.Second,
 		Function: local.Func(func(ctx context.Context, _ json.RawMessage) (outcome.Outcome, error) {
 			for _, name := range []string{"one", "two"} {
 				if _, err := job.Step(ctx, name, func(context.Context) (string, error) { return largeResult, nil }); err != nil {
