@@ -42,7 +42,7 @@ func TestGoAPIAndConfigKeysOfAReleaseAreStillThere(t *testing.T) {
 		manual := release.manual(t)
 		for _, change := range apidiff.ModuleChanges(public(then), public(now)).Changes {
 			subject, _, _ := strings.Cut(change.Message, ": ")
-			if !change.Compatible && manual.promisesGo(subject) && !onlyInternalTypesMoved(change.Message) {
+			if !change.Compatible && manual.promisesGo(subject) && !onlyInternalTypesMoved(change.Message) && !onlyGainedOptions(change.Message) {
 				t.Error(change.Message)
 			}
 		}
@@ -65,6 +65,12 @@ func onlyInternalTypesMoved(message string) bool {
 	message = regexp.MustCompile(`/internal/(\w+/)*`).ReplaceAllString(message, "/internal/")
 	change := regexp.MustCompile(`: changed from (.*/internal/.*) to (.*)$`).FindStringSubmatch(message)
 	return change != nil && change[1] == change[2]
+}
+
+// onlyGainedOptions reports whether a function has gained a variadic last argument and nothing else, so that every call still compiles.
+func onlyGainedOptions(message string) bool {
+	change := regexp.MustCompile(`: changed from (func.*) to (func.*), \.\.\.\w+Option(\).*)$`).FindStringSubmatch(message)
+	return change != nil && change[1] == change[2]+change[3]
 }
 
 func configKeys(all map[string]*types.Package) facts {
