@@ -797,6 +797,33 @@ begin
 end $$;
 revoke execute on function sluice.check_children from public;
 
+-- A JVM's heartbeat for all of its runs. Over has those that it should stop. With reaps, it also clears up after others,
+-- unless the database has only just started, and so could not have heard them.
+create or replace function sluice.check_in_quartz(
+    scheduler_name text, heartbeat_millis bigint, ids bigint[], attempts integer[], reaps boolean, out process integer, out over bigint[])
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    heartbeat constant interval := heartbeat_millis * interval '1 millisecond';
+    own       bigint[];
+begin
+    process := sluice.register_quartz(scheduler_name, heartbeat_millis);
+    own := array(select u.id from unnest(ids, attempts) u (id, attempt)
+                 where (select f.attempt = u.attempt and f.stage = 'running' and f.scheduler = scheduler_name from sluice.quartz_firing f where f.job_id = u.id));
+    update sluice.quartz_firing f set alive_until = clock_timestamp() + heartbeat
+    where f.job_id = any(array(select k.job_id from sluice.quartz_firing k where k.job_id = any(own) for update skip locked));
+    update sluice.pulled_attempt a set heard_at = clock_timestamp()
+    where a.ticket = any(array(select k.ticket from sluice.pulled_attempt k
+                               where k.ticket = any(array(select j.ticket from sluice.job j where j.id = any(own))) for update skip locked));
+    over := array(select unnest(ids) except select j.id from sluice.job j where j.id = any(own) and j.state <> 'cancelled');
+    if reaps and pg_postmaster_start_time() < now() - heartbeat then
+        perform sluice.reap_firings(scheduler_name), sluice.delete_spent_triggers(scheduler_name);
+    end if;
+end $$;
+comment on function sluice.check_in_quartz is
+    'Private: the heartbeat of a JVM that runs a Quartz scheduler.';
+revoke execute on function sluice.check_in_quartz from public;
+
 -- Refuses checked requests that would touch a job beyond an attempt's reach. Keys and debounce keys belong to a capability and
 -- tenant, so they need no look. It comes before anything is added or locked, and does not say whether a job exists.
 create or replace function sluice.check_reach(a sluice.bearer, requests sluice.request[]) returns void
@@ -1316,6 +1343,7 @@ declare
 begin
     delete from sluice.progress p where p.job_id = any(ids);
     delete from sluice.undo u where u.job_id = any(ids);
+    delete from sluice.quartz_firing f where f.job_id = any(ids);
     delete from sluice.checkpoint c where c.job_id = any(ids);
     delete from sluice.joining w where w.parent = any(ids);
     delete from sluice.step s where s.ctid = any(steps);
@@ -1352,6 +1380,38 @@ begin
     end if;
     return cardinality(events) + cardinality(reports) + cardinality(keys) + kept + cardinality(links);
 end $$;
+
+-- A trigger that has no time left shows as COMPLETE for a minute, and then goes.
+create or replace function sluice.delete_spent_triggers(scheduler_name text) returns void
+language plpgsql as $$
+begin
+    perform sluice.delete_triggers(scheduler_name, array(
+        select t.ctid from (select k.ctid, k.job_group, k.job_name from sluice.quartz_trigger k
+                            where k.spent_at < now() - interval '1 minute' and k.scheduler || '' = scheduler_name
+                            limit 4 * sluice.page_size() for update skip locked) t
+        cross join lateral (select from sluice.quartz_job_detail d
+                            where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, t.job_group, t.job_name) for update skip locked) d));
+end $$;
+revoke execute on function sluice.delete_spent_triggers from public;
+
+-- Deletes locked triggers, and the jobs that are not durable and have no other. The caller has locked those too.
+create or replace function sluice.delete_triggers(scheduler_name text, addresses tid[]) returns void
+language plpgsql as $$
+declare
+    groups text[];
+    names  text[];
+begin
+    with deleted as (delete from sluice.quartz_trigger t where t.ctid = any(addresses) returning t.job_group, t.job_name)
+    select array_agg(d.job_group), array_agg(d.job_name) into groups, names from (select distinct * from deleted) d;
+    delete from sluice.quartz_job_detail d
+    where d.ctid = any(array(
+        select (select k.ctid from sluice.quartz_job_detail k
+                where (k.scheduler, k.job_group, k.job_name) = (scheduler_name, u.job_group, u.job_name) and not k.durable
+                  and not exists (select from sluice.quartz_trigger t
+                                  where (t.job_name, t.job_group, t.scheduler) = (k.job_name, k.job_group, k.scheduler) offset 0))
+        from unnest(groups, names) u (job_group, job_name)));
+end $$;
+revoke execute on function sluice.delete_triggers from public;
 
 -- Looks through the next page of a stopped worker's queue, and returns where it stopped, or null at the end.
 -- A job that another worker can take is routed afresh, unless it has started here and its policy does not
@@ -1448,6 +1508,99 @@ exception when lock_not_available then
     return false;
 end $$;
 revoke execute on function sluice.end_declarations from public;
+
+-- Records how runs ended, and returns the jobs that someone has locked, to be tried again. Repeating it does no harm.
+-- An error of null is a success, and data of null leaves the job's as it is. An instruction is null or one of:
+--   delete, delete_if_spent      for the trigger
+--   complete, error              its new state
+--   all_complete, all_error      that of all the job's triggers
+--   hand_back                    the run never began
+create or replace function sluice.end_firings(scheduler_name text, ids bigint[], attempts integer[], errors text[], outputs jsonb, instructions text[], data bytea[])
+returns bigint[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    busy      bigint[];
+    ended     bigint[];
+    returned  bigint[];
+    current   bigint[];
+    successes bigint[];
+    tickets   bigint[];
+    doomed    tid[];
+    unusual   integer[];
+    place     integer;
+    firing    sluice.quartz_firing;
+begin
+    with given as materialized (
+        select u.id, u.place::integer, u.instruction, u.error, j.ticket, t.ctid as address, t.spent, j.current,
+               (j.found or not exists (select from sluice.job k where k.id = u.id offset 0))
+               and (u.instruction is null or u.instruction = 'hand_back' or t.ctid is not null
+                    or not exists (select from sluice.quartz_trigger k
+                                   where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name) offset 0))
+               and (t.ctid is null or u.instruction not like 'delete%' or d.found
+                    or (select k.durable from sluice.quartz_job_detail k where (k.scheduler, k.job_group, k.job_name) = (scheduler_name, t.job_group, t.job_name)))
+               and case when data[u.place] is not null or u.instruction like 'all%'
+                        then sluice.lock_quartz_job(scheduler_name, f.job_group, f.job_name, u.instruction like 'all%' is true) else true end as locked
+        from unnest(ids, attempts, errors, instructions) with ordinality u (id, attempt, error, instruction, place)
+        cross join lateral (select k.stage, k.scheduler, k.job_group, k.job_name, (k.trigger).trigger_group, (k.trigger).trigger_name
+                            from sluice.quartz_firing k where k.job_id = u.id and k.attempt = u.attempt offset 0 for update) f
+        -- A replay counts every attempt before it as a miss.
+        left join lateral (select true as found, k.ticket, k.ended_as is null and k.attempts = u.attempt and k.misses < k.attempts as current
+                           from sluice.job k where k.id = u.id for no key update skip locked) j on true
+        left join lateral (select k.ctid, k.job_group, k.job_name, k.next_fire_time is null as spent from sluice.quartz_trigger k
+                           where u.instruction <> 'hand_back'
+                             and (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name)
+                           for update skip locked) t on true
+        left join lateral (select true as found from sluice.quartz_job_detail k
+                           where u.instruction like 'delete%' and (k.scheduler, k.job_group, k.job_name) = (scheduler_name, t.job_group, t.job_name)
+                             and not k.durable for update skip locked) d on true
+        where f.stage <> 'ended' and f.scheduler = scheduler_name),
+    judged as (select g.*, g.locked and g.instruction is distinct from 'hand_back' as ends from given g)
+    select coalesce(array_agg(g.id) filter (where g.locked is not true), '{}'), array_agg(g.id) filter (where g.ends),
+           array_agg(g.id) filter (where g.locked and not g.ends), array_agg(g.id) filter (where g.ends and g.current),
+           array_agg(g.id) filter (where g.ends and g.current and g.error is null),
+           array_agg(g.ticket) filter (where g.ends and g.current and g.error is null),
+           array_agg(g.address) filter (where g.ends and (g.instruction = 'delete' or g.instruction = 'delete_if_spent' and g.spent)),
+           array_agg(g.place order by g.place) filter (where g.ends and (data[g.place] is not null or g.instruction not like 'delete%'))
+    into busy, ended, returned, current, successes, tickets, doomed, unusual from judged g;
+
+    if doomed is not null then
+        perform sluice.delete_triggers(scheduler_name, doomed);
+    end if;
+    foreach place in array coalesce(unusual, '{}') loop
+        select * into firing from sluice.quartz_firing k where k.job_id = ids[place];
+        if data[place] is not null then
+            update sluice.quartz_job_detail d set job_data = data[place]
+            where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, firing.job_group, firing.job_name);
+        end if;
+        if instructions[place] in ('complete', 'error') then
+            update sluice.quartz_trigger t
+            set state = instructions[place], spent_at = case when instructions[place] = 'complete' and t.next_fire_time is null then now() end
+            where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, (firing.trigger).trigger_group, (firing.trigger).trigger_name);
+        elsif instructions[place] like 'all%' then
+            update sluice.quartz_trigger t
+            set state = substr(instructions[place], 5), spent_at = case when instructions[place] = 'all_complete' and t.next_fire_time is null then now() end
+            where (t.job_name, t.job_group, t.scheduler) = (firing.job_name, firing.job_group, scheduler_name);
+        end if;
+    end loop;
+
+    if returned is not null then
+        update sluice.quartz_firing f set stage = 'waiting' where f.job_id = any(returned);
+        perform sluice.interrupt(array(select j.id from sluice.job j where j.id = any(returned) and j.state = 'running'),
+                                 'its JVM handed it back before it began', null);
+    end if;
+    successes := case when successes is null then '{}' else sluice.succeed(successes, tickets, outputs) end;
+    delete from sluice.quartz_firing f where f.job_id = any(successes);
+    if cardinality(successes) < cardinality(ended) then
+        perform sluice.finish(array_agg(u.id), 'faulted', coalesce(u.error, 'it ran to its end, but its JVM had been given up for dead by then'))
+        from unnest(ids, errors) u (id, error) where u.id = any(current) and u.id <> all(successes) group by u.error;
+        update sluice.quartz_firing f set stage = 'ended' where f.job_id = any(ended);
+    end if;
+    return busy;
+end $$;
+comment on function sluice.end_firings is
+    'Private: records how the runs of a Quartz scheduler ended.';
+revoke execute on function sluice.end_firings from public;
 
 -- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it, with any changes to its arguments.
 create or replace function sluice.end_lone_claim(ticket bigint, pause interval, changes jsonb default '{}') returns void
@@ -1686,6 +1839,69 @@ end $$;
 comment on function sluice.fire_schedule is
     'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';
 
+-- Fires triggers that the caller has locked, and returns those whose jobs it may run, by their place in the arrays.
+-- One whose job has an exclusive firing stays as it is. The data of an exclusive job is read anew, as its last run left it.
+create or replace function sluice.fire_triggers(
+    scheduler_name text, tenant_name text, by_process integer, heartbeat_millis bigint, moment bigint,
+    groups text[], names text[], next_times bigint[], counts integer[], exclusives boolean[], plain_data text[])
+returns table (place integer, job_id bigint, job_data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
+set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+declare
+    drawn   constant bigint[] := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(names)));
+    made_at constant timestamptz := clock_timestamp();
+    ids     bigint[];
+    tickets bigint[];
+begin
+    perform sluice.check_name('tenant', tenant_name);
+    -- Every call takes exclusive jobs in one order, so no two wait for each other.
+    with fired as (
+        insert into sluice.quartz_firing as f (job_id, scheduler, job_group, job_name, exclusive, stage, attempt, fired_at, alive_until, detail, trigger)
+        select u.id, scheduler_name, (t.t).job_group, (t.t).job_name, u.exclusive, 'running', 1, moment,
+               made_at + heartbeat_millis * interval '1 millisecond', d.d, t.t
+        from unnest(drawn, groups, names, exclusives) u (id, trigger_group, trigger_name, exclusive),
+             lateral (select t from sluice.quartz_trigger t
+                      where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, u.trigger_group, u.trigger_name) offset 0) t,
+             lateral (select d from sluice.quartz_job_detail d
+                      where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, (t.t).job_group, (t.t).job_name) offset 0) d
+        order by 3, 4, 1
+        on conflict do nothing
+        returning f.job_id, array_position(drawn, f.job_id) as place, f.job_group || '.' || f.job_name as job, (f.detail).job_class,
+                  (f.trigger).trigger_group, (f.trigger).trigger_name, to_timestamp((f.trigger).next_fire_time / 1000.0) as slot),
+    moved as (
+        update sluice.quartz_trigger t
+        set previous_fire_time = t.next_fire_time, next_fire_time = next_times[f.place], times_triggered = counts[f.place],
+            state = case when next_times[f.place] is null then 'complete' else t.state end
+        from fired f
+        where t.ctid = (select k.ctid from sluice.quartz_trigger k
+                        where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name))),
+    added as (
+        insert into sluice.job as j (id, created_at, run_at, due_at, ticket, priority, has_parents, state, step, capability, tenant, schedule, input)
+        overriding system value
+        select f.job_id, made_at, least(f.slot, made_at), made_at, sluice.next_ticket(), 2, false, 'queued', 'route',
+               sluice.quartz_capability(scheduler_name), tenant_name, left(f.trigger_group || '.' || f.trigger_name, 200),
+               jsonb_build_object('job', f.job, 'class', f.job_class, 'data', plain_data[f.place]::jsonb)
+        from fired f
+        returning j.id, j.ticket)
+    select array_agg(a.id), array_agg(a.ticket) into ids, tickets from added a;
+    if ids is null then
+        return;
+    end if;
+
+    ids := sluice.start_firings(scheduler_name, by_process, ids, tickets);
+    return query
+        select u.place::integer, u.id, case when exclusives[u.place] then (
+                   select (select d.job_data from sluice.quartz_job_detail d
+                           where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name))
+                   from sluice.quartz_firing f where f.job_id = u.id) end
+        from unnest(drawn) with ordinality u (id, place) where u.id = any(ids) order by u.place;
+end $$;
+comment on function sluice.fire_triggers is
+    'Private: makes a job for each of some locked triggers, and starts it in the caller''s JVM.';
+revoke execute on function sluice.fire_triggers from public;
+
 -- The processes that fire schedules now. A pull worker never announces any conditions.
 create or replace view sluice.firing_process as
 select p.id, p.conditions from sluice.process p
@@ -1773,7 +1989,9 @@ declare
 begin
     for one in select unnest(objects) except select unnest(granted) loop
         execute format('grant %s sluice.%I to %I',
-                       case when to_regclass('sluice.' || one) is null then 'execute on function' else 'select on' end, one, grantee);
+                       case when to_regclass('sluice.' || one) is null then 'execute on function'
+                            when profile_name = 'quartz' and one <> 'quartz_firing' then 'select, insert, update, delete on'
+                            else 'select on' end, one, grantee);
     end loop;
     if profile_name = 'node' then
         foreach one in array array['select, insert, update, delete on %s tables', 'usage on %s sequences', 'execute on %s functions'] loop
@@ -1794,9 +2012,9 @@ declare
     had bigint;
 begin
     perform sluice.check_grantee(role_name);
-    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'node') then
+    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'quartz', 'node') then
         raise invalid_parameter_value using message = format(
-            'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
+            'profile is %L: use producer, reporter, reader, operator, quartz or node', left(profile, 40));
     end if;
     had := sluice.count_rights(role_name);
     -- A restore without privileges leaves every function open to whoever may use the schema.
@@ -1807,7 +2025,7 @@ begin
     where sluice.count_rights(role_name) <> had;
 end $$;
 comment on procedure sluice.grant_profile is
-    'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
+    'Adds a profile to those that a role has: producer, reporter, reader, operator, quartz or node. It can be repeated.';
 
 -- Whether the latest attempt of a job has got further than those before it.
 create or replace function sluice.has_advanced(job bigint, latest integer) returns boolean
@@ -2020,6 +2238,14 @@ return false;
 
 -- The generator makes former_NAME by renaming the function NAME, so a statement that has looked that up still finds it.
 -- Each has the arguments, the result and the language that it was released with.
+
+create or replace function sluice.is_quartz_job_blocked(scheduler_name text, of_group text, of_name text) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.quartz_firing f
+                   where (f.job_name, f.job_group, f.scheduler) = (of_name, of_group, scheduler_name) and f.exclusive and f.stage <> 'ended');
+end $$;
+revoke execute on function sluice.is_quartz_job_blocked from public;
 
 -- Whether a replay has yet to reach some of a job's children, which its join must not take for final.
 create or replace function sluice.is_reviving(job bigint) returns boolean
@@ -2285,6 +2511,47 @@ begin
     return (select greatest(p.started_at, p.steady_since, sluice.up_since())
             from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
 end $$;
+
+-- Nothing is due while its job could not start, so that a pause or a limit leads to misfires and not to a backlog.
+create or replace function sluice.lock_due_triggers(scheduler_name text, due_by bigint, most integer)
+returns table (trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    own_name constant text := sluice.quartz_capability(scheduler_name);
+begin
+    if exists (select from sluice.paused_capability p where p.name = own_name)
+       or exists (select from sluice.stopped_worker w where w.name = own_name)
+       or exists (select from sluice.quartz_firing f where f.stage = 'waiting' and f.scheduler = scheduler_name offset sluice.page_size()) then
+        return;
+    end if;
+    return query
+        select due.t, (select d from sluice.quartz_job_detail d
+                       where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, (due.t).job_group, (due.t).job_name))
+        from (select t from sluice.quartz_trigger t
+              where t.scheduler = scheduler_name and t.state = 'waiting' and t.next_fire_time <= due_by
+                and not exists (select from sluice.quartz_firing f
+                                where (f.job_name, f.job_group, f.scheduler) = (t.job_name, t.job_group, t.scheduler)
+                                  and f.exclusive and f.stage <> 'ended' offset 0)
+              order by t.next_fire_time, t.priority desc limit most for no key update of t skip locked) due;
+end $$;
+comment on function sluice.lock_due_triggers is
+    'Private: locks the first of a Quartz scheduler''s due triggers, and returns them with their jobs.';
+revoke execute on function sluice.lock_due_triggers from public;
+
+-- Locks what the end of a firing changes, and says whether it has it all. It is for all but the commonest endings.
+create or replace function sluice.lock_quartz_job(scheduler_name text, of_group text, of_name text, with_triggers boolean) returns boolean
+language plpgsql as $$
+begin
+    return (select count(*) from (select from sluice.quartz_job_detail d
+                                  where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name) for no key update skip locked) l)
+         = (select count(*) from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name))
+       and (not with_triggers
+            or (select count(*) from (select from sluice.quartz_trigger t
+                                      where (t.job_name, t.job_group, t.scheduler) = (of_name, of_group, scheduler_name) for no key update skip locked) l)
+             = (select count(*) from sluice.quartz_trigger t where (t.job_name, t.job_group, t.scheduler) = (of_name, of_group, scheduler_name)));
+end $$;
+revoke execute on function sluice.lock_quartz_job from public;
 
 -- Whether an attempt has ended at a wait, and its job is suspended there still. If so, this locks the job.
 create or replace function sluice.lock_waiting(a sluice.bearer) returns boolean
@@ -2683,7 +2950,7 @@ revoke execute on function sluice.probe_state from public;
 create or replace view sluice.profile_object as
 select p.profile, o.name
 from (values
-    ('{reporter,reader,producer,operator,node}', '{schema_version}'),
+    ('{reporter,reader,producer,operator,quartz,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
     ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
@@ -2695,6 +2962,9 @@ from (values
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
+    -- A JVM deserializes what it finds in these tables, so no other profile may write them.
+    ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_firing}'),
+    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz}'),
     -- For the doctor. None of these holds a job's data or a secret.
     ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
@@ -2794,6 +3064,12 @@ end $$;
 comment on function sluice.purge_audit is
     'Private: deletes a page of the acts that are past their retention, and says whether there may be more.';
 revoke execute on function sluice.purge_audit from public;
+
+-- The capability of a scheduler's jobs, and the pull worker that its JVMs are.
+create or replace function sluice.quartz_capability(scheduler_name text) returns text
+language sql immutable
+return 'quartz:' || scheduler_name;
+revoke execute on function sluice.quartz_capability from public;
 
 -- A configured worker's reach is what nodes declare at the moment, so a change holds for attempts under way. Where
 -- nodes differ it is what any of them gives, and while none serves the worker, what its assignment began with.
@@ -3005,6 +3281,41 @@ begin
         order by plan_after limit most for no key update skip locked;
 end $$;
 revoke execute on function sluice.read_timetable from public;
+
+-- Deals with a page of the firings that no JVM will end. As in Quartz, a run that was cut off
+-- is repeated only if its job requests recovery and still exists.
+create or replace function sluice.reap_firings(scheduler_name text) returns void
+language plpgsql as $$
+declare
+    lost record;
+begin
+    for lost in
+        select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, (f.detail).requests_recovery and exists (
+                   select from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)) as recovers
+        from sluice.quartz_firing f
+        cross join lateral (select k.state, k.reason, k.ticket from sluice.job k where k.id = f.job_id offset 0) j
+        where f.stage in ('running', 'waiting') and f.scheduler = scheduler_name
+          and case f.stage when 'running' then f.alive_until < now() else j.state in ('succeeded', 'faulted', 'cancelled') end
+        limit sluice.page_size() for update of f skip locked
+    loop
+        select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id for no key update skip locked;
+        continue when not found;
+        if lost.state = 'running' then
+            perform sluice.interrupt(array[lost.job_id], 'its worker was silent for longer than its heartbeat', array['ticket ' || lost.ticket]);
+            select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id;
+        end if;
+        if (lost.recovers or lost.stage = 'waiting') and lost.state not in ('succeeded', 'cancelled') and coalesce(lost.reason, '') not like 'crash_loop%' then
+            -- A node faults the job once the application has been away for so long that its worker is retired.
+            perform sluice.restart(array[lost.job_id], lost.job_id) where lost.state = 'faulted';
+            update sluice.quartz_firing f set stage = 'waiting', cause = 'recovery' where f.job_id = lost.job_id and lost.stage = 'running';
+        else
+            perform sluice.end_firings(scheduler_name, array[lost.job_id], array[lost.attempt],
+                array['its JVM stopped during the run, and the job does not request recovery: replay it if it is safe to repeat'],
+                '{}', '{delete_if_spent}', '{null}');
+        end if;
+    end loop;
+end $$;
+revoke execute on function sluice.reap_firings from public;
 
 -- The action is the name of the public function. The detail holds names and counts, and never a job's data.
 create or replace function sluice.record_act(action text, kind text, subject text, tenant text default null, detail jsonb default null,
@@ -3288,6 +3599,37 @@ begin
     return 'registered';
 end $$;
 revoke execute on function sluice.register_pull_worker from public;
+
+-- Registers a scheduler's JVMs as a pull worker, or renews that, and returns the registration.
+create or replace function sluice.register_quartz(scheduler_name text, heartbeat_millis bigint) returns integer
+language plpgsql as $$
+declare
+    own_name constant text := sluice.check_name('the scheduler''s name', sluice.quartz_capability(scheduler_name));
+    second   constant bigint := 1e9;
+    -- Quartz has no timeout and no retry.
+    wanted   constant jsonb := jsonb_build_object(
+        'timeout', 3650 * 86400 * second, 'max_attempts', 1, 'delay', second, 'backoff', 'fixed', 'max_delay', second,
+        'pull', jsonb_build_object('digest', md5(own_name || ' ' || heartbeat_millis), 'heartbeat', heartbeat_millis * 1000000,
+                                   'outage_wait', 6 * 3600 * second, 'caller', 'quartz'));
+    answer   text;
+    renewed  integer;
+begin
+    loop
+        update sluice.process p set renewed_at = now() where p.pull_terms = (select t.id from sluice.terms t where t.spec = wanted) returning p.id into renewed;
+        exit when found;
+        answer := sluice.register_pull_worker(
+            jsonb_build_array(jsonb_build_object(
+                'worker', own_name, 'capability', own_name, 'backend', sluice.pull_backend(), 'priority', 0, 'concurrency', 0, 'terms', wanted)),
+            (heartbeat_millis + 1000) * interval '1 millisecond', null, null, false);
+        if answer <> 'registered' then
+            raise invalid_parameter_value using message = format(case answer
+                when 'configured' then 'a node''s config has a worker named %s: give it or the scheduler another name'
+                else '%s cannot register, since there are too many pull workers: stop some' end, own_name);
+        end if;
+    end loop;
+    return renewed;
+end $$;
+revoke execute on function sluice.register_quartz from public;
 
 -- Has the parents that have passed over replayed children wait for them again.
 create or replace function sluice.rejoin(ids bigint[]) returns void
@@ -3623,6 +3965,67 @@ begin
 end $$;
 comment on function sluice.resume is
     'Ends a capability''s pause. Returns whether there was one.';
+
+-- Starts the scheduler's jobs that wait: those that were handed back, limited, cut off or replayed.
+create or replace function sluice.resume_firings(scheduler_name text, by_process integer, heartbeat_millis bigint, most integer)
+returns table (job_id bigint, attempt integer, cause text, fired_at bigint, trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+declare
+    w       record;
+    ids     bigint[];
+    tickets bigint[];
+begin
+    for w in
+        select j.id, j.ticket, j.attempts, f.stage, f.cause, f.trigger_group, f.trigger_name from sluice.job j
+        left join lateral (select f.stage, f.cause, f.exclusive, f.job_group, f.job_name, (f.trigger).trigger_group, (f.trigger).trigger_name
+                           from sluice.quartz_firing f where f.job_id = j.id offset 0) f on true
+        where j.capability = sluice.quartz_capability(scheduler_name) and j.finished_at is null
+          and j.state = 'queued' and j.step in ('route', 'run', 'recover') and j.due_at <= now()
+          and case f.stage when 'running' then false
+                           when 'ended' then not (f.exclusive and sluice.is_quartz_job_blocked(scheduler_name, f.job_group, f.job_name))
+                           else true end
+        order by j.id limit most for no key update of j skip locked
+    loop
+        if w.stage is null then
+            perform sluice.finish(array[w.id], 'faulted', 'no trigger made this job: call Scheduler.triggerJob to run a job of Quartz''s');
+            continue;
+        elsif w.stage = 'waiting' and w.cause is null and not exists (
+            select from sluice.quartz_trigger t
+            where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, w.trigger_group, w.trigger_name)) then
+            perform sluice.stop(array[w.id], 'its trigger was unscheduled before it began');
+            continue;
+        end if;
+        begin
+            update sluice.quartz_firing f
+            set stage = 'running', attempt = w.attempts + 1, cause = case when f.stage = 'ended' then 'replay' else f.cause end,
+                alive_until = clock_timestamp() + heartbeat_millis * interval '1 millisecond'
+            where f.ctid = (select k.ctid from sluice.quartz_firing k where k.job_id = w.id and k.stage || '' = w.stage for update skip locked);
+            continue when not found;
+        exception when unique_violation then
+            continue;
+        end;
+        -- A node may have claimed the old ticket, and must find it stale.
+        perform sluice.discard_tickets(array[w.ticket]);
+        update sluice.job j
+        set ticket = sluice.next_ticket(), step = case when j.terms is null then 'route' else 'run' end, interrupted = false
+        where j.id = w.id returning ids || j.id, tickets || j.ticket into ids, tickets;
+    end loop;
+    if ids is null then
+        return;
+    end if;
+
+    ids := sluice.start_firings(scheduler_name, by_process, ids, tickets);
+    return query
+        select f.job_id, f.attempt, f.cause, f.fired_at, f.trigger,
+               coalesce((select d from sluice.quartz_job_detail d
+                         where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)), f.detail)
+        from sluice.quartz_firing f where f.job_id = any(ids) order by f.job_id;
+end $$;
+comment on function sluice.resume_firings is
+    'Private: starts the waiting jobs of a Quartz scheduler in the caller''s JVM.';
+revoke execute on function sluice.resume_firings from public;
 
 create or replace function sluice.resume_schedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -4208,6 +4611,29 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.start_attempts from public;
+
+-- Starts locked jobs whose tickets are in no queue, and returns those that it started. The rest get real tickets.
+create or replace function sluice.start_firings(scheduler_name text, by_process integer, ids bigint[], tickets bigint[]) returns bigint[]
+language plpgsql as $$
+declare
+    own_name constant text := sluice.quartz_capability(scheduler_name);
+    on_terms constant integer := (select s.terms from sluice.serving s where (s.capability, s.worker, s.process) = (own_name, own_name, by_process));
+    started  bigint[] := '{}';
+    refused  bigint[];
+begin
+    if on_terms is not null then
+        started := array(
+            select s.job_id from sluice.start_attempts(by_process, own_name, sluice.pull_backend(), on_terms, array[own_name], ids, tickets) s
+            where s.attempt > 0);
+    end if;
+    if cardinality(started) < cardinality(ids) then
+        refused := array(select unnest(ids) except select unnest(started));
+        update sluice.quartz_firing f set stage = 'waiting', attempt = f.attempt - 1 where f.job_id = any(refused);
+        perform sluice.issue(array(select j.id from sluice.job j where j.id = any(refused) and j.state = 'queued'));
+    end if;
+    return started;
+end $$;
+revoke execute on function sluice.start_firings from public;
 
 -- A step may keep its attempt's token, as in an address to report to. Whoever read that could decide the job, so both views blank it.
 create or replace view sluice.steps as
@@ -9150,6 +9576,8 @@ drop function sluice.catch_up_sequences;
 
 drop function sluice.check_children;
 
+drop function sluice.check_in_quartz;
+
 drop function sluice.check_reach;
 
 drop function sluice.children_of;
@@ -9164,6 +9592,10 @@ drop function sluice.count_under_way;
 
 drop function sluice.deadline_of;
 
+drop function sluice.delete_spent_triggers;
+
+drop function sluice.delete_triggers;
+
 drop function sluice.doubled_children;
 
 drop function sluice.drop_passed_bookmark;
@@ -9171,6 +9603,8 @@ drop function sluice.drop_passed_bookmark;
 drop view sluice.earlier_steps;
 
 drop function sluice.end_declarations;
+
+drop function sluice.end_firings;
 
 drop function sluice.end_lone_claim;
 
@@ -9183,6 +9617,8 @@ drop function sluice.enforce_retention;
 drop function sluice.enforce_worker;
 
 drop function sluice.find_reporter;
+
+drop function sluice.fire_triggers;
 
 drop view sluice.firing_process;
 
@@ -9201,6 +9637,8 @@ drop function sluice.has_undos;
 drop function sluice.horizon;
 
 drop function sluice.is_hasty;
+
+drop function sluice.is_quartz_job_blocked;
 
 drop function sluice.is_reviving;
 
@@ -9224,6 +9662,10 @@ drop function sluice.lenient_deadline;
 
 drop function sluice.lineage;
 
+drop function sluice.lock_due_triggers;
+
+drop function sluice.lock_quartz_job;
+
 drop function sluice.lock_waiting;
 
 drop function sluice.max_depth;
@@ -9242,11 +9684,15 @@ drop function sluice.plan_replay;
 
 drop function sluice.purge_audit;
 
+drop function sluice.quartz_capability;
+
 drop function sluice.reach_of;
 
 drop function sluice.read_catalogue;
 
 drop function sluice.read_timeout;
+
+drop function sluice.reap_firings;
 
 drop function sluice.record_act;
 
@@ -9264,7 +9710,11 @@ drop function sluice.redoes_checkpoint;
 
 drop function sluice.refuse_reach;
 
+drop function sluice.register_quartz;
+
 drop function sluice.reopen_journal;
+
+drop function sluice.resume_firings;
 
 drop function sluice.retire_node;
 
@@ -9285,6 +9735,8 @@ drop function sluice.signal_by_key;
 drop function sluice.signals_of;
 
 drop view sluice.spent_declaration;
+
+drop function sluice.start_firings;
 
 drop function sluice.steps_to_reopen;
 
