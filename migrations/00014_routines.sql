@@ -275,6 +275,193 @@ begin
 end $$;
 revoke execute on function sluice.admit_to_worker from public;
 
+-- Stores a schedule's calendars as one, in the JSON that ListedCalendar.java reads, and returns its name.
+-- That is the imported name, unless another schedule's differ.
+create or replace function sluice.adopt_calendar(scheduler_name text, s sluice.timetable) returns text
+language plpgsql as $$
+declare
+    content constant bytea := (
+        select convert_to(jsonb_agg(jsonb_build_object('zone', s.zone) || part)::text, 'UTF8')
+        from (select jsonb_array_elements(s.rules -> 'calendars')
+              union all select jsonb_build_object('dates', s.except_on) where s.except_on is not null) p (part));
+    chosen  text := coalesce(nullif(s.quartz_trigger ->> 'calendar', ''), s.name);
+begin
+    if content is null then
+        return null;
+    elsif exists (select from sluice.quartz_calendar c
+                  where (c.scheduler, c.name) = (scheduler_name, chosen) and c.calendar <> content and substr(c.calendar, 1, 1) = '[') then
+        chosen := chosen || ' of ' || s.name;
+    end if;
+    insert into sluice.quartz_calendar values (scheduler_name, chosen, content) on conflict do nothing;
+    return chosen;
+end $$;
+revoke execute on function sluice.adopt_calendar from public;
+
+-- Gives the scheduler the unfinished jobs of a class. They keep their ids, and their places in any line.
+create or replace function sluice.adopt_jobs(scheduler_name text, class text) returns void
+language plpgsql as $$
+declare
+    j       sluice.job;
+    q       sluice.quartz_job;
+    t       sluice.quartz_trigger;
+    kin     sluice.quartz_trigger;
+    alone   boolean;
+    waiting bigint[] := '{}';
+begin
+    for j in select * from sluice.job k where k.capability = class and k.finished_at is null order by k.has_turn desc, k.id for no key update loop
+        select * into q from sluice.quartz_job k where k.id = (j.firing -> 'job')::bigint;
+        continue when q.scheduler <> scheduler_name;
+        if not found then -- It was enqueued by hand.
+            select scheduler_name, 'ENQUEUED', j.id, '{}', jsonb_build_object('class', class, 'durable', false, 'requests_recovery', false)
+            into q.scheduler, q.job_group, q.job_name, q.data, q.detail;
+        end if;
+        t := sluice.adopted_one_shot(q, coalesce(j.firing -> 'trigger', jsonb_build_object('group', q.job_group, 'name', q.job_name)), j.input, j.run_at);
+        select * into kin from sluice.quartz_trigger k where (k.scheduler, k.trigger_group, k.trigger_name) = (t.scheduler, t.trigger_group, t.trigger_name);
+        if found then -- Its class may ask what kind of trigger it has.
+            select t.trigger_data, t.next_fire_time, greatest(kin.times_triggered - 1, 0) into kin.trigger_data, kin.next_fire_time, kin.times_triggered;
+            t := kin;
+        end if;
+        t.previous_fire_time := sluice.quartz_time((j.firing ->> 'previous')::timestamptz);
+        alone := q.detail @> '{"non_concurrent": true}';
+        -- Only one exclusive firing of a job can be open. The others start as replays do, each once it is free.
+        insert into sluice.quartz_firing (job_id, scheduler, job_group, job_name, exclusive, stage, cause, attempt, fired_at, alive_until, detail, trigger)
+        values (j.id, scheduler_name, q.job_group, q.job_name, alone,
+                case when alone and sluice.is_quartz_job_blocked(scheduler_name, q.job_group, q.job_name) then 'ended' else 'waiting' end,
+                case when j.attempts > j.misses then 'recovery' else 'adoption' end, j.attempts, t.next_fire_time, now(), sluice.adopted_job(q), t);
+        update sluice.job k
+        set capability = sluice.quartz_capability(scheduler_name), slot = null,
+            terms = case when k.state = 'running' then k.terms end, interrupted = false
+        where k.id = j.id;
+        if j.state = 'queued' or j.hold in ('unserved', 'limit') then
+            waiting := waiting || j.id;
+        end if;
+    end loop;
+    perform sluice.issue(waiting);
+end $$;
+revoke execute on function sluice.adopt_jobs from public;
+
+-- Returns the names of the schedules that it must leave, since no trigger can do what they were changed to.
+create or replace function sluice.adopt_schedules(scheduler_name text) returns text[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+declare
+    q        sluice.quartz_job;
+    s        sluice.timetable;
+    t        sluice.quartz_trigger;
+    d        sluice.quartz_job_detail;
+    left_out text[] := '{}';
+begin
+    for q in select * from sluice.quartz_job k where k.scheduler = scheduler_name order by k.id loop
+        for s in select * from sluice.timetable k where k.quartz_job = q.id and k.capability = q.detail ->> 'class' order by k.id for update loop
+            if s.condition is not null or s.state = 'invalid' or s.cron !~ '\?' or exists (
+                select from sluice.quartz_trigger k
+                where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, s.quartz_trigger ->> 'group', s.quartz_trigger ->> 'name')) then
+                left_out := left_out || s.name;
+                continue;
+            elsif s.state = 'active' and s.next_fire_at is null then
+                raise object_not_in_prerequisite_state using
+                    message = format('schedule "%s" has no next time yet: start a node, which works it out, and then the application', s.name);
+            end if;
+            -- It is read again under its lock, since a run may be saving its data.
+            select * into q from sluice.quartz_job k where k.id = s.quartz_job for no key update;
+            d := sluice.adopted_job(q);
+            perform sluice.note_import(scheduler_name, 'job', q.job_group, q.job_name, '', null, null);
+            -- Quartz deletes a trigger that has run out, and keeps one that a job has ended.
+            if s.state = 'active' or s.reason like '%asked Quartz to unschedule it' then
+                t := sluice.adopted_trigger(q, s);
+                t.calendar := sluice.adopt_calendar(scheduler_name, s);
+            else
+                t := null;
+            end if;
+            insert into sluice.quartz_job_detail as k select (d).* where d.durable or t.kind is not null
+            on conflict (scheduler, job_group, job_name) do update set job_data = excluded.job_data where q.saved_by is not null;
+            insert into sluice.quartz_trigger select (t).* where t.kind is not null;
+            delete from sluice.timetable k where k.id = s.id;
+        end loop;
+    end loop;
+    perform sluice.adopt_jobs(scheduler_name, c.class)
+    from (select distinct k.detail ->> 'class' from sluice.quartz_job k where k.scheduler = scheduler_name) c (class);
+    return left_out;
+end $$;
+comment on function sluice.adopt_schedules is
+    'Private: gives a Quartz scheduler the schedules and the jobs that an import of schema 13 made for its classes.';
+revoke execute on function sluice.adopt_schedules from public;
+
+create or replace function sluice.adopted_job(q sluice.quartz_job) returns sluice.quartz_job_detail
+language plpgsql stable as $$
+declare
+    d sluice.quartz_job_detail;
+begin
+    select q.scheduler, q.job_group, q.job_name, q.detail ->> 'class', nullif(q.detail ->> 'description', ''),
+           (q.detail -> 'durable')::boolean, (q.detail -> 'requests_recovery')::boolean, sluice.quartz_data(q.data)
+    into d.scheduler, d.job_group, d.job_name, d.job_class, d.job_description, d.durable, d.requests_recovery, d.job_data;
+    return d;
+end $$;
+revoke execute on function sluice.adopted_job from public;
+
+-- A trigger that fires once at a moment, with the names and the data of an imported one.
+create or replace function sluice.adopted_one_shot(q sluice.quartz_job, imported jsonb, input jsonb, moment timestamptz) returns sluice.quartz_trigger
+language plpgsql stable as $$
+declare
+    t sluice.quartz_trigger;
+begin
+    select q.scheduler, imported ->> 'group', imported ->> 'name', q.job_group, q.job_name, nullif(imported ->> 'description', ''),
+           coalesce((imported -> 'priority')::integer, 5), sluice.adopted_data(imported -> 'data', q, input),
+           'waiting', 'SIMPLE', sluice.quartz_time(moment), sluice.quartz_time(moment), 0, 0, 0, 0
+    into t.scheduler, t.trigger_group, t.trigger_name, t.job_group, t.job_name, t.trigger_description, t.priority, t.trigger_data,
+         t.state, t.kind, t.start_time, t.next_fire_time, t.repeat_count, t.repeat_interval, t.times_triggered, t.misfire_instruction;
+    return t;
+end $$;
+revoke execute on function sluice.adopted_one_shot from public;
+
+-- The trigger that has a schedule's timing as it stands, which may not be the imported one. It has no calendar yet.
+create or replace function sluice.adopted_trigger(q sluice.quartz_job, s sluice.timetable) returns sluice.quartz_trigger
+language plpgsql stable as $$
+declare
+    days   constant text[] := '{SUN,MON,TUE,WED,THU,FRI,SAT}';
+    millis constant bigint := 1000 * extract(epoch from s.every);
+    hours  constant text := coalesce(s.rules ->> 'hours', '00:00-23:59:59');
+    t      sluice.quartz_trigger := sluice.adopted_one_shot(q, s.quartz_trigger, s.input, coalesce(s.at, s.start_at, s.timed_from));
+begin
+    t.state := case when s.state = 'done' then 'complete' when s.paused then 'paused' else 'waiting' end;
+    t.next_fire_time := sluice.quartz_time(s.next_fire_at);
+    t.previous_fire_time := sluice.quartz_time(s.last_fire_at);
+    t.end_time := sluice.quartz_time(s.end_at);
+    t.times_triggered := least(s.fired, 2147483647);
+    t.repeat_count := case when s.at is null then coalesce(s.max_fires - 1, -1) else 0 end;
+    t.misfire_instruction := case s.misfire when 'catch_up' then -1 when 'skip' then 2 else 0 end;
+    if s.cron is not null or s.rules ? 'period' then
+        t.zone := case when s.zone ~ '^[+-]' then 'GMT' || s.zone else s.zone end;
+    end if;
+
+    if s.cron is not null then
+        select 'CRON', s.cron, null, null into t.kind, t.cron, t.repeat_count, t.repeat_interval;
+    elsif s.rules ? 'period' then
+        select 'CAL_INT', p[1], upper(p[2]), null, t.end_time + 1, s.rules ? 'missing_hour', s.rules @> '{"missing_hour": "skip"}'
+        into t.kind, t.repeat_interval, t.repeat_unit, t.repeat_count, t.end_time, t.preserves_hour, t.skips_day
+        from regexp_match(s.rules ->> 'period', '(\d+)\s*(second|minute|hour|day|week|month|year)', 'i') p;
+    elsif s.rules ?| '{hours,weekdays}' then
+        select 'DAILY_I', u.name, millis / u.size, floor(extract(epoch from split_part(hours, '-', 1)::time)), floor(extract(epoch from split_part(hours, '-', 2)::time))
+        into t.kind, t.repeat_unit, t.repeat_interval, t.start_of_day, t.end_of_day
+        from (values ('HOUR', 3600000), ('MINUTE', 60000), ('SECOND', 1000)) u (name, size)
+        where millis % u.size = 0 or u.size = 1000 order by u.name <> s.quartz_trigger ->> 'unit', u.size desc limit 1;
+        select string_agg(distinct n::text, ',') into t.days_of_week
+        from jsonb_array_elements_text(coalesce(s.rules -> 'weekdays', '["SUN-SAT"]')) w, generate_series(1, 7) n,
+             array_position(days, upper(left(w, 3))) first, array_position(days, upper(right(w, 3))) last
+        where (n - first + 7) % 7 <= (last - first + 7) % 7;
+    else
+        t.repeat_interval := coalesce(millis, 0);
+        t.end_time := t.end_time + 1; -- It never fires at its end.
+        t.misfire_instruction := case when s.misfire = 'catch_up' then -1 when s.misfire = 'skip' then 4 when t.repeat_count = -1 then 3 else 0 end;
+        -- Quartz counts both the phase and the repeats from the start.
+        if s.max_fires is not null or (t.next_fire_time - t.start_time) % millis <> 0 then
+            t.start_time := coalesce(t.next_fire_time - t.times_triggered * millis, t.start_time);
+        end if;
+    end if;
+    return t;
+end $$;
+revoke execute on function sluice.adopted_trigger from public;
+
 -- Does up to reach children of a row that has been taken out, and puts what is left at the back of the line.
 -- Returns how many it looked at, and whether it got on.
 create or replace function sluice.advance_cascade(k sluice.cascade, reach integer, out seen integer, out moved boolean)
@@ -1462,6 +1649,26 @@ begin
 end $$;
 revoke execute on function sluice.doubled_children from public;
 
+-- Deletes the one-shots that wait here past their time, and that the import in this transaction has not found in Quartz, which has
+-- fired them since. Returns their names. Those that it has found and refused are spared.
+create or replace function sluice.drop_fired_imports(scheduler_name text, refused text[]) returns text[]
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    addresses tid[];
+    names     text[];
+begin
+    select array_agg(t.ctid), array_agg(t.trigger_group || '.' || t.trigger_name) into addresses, names
+    from (select t.ctid, t.trigger_group, t.trigger_name from sluice.quartz_trigger t
+          join sluice.quartz_import i on (i.scheduler, i.kind, i.item_group, i.item_name, i.tenant) = (t.scheduler, 'trigger', t.trigger_group, t.trigger_name, '')
+          where t.scheduler = scheduler_name and t.state = 'waiting' and t.next_fire_time < 1000 * extract(epoch from now())::bigint
+            and t.kind = 'SIMPLE' and t.repeat_count = 0 and i.seen_at < now() and i.digest = md5(t::text)
+            and t.trigger_group || '.' || t.trigger_name <> all(refused)
+          for update of t) t;
+    perform sluice.delete_triggers(scheduler_name, addresses);
+    return names;
+end $$;
+revoke execute on function sluice.drop_fired_imports from public;
+
 -- A change lies behind the bookmark only if its sequence was set back. The pass then begins from the beginning again.
 create or replace function sluice.drop_passed_bookmark() returns void
 language plpgsql as $$
@@ -1614,6 +1821,39 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.end_lone_claim from public;
+
+-- Keeps the data that a run leaves, if its job persists data, and ends its trigger or all of its job's if it asks for that.
+-- Returns false if no imported schedule made the job.
+create or replace function sluice.end_quartz_run(token text, typed_data jsonb, plain_data jsonb, unschedule text) returns boolean
+language plpgsql
+set enable_seqscan = off set jit = off as $$
+declare
+    a   sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+    run record;
+begin
+    select j.tenant, j.schedule, j.capability, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
+    if run.quartz_job is null then
+        return false;
+    end if;
+    if unschedule is not null then
+        update sluice.timetable t
+        set version = t.version + 1, state = 'done', next_fire_at = null, reason = format('job %s asked Quartz to unschedule it', a.job)
+        where t.quartz_job = run.quartz_job and t.state = 'active' and (unschedule = 'all' or t.name = run.schedule);
+    end if;
+    perform sluice.require_current(sluice.lock_attempt(a, false));
+    if typed_data is not null then
+        update sluice.quartz_job q
+        set given = case when q.saved_by = a.job then q.given else q.data end, saved_by = a.job, data = typed_data,
+            plain = sluice.check_size('data', plain_data)
+        where q.id = run.quartz_job and q.persists;
+        -- A job store may have adopted the job during this run.
+        update sluice.quartz_job_detail d set job_data = sluice.quartz_data(typed_data)
+        from sluice.quartz_job q
+        where q.id = run.quartz_job and q.persists and run.capability = sluice.quartz_capability(q.scheduler)
+          and (d.scheduler, d.job_group, d.job_name) = (q.scheduler, q.job_group, q.job_name);
+    end if;
+    return true;
+end $$;
 
 -- Follows declarations that have just been added or ended. Capabilities go in order of name, as starts lock them.
 create or replace function sluice.enforce(changed sluice.declaration[]) returns void
@@ -2094,6 +2334,109 @@ create or replace function sluice.horizon() returns timestamptz
 language sql
 return clock_timestamp() + interval '5 seconds';
 revoke execute on function sluice.horizon from public;
+
+-- Comes before a trigger is put as a schedule. If an earlier import left it in the job store, it leaves that, and this returns how far it had got.
+create or replace function sluice.import_as_schedule(
+    scheduler_name text, of_group text, of_name text, tenant_name text, start bigint,
+    out gone boolean, out existed boolean, out stopped boolean, out next_time bigint, out previous_time bigint, out fired bigint)
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    earlier constant sluice.quartz_import := sluice.note_import(scheduler_name, 'trigger', of_group, of_name, tenant_name, start, null);
+    state   constant text := (select t.state from sluice.timetable t where (t.tenant, t.name) = (tenant_name, of_group || '.' || of_name));
+    address tid;
+begin
+    select t.ctid, t.state <> 'waiting', t.next_fire_time, t.previous_fire_time, t.times_triggered into address, stopped, next_time, previous_time, fired
+    from sluice.quartz_trigger t
+    where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, of_group, of_name) and t.state <> 'complete' and t.next_fire_time is not null
+    for update;
+    perform sluice.delete_triggers(scheduler_name, array[address]) where address is not null;
+    existed := state is not null;
+    gone := address is null and coalesce(state, 'done') = 'done' and earlier.kind is not null and coalesce(earlier.start_time = start, true);
+end $$;
+revoke execute on function sluice.import_as_schedule from public;
+
+create or replace function sluice.import_quartz_calendar(scheduler_name text, calendar_name text, content bytea) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    earlier constant sluice.quartz_import := sluice.note_import(scheduler_name, 'calendar', '', calendar_name, '', null, md5(content));
+begin
+    update sluice.quartz_calendar c set calendar = content
+    where (c.scheduler, c.name) = (scheduler_name, calendar_name) and md5(c.calendar) = earlier.digest;
+    insert into sluice.quartz_calendar select scheduler_name, calendar_name, content where earlier is null on conflict do nothing;
+end $$;
+revoke execute on function sluice.import_quartz_calendar from public;
+
+-- Returns stored, kept or gone. A job that is not durable arrives with its first trigger.
+create or replace function sluice.import_quartz_job(job jsonb) returns text
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    given   constant sluice.quartz_job_detail := jsonb_populate_record(null::sluice.quartz_job_detail, job);
+    earlier constant sluice.quartz_import := sluice.note_import(given.scheduler, 'job', given.job_group, given.job_name, '', null, md5(given::text));
+    here    sluice.quartz_job_detail;
+begin
+    select * into here from sluice.quartz_job_detail d
+    where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name) for update;
+    if not found then
+        insert into sluice.quartz_job_detail select (given).* where earlier is null and given.durable;
+        return case when found then 'stored' else 'gone' end;
+    end if;
+    -- An application that started before the import has registered the job with its first data, which gives way until it has run.
+    if md5(here::text) = earlier.digest or earlier is null and not exists (
+        select from sluice.quartz_trigger t
+        where (t.job_name, t.job_group, t.scheduler) = (given.job_name, given.job_group, given.scheduler) and t.previous_fire_time is not null) then
+        update sluice.quartz_job_detail d
+        set job_class = given.job_class, job_description = given.job_description, durable = given.durable,
+            requests_recovery = given.requests_recovery, job_data = given.job_data
+        where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name);
+        return 'stored';
+    end if;
+    return 'kept';
+end $$;
+revoke execute on function sluice.import_quartz_job from public;
+
+create or replace function sluice.import_quartz_pause(scheduler_name text, group_name text) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    if sluice.note_import(scheduler_name, 'paused_group', '', group_name, '', null, null) is null then
+        insert into sluice.quartz_paused_group values (scheduler_name, group_name) on conflict do nothing;
+    end if;
+end $$;
+revoke execute on function sluice.import_quartz_pause from public;
+
+-- Returns stored, kept or gone, or schedule for a trigger that an earlier import made one of.
+create or replace function sluice.import_quartz_trigger(job jsonb, trigger jsonb) returns text
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    given   constant sluice.quartz_trigger := jsonb_populate_record(null::sluice.quartz_trigger, trigger);
+    earlier constant sluice.quartz_import := sluice.note_import(
+        given.scheduler, 'trigger', given.trigger_group, given.trigger_name, '', given.start_time, md5(given::text));
+    here    sluice.quartz_trigger;
+begin
+    select * into here from sluice.quartz_trigger t
+    where (t.scheduler, t.trigger_group, t.trigger_name) = (given.scheduler, given.trigger_group, given.trigger_name) for update;
+    if not found then
+        if exists (select from sluice.quartz_import i join sluice.timetable t on (t.tenant, t.name) = (i.tenant, given.trigger_group || '.' || given.trigger_name)
+                   where (i.scheduler, i.kind, i.item_group, i.item_name) = (given.scheduler, 'trigger', given.trigger_group, given.trigger_name)) then
+            return 'schedule';
+        elsif earlier.kind is not null and coalesce(earlier.start_time = given.start_time, true) then
+            return 'gone';
+        end if;
+    elsif md5(here::text) = earlier.digest or earlier is null and here.previous_fire_time is null then
+        delete from sluice.quartz_trigger t where (t.scheduler, t.trigger_group, t.trigger_name) = (here.scheduler, here.trigger_group, here.trigger_name);
+    else
+        -- What Quartz has fired meanwhile does not fire again.
+        update sluice.quartz_trigger t
+        set next_fire_time = given.next_fire_time, previous_fire_time = given.previous_fire_time,
+            times_triggered = greatest(t.times_triggered, given.times_triggered)
+        where (t.scheduler, t.trigger_group, t.trigger_name) = (here.scheduler, here.trigger_group, here.trigger_name)
+          and t.next_fire_time <= given.previous_fire_time;
+        return 'kept';
+    end if;
+    insert into sluice.quartz_job_detail select * from jsonb_populate_record(null::sluice.quartz_job_detail, job) on conflict do nothing;
+    insert into sluice.quartz_trigger select (given).*;
+    return 'stored';
+end $$;
+revoke execute on function sluice.import_quartz_trigger from public;
 
 -- What insert_jobs does, where some requests are debounced. Nothing is drawn for one that goes to another's job.
 create or replace function sluice.insert_debounced(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
@@ -2708,6 +3051,23 @@ language sql immutable
 return 'node ' || regexp_replace(node_name, '(-[b-df-hj-np-tv-xz24-9]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$', '');
 revoke execute on function sluice.node_mark from public;
 
+-- Records an import, and returns the record of the one before it, or null.
+create or replace function sluice.note_import(scheduler_name text, of_kind text, of_group text, of_name text, tenant_name text, start bigint, row_digest text)
+returns sluice.quartz_import
+language plpgsql as $$
+declare
+    earlier sluice.quartz_import;
+begin
+    select * into earlier from sluice.quartz_import i
+    where (i.scheduler, i.kind, i.item_group, i.item_name) = (scheduler_name, of_kind, of_group, of_name) and (tenant_name in (i.tenant, '') or i.tenant = '')
+    order by i.tenant <> tenant_name limit 1;
+    insert into sluice.quartz_import (scheduler, kind, item_group, item_name, tenant, start_time, digest)
+    values (scheduler_name, of_kind, of_group, of_name, tenant_name, start, row_digest)
+    on conflict on constraint quartz_import_pkey do update set start_time = start, digest = row_digest, seen_at = now();
+    return earlier;
+end $$;
+revoke execute on function sluice.note_import from public;
+
 -- Adds to a job's history a report that came too late, once, and up to ten for an assignment.
 create or replace function sluice.note_late_report(report sluice.outside_report) returns void
 language plpgsql as $$
@@ -2964,7 +3324,7 @@ from (values
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
     -- A JVM deserializes what it finds in these tables, so no other profile may write them.
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_firing}'),
-    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz}'),
+    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,adopt_schedules}'),
     -- For the doctor. None of these holds a job's data or a secret.
     ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
@@ -3070,6 +3430,19 @@ create or replace function sluice.quartz_capability(scheduler_name text) returns
 language sql immutable
 return 'quartz:' || scheduler_name;
 revoke execute on function sluice.quartz_capability from public;
+
+-- Job data with its Java types, in the form that JobData.java reads.
+create or replace function sluice.quartz_data(typed jsonb) returns bytea
+language sql stable as $$
+    select string_agg('\x00'::bytea || convert_to(part, 'UTF8'), '' order by f.key, place)
+    from jsonb_each(typed) f, unnest(array[f.key, f.value ->> 'type', f.value ->> 'value']) with ordinality p (part, place)
+$$;
+revoke execute on function sluice.quartz_data from public;
+
+create or replace function sluice.quartz_time(moment timestamptz) returns bigint
+language sql immutable
+return floor(1000 * extract(epoch from moment - timestamptz '1970-01-01Z'));
+revoke execute on function sluice.quartz_time from public;
 
 -- A configured worker's reach is what nodes declare at the moment, so a change holds for attempts under way. Where
 -- nodes differ it is what any of them gives, and while none serves the worker, what its assignment began with.
@@ -5536,6 +5909,23 @@ drop function sluice.turn_away;
 
 drop view sluice.worker_limit;
 
+-- A trigger's data, with whatever has been changed in its input. The data of a job that persists it may be newer, and wins.
+create or replace function sluice.adopted_data(own jsonb, q sluice.quartz_job, input jsonb) returns bytea
+language sql stable as $$
+    select sluice.quartz_data(coalesce(own, '{}') || coalesce(jsonb_object_agg(f.key, jsonb_build_object(
+               'value', coalesce(f.value #>> '{}', ''),
+               'type', case when f.value = 'null' then 'null'
+                            when jsonb_typeof(f.value) = 'boolean' then 'java.lang.Boolean'
+                            when jsonb_typeof(f.value) <> 'number' then case when was.type ~ 'Date|Time|Instant' then was.type else 'java.lang.String' end
+                            when was.type ~ 'String|Float|Double|BigDecimal' then was.type
+                            when f.value::text ~ '^-?\d{1,9}$' and was.type is distinct from 'java.lang.Long' then 'java.lang.Integer'
+                            when f.value::text ~ '^-?\d{1,18}$' then 'java.lang.Long' else 'java.lang.Double' end)), '{}'))
+    from jsonb_each(case when jsonb_typeof(input) = 'object' then input end) f
+    left join jsonb_to_record(coalesce(own -> f.key, q.data -> f.key)) was (type text, value text) on true
+    where was.value is distinct from coalesce(f.value #>> '{}', '') and (q.persists and q.data ? f.key and not own ? f.key) is not true
+$$;
+revoke execute on function sluice.adopted_data from public;
+
 create or replace view sluice.broken_jobs as
 select j.id from sluice.job j
 where j.state in ('queued', 'running', 'awaiting')
@@ -6486,6 +6876,36 @@ begin
     moved := cardinality(ids);
 end $function$;
 comment on function sluice.divert is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.end_quartz_run(token text, typed_data jsonb, plain_data jsonb, unschedule text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a   sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+    run record;
+begin
+    select j.tenant, j.schedule, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
+    if run.quartz_job is null then
+        return false;
+    end if;
+    if unschedule is not null then
+        update sluice.timetable t
+        set version = t.version + 1, state = 'done', next_fire_at = null, reason = format('job %s asked Quartz to unschedule it', a.job)
+        where t.quartz_job = run.quartz_job and t.state = 'active' and (unschedule = 'all' or t.name = run.schedule);
+    end if;
+    perform sluice.require_current(sluice.lock_attempt(a, false));
+    if typed_data is not null then
+        update sluice.quartz_job q
+        set given = case when q.saved_by = a.job then q.given else q.data end, saved_by = a.job, data = typed_data,
+            plain = sluice.check_size('data', plain_data)
+        where q.id = run.quartz_job and q.persists;
+    end if;
+    return true;
+end $function$;
+comment on function sluice.end_quartz_run is NULL;
 
 CREATE OR REPLACE VIEW sluice.events AS
  SELECT e.id,
@@ -9530,6 +9950,20 @@ drop function sluice.add_undo_jobs;
 
 drop function sluice.admit_suspect;
 
+drop function sluice.adopt_calendar;
+
+drop function sluice.adopt_jobs;
+
+drop function sluice.adopt_schedules;
+
+drop function sluice.adopted_data;
+
+drop function sluice.adopted_job;
+
+drop function sluice.adopted_one_shot;
+
+drop function sluice.adopted_trigger;
+
 drop function sluice.advance_cascade;
 
 drop function sluice.advance_sequence;
@@ -9598,6 +10032,8 @@ drop function sluice.delete_triggers;
 
 drop function sluice.doubled_children;
 
+drop function sluice.drop_fired_imports;
+
 drop function sluice.drop_passed_bookmark;
 
 drop view sluice.earlier_steps;
@@ -9635,6 +10071,16 @@ drop function sluice.give_timeout;
 drop function sluice.has_undos;
 
 drop function sluice.horizon;
+
+drop function sluice.import_as_schedule;
+
+drop function sluice.import_quartz_calendar;
+
+drop function sluice.import_quartz_job;
+
+drop function sluice.import_quartz_pause;
+
+drop function sluice.import_quartz_trigger;
 
 drop function sluice.is_hasty;
 
@@ -9674,6 +10120,8 @@ drop function sluice.next_signal;
 
 drop function sluice.node_mark;
 
+drop function sluice.note_import;
+
 drop function sluice.note_late_report;
 
 drop view sluice.own_child;
@@ -9685,6 +10133,10 @@ drop function sluice.plan_replay;
 drop function sluice.purge_audit;
 
 drop function sluice.quartz_capability;
+
+drop function sluice.quartz_data;
+
+drop function sluice.quartz_time;
 
 drop function sluice.reach_of;
 
