@@ -2360,9 +2360,13 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     earlier constant sluice.quartz_import := sluice.note_import(scheduler_name, 'calendar', '', calendar_name, '', null, md5(content));
 begin
-    update sluice.quartz_calendar c set calendar = content
-    where (c.scheduler, c.name) = (scheduler_name, calendar_name) and md5(c.calendar) = earlier.digest;
-    insert into sluice.quartz_calendar select scheduler_name, calendar_name, content where earlier is null on conflict do nothing;
+    if earlier is null then
+        insert into sluice.quartz_calendar values (scheduler_name, calendar_name, content) on conflict do nothing;
+    else
+        update sluice.quartz_calendar c set calendar = content
+        where (c.scheduler, c.name) = (scheduler_name, calendar_name) and md5(c.calendar) = earlier.digest and c.calendar <> content;
+    end if;
+    perform sluice.record_import(scheduler_name, 'calendar', calendar_name) where found;
 end $$;
 revoke execute on function sluice.import_quartz_calendar from public;
 
@@ -2378,7 +2382,11 @@ begin
     where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name) for update;
     if not found then
         insert into sluice.quartz_job_detail select (given).* where earlier is null and given.durable;
-        return case when found then 'stored' else 'gone' end;
+        if not found then
+            return 'gone';
+        end if;
+        perform sluice.record_import(given.scheduler, 'job', given.job_group || '.' || given.job_name);
+        return 'stored';
     end if;
     -- An application that started before the import has registered the job with its first data, which gives way until it has run.
     if md5(here::text) = earlier.digest or earlier is null and not exists (
@@ -2388,6 +2396,7 @@ begin
         set job_class = given.job_class, job_description = given.job_description, durable = given.durable,
             requests_recovery = given.requests_recovery, job_data = given.job_data
         where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name);
+        perform sluice.record_import(given.scheduler, 'job', given.job_group || '.' || given.job_name) where here is distinct from given;
         return 'stored';
     end if;
     return 'kept';
@@ -2399,6 +2408,7 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 begin
     if sluice.note_import(scheduler_name, 'paused_group', '', group_name, '', null, null) is null then
         insert into sluice.quartz_paused_group values (scheduler_name, group_name) on conflict do nothing;
+        perform sluice.record_import(scheduler_name, 'paused_group', group_name) where found;
     end if;
 end $$;
 revoke execute on function sluice.import_quartz_pause from public;
@@ -2434,6 +2444,7 @@ begin
     end if;
     insert into sluice.quartz_job_detail select * from jsonb_populate_record(null::sluice.quartz_job_detail, job) on conflict do nothing;
     insert into sluice.quartz_trigger select (given).*;
+    perform sluice.record_import(given.scheduler, 'trigger', given.trigger_group || '.' || given.trigger_name) where here is distinct from given;
     return 'stored';
 end $$;
 revoke execute on function sluice.import_quartz_trigger from public;
@@ -3734,6 +3745,14 @@ begin
     where changed is distinct from '{}';
 end $$;
 revoke execute on function sluice.record_definition from public;
+
+-- It runs as the owner, since the role of an import may not write the audit.
+create or replace function sluice.record_import(scheduler_name text, of_kind text, of_name text) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.record_act('import_quartz', 'capability', sluice.quartz_capability(scheduler_name), null, jsonb_build_object(of_kind, of_name));
+end $$;
+revoke execute on function sluice.record_import from public;
 
 create or replace function sluice.record_job_act(action text, job_id bigint, detail jsonb default null) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
@@ -10149,6 +10168,8 @@ drop function sluice.reap_firings;
 drop function sluice.record_act;
 
 drop function sluice.record_definition;
+
+drop function sluice.record_import;
 
 drop function sluice.record_job_act;
 
