@@ -3752,6 +3752,8 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.record_act('import_quartz', 'capability', sluice.quartz_capability(scheduler_name), null, jsonb_build_object(of_kind, of_name));
 end $$;
+comment on function sluice.record_import is
+    'Private: records in the audit something that an import gave a Quartz scheduler.';
 revoke execute on function sluice.record_import from public;
 
 create or replace function sluice.record_job_act(action text, job_id bigint, detail jsonb default null) returns void
