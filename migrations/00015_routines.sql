@@ -2,6 +2,54 @@
 
 -- +goose Up
 -- +goose StatementBegin
+-- Gives a process the turn, if there is reason to probe, for two seconds.
+create or replace function sluice.take_probe_turn(by_process integer, worker_name text) returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    h         sluice.health;
+    state     text;
+    best      record;
+    requested boolean;
+    metered   text;
+begin
+    select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
+    state := sluice.probe_state(h, by_process);
+    if state in ('due', 'early') is not true then
+        return false;
+    end if;
+    -- A node probes a pull worker for its latest registration.
+    best := sluice.choose_probe(h, coalesce(
+        (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
+    if state = 'early' and best.novel is not true then
+        return false;
+    end if;
+    -- The probe is offered a slot that its capability's bookmark would not count, so the bookmark goes, while no release pass can renew it.
+    select c.name into metered from sluice.job j join sluice.capability c on c.name = j.capability where j.id = best.job_id and c.limited;
+    if metered is not null then
+        if not pg_try_advisory_xact_lock(1397511491, 1) then
+            return false;
+        end if;
+        delete from sluice.limit_bookmark b where b.capability = metered;
+    end if;
+    delete from sluice.probe_request r
+    where r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
+    requested := found;
+
+    -- New jobs are going to another worker, and the few that wait have all missed. If no new one comes, the next turn is theirs.
+    if not best.novel and cardinality(h.missed_jobs) < 5 and h.prober is null and not requested
+       and sluice.has_other_worker((select j.capability from sluice.job j where j.id = best.job_id)) then
+        best.job_id := null;
+    end if;
+    update sluice.health k
+    set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
+        next_probe_at = case when state = 'due' then now() else k.next_probe_at end
+    where k.worker = worker_name;
+    perform sluice.issue(array[j.id], worker_name, metered is not null)
+    from sluice.job j where j.id = best.job_id;
+    return true;
+end $$;
+
 drop function sluice.cancel_group_jobs;
 
 drop function sluice.former_cancel_jobs;
@@ -79,6 +127,49 @@ CREATE OR REPLACE VIEW sluice.stirred_key AS
     k.order_key
    FROM sluice.changed_order_key k;
 comment on view sluice.stirred_key is 'Private: the name of sluice.changed_order_key until schema 12.';
+
+CREATE OR REPLACE FUNCTION sluice.take_probe_turn(by_process integer, worker_name text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    h         sluice.health;
+    state     text;
+    best      record;
+    requested boolean;
+begin
+    select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
+    state := sluice.probe_state(h, by_process);
+    if state in ('due', 'early') is not true then
+        return false;
+    end if;
+    -- A node probes a pull worker for its latest registration.
+    best := sluice.choose_probe(h, coalesce(
+        (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
+    if state = 'early' and best.novel is not true then
+        return false;
+    end if;
+    delete from sluice.probe_request r
+    where r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
+    requested := found;
+
+    -- New jobs are going to another worker, and the few that wait have all missed. If no new one comes, the next turn is theirs.
+    if not best.novel and cardinality(h.missed_jobs) < 5 and h.prober is null and not requested
+       and sluice.has_other_worker((select j.capability from sluice.job j where j.id = best.job_id)) then
+        best.job_id := null;
+    end if;
+    update sluice.health k
+    set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
+        next_probe_at = case when state = 'due' then now() else k.next_probe_at end
+    where k.worker = worker_name;
+    perform sluice.issue(array[j.id], worker_name, exists (select from sluice.capability c where c.name = j.capability and c.limited))
+    from sluice.job j where j.id = best.job_id;
+    return true;
+end $function$;
+comment on function sluice.take_probe_turn is NULL;
 
 call sluice.extend_profiles();
 -- +goose StatementEnd
