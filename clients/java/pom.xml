@@ -10,24 +10,39 @@
     <maven.compiler.release>17</maven.compiler.release>
     <maven.compiler.parameters>true</maven.compiler.parameters>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <boot.version>4.2.0</boot.version>
+    <jackson.version>2.21.8</jackson.version>
+    <slf4j.version>2.0.20</slf4j.version>
   </properties>
 
   <dependencies>
     <dependency>
       <groupId>com.fasterxml.jackson.core</groupId>
       <artifactId>jackson-databind</artifactId>
-      <version>2.21.4</version>
+      <version>${jackson.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-api</artifactId>
-      <version>2.0.18</version>
+      <version>${slf4j.version}</version>
     </dependency>
-    <!-- For sluice.quartz and sluice.spring. An application that uses them brings its own. -->
+    <!-- An application that uses these brings its own. -->
+    <dependency>
+      <groupId>tools.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
+      <version>3.1.8</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-jdbc</artifactId>
+      <version>${boot.version}</version>
+      <scope>provided</scope>
+    </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter-quartz</artifactId>
-      <version>3.5.16</version>
+      <version>${boot.version}</version>
       <scope>provided</scope>
     </dependency>
     <dependency>
@@ -40,6 +55,12 @@
       <groupId>org.postgresql</groupId>
       <artifactId>postgresql</artifactId>
       <version>42.7.11</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>com.h2database</groupId>
+      <artifactId>h2</artifactId>
+      <version>2.3.232</version>
       <scope>test</scope>
     </dependency>
   </dependencies>
@@ -70,6 +91,17 @@
   </build>
 
   <profiles>
+    <!-- For surefire:test, which runs classes that were built against the newest libraries on the oldest. Boot brings Quartz 2.3. -->
+    <profile>
+      <id>oldest</id>
+      <properties>
+        <boot.version>2.7.18</boot.version>
+        <jackson.version>2.13.5</jackson.version>
+        <slf4j.version>1.7.36</slf4j.version>
+        <maven.test.dependency.excludes>tools.jackson.core:jackson-databind,tools.jackson.core:jackson-core</maven.test.dependency.excludes>
+        <test>JsonTest,KeptTest,JobsTest,ResultsTest,WorkerTest#odd*+every*,SpringTest</test>
+      </properties>
+    </profile>
     <!-- Error Prone and javac's own warnings, as errors. .mvn/jvm.config opens the compiler to it. -->
     <profile>
       <id>lint</id>

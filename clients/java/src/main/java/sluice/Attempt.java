@@ -1,6 +1,5 @@
 package sluice;
 
-import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.sql.Connection;
@@ -39,9 +38,9 @@ public final class Attempt {
   /** Returns the input as a type of yours. If it does not fit, the attempt is Failed. */
   public <T> T input(Class<T> type) {
     try {
-      return Json.MAPPER.treeToValue(input(), type);
-    } catch (JsonProcessingException e) {
-      throw OutcomeException.failed("the input is not a " + type.getName() + ": " + e.getOriginalMessage());
+      return Json.value(input(), type);
+    } catch (IllegalArgumentException e) {
+      throw OutcomeException.failed("the input is not a " + type.getName() + ": " + e.getMessage());
     }
   }
 
@@ -173,6 +172,26 @@ public final class Attempt {
     return new Signal<>(signal, journal.readSent("the payload of the signal " + signal, answer.get("payload"), type));
   }
 
+  /** Enqueues a group of children, once, and returns their ids. Give it the same jobs in every attempt. */
+  public List<Long> spawn(String name, List<NewJob> jobs) throws InterruptedException {
+    return new Children(journal, name).spawn(jobs);
+  }
+
+  /** Returns once all of a group are final, however they ended. It waits as {@link #sleep} does. A timeout of zero is none. */
+  public void join(String name, Duration timeout) throws InterruptedException, TimeoutException {
+    journal.throwIfStopped();
+    var join = Json.object().put("name", name);
+    var answer = journal.await("join", timeout.isZero() ? join : join.put("timeout", Json.duration(timeout)));
+    if (answer.path("state").asText().equals("timed_out")) {
+      throw new TimeoutException("the children " + name + " did not end in time");
+    }
+  }
+
+  /** Reads a group in order, a page at a time. If an output does not fit the type, the attempt is Failed. */
+  public <T> Iterable<Result<T>> children(String name, Class<T> type) {
+    return () -> new Children(journal, name).results(type);
+  }
+
   /** Has the job succeed if and only if the connection's transaction commits. */
   public void complete(Connection connection, Object output) throws SQLException {
     journal.throwIfStopped();
@@ -184,7 +203,7 @@ public final class Attempt {
     }
   }
 
-  /** Posts body to a route below /v1/attempt/, such as children, or gets the route if body is null. */
+  /** Posts body to a route below /v1/attempt/, or gets the route if body is null. */
   public JsonNode call(String route, Object body) throws InterruptedException {
     journal.throwIfStopped();
     var request = body == null ? null : Json.tree(body);

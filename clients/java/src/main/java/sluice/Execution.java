@@ -4,6 +4,7 @@ import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.time.Duration;
+import java.util.Set;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
@@ -26,6 +27,7 @@ final class Execution {
   private final CountDownLatch finished = new CountDownLatch(1);
   /** The handler has ended, and only its result is left to send. */
   private volatile boolean concluded;
+  private volatile Thread thread;
 
   Execution(Link link, Handler handler, Duration heartbeat) {
     this.link = link;
@@ -35,16 +37,38 @@ final class Execution {
 
   /** Begins the work. whenDone runs once the handler has returned and its result is delivered or moot. */
   void start(Executor threads, Runnable whenDone) {
-    threads.execute(this::keepAlive);
-    threads.execute(
-        () -> {
-          try {
-            work();
-          } finally {
-            finished.countDown();
-            whenDone.run();
-          }
-        });
+    try {
+      threads.execute(this::keepAlive);
+      threads.execute(
+          () -> {
+            try {
+              thread = Thread.currentThread();
+              work();
+            } finally {
+              finished.countDown();
+              whenDone.run();
+            }
+          });
+    } catch (VirtualMachineError e) { // The attempt goes silent, and so runs again.
+      finished.countDown();
+      whenDone.run();
+      throw e;
+    }
+  }
+
+  /** Tells whether its handler is one of the threads in System.exit, and so will never return. */
+  boolean exits(Set<Thread> exiting) {
+    return exiting.contains(thread);
+  }
+
+  /** Leaves the attempt to go silent, as in a crash. */
+  void forsake() {
+    LOG.error("job {} was running when System.exit was called, and counts as a crash", link.jobId());
+    link.stop();
+  }
+
+  boolean isConcluded() {
+    return concluded;
   }
 
   /** Stops the handler, and gives the attempt back to be run again at once. */
@@ -140,10 +164,16 @@ final class Execution {
     var patience = interval.compareTo(PROGRESS_EVERY) > 0 ? interval : PROGRESS_EVERY;
     try {
       long last = System.nanoTime();
-      while (!finished.await(tick, TimeUnit.NANOSECONDS)) {
-        if (link.unsentProgress.get() != null || System.nanoTime() - last + tick > interval.toNanos()) {
-          last = System.nanoTime();
-          link.beat(patience);
+      while (finished.getCount() > 0) {
+        try {
+          if (!finished.await(tick, TimeUnit.NANOSECONDS)
+              && (link.unsentProgress.get() != null || System.nanoTime() - last + tick > interval.toNanos())) {
+            long now = System.nanoTime();
+            link.beat(patience);
+            last = now;
+          }
+        } catch (VirtualMachineError e) {
+          Node.awaitMemory();
         }
       }
     } catch (AttemptOverException | InterruptedException e) {

@@ -3,10 +3,13 @@ package sluice;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
 import java.sql.SQLException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.NoSuchElementException;
+import java.util.concurrent.TimeoutException;
 
-/** Enqueues and signals jobs. Each call takes effect when the connection's transaction commits. */
+/** Enqueues, signals, cancels and reads jobs. Each write takes effect when the connection's transaction commits. */
 public final class Jobs {
   /**
    * A job that was submitted.
@@ -23,6 +26,9 @@ public final class Jobs {
     }
   }
 
+  private static final long FIRST_PAUSE_MILLIS = 10;
+  private static final long LONGEST_PAUSE_MILLIS = 500;
+
   private Jobs() {}
 
   /** Adds a job, and returns its id, or that of the job that has its key. */
@@ -33,7 +39,7 @@ public final class Jobs {
   /** Adds all of the jobs or none, in one statement. */
   public static List<Enqueued> submit(Connection connection, List<NewJob> jobs) throws SQLException {
     try (var statement = connection.prepareStatement("select id, created from sluice.submit(?::jsonb)")) {
-      statement.setString(1, Json.text(jobs.stream().map(job -> job.fields).toList()));
+      statement.setString(1, Json.text(Json.MAPPER.createArrayNode().addAll(jobs.stream().map(job -> job.fields).toList())));
       try (var rows = statement.executeQuery()) {
         var enqueued = new ArrayList<Enqueued>();
         while (rows.next()) {
@@ -68,10 +74,63 @@ public final class Jobs {
     }
   }
 
+  /** Cancels a job and its children. Returns false if it is unknown, or final with nothing to undo. */
+  public static boolean cancel(Connection connection, long jobId) throws SQLException {
+    try (var statement = connection.prepareStatement("select sluice.cancel(?)")) {
+      statement.setLong(1, jobId);
+      return answer(statement);
+    }
+  }
+
+  /**
+   * Returns how a job has ended, or that it has not.
+   *
+   * @throws NoSuchElementException if there is no such job
+   * @throws IllegalArgumentException if its output does not fit the type
+   */
+  public static <T> Result<T> result(Connection connection, long jobId, Class<T> type) throws SQLException {
+    try (var statement = connection.prepareStatement("select state, output, reason from sluice.jobs where id = ?")) {
+      statement.setLong(1, jobId);
+      try (var rows = statement.executeQuery()) {
+        if (!rows.next()) {
+          throw new NoSuchElementException("there is no job " + jobId + ": it was never committed, or retention has removed it");
+        }
+        var state = Result.State.of(rows.getString("state"));
+        var output = state == Result.State.SUCCEEDED ? rows.getString("output") : null;
+        return new Result<>(jobId, state, output == null ? null : Kept.readSent(Json.parse(output), type), rows.getString("reason"));
+      }
+    }
+  }
+
+  /** Waits until a job is final, and does the same. A timeout of zero is none. The connection must be in no transaction. */
+  public static <T> Result<T> awaitResult(Connection connection, long jobId, Class<T> type, Duration timeout)
+      throws SQLException, InterruptedException, TimeoutException {
+    if (!connection.getAutoCommit()) {
+      throw new IllegalStateException(
+          "the connection is in a transaction, which may keep job " + jobId + " from running: commit, and turn auto-commit on");
+    }
+    long began = System.nanoTime();
+    try (var unfinished = connection.prepareStatement("select final_state is null from sluice.jobs where id = ?")) {
+      unfinished.setLong(1, jobId);
+      for (long pause = FIRST_PAUSE_MILLIS; answer(unfinished); pause = Math.min(2 * pause, LONGEST_PAUSE_MILLIS)) {
+        long left = timeout.isZero() ? pause : timeout.minusNanos(System.nanoTime() - began).toMillis();
+        if (left <= 0) {
+          throw new TimeoutException("job " + jobId + " did not end in time, and goes on");
+        }
+        Thread.sleep(Math.min(pause, left));
+      }
+    }
+    return result(connection, jobId, type);
+  }
+
   private static boolean send(PreparedStatement statement, String name, Object payload, String signalId) throws SQLException {
     statement.setString(1, name);
     statement.setString(2, Json.text(payload));
     statement.setString(3, signalId);
+    return answer(statement);
+  }
+
+  private static boolean answer(PreparedStatement statement) throws SQLException {
     try (var rows = statement.executeQuery()) {
       return rows.next() && rows.getBoolean(1);
     }

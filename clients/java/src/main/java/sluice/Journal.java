@@ -127,11 +127,11 @@ final class Journal {
   }
 
   /** Takes a name, and returns what an earlier attempt has finished under it, or null. */
-  private JsonNode begin(String name, String kind) {
+  JsonNode begin(String name, String kind) {
     throwIfStopped();
     branches.noteCaller();
     if (!names.add(name)) { // A repeat would get the first one's result without a word.
-      throw OutcomeException.failed("the name " + name + " is used twice: give each step, sleep and wait a name of its own");
+      throw OutcomeException.failed("the name " + name + " is used twice: give each step, sleep, wait and group a name of its own");
     }
     var kept = steps.get(name);
     if (kept != null && !kept.path("kind").asText().equals(kind)) {

@@ -1,6 +1,5 @@
 package sluice;
 
-import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.util.Locale;
 import java.util.Optional;
@@ -23,7 +22,7 @@ final class Kept {
 
   private static Optional<String> noOverlap(JsonNode sent, JsonNode rewritten) {
     boolean foreign = sent.isObject() && !sent.isEmpty() && rewritten.isObject() && !rewritten.isEmpty()
-        && sent.properties().stream().noneMatch(field -> rewritten.has(field.getKey()));
+        && Json.fields(sent).stream().noneMatch(rewritten::has);
     return foreign ? inFields(sent, rewritten, "it") : Optional.empty();
   }
 
@@ -31,20 +30,16 @@ final class Kept {
     if (kept == null) {
       return null;
     }
-    try {
-      T value = Json.MAPPER.treeToValue(kept, type);
-      if (type == Void.class || type == Object.class || JsonNode.class.isAssignableFrom(type)) {
-        return value;
-      }
-      // Whatever Jackson has dropped, defaulted or coerced shows once the value is written again.
-      var fault = compare.apply(kept, Json.MAPPER.readTree(Json.text(value)));
-      if (fault.isPresent()) {
-        throw new IllegalArgumentException(fault.get());
-      }
+    T value = Json.value(kept, type);
+    if (type == Void.class || type == Object.class || JsonNode.class.isAssignableFrom(type)) {
       return value;
-    } catch (JsonProcessingException e) {
-      throw new IllegalArgumentException(e.getOriginalMessage(), e);
     }
+    // Whatever Jackson has dropped, defaulted or coerced shows once the value is written again.
+    var fault = compare.apply(kept, Json.tree(value));
+    if (fault.isPresent()) {
+      throw new IllegalArgumentException(fault.get());
+    }
+    return value;
   }
 
   /** Compares fields and types, and no values. */
@@ -69,21 +64,17 @@ final class Kept {
   }
 
   private static Optional<String> inFields(JsonNode kept, JsonNode rewritten, String path) {
-    for (var field : kept.properties()) {
-      var name = field.getKey();
+    for (var name : Json.fields(kept)) {
       if (rewritten.has(name)) {
-        var fault = difference(field.getValue(), rewritten.get(name), path + "." + name);
+        var fault = difference(kept.get(name), rewritten.get(name), path + "." + name);
         if (fault.isPresent()) {
           return fault;
         }
-      } else if (!field.getValue().isNull()) {
+      } else if (!kept.get(name).isNull()) {
         return Optional.of(path + " has the unknown field " + name);
       }
     }
-    return rewritten.properties().stream()
-        .filter(field -> !kept.has(field.getKey()))
-        .findFirst()
-        .map(field -> path + " lacks the field " + field.getKey());
+    return Json.fields(rewritten).stream().filter(name -> !kept.has(name)).findFirst().map(name -> path + " lacks the field " + name);
   }
 
   private static String typeOf(JsonNode value) {

@@ -68,13 +68,13 @@ public final class NewJob {
 
   /** Adds a job that must succeed first. */
   public NewJob after(long id) {
-    fields.withArrayProperty("after").add(id);
+    fields.withArray("after").add(id);
     return this;
   }
 
   /** Adds an earlier job of the same call that must succeed first. */
   public NewJob after(String ref) {
-    fields.withArrayProperty("after").add(ref);
+    fields.withArray("after").add(ref);
     return this;
   }
 
@@ -89,7 +89,7 @@ public final class NewJob {
     return this;
   }
 
-  /** Lets a job be given to {@link Attempt#call}, as a child. */
+  /** Lets a job be part of a body for {@link Attempt#call}. */
   @JsonValue
   ObjectNode json() {
     return fields;

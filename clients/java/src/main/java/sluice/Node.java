@@ -3,15 +3,11 @@ package sluice;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.net.URI;
-import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 import java.time.Duration;
 import java.util.Set;
-import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.TimeoutException;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -24,8 +20,9 @@ final class Node {
   private static final long LONGEST_BODY = 8 << 20;
   private static final long FIRST_PAUSE_MILLIS = 100;
   private static final long LONGEST_PAUSE_MILLIS = 2000;
+  private static final long MEMORY_PAUSE_MILLIS = 250;
 
-  private final HttpClient http = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+  private final Http http = new Http();
   private final URI base;
 
   Node(String url) {
@@ -54,15 +51,25 @@ final class Node {
 
   /** Repeats a request until it is answered. check runs before each try, and may throw. */
   JsonNode call(HttpRequest request, Runnable check) throws InterruptedException {
-    for (long pause = FIRST_PAUSE_MILLIS; ; pause = nextPause(pause, request.timeout().orElseThrow())) {
-      check.run();
+    var patience = request.timeout().orElseThrow();
+    for (long pause = FIRST_PAUSE_MILLIS; ; pause = nextPause(pause, patience)) {
       try {
-        return callOnce(request);
-      } catch (IOException e) {
-        LOG.warn("{} is tried again: {}", request.uri(), e.toString());
+        check.run();
+        try {
+          return callOnce(request);
+        } catch (IOException e) {
+          LOG.warn("{} is tried again: {}", request.uri(), e.toString());
+        }
+        Thread.sleep(ThreadLocalRandom.current().nextLong(pause / 2, pause));
+      } catch (VirtualMachineError e) {
+        awaitMemory();
       }
-      Thread.sleep(ThreadLocalRandom.current().nextLong(pause / 2, pause));
     }
+  }
+
+  /** Gives a full heap time to empty. It logs nothing, since that takes memory. */
+  static void awaitMemory() throws InterruptedException {
+    Thread.sleep(MEMORY_PAUSE_MILLIS);
   }
 
   /** A short heartbeat has little patience, and must reach a node soon after it is back. */
@@ -71,7 +78,7 @@ final class Node {
   }
 
   JsonNode callOnce(HttpRequest request) throws IOException, InterruptedException {
-    var answer = send(request);
+    var answer = http.send(request);
     int status = answer.statusCode();
     if (status == 200) {
       return Json.MAPPER.readTree(answer.body());
@@ -81,18 +88,6 @@ final class Node {
       throw new RefusedException(status, detail(answer));
     }
     throw new IOException(detail(answer) + " (HTTP " + status + ")");
-  }
-
-  /** Holds the body to the request's timeout too, which HttpClient applies only to the headers. */
-  private HttpResponse<byte[]> send(HttpRequest request) throws IOException, InterruptedException {
-    var answer = http.sendAsync(request, HttpResponse.BodyHandlers.ofByteArray());
-    try {
-      return answer.get(request.timeout().orElseThrow().toMillis(), TimeUnit.MILLISECONDS);
-    } catch (ExecutionException | TimeoutException e) {
-      throw new IOException(e.getCause() == null ? e : e.getCause());
-    } finally {
-      answer.cancel(true);
-    }
   }
 
   private static String detail(HttpResponse<byte[]> answer) {

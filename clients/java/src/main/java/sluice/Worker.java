@@ -65,6 +65,7 @@ public final class Worker implements AutoCloseable {
 
   /** Begins to describe a worker. Processes that use one name are one worker. */
   public static Builder named(String name) {
+    Versions.requireJackson();
     return new Builder(name);
   }
 
@@ -92,13 +93,17 @@ public final class Worker implements AutoCloseable {
   private void claimUntilStopped() {
     try {
       while (true) {
-        begin(node.call(claim(awaitRoom(), wait), () -> {}));
+        try {
+          begin(node.call(claim(awaitRoom(), wait), () -> {}));
+        } catch (VirtualMachineError e) {
+          Node.awaitMemory();
+        }
       }
     } catch (InterruptedException e) {
       LOG.debug("the worker is closing");
-    } catch (RuntimeException e) {
+    } catch (RuntimeException | LinkageError e) {
+      failure = e instanceof RuntimeException unchecked ? unchecked : new IllegalStateException("the worker cannot go on", e);
       LOG.error("the worker stops, and takes no more jobs until it is started again", e);
-      failure = e;
     }
     drain();
   }
@@ -121,10 +126,11 @@ public final class Worker implements AutoCloseable {
   private void begin(JsonNode answer) {
     for (var claimed : answer.path("attempts")) {
       var execution = new Execution(new Link(node, claimed), handlers.get(claimed.path("capability").asText()), heartbeat);
+      Runnable release = () -> release(execution);
       synchronized (running) {
         running.add(execution);
       }
-      execution.start(threads, () -> release(execution));
+      execution.start(threads, release);
     }
   }
 
@@ -137,7 +143,12 @@ public final class Worker implements AutoCloseable {
 
   private void drain() {
     var handBacks = new ArrayList<Callable<Void>>();
+    boolean anyMayExit = forsakeThoseThatExit();
     for (var execution : outlastGrace()) {
+      if (anyMayExit && !execution.isConcluded()) {
+        execution.forsake();
+        continue;
+      }
       handBacks.add(
           () -> {
             execution.abandon();
@@ -150,6 +161,17 @@ public final class Worker implements AutoCloseable {
       LOG.warn("attempts may not have been handed back: they run again once their heartbeat is missed");
     }
     threads.shutdown();
+  }
+
+  /** Returns true if some other thread has called System.exit, which any handler may have asked it to. */
+  private boolean forsakeThoseThatExit() {
+    var exiting = Exit.callers();
+    synchronized (running) {
+      var culprits = running.stream().filter(execution -> execution.exits(exiting)).toList();
+      culprits.forEach(Execution::forsake);
+      culprits.forEach(running::remove);
+      return culprits.size() < exiting.size();
+    }
   }
 
   /** Returns the attempts that are still running after the grace. */
@@ -238,13 +260,13 @@ public final class Worker implements AutoCloseable {
     }
 
     public Builder maxAttempts(int attempts) {
-      settings.withObjectProperty("retry").put("max_attempts", attempts);
+      Json.objectIn(settings, "retry").put("max_attempts", attempts);
       return this;
     }
 
     /** Sets the waits between retries. kind is fixed, exponential or exponential_jitter. */
     public Builder backoff(String kind, Duration delay, Duration maxDelay) {
-      var retry = settings.withObjectProperty("retry").put("backoff", kind);
+      var retry = Json.objectIn(settings, "retry").put("backoff", kind);
       retry.put("delay", Json.duration(delay)).put("max_delay", Json.duration(maxDelay));
       return this;
     }
@@ -266,13 +288,13 @@ public final class Worker implements AutoCloseable {
 
     /** Limits the attempts at once over all processes. */
     public Builder limitConcurrency(int concurrency) {
-      settings.withObjectProperty("limit").put("concurrency", concurrency);
+      Json.objectIn(settings, "limit").put("concurrency", concurrency);
       return this;
     }
 
     /** Limits the starts over all processes, as in {@code 100/s}. */
     public Builder limitRate(String rate) {
-      settings.withObjectProperty("limit").put("rate", rate);
+      Json.objectIn(settings, "limit").put("rate", rate);
       return this;
     }
 
