@@ -179,7 +179,7 @@ func TestGrantProfileExplainsItsRefusals(t *testing.T) {
 	e := newEstate(t)
 	role := e.role()
 	const grant = `call sluice.grant_profile($1, $2)`
-	wantError(t, e.owner.try(grant, "admin", role.user()), "use producer, reporter, reader, operator or node")
+	wantError(t, e.owner.try(grant, "admin", role.user()), "use producer, reporter, reader, operator, quartz or node")
 	wantError(t, e.owner.try(grant, nil, role.user()), "profile is NULL")
 	wantError(t, e.owner.try(grant, "reader", "public"), "role 'public' does not exist")
 	wantError(t, e.owner.try(grant, "node", e.owner.user()), "needs no profile")

@@ -17,13 +17,14 @@ import (
 
 // Who has a right, beside a node, which has all but the owner's.
 const (
-	everyone  = "reporter reader producer operator"
+	everyone  = "reporter reader producer operator quartz"
 	bearers   = "reporter producer"
 	readers   = "reader producer operator"
 	watchers  = "reader operator"
 	steerers  = "producer operator"
 	producers = "producer"
 	operators = "operator"
+	jobStores = "quartz"
 	ownerOnly = ""
 )
 
@@ -73,6 +74,15 @@ var rights = map[string]struct{ who, arguments string }{
 	"resume_worker": {operators, `('outside')`},
 	"retire":        {operators, `('gone')`},
 	"retire_node":   {operators, `('gone')`},
+
+	"check_in_quartz":   {jobStores, `('app', 15000, '{}', '{}', true)`},
+	"end_firings":       {jobStores, `('app', '{1}', '{1}', '{null}', '{}', '{null}', '{null}')`},
+	"fire_triggers":     {jobStores, `('app', 'default', 1, 15000, 0, '{}', '{}', '{}', '{}', '{}', '{}')`},
+	"lock_due_triggers": {jobStores, `('app', 0, 1)`},
+	"resume_firings":    {jobStores, `('app', 1, 15000, 1)`},
+
+	"quartz_calendar": {who: jobStores}, "quartz_firing": {who: jobStores}, "quartz_job_detail": {who: jobStores},
+	"quartz_paused_group": {who: jobStores}, "quartz_trigger": {who: jobStores},
 
 	"grant_profile":   {ownerOnly, `('node', current_user)`},
 	"revoke_profiles": {ownerOnly, `(current_user)`},
@@ -124,7 +134,7 @@ func TestRule18EveryPublicFunctionAndViewAgainstEveryCaller(t *testing.T) {
 	hash, secret := token[strings.LastIndex(token, ".")+1:], query[string](e.owner, `select secret::text from sluice.job where id = 1`)
 	forged := strings.Replace(token, "attempt.1.", "attempt.3.", 1)
 
-	for _, profile := range []string{"none", "reporter", "reader", "producer", "operator", "node"} {
+	for _, profile := range []string{"none", "reporter", "reader", "producer", "operator", "quartz", "node"} {
 		role := e.role(slices.DeleteFunc([]string{profile}, func(p string) bool { return p == "none" })...)
 		e.owner.exec(`grant usage on schema sluice to ` + pgx.Identifier{role.user()}.Sanitize())
 		var held []string
@@ -151,7 +161,8 @@ func TestRule18EveryPublicFunctionAndViewAgainstEveryCaller(t *testing.T) {
 		}
 		granted := strings.Fields(e.callable(role.user()) + " " + e.relations(role.user(), "select"))
 		want(t, profile+" holds", strings.Join(slices.Sorted(slices.Values(granted)), " "), strings.Join(slices.Sorted(slices.Values(held)), " "))
-		want(t, profile+" writes", e.relations(role.user(), writing), "")
+		writes := map[string]string{"quartz": "quartz_calendar quartz_job_detail quartz_paused_group quartz_trigger"}
+		want(t, profile+" writes", e.relations(role.user(), writing), writes[profile])
 		for _, sql := range []string{
 			`select secret from sluice.job`, `update sluice.jobs set tenant = 'mine'`, `create table sluice.mine ()`,
 			`select sluice.add_children('', true, '', '[]', 0)`,

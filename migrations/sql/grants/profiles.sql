@@ -6,7 +6,7 @@
 create view sluice.profile_object as
 select p.profile, o.name
 from (values
-    ('{reporter,reader,producer,operator,node}', '{schema_version}'),
+    ('{reporter,reader,producer,operator,quartz,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
     ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
@@ -18,6 +18,9 @@ from (values
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
+    -- A JVM deserializes what it finds in these tables, so no other profile may write them.
+    ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_firing}'),
+    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz}'),
     -- For the doctor. None of these holds a job's data or a secret.
     ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
@@ -53,7 +56,9 @@ declare
 begin
     for one in select unnest(objects) except select unnest(granted) loop
         execute format('grant %s sluice.%I to %I',
-                       case when to_regclass('sluice.' || one) is null then 'execute on function' else 'select on' end, one, grantee);
+                       case when to_regclass('sluice.' || one) is null then 'execute on function'
+                            when profile_name = 'quartz' and one <> 'quartz_firing' then 'select, insert, update, delete on'
+                            else 'select on' end, one, grantee);
     end loop;
     if profile_name = 'node' then
         foreach one in array array['select, insert, update, delete on %s tables', 'usage on %s sequences', 'execute on %s functions'] loop
@@ -84,9 +89,9 @@ declare
     had bigint;
 begin
     perform sluice.check_grantee(role_name);
-    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'node') then
+    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'quartz', 'node') then
         raise invalid_parameter_value using message = format(
-            'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
+            'profile is %L: use producer, reporter, reader, operator, quartz or node', left(profile, 40));
     end if;
     had := sluice.count_rights(role_name);
     -- A restore without privileges leaves every function open to whoever may use the schema.
@@ -97,7 +102,7 @@ begin
     where sluice.count_rights(role_name) <> had;
 end $$;
 comment on procedure sluice.grant_profile is
-    'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
+    'Adds a profile to those that a role has: producer, reporter, reader, operator, quartz or node. It can be repeated.';
 
 -- Every generated migration ends with this. It gives back nothing that the owner has revoked by hand, and
 -- forgets a role that holds none of its profile any more, as one that was dropped and made again does not.

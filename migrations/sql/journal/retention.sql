@@ -16,6 +16,7 @@ declare
 begin
     delete from sluice.progress p where p.job_id = any(ids);
     delete from sluice.undo u where u.job_id = any(ids);
+    delete from sluice.quartz_firing f where f.job_id = any(ids);
     delete from sluice.checkpoint c where c.job_id = any(ids);
     delete from sluice.joining w where w.parent = any(ids);
     delete from sluice.step s where s.ctid = any(steps);

@@ -1,28 +1,41 @@
 package sluice.quartz;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Map.entry;
 
-import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.ObjectInputStream;
+import java.io.ObjectOutputStream;
+import java.io.ObjectStreamClass;
 import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.sql.Timestamp;
 import java.time.Instant;
 import java.time.LocalDate;
 import java.time.LocalDateTime;
-import java.time.format.DateTimeFormatter;
 import java.util.Date;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Properties;
 import java.util.function.Function;
 import org.quartz.JobDataMap;
-import sluice.OutcomeException;
+import org.quartz.JobPersistenceException;
+import org.quartz.spi.ClassLoadHelper;
 
-/** Job data as a node keeps it: each value is the name of its class and its text. No class is loaded by name. */
+/**
+ * Job data as bytes. It is written as a serialized map, and read in three forms, which the first byte tells apart:
+ *
+ * <ul>
+ *   <li>any serialized map, such as the JobDataMap of a JDBC store;
+ *   <li>a properties file, as a JDBC store with useProperties has;
+ *   <li>each value's name, class and text in UTF-8, with a zero byte before each of the three. SQL can write this one.
+ * </ul>
+ */
 final class JobData {
-  record Value(String type, String value) {}
-
-  private static final ObjectMapper PLAIN = new ObjectMapper();
+  private static final byte SERIALIZED = (byte) 0xac;
+  private static final byte TYPED = 0;
   private static final Map<String, Function<String, Object>> READERS =
       Map.ofEntries(
           entry("null", text -> null),
@@ -44,59 +57,80 @@ final class JobData {
           entry("java.time.LocalDate", LocalDate::parse),
           entry("java.time.LocalDateTime", LocalDateTime::parse));
 
-  private JobData() {}
+  private final ClassLoadHelper classes;
 
-  static JobDataMap read(JsonNode kept) {
+  JobData(ClassLoadHelper classes) {
+    this.classes = classes;
+  }
+
+  /** Returns null for an empty map. */
+  static byte[] write(JobDataMap data, Object owner) throws JobPersistenceException {
+    if (data.isEmpty()) {
+      return null;
+    }
+    return serialize(new HashMap<>(data.getWrappedMap()), "the job data of " + owner);
+  }
+
+  static byte[] serialize(Object value, String what) throws JobPersistenceException {
+    var bytes = new ByteArrayOutputStream();
+    try (var out = new ObjectOutputStream(bytes)) {
+      out.writeObject(value);
+    } catch (IOException | RuntimeException e) {
+      throw new JobPersistenceException(what + " cannot be stored (" + e + "): make all of it Serializable", e);
+    }
+    return bytes.toByteArray();
+  }
+
+  JobDataMap read(byte[] bytes, Object owner) throws JobPersistenceException {
     var data = new JobDataMap();
-    for (var field : kept.properties()) {
-      var type = field.getValue().path("type").asText();
-      var reader = READERS.get(type);
-      if (reader == null) {
-        throw OutcomeException.failed("the job data " + field.getKey() + " is a " + type + ": upgrade sluice-client");
+    if (bytes == null || bytes.length == 0) {
+      return data;
+    }
+    try {
+      var kept = bytes[0] == SERIALIZED ? (Map<?, ?>) deserialize(bytes) : bytes[0] == TYPED ? typed(bytes) : properties(bytes);
+      if (kept != null) {
+        kept.forEach((name, value) -> data.put((String) name, value));
       }
-      data.put(field.getKey(), reader.apply(field.getValue().path("value").asText()));
+    } catch (IOException | ClassNotFoundException | RuntimeException | LinkageError e) {
+      throw new JobPersistenceException("the job data of " + owner + " cannot be read (" + e + "): restore its classes, or store it anew", e);
     }
     data.clearDirtyFlag();
     return data;
   }
 
-  /** Reads the input of a job that did not come from Quartz. */
-  static JobDataMap readPlain(JsonNode input) {
-    if (!input.isObject()) {
-      throw OutcomeException.failed("the input is not an object: a Quartz job takes its job data as one");
-    }
-    var data = new JobDataMap();
-    for (var field : input.properties()) {
-      var value = field.getValue();
-      data.put(field.getKey(), value.isFloatingPointNumber() ? value.doubleValue() : PLAIN.convertValue(value, Object.class));
-    }
-    return data;
-  }
-
-  static Map<String, Value> write(JobDataMap data) {
-    var kept = new HashMap<String, Value>();
-    data.forEach(
-        (name, value) -> {
-          var type = value == null ? "null" : value.getClass().getName();
-          if (!READERS.containsKey(type)) {
-            throw OutcomeException.failed(
-                "the job ran, but its data " + name + " is a " + type + " and cannot be kept: use text, numbers and dates");
+  /** Finds classes as Quartz finds those of jobs, which in a container or under Spring's devtools is not where this class is. */
+  Object deserialize(byte[] bytes) throws IOException, ClassNotFoundException {
+    try (var in =
+        new ObjectInputStream(new ByteArrayInputStream(bytes)) {
+          @Override
+          protected Class<?> resolveClass(ObjectStreamClass type) throws IOException, ClassNotFoundException {
+            try {
+              return Class.forName(type.getName(), false, classes.getClassLoader());
+            } catch (ClassNotFoundException e) {
+              return super.resolveClass(type);
+            }
           }
-          kept.put(name, new Value(type, text(value)));
-        });
-    return kept;
+        }) {
+      return in.readObject();
+    }
   }
 
-  private static String text(Object value) {
-    if (value instanceof Timestamp time) {
-      return time.toInstant().toString();
+  private static Map<?, ?> properties(byte[] bytes) throws IOException {
+    var properties = new Properties();
+    properties.load(new ByteArrayInputStream(bytes));
+    return properties;
+  }
+
+  private static Map<?, ?> typed(byte[] bytes) throws ClassNotFoundException {
+    var values = new HashMap<String, Object>();
+    var parts = new String(bytes, UTF_8).split("\0", -1);
+    for (int i = 1; i < parts.length; i += 3) {
+      var reader = READERS.get(parts[i + 1]);
+      if (reader == null) {
+        throw new ClassNotFoundException(parts[i + 1]);
+      }
+      values.put(parts[i], reader.apply(parts[i + 2]));
     }
-    if (value instanceof Date date) { // The toInstant of java.sql.Date throws.
-      return Instant.ofEpochMilli(date.getTime()).toString();
-    }
-    if (value instanceof LocalDateTime time) { // Its toString leaves out seconds that are zero.
-      return DateTimeFormatter.ISO_LOCAL_DATE_TIME.format(time);
-    }
-    return value == null ? "" : value.toString();
+    return values;
   }
 }

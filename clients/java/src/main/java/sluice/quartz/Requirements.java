@@ -1,0 +1,45 @@
+package sluice.quartz;
+
+import java.sql.SQLException;
+import org.quartz.SchedulerConfigException;
+import org.quartz.core.QuartzScheduler;
+
+/** What the store checks as it starts. */
+final class Requirements {
+  private Requirements() {}
+
+  static void checkQuartz() throws SchedulerConfigException {
+    checkQuartz(QuartzScheduler.getVersionMajor() + "." + QuartzScheduler.getVersionMinor() + "." + QuartzScheduler.getVersionIteration());
+  }
+
+  static void checkQuartz(String version) throws SchedulerConfigException {
+    if (!version.matches("2\\.[345]\\..*")) {
+      throw new SchedulerConfigException("Quartz " + version + " is not supported by SluiceJobStore: use Quartz 2.3 to 2.5");
+    }
+  }
+
+  static void checkDatabase(Connections connections) throws SchedulerConfigException {
+    try (var connection = connections.open()) {
+      var product = connection.getMetaData().getDatabaseProductName();
+      if (!product.equals("PostgreSQL")) {
+        throw new SchedulerConfigException(
+            "the data source of SluiceJobStore leads to " + product + ": give it one for Sluice's database, which is PostgreSQL");
+      }
+      try (var statement = connection.createStatement()) {
+        statement.execute("select from sluice.quartz_trigger limit 0");
+      } finally {
+        if (!connection.getAutoCommit()) {
+          connection.rollback();
+        }
+      }
+    } catch (SQLException e) {
+      var remedy =
+          switch (String.valueOf(e.getSQLState())) {
+            case "42P01", "3F000" -> "run \"migrate up\" on it, or give the store a data source for Sluice's database";
+            case "42501" -> "have its owner run: call sluice.grant_profile('quartz', 'THE ROLE')";
+            default -> "check its data source";
+          };
+      throw new SchedulerConfigException("SluiceJobStore cannot use its database (" + e.getMessage() + "): " + remedy, e);
+    }
+  }
+}

@@ -1,0 +1,81 @@
+package sluice.quartz;
+
+import java.sql.Array;
+import java.sql.Connection;
+import java.sql.PreparedStatement;
+import java.sql.ResultSet;
+import java.sql.SQLException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Function;
+import java.util.function.IntFunction;
+import org.quartz.JobPersistenceException;
+
+/** One scheduler's statements in one transaction. The first parameter of each is the scheduler's name, and is not passed. */
+final class Session {
+  @FunctionalInterface
+  interface Reader<T> {
+    T read(ResultSet row) throws SQLException, JobPersistenceException;
+  }
+
+  private final Connection connection;
+  private final String scheduler;
+
+  Session(Connection connection, String scheduler) {
+    this.connection = connection;
+    this.scheduler = scheduler;
+  }
+
+  /** Runs SQL that has no parameters. */
+  void execute(String sql) throws SQLException {
+    try (var statement = connection.createStatement()) {
+      statement.execute(sql);
+    }
+  }
+
+  int update(String sql, Object... values) throws SQLException {
+    try (var statement = connection.prepareStatement(sql)) {
+      bind(statement, values);
+      return statement.executeUpdate();
+    }
+  }
+
+  <T> List<T> list(Reader<T> reader, String sql, Object... values) throws SQLException, JobPersistenceException {
+    try (var statement = connection.prepareStatement(sql)) {
+      bind(statement, values);
+      try (var rows = statement.executeQuery()) {
+        var all = new ArrayList<T>();
+        while (rows.next()) {
+          all.add(reader.read(rows));
+        }
+        return all;
+      }
+    }
+  }
+
+  /** Returns the first row, or null. */
+  <T> T first(Reader<T> reader, String sql, Object... values) throws SQLException, JobPersistenceException {
+    var all = list(reader, sql, values);
+    return all.isEmpty() ? null : all.get(0);
+  }
+
+  List<String> strings(String sql, Object... values) throws SQLException, JobPersistenceException {
+    return list(row -> row.getString(1), sql, values);
+  }
+
+  boolean finds(String sql, Object... values) throws SQLException, JobPersistenceException {
+    return !list(row -> true, sql, values).isEmpty();
+  }
+
+  /** Makes a parameter of one field of each item. */
+  <T, F> Array array(String type, IntFunction<F[]> make, List<T> items, Function<T, F> field) throws SQLException {
+    return connection.createArrayOf(type, items.stream().map(field).toArray(make));
+  }
+
+  private void bind(PreparedStatement statement, Object... values) throws SQLException {
+    statement.setString(1, scheduler);
+    for (int i = 0; i < values.length; i++) {
+      statement.setObject(i + 2, values[i]);
+    }
+  }
+}
