@@ -11,7 +11,7 @@ import (
 )
 
 // copyJobs adds $3 copies of each of the jobs $1 to $2, and of their tickets, with ids of their own.
-// This is the one place where the benchmarks write to Sluice's private tables.
+// Only this and [reminders] write to Sluice's private tables.
 const copyJobs = `
 	with copy as materialized (
 		select j.id as model, nextval('sluice.job_id_seq') as id,

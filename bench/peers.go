@@ -54,13 +54,7 @@ const quartzTuning = `{"jobStore.isClustered": true, "threadPool.threadCount": 2
 
 var quartzSystem = &system{
 	key: "quartz", label: "Quartz",
-	command: func(ctx context.Context) (*exec.Cmd, error) {
-		dir, err := build(ctx, "quartz",
-			[]string{"mvn", "-q", "-B", "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies", "-DoutputDirectory=lib"},
-			[]string{"javac", "-cp", filepath.Join("lib", "*"), "Worker.java"})
-		path := dir + string(filepath.ListSeparator) + filepath.Join(dir, "lib", "*")
-		return exec.CommandContext(ctx, "java", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", path, "Worker"), err
-	},
+	command: func(ctx context.Context) (*exec.Cmd, error) { return quartzWorker(ctx) },
 	tuning:  func(spec) json.RawMessage { return json.RawMessage(quartzTuning) },
 	install: installByWorker,
 	seed: func(ctx context.Context, s *system, db *database, n int) error {
@@ -68,6 +62,15 @@ var quartzSystem = &system{
 	},
 	unfinished: `select exists (select from qrtz_triggers)`,
 	settings:   func(spec) string { return "2.5.2; JobStoreTX, HikariCP, " + plain([]byte(quartzTuning)) },
+}
+
+// quartzWorker returns the program in peers/quartz, with more on its class path.
+func quartzWorker(ctx context.Context, classes ...string) (*exec.Cmd, error) {
+	dir, err := build(ctx, "quartz",
+		[]string{"mvn", "-q", "-B", "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies", "-DoutputDirectory=lib"},
+		[]string{"javac", "-cp", filepath.Join("lib", "*"), "Worker.java"})
+	path := strings.Join(append(classes, dir, filepath.Join(dir, "lib", "*")), string(filepath.ListSeparator))
+	return exec.CommandContext(ctx, "java", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", path, "Worker"), err
 }
 
 // plain writes JSON settings for a table.

@@ -113,7 +113,8 @@ var engines = map[string]func(context.Context, spec, *tally) (engine, error){
 //	calls    gives the number of jobs run
 //	delays   gives each timed job's milliseconds from enqueue to start, since the last asking
 //
-// It stops when its input ends. The programs in peers/ do the same.
+// It stops when its input ends. The programs in peers/ do the same, and Quartz's also answers
+// schedule with the milliseconds that it took to store a new job and its trigger.
 func serve(encoded string) error {
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 	var (

@@ -8,6 +8,7 @@ import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Properties;
+import java.util.UUID;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicLong;
 import org.quartz.*;
@@ -59,9 +60,11 @@ public class Worker implements Job {
     }
 
     static void install(Scheduler scheduler) throws Exception {
-        try (var script = JobStoreTX.class.getResourceAsStream("tables_postgres.sql");
-             var connection = DBConnectionManager.getInstance().getConnection("db")) {
-            connection.createStatement().execute(new String(script.readAllBytes(), StandardCharsets.UTF_8));
+        if (scheduler.getMetaData().getJobStoreClass() == JobStoreTX.class) {
+            try (var script = JobStoreTX.class.getResourceAsStream("tables_postgres.sql");
+                 var connection = DBConnectionManager.getInstance().getConnection("db")) {
+                connection.createStatement().execute(new String(script.readAllBytes(), StandardCharsets.UTF_8));
+            }
         }
         scheduler.addJob(job, false);
     }
@@ -72,6 +75,20 @@ public class Worker implements Job {
             triggers.add(trigger().build());
         }
         scheduler.scheduleJob(job, triggers, true);
+    }
+
+    /** Returns the milliseconds that it takes to store a reminder, which it deletes again so that the store keeps its size. */
+    static double timeScheduling(Scheduler scheduler) throws SchedulerException {
+        String name = UUID.randomUUID().toString();
+        JobDetail reminder = JobBuilder.newJob(Worker.class).withIdentity(name).build();
+        Trigger trigger = TriggerBuilder.newTrigger().withIdentity(name).startAt(DateBuilder.futureDate(2, DateBuilder.IntervalUnit.DAY)).build();
+        long began = System.nanoTime();
+        scheduler.scheduleJob(reminder, trigger);
+        double took = (System.nanoTime() - began) / 1e6;
+        if (!scheduler.deleteJob(reminder.getKey())) {
+            throw new IllegalStateException("the reminder was not stored");
+        }
+        return took;
     }
 
     public static void main(String[] args) throws Exception {
@@ -94,6 +111,7 @@ public class Worker implements Job {
             switch (line) {
                 case "start" -> scheduler.start();
                 case "enqueue" -> scheduler.scheduleJob(trigger().withDescription(Long.toString(System.nanoTime())).build());
+                case "schedule" -> answer.add(timeScheduling(scheduler));
                 case "calls" -> answer.add(calls.get());
                 case "delays" -> delays.drainTo(answer);
                 default -> throw new IllegalArgumentException("unknown command " + line);

@@ -32,7 +32,8 @@ func TestImportedJobKeepsItsDataFromRunToRun(t *testing.T) {
 	importAll := func() {
 		store, err := quartz.Read(t.Context(), s.pool, "qrtz_")
 		must(t, err)
-		must(t, quartz.Apply(t.Context(), s.pool, quartz.Plan(store, quartz.Options{Tenant: "default"})))
+		mapping := quartz.Mapping{Capabilities: map[string]string{"remote": "remote"}}
+		must(t, quartz.Plan(store, quartz.Options{Mapping: mapping, Tenant: "default"}).Apply(t.Context(), s.pool))
 	}
 	count := func(n int) string { return fmt.Sprintf(`"count":{"type":"java.lang.Integer","value":"%d"}`, n) }
 	importAll()

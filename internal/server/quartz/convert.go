@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,7 +49,7 @@ func (store Store) timing(t Trigger, o Options) (schedule.Schedule, error) {
 	case kindDaily:
 		err = setDaily(&s, t, o.Zone)
 	default:
-		err = fmt.Errorf("its type is %s, which is none of Quartz's own four: write this schedule by hand", t.Type)
+		err = t.errType()
 	}
 	if err != nil || t.Calendar == "" {
 		return s, err
@@ -57,6 +58,10 @@ func (store Store) timing(t Trigger, o Options) (schedule.Schedule, error) {
 		return s, fmt.Errorf("its calendar %q %w", t.Calendar, err)
 	}
 	return s, nil
+}
+
+func (t Trigger) errType() error {
+	return fmt.Errorf("its type is %s, which is none of Quartz's own four: schedule it anew as one of those", t.Type)
 }
 
 func setSimple(s *schedule.Schedule, t Trigger) error {
@@ -107,23 +112,29 @@ func setDaily(s *schedule.Schedule, t Trigger, jvmZone string) error {
 	if t.DailyRepeat != repeatForEver {
 		s.MaxFires = t.DailyRepeat + 1
 	}
+	days, times, err := t.window()
+	if err != nil {
+		return err
+	}
+	s.Hours = formatTimeOfDay(times[0], times[1], times[2], 0) + "-" + formatTimeOfDay(times[3], times[4], times[5], 0)
+	for _, n := range days {
+		s.Weekdays = append(s.Weekdays, dayNames[n-1])
+	}
+	return nil
+}
+
+// window returns the days of a daily trigger, and the hour, minute and second of its first time and of its last.
+func (t Trigger) window() (days, times []int64, err error) {
 	days, daysErr := numbers(t.ZoneOrDays)
 	times, timesErr := numbers(cmp.Or(t.TimesOfDay, "0,0,0"))
 	if len(times) == 3 {
 		times = append(times, 23, 59, 59)
 	}
-	unusable := errors.New("its days, times of day or interval are not as Quartz stores them: write this schedule by hand")
-	if daysErr != nil || timesErr != nil || len(times) != 6 || s.Every <= 0 {
-		return unusable
+	noDay := func(n int64) bool { return n < 1 || n > 7 }
+	if daysErr != nil || timesErr != nil || len(times) != 6 || slices.ContainsFunc(days, noDay) || t.Count <= 0 || dailyUnits[t.Unit] == 0 {
+		return nil, nil, errors.New("its days, times of day or interval are not as Quartz stores them: write this schedule by hand")
 	}
-	s.Hours = formatTimeOfDay(times[0], times[1], times[2], 0) + "-" + formatTimeOfDay(times[3], times[4], times[5], 0)
-	for _, n := range days {
-		if n < 1 || n > 7 {
-			return unusable
-		}
-		s.Weekdays = append(s.Weekdays, dayNames[n-1])
-	}
-	return nil
+	return days, times, nil
 }
 
 func numbers(list string) (all []int64, err error) {
@@ -144,7 +155,7 @@ func (store Store) setCalendars(s *schedule.Schedule, t Trigger, o Options) erro
 		return nil
 	}
 	const wayOut = "list its dates under calendars in the --map file, or write this schedule by hand"
-	stored, found := store.calendars[calendarKey{t.Scheduler, t.Calendar}]
+	stored, found := store.calendars[key{t.Scheduler, t.Calendar}]
 	if !found {
 		return errors.New("is not in the store: " + wayOut)
 	} else if stored.err != nil {

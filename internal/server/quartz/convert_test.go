@@ -35,17 +35,20 @@ func TestMisfireInstructions(t *testing.T) {
 
 var noon = time.Date(2027, time.June, 1, 12, 0, 0, 0, time.UTC).UnixMilli()
 
+var toWork = Mapping{Capabilities: map[string]string{"Job": "work"}}
+
 func planOne(t *testing.T, o Options, change func(*Trigger)) Item {
 	t.Helper()
 	trigger := Trigger{Group: "g", Name: "t", Type: "CRON", Cron: "0 0 9 * * ?", Zone: "GMT-03:00", Start: noon, Next: noon, Class: "Job"}
 	change(&trigger)
-	store := Store{Triggers: []Trigger{trigger}, calendars: map[calendarKey]parsedCalendar{}}
+	store := Store{Triggers: []Trigger{trigger}, calendars: map[key]parsedCalendar{}}
 	for _, name := range []string{"all", "custom", "circle"} {
-		parts, err := readCalendar(sample(t, "calendar-"+name))
-		store.calendars[calendarKey{name: name}] = parsedCalendar{parts, err}
+		stored := sample(t, "calendar-"+name)
+		parts, err := readCalendar(stored)
+		store.calendars[key{name: name}] = parsedCalendar{stored, parts, err}
 	}
 	o.Tenant = cmp.Or(o.Tenant, "default")
-	return Plan(store, o)[0]
+	return Plan(store, o).Items[0]
 }
 
 func TestPlanSaysWhatBecomesOfEachTrigger(t *testing.T) {
@@ -53,7 +56,7 @@ func TestPlanSaysWhatBecomesOfEachTrigger(t *testing.T) {
 	half := []byte(strings.Repeat("x", maxData/2))
 	for want, change := range map[string]func(*Trigger){
 		"carried: its worker's timeout":                   func(t *Trigger) { t.Calendar = "known" },
-		"carried: its class is not mapped":                func(t *Trigger) { t.Class, t.PersistsData, t.End = "Other", true, math.MaxInt64 },
+		"refused: it is from Quartz.NET":                  func(t *Trigger) { t.Start, t.Next = 639e15, 639e15 },
 		"carried: it is ERROR":                            func(t *Trigger) { t.State = "ERROR" },
 		"changed: with W":                                 func(t *Trigger) { t.Cron = "0 0 9,17 LW * ?" },
 		"changed: its job's data is kept":                 func(t *Trigger) { t.PersistsData = true },
@@ -83,7 +86,7 @@ func TestPlanSaysWhatBecomesOfEachTrigger(t *testing.T) {
 }
 
 func TestStoredCalendarIsCarriedWithAllItsBases(t *testing.T) {
-	item := planOne(t, Options{Zone: "GMT+02:00"}, func(t *Trigger) { t.Calendar = "all" })
+	item := planOne(t, Options{Mapping: toWork, Zone: "GMT+02:00"}, func(t *Trigger) { t.Calendar = "all" })
 	const jvm = "+02:00"
 	want := []schedule.Calendar{
 		{Cron: "* * 3 ? * *", Zone: jvm},
@@ -99,25 +102,56 @@ func TestStoredCalendarIsCarriedWithAllItsBases(t *testing.T) {
 	}
 }
 
-func TestZoneOfTheJVMMustExplainQuartzsOwnTimes(t *testing.T) {
-	t.Setenv("TZ", "UTC")
-	// Daily at 14:00, and next at noon UTC.
-	daily := Trigger{
-		Name: "daily", Class: "Job", Type: "DAILY_I", Count: 24, Unit: "HOUR", TimesOfDay: "14,0,0,15,0,0", DailyRepeat: -1, Start: noon, Next: noon,
-	}
-	hint := Trigger{Name: "hint", Class: "Job", Type: "CRON", Cron: "0 0 * * * ?", Zone: "Europe/Berlin", Next: noon}
-	for want, c := range map[string]struct {
-		zone     string
-		triggers []Trigger
+func TestJobStoreTakesWhateverOnlyAJVMCanRead(t *testing.T) {
+	for _, c := range []struct {
+		want   string
+		change func(*Trigger)
 	}{
-		"carried: it goes by the zone of Quartz's JVM, taken to be Europe/Berlin": {"", []Trigger{daily, hint}},
-		"refused: in zone UTC it would not fire when Quartz has it next":          {"", []Trigger{daily}},
-		"carried: its class":          {"ECT", []Trigger{daily}},
-		"changed: in zone Asia/Tokyo": {"Asia/Tokyo", []Trigger{daily, hint}},
+		{"carried: ", func(c *Trigger) { c.JobData, c.Data = sample(t, "data-list"), sample(t, "data-enum") }},
+		{"carried: ", func(c *Trigger) {
+			c.Calendar, c.Cron, c.Name = "custom", "0 0 9 ? * MON-FRI/2", strings.Repeat("n", 201)
+		}},
+		{"carried: it is ERROR in Quartz, and stays so", func(c *Trigger) { c.State = "ERROR" }},
+		{"carried: a job without a trigger", func(c *Trigger) { c.Type = "" }},
+		{"refused: it is from Quartz.NET", func(c *Trigger) { c.Type, c.Class = "", "Billing.Job, Billing" }},
+		{"refused: its type is BLOB", func(c *Trigger) { c.Type = "BLOB" }},
+		{"refused: its data is not in", func(c *Trigger) { c.Data = []byte("no pair") }},
+		{`refused: its calendar "other" is not in the store`, func(c *Trigger) { c.Calendar = "other" }},
 	} {
-		item := Plan(Store{Triggers: c.triggers}, Options{Tenant: "default", Zone: c.zone})[0]
-		if got := string(item.Verdict) + ": " + item.Note; !strings.HasPrefix(got, want) {
-			t.Errorf("got %q, want %q", got, want)
+		item := planOne(t, Options{Zone: "UTC"}, c.change)
+		if got := string(item.Verdict) + ": " + item.Note; !strings.HasPrefix(got, c.want) {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
+func TestZoneOfTheJVMMustBeTheOnlyOneThatExplainsQuartzsOwnTimes(t *testing.T) {
+	t.Setenv("TZ", "UTC")
+	// Daily at an hour, and next at noon UTC.
+	daily := func(hour string) Trigger {
+		return Trigger{Class: "Job", Type: "DAILY_I", Count: 24, Unit: "HOUR", TimesOfDay: hour + ",0,0,15,0,0", DailyRepeat: -1, Start: noon, Next: noon}
+	}
+	hint := func(zone string) Trigger {
+		return Trigger{Name: zone, Class: "Job", Type: "CRON", Cron: "0 0 * * * ?", Zone: zone, Next: noon}
+	}
+	berlin := hint("Europe/Berlin")
+	for _, c := range []struct {
+		verdict    Verdict
+		note, zone string
+		triggers   []Trigger
+	}{
+		{Carried, "taken to be Europe/Berlin", "", []Trigger{daily("14"), berlin, hint("Europe/Paris")}},
+		{Refused, "both Europe/Berlin and Africa/Maputo fit", "", []Trigger{daily("14"), berlin, hint("Africa/Maputo")}},
+		{Refused, "UTC fits its times, but so does any", "", []Trigger{daily("12"), berlin}},
+		{Refused, "no zone that was tried fits", "", []Trigger{daily("14")}},
+		{Carried, "", "ECT", []Trigger{daily("14")}},
+		{Changed, "in zone Asia/Tokyo", "Asia/Tokyo", []Trigger{daily("14"), berlin}},
+	} {
+		for _, mapping := range []Mapping{{}, toWork} {
+			item := Plan(Store{Triggers: c.triggers}, Options{Mapping: mapping, Tenant: "default", Zone: c.zone}).Items[0]
+			if item.Verdict != c.verdict || !strings.Contains(item.Note, c.note) {
+				t.Errorf("got %s: %s, want %s: %s", item.Verdict, item.Note, c.verdict, c.note)
+			}
 		}
 	}
 }
@@ -135,7 +169,7 @@ func TestTriggersOfOneNameReplaceNoneOfEachOther(t *testing.T) {
 	for i := range twins {
 		twins[i].Name, twins[i].Type, twins[i].Next, twins[i].Class = "t", "SIMPLE", 1, "Job"
 	}
-	for _, item := range Plan(Store{Triggers: twins}, Options{Tenant: "default"}) {
+	for _, item := range Plan(Store{Triggers: twins}, Options{Mapping: toWork, Tenant: "default"}).Items {
 		if item.Verdict != Refused || !strings.Contains(item.Note, "--scheduler") {
 			t.Errorf("got %s: %s", item.Verdict, item.Note)
 		}

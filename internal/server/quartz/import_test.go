@@ -22,13 +22,22 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func importAll(t *testing.T, source, target *pgxpool.Pool) []quartz.Item {
+func importWith(t *testing.T, pool *pgxpool.Pool, capabilities map[string]string) map[string]quartz.Item {
 	t.Helper()
-	store, err := quartz.Read(t.Context(), source, "QRTZ_")
+	store, err := quartz.Read(t.Context(), pool, "QRTZ_")
 	must(t, err)
-	items := quartz.Plan(store, quartz.Options{Tenant: "default"})
-	must(t, quartz.Apply(t.Context(), target, items))
-	return items
+	move := quartz.Plan(store, quartz.Options{Tenant: "default", Zone: "UTC", Mapping: quartz.Mapping{Capabilities: capabilities}})
+	must(t, move.Apply(t.Context(), pool))
+	report := map[string]quartz.Item{}
+	for _, item := range move.Items {
+		report[item.Name] = item
+	}
+	return report
+}
+
+func importMapped(t *testing.T, pool *pgxpool.Pool) map[string]quartz.Item {
+	t.Helper()
+	return importWith(t, pool, map[string]string{"com.example.ReportJob": "send-report"})
 }
 
 func get(t *testing.T, pool *pgxpool.Pool, name string) schedule.Status {
@@ -50,7 +59,7 @@ func filled(t *testing.T) *pgxpool.Pool {
 
 func TestImportFiresWhatQuartzHadLeftAndNothingTwice(t *testing.T) {
 	pool := filled(t)
-	importAll(t, pool, pool)
+	importMapped(t, pool)
 	node, err := sluice.New(pool, sluice.Config{})
 	must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
@@ -70,7 +79,7 @@ func TestImportFiresWhatQuartzHadLeftAndNothingTwice(t *testing.T) {
 		if jobs != 3 {
 			t.Fatalf("%d jobs, want the 3 of 5 that Quartz had not run", jobs)
 		}
-		importAll(t, pool, pool)
+		importMapped(t, pool)
 	}
 }
 
@@ -78,21 +87,21 @@ func TestRepeatedImportMovesOnlyForwardAndLeavesThePause(t *testing.T) {
 	pool := filled(t)
 	const name = "billing.nightly"
 	first := time.Date(2020, time.January, 1, 1, 30, 0, 0, time.UTC)
-	importAll(t, pool, pool)
+	importMapped(t, pool)
 	if s := get(t, pool, name); s.State != schedule.StatePaused || !s.NextFireAt.Equal(first) {
 		t.Fatalf("it is %s until %v", s.State, s.NextFireAt)
 	}
 	for _, days := range []int{2, 1} {
 		_, err := pool.Exec(t.Context(), `update qrtz_triggers set next_fire_time = $1`, first.AddDate(0, 0, days).UnixMilli())
 		must(t, err)
-		importAll(t, pool, pool)
+		importMapped(t, pool)
 		if got := get(t, pool, name).NextFireAt; !got.Equal(first.AddDate(0, 0, 2)) {
 			t.Errorf("with Quartz %d days on, the next slot is %v", days, got)
 		}
 	}
 
 	must(t, schedule.NewClient(pool).Resume(t.Context(), "", name))
-	importAll(t, pool, pool)
+	importMapped(t, pool)
 	if s := get(t, pool, name); s.State != schedule.StateActive || s.NextFireAt.Before(s.CreatedAt) {
 		t.Errorf("resumed and imported again, it is %s until %v", s.State, s.NextFireAt)
 	}

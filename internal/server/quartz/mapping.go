@@ -12,7 +12,7 @@ import (
 
 // Mapping supplies what Quartz's tables cannot.
 type Mapping struct {
-	// Capabilities is keyed by job class. A class that it lacks is its own capability.
+	// Capabilities is keyed by job class. A class that it lacks goes on running in its JVM.
 	Capabilities map[string]string `yaml:",inline"`
 	// Calendars holds excluded dates, which take the place of the stored calendar of that name.
 	Calendars map[string][]string `yaml:"calendars"`

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -72,11 +71,10 @@ func TestEveryKindOfTriggerAndCalendarGivesQuartzsOwnTimes(t *testing.T) {
 	whole, err := quartz.Read(t.Context(), pgtest.Connect(t, source), "qrtz_")
 	must(t, err)
 	for _, zone := range zones {
-		store := whole
-		store.Triggers = slices.DeleteFunc(slices.Clone(whole.Triggers), func(t quartz.Trigger) bool { return t.Scheduler != zone })
-		items := quartz.Plan(store, quartz.Options{Tenant: zone, Zone: zone})
-		must(t, quartz.Apply(t.Context(), target, items))
-		for _, item := range items {
+		mapping := quartz.Mapping{Capabilities: map[string]string{"Fill$Report": "report"}}
+		move := quartz.Plan(whole.Only(zone), quartz.Options{Mapping: mapping, Tenant: zone, Zone: zone})
+		must(t, move.Apply(t.Context(), target))
+		for _, item := range move.Items {
 			if item.Verdict != quartz.Carried && !strings.HasPrefix(item.Note, "a misfire will not put off") {
 				t.Errorf("%s %s is %s: %s", zone, item.Name, item.Verdict, item.Note)
 			}
@@ -97,29 +95,6 @@ func TestEveryKindOfTriggerAndCalendarGivesQuartzsOwnTimes(t *testing.T) {
 		must(t, json.Unmarshal(raw, &input))
 		if want := map[string]string{"format": "csv", "a key: =#": " Zürich 🌍\n\\u0041\t"}; !maps.Equal(input, want) {
 			t.Fatalf("the input is %q, want %q", input, want)
-		}
-	}
-}
-
-func TestAllSevenTriggersOfTheSpringExampleAreCarriedWithTheirTimes(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("../../../examples/spring")))
-	output(t, dir, "mvn", "-q", "-B", "package")
-	source, target := pgtest.Empty(t), pgtest.Pool(t)
-	// The import is not told this zone.
-	computed := output(t, dir, "java", "-Duser.timezone=Europe/Berlin", "-XX:TieredStopAtLevel=1", "-jar", "target/billing.jar",
-		"--spring.profiles.active=fill", "--spring.datasource.url="+jdbc(t, source))
-
-	items := importAll(t, pgtest.Connect(t, source), target)
-	if len(items) != 7 || strings.Count(computed, "\n") != 7 || slices.ContainsFunc(items, func(i quartz.Item) bool { return i.Verdict != quartz.Carried }) {
-		t.Fatalf("the report is %v, and Quartz printed %q", items, computed)
-	}
-	for line := range strings.Lines(computed) {
-		words := strings.Fields(line)
-		s := get(t, target, words[0])
-		if sameTimes(t, s, words[1:]); len(words) != 201 || s.Priority != 2 {
-			t.Errorf("%s has %d times and priority %d", s.Name, len(words)-1, s.Priority)
 		}
 	}
 }

@@ -1,12 +1,14 @@
-// Package quartz imports the triggers of a Quartz JDBC job store in PostgreSQL as schedules,
-// and tells the workers that run their job classes what Quartz would have.
+// Package quartz imports a Quartz JDBC job store in PostgreSQL. Its contents go into the tables of the Java library's
+// job store, but for the triggers of mapped classes. Those become schedules, whose workers can ask what Quartz would have told them.
 package quartz
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -27,15 +29,31 @@ const (
 
 // Store is what Quartz's tables hold.
 type Store struct {
-	Triggers  []Trigger
-	calendars map[calendarKey]parsedCalendar
+	Triggers     []Trigger
+	calendars    map[key]parsedCalendar
+	pausedGroups []key
+	instances    []instance
 }
 
-type calendarKey struct{ scheduler, name string }
+// key names a calendar or a group.
+type key struct{ scheduler, name string }
 
 type parsedCalendar struct {
-	parts []storedCalendar
-	err   error
+	stored []byte
+	parts  []storedCalendar
+	err    error
+}
+
+// Only returns the part of the store that is one scheduler's.
+func (store Store) Only(scheduler string) Store {
+	calendars := maps.Clone(store.calendars)
+	maps.DeleteFunc(calendars, func(k key, _ parsedCalendar) bool { return k.scheduler != scheduler })
+	return Store{
+		Triggers:     slices.DeleteFunc(slices.Clone(store.Triggers), func(t Trigger) bool { return t.Scheduler != scheduler }),
+		calendars:    calendars,
+		pausedGroups: slices.DeleteFunc(slices.Clone(store.pausedGroups), func(k key) bool { return k.scheduler != scheduler }),
+		instances:    slices.DeleteFunc(slices.Clone(store.instances), func(i instance) bool { return i.Scheduler != scheduler }),
+	}
 }
 
 // Trigger is a Quartz trigger with its job. Times are milliseconds since 1970, and not positive if unset.
@@ -75,6 +93,13 @@ func (t Trigger) stopped() bool {
 	return t.State == "PAUSED" || t.State == "PAUSED_BLOCKED" || t.State == "ERROR"
 }
 
+// isDotNET reports whether Quartz.NET wrote the row. It has the same tables, but names a class with its assembly,
+// and counts time in ticks of 100 ns since the year 1.
+func (t Trigger) isDotNET() bool {
+	const ticksOf1970, ticksOf10000 = 621355968e9, 3155378976e9
+	return strings.Contains(t.Class, ",") || t.Start >= ticksOf1970 && t.Start < ticksOf10000
+}
+
 // zoneID returns the trigger's own zone, if it has one.
 func (t Trigger) zoneID() string {
 	if t.Type == kindCalendar {
@@ -83,19 +108,18 @@ func (t Trigger) zoneID() string {
 	return t.Zone
 }
 
-// Of stored bytes, each query reads just enough to tell that there are too many.
 const (
 	triggersSQL = `
 		select sched_name, coalesce(trigger_group, ''), coalesce(trigger_name, ''), coalesce(t.description, ''),
 		       coalesce(trigger_type, ''), coalesce(trigger_state, ''),
 		       coalesce(start_time, 0), coalesce(end_time, 0), coalesce(next_fire_time, 0), coalesce(prev_fire_time, 0),
-		       coalesce(priority, 5), coalesce(misfire_instr, 0), coalesce(calendar_name, ''), substr(t.job_data, 1, $1::int),
+		       coalesce(priority, 5), coalesce(misfire_instr, 0), coalesce(calendar_name, ''), t.job_data,
 		       coalesce(cron_expression, ''), coalesce(time_zone_id, ''),
 		       coalesce(repeat_count, -1), coalesce(repeat_interval, 0), coalesce(times_triggered, int_prop_2, 0),
 		       coalesce(int_prop_1, 0), coalesce(str_prop_1, ''), coalesce(str_prop_2, ''), coalesce(str_prop_3, ''),
 		       coalesce(long_prop_1, -1), coalesce(bool_prop_1::boolean, false), coalesce(bool_prop_2::boolean, false),
 		       job_group, job_name, coalesce(j.description, ''), job_class_name,
-		       is_durable::boolean, requests_recovery::boolean, is_nonconcurrent::boolean, is_update_data::boolean, substr(j.job_data, 1, $1::int),
+		       is_durable::boolean, requests_recovery::boolean, is_nonconcurrent::boolean, is_update_data::boolean, j.job_data,
 		       coalesce((sched_name, trigger_name, trigger_group) in (
 		           select f.sched_name, f.trigger_name, f.trigger_group from {prefix}fired_triggers f where f.requests_recovery::boolean), false)
 		from {prefix}job_details j
@@ -104,9 +128,8 @@ const (
 		left join {prefix}simple_triggers s using (sched_name, trigger_name, trigger_group)
 		left join {prefix}simprop_triggers p using (sched_name, trigger_name, trigger_group)
 		order by 1, 2, 3, job_group, job_name`
-	calendarsSQL = `
-		select sched_name, calendar_name, substr(calendar, 1, $1::int) from {prefix}calendars
-		where (sched_name, calendar_name) in (select sched_name, calendar_name from {prefix}triggers)`
+	calendarsSQL    = `select sched_name, calendar_name, calendar from {prefix}calendars`
+	pausedGroupsSQL = `select sched_name, trigger_group from {prefix}paused_trigger_grps`
 )
 
 // Quartz does not quote its table names either, so they fold the same way.
@@ -117,23 +140,12 @@ func Read(ctx context.Context, source *pgxpool.Pool, prefix string) (Store, erro
 	if !prefixPattern.MatchString(prefix) {
 		return Store{}, fmt.Errorf("prefix %q: %w", prefix, ErrPrefix)
 	}
-	store := Store{calendars: map[calendarKey]parsedCalendar{}}
-	err := pgx.BeginTxFunc(ctx, source, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) (err error) {
-		rows, _ := tx.Query(ctx, strings.ReplaceAll(triggersSQL, "{prefix}", prefix), maxData+1)
-		if store.Triggers, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Trigger]); err != nil {
-			return err
-		}
-		var (
-			key    calendarKey
-			stored []byte
-		)
-		rows, _ = tx.Query(ctx, strings.ReplaceAll(calendarsSQL, "{prefix}", prefix), maxCalendar+1)
-		_, err = pgx.ForEachRow(rows, []any{&key.scheduler, &key.name, &stored}, func() error {
-			parts, err := readCalendar(stored)
-			store.calendars[key] = parsedCalendar{parts, err}
-			return nil
+	var store Store
+	err := pgx.BeginTxFunc(ctx, source, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+		return store.read(func(statement string) pgx.Rows {
+			rows, _ := tx.Query(ctx, strings.ReplaceAll(statement, "{prefix}", prefix)) // The rows have the error too.
+			return rows
 		})
-		return err
 	})
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "42P01" { // undefined_table
 		return Store{}, fmt.Errorf("the source has no Quartz tables that start with %q (%s): set --prefix to org.quartz.jobStore.tablePrefix",
@@ -143,4 +155,31 @@ func Read(ctx context.Context, source *pgxpool.Pool, prefix string) (Store, erro
 		return Store{}, fmt.Errorf("reading the Quartz tables: %w", err)
 	}
 	return store, nil
+}
+
+func (store *Store) read(query func(string) pgx.Rows) (err error) {
+	if store.Triggers, err = pgx.CollectRows(query(triggersSQL), pgx.RowToStructByPos[Trigger]); err != nil {
+		return err
+	}
+	if store.instances, err = pgx.CollectRows(query(instancesSQL), pgx.RowToStructByPos[instance]); err != nil {
+		return err
+	}
+	var (
+		k      key
+		stored []byte
+	)
+	store.calendars = map[key]parsedCalendar{}
+	_, err = pgx.ForEachRow(query(calendarsSQL), []any{&k.scheduler, &k.name, &stored}, func() error {
+		parts, err := readCalendar(stored)
+		store.calendars[k] = parsedCalendar{stored, parts, err}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	_, err = pgx.ForEachRow(query(pausedGroupsSQL), []any{&k.scheduler, &k.name}, func() error {
+		store.pausedGroups = append(store.pausedGroups, k)
+		return nil
+	})
+	return err
 }

@@ -2,9 +2,11 @@ package quartz
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/schedule/cron"
 )
@@ -34,31 +36,62 @@ func CheckZone(javaID string) error {
 	return err
 }
 
-// guessZone returns the default zone of Quartz's JVM, which its store does not record. Of this host's zone, UTC and
-// those that the triggers name, it takes the first that best explains the times which Quartz has worked out.
-func guessZone(store Store, o Options) string {
-	candidates := []string{hostZone(), "UTC"}
+// findZone works out the default zone of Quartz's JVM, which its store does not record. Of this host's zone, UTC and those
+// that the triggers name, it returns the first that best explains the times which Quartz has stored. The error says why that is only a guess.
+func findZone(store Store, o Options) (string, error) {
+	var named []string
 	for _, t := range store.Triggers {
-		if name := zone(t.zoneID()); name != "" && !slices.Contains(candidates, name) {
-			candidates = append(candidates, name)
+		if name := zone(t.zoneID()); name != "" && !slices.Contains(named, name) {
+			named = append(named, name)
 		}
 	}
-	best, most := "UTC", -1
-	for _, o.Zone = range candidates {
-		if _, err := cron.LoadZone(o.Zone); err != nil {
+	best, most := []string{}, -1
+	for _, o.Zone = range slices.Concat(named, []string{hostZone(), "UTC"}) {
+		if CheckZone(o.Zone) != nil || slices.ContainsFunc(best, func(other string) bool { return sameClocks(other, o.Zone) }) {
 			continue
 		}
-		score := 0
-		for _, t := range store.Triggers {
-			if t.live() && store.goesByJVM(t, o.Mapping) {
-				score += int(store.fit(t, o))
-			}
-		}
-		if score > most {
-			best, most = o.Zone, score
+		if score := store.score(o); score > most {
+			best, most = []string{o.Zone}, score
+		} else if score == most {
+			best = append(best, o.Zone)
 		}
 	}
-	return best
+	const unrecorded = "it goes by the zone of Quartz's JVM, which the store does not record, and"
+	first := best[0]
+	switch {
+	case most == 0:
+		return first, fmt.Errorf("%s no zone that was tried fits its times: %s", unrecorded, passZone)
+	case len(best) > 1:
+		return first, fmt.Errorf("%s both %s and %s fit its times: %s", unrecorded, first, best[1], passZone)
+	case !slices.Contains(named, first):
+		return first, fmt.Errorf("%s %s fits its times, but so does any zone that has the same offset today: %s", unrecorded, first, passZone)
+	}
+	return first, nil
+}
+
+// score is how well the zone of o explains the store's times.
+func (store Store) score(o Options) (sum int) {
+	for _, t := range store.Triggers {
+		if t.live() && store.goesByJVM(t, o.Mapping) {
+			sum += int(store.fit(t, o))
+		}
+	}
+	return sum
+}
+
+// sameClocks reports whether two known zones agree throughout the coming year.
+func sameClocks(one, other string) bool {
+	a, _ := cron.LoadZone(one)
+	b, _ := cron.LoadZone(other)
+	now := time.Now()
+	for day := range 366 {
+		at := now.AddDate(0, 0, day)
+		_, x := at.In(a).Zone()
+		if _, y := at.In(b).Zone(); x != y {
+			return false
+		}
+	}
+	return true
 }
 
 func hostZone() string {
@@ -76,7 +109,7 @@ func (store Store) goesByJVM(t Trigger, m Mapping) bool {
 		return true
 	}
 	_, listed := m.Calendars[t.Calendar]
-	return !listed && slices.ContainsFunc(store.calendars[calendarKey{t.Scheduler, t.Calendar}].parts, func(c storedCalendar) bool { return c.Zone == "" })
+	return !listed && slices.ContainsFunc(store.calendars[key{t.Scheduler, t.Calendar}].parts, func(c storedCalendar) bool { return c.Zone == "" })
 }
 
 // fit is how well a trigger's stored times agree with those of its schedule.

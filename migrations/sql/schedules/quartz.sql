@@ -1,4 +1,4 @@
--- Schedules that were imported from Quartz, and the data that their jobs keep from run to run.
+-- Triggers of Quartz's that were imported as schedules, for workers of any kind, and the data that their jobs keep from run to run.
 
 -- Ties a schedule that the caller has just put to its job in Quartz. Data that a run has saved here is kept.
 create function sluice.adopt_quartz_job(schedule_name text, tenant_name text, scheduler_name text, job jsonb, plain_data jsonb, trigger jsonb)
@@ -50,7 +50,7 @@ declare
     a   sluice.bearer := sluice.require_current(sluice.find_attempt(token));
     run record;
 begin
-    select j.tenant, j.schedule, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
+    select j.tenant, j.schedule, j.capability, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
     if run.quartz_job is null then
         return false;
     end if;
@@ -65,6 +65,11 @@ begin
         set given = case when q.saved_by = a.job then q.given else q.data end, saved_by = a.job, data = typed_data,
             plain = sluice.check_size('data', plain_data)
         where q.id = run.quartz_job and q.persists;
+        -- A job store may have adopted the job during this run.
+        update sluice.quartz_job_detail d set job_data = sluice.quartz_data(typed_data)
+        from sluice.quartz_job q
+        where q.id = run.quartz_job and q.persists and run.capability = sluice.quartz_capability(q.scheduler)
+          and (d.scheduler, d.job_group, d.job_name) = (q.scheduler, q.job_group, q.job_name);
     end if;
     return true;
 end $$;

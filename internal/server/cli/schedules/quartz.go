@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
@@ -22,13 +21,13 @@ type importer struct {
 	dryRun, asJSON                                 bool
 }
 
-// ImportQuartz returns the command that turns a Quartz job store's triggers into schedules.
+// ImportQuartz returns the command that moves a Quartz JDBC store into Sluice.
 func ImportQuartz() *cobra.Command {
 	var im importer
 	cmd := &cobra.Command{
 		Use:   "import-quartz --from URL",
-		Short: "Turn the triggers of a Quartz JDBC store in PostgreSQL into schedules",
-		Long: "Turn the triggers of a Quartz JDBC store in PostgreSQL into schedules.\n\n" +
+		Short: "Move a Quartz JDBC store in PostgreSQL into Sluice",
+		Long: "Move a Quartz JDBC store in PostgreSQL into Sluice, where the application's Scheduler finds it.\nThe triggers of the classes in --map become schedules.\n\n" +
 			"It never writes to the source and can be repeated. It lists each trigger that it\ncannot carry over, imports the others, and then exits with 1.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return im.run(cmd) },
@@ -38,7 +37,7 @@ func ImportQuartz() *cobra.Command {
 	flags.StringVar(&im.prefix, "prefix", "qrtz_", "the `PREFIX` of Quartz's tables, with any schema")
 	flags.StringVar(&im.mapFile, "map", "", "a YAML `FILE` that gives job classes their capabilities")
 	flags.StringVar(&im.scheduler, "scheduler", "", "import only the Quartz scheduler with this `NAME`")
-	flags.StringVar(&im.tenant, "tenant", "default", "the `TENANT` of the schedules")
+	flags.StringVar(&im.tenant, "tenant", "default", "the `TENANT` of the schedules that --map makes")
 	flags.StringVar(&im.zone, "zone", "", "the default `ZONE` of Quartz's JVM (default: worked out from the store)")
 	flags.BoolVar(&im.dryRun, "dry-run", false, "report what would happen, and store nothing")
 	flags.BoolVar(&im.asJSON, "json", false, "print the report as a JSON array")
@@ -60,25 +59,30 @@ func (im *importer) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	items := quartz.Plan(store, quartz.Options{Mapping: mapping, Tenant: cmp.Or(im.tenant, "default"), Zone: im.zone})
+	if err := store.CheckStopped(); err != nil && !im.dryRun {
+		return err
+	} else if err != nil {
+		cmd.PrintErrln("note: the import itself would be refused, since " + err.Error())
+	}
+	move := quartz.Plan(store, quartz.Options{Mapping: mapping, Tenant: cmp.Or(im.tenant, "default"), Zone: im.zone})
 	if !im.dryRun {
-		err = withTarget(cmd, items, quartz.Apply)
-	} else if err := withTarget(cmd, items, quartz.Rehearse); err != nil {
+		err = withTarget(cmd, move.Apply)
+	} else if err := withTarget(cmd, move.Rehearse); err != nil {
 		cmd.PrintErrln("note: the verdicts assume that Sluice's database has its default limits, since it could not be asked: " + err.Error())
 	}
 	if err != nil {
 		return err
 	}
-	return im.report(cmd, items)
+	return im.report(cmd, move.Items)
 }
 
-func withTarget(cmd *cobra.Command, items []quartz.Item, apply func(context.Context, *pgxpool.Pool, []quartz.Item) error) error {
+func withTarget(cmd *cobra.Command, apply func(context.Context, *pgxpool.Pool) error) error {
 	target, err := command.Open(cmd)
 	if err != nil {
 		return err
 	}
 	defer target.Close()
-	return apply(cmd.Context(), target, items)
+	return apply(cmd.Context(), target)
 }
 
 func (im *importer) read(ctx context.Context) (store quartz.Store, err error) {
@@ -97,8 +101,7 @@ func (im *importer) read(ctx context.Context) (store quartz.Store, err error) {
 	if err != nil || im.scheduler == "" {
 		return store, err
 	}
-	store.Triggers = slices.DeleteFunc(store.Triggers, func(t quartz.Trigger) bool { return t.Scheduler != im.scheduler })
-	if len(store.Triggers) == 0 {
+	if store = store.Only(im.scheduler); len(store.Triggers) == 0 {
 		return store, fmt.Errorf("scheduler %q has no jobs in the source: use its org.quartz.scheduler.instanceName", im.scheduler)
 	}
 	return store, nil

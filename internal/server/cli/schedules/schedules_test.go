@@ -74,20 +74,48 @@ func TestSchedulesAreManagedByName(t *testing.T) {
 	expect(t, in("schedules", "list", "--state", "asleep"), 2, "use active")
 }
 
+func mapFile(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "map.yaml")
+	if err := os.WriteFile(path, []byte("com.example.ReportJob: send-report\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestImportIsRefusedWhileQuartzIsRunning(t *testing.T) {
+	store, err := os.ReadFile("../../quartz/testdata/store.sql")
+	if err != nil {
+		t.Fatal(err)
+	}
+	url, in := database(t, string(store)+`delete from qrtz_triggers where trigger_type = 'BLOB'`)
+	pool, args := pgtest.Connect(t, url), in("import-quartz", "--from", url, "--map", mapFile(t))
+	for _, c := range []struct{ sign, sql string }{
+		{"has just checked in", `insert into qrtz_scheduler_state values ('main', 'one', 1000 * extract(epoch from now()), 60000)`},
+		{"is firing a trigger", `update qrtz_scheduler_state set last_checkin_time = last_checkin_time - 70000;
+			insert into qrtz_fired_triggers (sched_name, sched_time) values ('main', 1000 * extract(epoch from now()) + 60000)`},
+	} {
+		if _, err := pool.Exec(t.Context(), c.sql); err != nil {
+			t.Fatal(err)
+		}
+		expect(t, args, 1, `instance "one" of scheduler "main" is running`, c.sign)
+		expect(t, append(args, "--dry-run"), 0, "would be refused", "3 carried")
+		expect(t, in("schedules", "list", "--json"), 0, "[]")
+	}
+	if _, err := pool.Exec(t.Context(), `update qrtz_fired_triggers set sched_time = sched_time - 70000`); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, args, 0, "3 carried")
+}
+
 func TestImportCarriesWhatItCanAndFailsForTheRest(t *testing.T) {
 	store, err := os.ReadFile("../../quartz/testdata/store.sql")
 	if err != nil {
 		t.Fatal(err)
 	}
 	url, in := database(t, string(store))
-	mapFile := filepath.Join(t.TempDir(), "map.yaml")
-	if err := os.WriteFile(mapFile, []byte("com.example.ReportJob: send-report\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-
-	expect(t, in("import-quartz", "--from", url, "--dry-run"), 1, "2 carried, 1 idle, 1 refused", "its type is BLOB")
+	expect(t, in("import-quartz", "--from", url, "--dry-run"), 1, "3 carried, 0 idle, 1 refused", "its type is BLOB")
 	expect(t, in("schedules", "list", "--json"), 0, "[]")
-	expect(t, in("import-quartz", "--from", url, "--map", mapFile, "--json"), 1, `{"name":"billing.custom","verdict":"refused"`)
+	expect(t, in("import-quartz", "--from", url, "--map", mapFile(t), "--json"), 1, `{"name":"billing.custom","verdict":"refused"`)
 	expect(t, in("schedules", "list", "--capability", "send-report"), 0, "billing.hourly", "billing.nightly")
 
 	if _, err := pgtest.Connect(t, url).Exec(t.Context(), `delete from qrtz_triggers where trigger_type = 'BLOB'`); err != nil {
@@ -122,7 +150,7 @@ func TestImportTakesTheURLOfAJavaApplication(t *testing.T) {
 	}
 	url, in := database(t, `create schema quartz; set local search_path = quartz;`+string(store))
 	from := "jdbc:" + url + "&currentSchema=quartz&ssl=false&ApplicationName=billing&prepareThreshold=0&stringtype=unspecified"
-	expect(t, in("import-quartz", "--from", from), 1, "2 carried")
+	expect(t, in("import-quartz", "--from", from), 1, "3 carried")
 	expect(t, in("import-quartz", "--from", from, "--zone", "Berlin"), 2, "--zone: unknown time zone")
 }
 
@@ -134,13 +162,13 @@ func TestDryRunGivesTheVerdictsOfTheImport(t *testing.T) {
 	url, in := database(t, string(store)+`
 		update sluice.setting set max_input_bytes = 100;
 		update qrtz_triggers set job_data = convert_to('long=' || repeat('x', 100), 'UTF8') where trigger_name = 'hourly'`)
-	args := in("import-quartz", "--from", url, "--json")
+	args := in("import-quartz", "--from", url, "--map", mapFile(t), "--json")
 	rehearsed := expect(t, append(args, "--dry-run"), 1, `"billing.hourly","verdict":"refused"`, "over the limit of 100 bytes")
 	expect(t, in("schedules", "list", "--json"), 0, "[]")
 	if done := expect(t, args, 1); done != rehearsed {
 		t.Errorf("the dry run said\n%s\nand the import\n%s", rehearsed, done)
 	}
-	expect(t, []string{"import-quartz", "--from", url, "--dry-run", "--database-url", pgtest.Empty(t)}, 1, "default limits", "2 carried")
+	expect(t, []string{"import-quartz", "--from", url, "--dry-run", "--database-url", pgtest.Empty(t)}, 1, "default limits", "3 carried")
 }
 
 func TestImportSaysWhatBecomesOfARunThatIsCutOff(t *testing.T) {
@@ -149,8 +177,8 @@ func TestImportSaysWhatBecomesOfARunThatIsCutOff(t *testing.T) {
 		t.Fatal(err)
 	}
 	url, in := database(t, string(store)+`delete from qrtz_triggers where trigger_type = 'BLOB'`)
-	dryRun := in("import-quartz", "--from", url, "--dry-run")
-	expect(t, dryRun, 0, "2 of these triggers will differ from Quartz after a crash", "2 carried")
+	dryRun := in("import-quartz", "--from", url, "--map", mapFile(t), "--dry-run")
+	expect(t, dryRun, 0, "2 of these triggers will differ from Quartz after a crash", "3 carried")
 	expect(t, append(dryRun, "--json"), 0, "a run that is cut off starts again, where Quartz drops it")
 
 	// Quartz was killed while it ran one trigger for the last time, and had only acquired the other.
@@ -160,7 +188,7 @@ func TestImportSaysWhatBecomesOfARunThatIsCutOff(t *testing.T) {
 		insert into qrtz_fired_triggers values ('main', 'hourly', 'billing', 'EXECUTING', true), ('main', 'nightly', 'billing', 'ACQUIRED', false)`); err != nil {
 		t.Fatal(err)
 	}
-	out := expect(t, dryRun, 1, "Quartz has a run of it that is unfinished", "1 carried, 1 idle, 1 refused")
+	out := expect(t, dryRun, 1, "Quartz has a run of it that is unfinished", "2 carried, 0 idle, 1 refused")
 	if strings.Contains(out, "after a crash") || strings.Contains(out, "starts again") {
 		t.Errorf("a job that requests recovery drew a warning: %s", out)
 	}

@@ -13,7 +13,11 @@ create table qrtz_simple_triggers (
 create table qrtz_simprop_triggers (
     sched_name text, trigger_name text, trigger_group text, str_prop_1 text, str_prop_2 text, str_prop_3 text,
     int_prop_1 int, int_prop_2 int, long_prop_1 bigint, bool_prop_1 bool, bool_prop_2 bool);
-create table qrtz_fired_triggers (sched_name text, trigger_name text, trigger_group text, state text, requests_recovery bool);
+create table qrtz_fired_triggers (
+    sched_name text, trigger_name text, trigger_group text, state text, requests_recovery bool,
+    instance_name text default 'one', fired_time bigint default 0, sched_time bigint default 0);
+create table qrtz_scheduler_state (sched_name text, instance_name text, last_checkin_time bigint, checkin_interval bigint);
+create table qrtz_paused_trigger_grps (sched_name text, trigger_group text);
 create table qrtz_calendars (sched_name text, calendar_name text, calendar bytea);
 
 insert into qrtz_job_details values
