@@ -75,6 +75,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"retire":        {operators, `('gone')`},
 	"retire_node":   {operators, `('gone')`},
 
+	"adopt_schedules":   {jobStores, `('app')`},
 	"check_in_quartz":   {jobStores, `('app', 15000, '{}', '{}', true)`},
 	"end_firings":       {jobStores, `('app', '{1}', '{1}', '{null}', '{}', '{null}', '{null}')`},
 	"fire_triggers":     {jobStores, `('app', 'default', 1, 15000, 0, '{}', '{}', '{}', '{}', '{}', '{}')`},

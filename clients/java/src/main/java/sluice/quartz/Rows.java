@@ -169,7 +169,7 @@ final class Rows {
     }
     var bytes = session.first(row -> row.getBytes(1), "select calendar from sluice.quartz_calendar where scheduler = ? and name = ?", name);
     try {
-      return bytes == null ? null : (Calendar) data.deserialize(bytes);
+      return bytes == null ? null : ListedCalendar.isListed(bytes) ? ListedCalendar.read(bytes) : (Calendar) data.deserialize(bytes);
     } catch (IOException | ClassNotFoundException | RuntimeException | LinkageError e) {
       throw new JobPersistenceException("the calendar " + name + " cannot be read (" + e + "): restore its class, or replace it", e);
     }

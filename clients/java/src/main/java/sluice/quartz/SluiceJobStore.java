@@ -25,6 +25,7 @@ import org.quartz.spi.JobStore;
 import org.quartz.spi.OperableTrigger;
 import org.quartz.spi.SchedulerSignaler;
 import org.quartz.spi.TriggerFiredResult;
+import org.slf4j.LoggerFactory;
 import sluice.quartz.Pauses.Choice;
 
 /**
@@ -62,9 +63,22 @@ public class SluiceJobStore extends Settings implements JobStore {
     var connections = connections();
     Requirements.checkDatabase(connections);
     database = new Database(connections, name);
+    adoptSchedules();
     rows = new Rows(classes);
     runner = new Runner(database, new Firings(database, rows, signaler, tenant, misfireThreshold, heartbeat), signaler, name, threads);
     watch = Watch.install(signaler, runner);
+  }
+
+  /** Takes over the schedules that an import of schema 13 made, before the application looks for its triggers. */
+  private void adoptSchedules() throws SchedulerConfigException {
+    try {
+      for (var left : database.call(session -> session.strings("select unnest(sluice.adopt_schedules(?))"))) {
+        LoggerFactory.getLogger(SluiceJobStore.class)
+            .error("the imported schedule {} cannot become a trigger of {}, so no job class runs for it: delete it, and schedule a trigger", left, name);
+      }
+    } catch (JobPersistenceException e) {
+      throw new SchedulerConfigException("the imported schedules of " + name + " cannot be taken over: " + e.getMessage(), e);
+    }
   }
 
   @Override
