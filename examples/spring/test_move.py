@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
-from cluster import TOKEN, Cluster, eventually, process
+from cluster import Cluster, eventually
 
 JAR = Path(__file__).parent / "target" / "billing.jar"
 
@@ -16,78 +16,107 @@ def application(cluster: Cluster, *settings: str) -> list[str]:
     at = cluster.connection.info
     login = urlencode({"user": at.user, "password": at.password})
     url = f"jdbc:postgresql://{at.host}:{at.port}/{at.dbname}?{login}"
-    return ["java", "-XX:TieredStopAtLevel=1", "-jar", str(JAR), f"--spring.datasource.url={url}", *settings]
+    java = "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=UTC"
+    return [*java, "-jar", str(JAR), f"--spring.datasource.url={url}", *settings]
+
+
+class Billing:
+    """The moved application, through its console."""
+
+    def __init__(self, cluster: Cluster, process: subprocess.Popen[str]) -> None:
+        self.cluster, self.process = cluster, process
+
+    def ask(self, command: str) -> str:
+        assert self.process.stdin
+        assert self.process.stdout
+        print(command, file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith(("ok", "refused")):
+                return line.strip()
+            print(line, end="")
+        raise AssertionError("the application has exited")
+
+    def do(self, *commands: str) -> None:
+        for command in commands:
+            assert self.ask(command) == "ok"
+
+    def ledger(self, job: str) -> list[str]:
+        return [row["entry"] for row in self.cluster.rows("select entry from ledger where job = %s order by id", job)]
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
     with Cluster(tmp_path_factory.mktemp("node")) as cluster:
         cluster.start()
-        subprocess.run(application(cluster, "--spring.profiles.active=fill"), check=True)
-        move = cluster.command("scheduler", "import-quartz", "--from", cluster.database_url, "--json")
+        subprocess.run(application(cluster, "--spring.profiles.active=fill"), check=True, stdout=subprocess.DEVNULL)
+        # One trigger is due, and the others are paused, so that the time of day does not matter.
+        cluster.connection.execute(
+            """update qrtz_triggers set trigger_state = 'PAUSED' where trigger_name <> 'workday-report';
+               update qrtz_triggers set next_fire_time = extract(epoch from now()) * 1000, misfire_instr = -1
+               where trigger_name = 'workday-report'"""
+        )
+        move = cluster.command("scheduler", "import-quartz", "--from", cluster.database_url, "--zone", "UTC", "--json")
         rehearsed = json.loads(subprocess.check_output([*move, "--dry-run"]))
         assert [trigger["verdict"] for trigger in rehearsed] == ["carried"] * 7
-        assert all("a run that is cut off starts again" in trigger["note"] for trigger in rehearsed)
         assert json.loads(subprocess.check_output(move)) == rehearsed
-        assert cluster.rows("select state, count(*) from sluice.schedules group by 1") == [
-            {"state": "active", "count": 7}
-        ]
-        # The tests fire the schedules themselves, so that the time of day does not matter.
-        cluster.rows("select sluice.pause_schedule(name) from sluice.schedules")
-        cluster.rows("select sluice.cancel(id) from sluice.jobs")
+        cluster.connection.execute("drop table qrtz_triggers, qrtz_job_details cascade")
         yield cluster
 
 
-@pytest.fixture(scope="module", autouse=True)
-def billing(cluster: Cluster) -> Iterator[subprocess.Popen[bytes]]:
-    # If Quartz were started, it would fire this at once, and the counter's test would fail.
-    due = "update qrtz_triggers set next_fire_time = extract(epoch from now()) * 1000 where trigger_name = 'invoices'"
-    assert cluster.connection.execute(due).rowcount == 1
-    settings = "--sluice.quartz.enabled=true", "--sluice.quartz.heartbeat=3s", "--sluice.quartz.grace=0s"
-    with process(*application(cluster, *settings), SLUICE_URL=cluster.url, SLUICE_TOKEN=TOKEN) as running:
-        yield running
+@pytest.fixture(scope="module")
+def billing(cluster: Cluster) -> Iterator[Billing]:
+    command = application(cluster, "--sluice.quartz.enabled=true", "--spring.profiles.active=console")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            moved = Billing(cluster, process)
+            assert "billing.invoices=PAUSED" in moved.ask("list")
+            yield moved
+        finally:
+            process.kill()
 
 
-def fire(cluster: Cluster, trigger: str) -> int:
-    return int(cluster.rows("select sluice.fire_schedule(%s) as id", f"billing.{trigger}")[0]["id"])
+def test_a_moved_trigger_fires_with_its_beans_and_its_merged_data(billing: Billing) -> None:
+    assert eventually(lambda: billing.ledger("report"))[0] == "2 csv for billing.workday-report"
 
 
-def ledger(cluster: Cluster, job: str) -> list[str]:
-    return [row["entry"] for row in cluster.rows("select entry from ledger where job = %s order by id", job)]
+def test_the_counter_goes_on_from_where_quartz_left_it(billing: Billing) -> None:
+    billing.do("run invoice", "run invoice", "run invoice")
+    eventually(lambda: billing.ledger("invoice") == ["41", "42", "43"])
 
 
-def test_a_job_gets_its_beans_and_its_merged_data(cluster: Cluster) -> None:
-    for trigger in "daily-report", "workday-report", "monthly-report":
-        assert cluster.final(fire(cluster, trigger))["state"] == "succeeded"
-    assert ledger(cluster, "report") == [
-        "2 pdf for billing.daily-report",
-        "2 csv for billing.workday-report",
-        "2 pdf for billing.monthly-report",
-    ]
+def test_a_job_that_throws_is_faulted_and_runs_again_only_on_replay(billing: Billing, cluster: Cluster) -> None:
+    billing.do("run archive")
+    (job,) = eventually(lambda: cluster.rows("select id, reason from sluice.jobs where state = 'faulted'"))
+    assert "the archive is full" in job["reason"]
+    assert billing.ledger("archive") == ["tried"]
+    cluster.rows("select sluice.replay(%s)", job["id"])
+    eventually(lambda: billing.ledger("archive") == ["tried", "tried"])
 
 
-def test_the_counter_goes_on_from_where_quartz_left_it(cluster: Cluster) -> None:
-    for _ in range(3):
-        assert cluster.final(fire(cluster, "invoices"))["state"] == "succeeded"
-    assert ledger(cluster, "invoice") == ["41", "42", "43"]
+def test_each_button_of_the_admin_screen_takes_effect(billing: Billing) -> None:
+    billing.do("schedule report 0 0 0 1 1 ? 2099", "pause report")
+    assert "admin.report=PAUSED" in billing.ask("list")
+    billing.do("resume report", "schedule report * * * * * ?")
+    eventually(lambda: "2 pdf for admin.report" in billing.ledger("report"))
+    billing.do("delete report")
+    assert "report" not in billing.ask("list")
+    assert billing.ask("run report").startswith("refused")
 
 
-def test_a_job_that_throws_runs_once(cluster: Cluster) -> None:
-    job_id = fire(cluster, "archive")
-    assert cluster.final(job_id)["state"] == "faulted"
-    assert "the archive is full" in cluster.reason(job_id, "failed")
-    assert ledger(cluster, "archive") == ["tried"]
+def test_an_order_is_reminded_of_unless_it_is_paid_and_leaves_no_trigger(billing: Billing) -> None:
+    billing.do("order paid 3600")
+    assert "ObjectAlreadyExistsException" in billing.ask("order paid 0")
+    assert "reminders.paid=NORMAL" in billing.ask("list")
+    billing.do("pay paid", "order unpaid 0")
+    eventually(lambda: "reminders." not in billing.ask("list"))
+    assert billing.ledger("order") == ["paid", "unpaid"]
+    assert billing.ledger("reminder") == ["unpaid"]
 
 
-def test_a_long_job_runs_alone_and_is_interrupted_by_a_cancel_and_by_sigterm(
-    cluster: Cluster, billing: subprocess.Popen[bytes]
-) -> None:
-    first, second = fire(cluster, "hourly-sync"), fire(cluster, "office-sync")
-    eventually(lambda: ledger(cluster, "sync") == ["started"])
-    assert cluster.job(second)["cause"] == "order_key"
-    cluster.rows("select sluice.cancel(%s)", first)
-    eventually(lambda: ledger(cluster, "sync") == ["started", "interrupted", "started"])
-    billing.terminate()
-    billing.wait(60)
-    assert ledger(cluster, "sync") == ["started", "interrupted", "started", "interrupted"]
-    assert cluster.job(second)["state"] == "queued"
+def test_a_long_job_runs_alone_and_is_interrupted_by_a_cancel_and_by_the_screen(billing: Billing) -> None:
+    billing.do("run sync", "run sync")
+    eventually(lambda: billing.ledger("sync") == ["started"])
+    billing.cluster.rows("select sluice.cancel(id) from sluice.jobs where state = 'running'")
+    eventually(lambda: billing.ledger("sync") == ["started", "interrupted", "started"])
+    billing.do("interrupt sync")
+    eventually(lambda: billing.ledger("sync") == ["started", "interrupted", "started", "interrupted"])

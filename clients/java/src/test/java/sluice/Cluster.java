@@ -9,6 +9,7 @@ import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.URI;
+import java.net.URLEncoder;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.sql.Connection;
@@ -19,7 +20,6 @@ import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
-import java.util.Properties;
 import java.util.UUID;
 import java.util.concurrent.Callable;
 import org.junit.jupiter.api.extension.AfterAllCallback;
@@ -92,6 +92,10 @@ public final class Cluster implements BeforeAllCallback, AfterAllCallback {
     return SERVER.resolve("/" + database) + (SERVER.getRawQuery() == null ? "" : "?" + SERVER.getRawQuery());
   }
 
+  public String jdbcUrl() {
+    return jdbcUrl("/" + database);
+  }
+
   public Connection connect() throws SQLException {
     return connect("/" + database);
   }
@@ -162,11 +166,13 @@ public final class Cluster implements BeforeAllCallback, AfterAllCallback {
   }
 
   private static Connection connect(String path) throws SQLException {
+    return DriverManager.getConnection(jdbcUrl(path));
+  }
+
+  private static String jdbcUrl(String path) {
     var login = Objects.requireNonNullElse(SERVER.getUserInfo(), "postgres").split(":", 2);
-    var properties = new Properties();
-    properties.setProperty("user", login[0]);
-    properties.setProperty("password", login.length == 2 ? login[1] : "");
+    var password = login.length == 2 ? login[1] : "";
     var host = SERVER.getRawAuthority().replaceFirst(".*@", "");
-    return DriverManager.getConnection("jdbc:postgresql://" + host + path, properties);
+    return "jdbc:postgresql://" + host + path + "?user=" + URLEncoder.encode(login[0], UTF_8) + "&password=" + URLEncoder.encode(password, UTF_8);
   }
 }

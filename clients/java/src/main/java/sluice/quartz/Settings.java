@@ -7,6 +7,8 @@ package sluice.quartz;
 public abstract class Settings {
   /** How much longer than its check-in interval Quartz's JDBC store lets an instance be silent. */
   private static final long SILENCE_MILLIS = 7500;
+  /** An instance checks in once a second. */
+  private static final long LEAST_HEARTBEAT_MILLIS = 2000;
 
   String dataSource;
   String nonManagedDataSource;
@@ -41,6 +43,14 @@ public abstract class Settings {
   /** An instance is taken for dead once it has been silent for this and 7.5 seconds. */
   public void setClusterCheckinInterval(long millis) {
     heartbeat = positive("clusterCheckinInterval", millis) + SILENCE_MILLIS;
+  }
+
+  /** Sets that whole span, in place of the check-in interval. */
+  public void setHeartbeat(long millis) {
+    if (millis < LEAST_HEARTBEAT_MILLIS) {
+      throw new IllegalArgumentException("heartbeat is " + millis + " ms: use " + LEAST_HEARTBEAT_MILLIS + " or more");
+    }
+    heartbeat = positive("heartbeat", millis);
   }
 
   /** Instances with one scheduler name are always a cluster. */

@@ -4,28 +4,42 @@ import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 import java.util.List;
 import java.util.Map;
-import org.springframework.boot.context.properties.ConfigurationProperties;
+import org.slf4j.LoggerFactory;
+import org.springframework.boot.context.properties.bind.Binder;
 import org.springframework.boot.context.properties.bind.DefaultValue;
 import org.springframework.boot.convert.DurationUnit;
+import org.springframework.core.env.Environment;
 
-/** The properties below {@code sluice}. One that is left out has the default of {@link sluice.Worker.Builder}. */
-@ConfigurationProperties("sluice")
-record SluiceProperties(String url, String token, @DefaultValue Quartz quartz) {
-  /**
-   * The worker that runs the job classes.
-   *
-   * @param jobs more classes, by capability
-   */
-  record Quartz(
-      String worker,
-      Integer concurrency,
-      @DurationUnit(ChronoUnit.SECONDS) Duration heartbeat,
-      @DurationUnit(ChronoUnit.SECONDS) Duration grace,
-      List<String> tenants,
-      @DefaultValue Map<String, String> jobs) {}
+/** The properties below {@code sluice.quartz}. Where one is null, Quartz's own properties decide. */
+record SluiceProperties(
+    Integer concurrency,
+    @DurationUnit(ChronoUnit.SECONDS) Duration heartbeat,
+    @DurationUnit(ChronoUnit.SECONDS) Duration grace,
+    @DefaultValue List<String> tenants,
+    String worker,
+    Map<String, String> jobs) {
 
-  @Override
-  public String toString() {
-    return "SluiceProperties[url=" + url + ", quartz=" + quartz + "]";
+  static SluiceProperties of(Environment environment) {
+    var properties = Binder.get(environment).bindOrCreate("sluice.quartz", SluiceProperties.class);
+    properties.check();
+    return properties;
+  }
+
+  private void check() {
+    if (concurrency != null && concurrency < 1) {
+      throw new IllegalStateException("sluice.quartz.concurrency is " + concurrency + ": use 1 or more");
+    }
+    if (tenants.size() > 1) {
+      throw new IllegalStateException("sluice.quartz.tenants is " + tenants + ", and a scheduler's runs have one tenant: name that one");
+    }
+    if (jobs != null && jobs.entrySet().stream().anyMatch(job -> !job.getKey().equals(job.getValue().strip()))) {
+      throw new IllegalStateException(
+          "sluice.quartz.jobs names " + jobs.keySet() + ", and a job class runs only for a trigger: remove the property, and call"
+              + " Scheduler.triggerJob, or serve those capabilities with a sluice.Worker");
+    }
+    if (worker != null) {
+      LoggerFactory.getLogger(SluiceProperties.class)
+          .warn("sluice.quartz.worker has no effect, since a worker is named quartz: and its scheduler's name: remove it");
+    }
   }
 }

@@ -25,7 +25,7 @@ import org.springframework.scheduling.quartz.SimpleTriggerFactoryBean;
 /** Four jobs, a calendar and seven triggers, made with Quartz's builders and Spring's factories. */
 @Configuration
 class Schedules {
-  private static final String GROUP = "billing";
+  static final String GROUP = "billing";
   private static final ZoneId BERLIN = ZoneId.of("Europe/Berlin");
 
   @Bean
