@@ -83,7 +83,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"resume_firings":    {jobStores, `('app', 1, 15000, 1)`},
 
 	"quartz_calendar": {who: jobStores}, "quartz_firing": {who: jobStores}, "quartz_job_detail": {who: jobStores},
-	"quartz_paused_group": {who: jobStores}, "quartz_trigger": {who: jobStores},
+	"quartz_paused_group": {who: jobStores}, "quartz_trigger": {who: jobStores}, "quartz_declaration": {who: jobStores},
 
 	"grant_profile":   {ownerOnly, `('node', current_user)`},
 	"revoke_profiles": {ownerOnly, `(current_user)`},
@@ -162,7 +162,7 @@ func TestRule18EveryPublicFunctionAndViewAgainstEveryCaller(t *testing.T) {
 		}
 		granted := strings.Fields(e.callable(role.user()) + " " + e.relations(role.user(), "select"))
 		want(t, profile+" holds", strings.Join(slices.Sorted(slices.Values(granted)), " "), strings.Join(slices.Sorted(slices.Values(held)), " "))
-		writes := map[string]string{"quartz": "quartz_calendar quartz_job_detail quartz_paused_group quartz_trigger"}
+		writes := map[string]string{"quartz": "quartz_calendar quartz_declaration quartz_job_detail quartz_paused_group quartz_trigger"}
 		want(t, profile+" writes", e.relations(role.user(), writing), writes[profile])
 		for _, sql := range []string{
 			`select secret from sluice.job`, `update sluice.jobs set tenant = 'mine'`, `create table sluice.mine ()`,
