@@ -93,7 +93,8 @@ create table sluice.quartz_firing (
 ) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 5000, vacuum_truncate = off);
 comment on table sluice.quartz_firing is 'Private: what a JVM needs to run a job that a trigger made, until that job succeeds or is deleted.';
 create unique index quartz_firing_exclusive on sluice.quartz_firing (job_name, job_group, scheduler) where exclusive and stage <> 'ended';
-create index quartz_firing_open on sluice.quartz_firing (stage, scheduler) where stage <> 'ended';
+-- Its condition is worded otherwise, so that no search for an exclusive firing can choose it.
+create index quartz_firing_open on sluice.quartz_firing (stage, scheduler) where stage in ('waiting', 'running');
 
 -- +goose Down
 drop table sluice.quartz_firing, sluice.quartz_paused_group, sluice.quartz_calendar, sluice.quartz_trigger, sluice.quartz_job_detail;

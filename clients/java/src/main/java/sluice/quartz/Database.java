@@ -36,10 +36,21 @@ final class Database {
   }
 
   <T> T call(Work<T> work) throws JobPersistenceException {
+    return joining(work, true);
+  }
+
+  /** Runs one query, which needs no transaction of its own. */
+  <T> T read(Work<T> work) throws JobPersistenceException {
+    return joining(work, false);
+  }
+
+  private <T> T joining(Work<T> work, boolean writes) throws JobPersistenceException {
     try {
       var joined = connections.join();
       if (joined == null) {
-        return apart(work);
+        try (var own = connections.open()) {
+          return writes || !own.getAutoCommit() ? transact(own, work) : work.run(new Session(own, scheduler));
+        }
       }
       try {
         return joined.getAutoCommit() ? transact(joined, work) : nest(joined, work);

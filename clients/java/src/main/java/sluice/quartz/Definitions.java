@@ -48,7 +48,13 @@ final class Definitions {
     }
   }
 
+  /** As in Quartz's JDBC store, one that was given no data keeps that of the trigger that it replaces. */
   static void storeTrigger(Session session, OperableTrigger trigger, boolean replace) throws SQLException, JobPersistenceException {
+    putTrigger(session, trigger, replace, trigger.getJobDataMap().isEmpty() && !trigger.getJobDataMap().isDirty());
+  }
+
+  private static void putTrigger(Session session, OperableTrigger trigger, boolean replace, boolean keepData)
+      throws SQLException, JobPersistenceException {
     var row = Rows.columns(trigger);
     var key = trigger.getKey();
     var job = trigger.getJobKey();
@@ -65,6 +71,9 @@ final class Definitions {
     var changing = new ArrayList<>(row.keySet());
     changing.removeAll(List.of("trigger_group", "trigger_name"));
     changing.addAll(List.of("state", "spent_at"));
+    if (keepData) {
+      changing.remove("trigger_data");
+    }
     int stored =
         session.update(
             "with own (scheduler, trigger_group) as (values (?::text, ?::text)),"
@@ -129,7 +138,7 @@ final class Definitions {
             ? session.finds("select from" + TRIGGER + " for update", key.getGroup(), key.getName())
             : session.update("delete from" + TRIGGER, key.getGroup(), key.getName()) > 0;
     if (found) {
-      storeTrigger(session, trigger, inPlace);
+      putTrigger(session, trigger, inPlace, false);
     }
     return found;
   }

@@ -9,6 +9,7 @@ import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Consumer;
 import java.util.stream.Collectors;
 import org.quartz.Calendar;
 import org.quartz.JobKey;
@@ -18,8 +19,6 @@ import org.quartz.spi.SchedulerSignaler;
 
 /** The transactions that begin, keep and end runs. */
 final class Firings {
-  private static final int MISFIRES_AT_A_TIME = 100;
-
   /** Some runs that have begun, and when to look for more, in milliseconds since 1970. */
   record Batch(List<Run> runs, long nextAt) {}
 
@@ -32,8 +31,6 @@ final class Firings {
   private final String tenant;
   private final long misfireThreshold;
   private final long heartbeat;
-  /** The last look found misfires, of which there may be very many. */
-  private boolean behind;
 
   Firings(Database database, Rows rows, SchedulerSignaler signaler, String tenant, long misfireThreshold, long heartbeat) {
     this.database = database;
@@ -48,11 +45,22 @@ final class Firings {
     return heartbeat;
   }
 
-  /** Fires up to room triggers, of which free can begin at once. */
-  Batch fire(int process, int free, int room) throws JobPersistenceException {
-    var pass = database.apart(session -> new Pass(session).fire(process, free, room));
-    behind = !pass.misfires.isEmpty();
-    return pass.finish();
+  /** Fires up to room triggers, of which free can begin at once. If it throws, doubted is given the runs that may have committed. */
+  Batch fire(int process, int free, int room, Consumer<Run> doubted) throws JobPersistenceException {
+    var made = new ArrayList<Run>();
+    try {
+      return database
+          .apart(
+              session -> {
+                var pass = new Pass(session).fire(process, free, room);
+                made.addAll(pass.runs);
+                return pass;
+              })
+          .finish();
+    } catch (Throwable e) {
+      made.forEach(doubted);
+      throw e;
+    }
   }
 
   /** Takes up to room of the jobs that were handed back, cut off or replayed. */
@@ -112,7 +120,7 @@ final class Firings {
           session.list(
               this::readDue,
               "select (d.trigger).*, (d.detail).* from sluice.lock_due_triggers(?, ?, ?) d",
-              now, behind ? Math.max(room, MISFIRES_AT_A_TIME) : room);
+              now, room);
       var chosen = new ArrayList<Run>();
       var exclusive = new HashSet<JobKey>();
       for (var run : due) {
@@ -157,7 +165,7 @@ final class Firings {
       return new Batch(runs, nextAt);
     }
 
-    /** Returns null for a trigger that has misfired, or that cannot fire and is now in the state ERROR. */
+    /** Returns null for a trigger that a misfire has put off, or that cannot fire and is now in the state ERROR. */
     private Run readDue(ResultSet row) throws SQLException {
       try {
         var trigger = rows.trigger(row);
@@ -165,7 +173,12 @@ final class Firings {
         if (calendar == null && trigger.getCalendarName() != null) {
           throw new JobPersistenceException("the calendar " + trigger.getCalendarName() + " of " + trigger.getKey() + " is gone: add it again");
         }
-        return misfires.apply(session, trigger, calendar) ? null : new Run(rows.job(row), trigger, calendar, false);
+        // One that is to fire now does so here. Behind a long backlog it would only misfire again.
+        if (misfires.apply(session, trigger, calendar)
+            && (trigger.getNextFireTime() == null || trigger.getNextFireTime().getTime() > System.currentTimeMillis())) {
+          return null;
+        }
+        return new Run(rows.job(row), trigger, calendar, false);
       } catch (JobPersistenceException | RuntimeException | LinkageError e) {
         var key = Rows.triggerKey(row);
         errors.add(new JobPersistenceException("the trigger " + key + " is set to ERROR: " + e.getMessage(), e));

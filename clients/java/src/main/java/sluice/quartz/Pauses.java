@@ -40,6 +40,7 @@ final class Pauses {
 
   private Pauses() {}
 
+  /** The condition on the state is one that the index of all waiting triggers cannot answer. */
   static void pause(Session session, Choice triggers) throws SQLException {
     session.update("update sluice.quartz_trigger set state = 'paused'" + triggers.where() + " and state || '' = 'waiting'", triggers.values().toArray());
   }

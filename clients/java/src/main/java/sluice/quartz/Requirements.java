@@ -3,18 +3,22 @@ package sluice.quartz;
 import java.sql.SQLException;
 import org.quartz.SchedulerConfigException;
 import org.quartz.core.QuartzScheduler;
+import sluice.Versions;
 
 /** What the store checks as it starts. */
 final class Requirements {
   private Requirements() {}
 
   static void checkQuartz() throws SchedulerConfigException {
-    checkQuartz(QuartzScheduler.getVersionMajor() + "." + QuartzScheduler.getVersionMinor() + "." + QuartzScheduler.getVersionIteration());
+    var major = QuartzScheduler.getVersionMajor();
+    checkQuartz(major.equals("UNKNOWN") ? null : major + "." + QuartzScheduler.getVersionMinor() + "." + QuartzScheduler.getVersionIteration());
   }
 
   static void checkQuartz(String version) throws SchedulerConfigException {
-    if (!version.matches("2\\.[345]\\..*")) {
-      throw new SchedulerConfigException("Quartz " + version + " is not supported by SluiceJobStore: use Quartz 2.3 to 2.5");
+    try {
+      Versions.require("Quartz", version, "2.3", "2.5");
+    } catch (IllegalStateException e) {
+      throw new SchedulerConfigException(e.getMessage());
     }
   }
 

@@ -36,6 +36,9 @@ final class Runner {
   /** It fires ahead by as much work as its threads do in this time. */
   private static final long AHEAD_NANOS = MILLISECONDS.toNanos(10);
   private static final int MOST_AHEAD = 100;
+  private static final int MOST_IN_A_BATCH = 250;
+  /** Quartz hands everything that is due to a pool of unknown size. This is the most that one has at a time. */
+  private static final int UNSIZED_POOL = 1000;
   private static final long HAND_BACK_NANOS = MILLISECONDS.toNanos(250);
 
   private final Database database;
@@ -61,12 +64,12 @@ final class Runner {
   private long resumeAt = System.nanoTime();
   private volatile int process;
 
-  Runner(Database database, Firings firings, SchedulerSignaler signaler, String name, int threads) {
+  Runner(Database database, Firings firings, SchedulerSignaler signaler, String name, int poolSize) {
     this.database = database;
     this.firings = firings;
     this.signaler = signaler;
     this.name = name;
-    this.threads = threads;
+    threads = poolSize > 0 ? poolSize : UNSIZED_POOL;
   }
 
   /** Begins to fire. interrupt is given the id of each run whose job is cancelled. */
@@ -209,12 +212,15 @@ final class Runner {
     }
     woken = false;
     while (!ready.isEmpty() && (!active || (running.size() >= threads && System.nanoTime() - ready.peekFirst().since > HAND_BACK_NANOS))) {
-      var run = ready.removeFirst();
-      run.instruction = "hand_back";
-      ended.add(run);
+      handBack(ready.removeFirst());
       usualNanos = 2 * AHEAD_NANOS;
     }
     return !closed || !running.isEmpty() || !ended.isEmpty();
+  }
+
+  private synchronized void handBack(Run run) {
+    run.instruction = "hand_back";
+    ended.add(run);
   }
 
   /** Says whether all that had ended is recorded. */
@@ -252,14 +258,14 @@ final class Runner {
     }
     try {
       if (free > 0 && System.nanoTime() - resumeAt >= 0) {
-        var resumed = firings.resume(process, free);
+        var resumed = firings.resume(process, Math.min(free, MOST_IN_A_BATCH));
         if (!resumed.isEmpty()) {
           offer(resumed);
           return 0;
         }
         resumeAt = System.nanoTime() + MILLISECONDS.toNanos(2 * POLL_MILLIS);
       }
-      var batch = firings.fire(process, free, room);
+      var batch = firings.fire(process, free, Math.min(room, MOST_IN_A_BATCH), this::handBack);
       offer(batch.runs());
       return batch.nextAt();
     } finally {

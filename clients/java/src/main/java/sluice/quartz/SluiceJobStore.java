@@ -37,7 +37,6 @@ public class SluiceJobStore extends Settings implements JobStore {
   private static final String TRIGGERS = "sluice.quartz_trigger";
 
   private String name;
-  private int threads = 1;
   private SchedulerSignaler signaler;
   private Database database;
   private Rows rows;
@@ -65,7 +64,8 @@ public class SluiceJobStore extends Settings implements JobStore {
     database = new Database(connections, name);
     adoptSchedules();
     rows = new Rows(classes);
-    runner = new Runner(database, new Firings(database, rows, signaler, tenant, misfireThreshold, heartbeat), signaler, name, threads);
+    var firings = new Firings(database, rows, signaler, tenant, misfireThreshold, heartbeat);
+    runner = new Runner(database, firings, signaler, name, Watch.poolSize(signaler));
     watch = Watch.install(signaler, runner);
   }
 
@@ -90,10 +90,9 @@ public class SluiceJobStore extends Settings implements JobStore {
   @Override
   public void setInstanceId(String unused) {}
 
+  /** The pool is asked instead, since not every factory calls this. */
   @Override
-  public void setThreadPoolSize(int size) {
-    threads = Math.max(1, size);
-  }
+  public void setThreadPoolSize(int unused) {}
 
   @Override
   public void schedulerStarted() throws SchedulerException {
@@ -262,32 +261,32 @@ public class SluiceJobStore extends Settings implements JobStore {
 
   @Override
   public Calendar retrieveCalendar(String name) throws JobPersistenceException {
-    return database.call(session -> rows.calendar(session, name));
+    return database.read(session -> rows.calendar(session, name));
   }
 
   @Override
   public JobDetail retrieveJob(JobKey key) throws JobPersistenceException {
-    return database.call(session -> session.first(rows::job, "select * from" + JOB, key.getGroup(), key.getName()));
+    return database.read(session -> session.first(rows::job, "select * from" + JOB, key.getGroup(), key.getName()));
   }
 
   @Override
   public OperableTrigger retrieveTrigger(TriggerKey key) throws JobPersistenceException {
-    return database.call(session -> session.first(rows::trigger, "select * from" + TRIGGER, key.getGroup(), key.getName()));
+    return database.read(session -> session.first(rows::trigger, "select * from" + TRIGGER, key.getGroup(), key.getName()));
   }
 
   @Override
   public boolean checkExists(JobKey key) throws JobPersistenceException {
-    return database.call(session -> session.finds("select from" + JOB, key.getGroup(), key.getName()));
+    return database.read(session -> session.finds("select from" + JOB, key.getGroup(), key.getName()));
   }
 
   @Override
   public boolean checkExists(TriggerKey key) throws JobPersistenceException {
-    return database.call(session -> session.finds("select from" + TRIGGER, key.getGroup(), key.getName()));
+    return database.read(session -> session.finds("select from" + TRIGGER, key.getGroup(), key.getName()));
   }
 
   @Override
   public List<OperableTrigger> getTriggersForJob(JobKey key) throws JobPersistenceException {
-    return database.call(session -> session.list(rows::trigger, "select * from" + TRIGGERS_OF_JOB, key.getGroup(), key.getName()));
+    return database.read(session -> session.list(rows::trigger, "select * from" + TRIGGERS_OF_JOB, key.getGroup(), key.getName()));
   }
 
   @Override
@@ -296,7 +295,7 @@ public class SluiceJobStore extends Settings implements JobStore {
     var ofJobs = Choice.of("job_group", jobs);
     var own = Choice.of("trigger_group", triggers);
     var sql = "select * from " + TRIGGERS + ofJobs.where() + " and " + own.condition();
-    return database.call(session -> session.list(rows::trigger, sql, ofJobs.values().get(0), own.values().get(0)));
+    return database.read(session -> session.list(rows::trigger, sql, ofJobs.values().get(0), own.values().get(0)));
   }
 
   @Override
@@ -463,7 +462,7 @@ public class SluiceJobStore extends Settings implements JobStore {
   }
 
   private <T> List<T> select(Session.Reader<T> reader, String what, Choice choice) throws JobPersistenceException {
-    return database.call(session -> session.list(reader, "select " + what + choice.where(), choice.values().toArray()));
+    return database.read(session -> session.list(reader, "select " + what + choice.where(), choice.values().toArray()));
   }
 
   /** Takes one step of the primary key for each value, however many rows have it. */
@@ -472,10 +471,10 @@ public class SluiceJobStore extends Settings implements JobStore {
     var sql =
         "with recursive own as (values (?::text)), step (value) as (select " + next.formatted("") + " union all select "
             + next.formatted("and t." + column + " > s.value") + " from step s where s.value is not null) select value from step where value is not null";
-    return database.call(session -> session.strings(sql));
+    return database.read(session -> session.strings(sql));
   }
 
   private int count(String table) throws JobPersistenceException {
-    return database.call(session -> session.first(row -> row.getInt(1), "select count(*) from " + table + " where scheduler = ?"));
+    return database.read(session -> session.first(row -> row.getInt(1), "select count(*) from " + table + " where scheduler = ?"));
   }
 }

@@ -38,13 +38,18 @@ final class Watch implements JobRunShellFactory {
   }
 
   static Watch install(SchedulerSignaler signaler, Runner runner) throws SchedulerConfigException {
-    var scheduler = (QuartzScheduler) read(SchedulerSignalerImpl.class, "sched", signaler);
+    var scheduler = behind(signaler);
     var resources = (QuartzSchedulerResources) read(QuartzScheduler.class, "resources", scheduler);
     var watch = new Watch(scheduler, resources.getJobRunShellFactory(), runner);
     resources.setJobRunShellFactory(watch);
     scheduler.addInternalJobListener(new Outcomes());
     scheduler.addInternalSchedulerListener(new Errors());
     return watch;
+  }
+
+  /** Is negative for a pool that does not know its size, as one over a Spring executor does not. */
+  static int poolSize(SchedulerSignaler signaler) throws SchedulerConfigException {
+    return behind(signaler).getThreadPoolSize();
   }
 
   /** As Quartz does, leaves alone a job that is not an InterruptableJob. */
@@ -64,6 +69,10 @@ final class Watch implements JobRunShellFactory {
   @Override
   public JobRunShell createJobRunShell(TriggerFiredBundle bundle) throws SchedulerException {
     return new Shell(shells.createJobRunShell(bundle), bundle, runner);
+  }
+
+  private static QuartzScheduler behind(SchedulerSignaler signaler) throws SchedulerConfigException {
+    return (QuartzScheduler) read(SchedulerSignalerImpl.class, "sched", signaler);
   }
 
   private static Object read(Class<?> type, String name, Object of) throws SchedulerConfigException {
@@ -96,6 +105,7 @@ final class Watch implements JobRunShellFactory {
     public void initialize(QuartzScheduler scheduler) throws SchedulerException {
       try {
         inner.initialize(scheduler);
+        run.error = "the scheduler's thread pool refused the run"; // Until the pool shows otherwise.
       } catch (SchedulerException e) {
         run.error = Shown.reason(e);
         throw e;
@@ -107,6 +117,7 @@ final class Watch implements JobRunShellFactory {
 
     @Override
     public void run() {
+      run.error = null;
       CURRENT.set(this);
       try {
         inner.run();

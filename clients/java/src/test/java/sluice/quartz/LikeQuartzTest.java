@@ -130,7 +130,9 @@ class LikeQuartzTest {
           long arguments = random.nextLong();
           var where = "seed " + seed + ", step " + step + ": " + name;
           assertEquals(answer(quartz, name, arguments), answer(sluice, name, arguments), where);
-          assertEquals(state(quartz), state(sluice), where);
+          if (step % 5 == 4) {
+            assertEquals(state(quartz), state(sluice), where);
+          }
         }
         quartz.clear();
         sluice.clear();

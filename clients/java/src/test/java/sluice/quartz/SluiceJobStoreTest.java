@@ -371,6 +371,43 @@ class SluiceJobStoreTest {
   }
 
   @Test
+  void aRoleNeedsOnlyTheProfileQuartz() throws Exception {
+    var role = "quartz_" + name.replace("-", "");
+    try (var connection = CLUSTER.connect();
+        var statement = connection.createStatement()) {
+      statement.execute("create role " + role + " login password 'secret'");
+      try {
+        var url = CLUSTER.databaseUrl().replaceFirst("//([^/]*@)?", "//" + role + ":secret@");
+        assertTrue(assertThrows(SchedulerException.class, () -> Schedulers.make(url, name)).getMessage().contains("grant_profile"));
+        statement.execute("call sluice.grant_profile('quartz', '" + role + "')");
+        var confined = Schedulers.make(url, name);
+        confined.scheduleJob(job(Stateful.class), trigger(simpleSchedule(), 0));
+        assertEquals(TriggerState.NORMAL, confined.getTriggerState(TRIGGER));
+        confined.start();
+        awaitJobs("succeeded", 1);
+        confined.shutdown(true);
+      } finally {
+        statement.execute("drop owned by " + role + "; drop role " + role);
+      }
+    }
+  }
+
+  @Test
+  void aRunThatWasCutOffRecoversAfterItsWorkerWasRetired() throws Exception {
+    body = context -> seen.add(context.isRecovering());
+    scheduler.scheduleJob(newJob(Any.class).requestRecovery().build(), trigger(simpleSchedule(), 0));
+    // A JVM fires it and dies, and a node gives the job up.
+    CLUSTER.column(
+        "select job_id from sluice.fire_triggers(?, 'default', (sluice.check_in_quartz(?, 1, '{}', '{}', false)).process, 1, 0,"
+            + " '{DEFAULT}', '{trigger}', '{null}', '{1}', '{false}', array['{}'])", name, name);
+    jobs("sluice.finish(array[id], 'faulted', 'expired: its worker was retired')", "true");
+    scheduler.start();
+    awaitJobs("succeeded", 1);
+    assertEquals(List.of(true), seen);
+    assertNothingLeft();
+  }
+
+  @Test
   void aShutdownThatDoesNotWaitStillRecordsTheRun() throws Exception {
     body = context -> {
       seen.add("began");
