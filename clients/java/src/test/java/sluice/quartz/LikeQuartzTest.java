@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.time.ZoneOffset;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Date;
@@ -81,7 +82,12 @@ class LikeQuartzTest {
       CALLS.put(name, (s, r) -> s.scheduleJob(job(r), trigger(r, null)));
       CALLS.put(name + " of a stored job", (s, r) -> s.scheduleJob(trigger(r, jobKey(r))));
     }
-    command("scheduleJobs", (s, r) -> s.scheduleJobs(Map.of(job(r), Set.of(trigger(r, null))), r.nextBoolean()));
+    command("scheduleJobs", (s, r) -> {
+      var trigger = trigger(r, null);
+      var old = s.getTrigger(trigger.getKey());
+      // Quartz's store cannot read a trigger that has replaced one of another kind.
+      s.scheduleJobs(Map.of(job(r), Set.of(trigger)), r.nextBoolean() && (old == null || old.getClass() == trigger.getClass()));
+    });
     command("addJob", (s, r) -> s.addJob(job(r), r.nextBoolean(), r.nextBoolean()));
     CALLS.put("rescheduleJob", (s, r) -> s.rescheduleJob(triggerKey(r), trigger(r, null)));
     CALLS.put("rescheduleJob in place", (s, r) -> {
@@ -150,6 +156,53 @@ class LikeQuartzTest {
     var expected = runs(quartz("times"));
     assertTrue(expected.size() > 20, expected.toString());
     assertEquals(expected, runs(Schedulers.make(CLUSTER.databaseUrl(), "times")));
+  }
+
+  @Test
+  void everyMisfireInstructionHasTheSameEffect() throws Exception {
+    long now = System.currentTimeMillis();
+    assertEquals(misfires(quartz("misfires"), now), misfires(Schedulers.make(CLUSTER.databaseUrl(), "misfires"), now));
+  }
+
+  /** Each trigger has missed three times, and its next is hours away. A time that counts from now is given to the hour. */
+  private static List<String> misfires(Scheduler scheduler, long now) throws Exception {
+    RUNS.clear();
+    var start = new Date(now - 5 * DAY / 2);
+    var hour = start.toInstant().atZone(ZoneOffset.UTC).getHour() + 1;
+    var schedules =
+        List.of(
+            SimpleScheduleBuilder.repeatHourlyForever(24),
+            SimpleScheduleBuilder.repeatHourlyForTotalCount(9, 24),
+            CronScheduleBuilder.dailyAtHourAndMinute(hour % 24, 0).inTimeZone(TimeZone.getTimeZone("UTC")),
+            CalendarIntervalScheduleBuilder.calendarIntervalSchedule().withIntervalInHours(24));
+    var job = JobBuilder.newJob(Plain.class).withIdentity("job").storeDurably().build();
+    scheduler.addJob(job, false);
+    for (int kind = 0; kind < schedules.size(); kind++) {
+      for (int instruction = -1; instruction <= (kind < 2 ? 5 : 2); instruction++) {
+        var trigger = TriggerBuilder.newTrigger().withIdentity(kind + "/" + instruction).forJob(job).startAt(start).withSchedule(schedules.get(kind)).build();
+        ((OperableTrigger) trigger).setMisfireInstruction(instruction);
+        scheduler.scheduleJob(trigger);
+      }
+    }
+    scheduler.start();
+    List<? extends Trigger> triggers;
+    try {
+      Cluster.eventually(() -> scheduler.getTriggersOfJob(job.getKey()).stream().allMatch(each -> each.getNextFireTime().getTime() > now + DAY / 4));
+      triggers = scheduler.getTriggersOfJob(job.getKey());
+      // Quartz's thread has yet to hand the last firing to the pool.
+      Cluster.eventually(() -> triggers.stream().allMatch(each -> each.getPreviousFireTime() == null || ran(each, each.getPreviousFireTime().getTime() + " ") > 0));
+    } finally {
+      scheduler.shutdown(true);
+    }
+    return triggers.stream()
+        .map(each -> each.getKey() + " ran " + ran(each, "") + ", next in " + (each.getNextFireTime().getTime() - now) / (DAY / 24)
+            + (each instanceof SimpleTrigger simple ? ", " + simple.getTimesTriggered() + " of " + simple.getRepeatCount() : ""))
+        .sorted()
+        .toList();
+  }
+
+  private static long ran(Trigger trigger, String slot) {
+    return RUNS.stream().filter(run -> run.startsWith(slot) && run.contains(" " + trigger.getKey() + " ")).count();
   }
 
   private static List<String> runs(Scheduler scheduler) throws Exception {
