@@ -15,6 +15,7 @@ import org.quartz.simpl.RAMJobStore;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.beans.PropertyAccessor;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.context.ApplicationContext;
 import org.springframework.scheduling.quartz.LocalTaskExecutorThreadPool;
 import org.springframework.scheduling.quartz.SchedulerFactoryBean;
@@ -28,6 +29,7 @@ final class Setup {
   private static final long LOOK_EVERY_MILLIS = 20;
 
   private final ApplicationContext context;
+  private final ConfigurableListableBeanFactory beans;
   private final SluiceProperties sluice;
   /** The fields of its SchedulerFactoryBean. */
   private final PropertyAccessor bean;
@@ -40,6 +42,7 @@ final class Setup {
 
   Setup(ApplicationContext context, SluiceProperties sluice, PropertyAccessor bean) {
     this.context = context;
+    beans = (ConfigurableListableBeanFactory) context.getAutowireCapableBeanFactory();
     this.sluice = sluice;
     this.bean = bean;
   }
@@ -67,6 +70,10 @@ final class Setup {
             || Boolean.parseBoolean(quartz.getProperty(PROP_SCHED_INTERRUPT_JOBS_ON_SHUTDOWN));
     grace = Objects.requireNonNullElse(sluice.grace(), choosesShutdown ? Duration.ZERO : GRACE);
     return quartz;
+  }
+
+  ConfigurableListableBeanFactory beans() {
+    return beans;
   }
 
   boolean wasInMemory() {

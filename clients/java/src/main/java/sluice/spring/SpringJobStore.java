@@ -3,6 +3,7 @@ package sluice.spring;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -33,7 +34,10 @@ public final class SpringJobStore extends SluiceJobStore {
   }
 
   private final Setup setup = SETUP.get();
-  private final ThreadLocal<Connection> transaction = new ThreadLocal<>();
+  /** Has the transaction of a thread that is in {@link #transact}. */
+  private final Map<Thread, Connection> transactions = new ConcurrentHashMap<>();
+
+  private String name;
   private Connections connections;
   /** The keys that this start has stored, or null once no write replaces unasked. */
   private volatile Set<List<Object>> stored;
@@ -46,9 +50,16 @@ public final class SpringJobStore extends SluiceJobStore {
   }
 
   @Override
+  public void setInstanceName(String name) {
+    super.setInstanceName(name);
+    this.name = name;
+  }
+
+  @Override
   public void initialize(ClassLoadHelper classes, SchedulerSignaler signaler) throws SchedulerConfigException {
     try {
       super.initialize(classes, signaler);
+      BeanReference.BEANS.put(name, setup.beans());
     } catch (SchedulerConfigException e) {
       var failure =
           e.getMessage().startsWith("Quartz ")
@@ -77,18 +88,20 @@ public final class SpringJobStore extends SluiceJobStore {
 
       @Override
       public Connection join() throws SQLException {
-        return transaction.get() == null ? connections.join() : transaction.get();
+        var own = transactions.get(Thread.currentThread());
+        return own == null ? connections.join() : own;
       }
 
       @Override
       public void leave(Connection joined) throws SQLException {
-        if (transaction.get() == null) {
+        if (!transactions.containsKey(Thread.currentThread())) {
           connections.leave(joined);
         }
       }
 
       @Override
       public void close() throws SQLException {
+        BeanReference.BEANS.remove(name, setup.beans());
         connections.close();
       }
     };
@@ -97,13 +110,13 @@ public final class SpringJobStore extends SluiceJobStore {
   /** Runs work in one transaction with the calls of the scheduler that it makes. */
   void transact(Work work) throws SchedulerException {
     try (var own = new Transaction(connections.open())) {
-      transaction.set(own.connection);
+      transactions.put(Thread.currentThread(), own.connection);
       work.run(own.connection);
       own.connection.commit();
     } catch (SQLException e) {
       throw new JobPersistenceException("Sluice's database failed as the scheduler's beans were stored: " + e.getMessage(), e);
     } finally {
-      transaction.remove();
+      transactions.remove(Thread.currentThread());
     }
   }
 
@@ -113,7 +126,7 @@ public final class SpringJobStore extends SluiceJobStore {
 
   @Override
   public void storeJob(JobDetail job, boolean replace) throws JobPersistenceException {
-    super.storeJob(job, areFirst(List.of(job.getKey())) || replace);
+    super.storeJob(BeanReference.within(job, name, setup.beans()), areFirst(List.of(job.getKey())) || replace);
   }
 
   @Override
@@ -124,12 +137,14 @@ public final class SpringJobStore extends SluiceJobStore {
   @Override
   public void storeJobsAndTriggers(Map<JobDetail, Set<? extends Trigger>> jobs, boolean replace) throws JobPersistenceException {
     var keys = new ArrayList<Object>();
+    var storable = new LinkedHashMap<JobDetail, Set<? extends Trigger>>();
     jobs.forEach(
         (job, triggers) -> {
+          storable.put(BeanReference.within(job, name, setup.beans()), triggers);
           keys.add(job.getKey());
           triggers.forEach(trigger -> keys.add(trigger.getKey()));
         });
-    super.storeJobsAndTriggers(jobs, areFirst(keys) || replace);
+    super.storeJobsAndTriggers(storable, areFirst(keys) || replace);
   }
 
   @Override

@@ -1,5 +1,6 @@
 package sluice.spring;
 
+import static java.util.concurrent.TimeUnit.MINUTES;
 import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
@@ -18,6 +19,7 @@ import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CountDownLatch;
 import java.util.function.Consumer;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.Test;
@@ -37,6 +39,7 @@ import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.support.GenericApplicationContext;
+import org.springframework.scheduling.quartz.MethodInvokingJobDetailFactoryBean;
 import org.springframework.scheduling.quartz.SchedulerFactoryBean;
 import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
@@ -75,6 +78,7 @@ class SpringTest {
     properties.put("sluice.quartz.enabled", true);
     properties.put("spring.main.banner-mode", "off");
     properties.put("logging.level.root", "off");
+    properties.put("logging.level.sluice", "warn");
     properties.put("spring.quartz.scheduler-name", name);
     properties.put("spring.quartz.jdbc.initialize-schema", "never");
     properties.put("spring.datasource.url", CLUSTER.jdbcUrl());
@@ -209,14 +213,24 @@ class SpringTest {
     try (var context = start(beans(cron("changed", NEVER), cron("gone", NEVER)).andThen(atEachStart))) {
       context.getBean(Scheduler.class).scheduleJob(cron("reminder", NEVER));
     }
-    try (var context = start(beans(cron("changed", ALWAYS)).andThen(atEachStart))) {
+    var called = new CountDownLatch(1);
+    Consumer<GenericApplicationContext> method =
+        context -> {
+          var job = new MethodInvokingJobDetailFactoryBean();
+          job.setTargetObject(called);
+          job.setTargetMethod("countDown");
+          context.registerBean("method", MethodInvokingJobDetailFactoryBean.class, () -> job);
+          context.registerBean("call", Trigger.class, () -> newTrigger().withIdentity("call").forJob("method").build());
+        };
+    try (var context = start(beans(cron("changed", ALWAYS)).andThen(atEachStart).andThen(method))) {
+      assertTrue(called.await(1, MINUTES));
       var scheduler = context.getBean(Scheduler.class);
       awaitRun("changed");
       assertFalse(scheduler.checkExists(triggerKey("gone")));
       assertThrows(ObjectAlreadyExistsException.class, () -> scheduler.scheduleJob(cron("reminder", NEVER)));
     }
     assertRefused("spring.quartz.scheduler-name", beans -> {}, "spring.application.name=another");
-    assertEquals(List.of("boot", "note"), storedJobs());
+    assertEquals(List.of("boot", "method", "note"), storedJobs());
   }
 
   @Test
