@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/server/quartz"
 )
 
-var errNotImported = huma.Error404NotFound("no schedule that was imported from Quartz made this job: its class is its capability, and its data is its input")
+var errNotImported = huma.Error404NotFound("no schedule that was imported from Quartz made this job: its data is its input")
 
 func (s *Server) quartzOperations() {
 	handleAttempt(s, "get-quartz-run", "GET /quartz", "Read what a job class of Quartz's is given", s.getQuartzRun)
