@@ -57,6 +57,10 @@ func TestImportPutsTheWholeStoreIntoTheJobStore(t *testing.T) {
 	holds(t, pool, `select name, encode(calendar, 'hex') from sluice.quartz_calendar`, "(unused,aced0005)")
 	holds(t, pool, `select * from sluice.quartz_paused_group`, "(main,later)")
 	holds(t, pool, `select name from sluice.schedules`)
+	importWith(t, pool, nil)
+	holds(t, pool, `select action, subject, jsonb_object_keys(detail), count(*) from sluice.audit group by 1, 2, 3`,
+		"(import_quartz,quartz:main,calendar,1)", "(import_quartz,quartz:main,job,2)",
+		"(import_quartz,quartz:main,paused_group,1)", "(import_quartz,quartz:main,trigger,4)")
 }
 
 func TestLaterImportBringsBackNothingThatHasGone(t *testing.T) {

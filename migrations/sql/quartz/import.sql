@@ -17,14 +17,25 @@ begin
     return earlier;
 end $$;
 
+-- It runs as the owner, since the role of an import may not write the audit.
+create function sluice.record_import(scheduler_name text, of_kind text, of_name text) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.record_act('import_quartz', 'capability', sluice.quartz_capability(scheduler_name), null, jsonb_build_object(of_kind, of_name));
+end $$;
+
 create function sluice.import_quartz_calendar(scheduler_name text, calendar_name text, content bytea) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     earlier constant sluice.quartz_import := sluice.note_import(scheduler_name, 'calendar', '', calendar_name, '', null, md5(content));
 begin
-    update sluice.quartz_calendar c set calendar = content
-    where (c.scheduler, c.name) = (scheduler_name, calendar_name) and md5(c.calendar) = earlier.digest;
-    insert into sluice.quartz_calendar select scheduler_name, calendar_name, content where earlier is null on conflict do nothing;
+    if earlier is null then
+        insert into sluice.quartz_calendar values (scheduler_name, calendar_name, content) on conflict do nothing;
+    else
+        update sluice.quartz_calendar c set calendar = content
+        where (c.scheduler, c.name) = (scheduler_name, calendar_name) and md5(c.calendar) = earlier.digest and c.calendar <> content;
+    end if;
+    perform sluice.record_import(scheduler_name, 'calendar', calendar_name) where found;
 end $$;
 
 create function sluice.import_quartz_pause(scheduler_name text, group_name text) returns void
@@ -32,6 +43,7 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 begin
     if sluice.note_import(scheduler_name, 'paused_group', '', group_name, '', null, null) is null then
         insert into sluice.quartz_paused_group values (scheduler_name, group_name) on conflict do nothing;
+        perform sluice.record_import(scheduler_name, 'paused_group', group_name) where found;
     end if;
 end $$;
 
@@ -47,7 +59,11 @@ begin
     where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name) for update;
     if not found then
         insert into sluice.quartz_job_detail select (given).* where earlier is null and given.durable;
-        return case when found then 'stored' else 'gone' end;
+        if not found then
+            return 'gone';
+        end if;
+        perform sluice.record_import(given.scheduler, 'job', given.job_group || '.' || given.job_name);
+        return 'stored';
     end if;
     -- An application that started before the import has registered the job with its first data, which gives way until it has run.
     if md5(here::text) = earlier.digest or earlier is null and not exists (
@@ -57,6 +73,7 @@ begin
         set job_class = given.job_class, job_description = given.job_description, durable = given.durable,
             requests_recovery = given.requests_recovery, job_data = given.job_data
         where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name);
+        perform sluice.record_import(given.scheduler, 'job', given.job_group || '.' || given.job_name) where here is distinct from given;
         return 'stored';
     end if;
     return 'kept';
@@ -93,6 +110,7 @@ begin
     end if;
     insert into sluice.quartz_job_detail select * from jsonb_populate_record(null::sluice.quartz_job_detail, job) on conflict do nothing;
     insert into sluice.quartz_trigger select (given).*;
+    perform sluice.record_import(given.scheduler, 'trigger', given.trigger_group || '.' || given.trigger_name) where here is distinct from given;
     return 'stored';
 end $$;
 
