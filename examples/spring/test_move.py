@@ -51,9 +51,9 @@ def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
         subprocess.run(application(cluster, "--spring.profiles.active=fill"), check=True, stdout=subprocess.DEVNULL)
         # One trigger is due, and the others are paused, so that the time of day does not matter.
         cluster.connection.execute(
-            """update qrtz_triggers set trigger_state = 'PAUSED' where trigger_name <> 'workday-report';
+            """update qrtz_triggers set trigger_state = 'PAUSED' where trigger_name <> 'daily-report';
                update qrtz_triggers set next_fire_time = extract(epoch from now()) * 1000, misfire_instr = -1
-               where trigger_name = 'workday-report'"""
+               where trigger_name = 'daily-report'"""
         )
         move = cluster.command("scheduler", "import-quartz", "--from", cluster.database_url, "--zone", "UTC", "--json")
         rehearsed = json.loads(subprocess.check_output([*move, "--dry-run"]))
@@ -75,8 +75,8 @@ def billing(cluster: Cluster) -> Iterator[Billing]:
             process.kill()
 
 
-def test_a_moved_trigger_fires_with_its_beans_and_its_merged_data(billing: Billing) -> None:
-    assert eventually(lambda: billing.ledger("report"))[0] == "2 csv for billing.workday-report"
+def test_a_moved_trigger_fires_with_its_beans_and_its_data(billing: Billing) -> None:
+    assert eventually(lambda: billing.ledger("report"))[0] == "2 pdf for billing.daily-report"
 
 
 def test_the_counter_goes_on_from_where_quartz_left_it(billing: Billing) -> None:
