@@ -72,7 +72,7 @@ class ImportTest {
     quartz.pauseTriggers(GroupMatcher.triggerGroupEquals("group 1"));
     List<ScheduleBuilder<?>> schedules =
         List.of(
-            cronSchedule("0 0 9 * * ?").inTimeZone(TimeZone.getTimeZone("PST")).withMisfireHandlingInstructionDoNothing(),
+            cronSchedule("0 0 9 * * ?").inTimeZone(TimeZone.getTimeZone("Asia/Tokyo")).withMisfireHandlingInstructionDoNothing(),
             repeatHourlyForTotalCount(7),
             calendarIntervalSchedule().withIntervalInDays(2).preserveHourOfDayAcrossDaylightSavings(true),
             dailyTimeIntervalSchedule().withIntervalInHours(5).onDaysOfTheWeek(2, 4).startingDailyAt(new TimeOfDay(8, 30)).withRepeatCount(9));
