@@ -29,6 +29,7 @@ var functions = template.FuncMap{
 	"cancelAlso":  cancelAlso,
 	"ends":        ends,
 	"multiline":   func(text string) bool { return strings.Contains(text, "\n") },
+	"isQuartz":    func(capability string) bool { return strings.HasPrefix(capability, "quartz:") },
 	"join":        strings.Join,
 	"sections":    func() []section { return sections },
 }

@@ -60,13 +60,14 @@ public class SluiceJobStore extends Settings implements JobStore {
     Requirements.checkQuartz();
     this.signaler = signaler;
     var connections = connections();
-    Requirements.checkDatabase(connections);
     database = new Database(connections, name);
-    adoptSchedules();
     rows = new Rows(classes);
     var firings = new Firings(database, rows, signaler, tenant, misfireThreshold, heartbeat);
     runner = new Runner(database, firings, signaler, name, Watch.poolSize(signaler));
     watch = Watch.install(signaler, runner);
+    // If these throw, Quartz shuts the store down, and the runner closes its connections.
+    Requirements.checkDatabase(connections);
+    adoptSchedules();
   }
 
   /** Takes over the schedules that an import of schema 13 made, before the application looks for its triggers. */

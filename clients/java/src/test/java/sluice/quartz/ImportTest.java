@@ -70,6 +70,7 @@ class ImportTest {
     quartz.addJob(newJob(Invoice.class).withIdentity("invoice").usingJobData(data).build(), false, true);
     quartz.addCalendar("weekends", new WeeklyCalendar(), false, false);
     quartz.pauseTriggers(GroupMatcher.triggerGroupEquals("group 1"));
+    @SuppressWarnings("ThreeLetterTimeZoneID") // Stores have such names.
     List<ScheduleBuilder<?>> schedules =
         List.of(
             cronSchedule("0 0 9 * * ?").inTimeZone(TimeZone.getTimeZone("Asia/Tokyo")).withMisfireHandlingInstructionDoNothing(),
