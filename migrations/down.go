@@ -58,21 +58,21 @@ func Down(ctx context.Context, pool *pgxpool.Pool, opts DownOptions) error {
 
 // refuseJobs looks under a lock that tx keeps, so that no job can commit
 // between the look and the drop. Locking the view of schedules locks its tables.
-// Early versions have neither.
+// Early versions lack some of these.
 func refuseJobs(ctx context.Context, tx *sql.Tx) error {
-	const look = `do $$ begin
-    if to_regclass('sluice.job') is not null then
-        lock table sluice.job in share mode;
-        if exists (select from sluice.job) then
+	const look = `do $$
+declare
+    relation regclass;
+    in_use   boolean;
+begin
+    for relation in select to_regclass('sluice.' || name) from unnest('{job,schedules,quartz_job_detail}'::text[]) name loop
+        continue when relation is null;
+        execute format('lock table %s in share mode', relation);
+        execute format('select exists (select from %s)', relation) into in_use;
+        if in_use then
             raise object_in_use;
         end if;
-    end if;
-    if to_regclass('sluice.schedules') is not null then
-        lock table sluice.schedules in share mode;
-        if exists (select from sluice.schedules) then
-            raise object_in_use;
-        end if;
-    end if;
+    end loop;
 end $$`
 	_, err := tx.ExecContext(ctx, look)
 	if sqlstate.Is(err, pgerrcode.ObjectInUse) {

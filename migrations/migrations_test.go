@@ -234,8 +234,9 @@ func TestNoStepNeedsASuperuser(t *testing.T) {
 func TestDownRefusesToDestroyJobsOrSchedules(t *testing.T) {
 	t.Parallel()
 	for name, use := range map[string]string{
-		"a job":      `select sluice.enqueue('work')`,
-		"a schedule": `select sluice.schedule('hourly', 'work', every => '1 hour')`,
+		"a job":             `select sluice.enqueue('work')`,
+		"a schedule":        `select sluice.schedule('hourly', 'work', every => '1 hour')`,
+		"a job of Quartz's": `insert into sluice.quartz_job_detail values ('main', 'DEFAULT', 'report', 'Report', null, true, false, null)`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -23,6 +23,8 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.record_act('import_quartz', 'capability', sluice.quartz_capability(scheduler_name), null, jsonb_build_object(of_kind, of_name));
 end $$;
+comment on function sluice.record_import is
+    'Private: records in the audit something that an import gave a Quartz scheduler.';
 
 create function sluice.import_quartz_calendar(scheduler_name text, calendar_name text, content bytea) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
