@@ -371,6 +371,23 @@ class SluiceJobStoreTest {
   }
 
   @Test
+  void aFiringThatMayNotStartWaitsAndIsWithdrawnIfItsTriggerGoes() throws Exception {
+    scheduler.scheduleJob(job(Any.class), Set.of(trigger(simpleSchedule(), 0), newTrigger().withIdentity("other").build()), false);
+    CLUSTER.column("select sluice.pause(?)", "quartz:" + name);
+    var started =
+        CLUSTER.column(
+            "select job_id from sluice.fire_triggers(?, 'default', (sluice.check_in_quartz(?, 60000, '{}', '{}', false)).process, 60000, 0,"
+                + " '{DEFAULT,DEFAULT}', '{trigger,other}', '{null,null}', '{1,1}', '{false,false}', array['{}', '{}'])", name, name);
+    assertEquals(List.of(), started);
+    scheduler.unscheduleJob(TRIGGER);
+    scheduler.start();
+    CLUSTER.column("select sluice.resume(?)", "quartz:" + name);
+    awaitJobs("succeeded", 1);
+    awaitJobs("cancelled", 1);
+    assertEquals(List.of("other"), seen);
+  }
+
+  @Test
   void aRoleNeedsOnlyTheProfileQuartz() throws Exception {
     var role = "quartz_" + name.replace("-", "");
     try (var connection = CLUSTER.connect();
