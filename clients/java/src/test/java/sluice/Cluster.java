@@ -40,7 +40,7 @@ public final class Cluster implements BeforeAllCallback, AfterAllCallback {
 
   @Override
   public void beforeAll(ExtensionContext context) throws Exception {
-    administer("create database " + database);
+    administer("create database " + database + " template template0"); // A session in template1 would stop a copy of that.
     connection = connect();
     try (var free = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
       address = "127.0.0.1:" + free.getLocalPort();
