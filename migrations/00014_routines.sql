@@ -275,6 +275,193 @@ begin
 end $$;
 revoke execute on function sluice.admit_to_worker from public;
 
+-- Stores a schedule's calendars as one, in the JSON that ListedCalendar.java reads, and returns its name.
+-- That is the imported name, unless another schedule's differ.
+create or replace function sluice.adopt_calendar(scheduler_name text, s sluice.timetable) returns text
+language plpgsql as $$
+declare
+    content constant bytea := (
+        select convert_to(jsonb_agg(jsonb_build_object('zone', s.zone) || part)::text, 'UTF8')
+        from (select jsonb_array_elements(s.rules -> 'calendars')
+              union all select jsonb_build_object('dates', s.except_on) where s.except_on is not null) p (part));
+    chosen  text := coalesce(nullif(s.quartz_trigger ->> 'calendar', ''), s.name);
+begin
+    if content is null then
+        return null;
+    elsif exists (select from sluice.quartz_calendar c
+                  where (c.scheduler, c.name) = (scheduler_name, chosen) and c.calendar <> content and substr(c.calendar, 1, 1) = '[') then
+        chosen := chosen || ' of ' || s.name;
+    end if;
+    insert into sluice.quartz_calendar values (scheduler_name, chosen, content) on conflict do nothing;
+    return chosen;
+end $$;
+revoke execute on function sluice.adopt_calendar from public;
+
+-- Gives the scheduler the unfinished jobs of a class. They keep their ids, and their places in any line.
+create or replace function sluice.adopt_jobs(scheduler_name text, class text) returns void
+language plpgsql as $$
+declare
+    j       sluice.job;
+    q       sluice.quartz_job;
+    t       sluice.quartz_trigger;
+    kin     sluice.quartz_trigger;
+    alone   boolean;
+    waiting bigint[] := '{}';
+begin
+    for j in select * from sluice.job k where k.capability = class and k.finished_at is null order by k.has_turn desc, k.id for no key update loop
+        select * into q from sluice.quartz_job k where k.id = (j.firing -> 'job')::bigint;
+        continue when q.scheduler <> scheduler_name;
+        if not found then -- It was enqueued by hand.
+            select scheduler_name, 'ENQUEUED', j.id, '{}', jsonb_build_object('class', class, 'durable', false, 'requests_recovery', false)
+            into q.scheduler, q.job_group, q.job_name, q.data, q.detail;
+        end if;
+        t := sluice.adopted_one_shot(q, coalesce(j.firing -> 'trigger', jsonb_build_object('group', q.job_group, 'name', q.job_name)), j.input, j.run_at);
+        select * into kin from sluice.quartz_trigger k where (k.scheduler, k.trigger_group, k.trigger_name) = (t.scheduler, t.trigger_group, t.trigger_name);
+        if found then -- Its class may ask what kind of trigger it has.
+            select t.trigger_data, t.next_fire_time, greatest(kin.times_triggered - 1, 0) into kin.trigger_data, kin.next_fire_time, kin.times_triggered;
+            t := kin;
+        end if;
+        t.previous_fire_time := sluice.quartz_time((j.firing ->> 'previous')::timestamptz);
+        alone := q.detail @> '{"non_concurrent": true}';
+        -- Only one exclusive firing of a job can be open. The others start as replays do, each once it is free.
+        insert into sluice.quartz_firing (job_id, scheduler, job_group, job_name, exclusive, stage, cause, attempt, fired_at, alive_until, detail, trigger)
+        values (j.id, scheduler_name, q.job_group, q.job_name, alone,
+                case when alone and sluice.is_quartz_job_blocked(scheduler_name, q.job_group, q.job_name) then 'ended' else 'waiting' end,
+                case when j.attempts > j.misses then 'recovery' else 'adoption' end, j.attempts, t.next_fire_time, now(), sluice.adopted_job(q), t);
+        update sluice.job k
+        set capability = sluice.quartz_capability(scheduler_name), slot = null,
+            terms = case when k.state = 'running' then k.terms end, interrupted = false
+        where k.id = j.id;
+        if j.state = 'queued' or j.hold in ('unserved', 'limit') then
+            waiting := waiting || j.id;
+        end if;
+    end loop;
+    perform sluice.issue(waiting);
+end $$;
+revoke execute on function sluice.adopt_jobs from public;
+
+-- Returns the names of the schedules that it must leave, since no trigger can do what they were changed to.
+create or replace function sluice.adopt_schedules(scheduler_name text) returns text[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off as $$
+declare
+    q        sluice.quartz_job;
+    s        sluice.timetable;
+    t        sluice.quartz_trigger;
+    d        sluice.quartz_job_detail;
+    left_out text[] := '{}';
+begin
+    for q in select * from sluice.quartz_job k where k.scheduler = scheduler_name order by k.id loop
+        for s in select * from sluice.timetable k where k.quartz_job = q.id and k.capability = q.detail ->> 'class' order by k.id for update loop
+            if s.condition is not null or s.state = 'invalid' or s.cron !~ '\?' or exists (
+                select from sluice.quartz_trigger k
+                where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, s.quartz_trigger ->> 'group', s.quartz_trigger ->> 'name')) then
+                left_out := left_out || s.name;
+                continue;
+            elsif s.state = 'active' and s.next_fire_at is null then
+                raise object_not_in_prerequisite_state using
+                    message = format('schedule "%s" has no next time yet: start a node, which works it out, and then the application', s.name);
+            end if;
+            -- It is read again under its lock, since a run may be saving its data.
+            select * into q from sluice.quartz_job k where k.id = s.quartz_job for no key update;
+            d := sluice.adopted_job(q);
+            perform sluice.note_import(scheduler_name, 'job', q.job_group, q.job_name, '', null, null);
+            -- Quartz deletes a trigger that has run out, and keeps one that a job has ended.
+            if s.state = 'active' or s.reason like '%asked Quartz to unschedule it' then
+                t := sluice.adopted_trigger(q, s);
+                t.calendar := sluice.adopt_calendar(scheduler_name, s);
+            else
+                t := null;
+            end if;
+            insert into sluice.quartz_job_detail as k select (d).* where d.durable or t.kind is not null
+            on conflict (scheduler, job_group, job_name) do update set job_data = excluded.job_data where q.saved_by is not null;
+            insert into sluice.quartz_trigger select (t).* where t.kind is not null;
+            delete from sluice.timetable k where k.id = s.id;
+        end loop;
+    end loop;
+    perform sluice.adopt_jobs(scheduler_name, c.class)
+    from (select distinct k.detail ->> 'class' from sluice.quartz_job k where k.scheduler = scheduler_name) c (class);
+    return left_out;
+end $$;
+comment on function sluice.adopt_schedules is
+    'Private: gives a Quartz scheduler the schedules and the jobs that an import of schema 13 made for its classes.';
+revoke execute on function sluice.adopt_schedules from public;
+
+create or replace function sluice.adopted_job(q sluice.quartz_job) returns sluice.quartz_job_detail
+language plpgsql stable as $$
+declare
+    d sluice.quartz_job_detail;
+begin
+    select q.scheduler, q.job_group, q.job_name, q.detail ->> 'class', nullif(q.detail ->> 'description', ''),
+           (q.detail -> 'durable')::boolean, (q.detail -> 'requests_recovery')::boolean, sluice.quartz_data(q.data)
+    into d.scheduler, d.job_group, d.job_name, d.job_class, d.job_description, d.durable, d.requests_recovery, d.job_data;
+    return d;
+end $$;
+revoke execute on function sluice.adopted_job from public;
+
+-- A trigger that fires once at a moment, with the names and the data of an imported one.
+create or replace function sluice.adopted_one_shot(q sluice.quartz_job, imported jsonb, input jsonb, moment timestamptz) returns sluice.quartz_trigger
+language plpgsql stable as $$
+declare
+    t sluice.quartz_trigger;
+begin
+    select q.scheduler, imported ->> 'group', imported ->> 'name', q.job_group, q.job_name, nullif(imported ->> 'description', ''),
+           coalesce((imported -> 'priority')::integer, 5), sluice.adopted_data(imported -> 'data', q, input),
+           'waiting', 'SIMPLE', sluice.quartz_time(moment), sluice.quartz_time(moment), 0, 0, 0, 0
+    into t.scheduler, t.trigger_group, t.trigger_name, t.job_group, t.job_name, t.trigger_description, t.priority, t.trigger_data,
+         t.state, t.kind, t.start_time, t.next_fire_time, t.repeat_count, t.repeat_interval, t.times_triggered, t.misfire_instruction;
+    return t;
+end $$;
+revoke execute on function sluice.adopted_one_shot from public;
+
+-- The trigger that has a schedule's timing as it stands, which may not be the imported one. It has no calendar yet.
+create or replace function sluice.adopted_trigger(q sluice.quartz_job, s sluice.timetable) returns sluice.quartz_trigger
+language plpgsql stable as $$
+declare
+    days   constant text[] := '{SUN,MON,TUE,WED,THU,FRI,SAT}';
+    millis constant bigint := 1000 * extract(epoch from s.every);
+    hours  constant text := coalesce(s.rules ->> 'hours', '00:00-23:59:59');
+    t      sluice.quartz_trigger := sluice.adopted_one_shot(q, s.quartz_trigger, s.input, coalesce(s.at, s.start_at, s.timed_from));
+begin
+    t.state := case when s.state = 'done' then 'complete' when s.paused then 'paused' else 'waiting' end;
+    t.next_fire_time := sluice.quartz_time(s.next_fire_at);
+    t.previous_fire_time := sluice.quartz_time(s.last_fire_at);
+    t.end_time := sluice.quartz_time(s.end_at);
+    t.times_triggered := least(s.fired, 2147483647);
+    t.repeat_count := case when s.at is null then coalesce(s.max_fires - 1, -1) else 0 end;
+    t.misfire_instruction := case s.misfire when 'catch_up' then -1 when 'skip' then 2 else 0 end;
+    if s.cron is not null or s.rules ? 'period' then
+        t.zone := case when s.zone ~ '^[+-]' then 'GMT' || s.zone else s.zone end;
+    end if;
+
+    if s.cron is not null then
+        select 'CRON', s.cron, null, null into t.kind, t.cron, t.repeat_count, t.repeat_interval;
+    elsif s.rules ? 'period' then
+        select 'CAL_INT', p[1], upper(p[2]), null, t.end_time + 1, s.rules ? 'missing_hour', s.rules @> '{"missing_hour": "skip"}'
+        into t.kind, t.repeat_interval, t.repeat_unit, t.repeat_count, t.end_time, t.preserves_hour, t.skips_day
+        from regexp_match(s.rules ->> 'period', '(\d+)\s*(second|minute|hour|day|week|month|year)', 'i') p;
+    elsif s.rules ?| '{hours,weekdays}' then
+        select 'DAILY_I', u.name, millis / u.size, floor(extract(epoch from split_part(hours, '-', 1)::time)), floor(extract(epoch from split_part(hours, '-', 2)::time))
+        into t.kind, t.repeat_unit, t.repeat_interval, t.start_of_day, t.end_of_day
+        from (values ('HOUR', 3600000), ('MINUTE', 60000), ('SECOND', 1000)) u (name, size)
+        where millis % u.size = 0 or u.size = 1000 order by u.name <> s.quartz_trigger ->> 'unit', u.size desc limit 1;
+        select string_agg(distinct n::text, ',') into t.days_of_week
+        from jsonb_array_elements_text(coalesce(s.rules -> 'weekdays', '["SUN-SAT"]')) w, generate_series(1, 7) n,
+             array_position(days, upper(left(w, 3))) first, array_position(days, upper(right(w, 3))) last
+        where (n - first + 7) % 7 <= (last - first + 7) % 7;
+    else
+        t.repeat_interval := coalesce(millis, 0);
+        t.end_time := t.end_time + 1; -- It never fires at its end.
+        t.misfire_instruction := case when s.misfire = 'catch_up' then -1 when s.misfire = 'skip' then 4 when t.repeat_count = -1 then 3 else 0 end;
+        -- Quartz counts both the phase and the repeats from the start.
+        if s.max_fires is not null or (t.next_fire_time - t.start_time) % millis <> 0 then
+            t.start_time := coalesce(t.next_fire_time - t.times_triggered * millis, t.start_time);
+        end if;
+    end if;
+    return t;
+end $$;
+revoke execute on function sluice.adopted_trigger from public;
+
 -- Does up to reach children of a row that has been taken out, and puts what is left at the back of the line.
 -- Returns how many it looked at, and whether it got on.
 create or replace function sluice.advance_cascade(k sluice.cascade, reach integer, out seen integer, out moved boolean)
@@ -784,6 +971,33 @@ begin
     end loop;
 end $$;
 revoke execute on function sluice.check_children from public;
+
+-- A JVM's heartbeat for all of its runs. Over has those that it should stop. With reaps, it also clears up after others,
+-- unless the database has only just started, and so could not have heard them.
+create or replace function sluice.check_in_quartz(
+    scheduler_name text, heartbeat_millis bigint, ids bigint[], attempts integer[], reaps boolean, out process integer, out over bigint[])
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    heartbeat constant interval := heartbeat_millis * interval '1 millisecond';
+    own       bigint[];
+begin
+    process := sluice.register_quartz(scheduler_name, heartbeat_millis);
+    own := array(select u.id from unnest(ids, attempts) u (id, attempt)
+                 where (select f.attempt = u.attempt and f.stage = 'running' and f.scheduler = scheduler_name from sluice.quartz_firing f where f.job_id = u.id));
+    update sluice.quartz_firing f set alive_until = clock_timestamp() + heartbeat
+    where f.job_id = any(array(select k.job_id from sluice.quartz_firing k where k.job_id = any(own) for update skip locked));
+    update sluice.pulled_attempt a set heard_at = clock_timestamp()
+    where a.ticket = any(array(select k.ticket from sluice.pulled_attempt k
+                               where k.ticket = any(array(select j.ticket from sluice.job j where j.id = any(own))) for update skip locked));
+    over := array(select unnest(ids) except select j.id from sluice.job j where j.id = any(own) and j.state <> 'cancelled');
+    if reaps and pg_postmaster_start_time() < now() - heartbeat then
+        perform sluice.reap_firings(scheduler_name), sluice.delete_spent_triggers(scheduler_name);
+    end if;
+end $$;
+comment on function sluice.check_in_quartz is
+    'Private: the heartbeat of a JVM that runs a Quartz scheduler.';
+revoke execute on function sluice.check_in_quartz from public;
 
 -- Refuses checked requests that would touch a job beyond an attempt's reach. Keys and debounce keys belong to a capability and
 -- tenant, so they need no look. It comes before anything is added or locked, and does not say whether a job exists.
@@ -1304,6 +1518,7 @@ declare
 begin
     delete from sluice.progress p where p.job_id = any(ids);
     delete from sluice.undo u where u.job_id = any(ids);
+    delete from sluice.quartz_firing f where f.job_id = any(ids);
     delete from sluice.checkpoint c where c.job_id = any(ids);
     delete from sluice.joining w where w.parent = any(ids);
     delete from sluice.step s where s.ctid = any(steps);
@@ -1340,6 +1555,38 @@ begin
     end if;
     return cardinality(events) + cardinality(reports) + cardinality(keys) + kept + cardinality(links);
 end $$;
+
+-- A trigger that has no time left shows as COMPLETE for a minute, and then goes.
+create or replace function sluice.delete_spent_triggers(scheduler_name text) returns void
+language plpgsql as $$
+begin
+    perform sluice.delete_triggers(scheduler_name, array(
+        select t.ctid from (select k.ctid, k.job_group, k.job_name from sluice.quartz_trigger k
+                            where k.spent_at < now() - interval '1 minute' and k.scheduler || '' = scheduler_name
+                            limit 4 * sluice.page_size() for update skip locked) t
+        cross join lateral (select from sluice.quartz_job_detail d
+                            where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, t.job_group, t.job_name) for update skip locked) d));
+end $$;
+revoke execute on function sluice.delete_spent_triggers from public;
+
+-- Deletes locked triggers, and the jobs that are not durable and have no other. The caller has locked those too.
+create or replace function sluice.delete_triggers(scheduler_name text, addresses tid[]) returns void
+language plpgsql as $$
+declare
+    groups text[];
+    names  text[];
+begin
+    with deleted as (delete from sluice.quartz_trigger t where t.ctid = any(addresses) returning t.job_group, t.job_name)
+    select array_agg(d.job_group), array_agg(d.job_name) into groups, names from (select distinct * from deleted) d;
+    delete from sluice.quartz_job_detail d
+    where d.ctid = any(array(
+        select (select k.ctid from sluice.quartz_job_detail k
+                where (k.scheduler, k.job_group, k.job_name) = (scheduler_name, u.job_group, u.job_name) and not k.durable
+                  and not exists (select from sluice.quartz_trigger t
+                                  where (t.job_name, t.job_group, t.scheduler) = (k.job_name, k.job_group, k.scheduler) offset 0))
+        from unnest(groups, names) u (job_group, job_name)));
+end $$;
+revoke execute on function sluice.delete_triggers from public;
 
 -- Looks through the next page of a stopped worker's queue, and returns where it stopped, or null at the end.
 -- A job that another worker can take is routed afresh, unless it has started here and its policy does not
@@ -1390,6 +1637,26 @@ begin
 end $$;
 revoke execute on function sluice.doubled_children from public;
 
+-- Deletes the one-shots that wait here past their time, and that the import in this transaction has not found in Quartz, which has
+-- fired them since. Returns their names. Those that it has found and refused are spared.
+create or replace function sluice.drop_fired_imports(scheduler_name text, refused text[]) returns text[]
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    addresses tid[];
+    names     text[];
+begin
+    select array_agg(t.ctid), array_agg(t.trigger_group || '.' || t.trigger_name) into addresses, names
+    from (select t.ctid, t.trigger_group, t.trigger_name from sluice.quartz_trigger t
+          join sluice.quartz_import i on (i.scheduler, i.kind, i.item_group, i.item_name, i.tenant) = (t.scheduler, 'trigger', t.trigger_group, t.trigger_name, '')
+          where t.scheduler = scheduler_name and t.state = 'waiting' and t.next_fire_time < 1000 * extract(epoch from now())::bigint
+            and t.kind = 'SIMPLE' and t.repeat_count = 0 and i.seen_at < now() and i.digest = md5(t::text)
+            and t.trigger_group || '.' || t.trigger_name <> all(refused)
+          for update of t) t;
+    perform sluice.delete_triggers(scheduler_name, addresses);
+    return names;
+end $$;
+revoke execute on function sluice.drop_fired_imports from public;
+
 -- A change lies behind the bookmark only if its sequence was set back. The pass then begins from the beginning again.
 create or replace function sluice.drop_passed_bookmark() returns void
 language plpgsql as $$
@@ -1437,6 +1704,99 @@ exception when lock_not_available then
 end $$;
 revoke execute on function sluice.end_declarations from public;
 
+-- Records how runs ended, and returns the jobs that someone has locked, to be tried again. Repeating it does no harm.
+-- An error of null is a success, and data of null leaves the job's as it is. An instruction is null or one of:
+--   delete, delete_if_spent      for the trigger
+--   complete, error              its new state
+--   all_complete, all_error      that of all the job's triggers
+--   hand_back                    the run never began
+create or replace function sluice.end_firings(scheduler_name text, ids bigint[], attempts integer[], errors text[], outputs jsonb, instructions text[], data bytea[])
+returns bigint[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    busy      bigint[];
+    ended     bigint[];
+    returned  bigint[];
+    current   bigint[];
+    successes bigint[];
+    tickets   bigint[];
+    doomed    tid[];
+    unusual   integer[];
+    place     integer;
+    firing    sluice.quartz_firing;
+begin
+    with given as materialized (
+        select u.id, u.place::integer, u.instruction, u.error, j.ticket, t.ctid as address, t.spent, j.current,
+               (j.found or not exists (select from sluice.job k where k.id = u.id offset 0))
+               and (u.instruction is null or u.instruction = 'hand_back' or t.ctid is not null
+                    or not exists (select from sluice.quartz_trigger k
+                                   where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name) offset 0))
+               and (t.ctid is null or u.instruction not like 'delete%' or d.found
+                    or (select k.durable from sluice.quartz_job_detail k where (k.scheduler, k.job_group, k.job_name) = (scheduler_name, t.job_group, t.job_name)))
+               and case when data[u.place] is not null or u.instruction like 'all%'
+                        then sluice.lock_quartz_job(scheduler_name, f.job_group, f.job_name, u.instruction like 'all%' is true) else true end as locked
+        from unnest(ids, attempts, errors, instructions) with ordinality u (id, attempt, error, instruction, place)
+        cross join lateral (select k.stage, k.scheduler, k.job_group, k.job_name, (k.trigger).trigger_group, (k.trigger).trigger_name
+                            from sluice.quartz_firing k where k.job_id = u.id and k.attempt = u.attempt offset 0 for update) f
+        -- A replay counts every attempt before it as a miss.
+        left join lateral (select true as found, k.ticket, k.ended_as is null and k.attempts = u.attempt and k.misses < k.attempts as current
+                           from sluice.job k where k.id = u.id for no key update skip locked) j on true
+        left join lateral (select k.ctid, k.job_group, k.job_name, k.next_fire_time is null as spent from sluice.quartz_trigger k
+                           where u.instruction <> 'hand_back'
+                             and (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name)
+                           for update skip locked) t on true
+        left join lateral (select true as found from sluice.quartz_job_detail k
+                           where u.instruction like 'delete%' and (k.scheduler, k.job_group, k.job_name) = (scheduler_name, t.job_group, t.job_name)
+                             and not k.durable for update skip locked) d on true
+        where f.stage <> 'ended' and f.scheduler = scheduler_name),
+    judged as (select g.*, g.locked and g.instruction is distinct from 'hand_back' as ends from given g)
+    select coalesce(array_agg(g.id) filter (where g.locked is not true), '{}'), array_agg(g.id) filter (where g.ends),
+           array_agg(g.id) filter (where g.locked and not g.ends), array_agg(g.id) filter (where g.ends and g.current),
+           array_agg(g.id) filter (where g.ends and g.current and g.error is null),
+           array_agg(g.ticket) filter (where g.ends and g.current and g.error is null),
+           array_agg(g.address) filter (where g.ends and (g.instruction = 'delete' or g.instruction = 'delete_if_spent' and g.spent)),
+           array_agg(g.place order by g.place) filter (where g.ends and (data[g.place] is not null or g.instruction not like 'delete%'))
+    into busy, ended, returned, current, successes, tickets, doomed, unusual from judged g;
+
+    if doomed is not null then
+        perform sluice.delete_triggers(scheduler_name, doomed);
+    end if;
+    foreach place in array coalesce(unusual, '{}') loop
+        select * into firing from sluice.quartz_firing k where k.job_id = ids[place];
+        if data[place] is not null then
+            update sluice.quartz_job_detail d set job_data = data[place]
+            where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, firing.job_group, firing.job_name);
+        end if;
+        if instructions[place] in ('complete', 'error') then
+            update sluice.quartz_trigger t
+            set state = instructions[place], spent_at = case when instructions[place] = 'complete' and t.next_fire_time is null then now() end
+            where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, (firing.trigger).trigger_group, (firing.trigger).trigger_name);
+        elsif instructions[place] like 'all%' then
+            update sluice.quartz_trigger t
+            set state = substr(instructions[place], 5), spent_at = case when instructions[place] = 'all_complete' and t.next_fire_time is null then now() end
+            where (t.job_name, t.job_group, t.scheduler) = (firing.job_name, firing.job_group, scheduler_name);
+        end if;
+    end loop;
+
+    if returned is not null then
+        update sluice.quartz_firing f set stage = 'waiting' where f.job_id = any(returned);
+        perform sluice.interrupt(array(select j.id from sluice.job j where j.id = any(returned) and j.state = 'running'),
+                                 'its JVM handed it back before it began', null);
+    end if;
+    successes := case when successes is null then '{}' else sluice.succeed(successes, tickets, outputs) end;
+    delete from sluice.quartz_firing f where f.job_id = any(successes);
+    if cardinality(successes) < cardinality(ended) then
+        perform sluice.finish(array_agg(u.id), 'faulted', coalesce(u.error, 'it ran to its end, but its JVM had been given up for dead by then'))
+        from unnest(ids, errors) u (id, error) where u.id = any(current) and u.id <> all(successes) group by u.error;
+        update sluice.quartz_firing f set stage = 'ended' where f.job_id = any(ended);
+    end if;
+    return busy;
+end $$;
+comment on function sluice.end_firings is
+    'Private: records how the runs of a Quartz scheduler ended.';
+revoke execute on function sluice.end_firings from public;
+
 -- Ends the claim on a ticket that no job points to. With a pause, a new ticket is due after it, with any changes to its arguments.
 create or replace function sluice.end_lone_claim(ticket bigint, pause interval, changes jsonb default '{}') returns void
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -1449,6 +1809,39 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.end_lone_claim from public;
+
+-- Keeps the data that a run leaves, if its job persists data, and ends its trigger or all of its job's if it asks for that.
+-- Returns false if no imported schedule made the job.
+create or replace function sluice.end_quartz_run(token text, typed_data jsonb, plain_data jsonb, unschedule text) returns boolean
+language plpgsql
+set enable_seqscan = off set jit = off as $$
+declare
+    a   sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+    run record;
+begin
+    select j.tenant, j.schedule, j.capability, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
+    if run.quartz_job is null then
+        return false;
+    end if;
+    if unschedule is not null then
+        update sluice.timetable t
+        set version = t.version + 1, state = 'done', next_fire_at = null, reason = format('job %s asked Quartz to unschedule it', a.job)
+        where t.quartz_job = run.quartz_job and t.state = 'active' and (unschedule = 'all' or t.name = run.schedule);
+    end if;
+    perform sluice.require_current(sluice.lock_attempt(a, false));
+    if typed_data is not null then
+        update sluice.quartz_job q
+        set given = case when q.saved_by = a.job then q.given else q.data end, saved_by = a.job, data = typed_data,
+            plain = sluice.check_size('data', plain_data)
+        where q.id = run.quartz_job and q.persists;
+        -- A job store may have adopted the job during this run.
+        update sluice.quartz_job_detail d set job_data = sluice.quartz_data(typed_data)
+        from sluice.quartz_job q
+        where q.id = run.quartz_job and q.persists and run.capability = sluice.quartz_capability(q.scheduler)
+          and (d.scheduler, d.job_group, d.job_name) = (q.scheduler, q.job_group, q.job_name);
+    end if;
+    return true;
+end $$;
 
 -- Follows declarations that have just been added or ended. Capabilities go in order of name, as starts lock them.
 create or replace function sluice.enforce(changed sluice.declaration[]) returns void
@@ -1681,6 +2074,69 @@ end $$;
 comment on function sluice.fire_schedule is
     'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';
 
+-- Fires triggers that the caller has locked, and returns those whose jobs it may run, by their place in the arrays.
+-- One whose job has an exclusive firing stays as it is. The data of an exclusive job is read anew, as its last run left it.
+create or replace function sluice.fire_triggers(
+    scheduler_name text, tenant_name text, by_process integer, heartbeat_millis bigint, moment bigint,
+    groups text[], names text[], next_times bigint[], counts integer[], exclusives boolean[], plain_data text[])
+returns table (place integer, job_id bigint, job_data bytea)
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off set jit = off
+set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+declare
+    drawn   constant bigint[] := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(names)));
+    made_at constant timestamptz := clock_timestamp();
+    ids     bigint[];
+    tickets bigint[];
+begin
+    perform sluice.check_name('tenant', tenant_name);
+    -- Every call takes exclusive jobs in one order, so no two wait for each other.
+    with fired as (
+        insert into sluice.quartz_firing as f (job_id, scheduler, job_group, job_name, exclusive, stage, attempt, fired_at, alive_until, detail, trigger)
+        select u.id, scheduler_name, (t.t).job_group, (t.t).job_name, u.exclusive, 'running', 1, moment,
+               made_at + heartbeat_millis * interval '1 millisecond', d.d, t.t
+        from unnest(drawn, groups, names, exclusives) u (id, trigger_group, trigger_name, exclusive),
+             lateral (select t from sluice.quartz_trigger t
+                      where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, u.trigger_group, u.trigger_name) offset 0) t,
+             lateral (select d from sluice.quartz_job_detail d
+                      where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, (t.t).job_group, (t.t).job_name) offset 0) d
+        order by 3, 4, 1
+        on conflict do nothing
+        returning f.job_id, array_position(drawn, f.job_id) as place, f.job_group || '.' || f.job_name as job, (f.detail).job_class,
+                  (f.trigger).trigger_group, (f.trigger).trigger_name, to_timestamp((f.trigger).next_fire_time / 1000.0) as slot),
+    moved as (
+        update sluice.quartz_trigger t
+        set previous_fire_time = t.next_fire_time, next_fire_time = next_times[f.place], times_triggered = counts[f.place],
+            state = case when next_times[f.place] is null then 'complete' else t.state end
+        from fired f
+        where t.ctid = (select k.ctid from sluice.quartz_trigger k
+                        where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name))),
+    added as (
+        insert into sluice.job as j (id, created_at, run_at, due_at, ticket, priority, has_parents, state, step, capability, tenant, schedule, input)
+        overriding system value
+        select f.job_id, made_at, least(f.slot, made_at), made_at, sluice.next_ticket(), 2, false, 'queued', 'route',
+               sluice.quartz_capability(scheduler_name), tenant_name, left(f.trigger_group || '.' || f.trigger_name, 200),
+               jsonb_build_object('job', f.job, 'class', f.job_class, 'data', plain_data[f.place]::jsonb)
+        from fired f
+        returning j.id, j.ticket)
+    select array_agg(a.id), array_agg(a.ticket) into ids, tickets from added a;
+    if ids is null then
+        return;
+    end if;
+
+    ids := sluice.start_firings(scheduler_name, by_process, ids, tickets);
+    return query
+        select u.place::integer, u.id, case when exclusives[u.place] then (
+                   select (select d.job_data from sluice.quartz_job_detail d
+                           where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name))
+                   from sluice.quartz_firing f where f.job_id = u.id) end
+        from unnest(drawn) with ordinality u (id, place) where u.id = any(ids) order by u.place;
+end $$;
+comment on function sluice.fire_triggers is
+    'Private: makes a job for each of some locked triggers, and starts it in the caller''s JVM.';
+revoke execute on function sluice.fire_triggers from public;
+
 -- The processes that fire schedules now. A pull worker never announces any conditions.
 create or replace view sluice.firing_process as
 select p.id, p.conditions from sluice.process p
@@ -1769,7 +2225,9 @@ declare
 begin
     for one in select unnest(objects) except select unnest(granted) loop
         execute format('grant %s sluice.%I to %I',
-                       case when to_regclass('sluice.' || one) is null then 'execute on function' else 'select on' end, one, grantee);
+                       case when to_regclass('sluice.' || one) is null then 'execute on function'
+                            when profile_name = 'quartz' and one <> 'quartz_firing' then 'select, insert, update, delete on'
+                            else 'select on' end, one, grantee);
     end loop;
     if profile_name = 'node' then
         foreach one in array array['select, insert, update, delete on %s tables', 'usage on %s sequences', 'execute on %s functions'] loop
@@ -1790,9 +2248,9 @@ declare
     had bigint;
 begin
     perform sluice.check_grantee(role_name);
-    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'node') then
+    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'quartz', 'node') then
         raise invalid_parameter_value using message = format(
-            'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
+            'profile is %L: use producer, reporter, reader, operator, quartz or node', left(profile, 40));
     end if;
     had := sluice.count_rights(role_name);
     -- A restore without privileges leaves every function open to whoever may use the schema.
@@ -1803,7 +2261,7 @@ begin
     where sluice.count_rights(role_name) <> had;
 end $$;
 comment on procedure sluice.grant_profile is
-    'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
+    'Adds a profile to those that a role has: producer, reporter, reader, operator, quartz or node. It can be repeated.';
 
 -- Whether the latest attempt of a job has got further than those before it.
 create or replace function sluice.has_advanced(job bigint, latest integer) returns boolean
@@ -1872,6 +2330,120 @@ create or replace function sluice.horizon() returns timestamptz
 language sql
 return clock_timestamp() + interval '5 seconds';
 revoke execute on function sluice.horizon from public;
+
+-- Comes before a trigger is put as a schedule. If an earlier import left it in the job store, it leaves that, and this returns how far it had got.
+create or replace function sluice.import_as_schedule(
+    scheduler_name text, of_group text, of_name text, tenant_name text, start bigint,
+    out gone boolean, out existed boolean, out stopped boolean, out next_time bigint, out previous_time bigint, out fired bigint)
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    earlier constant sluice.quartz_import := sluice.note_import(scheduler_name, 'trigger', of_group, of_name, tenant_name, start, null);
+    state   constant text := (select t.state from sluice.timetable t where (t.tenant, t.name) = (tenant_name, of_group || '.' || of_name));
+    address tid;
+begin
+    select t.ctid, t.state <> 'waiting', t.next_fire_time, t.previous_fire_time, t.times_triggered into address, stopped, next_time, previous_time, fired
+    from sluice.quartz_trigger t
+    where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, of_group, of_name) and t.state <> 'complete' and t.next_fire_time is not null
+    for update;
+    perform sluice.delete_triggers(scheduler_name, array[address]) where address is not null;
+    existed := state is not null;
+    gone := address is null and coalesce(state, 'done') = 'done' and earlier.kind is not null and coalesce(earlier.start_time = start, true);
+end $$;
+revoke execute on function sluice.import_as_schedule from public;
+
+create or replace function sluice.import_quartz_calendar(scheduler_name text, calendar_name text, content bytea) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    earlier constant sluice.quartz_import := sluice.note_import(scheduler_name, 'calendar', '', calendar_name, '', null, md5(content));
+begin
+    if earlier is null then
+        insert into sluice.quartz_calendar values (scheduler_name, calendar_name, content) on conflict do nothing;
+    else
+        update sluice.quartz_calendar c set calendar = content
+        where (c.scheduler, c.name) = (scheduler_name, calendar_name) and md5(c.calendar) = earlier.digest and c.calendar <> content;
+    end if;
+    perform sluice.record_import(scheduler_name, 'calendar', calendar_name) where found;
+end $$;
+revoke execute on function sluice.import_quartz_calendar from public;
+
+-- Returns stored, kept or gone. A job that is not durable arrives with its first trigger.
+create or replace function sluice.import_quartz_job(job jsonb) returns text
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    given   constant sluice.quartz_job_detail := jsonb_populate_record(null::sluice.quartz_job_detail, job);
+    earlier constant sluice.quartz_import := sluice.note_import(given.scheduler, 'job', given.job_group, given.job_name, '', null, md5(given::text));
+    here    sluice.quartz_job_detail;
+begin
+    select * into here from sluice.quartz_job_detail d
+    where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name) for update;
+    if not found then
+        insert into sluice.quartz_job_detail select (given).* where earlier is null and given.durable;
+        if not found then
+            return 'gone';
+        end if;
+        perform sluice.record_import(given.scheduler, 'job', given.job_group || '.' || given.job_name);
+        return 'stored';
+    end if;
+    -- An application that started before the import has registered the job with its first data, which gives way until it has run.
+    if md5(here::text) = earlier.digest or earlier is null and not exists (
+        select from sluice.quartz_trigger t
+        where (t.job_name, t.job_group, t.scheduler) = (given.job_name, given.job_group, given.scheduler) and t.previous_fire_time is not null) then
+        update sluice.quartz_job_detail d
+        set job_class = given.job_class, job_description = given.job_description, durable = given.durable,
+            requests_recovery = given.requests_recovery, job_data = given.job_data
+        where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name);
+        perform sluice.record_import(given.scheduler, 'job', given.job_group || '.' || given.job_name) where here is distinct from given;
+        return 'stored';
+    end if;
+    return 'kept';
+end $$;
+revoke execute on function sluice.import_quartz_job from public;
+
+create or replace function sluice.import_quartz_pause(scheduler_name text, group_name text) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    if sluice.note_import(scheduler_name, 'paused_group', '', group_name, '', null, null) is null then
+        insert into sluice.quartz_paused_group values (scheduler_name, group_name) on conflict do nothing;
+        perform sluice.record_import(scheduler_name, 'paused_group', group_name) where found;
+    end if;
+end $$;
+revoke execute on function sluice.import_quartz_pause from public;
+
+-- Returns stored, kept or gone, or schedule for a trigger that an earlier import made one of.
+create or replace function sluice.import_quartz_trigger(job jsonb, trigger jsonb) returns text
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    given   constant sluice.quartz_trigger := jsonb_populate_record(null::sluice.quartz_trigger, trigger);
+    earlier constant sluice.quartz_import := sluice.note_import(
+        given.scheduler, 'trigger', given.trigger_group, given.trigger_name, '', given.start_time, md5(given::text));
+    here    sluice.quartz_trigger;
+begin
+    select * into here from sluice.quartz_trigger t
+    where (t.scheduler, t.trigger_group, t.trigger_name) = (given.scheduler, given.trigger_group, given.trigger_name) for update;
+    if not found then
+        if exists (select from sluice.quartz_import i join sluice.timetable t on (t.tenant, t.name) = (i.tenant, given.trigger_group || '.' || given.trigger_name)
+                   where (i.scheduler, i.kind, i.item_group, i.item_name) = (given.scheduler, 'trigger', given.trigger_group, given.trigger_name)) then
+            return 'schedule';
+        elsif earlier.kind is not null and coalesce(earlier.start_time = given.start_time, true) then
+            return 'gone';
+        end if;
+    elsif md5(here::text) = earlier.digest or earlier is null and here.previous_fire_time is null then
+        delete from sluice.quartz_trigger t where (t.scheduler, t.trigger_group, t.trigger_name) = (here.scheduler, here.trigger_group, here.trigger_name);
+    else
+        -- What Quartz has fired meanwhile does not fire again.
+        update sluice.quartz_trigger t
+        set next_fire_time = given.next_fire_time, previous_fire_time = given.previous_fire_time,
+            times_triggered = greatest(t.times_triggered, given.times_triggered)
+        where (t.scheduler, t.trigger_group, t.trigger_name) = (here.scheduler, here.trigger_group, here.trigger_name)
+          and t.next_fire_time <= given.previous_fire_time;
+        return 'kept';
+    end if;
+    insert into sluice.quartz_job_detail select * from jsonb_populate_record(null::sluice.quartz_job_detail, job) on conflict do nothing;
+    insert into sluice.quartz_trigger select (given).*;
+    perform sluice.record_import(given.scheduler, 'trigger', given.trigger_group || '.' || given.trigger_name) where here is distinct from given;
+    return 'stored';
+end $$;
+revoke execute on function sluice.import_quartz_trigger from public;
 
 -- What insert_jobs does, where some requests are debounced. Nothing is drawn for one that goes to another's job.
 create or replace function sluice.insert_debounced(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
@@ -2016,6 +2588,14 @@ return false;
 
 -- The generator makes former_NAME by renaming the function NAME, so a statement that has looked that up still finds it.
 -- Each has the arguments, the result and the language that it was released with.
+
+create or replace function sluice.is_quartz_job_blocked(scheduler_name text, of_group text, of_name text) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.quartz_firing f
+                   where (f.job_name, f.job_group, f.scheduler) = (of_name, of_group, scheduler_name) and f.exclusive and f.stage <> 'ended');
+end $$;
+revoke execute on function sluice.is_quartz_job_blocked from public;
 
 -- Whether a replay has yet to reach some of a job's children, which its join must not take for final.
 create or replace function sluice.is_reviving(job bigint) returns boolean
@@ -2282,6 +2862,47 @@ begin
             from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
 end $$;
 
+-- Nothing is due while its job could not start, so that a pause or a limit leads to misfires and not to a backlog.
+create or replace function sluice.lock_due_triggers(scheduler_name text, due_by bigint, most integer)
+returns table (trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    own_name constant text := sluice.quartz_capability(scheduler_name);
+begin
+    if exists (select from sluice.paused_capability p where p.name = own_name)
+       or exists (select from sluice.stopped_worker w where w.name = own_name)
+       or exists (select from sluice.quartz_firing f where f.stage = 'waiting' and f.scheduler = scheduler_name offset sluice.page_size()) then
+        return;
+    end if;
+    return query
+        select due.t, (select d from sluice.quartz_job_detail d
+                       where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, (due.t).job_group, (due.t).job_name))
+        from (select t from sluice.quartz_trigger t
+              where t.scheduler = scheduler_name and t.state = 'waiting' and t.next_fire_time <= due_by
+                and not exists (select from sluice.quartz_firing f
+                                where (f.job_name, f.job_group, f.scheduler) = (t.job_name, t.job_group, t.scheduler)
+                                  and f.exclusive and f.stage <> 'ended' offset 0)
+              order by t.next_fire_time, t.priority desc limit most for no key update of t skip locked) due;
+end $$;
+comment on function sluice.lock_due_triggers is
+    'Private: locks the first of a Quartz scheduler''s due triggers, and returns them with their jobs.';
+revoke execute on function sluice.lock_due_triggers from public;
+
+-- Locks what the end of a firing changes, and says whether it has it all. It is for all but the commonest endings.
+create or replace function sluice.lock_quartz_job(scheduler_name text, of_group text, of_name text, with_triggers boolean) returns boolean
+language plpgsql as $$
+begin
+    return (select count(*) from (select from sluice.quartz_job_detail d
+                                  where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name) for no key update skip locked) l)
+         = (select count(*) from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name))
+       and (not with_triggers
+            or (select count(*) from (select from sluice.quartz_trigger t
+                                      where (t.job_name, t.job_group, t.scheduler) = (of_name, of_group, scheduler_name) for no key update skip locked) l)
+             = (select count(*) from sluice.quartz_trigger t where (t.job_name, t.job_group, t.scheduler) = (of_name, of_group, scheduler_name)));
+end $$;
+revoke execute on function sluice.lock_quartz_job from public;
+
 -- Whether an attempt has ended at a wait, and its job is suspended there still. If so, this locks the job.
 create or replace function sluice.lock_waiting(a sluice.bearer) returns boolean
 language plpgsql as $$
@@ -2436,6 +3057,23 @@ create or replace function sluice.node_mark(node_name text) returns text
 language sql immutable
 return 'node ' || regexp_replace(node_name, '(-[b-df-hj-np-tv-xz24-9]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$', '');
 revoke execute on function sluice.node_mark from public;
+
+-- Records an import, and returns the record of the one before it, or null.
+create or replace function sluice.note_import(scheduler_name text, of_kind text, of_group text, of_name text, tenant_name text, start bigint, row_digest text)
+returns sluice.quartz_import
+language plpgsql as $$
+declare
+    earlier sluice.quartz_import;
+begin
+    select * into earlier from sluice.quartz_import i
+    where (i.scheduler, i.kind, i.item_group, i.item_name) = (scheduler_name, of_kind, of_group, of_name) and (tenant_name in (i.tenant, '') or i.tenant = '')
+    order by i.tenant <> tenant_name limit 1;
+    insert into sluice.quartz_import (scheduler, kind, item_group, item_name, tenant, start_time, digest)
+    values (scheduler_name, of_kind, of_group, of_name, tenant_name, start, row_digest)
+    on conflict on constraint quartz_import_pkey do update set start_time = start, digest = row_digest, seen_at = now();
+    return earlier;
+end $$;
+revoke execute on function sluice.note_import from public;
 
 -- Adds to a job's history a report that came too late, once, and up to ten for an assignment.
 create or replace function sluice.note_late_report(report sluice.outside_report) returns void
@@ -2679,7 +3317,7 @@ revoke execute on function sluice.probe_state from public;
 create or replace view sluice.profile_object as
 select p.profile, o.name
 from (values
-    ('{reporter,reader,producer,operator,node}', '{schema_version}'),
+    ('{reporter,reader,producer,operator,quartz,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
     ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
@@ -2691,6 +3329,9 @@ from (values
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
+    -- A JVM deserializes what it finds in these tables, so no other profile may write them.
+    ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
+    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,adopt_schedules}'),
     -- For the doctor. None of these holds a job's data or a secret.
     ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
@@ -2792,6 +3433,25 @@ end $$;
 comment on function sluice.purge_audit is
     'Private: deletes a page of the acts that are past their retention, and says whether there may be more.';
 revoke execute on function sluice.purge_audit from public;
+
+-- The capability of a scheduler's jobs, and the pull worker that its JVMs are.
+create or replace function sluice.quartz_capability(scheduler_name text) returns text
+language sql immutable
+return 'quartz:' || scheduler_name;
+revoke execute on function sluice.quartz_capability from public;
+
+-- Job data with its Java types, in the form that JobData.java reads.
+create or replace function sluice.quartz_data(typed jsonb) returns bytea
+language sql stable as $$
+    select string_agg('\x00'::bytea || convert_to(part, 'UTF8'), '' order by f.key, place)
+    from jsonb_each(typed) f, unnest(array[f.key, f.value ->> 'type', f.value ->> 'value']) with ordinality p (part, place)
+$$;
+revoke execute on function sluice.quartz_data from public;
+
+create or replace function sluice.quartz_time(moment timestamptz) returns bigint
+language sql immutable
+return floor(1000 * extract(epoch from moment - timestamptz '1970-01-01Z'));
+revoke execute on function sluice.quartz_time from public;
 
 -- A configured worker's reach is what nodes declare at the moment, so a change holds for attempts under way. Where
 -- nodes differ it is what any of them gives, and while none serves the worker, what its assignment began with.
@@ -3007,6 +3667,41 @@ begin
 end $$;
 revoke execute on function sluice.read_timetable from public;
 
+-- Deals with a page of the firings that no JVM will end. As in Quartz, a run that was cut off
+-- is repeated only if its job requests recovery and still exists.
+create or replace function sluice.reap_firings(scheduler_name text) returns void
+language plpgsql as $$
+declare
+    lost record;
+begin
+    for lost in
+        select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, (f.detail).requests_recovery and exists (
+                   select from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)) as recovers
+        from sluice.quartz_firing f
+        cross join lateral (select k.state, k.reason, k.ticket from sluice.job k where k.id = f.job_id offset 0) j
+        where f.stage in ('running', 'waiting') and f.scheduler = scheduler_name
+          and case f.stage when 'running' then f.alive_until < now() else j.state in ('succeeded', 'faulted', 'cancelled') end
+        limit sluice.page_size() for update of f skip locked
+    loop
+        select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id for no key update skip locked;
+        continue when not found;
+        if lost.state = 'running' then
+            perform sluice.interrupt(array[lost.job_id], 'its worker was silent for longer than its heartbeat', array['ticket ' || lost.ticket]);
+            select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id;
+        end if;
+        if (lost.recovers or lost.stage = 'waiting') and lost.state not in ('succeeded', 'cancelled') and coalesce(lost.reason, '') not like 'crash_loop%' then
+            -- A node faults the job once the application has been away for so long that its worker is retired.
+            perform sluice.restart(array[lost.job_id], lost.job_id) where lost.state = 'faulted';
+            update sluice.quartz_firing f set stage = 'waiting', cause = 'recovery' where f.job_id = lost.job_id and lost.stage = 'running';
+        else
+            perform sluice.end_firings(scheduler_name, array[lost.job_id], array[lost.attempt],
+                array['its JVM stopped during the run, and the job does not request recovery: replay it if it is safe to repeat'],
+                '{}', '{delete_if_spent}', '{null}');
+        end if;
+    end loop;
+end $$;
+revoke execute on function sluice.reap_firings from public;
+
 -- The action is the name of the public function. The detail holds names and counts, and never a job's data.
 create or replace function sluice.record_act(action text, kind text, subject text, tenant text default null, detail jsonb default null,
                                   job_id bigint default null) returns void
@@ -3051,6 +3746,16 @@ begin
     where changed is distinct from '{}';
 end $$;
 revoke execute on function sluice.record_definition from public;
+
+-- It runs as the owner, since the role of an import may not write the audit.
+create or replace function sluice.record_import(scheduler_name text, of_kind text, of_name text) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.record_act('import_quartz', 'capability', sluice.quartz_capability(scheduler_name), null, jsonb_build_object(of_kind, of_name));
+end $$;
+comment on function sluice.record_import is
+    'Private: records in the audit something that an import gave a Quartz scheduler.';
+revoke execute on function sluice.record_import from public;
 
 create or replace function sluice.record_job_act(action text, job_id bigint, detail jsonb default null) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
@@ -3289,6 +3994,37 @@ begin
     return 'registered';
 end $$;
 revoke execute on function sluice.register_pull_worker from public;
+
+-- Registers a scheduler's JVMs as a pull worker, or renews that, and returns the registration.
+create or replace function sluice.register_quartz(scheduler_name text, heartbeat_millis bigint) returns integer
+language plpgsql as $$
+declare
+    own_name constant text := sluice.check_name('the scheduler''s name', sluice.quartz_capability(scheduler_name));
+    second   constant bigint := 1e9;
+    -- Quartz has no timeout and no retry.
+    wanted   constant jsonb := jsonb_build_object(
+        'timeout', 3650 * 86400 * second, 'max_attempts', 1, 'delay', second, 'backoff', 'fixed', 'max_delay', second,
+        'pull', jsonb_build_object('digest', md5(own_name || ' ' || heartbeat_millis), 'heartbeat', heartbeat_millis * 1000000,
+                                   'outage_wait', 6 * 3600 * second, 'caller', 'quartz'));
+    answer   text;
+    renewed  integer;
+begin
+    loop
+        update sluice.process p set renewed_at = now() where p.pull_terms = (select t.id from sluice.terms t where t.spec = wanted) returning p.id into renewed;
+        exit when found;
+        answer := sluice.register_pull_worker(
+            jsonb_build_array(jsonb_build_object(
+                'worker', own_name, 'capability', own_name, 'backend', sluice.pull_backend(), 'priority', 0, 'concurrency', 0, 'terms', wanted)),
+            (heartbeat_millis + 1000) * interval '1 millisecond', null, null, false);
+        if answer <> 'registered' then
+            raise invalid_parameter_value using message = format(case answer
+                when 'configured' then 'a node''s config has a worker named %s: give it or the scheduler another name'
+                else '%s cannot register, since there are too many pull workers: stop some' end, own_name);
+        end if;
+    end loop;
+    return renewed;
+end $$;
+revoke execute on function sluice.register_quartz from public;
 
 -- Has the parents that have passed over replayed children wait for them again.
 create or replace function sluice.rejoin(ids bigint[]) returns void
@@ -3624,6 +4360,67 @@ begin
 end $$;
 comment on function sluice.resume is
     'Ends a capability''s pause. Returns whether there was one.';
+
+-- Starts the scheduler's jobs that wait: those that were handed back, limited, cut off or replayed.
+create or replace function sluice.resume_firings(scheduler_name text, by_process integer, heartbeat_millis bigint, most integer)
+returns table (job_id bigint, attempt integer, cause text, fired_at bigint, trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_column
+declare
+    w       record;
+    ids     bigint[];
+    tickets bigint[];
+begin
+    for w in
+        select j.id, j.ticket, j.attempts, f.stage, f.cause, f.trigger_group, f.trigger_name from sluice.job j
+        left join lateral (select f.stage, f.cause, f.exclusive, f.job_group, f.job_name, (f.trigger).trigger_group, (f.trigger).trigger_name
+                           from sluice.quartz_firing f where f.job_id = j.id offset 0) f on true
+        where j.capability = sluice.quartz_capability(scheduler_name) and j.finished_at is null
+          and j.state = 'queued' and j.step in ('route', 'run', 'recover') and j.due_at <= now()
+          and case f.stage when 'running' then false
+                           when 'ended' then not (f.exclusive and sluice.is_quartz_job_blocked(scheduler_name, f.job_group, f.job_name))
+                           else true end
+        order by j.id limit most for no key update of j skip locked
+    loop
+        if w.stage is null then
+            perform sluice.finish(array[w.id], 'faulted', 'no trigger made this job: call Scheduler.triggerJob to run a job of Quartz''s');
+            continue;
+        elsif w.stage = 'waiting' and w.cause is null and not exists (
+            select from sluice.quartz_trigger t
+            where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, w.trigger_group, w.trigger_name)) then
+            perform sluice.stop(array[w.id], 'its trigger was unscheduled before it began');
+            continue;
+        end if;
+        begin
+            update sluice.quartz_firing f
+            set stage = 'running', attempt = w.attempts + 1, cause = case when f.stage = 'ended' then 'replay' else f.cause end,
+                alive_until = clock_timestamp() + heartbeat_millis * interval '1 millisecond'
+            where f.ctid = (select k.ctid from sluice.quartz_firing k where k.job_id = w.id and k.stage || '' = w.stage for update skip locked);
+            continue when not found;
+        exception when unique_violation then
+            continue;
+        end;
+        -- A node may have claimed the old ticket, and must find it stale.
+        perform sluice.discard_tickets(array[w.ticket]);
+        update sluice.job j
+        set ticket = sluice.next_ticket(), step = case when j.terms is null then 'route' else 'run' end, interrupted = false
+        where j.id = w.id returning ids || j.id, tickets || j.ticket into ids, tickets;
+    end loop;
+    if ids is null then
+        return;
+    end if;
+
+    ids := sluice.start_firings(scheduler_name, by_process, ids, tickets);
+    return query
+        select f.job_id, f.attempt, f.cause, f.fired_at, f.trigger,
+               coalesce((select d from sluice.quartz_job_detail d
+                         where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)), f.detail)
+        from sluice.quartz_firing f where f.job_id = any(ids) order by f.job_id;
+end $$;
+comment on function sluice.resume_firings is
+    'Private: starts the waiting jobs of a Quartz scheduler in the caller''s JVM.';
+revoke execute on function sluice.resume_firings from public;
 
 create or replace function sluice.resume_schedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -4209,6 +5006,29 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.start_attempts from public;
+
+-- Starts locked jobs whose tickets are in no queue, and returns those that it started. The rest get real tickets.
+create or replace function sluice.start_firings(scheduler_name text, by_process integer, ids bigint[], tickets bigint[]) returns bigint[]
+language plpgsql as $$
+declare
+    own_name constant text := sluice.quartz_capability(scheduler_name);
+    on_terms constant integer := (select s.terms from sluice.serving s where (s.capability, s.worker, s.process) = (own_name, own_name, by_process));
+    started  bigint[] := '{}';
+    refused  bigint[];
+begin
+    if on_terms is not null then
+        started := array(
+            select s.job_id from sluice.start_attempts(by_process, own_name, sluice.pull_backend(), on_terms, array[own_name], ids, tickets) s
+            where s.attempt > 0);
+    end if;
+    if cardinality(started) < cardinality(ids) then
+        refused := array(select unnest(ids) except select unnest(started));
+        update sluice.quartz_firing f set stage = 'waiting', attempt = f.attempt - 1 where f.job_id = any(refused);
+        perform sluice.issue(array(select j.id from sluice.job j where j.id = any(refused) and j.state = 'queued'));
+    end if;
+    return started;
+end $$;
+revoke execute on function sluice.start_firings from public;
 
 -- A step may keep its attempt's token, as in an address to report to. Whoever read that could decide the job, so both views blank it.
 create or replace view sluice.steps as
@@ -5122,6 +5942,23 @@ drop function sluice.take_fault_notices;
 drop function sluice.turn_away;
 
 drop view sluice.worker_limit;
+
+-- A trigger's data, with whatever has been changed in its input. The data of a job that persists it may be newer, and wins.
+create or replace function sluice.adopted_data(own jsonb, q sluice.quartz_job, input jsonb) returns bytea
+language sql stable as $$
+    select sluice.quartz_data(coalesce(own, '{}') || coalesce(jsonb_object_agg(f.key, jsonb_build_object(
+               'value', coalesce(f.value #>> '{}', ''),
+               'type', case when f.value = 'null' then 'null'
+                            when jsonb_typeof(f.value) = 'boolean' then 'java.lang.Boolean'
+                            when jsonb_typeof(f.value) <> 'number' then case when was.type ~ 'Date|Time|Instant' then was.type else 'java.lang.String' end
+                            when was.type ~ 'String|Float|Double|BigDecimal' then was.type
+                            when f.value::text ~ '^-?\d{1,9}$' and was.type is distinct from 'java.lang.Long' then 'java.lang.Integer'
+                            when f.value::text ~ '^-?\d{1,18}$' then 'java.lang.Long' else 'java.lang.Double' end)), '{}'))
+    from jsonb_each(case when jsonb_typeof(input) = 'object' then input end) f
+    left join jsonb_to_record(coalesce(own -> f.key, q.data -> f.key)) was (type text, value text) on true
+    where was.value is distinct from coalesce(f.value #>> '{}', '') and (q.persists and q.data ? f.key and not own ? f.key) is not true
+$$;
+revoke execute on function sluice.adopted_data from public;
 
 create or replace view sluice.broken_jobs as
 select j.id from sluice.job j
@@ -6081,6 +6918,36 @@ begin
     moved := cardinality(ids);
 end $function$;
 comment on function sluice.divert is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.end_quartz_run(token text, typed_data jsonb, plain_data jsonb, unschedule text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    a   sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+    run record;
+begin
+    select j.tenant, j.schedule, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
+    if run.quartz_job is null then
+        return false;
+    end if;
+    if unschedule is not null then
+        update sluice.timetable t
+        set version = t.version + 1, state = 'done', next_fire_at = null, reason = format('job %s asked Quartz to unschedule it', a.job)
+        where t.quartz_job = run.quartz_job and t.state = 'active' and (unschedule = 'all' or t.name = run.schedule);
+    end if;
+    perform sluice.require_current(sluice.lock_attempt(a, false));
+    if typed_data is not null then
+        update sluice.quartz_job q
+        set given = case when q.saved_by = a.job then q.given else q.data end, saved_by = a.job, data = typed_data,
+            plain = sluice.check_size('data', plain_data)
+        where q.id = run.quartz_job and q.persists;
+    end if;
+    return true;
+end $function$;
+comment on function sluice.end_quartz_run is NULL;
 
 CREATE OR REPLACE VIEW sluice.events AS
  SELECT e.id,
@@ -9125,6 +9992,20 @@ drop function sluice.add_undo_jobs;
 
 drop function sluice.admit_suspect;
 
+drop function sluice.adopt_calendar;
+
+drop function sluice.adopt_jobs;
+
+drop function sluice.adopt_schedules;
+
+drop function sluice.adopted_data;
+
+drop function sluice.adopted_job;
+
+drop function sluice.adopted_one_shot;
+
+drop function sluice.adopted_trigger;
+
 drop function sluice.advance_cascade;
 
 drop function sluice.advance_sequence;
@@ -9171,6 +10052,8 @@ drop function sluice.catch_up_sequences;
 
 drop function sluice.check_children;
 
+drop function sluice.check_in_quartz;
+
 drop function sluice.check_reach;
 
 drop function sluice.children_of;
@@ -9185,13 +10068,21 @@ drop function sluice.count_under_way;
 
 drop function sluice.deadline_of;
 
+drop function sluice.delete_spent_triggers;
+
+drop function sluice.delete_triggers;
+
 drop function sluice.doubled_children;
+
+drop function sluice.drop_fired_imports;
 
 drop function sluice.drop_passed_bookmark;
 
 drop view sluice.earlier_steps;
 
 drop function sluice.end_declarations;
+
+drop function sluice.end_firings;
 
 drop function sluice.end_lone_claim;
 
@@ -9204,6 +10095,8 @@ drop function sluice.enforce_retention;
 drop function sluice.enforce_worker;
 
 drop function sluice.find_reporter;
+
+drop function sluice.fire_triggers;
 
 drop view sluice.firing_process;
 
@@ -9221,7 +10114,19 @@ drop function sluice.has_undos;
 
 drop function sluice.horizon;
 
+drop function sluice.import_as_schedule;
+
+drop function sluice.import_quartz_calendar;
+
+drop function sluice.import_quartz_job;
+
+drop function sluice.import_quartz_pause;
+
+drop function sluice.import_quartz_trigger;
+
 drop function sluice.is_hasty;
+
+drop function sluice.is_quartz_job_blocked;
 
 drop function sluice.is_reviving;
 
@@ -9245,6 +10150,10 @@ drop function sluice.lenient_deadline;
 
 drop function sluice.lineage;
 
+drop function sluice.lock_due_triggers;
+
+drop function sluice.lock_quartz_job;
+
 drop function sluice.lock_waiting;
 
 drop function sluice.max_depth;
@@ -9252,6 +10161,8 @@ drop function sluice.max_depth;
 drop function sluice.next_signal;
 
 drop function sluice.node_mark;
+
+drop function sluice.note_import;
 
 drop function sluice.note_late_report;
 
@@ -9263,15 +10174,25 @@ drop function sluice.plan_replay;
 
 drop function sluice.purge_audit;
 
+drop function sluice.quartz_capability;
+
+drop function sluice.quartz_data;
+
+drop function sluice.quartz_time;
+
 drop function sluice.reach_of;
 
 drop function sluice.read_catalogue;
 
 drop function sluice.read_timeout;
 
+drop function sluice.reap_firings;
+
 drop function sluice.record_act;
 
 drop function sluice.record_definition;
+
+drop function sluice.record_import;
 
 drop function sluice.record_job_act;
 
@@ -9285,7 +10206,11 @@ drop function sluice.redoes_checkpoint;
 
 drop function sluice.refuse_reach;
 
+drop function sluice.register_quartz;
+
 drop function sluice.reopen_journal;
+
+drop function sluice.resume_firings;
 
 drop function sluice.retire_node;
 
@@ -9306,6 +10231,8 @@ drop function sluice.signal_by_key;
 drop function sluice.signals_of;
 
 drop view sluice.spent_declaration;
+
+drop function sluice.start_firings;
 
 drop function sluice.steps_to_reopen;
 
