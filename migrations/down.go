@@ -44,7 +44,7 @@ func Down(ctx context.Context, pool *pgxpool.Pool, opts DownOptions) error {
 		if opts.DestroyJobs {
 			guard = nil
 		}
-		provider, err := newProvider(pool, sources, guard)
+		provider, err := newProvider(pool, sources(), guard)
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ import (
 const LockKey = lockKey
 
 // later are the versions of a build that is newer than this one.
-func later() []source.Version { return slices.Concat(sources, mustRead(os.DirFS("testdata/later"))) }
+func later() []source.Version { return slices.Concat(sources(), mustRead(os.DirFS("testdata/later"))) }
 
 func UpLater(ctx context.Context, pool *pgxpool.Pool) error { return up(ctx, pool, later()) }
 
@@ -25,7 +25,7 @@ func UpTo(ctx context.Context, pool *pgxpool.Pool, version int64) error {
 func PlainScriptTo(from, to int64) (string, error) { return plainScriptOf(through(to), from) }
 
 func through(version int64) []source.Version {
-	return slices.DeleteFunc(slices.Clone(sources), func(v source.Version) bool { return v.Number > version })
+	return slices.DeleteFunc(slices.Clone(sources()), func(v source.Version) bool { return v.Number > version })
 }
 
 func ScriptLater(from int64) (string, error) { return scriptOf(later(), from) }
@@ -34,7 +34,7 @@ func PlainScriptLater(from int64) (string, error) { return plainScriptOf(later()
 
 // breaking are the versions of a build that leaves this one behind.
 func breaking() []source.Version {
-	return slices.Concat(sources, mustRead(os.DirFS("testdata/breaking")))
+	return slices.Concat(sources(), mustRead(os.DirFS("testdata/breaking")))
 }
 
 func UpBreaking(ctx context.Context, pool *pgxpool.Pool) error { return up(ctx, pool, breaking()) }
@@ -42,4 +42,7 @@ func UpBreaking(ctx context.Context, pool *pgxpool.Pool) error { return up(ctx, 
 func PlainScriptBreaking(from int64) (string, error) { return plainScriptOf(breaking(), from) }
 
 // BecomeBreaking makes the whole process that build.
-func BecomeBreaking() { sources = breaking() }
+func BecomeBreaking() {
+	versions := breaking()
+	sources = func() []source.Version { return versions }
+}

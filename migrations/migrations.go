@@ -46,7 +46,7 @@ end $$`
 )
 
 // Latest returns the schema version that this build needs.
-func Latest() int64 { return latest(sources) }
+func Latest() int64 { return latest(sources()) }
 
 // Up applies every version that the database lacks, each in a transaction of
 // its own. It does nothing to a schema that is current or newer.
@@ -58,7 +58,7 @@ func Latest() int64 { return latest(sources) }
 // Calls from several processes take turns. A version that cannot have a
 // table's lock within two seconds is rolled back, and Up may be called again.
 func Up(ctx context.Context, pool *pgxpool.Pool) error {
-	return up(ctx, pool, sources)
+	return up(ctx, pool, sources())
 }
 
 func up(ctx context.Context, pool *pgxpool.Pool, sources []source.Version) error {

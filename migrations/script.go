@@ -95,7 +95,7 @@ do $$ begin perform pg_advisory_unlock(` + lockKey + `); end $$;
 // at version from, version records included. An empty database is at 0. The
 // script changes nothing in a database at any other version.
 func Script(from int64) (string, error) {
-	return scriptOf(sources, from)
+	return scriptOf(sources(), from)
 }
 
 func scriptOf(sources []source.Version, from int64) (string, error) {

@@ -63,7 +63,7 @@ end $sluice$;
 // PlainScript is [Script] without psql's commands, for Flyway and its kind. It is a single
 // statement, which may run inside the tool's transaction or outside any.
 func PlainScript(from int64) (string, error) {
-	return plainScriptOf(sources, from)
+	return plainScriptOf(sources(), from)
 }
 
 // A block is versions that share a transaction.

@@ -3,6 +3,7 @@ package migrations
 import (
 	"embed"
 	"io/fs"
+	"sync"
 
 	"github.com/sluice/sluice/migrations/internal/source"
 )
@@ -13,8 +14,8 @@ import (
 //go:embed [0-9]*.sql
 var files embed.FS
 
-// sources are the versions after River's, in order.
-var sources = mustRead(files)
+// sources returns the versions after River's, in order. A program that never asks does not read them.
+var sources = sync.OnceValue(func() []source.Version { return mustRead(files) })
 
 func mustRead(fsys fs.FS) []source.Version {
 	versions, err := source.Read(fsys)

@@ -73,7 +73,7 @@ func Status(ctx context.Context, pool *pgxpool.Pool) ([]Version, error) {
 		return nil, err
 	}
 	all := []Version{{Number: 1, Name: "river"}}
-	for _, s := range sources {
+	for _, s := range sources() {
 		all = append(all, Version{Number: s.Number, Name: s.Name})
 	}
 	for _, d := range done {

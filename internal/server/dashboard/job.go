@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"fmt"
-	"html/template"
 	"net/http"
 
 	"github.com/sluice/sluice/internal/server/auth"
@@ -16,7 +15,7 @@ const (
 	maxActs    = 5
 )
 
-var jobTemplate = template.Must(layout("job.html").ParseFS(files, "pages/journal.html"))
+var jobTemplate = layout("job.html", "journal.html")
 
 type jobDetail struct {
 	// Story has only the latest maxEvents.

@@ -10,6 +10,7 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -26,9 +27,15 @@ import (
 //go:embed pages assets
 var files embed.FS
 
-// layout parses a page's template, which defines "content", into the frame that all share.
-func layout(name string) *template.Template {
-	return template.Must(template.New("frame.html").Funcs(functions).ParseFS(files, "pages/frame.html", "pages/parts.html", "pages/"+name))
+// layout returns a page's template, which defines "content", in the frame that all share. It is parsed when first shown.
+func layout(names ...string) func() *template.Template {
+	paths := []string{"pages/frame.html", "pages/parts.html"}
+	for _, name := range names {
+		paths = append(paths, "pages/"+name)
+	}
+	return sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("frame.html").Funcs(functions).ParseFS(files, paths...))
+	})
 }
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {
@@ -37,7 +44,7 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 
 // A view is what a page's handler has to show, or where it sends the browser instead.
 type view struct {
-	template *template.Template
+	template func() *template.Template
 	redirect string
 	// status is 200 unless it is set.
 	status int
@@ -175,7 +182,7 @@ func (d *dashboard) render(w http.ResponseWriter, r *http.Request, status int, f
 	f.Base, f.Version, f.URL, f.Tokens = d.BasePath, d.Version, r.URL.RequestURI(), visitorOf(r).signedIn
 	f.CanRead, f.CanAct = d.allows(r, auth.Read), d.allows(r, auth.Admin)
 	var page bytes.Buffer
-	if err := f.template.Execute(&page, f); err != nil {
+	if err := f.template().Execute(&page, f); err != nil {
 		d.Logger.ErrorContext(r.Context(), "a dashboard page does not render", "path", r.URL.Path, "error", err)
 		http.Error(w, "The page does not render. This node's log has the cause.", http.StatusInternalServerError)
 		return

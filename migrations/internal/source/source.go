@@ -74,9 +74,10 @@ func (v *Version) add(part Version) {
 	v.Down = part.Down + "\n\n" + v.Down
 }
 
+// The files hold megabytes, which every node reads as it starts. So a pattern is tried on few lines, or begins with a literal to skip to.
 var (
-	annotation  = regexp.MustCompile(`(?i)^--\s*\+goose\s+(.*?)\s*$`)
-	oldestBuild = regexp.MustCompile(`(?i)\bset\s+oldest_build\s*=\s*(\w*)`)
+	annotation  = regexp.MustCompile(`^--\s*\+(?i:goose)\s+(.*?)\s*$`)
+	oldestBuild = regexp.MustCompile(`set\s+oldest_build\s*=\s*(\w*)`)
 )
 
 func readFile(fsys fs.FS, file string) (Version, error) {
@@ -95,7 +96,10 @@ func readFile(fsys fs.FS, file string) (Version, error) {
 	section := &heading
 	// A checkout may have CRLF line ends, which must not reach function bodies.
 	for line := range strings.Lines(strings.ReplaceAll(string(text), "\r\n", "\n")) {
-		match := annotation.FindStringSubmatch(line)
+		var match []string
+		if strings.HasPrefix(line, "--") {
+			match = annotation.FindStringSubmatch(line)
+		}
 		if match == nil {
 			section.WriteString(line)
 			continue
@@ -113,7 +117,7 @@ func readFile(fsys fs.FS, file string) (Version, error) {
 		}
 	}
 	v.Up, v.Down = strings.TrimSpace(up.String()), strings.TrimSpace(down.String())
-	if set := oldestBuild.FindStringSubmatch(v.Up); set != nil {
+	if set := oldestBuild.FindStringSubmatch(strings.ToLower(v.Up)); set != nil {
 		if set[1] != strconv.FormatInt(version, 10) || v.Alone {
 			return Version{}, fmt.Errorf("it may set oldest_build only to its own number, %d, and only in a transaction", version)
 		}
