@@ -160,8 +160,21 @@ var template = sync.OnceValues(func() (string, error) {
 	if err := migrate(withDatabase(server, name)); err != nil {
 		return "", err
 	}
+	if err := tidyCatalogs(withDatabase(server, name)); err != nil {
+		return "", err
+	}
 	return name, exec(server, "alter database "+name+" allow_connections false")
 })
+
+// tidyCatalogs rids the system catalogs of the rows that each migration replaced, which every copy would otherwise
+// read past and prune for itself. Sluice's tables stay as a migration leaves them, so that tests meet the plans that users do.
+func tidyCatalogs(url string) error {
+	const catalogs = "pg_attribute, pg_class, pg_constraint, pg_depend, pg_description, pg_index, pg_proc, pg_rewrite, pg_trigger, pg_type"
+	if err := exec(url, "vacuum (full, analyze) "+catalogs, "vacuum (freeze) "+catalogs); err != nil {
+		return err
+	}
+	return exec(url) // The next connection writes the file of cached catalogs, which the copies then have.
+}
 
 func migrate(url string) error {
 	pool, err := pgxpool.New(context.Background(), url)
