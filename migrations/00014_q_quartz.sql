@@ -1,6 +1,12 @@
 -- +goose Up
 -- The store of sluice.quartz.SluiceJobStore. Times are milliseconds since 1970, as in Quartz.
 -- Job data is null if it is empty, and otherwise bytes that only a JVM reads: see JobData.java.
+create table sluice.quartz_scheduler (
+    scheduler    text collate "C" primary key,
+    table_prefix text not null
+);
+comment on table sluice.quartz_scheduler is 'Private: the tablePrefix of the first Quartz scheduler that used each name.';
+
 create table sluice.quartz_job_detail (
     scheduler         text collate "C" not null,
     job_group         text collate "C" not null,
@@ -49,11 +55,16 @@ create table sluice.quartz_trigger (
     end_of_day          integer,
     -- When it lost its last time with no run left to delete it.
     spent_at            timestamptz,
+    -- A time that came while its job was blocked. As long as that is its next, it is parked: it waits with its job, out of the others' way.
+    parked_for          bigint,
     primary key (scheduler, trigger_group, trigger_name),
     foreign key (scheduler, job_group, job_name) references sluice.quartz_job_detail on delete cascade
 ) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 5000, vacuum_truncate = off);
 comment on table sluice.quartz_trigger is 'Private: the triggers of Quartz''s schedulers.';
-create index quartz_trigger_due on sluice.quartz_trigger (scheduler, next_fire_time, priority desc) where state = 'waiting';
+create index quartz_trigger_due on sluice.quartz_trigger (scheduler, next_fire_time, priority desc)
+    where state = 'waiting' and parked_for is distinct from next_fire_time;
+create index quartz_trigger_parked on sluice.quartz_trigger (scheduler, job_group, job_name, next_fire_time, priority desc)
+    where state = 'waiting' and parked_for = next_fire_time;
 create index quartz_trigger_of_job on sluice.quartz_trigger (job_name, job_group, scheduler);
 create index quartz_trigger_of_calendar on sluice.quartz_trigger (calendar, scheduler) where calendar is not null;
 create index quartz_trigger_spent on sluice.quartz_trigger (spent_at) where spent_at is not null;
@@ -97,4 +108,4 @@ create unique index quartz_firing_exclusive on sluice.quartz_firing (job_name, j
 create index quartz_firing_open on sluice.quartz_firing (stage, scheduler) where stage in ('waiting', 'running');
 
 -- +goose Down
-drop table sluice.quartz_firing, sluice.quartz_paused_group, sluice.quartz_calendar, sluice.quartz_trigger, sluice.quartz_job_detail;
+drop table sluice.quartz_firing, sluice.quartz_paused_group, sluice.quartz_calendar, sluice.quartz_trigger, sluice.quartz_job_detail, sluice.quartz_scheduler;

@@ -1124,6 +1124,17 @@ begin
 end $$;
 revoke execute on function sluice.claim_from_timetable from public;
 
+create or replace function sluice.claim_quartz_name(scheduler_name text, prefix text) returns text
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.check_name('the scheduler''s name', sluice.quartz_capability(scheduler_name));
+    insert into sluice.quartz_scheduler values (scheduler_name, prefix) on conflict do nothing;
+    return (select s.table_prefix from sluice.quartz_scheduler s where s.scheduler = scheduler_name);
+end $$;
+comment on function sluice.claim_quartz_name is
+    'Private: returns the tablePrefix that a Quartz scheduler''s name belongs to, which is the given one if the name is new.';
+revoke execute on function sluice.claim_quartz_name from public;
+
 -- Claims up to most due tickets, from the lanes in the order given. Startable has, for each capability, the tenants whose
 -- jobs the caller would give to on_worker. Those start in the same transaction, and come back as from start_attempts.
 -- Any other ticket comes back with its arguments.
@@ -2862,9 +2873,10 @@ begin
             from sluice.process p where p.id = by_process and p.renewed_at >= now() - least(p.lease / 2, interval '2 seconds'));
 end $$;
 
--- Nothing is due while its job could not start, so that a pause or a limit leads to misfires and not to a backlog.
-create or replace function sluice.lock_due_triggers(scheduler_name text, due_by bigint, most integer)
-returns table (trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+-- Nothing is due while the scheduler's jobs could not start, so that a pause or a limit leads to misfires and not to a backlog.
+-- A trigger's job is locked with it, since a second update of the trigger checks its foreign key and must not wait then.
+create or replace function sluice.lock_due_triggers(scheduler_name text, due_from bigint, due_by bigint, most integer)
+returns table (trigger sluice.quartz_trigger, detail sluice.quartz_job_detail, blocked boolean)
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
@@ -2876,18 +2888,48 @@ begin
         return;
     end if;
     return query
-        select due.t, (select d from sluice.quartz_job_detail d
-                       where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, (due.t).job_group, (due.t).job_name))
-        from (select t from sluice.quartz_trigger t
-              where t.scheduler = scheduler_name and t.state = 'waiting' and t.next_fire_time <= due_by
-                and not exists (select from sluice.quartz_firing f
-                                where (f.job_name, f.job_group, f.scheduler) = (t.job_name, t.job_group, t.scheduler)
-                                  and f.exclusive and f.stage <> 'ended' offset 0)
-              order by t.next_fire_time, t.priority desc limit most for no key update of t skip locked) due;
+        select due.t, due.d, exists (select from sluice.quartz_firing f
+                                     where (f.job_name, f.job_group, f.scheduler) = ((due.t).job_name, (due.t).job_group, scheduler_name)
+                                       and f.exclusive and f.stage <> 'ended' offset 0)
+        from (select * from sluice.lock_parked_triggers(scheduler_name)
+              union all
+              select * from (select t, job.d from sluice.quartz_trigger t
+                             cross join lateral (select d from sluice.quartz_job_detail d
+                                                 where (d.scheduler, d.job_group, d.job_name) = (t.scheduler, t.job_group, t.job_name)
+                                                 offset 0 for key share skip locked) job
+                             where t.scheduler = scheduler_name and t.next_fire_time between due_from and due_by
+                               and t.state = 'waiting' and t.parked_for is distinct from t.next_fire_time
+                             order by t.next_fire_time, t.priority desc limit most for no key update of t skip locked) page) due (t, d)
+        order by (due.t).next_fire_time, (due.t).priority desc limit most;
 end $$;
 comment on function sluice.lock_due_triggers is
-    'Private: locks the first of a Quartz scheduler''s due triggers, and returns them with their jobs.';
+    'Private: locks the first of a Quartz scheduler''s due triggers, and returns each with its job and whether that is blocked.';
 revoke execute on function sluice.lock_due_triggers from public;
+
+-- Locks the first parked trigger of each job that is free again. It takes one step for each job, however many triggers that has.
+create or replace function sluice.lock_parked_triggers(scheduler_name text)
+returns table (trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+language plpgsql as $$
+declare
+    of_group text := '';
+    of_name  text := '';
+begin
+    loop
+        select t.job_group, t.job_name into of_group, of_name from sluice.quartz_trigger t
+        where t.scheduler = scheduler_name and (t.job_group, t.job_name) > (of_group, of_name) and t.state = 'waiting' and t.parked_for = t.next_fire_time
+        order by t.job_group, t.job_name limit 1;
+        exit when not found;
+        continue when sluice.is_quartz_job_blocked(scheduler_name, of_group, of_name);
+        return query
+            select first.t, job.d
+            from (select d from sluice.quartz_job_detail d
+                  where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name) for key share skip locked) job,
+                 (select t from sluice.quartz_trigger t
+                  where (t.scheduler, t.job_group, t.job_name) = (scheduler_name, of_group, of_name) and t.state = 'waiting' and t.parked_for = t.next_fire_time
+                  order by t.next_fire_time, t.priority desc limit 1 for no key update skip locked) first;
+    end loop;
+end $$;
+revoke execute on function sluice.lock_parked_triggers from public;
 
 -- Locks what the end of a firing changes, and says whether it has it all. It is for all but the commonest endings.
 create or replace function sluice.lock_quartz_job(scheduler_name text, of_group text, of_name text, with_triggers boolean) returns boolean
@@ -3331,7 +3373,7 @@ from (values
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
     -- A JVM deserializes what it finds in these tables, so no other profile may write them.
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
-    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,adopt_schedules}'),
+    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
     -- For the doctor. None of these holds a job's data or a secret.
     ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
@@ -10058,6 +10100,8 @@ drop function sluice.check_reach;
 
 drop function sluice.children_of;
 
+drop function sluice.claim_quartz_name;
+
 drop function sluice.claims_to_take_back;
 
 drop function sluice.count_redo_cancels;
@@ -10151,6 +10195,8 @@ drop function sluice.lenient_deadline;
 drop function sluice.lineage;
 
 drop function sluice.lock_due_triggers;
+
+drop function sluice.lock_parked_triggers;
 
 drop function sluice.lock_quartz_job;
 

@@ -77,9 +77,10 @@ var rights = map[string]struct{ who, arguments string }{
 
 	"adopt_schedules":   {jobStores, `('app')`},
 	"check_in_quartz":   {jobStores, `('app', 15000, '{}', '{}', true)`},
+	"claim_quartz_name": {jobStores, `('app', 'qrtz_')`},
 	"end_firings":       {jobStores, `('app', '{1}', '{1}', '{null}', '{}', '{null}', '{null}')`},
 	"fire_triggers":     {jobStores, `('app', 'default', 1, 15000, 0, '{}', '{}', '{}', '{}', '{}', '{}')`},
-	"lock_due_triggers": {jobStores, `('app', 0, 1)`},
+	"lock_due_triggers": {jobStores, `('app', 0, 0, 1)`},
 	"resume_firings":    {jobStores, `('app', 1, 15000, 1)`},
 
 	"quartz_calendar": {who: jobStores}, "quartz_firing": {who: jobStores}, "quartz_job_detail": {who: jobStores},

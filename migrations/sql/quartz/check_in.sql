@@ -1,3 +1,13 @@
+create function sluice.claim_quartz_name(scheduler_name text, prefix text) returns text
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.check_name('the scheduler''s name', sluice.quartz_capability(scheduler_name));
+    insert into sluice.quartz_scheduler values (scheduler_name, prefix) on conflict do nothing;
+    return (select s.table_prefix from sluice.quartz_scheduler s where s.scheduler = scheduler_name);
+end $$;
+comment on function sluice.claim_quartz_name is
+    'Private: returns the tablePrefix that a Quartz scheduler''s name belongs to, which is the given one if the name is new.';
+
 -- Registers a scheduler's JVMs as a pull worker, or renews that, and returns the registration.
 create function sluice.register_quartz(scheduler_name text, heartbeat_millis bigint) returns integer
 language plpgsql as $$

@@ -13,9 +13,34 @@ begin
                    where (f.job_name, f.job_group, f.scheduler) = (of_name, of_group, scheduler_name) and f.exclusive and f.stage <> 'ended');
 end $$;
 
--- Nothing is due while its job could not start, so that a pause or a limit leads to misfires and not to a backlog.
-create function sluice.lock_due_triggers(scheduler_name text, due_by bigint, most integer)
+-- Locks the first parked trigger of each job that is free again. It takes one step for each job, however many triggers that has.
+create function sluice.lock_parked_triggers(scheduler_name text)
 returns table (trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+language plpgsql as $$
+declare
+    of_group text := '';
+    of_name  text := '';
+begin
+    loop
+        select t.job_group, t.job_name into of_group, of_name from sluice.quartz_trigger t
+        where t.scheduler = scheduler_name and (t.job_group, t.job_name) > (of_group, of_name) and t.state = 'waiting' and t.parked_for = t.next_fire_time
+        order by t.job_group, t.job_name limit 1;
+        exit when not found;
+        continue when sluice.is_quartz_job_blocked(scheduler_name, of_group, of_name);
+        return query
+            select first.t, job.d
+            from (select d from sluice.quartz_job_detail d
+                  where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name) for key share skip locked) job,
+                 (select t from sluice.quartz_trigger t
+                  where (t.scheduler, t.job_group, t.job_name) = (scheduler_name, of_group, of_name) and t.state = 'waiting' and t.parked_for = t.next_fire_time
+                  order by t.next_fire_time, t.priority desc limit 1 for no key update skip locked) first;
+    end loop;
+end $$;
+
+-- Nothing is due while the scheduler's jobs could not start, so that a pause or a limit leads to misfires and not to a backlog.
+-- A trigger's job is locked with it, since a second update of the trigger checks its foreign key and must not wait then.
+create function sluice.lock_due_triggers(scheduler_name text, due_from bigint, due_by bigint, most integer)
+returns table (trigger sluice.quartz_trigger, detail sluice.quartz_job_detail, blocked boolean)
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
@@ -27,17 +52,22 @@ begin
         return;
     end if;
     return query
-        select due.t, (select d from sluice.quartz_job_detail d
-                       where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, (due.t).job_group, (due.t).job_name))
-        from (select t from sluice.quartz_trigger t
-              where t.scheduler = scheduler_name and t.state = 'waiting' and t.next_fire_time <= due_by
-                and not exists (select from sluice.quartz_firing f
-                                where (f.job_name, f.job_group, f.scheduler) = (t.job_name, t.job_group, t.scheduler)
-                                  and f.exclusive and f.stage <> 'ended' offset 0)
-              order by t.next_fire_time, t.priority desc limit most for no key update of t skip locked) due;
+        select due.t, due.d, exists (select from sluice.quartz_firing f
+                                     where (f.job_name, f.job_group, f.scheduler) = ((due.t).job_name, (due.t).job_group, scheduler_name)
+                                       and f.exclusive and f.stage <> 'ended' offset 0)
+        from (select * from sluice.lock_parked_triggers(scheduler_name)
+              union all
+              select * from (select t, job.d from sluice.quartz_trigger t
+                             cross join lateral (select d from sluice.quartz_job_detail d
+                                                 where (d.scheduler, d.job_group, d.job_name) = (t.scheduler, t.job_group, t.job_name)
+                                                 offset 0 for key share skip locked) job
+                             where t.scheduler = scheduler_name and t.next_fire_time between due_from and due_by
+                               and t.state = 'waiting' and t.parked_for is distinct from t.next_fire_time
+                             order by t.next_fire_time, t.priority desc limit most for no key update of t skip locked) page) due (t, d)
+        order by (due.t).next_fire_time, (due.t).priority desc limit most;
 end $$;
 comment on function sluice.lock_due_triggers is
-    'Private: locks the first of a Quartz scheduler''s due triggers, and returns them with their jobs.';
+    'Private: locks the first of a Quartz scheduler''s due triggers, and returns each with its job and whether that is blocked.';
 
 -- Starts locked jobs whose tickets are in no queue, and returns those that it started. The rest get real tickets.
 create function sluice.start_firings(scheduler_name text, by_process integer, ids bigint[], tickets bigint[]) returns bigint[]

@@ -103,6 +103,13 @@ final class Definitions {
         row.get("trigger_group"), row.get("trigger_name"));
   }
 
+  /** Takes locked triggers whose jobs are blocked out of the way of the others that are due. */
+  static void park(Session session, List<TriggerKey> keys) throws SQLException {
+    session.update(
+        "update sluice.quartz_trigger set parked_for = next_fire_time where scheduler = ? and (trigger_group, trigger_name) in (select * from unnest(?, ?))",
+        session.array("text", String[]::new, keys, TriggerKey::getGroup), session.array("text", String[]::new, keys, TriggerKey::getName));
+  }
+
   static boolean removeJob(Session session, JobKey key) throws SQLException {
     return session.update("delete from" + JOB, key.getGroup(), key.getName()) > 0;
   }

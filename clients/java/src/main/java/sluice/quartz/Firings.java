@@ -1,8 +1,11 @@
 package sluice.quartz;
 
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
 import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.HexFormat;
@@ -14,13 +17,23 @@ import java.util.stream.Collectors;
 import org.quartz.Calendar;
 import org.quartz.JobKey;
 import org.quartz.JobPersistenceException;
+import org.quartz.TriggerKey;
 import org.quartz.impl.JobDetailImpl;
 import org.quartz.spi.SchedulerSignaler;
 
 /** The transactions that begin, keep and end runs. */
 final class Firings {
-  /** Some runs that have begun, and when to look for more, in milliseconds since 1970. */
-  record Batch(List<Run> runs, long nextAt) {}
+  private static final long RESUME_EVERY_NANOS = MILLISECONDS.toNanos(400);
+  private static final int MOST_PASSED_OVER = 250;
+
+  /**
+   * What a turn did.
+   *
+   * @param busy the jobs whose ends could not be recorded yet
+   * @param runs those that are to begin
+   * @param nextAt when to look for more, in milliseconds since 1970
+   */
+  record Turn(Set<Long> busy, List<Run> runs, long nextAt) {}
 
   /** The registration that starts attempts, and the jobs whose runs should stop. */
   record Standing(int process, Set<Long> over) {}
@@ -31,6 +44,13 @@ final class Firings {
   private final String tenant;
   private final long misfireThreshold;
   private final long heartbeat;
+
+  // What one turn leaves for the next. Only the firing thread takes turns.
+  private long resumeAt = System.nanoTime();
+  /** The last turn met misfires. This one skips the rest of them, so that a great many do not make the other triggers late too. */
+  private boolean onTimeOnly;
+  /** How many more triggers to read than can fire, since so many of the last were parked, put off or in error. */
+  private int spare;
 
   Firings(Database database, Rows rows, SchedulerSignaler signaler, String tenant, long misfireThreshold, long heartbeat) {
     this.database = database;
@@ -45,32 +65,28 @@ final class Firings {
     return heartbeat;
   }
 
-  /** Fires up to room triggers, of which free can begin at once. If it throws, doubted is given the runs that may have committed. */
-  Batch fire(int process, int free, int room, Consumer<Run> doubted) throws JobPersistenceException {
-    var made = new ArrayList<Run>();
+  /**
+   * Records the runs that have ended and takes up to room more, in one transaction.
+   * If it throws, doubted is given those that it fired, since they may have committed.
+   */
+  Turn turn(int process, List<Run> ended, int room, Consumer<Run> doubted) throws JobPersistenceException {
+    var fired = new ArrayList<Run>();
     try {
       return database
           .apart(
               session -> {
-                var pass = new Pass(session).fire(process, free, room);
-                made.addAll(pass.runs);
+                var pass = new Pass(session, ended.isEmpty() ? Set.of() : end(session, ended));
+                if (room > 0 && !pass.resume(process, room)) {
+                  pass.fire(process, room);
+                  fired.addAll(pass.runs);
+                }
                 return pass;
               })
           .finish();
     } catch (Throwable e) {
-      made.forEach(doubted);
+      fired.forEach(doubted);
       throw e;
     }
-  }
-
-  /** Takes up to room of the jobs that were handed back, cut off or replayed. */
-  List<Run> resume(int process, int room) throws JobPersistenceException {
-    return database.apart(session -> new Pass(session).resume(process, room)).finish().runs();
-  }
-
-  /** Returns the jobs whose ends could not be recorded yet. */
-  Set<Long> end(List<Run> runs) throws JobPersistenceException {
-    return database.apart(session -> end(session, runs));
   }
 
   Standing checkIn(List<Run> runs, boolean reaps) throws JobPersistenceException {
@@ -108,61 +124,82 @@ final class Firings {
     private final Misfires misfires = new Misfires(misfireThreshold);
     private final Map<String, Calendar> calendars = new HashMap<>();
     private final List<JobPersistenceException> errors = new ArrayList<>();
+    private final Set<Long> busy;
+    private final List<Run> chosen = new ArrayList<>();
+    private final Set<JobKey> exclusive = new HashSet<>();
+    private final List<TriggerKey> blocked = new ArrayList<>();
     private final List<Run> runs = new ArrayList<>();
-    private long nextAt = now;
+    private long nextAt = Long.MAX_VALUE;
 
-    Pass(Session session) {
+    Pass(Session session, Set<Long> busy) {
       this.session = session;
+      this.busy = busy;
     }
 
-    Pass fire(int process, int free, int room) throws SQLException, JobPersistenceException {
-      var due =
+    /** Takes jobs that were handed back, cut off or replayed, and says whether there were any. */
+    boolean resume(int process, int room) throws SQLException, JobPersistenceException {
+      if (System.nanoTime() - resumeAt < 0) {
+        return false;
+      }
+      var sql = "select r.job_id, r.attempt, r.cause, r.fired_at, (r.trigger).*, (r.detail).* from sluice.resume_firings(?, ?, ?, ?) r";
+      if (session.list(this::readResumed, sql, process, heartbeat, room).isEmpty()) {
+        resumeAt = System.nanoTime() + RESUME_EVERY_NANOS;
+        return false;
+      }
+      nextAt = now;
+      return true;
+    }
+
+    void fire(int process, int room) throws SQLException, JobPersistenceException {
+      var passes =
           session.list(
-              this::readDue,
-              "select (d.trigger).*, (d.detail).* from sluice.lock_due_triggers(?, ?, ?) d",
-              now, room);
-      var chosen = new ArrayList<Run>();
-      var exclusive = new HashSet<JobKey>();
-      for (var run : due) {
-        if (run == null) {
-          continue;
-        }
-        // A job that keeps its data is not fired ahead, or it would miss what the run before it leaves.
-        if (chosen.size() >= (run.job.isPersistJobDataAfterExecution() ? free : room)) {
-          break;
-        }
-        if (!run.isExclusive() || exclusive.add(run.job.getKey())) {
-          chosen.add(run);
-        }
+              row -> chosen.size() < room && !choose(row),
+              "select (d.trigger).*, (d.detail).*, d.blocked from sluice.lock_due_triggers(?, ?, ?, ?) d",
+              onTimeOnly ? misfires.missedBefore() : Long.MIN_VALUE, now, onTimeOnly ? room : room + spare);
+      int passedOver = Collections.frequency(passes, true);
+      if (!blocked.isEmpty()) {
+        Definitions.park(session, blocked);
       }
       if (!chosen.isEmpty()) {
-        start(process, chosen);
+        start(process);
       }
-      if (due.isEmpty()) {
-        var next =
-            session.first(
-                row -> row.getLong(1),
-                "select next_fire_time from sluice.quartz_trigger where scheduler = ? and state = 'waiting' and next_fire_time > ? order by 1 limit 1",
-                now);
-        nextAt = next == null ? Long.MAX_VALUE : next;
-      } else if (runs.isEmpty() && misfires.isEmpty() && errors.isEmpty()) {
-        nextAt = Long.MAX_VALUE;
+      nextAt = onTimeOnly || passedOver > 0 || !runs.isEmpty() ? now : nextTime();
+      if (!onTimeOnly) {
+        spare = Math.min(2 * passedOver, MOST_PASSED_OVER);
       }
-      return this;
+      onTimeOnly = !onTimeOnly && !misfires.isEmpty();
     }
 
-    Pass resume(int process, int room) throws SQLException, JobPersistenceException {
-      session.list(
-          this::readResumed,
-          "select r.job_id, r.attempt, r.cause, r.fired_at, (r.trigger).*, (r.detail).* from sluice.resume_firings(?, ?, ?, ?) r",
-          process, heartbeat, room);
-      return this;
-    }
-
-    Batch finish() {
+    Turn finish() {
       errors.forEach(error -> signaler.notifySchedulerListenersError("A trigger cannot fire.", error));
       misfires.announce(signaler);
-      return new Batch(runs, nextAt);
+      return new Turn(busy, runs, nextAt);
+    }
+
+    /** Says whether a due trigger is to fire. */
+    private boolean choose(ResultSet row) throws SQLException {
+      if (row.getBoolean("blocked") || exclusive.contains(Rows.jobKey(row))) {
+        blocked.add(Rows.triggerKey(row));
+        return false;
+      }
+      var run = readDue(row);
+      if (run == null) {
+        return false;
+      }
+      if (run.isExclusive()) {
+        exclusive.add(run.job.getKey());
+      }
+      return chosen.add(run);
+    }
+
+    private long nextTime() throws SQLException, JobPersistenceException {
+      var next =
+          session.first(
+              row -> row.getLong(1),
+              "select next_fire_time from sluice.quartz_trigger where scheduler = ? and next_fire_time > ?"
+                  + " and state = 'waiting' and parked_for is distinct from next_fire_time order by 1 limit 1",
+              now);
+      return next == null ? Long.MAX_VALUE : next;
     }
 
     /** Returns null for a trigger that a misfire has put off, or that cannot fire and is now in the state ERROR. */
@@ -189,7 +226,7 @@ final class Firings {
       }
     }
 
-    private void start(int process, List<Run> chosen) throws SQLException, JobPersistenceException {
+    private void start(int process) throws SQLException, JobPersistenceException {
       session.list(
           row -> {
             var run = chosen.get(row.getInt("place") - 1).startedAs(row.getLong("job_id"), 1);

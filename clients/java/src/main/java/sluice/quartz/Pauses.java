@@ -16,6 +16,7 @@ import org.slf4j.LoggerFactory;
 /** Pausing and resuming. As in Quartz's JDBC store, a group of triggers is remembered as paused, and a group of jobs is not. */
 final class Pauses {
   private static final Logger LOG = LoggerFactory.getLogger(Pauses.class);
+  private static final int MOST_CAUGHT_UP = 1000;
 
   /** Some of a scheduler's triggers. */
   record Choice(String condition, List<Object> values) {
@@ -49,7 +50,10 @@ final class Pauses {
     session.update("update sluice.quartz_trigger set state = 'waiting'" + triggers.where() + " and state = 'paused'", triggers.values().toArray());
   }
 
-  /** Applies the misfire instructions of paused triggers, so that whoever resumes them sees their next times at once. */
+  /**
+   * Applies the misfire instructions of paused triggers, so that whoever resumes them sees their next times at once.
+   * Of a great many, the rest misfire as their turn comes to fire.
+   */
   static void catchUp(Session session, Choice triggers, Rows rows, Misfires misfires) throws SQLException, JobPersistenceException {
     var values = new ArrayList<>(triggers.values());
     values.add(misfires.missedBefore());
@@ -63,7 +67,7 @@ final class Pauses {
             return false;
           }
         },
-        "select * from sluice.quartz_trigger" + triggers.where() + " and state = 'paused' and next_fire_time < ? for no key update",
+        "select * from sluice.quartz_trigger" + triggers.where() + " and state = 'paused' and next_fire_time < ? limit " + MOST_CAUGHT_UP + " for no key update",
         values.toArray());
   }
 

@@ -1,6 +1,7 @@
 package sluice.quartz;
 
 import java.sql.SQLException;
+import org.quartz.JobPersistenceException;
 import org.quartz.SchedulerConfigException;
 import org.quartz.core.QuartzScheduler;
 import sluice.Versions;
@@ -19,6 +20,21 @@ final class Requirements {
       Versions.require("Quartz", version, "2.3", "2.5");
     } catch (IllegalStateException e) {
       throw new SchedulerConfigException(e.getMessage());
+    }
+  }
+
+  static void claimName(Database database, String name, String prefix) throws SchedulerConfigException {
+    String first;
+    try {
+      first = database.apart(session -> session.strings("select sluice.claim_quartz_name(?, ?)", prefix)).get(0);
+    } catch (JobPersistenceException e) {
+      throw new SchedulerConfigException(e.getMessage(), e);
+    }
+    if (!first.equals(prefix)) {
+      throw new SchedulerConfigException(
+          ("Quartz keeps schedulers apart by their tablePrefix, and Sluice only by name. The name %s belongs to one with the prefix \"%s\", and this has \"%s\":"
+                  + " give it another org.quartz.scheduler.instanceName, or that org.quartz.jobStore.tablePrefix if they are the same scheduler")
+              .formatted(name, first, prefix));
     }
   }
 

@@ -27,8 +27,6 @@ final class Run {
 
   long jobId;
   int attempt;
-  /** When it was fired, and then when it began, by System.nanoTime. */
-  long since;
 
   volatile String error;
   volatile boolean vetoed;
@@ -66,7 +64,6 @@ final class Run {
   Run startedAs(long jobId, int attempt) {
     this.jobId = jobId;
     this.attempt = attempt;
-    since = System.nanoTime();
     due.setFireInstanceId(jobId + "-" + attempt);
     fired.setFireInstanceId(id());
     return this;

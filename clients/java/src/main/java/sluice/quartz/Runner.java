@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import org.quartz.JobPersistenceException;
 import org.quartz.Trigger;
@@ -24,7 +25,8 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * This JVM's runs. One thread records those that have ended and then fires more, and another checks in for them all.
+ * This JVM's runs. One thread records those that have ended and fires more, and another checks in for them all.
+ * It fires only for threads that are free, since nobody can tell whether a dead JVM had begun a run.
  * Quartz's own threads only take from a queue and add to one, and never wait for the database.
  */
 final class Runner {
@@ -33,13 +35,11 @@ final class Runner {
   private static final long CHECK_IN_MILLIS = 1000;
   private static final long RETRY_MILLIS = 20;
   private static final long SHUTDOWN_MILLIS = 10_000;
-  /** It fires ahead by as much work as its threads do in this time. */
-  private static final long AHEAD_NANOS = MILLISECONDS.toNanos(10);
-  private static final int MOST_AHEAD = 100;
+  /** Runs that are fired together get this long to end, so that short ones share the next transaction too. */
+  private static final long GATHER_NANOS = MILLISECONDS.toNanos(5);
   private static final int MOST_IN_A_BATCH = 250;
   /** Quartz hands everything that is due to a pool of unknown size. This is the most that one has at a time. */
   private static final int UNSIZED_POOL = 1000;
-  private static final long HAND_BACK_NANOS = MILLISECONDS.toNanos(250);
 
   private final Database database;
   private final Firings firings;
@@ -52,16 +52,17 @@ final class Runner {
   private final Deque<Run> ready = new ArrayDeque<>();
   private final Map<String, Run> running = new HashMap<>();
   private final List<Run> ended = new ArrayList<>();
+  /** Those of the last turn that have yet to end. */
+  private final Set<Run> awaited = new HashSet<>();
 
   private boolean started;
+  /** Quartz has asked for triggers, so its plugins have started and its pool has threads. */
+  private boolean asked;
   private boolean active;
   private boolean closed;
   private boolean woken;
   /** A transaction that may fire is under way. */
   private boolean firing;
-  /** How long runs have taken of late. */
-  private long usualNanos = AHEAD_NANOS;
-  private long resumeAt = System.nanoTime();
   private volatile int process;
 
   Runner(Database database, Firings firings, SchedulerSignaler signaler, String name, int poolSize) {
@@ -135,6 +136,10 @@ final class Runner {
 
   /** Shows the next runs. They stay in the queue, since Quartz forgets what it has acquired when it shuts down. */
   synchronized List<OperableTrigger> peek(int most) {
+    if (!asked) {
+      asked = true;
+      wake();
+    }
     var triggers = new ArrayList<OperableTrigger>();
     if (active) {
       ready.stream().limit(most).forEach(run -> triggers.add(run.due));
@@ -148,7 +153,6 @@ final class Runner {
       var run = each.next();
       if (run.id().equals(id)) {
         each.remove();
-        run.since = System.nanoTime();
         running.put(id, run);
         return run.bundle();
       }
@@ -170,11 +174,13 @@ final class Runner {
       run.conclude(instruction);
     } finally {
       synchronized (this) {
-        long took = System.nanoTime() - run.since;
-        usualNanos = Math.min(2 * AHEAD_NANOS, usualNanos + (took - usualNanos) / 8);
         running.remove(id);
         ended.add(run);
-        wake();
+        awaited.remove(run);
+        woken = true;
+        if (awaited.isEmpty()) {
+          notifyAll();
+        }
       }
     }
   }
@@ -187,8 +193,7 @@ final class Runner {
         if (!await(nextAt)) {
           break;
         }
-        boolean recorded = record();
-        nextAt = Math.min(fire(), System.currentTimeMillis() + (recorded ? POLL_MILLIS : RETRY_MILLIS));
+        nextAt = turn(failingSince != 0);
         failingSince = 0;
       } catch (Throwable e) { // Even a full heap passes, and without this thread nothing would fire again.
         long now = System.currentTimeMillis();
@@ -206,16 +211,21 @@ final class Runner {
 
   /** Waits until a time or until something happens, and says whether there is anything left to do. */
   private synchronized boolean await(long until) throws InterruptedException {
-    long end = System.nanoTime() + MILLISECONDS.toNanos(Math.min(POLL_MILLIS, until - System.currentTimeMillis()));
-    while (!woken && end - System.nanoTime() > 0) {
-      NANOSECONDS.timedWait(this, end - System.nanoTime());
-    }
+    waitFor(GATHER_NANOS, awaited::isEmpty);
+    awaited.clear();
+    waitFor(MILLISECONDS.toNanos(Math.min(POLL_MILLIS, until - System.currentTimeMillis())), () -> woken);
     woken = false;
-    while (!ready.isEmpty() && (!active || (running.size() >= threads && System.nanoTime() - ready.peekFirst().since > HAND_BACK_NANOS))) {
+    while (!active && !ready.isEmpty()) {
       handBack(ready.removeFirst());
-      usualNanos = 2 * AHEAD_NANOS;
     }
     return !closed || !running.isEmpty() || !ended.isEmpty();
+  }
+
+  private synchronized void waitFor(long nanos, BooleanSupplier condition) throws InterruptedException {
+    long end = System.nanoTime() + nanos;
+    while (!condition.getAsBoolean() && end - System.nanoTime() > 0) {
+      NANOSECONDS.timedWait(this, end - System.nanoTime());
+    }
   }
 
   private synchronized void handBack(Run run) {
@@ -223,64 +233,39 @@ final class Runner {
     ended.add(run);
   }
 
-  /** Says whether all that had ended is recorded. */
-  private boolean record() throws JobPersistenceException {
-    List<Run> runs;
-    synchronized (this) {
-      runs = List.copyOf(ended);
-    }
-    if (runs.isEmpty()) {
-      return true;
-    }
-    var busy = firings.end(runs);
-    var done = new HashSet<>(runs);
-    done.removeIf(run -> busy.contains(run.jobId));
-    synchronized (this) {
-      ended.removeAll(done);
-      notifyAll();
-    }
-    return busy.isEmpty();
-  }
-
-  /** Fills the free threads, and returns when to look again. */
-  private long fire() throws JobPersistenceException {
-    int free;
+  /**
+   * Records what has ended, fills the free threads, and returns when to look again.
+   * After a failure it does only the first, which a trigger that cannot fire must not hold up.
+   */
+  private long turn(boolean failing) throws JobPersistenceException {
+    List<Run> ending;
     int room;
     synchronized (this) {
-      free = threads - running.size() - ready.size();
-      room = free + (int) Math.min(MOST_AHEAD, usualNanos < AHEAD_NANOS ? threads * AHEAD_NANOS / Math.max(1, usualNanos) - threads : 0);
-      if (!active || room <= 0) {
+      ending = List.copyOf(ended);
+      room = asked && active && (!failing || ending.isEmpty()) ? Math.min(threads - running.size() - ready.size(), MOST_IN_A_BATCH) : 0;
+      if (room == 0 && ending.isEmpty()) {
         return Long.MAX_VALUE;
       }
-      // A run that has just ended may have left data for the next, and is recorded first.
-      free -= (int) ended.stream().filter(run -> run.data != null).count();
       firing = true;
     }
     try {
-      if (free > 0 && System.nanoTime() - resumeAt >= 0) {
-        var resumed = firings.resume(process, Math.min(free, MOST_IN_A_BATCH));
-        if (!resumed.isEmpty()) {
-          offer(resumed);
-          return 0;
-        }
-        resumeAt = System.nanoTime() + MILLISECONDS.toNanos(2 * POLL_MILLIS);
+      var turn = firings.turn(process, ending, room, this::handBack);
+      var recorded = new HashSet<>(ending);
+      recorded.removeIf(run -> turn.busy().contains(run.jobId));
+      synchronized (this) {
+        ended.removeAll(recorded);
+        ready.addAll(turn.runs());
+        awaited.addAll(turn.runs());
       }
-      var batch = firings.fire(process, free, Math.min(room, MOST_IN_A_BATCH), this::handBack);
-      offer(batch.runs());
-      return batch.nextAt();
+      if (!turn.runs().isEmpty()) {
+        signaler.signalSchedulingChange(0);
+      }
+      return turn.busy().isEmpty() ? turn.nextAt() : Math.min(turn.nextAt(), System.currentTimeMillis() + RETRY_MILLIS);
     } finally {
       synchronized (this) {
         firing = false;
+        notifyAll();
       }
-    }
-  }
-
-  private void offer(List<Run> runs) {
-    if (!runs.isEmpty()) {
-      synchronized (this) {
-        ready.addAll(runs);
-      }
-      signaler.signalSchedulingChange(0);
     }
   }
 

@@ -1,5 +1,7 @@
 package sluice.quartz;
 
+import java.util.Locale;
+
 /**
  * The properties under {@code org.quartz.jobStore}. Those of Quartz's JDBC store that say how to lock, to serialize or to
  * speak to another database are accepted, so that an application changes only the class.
@@ -12,6 +14,7 @@ public abstract class Settings {
 
   String dataSource;
   String nonManagedDataSource;
+  String tablePrefix = "qrtz_";
   String tenant = "default";
   long misfireThreshold = 60_000;
   long heartbeat = 2 * SILENCE_MILLIS;
@@ -34,6 +37,11 @@ public abstract class Settings {
       throw new IllegalArgumentException("tenant has " + tenant.strip().length() + " characters: use 1 to 200");
     }
     this.tenant = tenant;
+  }
+
+  /** Names no table here. A scheduler is refused if another with its name has another prefix, since the two would become one. */
+  public void setTablePrefix(String prefix) {
+    tablePrefix = prefix.toLowerCase(Locale.ROOT).replaceFirst("^public\\.", "");
   }
 
   public void setMisfireThreshold(long millis) {
@@ -77,8 +85,6 @@ public abstract class Settings {
   public void setMaxMisfiresToHandleAtATime(int unused) {}
 
   public void setSelectWithLockSQL(String unused) {}
-
-  public void setTablePrefix(String unused) {}
 
   public void setThreadsInheritInitializersClassLoadContext(boolean unused) {}
 

@@ -19,6 +19,7 @@ import org.quartz.Trigger;
 import org.quartz.Trigger.CompletedExecutionInstruction;
 import org.quartz.Trigger.TriggerState;
 import org.quartz.TriggerKey;
+import org.quartz.core.SchedulerSignalerImpl;
 import org.quartz.impl.matchers.GroupMatcher;
 import org.quartz.spi.ClassLoadHelper;
 import org.quartz.spi.JobStore;
@@ -41,6 +42,7 @@ public class SluiceJobStore extends Settings implements JobStore {
   private Database database;
   private Rows rows;
   private Runner runner;
+  /** Is null in a store that no Scheduler drives, which keeps definitions and fires nothing. */
   private Watch watch;
 
   /** Quartz makes the store from its properties. */
@@ -63,10 +65,12 @@ public class SluiceJobStore extends Settings implements JobStore {
     database = new Database(connections, name);
     rows = new Rows(classes);
     var firings = new Firings(database, rows, signaler, tenant, misfireThreshold, heartbeat);
-    runner = new Runner(database, firings, signaler, name, Watch.poolSize(signaler));
-    watch = Watch.install(signaler, runner);
+    boolean driven = signaler instanceof SchedulerSignalerImpl;
+    runner = new Runner(database, firings, signaler, name, driven ? Watch.poolSize(signaler) : 0);
+    watch = driven ? Watch.install(signaler, runner) : null;
     // If these throw, Quartz shuts the store down, and the runner closes its connections.
     Requirements.checkDatabase(connections);
+    Requirements.claimName(database, name, tablePrefix);
     adoptSchedules();
   }
 
@@ -97,7 +101,9 @@ public class SluiceJobStore extends Settings implements JobStore {
 
   @Override
   public void schedulerStarted() throws SchedulerException {
-    runner.start(watch::interrupt);
+    if (watch != null) {
+      runner.start(watch::interrupt);
+    }
   }
 
   @Override
@@ -140,7 +146,10 @@ public class SluiceJobStore extends Settings implements JobStore {
   }
 
   @Override
-  public List<OperableTrigger> acquireNextTriggers(long noLaterThan, int most, long window) {
+  public List<OperableTrigger> acquireNextTriggers(long noLaterThan, int most, long window) throws JobPersistenceException {
+    if (watch == null) {
+      throw new JobPersistenceException("SluiceJobStore fires triggers only for a Scheduler: make one with Quartz's factories, and pass its signaler on as it is");
+    }
     return runner.peek(most);
   }
 

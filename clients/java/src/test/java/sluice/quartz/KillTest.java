@@ -55,7 +55,7 @@ public class KillTest {
     public static void main(String[] arguments) throws Exception {
       connection = Schedulers.connect(arguments[0]);
       doomed = Boolean.parseBoolean(arguments[1]);
-      Schedulers.make(arguments[0], "shared", "jobStore.clusterCheckinInterval", "1", "threadPool.threadCount", "8").start();
+      Schedulers.make(arguments[0], "shared", "jobStore.heartbeat", "5000", "threadPool.threadCount", "8").start();
       System.in.transferTo(System.out); // It ends with the test's JVM.
       System.exit(0);
     }

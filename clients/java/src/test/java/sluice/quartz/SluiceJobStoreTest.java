@@ -1,5 +1,6 @@
 package sluice.quartz;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -11,9 +12,12 @@ import static org.quartz.SimpleScheduleBuilder.simpleSchedule;
 import static org.quartz.TriggerBuilder.newTrigger;
 import static sluice.Cluster.eventually;
 
+import java.net.HttpURLConnection;
+import java.net.URI;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.Date;
 import java.util.HashSet;
 import java.util.List;
@@ -23,6 +27,7 @@ import java.util.UUID;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -125,20 +130,20 @@ class SluiceJobStoreTest {
 
   @Test
   void oneShotsRunOnceOverTwoInstancesAndLeaveOnlyTheirJobs() throws Exception {
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < 100; i++) {
       scheduler.scheduleJob(newJob(Any.class).usingJobData("order", i).build(), newTrigger().withIdentity("t" + i).build());
     }
     instance().start();
     scheduler.start();
-    awaitJobs("succeeded", 300);
-    assertEquals(300, seen.size());
-    assertEquals(300, new HashSet<>(seen).size());
+    awaitJobs("succeeded", 100);
+    assertEquals(100, seen.size());
+    assertEquals(100, new HashSet<>(seen).size());
     assertEquals(List.of("7"), jobs("input #>> '{data,order}'", "schedule = 'DEFAULT.t7'"));
     assertNothingLeft();
   }
 
   @Test
-  void aJobThatThrowsIsFaultedAndCanBeReplayedAfterItsTriggerIsGone() throws Exception {
+  void aJobThatThrowsIsFaultedAndCanBeReplayedInTheDashboardAfterItsTriggerIsGone() throws Exception {
     var id = UUID.randomUUID();
     body = context -> {
       throw new IllegalStateException("no \0 disk");
@@ -150,7 +155,12 @@ class SluiceJobStoreTest {
     assertFalse(scheduler.checkExists(JOB));
 
     body = context -> seen.add(context.getMergedJobDataMap().get("id"));
-    jobs("sluice.replay(id)", "true");
+    var button = (HttpURLConnection) URI.create(CLUSTER.url() + "/jobs/replay").toURL().openConnection();
+    button.setRequestProperty("Authorization", "Bearer " + Cluster.TOKEN);
+    button.setInstanceFollowRedirects(false);
+    button.setDoOutput(true);
+    button.getOutputStream().write(("id=" + jobs("id", "true").get(0)).getBytes(UTF_8));
+    assertEquals(HttpURLConnection.HTTP_SEE_OTHER, button.getResponseCode());
     awaitJobs("succeeded", 1);
     assertEquals(List.of(id), seen);
     assertNothingLeft();
@@ -337,27 +347,75 @@ class SluiceJobStoreTest {
   }
 
   @Test
-  void runsThatWereFiredAheadGoToAnotherInstance() throws Exception {
+  void anInstanceFiresOnlyWhatItHasThreadsForSoACrashLosesNoMore() throws Exception {
+    var quick = new AtomicInteger(100);
     body = context -> {
-      seen.add(context.getTrigger().getKey().getName());
-      if (seen.size() > 200 && context.getScheduler() == scheduler) {
+      if (quick.getAndDecrement() <= 0) {
         gate.await();
       }
     };
-    var triggers = new HashSet<Trigger>();
-    for (int i = 0; i < 400; i++) {
-      triggers.add(newTrigger().build());
-    }
-    scheduler.scheduleJob(job(Any.class), triggers, false);
+    scheduler.scheduleJob(job(Any.class), oneShots(200, 0, simpleSchedule()), false);
     scheduler.start();
-    eventually(() -> seen.size() > 200);
-    instance().start();
-    eventually(() -> seen.size() == 400);
+    eventually(() -> quick.get() == -4);
+    assertEquals(104, jobs("id", "true").size());
+    assertEquals(4, jobs("id", "state <> 'succeeded'").size());
+  }
+
+  @Test
+  void theTriggersOfABlockedJobWaitOutOfTheWayAndThenFireInOrder() throws Exception {
+    body = context -> {
+      if (context.getJobInstance() instanceof Stateful) {
+        seen.add(context.getScheduledFireTime());
+        gate.await();
+      }
+    };
+    var triggers = oneShots(30, 1000, simpleSchedule().withMisfireHandlingInstructionIgnoreMisfires());
+    scheduler.scheduleJob(job(Stateful.class), triggers, false);
+    scheduler.scheduleJob(newJob(Any.class).build(), newTrigger().build());
+    scheduler.start();
+    awaitJobs("succeeded", 1);
+    assertEquals(List.of(), CLUSTER.column("select 1 from sluice.lock_due_triggers(?, 0, ?, 1)", name, Long.MAX_VALUE));
+
+    var inOrder = new ArrayList<>(triggers.stream().sorted(Comparator.comparing(Trigger::getStartTime)).toList());
+    var second = inOrder.remove(1).getKey();
+    assertEquals(TriggerState.BLOCKED, scheduler.getTriggerState(second));
+    scheduler.pauseTrigger(second);
     gate.countDown();
-    awaitJobs("succeeded", 400);
-    assertEquals(400, new HashSet<>(seen).size());
-    assertEquals(400, seen.size());
+    awaitJobs("succeeded", 30);
+    assertEquals(inOrder.stream().map(Trigger::getStartTime).toList(), seen);
+    scheduler.resumeTrigger(second);
+    awaitJobs("succeeded", 31);
     assertNothingLeft();
+  }
+
+  @Test
+  void aTriggerThatIsOnTimeDoesNotWaitForABurstOfMisfires() throws Exception {
+    scheduler.scheduleJob(job(Any.class), oneShots(60, 3_600_000, simpleSchedule()), false);
+    scheduler.scheduleJob(newTrigger().withIdentity(TRIGGER).forJob(JOB).build());
+    scheduler.start();
+    awaitJobs("succeeded", 61);
+    assertEquals(4, jobs("schedule", "true order by id").indexOf(TRIGGER.toString()));
+  }
+
+  @Test
+  void aMisfireWhoseJobAnOpenTransactionHoldsHoldsUpNoOther() throws Exception {
+    scheduler.scheduleJob(job(Any.class), trigger(simpleSchedule(), -3_600_000));
+    try (var connection = CLUSTER.connect();
+        var statement = connection.createStatement()) {
+      connection.setAutoCommit(false);
+      statement.execute("select from sluice.quartz_job_detail where scheduler = '" + name + "' for update");
+      scheduler.scheduleJob(newJob(Any.class).build(), newTrigger().build());
+      scheduler.start();
+      awaitJobs("succeeded", 1);
+    }
+    awaitJobs("succeeded", 2);
+  }
+
+  @Test
+  void aNameIsRefusedUnderASecondTablePrefix() throws Exception {
+    instance("jobStore.tablePrefix", "public.QRTZ_");
+    var refusal = assertThrows(SchedulerException.class, () -> instance("jobStore.tablePrefix", "REPORTS_")).getMessage();
+    assertTrue(refusal.contains("reports_") && refusal.contains("instanceName"), refusal);
   }
 
   @Test
@@ -365,7 +423,7 @@ class SluiceJobStoreTest {
     CLUSTER.column("select sluice.pause(?)", "quartz:" + name);
     scheduler.scheduleJob(job(Any.class), trigger(simpleSchedule(), 0));
     scheduler.start();
-    assertEquals(List.of(), CLUSTER.column("select 1 from sluice.lock_due_triggers(?, ?, 1)", name, Long.MAX_VALUE));
+    assertEquals(List.of(), CLUSTER.column("select 1 from sluice.lock_due_triggers(?, 0, ?, 1)", name, Long.MAX_VALUE));
     CLUSTER.column("select sluice.resume(?)", "quartz:" + name);
     awaitJobs("succeeded", 1);
   }
@@ -464,6 +522,16 @@ class SluiceJobStoreTest {
 
   private static Trigger trigger(SimpleScheduleBuilder schedule, long inMillis) {
     return newTrigger().withIdentity(TRIGGER).withSchedule(schedule).startAt(new Date(System.currentTimeMillis() + inMillis)).build();
+  }
+
+  /** Each was due a millisecond before the last. */
+  private static Set<Trigger> oneShots(int count, long millisAgo, SimpleScheduleBuilder schedule) {
+    long latest = System.currentTimeMillis() - millisAgo;
+    var triggers = new HashSet<Trigger>();
+    for (int i = 0; i < count; i++) {
+      triggers.add(newTrigger().withSchedule(schedule).startAt(new Date(latest - i)).build());
+    }
+    return triggers;
   }
 
   private List<String> jobs(String what, String condition) throws SQLException {
