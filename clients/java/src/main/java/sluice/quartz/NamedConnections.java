@@ -3,31 +3,28 @@ package sluice.quartz;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
+import org.quartz.SchedulerConfigException;
+import org.quartz.utils.ConnectionProvider;
 import org.quartz.utils.DBConnectionManager;
 
 /** The data sources that Quartz's properties define. With two, as JobStoreCMT has, the first joins the container's transaction. */
 final class NamedConnections implements Connections {
-  /** A new scheduler takes over its data source's name, and one whose last run ends later must not close that. */
-  private static final Map<String, NamedConnections> OWNERS = new ConcurrentHashMap<>();
+  private final ConnectionProvider managed;
+  private final ConnectionProvider own;
 
-  private final String managed;
-  private final String own;
-
-  NamedConnections(String dataSource, String nonManaged) {
-    managed = nonManaged == null ? null : dataSource;
-    own = nonManaged == null ? dataSource : nonManaged;
-    OWNERS.put(own, this);
+  NamedConnections(String dataSource, String nonManaged) throws SchedulerConfigException {
+    managed = nonManaged == null ? null : provider(dataSource);
+    own = provider(nonManaged == null ? dataSource : nonManaged);
   }
 
   @Override
   public Connection open() throws SQLException {
-    return DBConnectionManager.getInstance().getConnection(own);
+    return own.getConnection();
   }
 
   @Override
   public Connection join() throws SQLException {
-    return managed == null ? null : DBConnectionManager.getInstance().getConnection(managed);
+    return managed == null ? null : managed.getConnection();
   }
 
   @Override
@@ -37,11 +34,18 @@ final class NamedConnections implements Connections {
 
   @Override
   public void close() throws SQLException {
-    if (OWNERS.remove(own, this)) {
-      DBConnectionManager.getInstance().shutdown(own);
-      if (managed != null) {
-        DBConnectionManager.getInstance().shutdown(managed);
-      }
+    own.shutdown();
+    if (managed != null) {
+      managed.shutdown();
     }
+  }
+
+  /** Quartz's manager goes by name, and a new scheduler takes the name over while the last run of an old one may still be going. */
+  private static ConnectionProvider provider(String name) throws SchedulerConfigException {
+    var providers = (Map<?, ?>) Internals.read(DBConnectionManager.class, "providers", DBConnectionManager.getInstance());
+    if (providers.get(name) instanceof ConnectionProvider provider) {
+      return provider;
+    }
+    throw new SchedulerConfigException("there is no data source named " + name + ": define it under org.quartz.dataSource." + name);
   }
 }

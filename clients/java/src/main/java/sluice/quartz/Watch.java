@@ -21,7 +21,7 @@ import org.slf4j.LoggerFactory;
 
 /**
  * Learns what Quartz does not tell a store: a job's exception, a veto, and that a listener threw and so ended a run.
- * Quartz has no way for a store to add a plugin, so this reads two of its fields, which are the same in all supported versions.
+ * Quartz has no way for a store to add a plugin, so this finds the scheduler behind its signaler.
  */
 final class Watch implements JobRunShellFactory {
   private static final Logger LOG = LoggerFactory.getLogger(Watch.class);
@@ -39,7 +39,7 @@ final class Watch implements JobRunShellFactory {
 
   static Watch install(SchedulerSignaler signaler, Runner runner) throws SchedulerConfigException {
     var scheduler = behind(signaler);
-    var resources = (QuartzSchedulerResources) read(QuartzScheduler.class, "resources", scheduler);
+    var resources = (QuartzSchedulerResources) Internals.read(QuartzScheduler.class, "resources", scheduler);
     var watch = new Watch(scheduler, resources.getJobRunShellFactory(), runner);
     resources.setJobRunShellFactory(watch);
     scheduler.addInternalJobListener(new Outcomes());
@@ -72,18 +72,7 @@ final class Watch implements JobRunShellFactory {
   }
 
   private static QuartzScheduler behind(SchedulerSignaler signaler) throws SchedulerConfigException {
-    return (QuartzScheduler) read(SchedulerSignalerImpl.class, "sched", signaler);
-  }
-
-  private static Object read(Class<?> type, String name, Object of) throws SchedulerConfigException {
-    try {
-      var field = type.getDeclaredField(name);
-      field.setAccessible(true);
-      return field.get(of);
-    } catch (ReflectiveOperationException | RuntimeException e) {
-      throw new SchedulerConfigException(
-          "SluiceJobStore cannot reach its scheduler: make that with one of Quartz's factories, and leave org.quartz.core open to reflection", e);
-    }
+    return (QuartzScheduler) Internals.read(SchedulerSignalerImpl.class, "sched", signaler);
   }
 
   private static final class Shell extends JobRunShell {

@@ -53,6 +53,7 @@ import org.quartz.TriggerKey;
 import org.quartz.impl.triggers.SimpleTriggerImpl;
 import org.quartz.listeners.JobListenerSupport;
 import org.quartz.listeners.TriggerListenerSupport;
+import org.quartz.utils.DBConnectionManager;
 import sluice.Cluster;
 
 class SluiceJobStoreTest {
@@ -483,7 +484,7 @@ class SluiceJobStoreTest {
   }
 
   @Test
-  void aShutdownThatDoesNotWaitStillRecordsTheRun() throws Exception {
+  void aShutdownThatDoesNotWaitStillRecordsTheRunThroughItsOwnDataSource() throws Exception {
     body = context -> {
       seen.add("began");
       gate.await();
@@ -492,6 +493,10 @@ class SluiceJobStoreTest {
     scheduler.start();
     eventually(() -> seen.size() == 1);
     scheduler.shutdown(false);
+    // A new scheduler takes over the name of its data source, which Schedulers makes the instance's id.
+    var successor = new Schedulers.Pool();
+    successor.setUrl(CLUSTER.databaseUrl().replaceFirst("/client_\\w+", "/template1"));
+    DBConnectionManager.getInstance().addConnectionProvider(scheduler.getSchedulerInstanceId(), successor);
     gate.countDown();
     awaitJobs("succeeded", 1);
   }
