@@ -32,6 +32,7 @@ func migratedServer(t testing.TB, opts devdb.Options) *Server {
 
 func startServer(t testing.TB, opts devdb.Options) *Server {
 	t.Helper()
+	opts.Env = append(opts.Env, thriftyMalloc)
 	server, err := devdb.Start(t.Context(), opts)
 	s := &Server{t, server, opts.Settings}
 	s.must(err)

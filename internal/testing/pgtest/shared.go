@@ -27,6 +27,9 @@ var serverURL = sync.OnceValues(func() (string, error) {
 // sharedSettings are for a server whose data nobody will miss.
 var sharedSettings = map[string]string{"fsync": "off", "full_page_writes": "off", "jit": "off", "max_connections": "600"}
 
+// thriftyMalloc has glibc take memory from the kernel in large pieces and keep it, which saves a short session a tenth of its time.
+const thriftyMalloc = "GLIBC_TUNABLES=glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=16777216:glibc.malloc.trim_threshold=67108864"
+
 // startShared starts a container if Docker can, and otherwise the embedded server, which it also returns.
 func startShared(ctx context.Context, log io.Writer) (string, *devdb.Server, error) {
 	address, err := startContainer(ctx)
@@ -36,7 +39,7 @@ func startShared(ctx context.Context, log io.Writer) (string, *devdb.Server, err
 	if !errors.Is(err, errNoDocker) {
 		fmt.Fprintf(log, "pgtest: using the embedded PostgreSQL, since Docker gave no container: %v\n", err)
 	}
-	server, err := devdb.Start(ctx, devdb.Options{Settings: sharedSettings})
+	server, err := devdb.Start(ctx, devdb.Options{Settings: sharedSettings, Env: []string{thriftyMalloc}})
 	if err != nil {
 		return "", nil, err
 	}
