@@ -135,10 +135,17 @@ const (
 // Quartz does not quote its table names either, so they fold the same way.
 var prefixPattern = regexp.MustCompile(`^([A-Za-z_]\w*\.)?([A-Za-z_]\w*)?$`)
 
+func checkPrefix(prefix string) error {
+	if !prefixPattern.MatchString(prefix) {
+		return fmt.Errorf("prefix %q: %w", prefix, ErrPrefix)
+	}
+	return nil
+}
+
 // Read returns what is in the tables with a prefix, from one read-only snapshot.
 func Read(ctx context.Context, source *pgxpool.Pool, prefix string) (Store, error) {
-	if !prefixPattern.MatchString(prefix) {
-		return Store{}, fmt.Errorf("prefix %q: %w", prefix, ErrPrefix)
+	if err := checkPrefix(prefix); err != nil {
+		return Store{}, err
 	}
 	var store Store
 	err := pgx.BeginTxFunc(ctx, source, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
@@ -147,14 +154,18 @@ func Read(ctx context.Context, source *pgxpool.Pool, prefix string) (Store, erro
 			return rows
 		})
 	})
+	return store, readError(prefix, err)
+}
+
+func readError(prefix string, err error) error {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "42P01" { // undefined_table
-		return Store{}, fmt.Errorf("the source has no Quartz tables that start with %q (%s): set --prefix to org.quartz.jobStore.tablePrefix",
+		return fmt.Errorf("the source has no Quartz tables that start with %q (%s): set --prefix to org.quartz.jobStore.tablePrefix",
 			prefix, refusal.Message)
 	}
 	if err != nil {
-		return Store{}, fmt.Errorf("reading the Quartz tables: %w", err)
+		return fmt.Errorf("reading the Quartz tables: %w", err)
 	}
-	return store, nil
+	return nil
 }
 
 func (store *Store) read(query func(string) pgx.Rows) (err error) {

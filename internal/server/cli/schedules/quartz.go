@@ -55,7 +55,7 @@ func (im *importer) run(cmd *cobra.Command) error {
 	if err := quartz.CheckZone(im.zone); err != nil {
 		return command.Usage(fmt.Errorf("--zone: %w", err))
 	}
-	store, err := im.read(cmd.Context())
+	store, err := im.read(cmd)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,8 @@ func withTarget(cmd *cobra.Command, apply func(context.Context, *pgxpool.Pool) e
 	return apply(cmd.Context(), target)
 }
 
-func (im *importer) read(ctx context.Context) (store quartz.Store, err error) {
+func (im *importer) read(cmd *cobra.Command) (store quartz.Store, err error) {
+	ctx := cmd.Context()
 	if im.from == "" {
 		return store, command.Usage(errors.New("pass the URL of Quartz's database as --from"))
 	}
@@ -94,7 +95,9 @@ func (im *importer) read(ctx context.Context) (store quartz.Store, err error) {
 		return store, fmt.Errorf("--from: %w", err)
 	}
 	defer source.Close()
-	store, err = quartz.Read(ctx, source, im.prefix)
+	if err = im.watch(cmd, source); err == nil {
+		store, err = quartz.Read(ctx, source, im.prefix)
+	}
 	if errors.Is(err, quartz.ErrPrefix) {
 		return store, command.Usage(err)
 	}
@@ -105,6 +108,26 @@ func (im *importer) read(ctx context.Context) (store quartz.Store, err error) {
 		return store, fmt.Errorf("scheduler %q has no jobs in the source: use its org.quartz.scheduler.instanceName", im.scheduler)
 	}
 	return store, nil
+}
+
+// watch returns an error if an idle Quartz is running on the source.
+func (im *importer) watch(cmd *cobra.Command, source *pgxpool.Pool) error {
+	if im.dryRun {
+		return nil
+	}
+	w := quartz.Watch{Source: source, Prefix: im.prefix, Scheduler: im.scheduler}
+	if needed, err := w.IsNeeded(cmd.Context()); !needed {
+		return err
+	}
+	// The Java that is connected may be the application, on Sluice.
+	if err := withTarget(cmd, w.AskMoved); err != nil {
+		return err
+	}
+	if needed, err := w.IsNeeded(cmd.Context()); !needed {
+		return err
+	}
+	cmd.PrintErrf("Java is connected to Quartz's database: watching for %s whether Quartz is running\n", quartz.Silence)
+	return w.For(cmd.Context(), quartz.Silence)
 }
 
 func (im *importer) report(cmd *cobra.Command, items []quartz.Item) error {
