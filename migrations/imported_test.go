@@ -66,3 +66,37 @@ func TestWhatSchema13ImportedGoesToTheJobStoreOfItsScheduler(t *testing.T) {
 	}
 	want(`select id, capability, state = 'succeeded' from sluice.jobs`, "(1,quartz:main,t) (2,quartz:main,t) (3,send-report,f) (4,quartz:main,t)")
 }
+
+func TestAPauseOfAnImportedClassOutlastsItsAdoption(t *testing.T) {
+	t.Parallel()
+	pool := atSchema(t, 13)
+	run(t, pool, importedBySchema13+`select sluice.pause('com.example.Invoice')`)
+	must(t, migrations.Up(t.Context(), pool))
+	const adopted = `select count(*) from sluice.jobs where capability = 'quartz:main'`
+
+	run(t, pool, `select sluice.adopt_schedules('main')`)
+	states := ask[string](t, pool, `select string_agg(distinct state, ' ') from sluice.quartz_trigger`)
+	if jobs := ask[int](t, pool, adopted); states != "paused" || jobs != 0 {
+		t.Errorf("the triggers are %s, and the scheduler has %d jobs", states, jobs)
+	}
+	run(t, pool, `select sluice.resume('com.example.Invoice'); select sluice.adopt_schedules('main')`)
+	if jobs := ask[int](t, pool, adopted); jobs != 3 {
+		t.Errorf("once the class is resumed, the scheduler has %d of its 3 jobs", jobs)
+	}
+}
+
+func TestRunThatAnOldJVMEndsAfterItsAdoptionIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	pool := atSchema(t, 13)
+	run(t, pool, importedBySchema13)
+	must(t, migrations.Up(t.Context(), pool))
+	run(t, pool, `
+		update sluice.job set state = 'running', attempts = 1, worker = 'quartz', backend = sluice.pull_backend() where id = 4;
+		select sluice.adopt_schedules('main');
+		select sluice.finish('{4}', 'faulted', 'it threw');
+		select sluice.reap_firings('main')`)
+	got := ask[string](t, pool, `select j.state || ' ' || f.stage from sluice.job j join sluice.quartz_firing f on f.job_id = j.id where j.id = 4`)
+	if got != "faulted ended" {
+		t.Errorf("the job and its firing are %s", got)
+	}
+}

@@ -62,7 +62,8 @@ declare
     hours  constant text := coalesce(s.rules ->> 'hours', '00:00-23:59:59');
     t      sluice.quartz_trigger := sluice.adopted_one_shot(q, s.quartz_trigger, s.input, coalesce(s.at, s.start_at, s.timed_from));
 begin
-    t.state := case when s.state = 'done' then 'complete' when s.paused then 'paused' else 'waiting' end;
+    t.state := case when s.state = 'done' then 'complete'
+                    when s.paused or exists (select from sluice.paused_capability p where p.name = s.capability) then 'paused' else 'waiting' end;
     t.next_fire_time := sluice.quartz_time(s.next_fire_at);
     t.previous_fire_time := sluice.quartz_time(s.last_fire_at);
     t.end_time := sluice.quartz_time(s.end_at);
@@ -122,6 +123,7 @@ begin
 end $$;
 
 -- Gives the scheduler the unfinished jobs of a class. They keep their ids, and their places in any line.
+-- Those that wait under a pause of the class stay there, since the scheduler's capability would run them.
 create function sluice.adopt_jobs(scheduler_name text, class text) returns void
 language plpgsql as $$
 declare
@@ -131,8 +133,12 @@ declare
     kin     sluice.quartz_trigger;
     alone   boolean;
     waiting bigint[] := '{}';
+    paused  constant boolean := exists (select from sluice.paused_capability p where p.name = class);
 begin
-    for j in select * from sluice.job k where k.capability = class and k.finished_at is null order by k.has_turn desc, k.id for no key update loop
+    for j in
+        select * from sluice.job k where k.capability = class and k.finished_at is null and (k.state = 'running' or not paused)
+        order by k.has_turn desc, k.id for no key update
+    loop
         select * into q from sluice.quartz_job k where k.id = (j.firing -> 'job')::bigint;
         continue when q.scheduler <> scheduler_name;
         if not found then -- It was enqueued by hand.

@@ -46,10 +46,10 @@ declare
     lost record;
 begin
     for lost in
-        select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, (f.detail).requests_recovery and exists (
+        select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, j.worker, (f.detail).requests_recovery and exists (
                    select from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)) as recovers
         from sluice.quartz_firing f
-        cross join lateral (select k.state, k.reason, k.ticket from sluice.job k where k.id = f.job_id offset 0) j
+        cross join lateral (select k.state, k.reason, k.ticket, k.worker from sluice.job k where k.id = f.job_id offset 0) j
         where f.stage in ('running', 'waiting') and f.scheduler = scheduler_name
           and case f.stage when 'running' then f.alive_until < now() else j.state in ('succeeded', 'faulted', 'cancelled') end
         limit sluice.page_size() for update of f skip locked
@@ -60,7 +60,9 @@ begin
             perform sluice.interrupt(array[lost.job_id], 'its worker was silent for longer than its heartbeat', array['ticket ' || lost.ticket]);
             select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id;
         end if;
-        if (lost.recovers or lost.stage = 'waiting') and lost.state not in ('succeeded', 'cancelled') and coalesce(lost.reason, '') not like 'crash_loop%' then
+        -- A job that was adopted during its run is ended by the worker that began it, whose fault stands.
+        if (lost.recovers or lost.stage = 'waiting') and lost.state not in ('succeeded', 'cancelled') and coalesce(lost.reason, '') not like 'crash_loop%'
+           and (lost.state = 'faulted' and lost.worker <> sluice.quartz_capability(scheduler_name)) is not true then
             -- A node faults the job once the application has been away for so long that its worker is retired.
             perform sluice.restart(array[lost.job_id], lost.job_id) where lost.state = 'faulted';
             update sluice.quartz_firing f set stage = 'waiting', cause = 'recovery' where f.job_id = lost.job_id and lost.stage = 'running';
