@@ -298,6 +298,7 @@ end $$;
 revoke execute on function sluice.adopt_calendar from public;
 
 -- Gives the scheduler the unfinished jobs of a class. They keep their ids, and their places in any line.
+-- Those that wait under a pause of the class stay there, since the scheduler's capability would run them.
 create or replace function sluice.adopt_jobs(scheduler_name text, class text) returns void
 language plpgsql as $$
 declare
@@ -307,8 +308,12 @@ declare
     kin     sluice.quartz_trigger;
     alone   boolean;
     waiting bigint[] := '{}';
+    paused  constant boolean := exists (select from sluice.paused_capability p where p.name = class);
 begin
-    for j in select * from sluice.job k where k.capability = class and k.finished_at is null order by k.has_turn desc, k.id for no key update loop
+    for j in
+        select * from sluice.job k where k.capability = class and k.finished_at is null and (k.state = 'running' or not paused)
+        order by k.has_turn desc, k.id for no key update
+    loop
         select * into q from sluice.quartz_job k where k.id = (j.firing -> 'job')::bigint;
         continue when q.scheduler <> scheduler_name;
         if not found then -- It was enqueued by hand.
@@ -423,7 +428,8 @@ declare
     hours  constant text := coalesce(s.rules ->> 'hours', '00:00-23:59:59');
     t      sluice.quartz_trigger := sluice.adopted_one_shot(q, s.quartz_trigger, s.input, coalesce(s.at, s.start_at, s.timed_from));
 begin
-    t.state := case when s.state = 'done' then 'complete' when s.paused then 'paused' else 'waiting' end;
+    t.state := case when s.state = 'done' then 'complete'
+                    when s.paused or exists (select from sluice.paused_capability p where p.name = s.capability) then 'paused' else 'waiting' end;
     t.next_fire_time := sluice.quartz_time(s.next_fire_at);
     t.previous_fire_time := sluice.quartz_time(s.last_fire_at);
     t.end_time := sluice.quartz_time(s.end_at);
@@ -3375,7 +3381,7 @@ from (values
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
     ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
     -- For the doctor. None of these holds a job's data or a secret.
-    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}')) g (profiles, names),
+    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs,unattended_quartz}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
 comment on view sluice.profile_object is
     'Private: what each profile holds.';
@@ -3717,10 +3723,10 @@ declare
     lost record;
 begin
     for lost in
-        select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, (f.detail).requests_recovery and exists (
+        select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, j.worker, (f.detail).requests_recovery and exists (
                    select from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)) as recovers
         from sluice.quartz_firing f
-        cross join lateral (select k.state, k.reason, k.ticket from sluice.job k where k.id = f.job_id offset 0) j
+        cross join lateral (select k.state, k.reason, k.ticket, k.worker from sluice.job k where k.id = f.job_id offset 0) j
         where f.stage in ('running', 'waiting') and f.scheduler = scheduler_name
           and case f.stage when 'running' then f.alive_until < now() else j.state in ('succeeded', 'faulted', 'cancelled') end
         limit sluice.page_size() for update of f skip locked
@@ -3731,7 +3737,9 @@ begin
             perform sluice.interrupt(array[lost.job_id], 'its worker was silent for longer than its heartbeat', array['ticket ' || lost.ticket]);
             select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id;
         end if;
-        if (lost.recovers or lost.stage = 'waiting') and lost.state not in ('succeeded', 'cancelled') and coalesce(lost.reason, '') not like 'crash_loop%' then
+        -- A job that was adopted during its run is ended by the worker that began it, whose fault stands.
+        if (lost.recovers or lost.stage = 'waiting') and lost.state not in ('succeeded', 'cancelled') and coalesce(lost.reason, '') not like 'crash_loop%'
+           and (lost.state = 'faulted' and lost.worker <> sluice.quartz_capability(scheduler_name)) is not true then
             -- A node faults the job once the application has been away for so long that its worker is retired.
             perform sluice.restart(array[lost.job_id], lost.job_id) where lost.state = 'faulted';
             update sluice.quartz_firing f set stage = 'waiting', cause = 'recovery' where f.job_id = lost.job_id and lost.stage = 'running';
@@ -5723,6 +5731,22 @@ begin
     return coalesce(own_timeout, (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = terms));
 end $$;
 revoke execute on function sluice.timeout_under from public;
+
+-- It reads one trigger of each scheduler, however many that has.
+create or replace view sluice.unattended_quartz as
+with recursive waiting as not materialized (
+    select t.scheduler, t.next_fire_time from sluice.quartz_trigger t
+    where t.state = 'waiting' and t.parked_for is distinct from t.next_fire_time),
+earliest as (
+    (select * from waiting w order by w.scheduler, w.next_fire_time limit 1)
+    union all
+    select n.* from earliest e, lateral (select * from waiting w where w.scheduler > e.scheduler order by w.scheduler, w.next_fire_time limit 1) n)
+select e.scheduler, now() - to_timestamp(e.next_fire_time / 1000.0) as late
+from earliest e
+where e.next_fire_time < 1000 * extract(epoch from now())
+  and not exists (select from sluice.live_serving s where s.worker = 'quartz:' || e.scheduler);
+comment on view sluice.unattended_quartz is
+    'Private: for the doctor, the Quartz schedulers that have a trigger due and no JVM to fire it.';
 
 create or replace function sluice.unschedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -10303,6 +10327,8 @@ drop function sluice.time_left;
 drop function sluice.time_since_progress;
 
 drop function sluice.timeout_under;
+
+drop view sluice.unattended_quartz;
 
 drop function sluice.up_since;
 

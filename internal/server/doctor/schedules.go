@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/server/inspect"
@@ -13,13 +14,31 @@ import (
 // mostSchedules is how many troubled schedules are counted.
 const mostSchedules = 100_000
 
+const startQuartz = "start the application, with SluiceJobStore and this scheduler's name: no node runs Quartz's jobs"
+
 func (d Doctor) schedules(ctx context.Context) ([]Finding, error) {
 	troubled, err := d.troubledSchedules(ctx)
 	if err != nil {
 		return nil, err
 	}
 	stranded, err := d.strandedSchedules(ctx)
-	return append(troubled, stranded...), err
+	if err != nil {
+		return append(troubled, stranded...), err
+	}
+	unattended, err := d.unattendedQuartz(ctx)
+	return slices.Concat(troubled, stranded, unattended), err
+}
+
+// unattendedQuartz finds due triggers whose application is away. They make no job, so nothing else shows them.
+func (d Doctor) unattendedQuartz(ctx context.Context) ([]Finding, error) {
+	type row struct {
+		Scheduler string
+		Late      time.Duration
+	}
+	return each(ctx, d.Pool, func(q row) Finding {
+		return Finding{q.Late >= d.Patience,
+			fmt.Sprintf("no JVM runs the Quartz scheduler %q, whose first trigger has been due for %s", q.Scheduler, rounded(q.Late)), startQuartz}
+	}, `select scheduler, late from sluice.unattended_quartz order by late desc`)
 }
 
 // troubledSchedules finds those that cannot fire, and those that are late.

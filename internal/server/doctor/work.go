@@ -54,6 +54,9 @@ func (d Doctor) unserved(ctx context.Context) (found []Finding, err error) {
 			f.Urgent = waited >= d.Patience
 			f.Cure = fmt.Sprintf("start a node that serves one of the workers %q, or `scheduler workers retire` those that are gone for good", u.WaitingFor)
 		}
+		if strings.HasPrefix(u.Capability, "quartz:") {
+			f.Cure = startQuartz
+		}
 		found = append(found, f)
 	}
 	return found, err
