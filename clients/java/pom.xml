@@ -4,7 +4,7 @@
   <groupId>sluice</groupId>
   <artifactId>sluice-client</artifactId>
   <version>0.1.0</version>
-  <description>Enqueue Sluice jobs in your own transaction, work on them, and run Quartz job classes unchanged</description>
+  <description>Enqueue Sluice jobs in your own transaction, work on them, and keep Quartz's schedulers in Sluice</description>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
@@ -78,6 +78,10 @@
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.6</version>
+        <configuration>
+          <!-- Each class has a node and a database of its own, and mostly waits. -->
+          <forkCount>2</forkCount>
+        </configuration>
       </plugin>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>

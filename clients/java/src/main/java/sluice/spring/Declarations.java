@@ -44,7 +44,7 @@ final class Declarations {
   private final Scheduler scheduler;
   private final Connection connection;
   private final String application;
-  private final boolean inMemory;
+  private final boolean forgetful;
   private final boolean leftToSpring;
   private final List<Trigger> triggers = new ArrayList<>();
   private final Map<JobKey, JobDetail> jobs = new HashMap<>();
@@ -53,10 +53,10 @@ final class Declarations {
   private final Map<Name, String> before = new HashMap<>();
   private final Set<String> others = new HashSet<>();
 
-  Declarations(Scheduler scheduler, Connection connection, ApplicationContext context, PropertyAccessor bean, boolean inMemory) {
+  Declarations(Scheduler scheduler, Connection connection, ApplicationContext context, PropertyAccessor bean, boolean forgetful) {
     this.scheduler = scheduler;
     this.connection = connection;
-    this.inMemory = inMemory;
+    this.forgetful = forgetful;
     var packages = AutoConfigurationPackages.has(context) ? AutoConfigurationPackages.get(context) : List.<String>of();
     application = context.getEnvironment().getProperty("spring.application.name", String.join(" ", packages));
     leftToSpring = Boolean.TRUE.equals(bean.getPropertyValue("overwriteExistingJobs"));
@@ -78,14 +78,14 @@ final class Declarations {
     read();
     var now = new HashMap<Name, String>();
     jobs.values().forEach(job -> now.put(Name.of(job.getKey()), Digest.of(job)));
-    triggers.forEach(trigger -> now.put(Name.of(trigger.getKey()), inMemory ? Digest.withTimes(trigger) : Digest.of(trigger)));
-    if (inMemory && !others.isEmpty() && now.keySet().stream().noneMatch(before::containsKey)) {
+    triggers.forEach(trigger -> now.put(Name.of(trigger.getKey()), forgetful ? Digest.withTimes(trigger) : Digest.of(trigger)));
+    if (forgetful && !others.isEmpty() && now.keySet().stream().noneMatch(before::containsKey)) {
       throw new SchedulerConfigException(
           "the scheduler " + scheduler.getSchedulerName() + " in Sluice's database is that of the application " + others
               + ", and each would run the other's jobs: give this one a spring.quartz.scheduler-name of its own");
     }
-    // A JDBC store's job may hold data that its runs have saved, and its application may share it with others.
-    if (inMemory) {
+    // A lasting store's job may hold data that its runs have saved, and its application may share it with others.
+    if (forgetful) {
       for (var job : jobs.values()) {
         if (hasChanged(job.getKey(), now)) {
           scheduler.addJob(job, true, true);

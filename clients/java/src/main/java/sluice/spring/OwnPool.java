@@ -2,8 +2,10 @@ package sluice.spring;
 
 import com.zaxxer.hikari.HikariDataSource;
 import org.quartz.SchedulerConfigException;
+import org.springframework.boot.context.properties.bind.BindHandler;
 import org.springframework.boot.context.properties.bind.Bindable;
 import org.springframework.boot.context.properties.bind.Binder;
+import org.springframework.boot.context.properties.bind.handler.NoUnboundElementsBindHandler;
 import org.springframework.core.env.Environment;
 import org.springframework.util.ClassUtils;
 import sluice.quartz.Connections;
@@ -35,7 +37,7 @@ final class OwnPool {
       pool.setPassword(environment.getProperty("sluice.datasource.password"));
       pool.setDriverClassName("org.postgresql.Driver");
       pool.setMinimumIdle(2);
-      Binder.get(environment).bind("sluice.datasource.hikari", Bindable.ofInstance(pool));
+      Binder.get(environment).bind("sluice.datasource.hikari", Bindable.ofInstance(pool), new NoUnboundElementsBindHandler(BindHandler.DEFAULT));
       return new FollowingConnections(pool) {
         @Override
         public void close() {

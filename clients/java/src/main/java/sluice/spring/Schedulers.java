@@ -6,6 +6,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import org.quartz.Scheduler;
 import org.quartz.SchedulerException;
 import org.quartz.impl.StdSchedulerFactory;
+import org.slf4j.LoggerFactory;
 import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.boot.SpringBootVersion;
@@ -88,6 +89,12 @@ final class Schedulers implements BeanPostProcessor, SmartLifecycle, Application
   @Override
   public void start() {
     running = true;
+    if (context.getBeanNamesForType(Scheduler.class).length == 0) {
+      LoggerFactory.getLogger(Schedulers.class)
+          .warn(
+              "sluice.quartz.enabled has no effect, since no Scheduler is a bean: give one of your own org.quartz.jobStore.class={}",
+              SluiceJobStore.class.getName());
+    }
   }
 
   /** Gives runs their grace, while every bean that they use is still open. */

@@ -4,6 +4,7 @@ import static org.quartz.impl.StdSchedulerFactory.PROP_JOB_STORE_CLASS;
 import static org.quartz.impl.StdSchedulerFactory.PROP_SCHED_INTERRUPT_JOBS_ON_SHUTDOWN;
 import static org.quartz.impl.StdSchedulerFactory.PROP_THREAD_POOL_CLASS;
 
+import java.sql.SQLException;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.Properties;
@@ -34,7 +35,9 @@ final class Setup {
   /** The fields of its SchedulerFactoryBean. */
   private final PropertyAccessor bean;
 
-  private boolean inMemory;
+  /** The configured store would be empty at each start. */
+  private boolean forgetful;
+
   private boolean namesDataSource;
   private Duration grace;
   private SpringJobStore store;
@@ -48,7 +51,8 @@ final class Setup {
   }
 
   Properties configure(Properties quartz) throws SchedulerConfigException {
-    inMemory = quartz.getProperty(PROP_JOB_STORE_CLASS, RAMJobStore.class.getName()).strip().equals(RAMJobStore.class.getName());
+    boolean inMemory = quartz.getProperty(PROP_JOB_STORE_CLASS, RAMJobStore.class.getName()).strip().equals(RAMJobStore.class.getName());
+    forgetful = inMemory || dropsItsTables() || hasDatabaseInMemory();
     namesDataSource = quartz.containsKey(STORE + "dataSource");
     quartz.setProperty(PROP_JOB_STORE_CLASS, SpringJobStore.class.getName());
     if (inMemory) {
@@ -76,14 +80,48 @@ final class Setup {
     return beans;
   }
 
-  boolean wasInMemory() {
-    return inMemory;
+  boolean wasForgetful() {
+    return forgetful;
+  }
+
+  /** Quartz's own script drops its tables before it creates them. */
+  private boolean dropsItsTables() {
+    var environment = context.getEnvironment();
+    return "jdbc".equalsIgnoreCase(environment.getProperty("spring.quartz.job-store-type"))
+        && "always".equalsIgnoreCase(environment.getProperty("spring.quartz.jdbc.initialize-schema"))
+        && !environment.containsProperty("spring.quartz.jdbc.schema");
+  }
+
+  private boolean hasDatabaseInMemory() throws SchedulerConfigException {
+    if (hasOwnPool() && bean.getPropertyValue("dataSource") instanceof DataSource source) {
+      try (var connection = source.getConnection()) {
+        return String.valueOf(connection.getMetaData().getURL()).matches("jdbc:(h2|hsqldb|derby):mem.*");
+      } catch (SQLException e) {
+        throw new SchedulerConfigException("the scheduler's DataSource cannot be reached: " + e.getMessage(), e);
+      }
+    }
+    return false;
+  }
+
+  private boolean hasOwnPool() {
+    return context.getEnvironment().containsProperty(OwnPool.URL);
+  }
+
+  /** To migrate the application's database would be the wrong way out if the nodes have another, so that comes first. */
+  SchedulerConfigException explain(SchedulerConfigException refusal) {
+    if (store == null || hasOwnPool()) {
+      return refusal;
+    }
+    return new SchedulerConfigException(
+        "a scheduler needs JDBC to the database of Sluice's nodes, and does not use sluice.url or sluice.token. If that is not the application's"
+            + " database, name it in " + OwnPool.URL + " (" + SluiceProperties.UPGRADE + "). If it is: " + refusal.getMessage(),
+        refusal.getCause());
   }
 
   /** Returns the way to Sluice's database, or null if Quartz's own properties define one. */
   Connections connect(SpringJobStore store) throws SchedulerConfigException {
     this.store = store;
-    if (context.getEnvironment().containsProperty(OwnPool.URL)) {
+    if (hasOwnPool()) {
       return OwnPool.open(context.getEnvironment());
     }
     var source = SchedulerFactoryBean.getConfigTimeDataSource();
@@ -105,7 +143,7 @@ final class Setup {
       return made; // Another scheduler has its name, which Spring refuses.
     }
     try {
-      store.transact(connection -> new Declarations(made, connection, context, bean, inMemory).apply());
+      store.transact(connection -> new Declarations(made, connection, context, bean, forgetful).apply());
     } catch (SchedulerException | RuntimeException e) {
       made.shutdown();
       throw e;
@@ -115,8 +153,16 @@ final class Setup {
   }
 
   void started() {
-    if (store != null) {
-      store.started();
+    if (scheduler == null) {
+      return;
+    }
+    store.started();
+    try {
+      if (Boolean.FALSE.equals(bean.getPropertyValue("autoStartup")) && !scheduler.isStarted()) {
+        LOG.warn("the scheduler {} runs no job here until it is started: turn auto-startup on, or call Scheduler.start", scheduler.getSchedulerName());
+      }
+    } catch (SchedulerException e) {
+      LOG.warn("the scheduler does not say whether it has started", e);
     }
   }
 

@@ -21,7 +21,7 @@ import sluice.quartz.Connections;
 import sluice.quartz.SluiceJobStore;
 
 /**
- * The store that {@code sluice.quartz.enabled} installs. Code that was written for the in-memory store schedules its jobs
+ * The store that {@code sluice.quartz.enabled} installs. Code that was written for a store that forgets schedules its jobs
  * at every start, and expects to find none. So while such an application starts, its first write of each key replaces.
  */
 public final class SpringJobStore extends SluiceJobStore {
@@ -46,7 +46,7 @@ public final class SpringJobStore extends SluiceJobStore {
     if (setup == null) {
       throw new IllegalStateException("SpringJobStore is not for org.quartz.jobStore.class: set sluice.quartz.enabled=true instead");
     }
-    stored = setup.wasInMemory() ? ConcurrentHashMap.newKeySet() : null;
+    stored = setup.wasForgetful() ? ConcurrentHashMap.newKeySet() : null;
   }
 
   @Override
@@ -61,18 +61,7 @@ public final class SpringJobStore extends SluiceJobStore {
       super.initialize(classes, signaler);
       BeanReference.BEANS.put(name, setup.beans());
     } catch (SchedulerConfigException e) {
-      var failure =
-          e.getMessage().startsWith("Quartz ")
-              ? e
-              : new SchedulerConfigException(e.getMessage() + ". If Sluice has a database of its own, name it in " + OwnPool.URL, e.getCause());
-      try {
-        if (connections != null) {
-          connections.close();
-        }
-      } catch (SQLException closing) {
-        failure.addSuppressed(closing);
-      }
-      throw failure;
+      throw setup.explain(e);
     }
   }
 

@@ -13,13 +13,27 @@ final class Transaction implements AutoCloseable {
     try {
       autoCommit = connection.getAutoCommit();
       connection.setAutoCommit(false);
-      try (var statement = connection.createStatement()) {
-        statement.execute("set transaction isolation level read committed");
-      }
+      begin();
     } catch (SQLException e) {
       connection.close();
       throw e;
     }
+  }
+
+  /** Drops what has been written, and stays open. */
+  void restart() throws SQLException {
+    connection.rollback();
+    begin();
+  }
+
+  void execute(String sql) throws SQLException {
+    try (var statement = connection.createStatement()) {
+      statement.execute(sql);
+    }
+  }
+
+  private void begin() throws SQLException {
+    execute("set transaction isolation level read committed");
   }
 
   @Override

@@ -13,6 +13,7 @@ import static org.quartz.TriggerKey.triggerKey;
 import static sluice.Cluster.eventually;
 
 import java.sql.SQLException;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Set;
@@ -21,6 +22,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
@@ -37,13 +39,23 @@ import org.quartz.impl.StdSchedulerFactory;
 import org.springframework.boot.ApplicationRunner;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.boot.context.properties.bind.BindException;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.support.GenericApplicationContext;
+import org.springframework.core.env.AbstractEnvironment;
+import org.springframework.core.env.Environment;
+import org.springframework.core.env.SimpleCommandLinePropertySource;
+import org.springframework.dao.DataAccessException;
+import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.datasource.DriverManagerDataSource;
 import org.springframework.scheduling.quartz.MethodInvokingJobDetailFactoryBean;
 import org.springframework.scheduling.quartz.SchedulerFactoryBean;
+import org.springframework.transaction.TransactionException;
+import org.springframework.transaction.TransactionStatus;
 import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
+import org.springframework.util.ClassUtils;
 import sluice.Cluster;
 
 /** .ci/clients runs this on the oldest and the newest Spring Boot. */
@@ -139,6 +151,7 @@ class SpringTest {
   private void assertWritesGoWithTheTransaction(ConfigurableApplicationContext context) throws Exception {
     var scheduler = context.getBean(Scheduler.class);
     var transactions = context.getBean(TransactionTemplate.class);
+    var seenAtOnce = new ArrayList<String>();
     transactions.executeWithoutResult(
         status -> {
           once(scheduler, "rolled back");
@@ -155,11 +168,24 @@ class SpringTest {
                 public void afterCommit() {
                   once(scheduler, "later");
                 }
+
+                @Override
+                public void afterCompletion(int status) { // As a TransactionalEventListener is called.
+                  once(scheduler, "listener");
+                  seenAtOnce.addAll(assertDoesNotThrow(SpringTest.this::storedJobs));
+                }
               });
         });
     awaitRun("committed");
     awaitRun("later");
-    assertEquals(List.of("committed", "later"), storedJobs());
+    assertTrue(seenAtOnce.contains("listener"));
+    assertEquals(List.of("committed", "later", "listener"), storedJobs());
+  }
+
+  private static void cutOffTheStoresTransaction() {
+    var open = "select pg_terminate_backend(pid, 60000) from pg_stat_activity where datname = current_database() and pid in"
+        + " (select pid from pg_locks where relation = 'sluice.quartz_job_detail'::regclass and mode = 'RowExclusiveLock')";
+    assertEquals(List.of("t"), assertDoesNotThrow(() -> CLUSTER.column(open)));
   }
 
   @Test
@@ -169,19 +195,82 @@ class SpringTest {
         start(
             beans -> {}, JDBC, store + "driverDelegateClass=org.quartz.impl.jdbcjobstore.PostgreSQLDelegate", store + "isClustered=true",
             store + "class=org.springframework.scheduling.quartz.LocalDataSourceJobStore", "sluice.url=http://localhost:8080",
-            "sluice.quartz.concurrency=3", "sluice.quartz.heartbeat=5", "sluice.quartz.tenants=acme")) {
+            "sluice.quartz.concurrency=3", "sluice.quartz.heartbeat=5", "sluice.quartz.tenants=acme", "spring.datasource.hikari.auto-commit=false")) {
       assertWritesGoWithTheTransaction(context);
       assertEquals(3, context.getBean(Scheduler.class).getMetaData().getThreadPoolSize());
       var runs = "select tenant from sluice.jobs where capability = ? and state = 'succeeded'";
-      eventually(() -> CLUSTER.column(runs, "quartz:" + name).equals(List.of("acme", "acme")));
+      eventually(() -> CLUSTER.column(runs, "quartz:" + name).equals(List.of("acme", "acme", "acme")));
+      for (int number = 1; number <= 101; number++) {
+        context.getBean(Scheduler.class).scheduleJob(newJob(Copies.define(number)).build(), newTrigger().build());
+      }
+      eventually(() -> Copies.RAN.size() == 101);
     }
   }
 
   @Test
   void anApplicationOnAnotherDatabaseNamesSluices() throws Exception {
-    assertRefused("name it in sluice.datasource.url", beans -> {}, H2);
-    try (var context = start(beans -> {}, H2, JDBC, "sluice.datasource.url=" + CLUSTER.jdbcUrl())) {
+    assertRefused("name it in sluice.datasource.url (see \"If you moved from Quartz\"", beans -> {}, H2, "sluice.url=" + CLUSTER.url());
+    try (var context = start(beans -> {}, H2, JDBC, "sluice.datasource.url=" + CLUSTER.jdbcUrl(), "sluice.datasource.hikari.maximum-pool-size=5")) {
       assertWritesGoWithTheTransaction(context);
+    }
+  }
+
+  @Test
+  void writesOnASecondDataSourceAreNeverKeptOrLostUnnoticed() throws Exception {
+    var second = new DriverManagerDataSource(CLUSTER.jdbcUrl());
+    var factory = new SchedulerFactoryBean();
+    factory.setDataSource(second);
+    factory.setAutoStartup(false);
+    try (var context = start(beans -> beans.registerBean(name, SchedulerFactoryBean.class, () -> factory), H2)) {
+      var scheduler = context.getBean(Scheduler.class);
+      var transactions = context.getBean(TransactionTemplate.class);
+      var shop = context.getBean(JdbcTemplate.class);
+      shop.execute("create table orders (name text)");
+      transactions.executeWithoutResult(
+          status -> {
+            new JdbcTemplate(second).execute("select");
+            once(scheduler, "rolled back");
+            status.setRollbackOnly();
+          });
+      Consumer<String> order =
+          what -> {
+            shop.update("insert into orders values (?)", what);
+            once(scheduler, what);
+          };
+      Consumer<TransactionStatus> lostBefore =
+          status -> {
+            order.accept("before");
+            cutOffTheStoresTransaction();
+          };
+      assertThrows(DataAccessException.class, () -> transactions.executeWithoutResult(lostBefore));
+      Consumer<TransactionStatus> lostBetween =
+          status -> {
+            order.accept("between");
+            TransactionSynchronizationManager.registerSynchronization(
+                new TransactionSynchronization() {
+                  @Override
+                  public void beforeCompletion() {
+                    cutOffTheStoresTransaction();
+                  }
+                });
+          };
+      var failure = assertThrows(TransactionException.class, () -> transactions.executeWithoutResult(lostBetween));
+      assertTrue(failure.getMessage().contains("has committed, but"), failure.getMessage());
+      assertEquals(List.of("between"), shop.queryForList("select name from orders", String.class));
+      assertEquals(List.of(), storedJobs());
+
+      transactions.executeWithoutResult(
+          status -> {
+            for (var kept : List.of("first", "second")) {
+              var savepoint = status.createSavepoint();
+              once(scheduler, "nested before " + kept);
+              status.rollbackToSavepoint(savepoint);
+              once(scheduler, kept);
+            }
+          });
+      boolean toldOfSavepoints = ClassUtils.hasMethod(TransactionSynchronization.class, "savepoint", Object.class);
+      assertEquals(
+          toldOfSavepoints ? List.of("first", "second") : List.of("first", "nested before first", "nested before second", "second"), storedJobs());
     }
   }
 
@@ -219,6 +308,7 @@ class SpringTest {
           var job = new MethodInvokingJobDetailFactoryBean();
           job.setTargetObject(called);
           job.setTargetMethod("countDown");
+          job.setConcurrent(false); // Its job then persists its data, which holds a bean.
           context.registerBean("method", MethodInvokingJobDetailFactoryBean.class, () -> job);
           context.registerBean("call", Trigger.class, () -> newTrigger().withIdentity("call").forJob("method").build());
         };
@@ -226,11 +316,18 @@ class SpringTest {
       assertTrue(called.await(1, MINUTES));
       var scheduler = context.getBean(Scheduler.class);
       awaitRun("changed");
+      var ends = "select state from sluice.jobs where capability = ? and schedule = 'DEFAULT.call'";
+      eventually(() -> CLUSTER.column(ends, "quartz:" + name).equals(List.of("succeeded")));
       assertFalse(scheduler.checkExists(triggerKey("gone")));
       assertThrows(ObjectAlreadyExistsException.class, () -> scheduler.scheduleJob(cron("reminder", NEVER)));
     }
     assertRefused("spring.quartz.scheduler-name", beans -> {}, "spring.application.name=another");
     assertEquals(List.of("boot", "method", "note"), storedJobs());
+
+    // These JDBC stores are empty at each start too.
+    start(atEachStart, JDBC, "spring.quartz.jdbc.initialize-schema=always").close();
+    start(atEachStart, JDBC, H2, "sluice.datasource.url=" + CLUSTER.jdbcUrl()).close();
+    assertEquals(List.of("boot"), storedJobs());
   }
 
   @Test
@@ -265,9 +362,29 @@ class SpringTest {
     assertTrue(RUNS.containsAll(List.of(name + " same", name + "-2 same")), "a run had no grace");
   }
 
+  private static Environment environment(String... settings) {
+    var environment = new AbstractEnvironment() {};
+    environment.getPropertySources().addFirst(new SimpleCommandLinePropertySource(Stream.of(settings).map("--sluice."::concat).toArray(String[]::new)));
+    return environment;
+  }
+
   @Test
-  void whatWouldHaveNoEffectIsRefused() {
-    assertRefused("sluice.quartz.jobs", beans -> {}, "sluice.quartz.jobs.send-report=com.example.ReportJob");
+  void aPropertyThatHasNoEffectIsNamedOrRefused() {
+    var harmless =
+        environment("url=u", "token=t", "quartz.enabled=true", "quartz.worker=w", "quartz.jobs.a.B=a.B", "quartz.concurency=3", "quartz.tenants[0]=a");
+    assertEquals(List.of("a"), SluiceProperties.of(harmless).tenants());
+    assertEquals(
+        List.of("sluice.url", "sluice.token", "sluice.quartz.concurency", "sluice.quartz.jobs", "sluice.quartz.worker"),
+        SluiceProperties.unused(harmless));
+    for (var setting : List.of("quartz.jobs.report=a.B", "quartz.tenants=a,b", "quartz.grace=-1", "quartz.concurrency=0", "datasource.username=u")) {
+      var refusal = assertThrows(IllegalStateException.class, () -> SluiceProperties.of(environment(setting)));
+      assertTrue(refusal.getMessage().startsWith("sluice." + setting.substring(0, 10)), refusal.getMessage());
+    }
+    assertThrows(BindException.class, () -> OwnPool.open(environment("datasource.url=" + CLUSTER.jdbcUrl(), "datasource.hikari.size=3")));
+  }
+
+  @Test
+  void aSchedulerThatWouldKeepItsOldStoreIsRefused() {
     Consumer<GenericApplicationContext> own =
         context ->
             context.registerBean(
