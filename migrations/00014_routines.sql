@@ -3367,7 +3367,7 @@ select p.profile, o.name
 from (values
     ('{reporter,reader,producer,operator,quartz,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
-    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
+    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
@@ -3878,6 +3878,26 @@ begin
             or h.steady_at > first
                and not exists (select from sluice.job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
 end $$;
+
+create or replace function sluice.record_undo(token text, name text, request jsonb) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a sluice.bearer := sluice.hold_attempt(token, alone => false);
+    r sluice.request := sluice.read_request(request);
+begin
+    if jsonb_strip_nulls(request - 'input') ?| '{key,after,debounce}' then
+        raise invalid_parameter_value using message = format(
+            'the undo of step %s has a key, after or debounce, but it runs each time that the step is undone, and in its turn: leave them out',
+            sluice.describe(to_jsonb(name)));
+    end if;
+    r.tenant := coalesce(request ->> 'tenant', (select j.tenant from sluice.job j where j.id = a.job));
+    perform sluice.check_reach(a, array[sluice.check_request(r, (select s.max_input_bytes from sluice.setting s))]);
+    return sluice.set_undo(token, name, request);
+end $$;
+comment on function sluice.record_undo is
+    'Names the job that undoes a step if this job is cancelled. Returns false while an earlier undoing of that step is under way.';
+revoke execute on function sluice.record_undo from public;
 
 -- A document without the token, which a worker may have echoed.
 create or replace function sluice.redact(document jsonb, token text) returns jsonb
@@ -10265,6 +10285,8 @@ drop function sluice.record_definition;
 drop function sluice.record_import;
 
 drop function sluice.record_job_act;
+
+drop function sluice.record_undo;
 
 drop function sluice.redact;
 

@@ -126,6 +126,7 @@ var doors = map[string]door{
 	"POST /v1/attempt/sleep":     {needs: attempt},
 	"POST /v1/attempt/steps":     {needs: attempt},
 	"POST /v1/attempt/suspend":   {needs: attempt},
+	"POST /v1/attempt/undo":      {needs: attempt},
 	"POST /v1/attempt/wait":      {needs: attempt},
 
 	"GET /healthz":       {needs: nothing},

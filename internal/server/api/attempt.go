@@ -31,6 +31,7 @@ func (s *Server) attemptOperations() {
 	handleAttempt(s, "heartbeat", "POST /heartbeat", "Store progress and a checkpoint, and learn whether to go on", s.heartbeat)
 	handleAttempt(s, "attempt-result", "POST /result", "End the attempt, and enqueue what follows it", s.attemptResult)
 	handleAttempt(s, "record-step", "POST /steps", "Keep the result of a named step", s.recordStep)
+	handleAttempt(s, "record-undo", "POST /undo", "Name the job that undoes a step if this job is cancelled", s.recordUndo)
 	handleAttempt(s, "sleep", "POST /sleep", "Sleep, or learn that the sleep is over", s.sleep)
 	handleAttempt(s, "wait-for-signal", "POST /wait", "Wait for a signal, or take it", s.waitForSignal)
 	handleAttempt(s, "spawn", "POST /children", "Enqueue a group of children, once", s.spawn)

@@ -170,6 +170,20 @@ func (s *Server) recordStep(ctx context.Context, token string, in *struct{ Body 
 		token, in.Body.Name, jsonText(in.Body.Result))
 }
 
+type newUndo struct {
+	Name string          `json:"name" maxLength:"200" doc:"The step's."`
+	Job  json.RawMessage `json:"job" doc:"As in a batch, without key, after or debounce. Its tenant defaults to the job's."`
+}
+
+type keptUndo struct {
+	Recorded bool `json:"recorded" doc:"False while an earlier undoing of the step is under way: snooze, and do not begin the step."`
+}
+
+func (s *Server) recordUndo(ctx context.Context, token string, in *struct{ Body newUndo }) (answer keptUndo, err error) {
+	answer.Recorded, err = callAttempt[bool](ctx, s, `select sluice.record_undo($1, $2, $3::text::jsonb)`, token, in.Body.Name, jsonText(in.Body.Job))
+	return answer, err
+}
+
 type waitState struct {
 	State   string          `json:"state" enum:"done,timed_out,suspended,waiting" doc:"With suspended the attempt is over: stop, and send no result."`
 	Signal  string          `json:"signal,omitempty" doc:"The signal that came."`

@@ -39,6 +39,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"join":          {bearers, `($1, 'parts')`},
 	"read_children": {bearers, `($1, 'parts')`},
 	"record_step":   {bearers, `($1, 'step')`},
+	"record_undo":   {bearers, `($1, 'step', '{"capability": "outside"}')`},
 	"report":        {bearers, `($1, 'success')`},
 	"sleep":         {bearers, `($1, 'nap', now())`},
 	"spawn":         {bearers, `($1, 'more', '{"capability": "outside"}')`},

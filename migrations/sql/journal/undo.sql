@@ -51,6 +51,25 @@ begin
     return true;
 end $$;
 
+create function sluice.record_undo(token text, name text, request jsonb) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a sluice.bearer := sluice.hold_attempt(token, alone => false);
+    r sluice.request := sluice.read_request(request);
+begin
+    if jsonb_strip_nulls(request - 'input') ?| '{key,after,debounce}' then
+        raise invalid_parameter_value using message = format(
+            'the undo of step %s has a key, after or debounce, but it runs each time that the step is undone, and in its turn: leave them out',
+            sluice.describe(to_jsonb(name)));
+    end if;
+    r.tenant := coalesce(request ->> 'tenant', (select j.tenant from sluice.job j where j.id = a.job));
+    perform sluice.check_reach(a, array[sluice.check_request(r, (select s.max_input_bytes from sluice.setting s))]);
+    return sluice.set_undo(token, name, request);
+end $$;
+comment on function sluice.record_undo is
+    'Names the job that undoes a step if this job is cancelled. Returns false while an earlier undoing of that step is under way.';
+
 -- Enqueues what undoes the steps of jobs that have just been cancelled: the last step first, and each after the one before.
 -- The limit on input is not applied again, since a refusal would keep the job from ending.
 create function sluice.add_undo_jobs(ids bigint[]) returns void

@@ -130,6 +130,14 @@ public final class Attempt {
     return journal.step(name, type, work);
   }
 
+  /**
+   * Names the job that undoes a step, which is enqueued if and only if this job is cancelled. Call it before the step and outside
+   * any other, and have that job do nothing if it finds nothing to undo. After a replay it snoozes until the undoing has ended.
+   */
+  public void undo(String step, NewJob job) throws InterruptedException {
+    journal.undo(step, job);
+  }
+
   /** Is the key to give a provider in a step. It changes only when a replay asks for that step to be redone. */
   public String stepKey(String name) {
     return journal.key(name);

@@ -1,15 +1,15 @@
 package sluice;
 
 import java.sql.Connection;
-import java.sql.PreparedStatement;
 import java.sql.SQLException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.NoSuchElementException;
+import java.util.Objects;
 import java.util.concurrent.TimeoutException;
 
-/** Enqueues, signals, cancels and reads jobs. Each write takes effect when the connection's transaction commits. */
+/** Enqueues, signals, steers and reads jobs. Each write takes effect when the connection's transaction commits. */
 public final class Jobs {
   /**
    * A job that was submitted.
@@ -57,29 +57,38 @@ public final class Jobs {
 
   /** Does the same once for each signalId, which may be null. A repeat changes nothing, and returns true. */
   public static boolean signal(Connection connection, long jobId, String name, Object payload, String signalId) throws SQLException {
-    try (var statement = connection.prepareStatement("select sluice.signal(name => ?, payload => ?::jsonb, signal_id => ?, job_id => ?)")) {
-      statement.setLong(4, jobId);
-      return send(statement, name, payload, signalId);
-    }
+    return ask(connection, "select sluice.signal(?, ?, ?::jsonb, ?)", jobId, name, Json.text(payload), signalId);
   }
 
   /** Does the same for the job that has a key. */
   public static boolean signalByKey(Connection connection, Key key, String name, Object payload, String signalId) throws SQLException {
-    var sql = "select sluice.signal_by_key(name => ?, payload => ?::jsonb, signal_id => ?, tenant => ?, capability => ?, key => ?)";
-    try (var statement = connection.prepareStatement(sql)) {
-      statement.setString(4, key.tenant());
-      statement.setString(5, key.capability());
-      statement.setString(6, key.key());
-      return send(statement, name, payload, signalId);
-    }
+    var sql = "select sluice.signal_by_key(?, ?, ?, ?::jsonb, ?, ?)";
+    return ask(connection, sql, key.capability(), key.key(), name, Json.text(payload), key.tenant(), signalId);
   }
 
   /** Cancels a job and its children. Returns false if it is unknown, or final with nothing to undo. */
   public static boolean cancel(Connection connection, long jobId) throws SQLException {
-    try (var statement = connection.prepareStatement("select sluice.cancel(?)")) {
-      statement.setLong(1, jobId);
-      return answer(statement);
-    }
+    return ask(connection, "select sluice.cancel(?)", jobId);
+  }
+
+  /** Ends a job's back-off or delay, and says whether it did. */
+  public static boolean runNow(Connection connection, long jobId) throws SQLException {
+    return ask(connection, "select sluice.run_now(?)", jobId);
+  }
+
+  /** Has a faulted or cancelled job go on where it stopped. Returns false for any other. */
+  public static boolean replay(Connection connection, long jobId) throws SQLException {
+    return ask(connection, "select sluice.replay(?)", jobId);
+  }
+
+  /** Does the same, and has a step and all that came after it done again. */
+  public static boolean replayFrom(Connection connection, long jobId, String step) throws SQLException {
+    return ask(connection, "select sluice.replay(?, from_step => ?)", jobId, Objects.requireNonNull(step, "step"));
+  }
+
+  /** Does the same, and has all of its work done again. */
+  public static boolean replayAfresh(Connection connection, long jobId) throws SQLException {
+    return ask(connection, "select sluice.replay(?, afresh => true)", jobId);
   }
 
   /**
@@ -110,29 +119,25 @@ public final class Jobs {
           "the connection is in a transaction, which may keep job " + jobId + " from running: commit, and turn auto-commit on");
     }
     long began = System.nanoTime();
-    try (var unfinished = connection.prepareStatement("select final_state is null from sluice.jobs where id = ?")) {
-      unfinished.setLong(1, jobId);
-      for (long pause = FIRST_PAUSE_MILLIS; answer(unfinished); pause = Math.min(2 * pause, LONGEST_PAUSE_MILLIS)) {
-        long left = timeout.isZero() ? pause : timeout.minusNanos(System.nanoTime() - began).toMillis();
-        if (left <= 0) {
-          throw new TimeoutException("job " + jobId + " did not end in time, and goes on");
-        }
-        Thread.sleep(Math.min(pause, left));
+    var unfinished = "select final_state is null from sluice.jobs where id = ?";
+    for (long pause = FIRST_PAUSE_MILLIS; ask(connection, unfinished, jobId); pause = Math.min(2 * pause, LONGEST_PAUSE_MILLIS)) {
+      long left = timeout.isZero() ? pause : timeout.minusNanos(System.nanoTime() - began).toMillis();
+      if (left <= 0) {
+        throw new TimeoutException("job " + jobId + " did not end in time, and goes on");
       }
+      Thread.sleep(Math.min(pause, left));
     }
     return result(connection, jobId, type);
   }
 
-  private static boolean send(PreparedStatement statement, String name, Object payload, String signalId) throws SQLException {
-    statement.setString(1, name);
-    statement.setString(2, Json.text(payload));
-    statement.setString(3, signalId);
-    return answer(statement);
-  }
-
-  private static boolean answer(PreparedStatement statement) throws SQLException {
-    try (var rows = statement.executeQuery()) {
-      return rows.next() && rows.getBoolean(1);
+  private static boolean ask(Connection connection, String sql, Object... values) throws SQLException {
+    try (var statement = connection.prepareStatement(sql)) {
+      for (int i = 0; i < values.length; i++) {
+        statement.setObject(i + 1, values[i]);
+      }
+      try (var rows = statement.executeQuery()) {
+        return rows.next() && rows.getBoolean(1);
+      }
     }
   }
 }

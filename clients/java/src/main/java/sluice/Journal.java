@@ -6,6 +6,7 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
+import java.time.Duration;
 import java.util.HexFormat;
 import java.util.Set;
 import java.util.concurrent.Callable;
@@ -17,6 +18,8 @@ import java.util.function.Supplier;
 final class Journal {
   /** A branch that lost a race in an earlier attempt has this long to be interrupted, before it could win in this one. */
   private static final long HEAD_START_MILLIS = 100;
+  /** How often a replayed job looks whether the step that it is to do again has been undone. */
+  private static final Duration UNDO_POLL = Duration.ofSeconds(5);
 
   final Branches branches;
   /** Is the attempt's outcome, even if its handler has caught it. */
@@ -83,6 +86,15 @@ final class Journal {
       }
     }
     return read(what, kept.get("result"), type);
+  }
+
+  void undo(String step, NewJob job) throws InterruptedException {
+    throwIfStopped();
+    var answer = keep("the undo of step " + step, "undo", Json.object().put("name", step), "job", job.fields);
+    if (!answer.path("recorded").asBoolean()) {
+      failure.compareAndSet(null, OutcomeException.snooze(UNDO_POLL));
+      throw failure.get();
+    }
   }
 
   void checkpoint(Object value) throws InterruptedException {

@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import static sluice.Cluster.eventually;
 
 import java.time.Duration;
+import java.time.Instant;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -14,6 +15,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -35,6 +37,11 @@ class JournalTest {
 
   private Worker start(Handler handler) throws Exception {
     return CLUSTER.reach(Worker.named(name)).handle(name, handler).start();
+  }
+
+  private static void assertEndsWith(long id, String part) throws Exception {
+    var reason = CLUSTER.awaitFinal(id).path("reason").asText();
+    assertTrue(reason.contains(part), reason);
   }
 
   private static void awaitSuspension(long id) throws Exception {
@@ -130,6 +137,58 @@ class JournalTest {
       CLUSTER.assertReason(CLUSTER.enqueue(NewJob.of(name, "sleep")), "failed", "charge is kept as a step, not a sleep");
       CLUSTER.assertReason(CLUSTER.enqueue(NewJob.of(name, "no JSON")), "failed", "step print cannot be sent");
       assertEquals(0, runs.get());
+    }
+  }
+
+  @Test
+  void aReplayRedoesOnlyWhatItIsAskedTo() throws Exception {
+    Handler handler =
+        attempt -> {
+          int first = attempt.step("first", Integer.class, runs::incrementAndGet);
+          throw OutcomeException.failed("got " + first + " and " + attempt.step("second", Integer.class, runs::incrementAndGet));
+        };
+    try (var worker = start(handler);
+        var connection = CLUSTER.connect()) {
+      long id = CLUSTER.enqueue(NewJob.of(name).runAt(Instant.parse("2099-01-01T00:00:00Z")));
+      assertFalse(Jobs.replay(connection, id));
+      assertTrue(Jobs.runNow(connection, id));
+      assertEndsWith(id, "got 1 and 2");
+      assertTrue(Jobs.replayFrom(connection, id, "second"));
+      assertEndsWith(id, "got 1 and 3");
+      assertTrue(Jobs.replay(connection, id));
+      assertEndsWith(id, "got 1 and 3");
+      assertTrue(Jobs.replayAfresh(connection, id));
+      assertEndsWith(id, "got 4 and 5");
+    }
+  }
+
+  @Test
+  void aCancelUndoesAStepWhichAReplayRedoesOnlyAfterwards() throws Exception {
+    var snoozed = new CountDownLatch(1);
+    Handler handler =
+        attempt -> {
+          try {
+            attempt.undo("charge", NewJob.of(name + " refund", 7));
+          } catch (OutcomeException e) { // To catch it changes nothing.
+            snoozed.countDown();
+          }
+          attempt.step("charge", Integer.class, runs::incrementAndGet);
+          throw OutcomeException.failed("out of stock");
+        };
+    try (var worker = start(handler);
+        var connection = CLUSTER.connect()) {
+      long id = CLUSTER.enqueue(NewJob.of(name));
+      assertEndsWith(id, "out of stock");
+      assertTrue(Jobs.cancel(connection, id));
+      var refunds = "select input from sluice.jobs where capability = ?";
+      assertEquals(List.of("7"), CLUSTER.column(refunds, name + " refund"));
+      assertTrue(Jobs.replayFrom(connection, id, "charge"));
+      assertTrue(snoozed.await(1, TimeUnit.MINUTES));
+      CLUSTER.column("select sluice.cancel(id) from sluice.jobs where capability = ?", name + " refund");
+      assertEquals(1, runs.get());
+      eventually(() -> Jobs.runNow(connection, id) || runs.get() == 2);
+      assertEndsWith(id, "out of stock");
+      assertEquals(2, runs.get());
     }
   }
 
