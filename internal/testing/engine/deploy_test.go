@@ -57,6 +57,9 @@ func TestAwaitedWorkExpiresThoughItsWorkerHasChangedBackend(t *testing.T) {
 	stop()
 
 	c.serve(worker("a", succeed), worker("b", succeed))
+	// A node or a database that has only just come would give the worker half a minute to repeat its result.
+	c.exec(`update sluice.process set started_at = now() - interval '1 hour', steady_since = now() - interval '1 hour';
+		update sluice.uptime set since = now() - interval '1 hour'`)
 	c.exec(`update sluice.job set started_at = now() - interval '2 hours'; update sluice.river_job set state = 'available', scheduled_at = now()`)
 	c.succeeds(id)
 	c.wantHistory(id, "enqueued started:a awaiting expired started:b succeeded")
