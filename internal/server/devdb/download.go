@@ -18,6 +18,9 @@ var downloads = map[int]embedded.PostgresVersion{
 	anyMajor: embedded.V18, 18: embedded.V18, 17: embedded.V17, 16: embedded.V16, 15: embedded.V15,
 }
 
+// installers put the programs where [installed] looks.
+const installers = "`apt install postgresql`, `brew install postgresql@18` or `conda install -c conda-forge postgresql`"
+
 // download returns programs from the cache, to which it first fetches them if it must.
 func download(ctx context.Context, major int) (programs, error) {
 	version, ok := downloads[major]
@@ -30,7 +33,7 @@ func download(ctx context.Context, major int) (programs, error) {
 	}
 	found, err := acquire(ctx, provider, version, os.Stderr)
 	if err != nil {
-		return found, fmt.Errorf("none is installed, and %w; install PostgreSQL %d or later, or name its bin directory in %s", err, oldestMajor, BinEnv)
+		return found, fmt.Errorf("none is installed, and %w; install PostgreSQL %d or later (%s), or name its bin directory in %s", err, oldestMajor, installers, BinEnv)
 	}
 	for dir := found.bin; provider.CacheDir != "" && dir != filepath.Dir(provider.CacheDir); dir = filepath.Dir(dir) {
 		if err := os.Chmod(dir, 0o755); err != nil {

@@ -31,6 +31,11 @@ func devCommand() *cobra.Command {
 		Use: "dev", Short: "Run a node on an embedded PostgreSQL that keeps its data", Args: noDatabase,
 		Long: `Run a node on an embedded PostgreSQL that keeps its data.
 
+It needs Linux or macOS. It uses the programs of PostgreSQL 15 or later if they
+are installed, or those in the directory SLUICE_POSTGRES_BIN, and otherwise
+downloads them once from github.com. For a server of your own, use "migrate up"
+and "scheduler run".
+
 It migrates that database, and never touches the one that the configuration or
 the environment names as database.url. It sets http.open, so without tokens it
 serves every direct request from this machine.`,
