@@ -7,7 +7,7 @@ import inspect
 import re
 import threading
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from ._attempt import AsyncAttempt, Attempt
@@ -17,6 +17,7 @@ from ._link import Link
 from ._node import log
 
 Function = Callable[[Attempt], object] | Callable[[AsyncAttempt], Awaitable[object]]
+Hook = Callable[[Any], contextlib.AbstractContextManager[object] | contextlib.AbstractAsyncContextManager[object]]
 _Result = dict[str, object]
 
 _TIME_TO_UNWIND = 1.0
@@ -46,6 +47,27 @@ async def execute(link: Link, function: Function, heartbeat: float, abandon: asy
         link.over.set()
         for task in working, beating, abandoned:
             task.cancel()
+
+
+def around(function: Callable[[Any], Any], hooks: Sequence[Callable[[Any], Any]]) -> Function:
+    """Is function inside the context manager of each hook."""
+
+    def plain(attempt: Attempt) -> object:
+        with contextlib.ExitStack() as stack:
+            for hook in hooks:
+                stack.enter_context(hook(attempt))
+            return function(attempt)
+
+    async def awaited(attempt: AsyncAttempt) -> object:
+        async with contextlib.AsyncExitStack() as stack:
+            for hook in hooks:
+                if isinstance(manager := hook(attempt), contextlib.AbstractAsyncContextManager):
+                    await stack.enter_async_context(manager)
+                else:
+                    stack.enter_context(manager)
+            return await function(attempt)
+
+    return awaited if _is_async(function) else plain
 
 
 def _is_async(function: object) -> bool:

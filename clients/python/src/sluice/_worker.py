@@ -9,12 +9,14 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 import httpx
 
-from ._execution import Function, execute
+from ._execution import Function, Hook, around, execute
 from ._json import Duration, duration, fields, seconds
 from ._link import Link
 from ._node import Node, log
 
 F = TypeVar("F", bound=Function)
+H = TypeVar("H", bound=Hook)
+S = TypeVar("S", bound=Callable[[], object])
 
 _MOST_IN_A_CLAIM = 1000
 _TIME_TO_ANSWER = 10.0
@@ -81,6 +83,8 @@ class Worker:
         self._heartbeat, self._wait, self._grace = seconds(heartbeat), seconds(wait), seconds(grace)
         self._claim = fields({"worker": name, "heartbeat": duration(heartbeat), "wait": wait, **settings})
         self._functions: dict[str, Function] = {}
+        self._hooks: list[Hook] = []
+        self._after_fork: list[Callable[[], object]] = []
 
     def capability(self, name: str) -> Callable[[F], F]:
         """Makes a function, plain or async, do the jobs of a capability. What it returns is the job's output."""
@@ -94,6 +98,19 @@ class Worker:
             return function
 
         return register
+
+    def around_attempt(self, hook: H) -> H:
+        """Has each function run inside the context manager that hook(attempt) returns, in its own thread or task.
+
+        For an AsyncAttempt that may be an async context manager.
+        """
+        self._hooks.append(hook)
+        return hook
+
+    def after_fork(self, hook: S) -> S:
+        """Has each process that run starts call hook before its first attempt."""
+        self._after_fork.append(hook)
+        return hook
 
     def run(self) -> None:
         """Works until SIGTERM or SIGINT, and then drains. A second signal ends the grace."""
@@ -130,7 +147,7 @@ class Worker:
                     while len(running) >= self._concurrency:
                         await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                     for claimed in await self._claim_up_to(node, self._concurrency - len(running)):
-                        function = self._functions[claimed["capability"]]
+                        function = around(self._functions[claimed["capability"]], self._hooks)
                         task = asyncio.create_task(execute(Link(node, claimed), function, self._heartbeat, abandon))
                         running.add(task)
                         task.add_done_callback(running.discard)
