@@ -12,6 +12,7 @@ import static org.quartz.TriggerBuilder.newTrigger;
 import static org.quartz.TriggerKey.triggerKey;
 import static sluice.Cluster.eventually;
 
+import com.zaxxer.hikari.HikariDataSource;
 import java.sql.SQLException;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -47,6 +48,7 @@ import org.springframework.core.env.Environment;
 import org.springframework.core.env.SimpleCommandLinePropertySource;
 import org.springframework.dao.DataAccessException;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.datasource.DataSourceTransactionManager;
 import org.springframework.jdbc.datasource.DriverManagerDataSource;
 import org.springframework.scheduling.quartz.MethodInvokingJobDetailFactoryBean;
 import org.springframework.scheduling.quartz.SchedulerFactoryBean;
@@ -271,6 +273,43 @@ class SpringTest {
       boolean toldOfSavepoints = ClassUtils.hasMethod(TransactionSynchronization.class, "savepoint", Object.class);
       assertEquals(
           toldOfSavepoints ? List.of("first", "second") : List.of("first", "nested before first", "nested before second", "second"), storedJobs());
+    }
+  }
+
+  @Test
+  void aSecondPoolWithoutAutoCommitLosesNoCallAndItsOwnTransactionIsNotCommittedEarly() throws Exception {
+    var second = new HikariDataSource();
+    second.setJdbcUrl(CLUSTER.jdbcUrl());
+    second.setAutoCommit(false);
+    var factory = new SchedulerFactoryBean();
+    factory.setDataSource(second);
+    factory.setAutoStartup(false);
+    try (second;
+        var context = start(beans -> beans.registerBean(name, SchedulerFactoryBean.class, () -> factory), H2)) {
+      var scheduler = context.getBean(Scheduler.class);
+      var onShop = context.getBean(TransactionTemplate.class);
+      onShop.executeWithoutResult(
+          status -> {
+            new JdbcTemplate(second).execute("select");
+            once(scheduler, "kept");
+          });
+      assertEquals(List.of("kept"), storedJobs());
+
+      var late =
+          new TransactionSynchronization() {
+            @Override
+            public void afterCommit() {
+              once(scheduler, "after the inner");
+            }
+          };
+      new TransactionTemplate(new DataSourceTransactionManager(second))
+          .executeWithoutResult(
+              outer -> {
+                onShop.executeWithoutResult(inner -> once(scheduler, "inner"));
+                onShop.executeWithoutResult(inner -> TransactionSynchronizationManager.registerSynchronization(late));
+                outer.setRollbackOnly();
+              });
+      assertEquals(List.of("kept"), storedJobs());
     }
   }
 
