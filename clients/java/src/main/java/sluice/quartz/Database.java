@@ -81,10 +81,7 @@ final class Database {
     try (Undo restore = () -> connection.setAutoCommit(autoCommit)) {
       for (int tries = 1; ; tries++) {
         try {
-          var session = new Session(connection, scheduler);
-          // The locks rely on each statement's seeing what has committed, whatever the pool's default is.
-          session.execute("set transaction isolation level read committed");
-          var result = work.run(session);
+          var result = work.run(Session.beginning(connection, scheduler));
           connection.commit();
           return result;
         } catch (Throwable e) {

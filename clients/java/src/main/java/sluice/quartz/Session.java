@@ -20,30 +20,40 @@ final class Session {
 
   private final Connection connection;
   private final String scheduler;
+  /** Goes ahead of the next statement, in its round trip. */
+  private String opening = "";
 
   Session(Connection connection, String scheduler) {
     this.connection = connection;
     this.scheduler = scheduler;
   }
 
+  /** Is for a transaction that has yet to begin. The locks rely on each statement's seeing what has committed, whatever the pool's default is. */
+  static Session beginning(Connection connection, String scheduler) {
+    var session = new Session(connection, scheduler);
+    session.opening = "set transaction isolation level read committed; ";
+    return session;
+  }
+
   /** Runs SQL that has no parameters. */
   void execute(String sql) throws SQLException {
     try (var statement = connection.createStatement()) {
-      statement.execute(sql);
+      statement.execute(opening + sql);
+      opening = "";
     }
   }
 
   int update(String sql, Object... values) throws SQLException {
-    try (var statement = connection.prepareStatement(sql)) {
-      bind(statement, values);
-      return statement.executeUpdate();
+    try (var statement = connection.prepareStatement(opening + sql)) {
+      run(statement, values);
+      return statement.getUpdateCount();
     }
   }
 
   <T> List<T> list(Reader<T> reader, String sql, Object... values) throws SQLException, JobPersistenceException {
-    try (var statement = connection.prepareStatement(sql)) {
-      bind(statement, values);
-      try (var rows = statement.executeQuery()) {
+    try (var statement = connection.prepareStatement(opening + sql)) {
+      run(statement, values);
+      try (var rows = statement.getResultSet()) {
         var all = new ArrayList<T>();
         while (rows.next()) {
           all.add(reader.read(rows));
@@ -72,10 +82,15 @@ final class Session {
     return connection.createArrayOf(type, items.stream().map(field).toArray(make));
   }
 
-  private void bind(PreparedStatement statement, Object... values) throws SQLException {
+  private void run(PreparedStatement statement, Object... values) throws SQLException {
     statement.setString(1, scheduler);
     for (int i = 0; i < values.length; i++) {
       statement.setObject(i + 2, values[i]);
+    }
+    statement.execute();
+    if (!opening.isEmpty()) {
+      opening = "";
+      statement.getMoreResults();
     }
   }
 }
