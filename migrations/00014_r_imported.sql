@@ -2,6 +2,7 @@
 create table sluice.quartz_import (
     scheduler  text collate "C" not null,
     -- job, trigger, calendar or paused_group. The last two have no group.
+    -- Or origin, of which a scheduler has one, with the name of the table that its triggers came from as the digest.
     kind       text not null,
     item_group text collate "C" not null,
     item_name  text collate "C" not null,

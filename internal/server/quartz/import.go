@@ -16,6 +16,10 @@ import (
 	"github.com/sluice/sluice/schedule"
 )
 
+// ErrNameTaken means that a scheduler with the same name was imported from other tables.
+var ErrNameTaken = errors.New("the two would become one, since only a name tells schedulers apart in Sluice: " +
+	"give this one another org.quartz.scheduler.instanceName, and set sched_name in its tables to that")
+
 // errRehearsed rolls back a transaction that went well.
 var errRehearsed = errors.New("rehearsed")
 
@@ -41,6 +45,9 @@ func (m *Move) apply(ctx context.Context, target *pgxpool.Pool, ending error) er
 		}
 		return err
 	}
+	if err := inTransaction(func(tx pgx.Tx) error { return m.claimNames(ctx, tx) }); err != nil {
+		return fmt.Errorf("the import stored nothing: %w", err)
+	}
 	client := schedule.NewClient(target)
 	for i, item := range m.Items {
 		if !item.isSchedule() {
@@ -57,6 +64,31 @@ func (m *Move) apply(ctx context.Context, target *pgxpool.Pool, ending error) er
 	}
 	if err := inTransaction(func(tx pgx.Tx) error { return m.fillStore(ctx, tx) }); err != nil {
 		return fmt.Errorf("the import left the job store as it was, and can be run again: %w", err)
+	}
+	return nil
+}
+
+// claimNames records which tables each scheduler is from, and refuses one that was imported from others.
+func (m *Move) claimNames(ctx context.Context, tx pgx.Tx) error {
+	names := map[string]bool{}
+	for _, item := range m.Items {
+		if item.jobRow != nil || item.isSchedule() {
+			names[item.trigger.Scheduler] = true
+		}
+	}
+	for _, k := range slices.AppendSeq(slices.Clone(m.pausedGroups), maps.Keys(m.calendars)) {
+		names[k.scheduler] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		var first string
+		err := tx.QueryRow(ctx, `
+			insert into sluice.quartz_import (scheduler, kind, item_group, item_name, tenant, digest) values ($1, 'origin', '', '', '', $2)
+			on conflict on constraint quartz_import_pkey do update set seen_at = now() returning digest`, name, m.origin).Scan(&first)
+		if err != nil {
+			return err
+		} else if first != m.origin {
+			return fmt.Errorf("scheduler %q is in %s, and one of that name was imported from %s; %w", name, m.origin, first, ErrNameTaken)
+		}
 	}
 	return nil
 }

@@ -78,6 +78,7 @@ type Move struct {
 
 	calendars    map[key][]byte
 	pausedGroups []key
+	origin       string
 }
 
 // planner decides on a store's triggers.
@@ -102,7 +103,7 @@ func Plan(store Store, o Options) *Move {
 			p.schedules[t.key()]++
 		}
 	}
-	m := &Move{Items: make([]Item, 0, len(store.Triggers))}
+	m := &Move{Items: make([]Item, 0, len(store.Triggers)), origin: store.origin}
 	for _, t := range store.Triggers {
 		m.Items = append(m.Items, p.plan(t))
 	}

@@ -33,6 +33,8 @@ type Store struct {
 	calendars    map[key]parsedCalendar
 	pausedGroups []key
 	instances    []instance
+	// origin is its table of triggers with the schema, which is the same however the prefix is written.
+	origin string
 }
 
 // key names a calendar or a group.
@@ -53,6 +55,7 @@ func (store Store) Only(scheduler string) Store {
 		calendars:    calendars,
 		pausedGroups: slices.DeleteFunc(slices.Clone(store.pausedGroups), func(k key) bool { return k.scheduler != scheduler }),
 		instances:    slices.DeleteFunc(slices.Clone(store.instances), func(i instance) bool { return i.Scheduler != scheduler }),
+		origin:       store.origin,
 	}
 }
 
@@ -130,6 +133,7 @@ const (
 		order by 1, 2, 3, job_group, job_name`
 	calendarsSQL    = `select sched_name, calendar_name, calendar from {prefix}calendars`
 	pausedGroupsSQL = `select sched_name, trigger_group from {prefix}paused_trigger_grps`
+	originSQL       = `select relnamespace::regnamespace || '.' || relname from pg_class where oid = '{prefix}triggers'::regclass`
 )
 
 // Quartz does not quote its table names either, so they fold the same way.
@@ -173,6 +177,9 @@ func (store *Store) read(query func(string) pgx.Rows) (err error) {
 		return err
 	}
 	if store.instances, err = pgx.CollectRows(query(instancesSQL), pgx.RowToStructByPos[instance]); err != nil {
+		return err
+	}
+	if store.origin, err = pgx.CollectOneRow(query(originSQL), pgx.RowTo[string]); err != nil {
 		return err
 	}
 	var (

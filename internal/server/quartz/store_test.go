@@ -1,6 +1,7 @@
 package quartz_test
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -113,4 +114,22 @@ func TestMappedTriggerLeavesTheJobStoreAndStaysGoneOnceUnscheduled(t *testing.T)
 	importMapped(t, pool)
 	importWith(t, pool, nil)
 	holds(t, pool, `select name from sluice.schedules union all select trigger_name from sluice.quartz_trigger`, "(billing.nightly)")
+}
+
+func TestNameIsRefusedFromASecondTablePrefix(t *testing.T) {
+	pool := filled(t)
+	tables, err := os.ReadFile("testdata/store.sql")
+	must(t, err)
+	run(t, pool, strings.NewReplacer("qrtz_", "other_", "'billing'", "'reports'").Replace(string(tables)))
+	apply := func(prefix string) error {
+		store, err := quartz.Read(t.Context(), pool, prefix)
+		must(t, err)
+		return quartz.Plan(store.Only("main"), quartz.Options{Tenant: "default", Zone: "UTC"}).Apply(t.Context(), pool)
+	}
+	must(t, apply("qrtz_"))
+	if err := apply("other_"); !errors.Is(err, quartz.ErrNameTaken) || !strings.Contains(err.Error(), "from public.qrtz_triggers") {
+		t.Errorf("the second prefix gave %v", err)
+	}
+	must(t, apply("public.QRTZ_"))
+	holds(t, pool, `select distinct trigger_group from sluice.quartz_trigger`, "(billing)")
 }

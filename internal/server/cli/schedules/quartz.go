@@ -67,7 +67,9 @@ func (im *importer) run(cmd *cobra.Command) error {
 	move := quartz.Plan(store, quartz.Options{Mapping: mapping, Tenant: cmp.Or(im.tenant, "default"), Zone: im.zone})
 	if !im.dryRun {
 		err = withTarget(cmd, move.Apply)
-	} else if err := withTarget(cmd, move.Rehearse); err != nil {
+	} else if err := withTarget(cmd, move.Rehearse); errors.Is(err, quartz.ErrNameTaken) {
+		return err
+	} else if err != nil {
 		cmd.PrintErrln("note: the verdicts assume that Sluice's database has its default limits, since it could not be asked: " + err.Error())
 	}
 	if err != nil {
