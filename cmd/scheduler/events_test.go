@@ -21,3 +21,18 @@ func TestALongHistoryIsShownByItsEndAndPrintedWhole(t *testing.T) {
 	}
 	s.shows(s.run(1, "jobs", "events", "2"), "no such job")
 }
+
+func TestAStackTraceIsShownLineByLine(t *testing.T) {
+	s := newSite(t, "")
+	s.run(0, "enqueue", "read")
+	if _, err := pgtest.Connect(t, s.url).Exec(t.Context(), `
+		insert into sluice.event (job_id, type, reason) values (1, 'errored', E'busy\r\n\tat Early.run\r\n');
+		select sluice.finish('{1}', 'faulted', E'no disk\n\tat Job.run\n\x1b[2J\n')`); err != nil {
+		t.Fatal(err)
+	}
+	story := s.run(0, "jobs", "show", "1")
+	s.shows(story, " no disk\n", "      at Job.run\n", ` "\x1b[2J"`, " busy\n", " |     at Early.run\n")
+	if strings.Count(story, "Job.run") != 1 || strings.Contains(story, `\n`) {
+		t.Errorf("a trace is repeated or escaped in\n%s", story)
+	}
+}

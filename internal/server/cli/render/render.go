@@ -23,6 +23,11 @@ func Text(s string) string {
 	return s
 }
 
+// Lines splits text such as a stack trace, and turns its tabs into spaces. Each line has yet to go through [Text].
+func Lines(s string) []string {
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\t", "    ").Replace(strings.TrimRight(s, "\r\n")), "\n")
+}
+
 // hidden leaves out the two joiners, which some scripts and emoji are spelt with.
 func hidden(r rune) bool { return !unicode.IsGraphic(r) && r != '\u200c' && r != '\u200d' }
 

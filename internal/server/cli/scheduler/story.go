@@ -21,6 +21,9 @@ import (
 // excerptLength is how much of an input or output a story shows. --json has all of it.
 const excerptLength = 300
 
+// reasonIndent puts the further lines of an event's reason where none can pass for an event.
+const reasonIndent = "               | "
+
 // A story prints as text.
 type story struct{ inspect.Story }
 
@@ -48,10 +51,14 @@ func (s story) print(w io.Writer) error {
 		}
 	}
 	why := s.Why().Explain()
-	if s.State.Final() {
-		fact("why", s.Reason)
-	} else {
-		fact("why", cmp.Or(s.Reason, why.Meaning))
+	reason := s.Reason
+	if !s.State.Final() {
+		reason = cmp.Or(reason, why.Meaning)
+	}
+	lines := render.Lines(reason)
+	fact("why", lines[0])
+	for _, line := range lines[1:] {
+		fact("", line)
 	}
 	for _, b := range s.Blockers {
 		fact("blocked by", fmt.Sprintf("job %d (%s), %s: %s", b.ID, b.Capability, b.State, cmp.Or(b.Reason, b.Why().Explain().Meaning)))
@@ -145,8 +152,9 @@ func (s story) printTimeline(w io.Writer) error {
 		if e.Actor != "" {
 			remarks = append(remarks, "by "+render.Text(e.Actor))
 		}
-		if e.Reason != "" {
-			remarks = append(remarks, render.Text(e.Reason))
+		reason := render.Lines(e.Reason)
+		if reason[0] != "" {
+			remarks = append(remarks, render.Text(reason[0]))
 		}
 		if len(e.Detail) > 0 {
 			remarks = append(remarks, render.Text(excerpt(e.Detail)))
@@ -154,7 +162,13 @@ func (s story) printTimeline(w io.Writer) error {
 		line := fmt.Sprintf("  %s  %s  %-*s  %s",
 			paint(render.Faint, fmt.Sprintf("%9s", "+"+render.Duration(max(e.At.Sub(s.CreatedAt), 0)))),
 			paint(colourOf(e.Type), fmt.Sprintf("%-*s", typeWidth, e.Type)), workerWidth, render.Text(e.Worker), strings.Join(remarks, "  "))
-		if _, err := fmt.Fprintln(w, strings.TrimRight(line, " ")); err != nil {
+		line = strings.TrimRight(line, " ")
+		if e.Reason != s.Reason { // The job's own is above.
+			for _, more := range reason[1:] {
+				line += "\n" + reasonIndent + render.Text(more)
+			}
+		}
+		if _, err := fmt.Fprintln(w, line); err != nil {
 			return err
 		}
 	}
