@@ -19,12 +19,14 @@ import org.quartz.JobKey;
 import org.quartz.JobPersistenceException;
 import org.quartz.TriggerKey;
 import org.quartz.impl.JobDetailImpl;
+import org.quartz.spi.OperableTrigger;
 import org.quartz.spi.SchedulerSignaler;
 
 /** The transactions that begin, keep and end runs. */
 final class Firings {
   private static final long RESUME_EVERY_NANOS = MILLISECONDS.toNanos(400);
   private static final int MOST_PASSED_OVER = 250;
+  private static final String DUE = "select (d.trigger).*, (d.detail).*, d.blocked from sluice.lock_due_triggers(?, ?, ?, ?) d";
 
   /**
    * What a turn did.
@@ -37,6 +39,11 @@ final class Firings {
 
   /** The registration that starts attempts, and the jobs whose runs should stop. */
   record Standing(int process, Set<Long> over) {}
+
+  @FunctionalInterface
+  private interface Task {
+    void run(Pass pass) throws SQLException, JobPersistenceException;
+  }
 
   private final Database database;
   private final Rows rows;
@@ -66,18 +73,48 @@ final class Firings {
   }
 
   /**
-   * Records the runs that have ended and takes up to room more, in one transaction.
+   * Records the runs that have ended and takes up to room more, in one transaction. Unless it fires, it takes only jobs that wait.
    * If it throws, doubted is given those that it fired, since they may have committed.
    */
-  Turn turn(int process, List<Run> ended, int room, Consumer<Run> doubted) throws JobPersistenceException {
+  Turn turn(int process, List<Run> ended, int room, boolean fires, Consumer<Run> doubted) throws JobPersistenceException {
+    return take(
+        ended,
+        doubted,
+        pass -> {
+          if (room > 0 && !pass.resume(process, room) && fires) {
+            pass.fire(process, room);
+          }
+        });
+  }
+
+  /** Returns the triggers that would fire next if it were that late, but for those that are taken. It fires none. */
+  List<OperableTrigger> foresee(long dueBy, int most, Set<TriggerKey> taken) throws JobPersistenceException {
+    var next = new ArrayList<OperableTrigger>();
+    take(
+        List.of(),
+        run -> {},
+        pass -> {
+          next.clear();
+          pass.foresee(dueBy, most, taken);
+          pass.chosen.forEach(run -> next.add(run.due));
+        });
+    return next;
+  }
+
+  /** Fires a trigger that was foreseen, whether it is due or not. Returns no run if it has changed or is blocked. */
+  List<Run> fire(int process, OperableTrigger trigger, Consumer<Run> doubted) throws JobPersistenceException {
+    return take(List.of(), doubted, pass -> pass.fire(process, trigger)).runs();
+  }
+
+  private Turn take(List<Run> ended, Consumer<Run> doubted, Task task) throws JobPersistenceException {
     var fired = new ArrayList<Run>();
     try {
       return database
           .apart(
               session -> {
                 var pass = new Pass(session, ended.isEmpty() ? Set.of() : end(session, ended));
-                if (room > 0 && !pass.resume(process, room)) {
-                  pass.fire(process, room);
+                task.run(pass);
+                if (!pass.chosen.isEmpty()) {
                   fired.addAll(pass.runs);
                 }
                 return pass;
@@ -154,8 +191,7 @@ final class Firings {
       var passes =
           session.list(
               row -> chosen.size() < room && !choose(row),
-              "select (d.trigger).*, (d.detail).*, d.blocked from sluice.lock_due_triggers(?, ?, ?, ?) d",
-              onTimeOnly ? misfires.missedBefore() : Long.MIN_VALUE, now, onTimeOnly ? room : room + spare);
+              DUE, onTimeOnly ? misfires.missedBefore() : Long.MIN_VALUE, now, onTimeOnly ? room : room + spare);
       int passedOver = Collections.frequency(passes, true);
       if (!blocked.isEmpty()) {
         Definitions.park(session, blocked);
@@ -168,6 +204,25 @@ final class Firings {
         spare = Math.min(2 * passedOver, MOST_PASSED_OVER);
       }
       onTimeOnly = !onTimeOnly && !misfires.isEmpty();
+    }
+
+    /** Parks nothing, since what is parked counts as due. */
+    void foresee(long dueBy, int most, Set<TriggerKey> taken) throws SQLException, JobPersistenceException {
+      session.list(
+          row -> chosen.size() < most && !taken.contains(Rows.triggerKey(row)) && choose(row),
+          DUE, Long.MIN_VALUE, dueBy, Math.min(most, MOST_PASSED_OVER) + taken.size() + MOST_PASSED_OVER);
+    }
+
+    void fire(int process, OperableTrigger trigger) throws SQLException, JobPersistenceException {
+      session.list(
+          this::choose,
+          "select *, false as blocked from sluice.quartz_trigger t join sluice.quartz_job_detail d using (scheduler, job_group, job_name)"
+              + " where scheduler = ? and trigger_group = ? and trigger_name = ? and next_fire_time = ? and state = 'waiting'"
+              + " for no key update of t skip locked for key share of d skip locked",
+          trigger.getKey().getGroup(), trigger.getKey().getName(), trigger.getNextFireTime().getTime());
+      if (!chosen.isEmpty()) {
+        start(process);
+      }
     }
 
     Turn finish() {

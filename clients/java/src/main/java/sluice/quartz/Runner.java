@@ -46,6 +46,8 @@ final class Runner {
   private final SchedulerSignaler signaler;
   private final String name;
   private final int threads;
+  /** Is false under a {@link Direct}, whose caller says when a trigger fires. */
+  private final boolean fires;
   private final CountDownLatch finished = new CountDownLatch(1);
 
   // A run is in one of these three.
@@ -65,11 +67,12 @@ final class Runner {
   private boolean firing;
   private volatile int process;
 
-  Runner(Database database, Firings firings, SchedulerSignaler signaler, String name, int poolSize) {
+  Runner(Database database, Firings firings, SchedulerSignaler signaler, String name, int poolSize, boolean fires) {
     this.database = database;
     this.firings = firings;
     this.signaler = signaler;
     this.name = name;
+    this.fires = fires;
     threads = poolSize > 0 ? poolSize : UNSIZED_POOL;
   }
 
@@ -119,9 +122,7 @@ final class Runner {
           release();
           return;
         }
-        while ((firing || !ready.isEmpty() || !ended.isEmpty()) && end - System.nanoTime() > 0) {
-          wait(RETRY_MILLIS);
-        }
+        waitFor(end - System.nanoTime(), () -> !firing && ready.isEmpty() && ended.isEmpty());
         if (!running.isEmpty()) {
           return;
         }
@@ -158,6 +159,25 @@ final class Runner {
       }
     }
     return null;
+  }
+
+  /** Fires a trigger on the caller's thread, and begins its run. Returns null if it may not fire. */
+  TriggerFiredBundle fire(OperableTrigger trigger) throws JobPersistenceException {
+    var runs = isActive() ? firings.fire(process, trigger, this::handBack) : List.<Run>of();
+    if (runs.isEmpty()) {
+      return null;
+    }
+    var run = runs.get(0);
+    trigger.setFireInstanceId(run.id());
+    synchronized (this) {
+      running.put(run.id(), run);
+    }
+    return run.bundle();
+  }
+
+  /** Waits a while for the end of a run to be recorded. */
+  synchronized void awaitRecord(String id) throws InterruptedException {
+    waitFor(MILLISECONDS.toNanos(SHUTDOWN_MILLIS), () -> ended.stream().noneMatch(run -> run.id().equals(id)));
   }
 
   /** Returns a run that has begun and not ended, or null. */
@@ -249,7 +269,7 @@ final class Runner {
       firing = true;
     }
     try {
-      var turn = firings.turn(process, ending, room, this::handBack);
+      var turn = firings.turn(process, ending, room, fires, this::handBack);
       var recorded = new HashSet<>(ending);
       recorded.removeIf(run -> turn.busy().contains(run.jobId));
       synchronized (this) {

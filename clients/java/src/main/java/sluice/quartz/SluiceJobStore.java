@@ -42,8 +42,9 @@ public class SluiceJobStore extends Settings implements JobStore {
   private Database database;
   private Rows rows;
   private Runner runner;
-  /** Is null in a store that no Scheduler drives, which keeps definitions and fires nothing. */
+  // It has the first if a Scheduler drives it, and otherwise the second.
   private Watch watch;
+  private Direct direct;
 
   /** Quartz makes the store from its properties. */
   public SluiceJobStore() {}
@@ -66,8 +67,14 @@ public class SluiceJobStore extends Settings implements JobStore {
     rows = new Rows(classes);
     var firings = new Firings(database, rows, signaler, tenant, misfireThreshold, heartbeat);
     boolean driven = signaler instanceof SchedulerSignalerImpl;
-    runner = new Runner(database, firings, signaler, name, driven ? Watch.poolSize(signaler) : 0);
-    watch = driven ? Watch.install(signaler, runner) : null;
+    runner = new Runner(database, firings, signaler, name, driven ? Watch.poolSize(signaler) : 0, driven);
+    if (driven) {
+      watch = Watch.install(signaler, runner);
+    } else {
+      direct = new Direct(firings, runner, signaler);
+      LoggerFactory.getLogger(SluiceJobStore.class)
+          .warn("the store of {} has no Scheduler's signaler, so a run that throws shows as succeeded and a cancel interrupts none: pass Quartz's on as it is", name);
+    }
     // If these throw, Quartz shuts the store down, and the runner closes its connections.
     Requirements.checkDatabase(connections);
     Requirements.claimName(database, name, tablePrefix);
@@ -101,9 +108,7 @@ public class SluiceJobStore extends Settings implements JobStore {
 
   @Override
   public void schedulerStarted() throws SchedulerException {
-    if (watch != null) {
-      runner.start(watch::interrupt);
-    }
+    runner.start(watch == null ? id -> {} : watch::interrupt);
   }
 
   @Override
@@ -147,24 +152,37 @@ public class SluiceJobStore extends Settings implements JobStore {
 
   @Override
   public List<OperableTrigger> acquireNextTriggers(long noLaterThan, int most, long window) throws JobPersistenceException {
-    if (watch == null) {
-      throw new JobPersistenceException("SluiceJobStore fires triggers only for a Scheduler: make one with Quartz's factories, and pass its signaler on as it is");
-    }
-    return runner.peek(most);
+    return direct == null ? runner.peek(most) : direct.acquire(noLaterThan, most, window);
   }
 
-  /** Acquiring took nothing, so there is nothing to give back. */
+  /** A Scheduler's acquiring takes nothing, so it has nothing to give back. */
   @Override
-  public void releaseAcquiredTrigger(OperableTrigger trigger) {}
+  public void releaseAcquiredTrigger(OperableTrigger trigger) {
+    if (direct != null) {
+      direct.release(trigger);
+    }
+  }
 
   @Override
   public List<TriggerFiredResult> triggersFired(List<OperableTrigger> triggers) {
-    return triggers.stream().map(trigger -> new TriggerFiredResult(runner.begin(trigger.getFireInstanceId()))).toList();
+    return triggers.stream().map(this::fire).toList();
+  }
+
+  private TriggerFiredResult fire(OperableTrigger trigger) {
+    try {
+      return new TriggerFiredResult(direct == null ? runner.begin(trigger.getFireInstanceId()) : direct.fire(trigger));
+    } catch (JobPersistenceException e) {
+      return new TriggerFiredResult(e);
+    }
   }
 
   @Override
   public void triggeredJobComplete(OperableTrigger trigger, JobDetail job, CompletedExecutionInstruction instruction) {
-    runner.end(trigger.getFireInstanceId(), instruction);
+    if (direct == null) {
+      runner.end(trigger.getFireInstanceId(), instruction);
+    } else {
+      direct.end(trigger.getFireInstanceId(), instruction);
+    }
   }
 
   @Override
