@@ -1,0 +1,1 @@
+"""A Django project, for test_django.py and test_django_schema.py."""
