@@ -1,3 +1,4 @@
+import contextlib
 from typing import Any
 
 from django.apps import AppConfig
@@ -16,6 +17,8 @@ class SluiceConfig(AppConfig):
     def ready(self) -> None:
         checks.register(_settings.check)
         post_migrate.connect(_upgrade, sender=self)
+        with contextlib.suppress(ImportError):  # The framework registers the backends' checks when it is imported.
+            from . import _framework  # noqa: F401
 
 
 def _upgrade(*, using: str, plan: object = None, **_: Any) -> None:
