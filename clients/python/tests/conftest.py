@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from cluster import TOKEN, Cluster
 
 import sluice
 
-Serve = Callable[..., None]
+Serve = Callable[..., sluice.Worker]
 
 
 @pytest.fixture(scope="session")
@@ -27,11 +28,12 @@ def name() -> str:
 
 
 @pytest.fixture
-def serve(cluster: Cluster, name: str) -> Iterator[Serve]:
+def serve(cluster: Cluster, name: str, monkeypatch: pytest.MonkeyPatch) -> Iterator[Serve]:
     """Has a worker in this process do the test's capability with a function."""
+    monkeypatch.setattr(sys, "frozen", True, raising=False)  # Its supervisor is then a thread, which starts sooner.
     with contextlib.ExitStack() as stack:
 
-        def start(function: Any, **settings: Any) -> None:
+        def start(function: Any, **settings: Any) -> sluice.Worker:
             defaults: Any = {
                 "url": cluster.url,
                 "token": TOKEN,
@@ -47,5 +49,6 @@ def serve(cluster: Cluster, name: str) -> Iterator[Serve]:
             thread.start()
             stack.callback(thread.join)
             stack.callback(lambda: loop.call_soon_threadsafe(serving.cancel))
+            return worker
 
         yield start

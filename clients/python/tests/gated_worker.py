@@ -8,6 +8,8 @@ import time
 
 import sluice
 
+WORKER = os.getpid()
+
 logging.basicConfig(level=logging.INFO, filename=os.environ["WORKER_LOG"])
 worker = sluice.Worker(sys.argv[1], heartbeat=6, grace=float(sys.argv[2]), retry={"max_attempts": 1})
 
@@ -17,7 +19,7 @@ def wait(attempt: sluice.Attempt) -> int:
     attempt.progress(message=str(os.getpid()))
     while not os.path.exists(attempt.input):
         time.sleep(0.02)
-    return os.getpid()
+    return WORKER
 
 
 @worker.capability(f"{sys.argv[1]}-fork")

@@ -1,9 +1,10 @@
 import asyncio
+import time
 
 import httpx
 import pytest
 
-from sluice._link import Link
+from sluice._lease import Lease
 from sluice._node import Node
 
 
@@ -17,12 +18,15 @@ def test_a_node_that_comes_back_hears_a_short_heartbeat_in_time(monkeypatch: pyt
 
     async def beat() -> None:
         transport = httpx.MockTransport(lambda _: httpx.Response(next(statuses)))
-        async with httpx.AsyncClient(base_url="http://localhost", transport=transport) as http:
-            link = Link(Node(http), {"token": "t"})
-            link.show({"done": 1})
-            await link.keep_alive(heartbeat=1)
+        node = Node(lambda: httpx.AsyncClient(base_url="http://localhost", transport=transport))
+        claimed = {"job_id": 1, "capability": "read", "token": "t", "timeout": 60, "deadline": ""}
+        lease, over = Lease(node, "", claimed, heartbeat=1), asyncio.Event()
+        lease.tell = lambda *_: over.set()
+        lease.keep_alive(time.monotonic() + 1)
+        await over.wait()
+        await node.close()
 
     monkeypatch.setattr(asyncio, "sleep", pause)
     asyncio.run(beat())
-    assert len(pauses) == 9
+    assert len(pauses) == 8
     assert max(pauses) <= 1 / 3

@@ -62,7 +62,7 @@ def test_work_that_is_done_is_not_handed_back(cluster: Cluster, name: str) -> No
         await asyncio.wait([serving])
 
     def trouble(path: str) -> int | None:
-        if path.endswith("/result") and not stopping.is_set():
+        if path.endswith("/results") and not stopping.is_set():
             stopping.set()
             return 503
         return None

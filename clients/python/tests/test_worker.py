@@ -285,7 +285,18 @@ def test_a_refused_worker_stops_and_says_why(cluster: Cluster, name: str, settin
         worker.run()
 
 
-@pytest.mark.parametrize("settings", [{"url": "localhost:8080"}, {"token": "se\ncret"}, {"concurrency": 0}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"url": "localhost:8080"},
+        {"token": "se\ncret"},
+        {"concurrency": 0},
+        {"processes": -1},
+        {"renew_after": 0},
+        {"max_memory": 512},
+        {"start": "thread"},
+    ],
+)
 def test_a_wrong_setting_is_named_and_no_token_is_shown(settings: Any) -> None:
     with pytest.raises(ValueError, match=f"^{next(iter(settings))} ") as raised:
         sluice.Worker("reader", **settings)

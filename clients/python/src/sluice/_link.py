@@ -1,44 +1,60 @@
-"""One attempt's side of the protocol."""
+"""One attempt as its function's process has it."""
 
 import asyncio
-import contextlib
 import threading
-import time
 from collections.abc import Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Any
-
-import httpx
+from typing import Any, Protocol
 
 from ._branches import Branches
 from ._errors import AttemptOver, Failed, Refused
-from ._node import Node, log
+from ._node import OVER
 
-_PATIENCE = 30.0
-_PROGRESS_EVERY = 1.0
+
+class Line(Protocol):
+    """An attempt's way to a node."""
+
+    async def call(self, route: str, body: object) -> Any:
+        """Posts body to a route below /v1/attempt/, or gets the route if it is None. It may raise Refused."""
+
+    def show(self, progress: Mapping[str, object]) -> None: ...
+
+    def completing(self) -> None: ...
 
 
 class Link:
     """Its coroutines run on the worker's loop. The rest may be used from a function's thread."""
 
-    def __init__(self, node: Node, claimed: Mapping[str, Any]) -> None:
+    def __init__(self, line: Line, claimed: Mapping[str, Any], loop: asyncio.AbstractEventLoop | None = None) -> None:
         self.claimed = claimed
-        self.loop = asyncio.get_running_loop()
+        self.loop = loop or asyncio.get_running_loop()
         self.over = threading.Event()
-        self.completing = False
-        self.concluded = False
-        """The function has ended, and only its result is left to send."""
+        self.running = False
+        """The function has begun, and has not ended."""
         self.failure: Failed | None = None
         """Is the attempt's outcome, even if its function has caught it."""
         self.branches = Branches(self.over, self._suspend)
-        self._node = node
-        self._progress: Mapping[str, object] | None = None
-        self._sent_progress: Mapping[str, object] | None = None
+        self._line = line
+        self._completing = False
 
     @cached_property
     def deadline(self) -> datetime:
         return datetime.fromisoformat(self.claimed["deadline"])
+
+    @property
+    def completing(self) -> bool:
+        """Whether a transaction of the function's own is to end the attempt."""
+        return self._completing
+
+    @completing.setter
+    def completing(self, completing: bool) -> None:
+        self._completing = completing
+        if completing:
+            self._line.completing()
+
+    def put_off(self, deadline: str) -> None:
+        self.deadline = max(self.deadline, datetime.fromisoformat(deadline))
 
     def raise_if_over(self) -> None:
         if self.over.is_set():
@@ -46,7 +62,7 @@ class Link:
 
     def show(self, progress: Mapping[str, object]) -> None:
         self.raise_if_over()
-        self._progress = progress
+        self._line.show(progress)
 
     def fail(self, reason: str) -> Failed:
         self.failure = self.failure or Failed(reason)
@@ -58,13 +74,12 @@ class Link:
         if self.failure:
             raise self.failure
 
-    async def call(self, route: str, body: object, patience: float = _PATIENCE) -> Any:
+    async def call(self, route: str, body: object) -> Any:
+        self.raise_if_over()
         try:
-            answer = await self._node.call(
-                f"v1/attempt/{route}", self.claimed["token"], body, patience=patience, check=self.raise_if_over
-            )
+            answer = await self._line.call(route, body)
         except Refused as refusal:
-            if refusal.status not in {httpx.codes.UNAUTHORIZED, httpx.codes.CONFLICT}:
+            if refusal.status not in OVER:
                 raise
             self.over.set()
             raise AttemptOver from None
@@ -72,7 +87,7 @@ class Link:
             self.over.set()
             raise AttemptOver
         if answer.get("deadline"):
-            self.deadline = max(self.deadline, datetime.fromisoformat(answer["deadline"]))
+            self.put_off(answer["deadline"])
         return answer
 
     async def wait(self, route: str, body: Mapping[str, Any]) -> Any:
@@ -84,35 +99,4 @@ class Link:
         return answer
 
     async def _suspend(self, names: list[str]) -> None:
-        await self.flush_progress()
         await self.call("suspend", {"names": names})
-
-    async def keep_alive(self, heartbeat: float) -> None:
-        """Sends heartbeats and progress, and returns once the attempt is over."""
-        interval = heartbeat / 3
-        due = time.monotonic() + interval
-        with contextlib.suppress(AttemptOver):
-            while True:
-                await asyncio.sleep(min(_PROGRESS_EVERY, due - time.monotonic()))
-                if self._progress is not self._sent_progress or time.monotonic() >= due:
-                    due = time.monotonic() + interval
-                    await self._beat(patience=max(interval, 1))
-
-    async def flush_progress(self) -> None:
-        if self._progress is not self._sent_progress:
-            await self._beat(_PATIENCE)
-
-    async def _beat(self, patience: float) -> None:
-        progress = self._progress
-        body = {} if progress is self._sent_progress else {"progress": progress}
-        self._sent_progress = progress
-        try:
-            await self.call("heartbeat", body, patience)
-        except (Refused, TypeError, ValueError) as error:
-            log.warning("job %s: its progress is dropped: %s", self.claimed["job_id"], error)
-            if body:
-                await self._beat(patience)
-
-    async def hand_back(self) -> None:
-        with contextlib.suppress(Refused):
-            await self._node.call("v1/attempt/hand-back", self.claimed["token"], {}, patience=_PATIENCE)

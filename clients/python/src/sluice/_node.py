@@ -4,54 +4,97 @@ import asyncio
 import logging
 import random
 from collections.abc import Callable
-from typing import Any
+from typing import Literal, TypeVar
 
 import httpx
 
 from ._errors import Refused
-from ._json import decode, encode
+
+T = TypeVar("T")
+Lane = Literal["claims", "heartbeats", "calls", "results"]
 
 log = logging.getLogger("sluice")
+
+PATIENCE = 30.0
+OVER = frozenset({401, 409})
+"""What a node answers for an attempt that is over."""
 
 # Any other status may come from a proxy, or from a node that is starting or draining.
 _REFUSALS = frozenset({400, 401, 403, 409, 413, 415, 422})
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 # A node hangs up on a longer body, so its refusal may never be read.
 _LONGEST_BODY = 8 << 20
+# Requests at once. No heartbeat waits behind another kind of request.
+_LANES: dict[Lane, int] = {"claims": 1, "heartbeats": 32, "calls": 32, "results": 16}
 
 
 class Node:
-    """Any node of a cluster, or the load balancer in front of them."""
+    """Any node of a cluster, or the load balancer in front of them.
 
-    def __init__(self, http: httpx.AsyncClient) -> None:
-        self._http = http
+    Each connection has a client of its own, since an httpx pool looks at all of its connections for every request.
+    """
+
+    def __init__(self, connect: Callable[[], httpx.AsyncClient]) -> None:
+        self._connect = connect
+        self._lanes = {lane: asyncio.Semaphore(width) for lane, width in _LANES.items()}
+        self._idle: list[httpx.AsyncClient] = []
+
+    @classmethod
+    def at(cls, url: str) -> "Node":
+        tls, limits = httpx.create_ssl_context(), httpx.Limits(max_connections=None)
+        return cls(lambda: httpx.AsyncClient(base_url=url, verify=tls, limits=limits))
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
 
     async def call(
-        self, route: str, token: str, body: object, *, patience: float, check: Callable[[], None] = lambda: None
-    ) -> Any:
-        """Posts body, or gets the route if it is None. Each try has patience seconds, and check may raise before it."""
-        content = None if body is None else encode(body)
-        if content is not None and len(content) > _LONGEST_BODY:
-            raise Refused(413, f"it has {len(content)} bytes, and a node takes {_LONGEST_BODY}: send a reference")
+        self,
+        lane: Lane,
+        route: str,
+        token: str,
+        body: str | None,
+        read: Callable[[bytes], T],
+        *,
+        patience: float = PATIENCE,
+        check: Callable[[], None] = lambda: None,
+    ) -> T:
+        """Posts body, or gets the route if it is None. Each try has patience seconds, and check may raise before it.
+
+        An answer for which read raises ValueError is taken for a proxy's.
+        """
+        if body is not None and len(body) > _LONGEST_BODY:
+            raise Refused(413, f"it has {len(body)} bytes, and a node takes {_LONGEST_BODY}: send a reference")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         pause = _FIRST_PAUSE
         while True:
-            check()
-            try:
-                answer = await self._http.request(
-                    "GET" if content is None else "POST", route, content=content, headers=headers, timeout=patience
-                )
-                if answer.status_code == httpx.codes.OK:
-                    return decode(answer.content)
-                if answer.status_code in _REFUSALS or (content is None and _is_missing(answer)):
-                    raise Refused(answer.status_code, _detail(answer))
-                trouble = f"{_detail(answer)} (HTTP {answer.status_code})"
-            except (httpx.RequestError, ValueError) as error:
-                trouble = repr(error)
-            log.warning("%s at %s is tried again: %s", route, self._http.base_url.netloc.decode(), trouble)
+            async with self._lanes[lane]:
+                check()
+                http = self._idle.pop() if self._idle else self._connect()
+                try:
+                    answer = await http.request(
+                        "GET" if body is None else "POST", route, content=body, headers=headers, timeout=patience
+                    )
+                    if answer.status_code == httpx.codes.OK:
+                        return read(answer.content)
+                    if answer.status_code in _REFUSALS or (body is None and _is_missing(answer)):
+                        raise Refused(answer.status_code, _detail(answer))
+                    trouble = f"{_detail(answer)} (HTTP {answer.status_code})"
+                except httpx.InvalidURL as error:
+                    raise Refused(400, str(error)) from None
+                except (httpx.RequestError, ValueError) as error:
+                    trouble = repr(error)
+                finally:
+                    self._idle.append(http)
+            log.warning("%s at %s is tried again: %s", route, http.base_url.netloc.decode(), trouble)
             await asyncio.sleep(random.uniform(pause / 2, pause))
             # A short heartbeat has little patience, and must reach a node soon after it is back.
             pause = min(2 * pause, _LONGEST_PAUSE, patience / 3)
+
+
+def detail_of(refusal: Refused) -> str:
+    """Is what to make the same refusal from in another process."""
+    return str(refusal).removesuffix(f" (HTTP {refusal.status})")
 
 
 def _is_missing(answer: httpx.Response) -> bool:
