@@ -113,9 +113,10 @@ def test_what_no_retry_can_mend_fails_at_once(cluster: Cluster, tasks: Any) -> N
         assert reason in cluster.reason(cluster.enqueue("django.default", call), "failed")
 
 
-def test_a_task_has_its_own_timeout(tasks: Any) -> None:
-    result = finished(dataclasses.replace(tasks.hang, timeout=0.5).enqueue())
+def test_a_task_is_stopped_at_its_own_timeout(tasks: Any, tmp_path: Path) -> None:
+    result = finished(dataclasses.replace(tasks.hang_async, timeout=1.5).enqueue(str(tmp_path / "stopped")))
     assert result.errors[0].exception_class is TimeoutError
+    eventually((tmp_path / "stopped").exists)
     for timeout in "soon", 0:
         with pytest.raises(InvalidTask, match="timeout"):
             dataclasses.replace(tasks.hang, timeout=timeout)
@@ -166,9 +167,25 @@ def test_a_jobs_child_process_has_a_connection_of_its_own(tasks: Any) -> None:
     assert before == after != child
 
 
-def test_a_kept_connection_that_broke_costs_no_attempt(cluster: Cluster, tasks: Any) -> None:
+def test_a_connection_is_kept_until_it_breaks_or_its_task_is_stopped(cluster: Cluster, tasks: Any) -> None:
     task, kept = tasks.use_database.using(queue_name="kept"), {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
     with worker(cluster, "--queue", "kept", "--concurrency", "1", database=kept):
-        cluster.rows("select pg_terminate_backend(%s, 10000)", finished(task.enqueue()).return_value)
-        result = finished(task.enqueue())
-        assert (result.status, result.attempts) == ("SUCCESSFUL", 1)
+        session = finished(task.enqueue()).return_value
+        assert finished(task.enqueue()).return_value == session
+        cluster.rows("select pg_terminate_backend(%s, 10000)", session)
+        assert finished(task.enqueue()).errors == []
+        finished(dataclasses.replace(tasks.hang, queue_name="kept", timeout=0.5).enqueue())
+        assert finished(task.enqueue()).errors == []
+
+
+@pytest.mark.parametrize("processes", [0, 2])
+def test_a_worker_without_the_command_shares_a_pool_as_well(cluster: Cluster, tasks: Any, processes: int) -> None:
+    program = (
+        "import sys, django, sluice; sys.path.insert(0, sys.argv[1]); django.setup(); from shop.tasks import session;"
+        f"session(); worker = sluice.Worker('own-{processes}', processes={processes}, retry=dict(max_attempts=1));"
+        f"worker.capability('own-{processes}')(lambda _: session()); worker.run()"
+    )
+    environment = {"SLUICE_URL": cluster.url, "SLUICE_TOKEN": TOKEN, "SHOP_DATABASE": json.dumps(POOL)}
+    with process(sys.executable, "-c", program, Path(__file__).parent, **environment):
+        ids = [cluster.enqueue(f"own-{processes}") for _ in range(12)]
+        assert {cluster.final(job_id)["state"] for job_id in ids} == {"succeeded"}

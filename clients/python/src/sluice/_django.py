@@ -18,11 +18,17 @@ def around(
 ) -> contextlib.AbstractContextManager[None] | contextlib.AbstractAsyncContextManager[None]:
     if not _is_set_up():
         return contextlib.nullcontext()
-    _watch_forks()
-    return _in_task() if isinstance(attempt, AsyncAttempt) else _in_thread()
+    return _in_task() if isinstance(attempt, AsyncAttempt) else _in_thread(attempt)
 
 
-def after_fork() -> None:
+@functools.cache
+def watch_forks() -> None:
+    """Covers the worker's processes, and those that a function forks."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_drop_inherited)
+
+
+def _drop_inherited() -> None:
     """Drops the parent's connections and pools without closing them, so that this process opens its own."""
     if not _is_set_up():
         return
@@ -43,13 +49,8 @@ def _is_set_up() -> bool:
     return "django.db" in sys.modules and bool(sys.modules["django.conf"].settings.configured)
 
 
-@functools.cache
-def _watch_forks() -> None:
-    os.register_at_fork(after_in_child=after_fork)
-
-
 @contextlib.contextmanager
-def _in_thread() -> Iterator[None]:
+def _in_thread(attempt: Attempt) -> Iterator[None]:
     from django.db import close_old_connections, reset_queries
 
     reset_queries()
@@ -57,7 +58,8 @@ def _in_thread() -> Iterator[None]:
     try:
         yield
     finally:
-        _release()
+        # Only the main thread outlasts its attempt. One that was stopped may have been amid a statement.
+        _release(keep=threading.current_thread() is threading.main_thread() and not attempt.over)
 
 
 @contextlib.asynccontextmanager
@@ -69,15 +71,15 @@ async def _in_task() -> AsyncIterator[None]:
         try:
             yield
         finally:
-            await sync_to_async(_release)()
+            await sync_to_async(_release)(keep=False)
 
 
-def _release() -> None:
-    """Only the main thread outlasts its attempt, so only it keeps connections for CONN_MAX_AGE."""
+def _release(*, keep: bool) -> None:
+    """With keep, connections stay for CONN_MAX_AGE."""
     from django.core.cache import caches
     from django.db import close_old_connections, connections
 
-    if threading.current_thread() is threading.main_thread():
+    if keep:
         close_old_connections()
     else:
         connections.close_all()

@@ -12,7 +12,7 @@ from typing import Literal, TypedDict, TypeVar, Unpack
 
 import httpx
 
-from . import _inherited, _process
+from . import _django, _inherited, _process
 from ._embedded import Application
 from ._execution import Function, Hook, is_async
 from ._forker import Forker, run_and_exit
@@ -107,7 +107,7 @@ class Worker:
         self._claim = fields({"worker": name, "heartbeat": duration(heartbeat), "wait": wait, **settings})
         self._functions: dict[str, Function] = {}
         self._alone: set[str] = set()
-        self._hooks: list[Hook] = []
+        self._hooks: list[Hook] = [_django.around]
         self._after_fork: list[Callable[[], object]] = []
         self._applications: set[Application] = set()
 
@@ -178,6 +178,7 @@ class Worker:
             ours.close()
 
     def _work(self) -> Work:
+        _django.watch_forks()
         return Work(self._functions, self._hooks)
 
     def _settings(self) -> Settings:

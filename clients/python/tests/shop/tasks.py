@@ -1,7 +1,7 @@
 import asyncio
 import multiprocessing
-import time
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -58,7 +58,16 @@ def price() -> Decimal:
 
 @base.task
 def hang() -> None:
-    time.sleep(3)
+    with connection.cursor() as cursor:
+        cursor.execute("select pg_sleep(600)")
+
+
+@base.task
+async def hang_async(mark: str) -> None:
+    try:
+        await asyncio.sleep(600)
+    finally:
+        await asyncio.to_thread(Path(mark).touch)
 
 
 @base.task

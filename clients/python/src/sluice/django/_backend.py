@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
+import inspect
+import threading
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from asgiref.sync import async_to_sync
 from django.apps import apps
 from django.core.checks import Error
 from django.db import connections
@@ -87,7 +91,7 @@ class Backend(BaseTaskBackend):
         signals.task_started.send_robust(type(self), task_result=result)
         context = [base.TaskContext(task_result=result)] if task.takes_context else []
         try:
-            value = _output(task.call(*context, *result.args, **result.kwargs))
+            value = _output(_call(attempt, task, [*context, *result.args], result.kwargs))
         except (AttemptOver, Snooze, Unavailable):
             raise
         except BaseException as error:
@@ -101,6 +105,30 @@ class Backend(BaseTaskBackend):
     def _finish(self, result: _results.Result, **fields: object) -> None:
         _results.update(result, finished_at=timezone.now(), **fields)
         signals.task_finished.send_robust(type(self), task_result=result)
+
+
+def _call(attempt: Attempt, task: _results.Task, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    """Is task.call, which would leave a coroutine running in its loop's thread once this one is stopped."""
+    if not inspect.iscoroutinefunction(task.func):
+        return task.call(*args, **kwargs)
+    ended = threading.Event()
+
+    async def until_over() -> object:
+        try:
+            work = asyncio.ensure_future(task.acall(*args, **kwargs))
+            while not (work.done() or attempt.over):
+                await asyncio.wait([work], timeout=0.1)
+            work.cancel()
+            return await work
+        finally:
+            ended.set()
+
+    try:
+        return async_to_sync(until_over)()
+    finally:
+        if attempt.over:
+            ended.wait()  # If it will not end, the worker kills the process.
+            attempt.raise_if_over()
 
 
 def _priority(priority: int) -> int:

@@ -8,7 +8,6 @@ from django.db import connections
 from django.utils.module_loading import autodiscover_modules, import_string
 
 import sluice
-from sluice import _django
 from sluice.django import _settings
 
 
@@ -37,9 +36,6 @@ class Command(BaseCommand):
             raise CommandError(
                 "there is nothing to run: put 'sluice.django.Backend' in TASKS, or an app in SLUICE['APP']"
             )
-        if _django.around not in worker._hooks:
-            worker.around_attempt(_django.around)
-            worker.after_fork(_django.after_fork)
         _close_connections()
         self.stdout.write(f"Working on {', '.join(worker._functions)}.")
         self.stdout.flush()
