@@ -1,6 +1,7 @@
 """Claims as many attempts as there is room for, keeps them alive, and drains. It runs no function itself."""
 
 import asyncio
+import contextlib
 import json
 import re
 import sys
@@ -14,7 +15,7 @@ from ._results import Results
 
 _TICK = 0.1
 _MOST_IN_A_CLAIM = 1000
-_LINGER = 0.002
+_LINGER = 0.005
 _TIME_TO_ANSWER = 10.0
 _TIME_TO_UNWIND = 1.5
 _TIME_TO_HAND_BACK, _MORE_FOR_EACH = 3.0, 0.005
@@ -93,8 +94,7 @@ class Supervisor:
             while self._room() < 1:
                 self._freed.clear()
                 await self._freed.wait()
-            if self._running:  # Quick attempts end together, and one claim then replaces them all.
-                await asyncio.sleep(_LINGER)
+            await self._linger()
             body = f'{{"max":{min(self._room(), _MOST_IN_A_CLAIM)},{settings.claim[1:]}'
             patience = settings.wait + _TIME_TO_ANSWER
             for text, claimed in await self._node.call(
@@ -104,6 +104,14 @@ class Supervisor:
                 self._running += 1
                 self._leases[lease] = asyncio.create_task(self._attend(lease))
                 self._hosts.place(lease)
+
+    async def _linger(self) -> None:
+        """Quick attempts end together, and one claim then replaces them all."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER):
+                while self._running:
+                    self._freed.clear()
+                    await self._freed.wait()
 
     def _room(self) -> int:
         """A slot is free while its result is on the way, as long as results do not pile up."""
