@@ -167,14 +167,20 @@ def test_a_jobs_child_process_has_a_connection_of_its_own(tasks: Any) -> None:
     assert before == after != child
 
 
-def test_a_connection_is_kept_until_it_breaks_or_its_task_is_stopped(cluster: Cluster, tasks: Any) -> None:
+def test_a_connection_is_kept_until_it_breaks(cluster: Cluster, tasks: Any) -> None:
     task, kept = tasks.use_database.using(queue_name="kept"), {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
     with worker(cluster, "--queue", "kept", "--concurrency", "1", database=kept):
         session = finished(task.enqueue()).return_value
         assert finished(task.enqueue()).return_value == session
         cluster.rows("select pg_terminate_backend(%s, 10000)", session)
         assert finished(task.enqueue()).errors == []
-        finished(dataclasses.replace(tasks.hang, queue_name="kept", timeout=0.5).enqueue())
+
+
+def test_a_connection_that_was_stopped_amid_a_statement_is_not_kept(cluster: Cluster, tasks: Any) -> None:
+    task = tasks.use_database.using(queue_name="stopped")
+    with worker(cluster, "--queue", "stopped", "--concurrency", "1", database={"CONN_MAX_AGE": 600}):
+        finished(task.enqueue())
+        finished(dataclasses.replace(tasks.hang, queue_name="stopped", timeout=0.5).enqueue())
         assert finished(task.enqueue()).errors == []
 
 

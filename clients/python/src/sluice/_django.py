@@ -18,7 +18,7 @@ def around(
 ) -> contextlib.AbstractContextManager[None] | contextlib.AbstractAsyncContextManager[None]:
     if not _is_set_up():
         return contextlib.nullcontext()
-    return _in_task() if isinstance(attempt, AsyncAttempt) else _in_thread(attempt)
+    return _in_task() if isinstance(attempt, AsyncAttempt) else _in_thread()
 
 
 @functools.cache
@@ -50,7 +50,7 @@ def _is_set_up() -> bool:
 
 
 @contextlib.contextmanager
-def _in_thread(attempt: Attempt) -> Iterator[None]:
+def _in_thread() -> Iterator[None]:
     from django.db import close_old_connections, reset_queries
 
     reset_queries()
@@ -58,8 +58,7 @@ def _in_thread(attempt: Attempt) -> Iterator[None]:
     try:
         yield
     finally:
-        # Only the main thread outlasts its attempt. One that was stopped may have been amid a statement.
-        _release(keep=threading.current_thread() is threading.main_thread() and not attempt.over)
+        _release(keep=threading.current_thread() is threading.main_thread())  # No other outlasts its attempt.
 
 
 @contextlib.asynccontextmanager

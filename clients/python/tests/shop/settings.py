@@ -17,7 +17,7 @@ DATABASES = {
     }
 }
 INSTALLED_APPS = ["sluice.django", "shop"]
-TASKS = {"default": {"BACKEND": "sluice.django.Backend", "QUEUES": ["default", "idle", "pooled", "kept"]}}
+TASKS = {"default": {"BACKEND": "sluice.django.Backend", "QUEUES": ["default", "idle", "pooled", "kept", "stopped"]}}
 SLUICE = {"WORKER": {"name": "shop", "retry": {"max_attempts": 2, "delay": 0}, "grace": 0}}
 TIME_ZONE = "Asia/Tokyo"
 
