@@ -579,8 +579,8 @@ begin
 end $$;
 revoke execute on function sluice.ancestry from public;
 
--- Records a process's conditions with its lease. It also retires the schedules whose declarations have all ended, and returns
--- their names. A retired schedule keeps its slot, its count and its pause, and goes on as soon as a node declares it again.
+-- Records a process's conditions with its lease, and puts pull workers' schedules. It also retires the schedules whose declarations have all ended,
+-- and returns their names. A retired schedule keeps its slot, its count and its pause, and goes on as soon as a node declares it again.
 -- This is no part of sluice.enforce, since an application's transaction may have a schedule locked.
 create or replace function sluice.announce_schedules(process_id integer, conditions text[]) returns text[]
 language plpgsql set enable_seqscan = off set jit = off as $$
@@ -588,6 +588,8 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     retired_names text[];
 begin
+    perform sluice.put_pulled_schedules();
+
     update sluice.timetable set version = version + 1, retired = false
     where id in (select t.id from sluice.declaration x, lateral (
                      select t.id from sluice.timetable t where (t.tenant, t.name) = (x.setting, x.name) and t.retired for no key update skip locked) t
@@ -1005,6 +1007,36 @@ comment on function sluice.check_in_quartz is
     'Private: the heartbeat of a JVM that runs a Quartz scheduler.';
 revoke execute on function sluice.check_in_quartz from public;
 
+-- Refuses a definition that is wrong, or that would replace a schedule beyond the claim's reach: an operator's, a node's, or
+-- one for other work. A worker may give its own schedule another capability, if its token allows the former one.
+create or replace function sluice.check_pulled_schedule(declarer_node text, only_capabilities text[], definition jsonb) returns void
+language plpgsql
+set enable_seqscan = off set jit = off as $$
+declare
+    s sluice.timetable := jsonb_populate_record(null::sluice.timetable, definition);
+begin
+    s.input := coalesce(s.input, '{}');
+    perform sluice.check_schedule(s);
+    if exists (
+        select from sluice.declarations x
+        where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant)
+          and (x.value ->> 'capability' = s.capability
+               or x.value is not null and x.node = declarer_node and (only_capabilities is null or x.value ->> 'capability' = any(only_capabilities))) is not true)
+    or exists (
+        select from sluice.timetable t
+        where (t.tenant, t.name) = (s.tenant, s.name) and not t.retired
+          and (t.capability <> all(coalesce(only_capabilities, array[t.capability]))
+               or t.declared_at is null and not exists (
+                      select from sluice.declaration x
+                      where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant) and x.value ->> 'capability' = t.capability)))
+    then
+        raise invalid_parameter_value using message = format(
+            'the schedule %s of tenant %s is not this worker''s: give this one another name, or remove that one from where it was made',
+            to_json(s.name), to_json(s.tenant));
+    end if;
+end $$;
+revoke execute on function sluice.check_pulled_schedule from public;
+
 -- Refuses checked requests that would touch a job beyond an attempt's reach. Keys and debounce keys belong to a capability and
 -- tenant, so they need no look. It comes before anything is added or locked, and does not say whether a job exists.
 create or replace function sluice.check_reach(a sluice.bearer, requests sluice.request[]) returns void
@@ -1418,7 +1450,7 @@ from sluice.declaration x join sluice.declarer d on d.id = x.declarer;
 comment on view sluice.declarations is
     'Private: the declarations that hold, and whether the node of each still has its lease.';
 
--- Records what a process that is registering declares, and puts it in force. Of a pull worker that is only its limit.
+-- Records what a process that is registering declares, and puts it in force. Of a pull worker that is its limit and schedules.
 -- A node that says nothing of retention counts on the default as much as one that has written it.
 create or replace function sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) returns bigint
 language plpgsql as $$
@@ -1427,7 +1459,7 @@ declare
     is_node boolean := offers -> 0 ->> 'backend' is distinct from sluice.pull_backend();
     added   sluice.declaration[];
 begin
-    if not is_node and not offers @? '$[*].limit' then
+    if not is_node and not offers @? '$[*].limit' and schedules = '[]' then
         return null;
     end if;
     declarer_id := coalesce(declarer_id, nextval('sluice.declarer_id_seq'));
@@ -1440,7 +1472,7 @@ begin
             select 'capability', c ->> 'name', part.key, part.value from jsonb_array_elements(capabilities) c, jsonb_each(c) part
             union select 'worker', o ->> 'worker', 'limit', o -> 'limit' from jsonb_array_elements(offers) o where o ? 'limit'
             union select 'retention', r.state, 'period', retention -> r.state from sluice.retention r where is_node
-            union select 'schedule', s ->> 'name', s ->> 'tenant', null from jsonb_array_elements(schedules) s) d
+            union select 'schedule', s ->> 'name', s ->> 'tenant', case when not is_node then s end from jsonb_array_elements(schedules) s) d
         on conflict do nothing returning x)
     select array_agg(i.x) into added from inserted i;
     perform sluice.enforce(added);
@@ -1870,6 +1902,9 @@ begin
         perform sluice.enforce_capability(subject.name) where subject.kind = 'capability';
         perform sluice.enforce_worker(subject.name) where subject.kind = 'worker';
     end loop;
+    -- See sluice.put_pulled_schedules.
+    update sluice.declaration x set pending = true from unnest(changed) c
+    where c.kind = 'schedule' and (x.kind, x.name, x.setting) = (c.kind, c.name, c.setting) and x.value is not null and c.value is not null;
     perform sluice.enforce_retention() where exists (select from unnest(changed) c where c.kind = 'retention');
     perform sluice.change_catalogue(), sluice.wake('held', false) where exists (select from unnest(changed) c where c.kind in ('capability', 'worker'));
 end $$;
@@ -3482,6 +3517,43 @@ comment on function sluice.purge_audit is
     'Private: deletes a page of the acts that are past their retention, and says whether there may be more.';
 revoke execute on function sluice.purge_audit from public;
 
+-- Puts a page of the schedules whose declarations have come or gone. One that an application's transaction has locked stays pending.
+create or replace function sluice.put_pulled_schedules() returns void
+language plpgsql
+set enable_seqscan = off set jit = off set lock_timeout = '10ms' as $$
+declare
+    x      record;
+    latest jsonb;
+    s      sluice.timetable;
+begin
+    if not exists (select from sluice.declaration d where d.pending) or not pg_try_advisory_xact_lock(1397511491, 21) then
+        return;
+    end if;
+    perform set_config('sluice.declaring', 'on', true);
+    for x in select d.name, d.setting from sluice.declaration d where d.pending group by 1, 2 order by random() limit 50 loop
+        begin
+            -- First, so that a declaration which comes or goes meanwhile leaves them pending again.
+            update sluice.declaration d set pending = false where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) and d.pending;
+            latest := (select d.value from sluice.declaration d
+                       where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) order by d.declarer desc limit 1);
+            s := jsonb_populate_record(null::sluice.timetable, latest);
+            -- A node may have declared it since, or an operator have used the name for other work.
+            continue when latest is null or exists (
+                select from sluice.timetable t where (t.tenant, t.name) = (s.tenant, s.name) and t.declared_at is null and t.capability <> s.capability);
+            perform sluice.define_schedule(
+                s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
+                priority => s.priority, start_at => s.start_at, end_at => s.end_at);
+            perform sluice.mark_declared(s.name, s.tenant);
+        exception
+            when lock_not_available then null;
+            -- The limit on inputs has been lowered since it was checked.
+            when invalid_parameter_value then raise warning 'the declared schedule % was refused: %', to_json(x.name), sqlerrm;
+        end;
+    end loop;
+    perform set_config('sluice.declaring', 'off', true);
+end $$;
+revoke execute on function sluice.put_pulled_schedules from public;
+
 -- The capability of a scheduler's jobs, and the pull worker that its JVMs are.
 create or replace function sluice.quartz_capability(scheduler_name text) returns text
 language sql immutable
@@ -4028,7 +4100,10 @@ revoke execute on function sluice.register from public;
 --   configured  a node has the name, or had it and the worker is not retired
 --   full        the caller has too many registrations, or all callers together have. No one of them can fill the room
 -- Its attempts reach what it claims for and what its token lists, or with enqueues what that token could enqueue itself.
-create or replace function sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean) returns text
+-- Overrides has the terms of the capabilities that have their own.
+create or replace function sluice.register_pull_worker(
+    offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean, overrides jsonb = '{}', schedules jsonb = '[]')
+returns text
 language plpgsql as $$
 declare
     worker_name text := offers -> 0 ->> 'worker';
@@ -4054,12 +4129,14 @@ begin
            from sluice.process p cross join lateral (select t.spec from sluice.terms t where t.id = p.pull_terms offset 0) t) then
         return 'full';
     end if;
+    perform sluice.check_pulled_schedule('pull worker ' || worker_name, only_capabilities, s) from jsonb_array_elements(schedules) s;
     terms := sluice.terms_id(wanted);
+    insert into sluice.pull_override select terms, o.key, sluice.terms_id(o.value) from jsonb_each(overrides) o on conflict do nothing;
     insert into sluice.pull_reach
     select terms, case when not enqueues then coalesce(only_capabilities, array(select o ->> 'capability' from jsonb_array_elements(offers) o)) end,
            coalesce(only_tenants, case when not enqueues then '{}'::text[] end)
     on conflict do nothing;
-    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');
+    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', schedules);
     update sluice.process p set pull_terms = terms where p.id = process_id;
     return 'registered';
 end $$;
@@ -4947,7 +5024,7 @@ comment on function sluice.spawn is
 
 create or replace view sluice.spent_declaration as
 with gone as materialized (
-    select d.id, d.left_at, d.retired, d.lineage is null as pulled, k.kin
+    select d.id, d.node, d.left_at, d.retired, d.lineage is null as pulled, k.kin
     from sluice.declarer d, lateral (select array(
         select s.id from sluice.process p join sluice.declarer s on s.id = p.declarer
         where p.renewed_at + p.lease > now() and s.lineage is not null
@@ -4959,6 +5036,13 @@ where g.retired or g.id < any(g.kin) or case x.kind
     -- Whoever serves a worker declares all of its settings. A pull worker does so before it gets any job.
     when 'worker' then g.pulled or not exists (select from sluice.offer o where o.worker = x.name)
         or exists (select from sluice.offer o join sluice.live_serving s using (capability, worker) where o.worker = x.name)
+    -- A pull worker's successor has its name and serves the tenant, or declares the same schedule. It may be the older of the two, as
+    -- after a rollback, so it must have been heard from since: instances that an outage ends a moment apart succeed nobody.
+    when 'schedule' then g.pulled and (
+        exists (select from sluice.offer o join sluice.serving s using (capability, worker) join sluice.process p on p.id = s.process
+                where o.worker = substr(g.node, length('pull worker ') + 1) and (s.tenants = '{}' or x.setting = any(s.tenants)) and p.renewed_at > g.left_at)
+        or exists (select from sluice.declaration same join sluice.process p on p.declarer = same.declarer
+                   where (same.kind, same.name, same.setting) = (x.kind, x.name, x.setting) and p.renewed_at > g.left_at))
     -- By then the node's jobs have had their time.
     when 'retention' then g.left_at + x.value::bigint * interval '1 microsecond' < now()
     -- An older node of the lineage has its own word again, as when a deploy is rolled back. So has any
@@ -4995,6 +5079,8 @@ declare
     refused  bigint[];
     earlier  boolean;
     moment   timestamptz;
+    -- The terms of the capabilities that have their own.
+    own      jsonb;
 begin
     -- Shared with other starts, and taken alone by whoever declares a limit.
     perform pg_advisory_xact_lock_shared(1397511491, 0);
@@ -5049,13 +5135,14 @@ begin
 
     if on_backend = sluice.pull_backend() then
         perform sluice.hand_over(locked, on_terms, moment);
+        own := (select jsonb_object_agg(o.capability, o.own_terms) from sluice.pull_override o where o.terms = on_terms);
     end if;
 
     return query
     update sluice.job j
     set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
         node = on_node, worker = on_worker, backend = on_backend,
-        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, (own -> j.capability)::integer, on_terms),
         journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
         slot = case when j.capability = any(metered) then 'taken' end
     where j.ctid = any(locked)
@@ -10140,6 +10227,8 @@ drop function sluice.check_children;
 
 drop function sluice.check_in_quartz;
 
+drop function sluice.check_pulled_schedule;
+
 drop function sluice.check_reach;
 
 drop function sluice.children_of;
@@ -10263,6 +10352,8 @@ drop function sluice.place_to_redo;
 drop function sluice.plan_replay;
 
 drop function sluice.purge_audit;
+
+drop function sluice.put_pulled_schedules;
 
 drop function sluice.quartz_capability;
 

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
+	"github.com/sluice/sluice/schedule"
 )
 
 // Why a pull worker's claim is refused.
@@ -24,12 +26,22 @@ type Claim struct {
 	Max             int
 	Wait, Heartbeat time.Duration
 	Confinement     store.Confinement
+	// Overrides are by capability.
+	Overrides map[string]Override
+	// Schedules are for the worker's own capabilities and tenants. They are checked only if the claim registers it.
+	Schedules []schedule.Schedule
 	// Caller stands for whoever claims. Each has its own share of the registrations.
 	Caller string
 	// Instance names the worker's process that claims, or is empty.
 	Instance string
 	// Stop, if set, cuts the wait short when it is closed.
 	Stop <-chan struct{}
+}
+
+// An Override takes the place of the worker's timeout and retries, for one capability.
+type Override struct {
+	Timeout time.Duration
+	Retry   outcome.Retry
 }
 
 // shortestWait is long enough for the jobs that are already due to reach a claim that would not wait at all.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/routing"
+	"github.com/sluice/sluice/schedule"
 )
 
 // A registration is a pull worker with one set of settings, as this node knows it.
@@ -18,6 +19,8 @@ type registration struct {
 	worker      routing.Worker
 	terms       store.Terms
 	confinement store.Confinement
+	overrides   map[string]Override
+	schedules   []schedule.Schedule
 	// registering is held while the database is asked, by one claim for all.
 	registering turn
 	// supply is set once it has been registered. Its sources rest while there is no claim.
@@ -38,13 +41,16 @@ func (s *Service) enter(c Claim) *registration {
 	w = w.WithDefaults(Backend)
 	terms := store.TermsOf(w)
 	terms.Pull = store.PullTerms{Heartbeat: c.Heartbeat, OutageWait: w.Outage.Wait, Caller: c.Caller}
-	terms.Pull.Digest = digest(w, terms.Pull, c.Confinement)
+	terms.Pull.Digest = digest(w, terms.Pull, c)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.registrations[terms.Pull.Digest]
 	if r == nil {
-		r = &registration{worker: w, terms: terms, confinement: c.Confinement, registering: make(turn, 1), lost: make(chan struct{})}
+		r = &registration{
+			worker: w, terms: terms, confinement: c.Confinement, overrides: c.Overrides, schedules: c.Schedules,
+			registering: make(turn, 1), lost: make(chan struct{}),
+		}
 		s.registrations[terms.Pull.Digest] = r
 	}
 	if !r.active {
@@ -71,12 +77,16 @@ func (s *Service) exit(r *registration) {
 
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-func digest(w routing.Worker, terms store.PullTerms, c store.Confinement) string {
+func digest(w routing.Worker, terms store.PullTerms, c Claim) string {
 	sum := sha256.New()
 	// Neither a hash nor these types can fail.
 	_ = json.NewEncoder(sum).Encode(w)
 	_ = json.NewEncoder(sum).Encode(terms)
-	_ = json.NewEncoder(sum).Encode(c)
+	_ = json.NewEncoder(sum).Encode(c.Confinement)
+	if len(c.Overrides)+len(c.Schedules) > 0 {
+		_ = json.NewEncoder(sum).Encode(c.Overrides)
+		_ = json.NewEncoder(sum).Encode(c.Schedules)
+	}
 	return hex.EncodeToString(sum.Sum(nil)[:16])
 }
 
@@ -120,12 +130,16 @@ func (s *Service) publish(ctx context.Context, r *registration) error {
 			Terms: r.terms, Limit: store.LimitOf(w.Limit), OutageMicroseconds: w.Outage.Wait.Microseconds(), Diverted: map[string]string{},
 		})
 	}
+	declared, err := r.declared()
+	if err != nil {
+		return err
+	}
 	if err := s.publishing.take(ctx); err != nil {
 		return err
 	}
 	defer s.publishing.end()
 	// The second is for the nodes to pass on what they have heard.
-	admission, err := s.config.Store.RegisterPullWorker(ctx, serves, max(r.terms.Pull.Heartbeat, 2*time.Second)+time.Second, r.confinement)
+	admission, err := s.config.Store.RegisterPullWorker(ctx, serves, max(r.terms.Pull.Heartbeat, 2*time.Second)+time.Second, r.confinement, declared)
 	switch admission {
 	case store.Configured:
 		return ErrConfigured
@@ -134,6 +148,23 @@ func (s *Service) publish(ctx context.Context, r *registration) error {
 	default:
 		return err
 	}
+}
+
+func (r *registration) declared() (store.PullDeclared, error) {
+	declared := store.PullDeclared{Terms: map[string]store.Terms{}, Schedules: r.schedules}
+	for capability, o := range r.overrides {
+		w := r.worker
+		w.Timeout, w.Retry = o.Timeout, o.Retry
+		terms := store.TermsOf(w.WithDefaults(Backend))
+		terms.Pull = r.terms.Pull
+		declared.Terms[capability] = terms
+	}
+	for _, s := range r.schedules {
+		if err := s.Validate(); err != nil {
+			return declared, err
+		}
+	}
+	return declared, nil
 }
 
 // A turn is a lock that a claim stops waiting for when it is cut.

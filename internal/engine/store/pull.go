@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice/sluice/internal/plumbing/journal"
+	"github.com/sluice/sluice/schedule"
 )
 
 // PullBackend names the backend of every pull worker, as sluice.pull_backend does.
@@ -50,11 +53,49 @@ type Confinement struct {
 	Enqueues bool
 }
 
+// PullDeclared is what a pull worker declares beside its own settings.
+type PullDeclared struct {
+	// Terms are those of the capabilities that have their own.
+	Terms     map[string]Terms
+	Schedules []schedule.Schedule
+}
+
+// definition is a pull worker's schedule, as columns of sluice.timetable.
+type definition struct {
+	Name       string           `json:"name"`
+	Tenant     string           `json:"tenant"`
+	Capability string           `json:"capability"`
+	Input      any              `json:"input,omitempty"`
+	Priority   int              `json:"priority,omitempty"`
+	Cron       string           `json:"cron,omitempty"`
+	Every      string           `json:"every,omitempty"`
+	Zone       string           `json:"zone,omitempty"`
+	StartAt    time.Time        `json:"start_at,omitzero"`
+	EndAt      time.Time        `json:"end_at,omitzero"`
+	Misfire    schedule.Misfire `json:"misfire,omitempty"`
+	Overlap    schedule.Overlap `json:"overlap,omitempty"`
+}
+
+func (d PullDeclared) definitions() []definition {
+	all := make([]definition, len(d.Schedules))
+	for i, s := range d.Schedules {
+		all[i] = definition{
+			Name: s.Name, Tenant: s.Tenant, Capability: s.Capability, Input: s.Input, Priority: s.Priority, Cron: s.Cron, Zone: s.Zone,
+			StartAt: s.StartAt.UTC(), EndAt: s.EndAt.UTC(), Misfire: s.Misfire, Overlap: s.Overlap,
+		}
+		if s.Every != 0 {
+			all[i].Every = journal.Interval(s.Every)
+		}
+	}
+	return all
+}
+
 // RegisterPullWorker publishes what a pull worker serves, until it has not been heard of for a lease.
-func (s *Store) RegisterPullWorker(ctx context.Context, serves []Serving, lease time.Duration, c Confinement) (Admission, error) {
+func (s *Store) RegisterPullWorker(ctx context.Context, serves []Serving, lease time.Duration, c Confinement, d PullDeclared) (Admission, error) {
 	return value[Admission](ctx, s, CallTimeout,
-		`select sluice.register_pull_worker($1::text::jsonb, $2::bigint * interval '1 microsecond', nullif($3::text[], '{}'), nullif($4::text[], '{}'), $5)`,
-		encode(serves), lease.Microseconds(), c.Capabilities, c.Tenants, c.Enqueues)
+		`select sluice.register_pull_worker(
+			$1::text::jsonb, $2::bigint * interval '1 microsecond', nullif($3::text[], '{}'), nullif($4::text[], '{}'), $5, $6::text::jsonb, $7::text::jsonb)`,
+		encode(serves), lease.Microseconds(), c.Capabilities, c.Tenants, c.Enqueues, encode(d.Terms), encode(d.definitions()))
 }
 
 // PullLoad is how many attempts a pull worker has, and how many more it asks other nodes for.

@@ -25,7 +25,7 @@ const (
 
 type claim struct {
 	Worker       string   `json:"worker" maxLength:"200" doc:"The same for all of the worker's instances."`
-	Capabilities []string `json:"capabilities" minItems:"1" maxItems:"100"`
+	Capabilities []string `json:"capabilities" minItems:"1" maxItems:"1000"`
 	Instance     string   `json:"instance,omitempty" maxLength:"200" doc:"A name for this process, which no other instance has."`
 	Max          *int     `json:"max,omitempty" minimum:"1" maximum:"1000" doc:"The most attempts to answer with. Default: 1."`
 	Wait         *span    `json:"wait,omitempty" doc:"How long to wait for the first, up to 60s. Default: 20s."`
@@ -39,6 +39,9 @@ type claim struct {
 	Limit       claimLimit   `json:"limit,omitzero"`
 	Outage      *claimOutage `json:"outage,omitempty"`
 	Concurrency int          `json:"concurrency,omitempty" doc:"Attempts at once in one instance. It only caps max."`
+
+	Overrides map[string]claimOverride `json:"overrides,omitempty" maxProperties:"1000" doc:"By capability, what takes the place of the claim's settings."`
+	Schedules []claimSchedule          `json:"schedules,omitempty" maxItems:"1000" doc:"They fire until the worker claims without them."`
 }
 
 type claimRetry struct {
@@ -75,7 +78,11 @@ func (c claim) parse() (pull.Claim, error) {
 		return parsed, fmt.Errorf("heartbeat is %s: use 1s to 24h", parsed.Heartbeat)
 	}
 	parsed.Max, parsed.Worker.Concurrency = min(parsed.Max, cmp.Or(c.Concurrency, maxAttempts)), 0
-	return parsed, nil
+	if parsed.Overrides, err = c.overrides(); err != nil {
+		return parsed, err
+	}
+	parsed.Schedules, err = c.schedules()
+	return parsed, err
 }
 
 func (c claim) worker() (routing.Worker, error) {

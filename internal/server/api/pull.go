@@ -101,6 +101,8 @@ func (s *Server) await(ctx context.Context, c pull.Claim, caller auth.Caller) ([
 	to := caller.Confinement
 	if err := confine(&c.Worker, to); err != nil {
 		return nil, err
+	} else if err := confineSchedules(c.Schedules, c.Worker, to); err != nil {
+		return nil, err
 	}
 	leave, err := s.claims.enter(caller)
 	if err != nil {

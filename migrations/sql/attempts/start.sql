@@ -41,6 +41,8 @@ declare
     refused  bigint[];
     earlier  boolean;
     moment   timestamptz;
+    -- The terms of the capabilities that have their own.
+    own      jsonb;
 begin
     -- Shared with other starts, and taken alone by whoever declares a limit.
     perform pg_advisory_xact_lock_shared(1397511491, 0);
@@ -95,13 +97,14 @@ begin
 
     if on_backend = sluice.pull_backend() then
         perform sluice.hand_over(locked, on_terms, moment);
+        own := (select jsonb_object_agg(o.capability, o.own_terms) from sluice.pull_override o where o.terms = on_terms);
     end if;
 
     return query
     update sluice.job j
     set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
         node = on_node, worker = on_worker, backend = on_backend,
-        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, (own -> j.capability)::integer, on_terms),
         journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
         slot = case when j.capability = any(metered) then 'taken' end
     where j.ctid = any(locked)

@@ -17,7 +17,7 @@ language sql stable as $$
         union select sluice.node_mark(node_name) where offers = '[]')
 $$;
 
--- Records what a process that is registering declares, and puts it in force. Of a pull worker that is only its limit.
+-- Records what a process that is registering declares, and puts it in force. Of a pull worker that is its limit and schedules.
 -- A node that says nothing of retention counts on the default as much as one that has written it.
 create function sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) returns bigint
 language plpgsql as $$
@@ -26,7 +26,7 @@ declare
     is_node boolean := offers -> 0 ->> 'backend' is distinct from sluice.pull_backend();
     added   sluice.declaration[];
 begin
-    if not is_node and not offers @? '$[*].limit' then
+    if not is_node and not offers @? '$[*].limit' and schedules = '[]' then
         return null;
     end if;
     declarer_id := coalesce(declarer_id, nextval('sluice.declarer_id_seq'));
@@ -39,7 +39,7 @@ begin
             select 'capability', c ->> 'name', part.key, part.value from jsonb_array_elements(capabilities) c, jsonb_each(c) part
             union select 'worker', o ->> 'worker', 'limit', o -> 'limit' from jsonb_array_elements(offers) o where o ? 'limit'
             union select 'retention', r.state, 'period', retention -> r.state from sluice.retention r where is_node
-            union select 'schedule', s ->> 'name', s ->> 'tenant', null from jsonb_array_elements(schedules) s) d
+            union select 'schedule', s ->> 'name', s ->> 'tenant', case when not is_node then s end from jsonb_array_elements(schedules) s) d
         on conflict do nothing returning x)
     select array_agg(i.x) into added from inserted i;
     perform sluice.enforce(added);
@@ -56,7 +56,7 @@ comment on view sluice.declarations is
 
 create view sluice.spent_declaration as
 with gone as materialized (
-    select d.id, d.left_at, d.retired, d.lineage is null as pulled, k.kin
+    select d.id, d.node, d.left_at, d.retired, d.lineage is null as pulled, k.kin
     from sluice.declarer d, lateral (select array(
         select s.id from sluice.process p join sluice.declarer s on s.id = p.declarer
         where p.renewed_at + p.lease > now() and s.lineage is not null
@@ -68,6 +68,13 @@ where g.retired or g.id < any(g.kin) or case x.kind
     -- Whoever serves a worker declares all of its settings. A pull worker does so before it gets any job.
     when 'worker' then g.pulled or not exists (select from sluice.offer o where o.worker = x.name)
         or exists (select from sluice.offer o join sluice.live_serving s using (capability, worker) where o.worker = x.name)
+    -- A pull worker's successor has its name and serves the tenant, or declares the same schedule. It may be the older of the two, as
+    -- after a rollback, so it must have been heard from since: instances that an outage ends a moment apart succeed nobody.
+    when 'schedule' then g.pulled and (
+        exists (select from sluice.offer o join sluice.serving s using (capability, worker) join sluice.process p on p.id = s.process
+                where o.worker = substr(g.node, length('pull worker ') + 1) and (s.tenants = '{}' or x.setting = any(s.tenants)) and p.renewed_at > g.left_at)
+        or exists (select from sluice.declaration same join sluice.process p on p.declarer = same.declarer
+                   where (same.kind, same.name, same.setting) = (x.kind, x.name, x.setting) and p.renewed_at > g.left_at))
     -- By then the node's jobs have had their time.
     when 'retention' then g.left_at + x.value::bigint * interval '1 microsecond' < now()
     -- An older node of the lineage has its own word again, as when a deploy is rolled back. So has any

@@ -102,6 +102,9 @@ begin
         perform sluice.enforce_capability(subject.name) where subject.kind = 'capability';
         perform sluice.enforce_worker(subject.name) where subject.kind = 'worker';
     end loop;
+    -- See sluice.put_pulled_schedules.
+    update sluice.declaration x set pending = true from unnest(changed) c
+    where c.kind = 'schedule' and (x.kind, x.name, x.setting) = (c.kind, c.name, c.setting) and x.value is not null and c.value is not null;
     perform sluice.enforce_retention() where exists (select from unnest(changed) c where c.kind = 'retention');
     perform sluice.change_catalogue(), sluice.wake('held', false) where exists (select from unnest(changed) c where c.kind in ('capability', 'worker'));
 end $$;

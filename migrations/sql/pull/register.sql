@@ -9,7 +9,10 @@ return 'sluice:pull';
 --   configured  a node has the name, or had it and the worker is not retired
 --   full        the caller has too many registrations, or all callers together have. No one of them can fill the room
 -- Its attempts reach what it claims for and what its token lists, or with enqueues what that token could enqueue itself.
-create function sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean) returns text
+-- Overrides has the terms of the capabilities that have their own.
+create function sluice.register_pull_worker(
+    offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean, overrides jsonb = '{}', schedules jsonb = '[]')
+returns text
 language plpgsql as $$
 declare
     worker_name text := offers -> 0 ->> 'worker';
@@ -35,12 +38,14 @@ begin
            from sluice.process p cross join lateral (select t.spec from sluice.terms t where t.id = p.pull_terms offset 0) t) then
         return 'full';
     end if;
+    perform sluice.check_pulled_schedule('pull worker ' || worker_name, only_capabilities, s) from jsonb_array_elements(schedules) s;
     terms := sluice.terms_id(wanted);
+    insert into sluice.pull_override select terms, o.key, sluice.terms_id(o.value) from jsonb_each(overrides) o on conflict do nothing;
     insert into sluice.pull_reach
     select terms, case when not enqueues then coalesce(only_capabilities, array(select o ->> 'capability' from jsonb_array_elements(offers) o)) end,
            coalesce(only_tenants, case when not enqueues then '{}'::text[] end)
     on conflict do nothing;
-    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');
+    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', schedules);
     update sluice.process p set pull_terms = terms where p.id = process_id;
     return 'registered';
 end $$;

@@ -11,8 +11,8 @@ where p.conditions is not null and not p.draining and p.renewed_at + p.lease > n
 comment on view sluice.firing_process is
     'Private: the conditions that each live node knows.';
 
--- Records a process's conditions with its lease. It also retires the schedules whose declarations have all ended, and returns
--- their names. A retired schedule keeps its slot, its count and its pause, and goes on as soon as a node declares it again.
+-- Records a process's conditions with its lease, and puts pull workers' schedules. It also retires the schedules whose declarations have all ended,
+-- and returns their names. A retired schedule keeps its slot, its count and its pause, and goes on as soon as a node declares it again.
 -- This is no part of sluice.enforce, since an application's transaction may have a schedule locked.
 create function sluice.announce_schedules(process_id integer, conditions text[]) returns text[]
 language plpgsql set enable_seqscan = off set jit = off as $$
@@ -20,6 +20,8 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     retired_names text[];
 begin
+    perform sluice.put_pulled_schedules();
+
     update sluice.timetable set version = version + 1, retired = false
     where id in (select t.id from sluice.declaration x, lateral (
                      select t.id from sluice.timetable t where (t.tenant, t.name) = (x.setting, x.name) and t.retired for no key update skip locked) t

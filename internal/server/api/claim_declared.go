@@ -1,0 +1,99 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine/pull"
+	"github.com/sluice/sluice/internal/server/auth"
+	"github.com/sluice/sluice/routing"
+	"github.com/sluice/sluice/schedule"
+)
+
+type claimOverride struct {
+	Timeout *span      `json:"timeout,omitempty"`
+	Retry   claimRetry `json:"retry,omitzero" doc:"A field that is left out is the claim's."`
+}
+
+// A claimSchedule has no group, order key or condition, which reach other jobs than the worker's own.
+type claimSchedule struct {
+	Name       string          `json:"name" maxLength:"200"`
+	Capability string          `json:"capability" doc:"One of the claim's."`
+	Tenant     string          `json:"tenant,omitempty" doc:"One of the claim's. Default: its only one, or else default."`
+	Input      json.RawMessage `json:"input,omitempty" doc:"Each job's input. Default: {}."`
+	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
+	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give either cron or every."`
+	Every      *span           `json:"every,omitempty"`
+	Zone       string          `json:"zone,omitempty" doc:"Default: UTC."`
+	StartAt    string          `json:"start_at,omitempty" format:"date-time"`
+	EndAt      string          `json:"end_at,omitempty" format:"date-time"`
+	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up"`
+	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue"`
+}
+
+// overrides checks each as the settings of a worker that has only that capability.
+func (c claim) overrides() (map[string]pull.Override, error) {
+	parsed := make(map[string]pull.Override, len(c.Overrides))
+	for capability, o := range c.Overrides {
+		if !slices.Contains(c.Capabilities, capability) {
+			return nil, fmt.Errorf("overrides has %.200q, which is not among the capabilities: add it there, or leave it out", capability)
+		}
+		w, err := claim{Worker: c.Worker, Capabilities: []string{capability}, Timeout: cmp.Or(o.Timeout, c.Timeout), Retry: claimRetry{
+			MaxAttempts: cmp.Or(o.Retry.MaxAttempts, c.Retry.MaxAttempts), Backoff: cmp.Or(o.Retry.Backoff, c.Retry.Backoff),
+			Delay: cmp.Or(o.Retry.Delay, c.Retry.Delay), MaxDelay: cmp.Or(o.Retry.MaxDelay, c.Retry.MaxDelay),
+		}}.worker()
+		if err != nil {
+			return nil, fmt.Errorf("overrides[%q]: %w", capability, err)
+		}
+		parsed[capability] = pull.Override{Timeout: w.Timeout, Retry: w.Retry}
+	}
+	return parsed, nil
+}
+
+func (c claim) schedules() ([]schedule.Schedule, error) {
+	var parsed []schedule.Schedule
+	for i, given := range c.Schedules {
+		s, err := given.parse(c.Capabilities)
+		if err != nil {
+			return nil, fmt.Errorf("schedules[%d]: %w", i, err)
+		}
+		parsed = append(parsed, s)
+	}
+	return parsed, nil
+}
+
+func (c claimSchedule) parse(capabilities []string) (schedule.Schedule, error) {
+	if !slices.Contains(capabilities, c.Capability) {
+		return schedule.Schedule{}, fmt.Errorf("capability is %.200q: a worker schedules only what it claims for", c.Capability)
+	}
+	s, err := Timetable{
+		Capability: c.Capability, Priority: c.Priority, Cron: c.Cron, Zone: c.Zone, StartAt: c.StartAt, EndAt: c.EndAt, Misfire: c.Misfire, Overlap: c.Overlap,
+	}.schedule(c.Tenant, c.Name)
+	if s.Every, s.Input = c.Every.orDefault(), nil; len(c.Input) > 0 {
+		s.Input = c.Input
+	}
+	return s, err
+}
+
+// confineSchedules settles the tenants of a worker's schedules, and holds them to the worker's own, which are already confined.
+func confineSchedules(schedules []schedule.Schedule, w routing.Worker, to auth.Confinement) error {
+	seen := make(map[[2]string]bool, len(schedules))
+	for i := range schedules {
+		s := &schedules[i]
+		beyond := settle(tenants(w.Tenants), &s.Tenant) != nil
+		if err := within("tenants", []string{s.Tenant}, to.Tenants); err != nil {
+			return err
+		}
+		name := [2]string{s.Tenant, s.Name}
+		switch {
+		case beyond:
+			return invalid(fmt.Errorf("schedules[%d]: tenant is %.200q: name one of the claim's tenants", i, s.Tenant))
+		case seen[name]:
+			return invalid(fmt.Errorf("schedules[%d]: %.200q is declared twice for tenant %.200q: rename one", i, s.Name, s.Tenant))
+		}
+		seen[name] = true
+	}
+	return nil
+}
