@@ -1,8 +1,9 @@
 import contextlib
 import enum
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, TypedDict
 from uuid import UUID
@@ -13,6 +14,7 @@ from cluster import Cluster
 from conftest import Serve
 
 import sluice
+from sluice._json import decode, encode
 from sluice._kept import read, write
 
 
@@ -40,6 +42,21 @@ class Label(pydantic.BaseModel):
     code: int = 0
 
 
+@dataclass
+class Parcel:
+    to: Address
+    days: frozenset[date]
+
+
+class Stamp(pydantic.BaseModel):
+    on: date
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def tidy(cls, given: object) -> object:
+        return given
+
+
 RECEIPT = Receipt(Decimal("12345678901234567890.10"), date(2027, 1, 31))
 
 
@@ -51,31 +68,44 @@ RECEIPT = Receipt(Decimal("12345678901234567890.10"), date(2027, 1, 31))
         (dict[int, Point | None], {1: Point(1, 2.5), 2: None}),
         (Address, {"street": "High"}),
         (Label, Label(code=7)),
+        (Parcel, Parcel({"street": "High"}, frozenset({date(2027, 1, 31)}))),
+        (Stamp, Stamp(on=date(2027, 1, 31))),
+        (dict[date, timedelta], {date(2027, 1, 31): timedelta(hours=2)}),
     ],
 )
 def test_a_value_comes_back_as_its_type(kind: object, value: object) -> None:
-    assert repr(read(kind, write(value))) == repr(value)
+    back = read(kind, write(value, kind))
+    assert (back, repr(back).replace("TzInfo(0)", "datetime.timezone.utc")) == (value, repr(value))
 
 
 @pytest.mark.parametrize(
     ("kind", "kept", "fault"),
     [
-        (Receipt, {"sum": "1", "paid_on": "2027-01-31"}, "unknown field 'sum', and lacks the field 'total'"),
-        (list[Receipt], [{"total": "1", "paid_on": "soon"}], r"it\[0\].paid_on is not a date"),
-        (Address, {}, "lacks the field 'street'"),
-        (Address, None, "NoneType, not dict"),
-        (Label, {"number": 7}, "unknown field 'number'"),
+        (Receipt, {"sum": "1", "paid_on": "2027-01-31"}, "it.total: Field required"),
+        (Receipt, {"total": "1", "sum": "1", "paid_on": "2027-01-31"}, "it.sum: Unknown field"),
+        (list[Receipt], [{"total": "1", "paid_on": "soon"}], r"it\[0\].paid_on: Input should be a valid date"),
+        (Address, {}, "it.street: Field required"),
+        (Address, None, "it: Input should be an object"),
+        (Label, {"number": 7}, "it.number: Unknown field"),
         (Label, {"code": "7"}, "code"),
-        (Point, [1], "1 items, not 2"),
-        (int, True, "bool, not int"),
-        (int | None, "7", "str, not int"),
-        (Literal[1], True, "none of 1"),
-        (Carrier, "pigeon", "none of"),
+        (Point, [1], r"it(.y|\[1\]): .*required"),
+        (int, True, "valid integer"),
+        (int | None, "7", "valid integer"),
+        (Literal[1], True, "should be 1"),
+        (Carrier, "pigeon", "should be 'post'"),
     ],
 )
 def test_what_does_not_fit_is_named(kind: object, kept: object, fault: str) -> None:
     with pytest.raises(ValueError, match=fault):
         read(kind, kept)
+
+
+def test_numbers_keep_their_digits() -> None:
+    text = '{"total":12345678901234567890.10,"paid_on":"2027-01-31","rates":[19.90,0.5]}'
+    sent = pickle.loads(pickle.dumps(decode(text.encode())))
+    assert encode(sent) == encode(write(sent, dict[str, Any])) == text
+    assert repr(read(Receipt, sent, exact=False)) == repr(RECEIPT)
+    assert repr(read(list[float], sent["rates"])) == "[19.9, 0.5]"
 
 
 def charge() -> Receipt:
@@ -136,5 +166,5 @@ def test_kept_state_that_does_not_fit_faults_the_job_even_if_it_is_caught(
 def test_a_payload_may_have_more_fields_than_are_read() -> None:
     sent = [{"total": "1", "paid_on": "2027-01-31", "event": 81}]
     assert read(list[Receipt | None], sent, exact=False) == [Receipt(Decimal(1), date(2027, 1, 31))]
-    with pytest.raises(ValueError, match="lacks the field 'total'"):
+    with pytest.raises(ValueError, match=r"it\.total: Field required"):
         read(Receipt, {"sum": "1", "paid_on": "2027-01-31"}, exact=False)

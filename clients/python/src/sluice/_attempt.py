@@ -2,17 +2,20 @@
 
 import asyncio
 import concurrent.futures
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
+from ._children import Child, Groups, Mappable
 from ._database import AsyncConnection, Connection, query, query_async
 from ._errors import AttemptOver
+from ._jobs import Job
 from ._journal import Journal, Signal
 from ._json import Duration, encode, fields
 from ._kept import result_type
 from ._link import Link
 
+A = TypeVar("A")
 T = TypeVar("T")
 
 _COMPLETE = "select sluice.complete(cast({token} as text), cast(cast({output} as text) as jsonb))"
@@ -23,6 +26,7 @@ class _Facts:
         claimed = link.claimed
         self._link = link
         self._journal = Journal(link)
+        self._groups = Groups(link, self._journal)
         link.branches.note_caller()
         self.input: Any = claimed.get("input")
         self.job_id: int = claimed["job_id"]
@@ -77,9 +81,10 @@ class _Facts:
         with self._link.branches.busy():
             await self._journal.keep("the checkpoint", "heartbeat", {"checkpoint": written})
 
-    async def _keep(self, name: str, result: object) -> Mapping[str, Any]:
+    async def _keep(self, name: str, result: object, kind: object) -> Mapping[str, Any]:
         what = f"the result of step {name!r}"
-        return await self._journal.keep(what, "steps", {"name": name, "result": self._journal.write(what, result)})
+        written = self._journal.write(what, result, kind)
+        return await self._journal.keep(what, "steps", {"name": name, "result": written})
 
     def _result(self, name: str, kind: object, kept: Mapping[str, Any]) -> Any:
         return self._journal.read(f"the result of step {name!r}", kind, kept.get("result"))
@@ -109,10 +114,11 @@ class AsyncAttempt(_Facts):
 
         It is read as the type in returns, or in work's annotation. If it does not fit, the attempt is Failed.
         """
+        kind = returns or result_type(work)
         if (kept := self._journal.begin(name, "step")) is None:
             with self._link.branches.busy():
-                kept = await self._keep(name, await work())
-        return cast(T, self._result(name, returns or result_type(work), kept))
+                kept = await self._keep(name, await work(), kind)
+        return cast(T, self._result(name, kind, kept))
 
     async def sleep(self, name: str, span: Duration | datetime) -> None:
         """Returns once a span or a time has passed. Until then it ends the attempt, and the job holds no slot."""
@@ -130,6 +136,39 @@ class AsyncAttempt(_Facts):
         """Is wait_for for the oldest of several signals, and says which it was. The others stay for later waits."""
         return await self._journal.end(self._journal.begin_wait(signals, within, name), returns)
 
+    async def undo(self, step: str, job: Job) -> None:
+        """Names the job that undoes a step if this job is cancelled. Call it before the step."""
+        await self._journal.undo(step, job)
+
+    async def map(
+        self, name: str, task: Mappable[A, T], items: Iterable[A], *, within: Duration | None = None
+    ) -> list[T]:
+        """Has a child do the task for each item, and returns their results in order. Meanwhile the job holds no slot.
+
+        Once all have ended, it raises NotSucceeded for the first that did not succeed.
+        """
+        if self._journal.begin(name, "children") is None:
+            await self._groups.spawn(name, [task.job(item) for item in items])
+        await self.join(name, within)
+        return [child.result() async for child in self.children(name, returns=task.returns)]
+
+    async def spawn(self, name: str, jobs: Iterable[Job]) -> list[int]:
+        """Enqueues a group of children, once for the job, and returns their ids."""
+        self._journal.begin(name, "children")
+        return await self._groups.spawn(name, list(jobs))
+
+    async def join(self, name: str, within: Duration | None = None) -> None:
+        """Returns once all of a group have ended, in whatever way, or raises WaitTimedOut. It waits as sleep does."""
+        await self._journal.end(self._journal.begin_join(name, within))
+
+    async def children(self, name: str, *, returns: object = Any) -> AsyncIterator[Child]:
+        """Gives the children of a group in order, reading a page at a time."""
+        offset: int | None = 0
+        while offset is not None:
+            page, offset = await self._groups.read(name, offset, returns)
+            for child in page:
+                yield child
+
     async def complete(self, connection: AsyncConnection, output: object = None) -> None:
         """Has the job succeed if and only if the connection's transaction commits."""
         self._link.raise_if_stopped()
@@ -137,7 +176,7 @@ class AsyncAttempt(_Facts):
         self._link.completing = True
 
     async def call(self, route: str, body: object = None) -> Any:
-        """Posts body to a route below /v1/attempt/, such as children, or gets the route if there is none."""
+        """Posts body to a route below /v1/attempt/, or gets the route if there is none."""
         self._link.branches.note_caller()
         return await self._call(route, body)
 
@@ -154,10 +193,11 @@ class Attempt(_Facts):
 
         It is read as the type in returns, or in work's annotation. If it does not fit, the attempt is Failed.
         """
+        kind = returns or result_type(work)
         if (kept := self._journal.begin(name, "step")) is None:
             with self._link.branches.busy():
-                kept = self._await(self._keep(name, work()))
-        return cast(T, self._result(name, returns or result_type(work), kept))
+                kept = self._await(self._keep(name, work(), kind))
+        return cast(T, self._result(name, kind, kept))
 
     def sleep(self, name: str, span: Duration | datetime) -> None:
         """Returns once a span or a time has passed. Until then it ends the attempt, and the job holds no slot."""
@@ -175,6 +215,36 @@ class Attempt(_Facts):
         """Is wait_for for the oldest of several signals, and says which it was. The others stay for later waits."""
         return self._await(self._journal.end(self._journal.begin_wait(signals, within, name), returns))
 
+    def undo(self, step: str, job: Job) -> None:
+        """Names the job that undoes a step if this job is cancelled. Call it before the step."""
+        self._await(self._journal.undo(step, job))
+
+    def map(self, name: str, task: Mappable[A, T], items: Iterable[A], *, within: Duration | None = None) -> list[T]:
+        """Has a child do the task for each item, and returns their results in order. Meanwhile the job holds no slot.
+
+        Once all have ended, it raises NotSucceeded for the first that did not succeed.
+        """
+        if self._journal.begin(name, "children") is None:
+            self._await(self._groups.spawn(name, [task.job(item) for item in items]))
+        self.join(name, within)
+        return [child.result() for child in self.children(name, returns=task.returns)]
+
+    def spawn(self, name: str, jobs: Iterable[Job]) -> list[int]:
+        """Enqueues a group of children, once for the job, and returns their ids."""
+        self._journal.begin(name, "children")
+        return self._await(self._groups.spawn(name, list(jobs)))
+
+    def join(self, name: str, within: Duration | None = None) -> None:
+        """Returns once all of a group have ended, in whatever way, or raises WaitTimedOut. It waits as sleep does."""
+        self._await(self._journal.end(self._journal.begin_join(name, within)))
+
+    def children(self, name: str, *, returns: object = Any) -> Iterator[Child]:
+        """Gives the children of a group in order, reading a page at a time."""
+        offset: int | None = 0
+        while offset is not None:
+            page, offset = self._await(self._groups.read(name, offset, returns))
+            yield from page
+
     def complete(self, connection: Connection, output: object = None) -> None:
         """Has the job succeed if and only if the connection's transaction commits."""
         self._link.raise_if_stopped()
@@ -182,7 +252,7 @@ class Attempt(_Facts):
         self._link.completing = True
 
     def call(self, route: str, body: object = None) -> Any:
-        """Posts body to a route below /v1/attempt/, such as children, or gets the route if there is none."""
+        """Posts body to a route below /v1/attempt/, or gets the route if there is none."""
         self._link.branches.note_caller()
         return self._await(self._call(route, body))
 

@@ -11,6 +11,17 @@ class Failed(Exception):
     """The work cannot succeed on this worker, so it is not retried here."""
 
 
+class NotSucceeded(Failed):
+    """A job whose result was asked for has faulted or was cancelled. In a parent, it makes the attempt Failed."""
+
+    def __init__(self, job_id: int, state: str, reason: str | None) -> None:
+        super().__init__(job_id, state, reason)
+        self.job_id, self.state, self.reason = job_id, state, reason
+
+    def __str__(self) -> str:
+        return f"job {self.job_id} is {self.state}" + (f": {self.reason}" if self.reason else "")
+
+
 class Unavailable(Exception):
     """Something that the worker needs is down. The job waits, and spends no retry."""
 
@@ -25,7 +36,7 @@ class Snooze(Exception):
 
 
 class WaitTimedOut(TimeoutError):
-    """No signal came in time."""
+    """No signal came in time, or the children did not end in time."""
 
 
 class Refused(Exception):

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, Required, TypedDict, Unpack, cast
 
-from ._database import AsyncConnection, Connection, query, query_async
 from ._json import Duration, encode, fields
+from ._plans import Plan, Statement, both
 
-_SUBMIT = "select id, created from sluice.submit(cast(cast({jobs} as text) as jsonb))"
+_SUBMIT = (
+    "select id, created, cast(pg_current_xact_id_if_assigned() as text)"
+    " from sluice.submit(cast(cast({jobs} as text) as jsonb))"
+)
 _SIGNAL = (
     "select sluice.signal(cast({id} as bigint), cast({name} as text), cast(cast({payload} as text) as jsonb),"
     " cast({signal_id} as text))"
@@ -24,7 +27,9 @@ class Debounce(TypedDict):
     max_wait: NotRequired[Duration]
 
 
-class _Options(TypedDict, total=False):
+class Options(TypedDict, total=False):
+    """The fields of sluice.submit that say when and how a job runs."""
+
     tenant: str | None
     key: str | None
     run_at: datetime | None
@@ -39,7 +44,7 @@ class _Options(TypedDict, total=False):
     detached: bool | None
 
 
-class Job(_Options, total=False):
+class Job(Options, total=False):
     """An object of sluice.submit. Later jobs of one call may list its ref in their after."""
 
     capability: Required[str]
@@ -53,47 +58,25 @@ class Enqueued(NamedTuple):
     """False if a job had the key already."""
 
 
-def enqueue(connection: Connection, capability: str, input: object = None, **options: Unpack[_Options]) -> int:
+def _enqueue(capability: str, input: object = None, **options: Unpack[Options]) -> Plan[int]:
     """Adds a job, and returns its id, or that of the job that has its key."""
-    return submit(connection, [_job(capability, input, options)])[0].id
+    return (yield from _submit([cast(Job, {"capability": capability, "input": input, **options})]))[0].id
 
 
-async def enqueue_async(
-    connection: AsyncConnection, capability: str, input: object = None, **options: Unpack[_Options]
-) -> int:
-    """Is enqueue for an async connection or session."""
-    return (await submit_async(connection, [_job(capability, input, options)]))[0].id
-
-
-def submit(connection: Connection, jobs: Iterable[Job]) -> list[Enqueued]:
+def _submit(jobs: Iterable[Job]) -> Plan[list[Enqueued]]:
     """Adds all of the jobs or none, in one statement."""
-    return [Enqueued(*row) for row in query(connection, _SUBMIT, jobs=_encode(jobs))]
+    return [Enqueued(job_id, created) for job_id, created, _ in (yield submission(jobs))]
 
 
-async def submit_async(connection: AsyncConnection, jobs: Iterable[Job]) -> list[Enqueued]:
-    """Is submit for an async connection or session."""
-    return [Enqueued(*row) for row in await query_async(connection, _SUBMIT, jobs=_encode(jobs))]
-
-
-def signal(
-    connection: Connection, job_id: int, name: str, payload: object = None, *, signal_id: str | None = None
-) -> bool:
+def _signal(job_id: int, name: str, payload: object = None, *, signal_id: str | None = None) -> Plan[bool]:
     """Sends a signal for a job to wait for. Returns False if the job is final or unknown.
 
     A repeat of a signal_id that the job has had changes nothing, and returns True.
     """
-    return bool(query(connection, _SIGNAL, id=job_id, **_signal(name, payload, signal_id))[0][0])
+    return whether(_SIGNAL, id=job_id, name=name, payload=encode(payload), signal_id=signal_id)
 
 
-async def signal_async(
-    connection: AsyncConnection, job_id: int, name: str, payload: object = None, *, signal_id: str | None = None
-) -> bool:
-    """Is signal for an async connection or session."""
-    return bool((await query_async(connection, _SIGNAL, id=job_id, **_signal(name, payload, signal_id)))[0][0])
-
-
-def signal_by_key(
-    connection: Connection,
+def _signal_by_key(
     capability: str,
     key: str,
     name: str,
@@ -101,39 +84,28 @@ def signal_by_key(
     *,
     tenant: str | None = None,
     signal_id: str | None = None,
-) -> bool:
+) -> Plan[bool]:
     """Is signal for the job that has a key."""
-    values = {"capability": capability, "key": key, "tenant": tenant, **_signal(name, payload, signal_id)}
-    return bool(query(connection, _SIGNAL_BY_KEY, **values)[0][0])
+    job = {"capability": capability, "key": key, "tenant": tenant}
+    return whether(_SIGNAL_BY_KEY, **job, name=name, payload=encode(payload), signal_id=signal_id)
 
 
-async def signal_by_key_async(
-    connection: AsyncConnection,
-    capability: str,
-    key: str,
-    name: str,
-    payload: object = None,
-    *,
-    tenant: str | None = None,
-    signal_id: str | None = None,
-) -> bool:
-    """Is signal_by_key for an async connection or session."""
-    values = {"capability": capability, "key": key, "tenant": tenant, **_signal(name, payload, signal_id)}
-    return bool((await query_async(connection, _SIGNAL_BY_KEY, **values))[0][0])
+enqueue, enqueue_async = both(_enqueue)
+submit, submit_async = both(_submit)
+signal, signal_async = both(_signal)
+signal_by_key, signal_by_key_async = both(_signal_by_key)
 
 
-def _signal(name: str, payload: object, signal_id: str | None) -> dict[str, object]:
-    return {"name": name, "payload": encode(payload), "signal_id": signal_id}
+def submission(jobs: Iterable[Job]) -> Statement:
+    """Its rows have each job's id, whether it is new, and the transaction's id."""
+    return Statement(_SUBMIT, {"jobs": encode([request(job) for job in jobs])})
 
 
-def _job(capability: str, input: object, options: _Options) -> Job:
-    return cast(Job, {"capability": capability, "input": input, **options})
-
-
-def _encode(jobs: Iterable[Job]) -> str:
-    return encode([_object(job) for job in jobs])
-
-
-def _object(job: Job) -> dict[str, object]:
+def request(job: Job) -> dict[str, object]:
+    """Is a job as a node reads it."""
     options = fields({**job, "input": None})
     return options if job.get("input") is None else {**options, "input": job["input"]}
+
+
+def whether(statement: str, **values: object) -> Plan[bool]:
+    return bool((yield Statement(statement, values))[0][0])

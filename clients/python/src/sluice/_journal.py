@@ -7,13 +7,16 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from . import _kept
-from ._errors import Failed, Refused, WaitTimedOut
+from ._errors import Failed, Refused, Snooze, WaitTimedOut
+from ._jobs import Job, request
 from ._json import Duration, duration, fields, moment
 from ._link import Link
 
 _KINDS = {"step": "a step", "sleep": "a sleep", "signal": "a wait", "children": "a group of children"}
 # A branch that lost a race in an earlier attempt has this long to be cancelled, before it could win in this one.
 _HEAD_START = 0.02
+# How often a replayed job looks whether the step that it is to do again has been undone.
+_UNDO_POLL = 5
 
 
 class Signal(NamedTuple):
@@ -22,7 +25,7 @@ class Signal(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """A sleep or a wait that has taken its name."""
+    """A sleep, wait or join that has taken its name."""
 
     route: str
     body: Mapping[str, Any]
@@ -62,9 +65,9 @@ class Journal:
                 " have the code read it as it is, and replay the job"
             ) from error
 
-    def write(self, what: str, value: object) -> object:
+    def write(self, what: str, value: object, kind: object = Any) -> object:
         try:
-            return _kept.write(value)
+            return _kept.write(value, kind)
         except (TypeError, ValueError, RecursionError) as error:
             raise self._link.fail(f"{what} cannot be sent: {error}") from error
 
@@ -74,6 +77,24 @@ class Journal:
         except Refused as refusal:
             raise self._link.fail(f"{what} cannot be kept: {refusal}") from refusal
         return answer
+
+    async def undo(self, step: str, job: Job) -> None:
+        self._link.raise_if_stopped()
+        what = f"the undo of step {step!r}"
+        with self._link.branches.busy():
+            answer = await self.keep(what, "undo", {"name": step, "job": self.write(what, request(job))})
+        if not answer["recorded"]:
+            outcome: Any = self._link.failure or Snooze(_UNDO_POLL)
+            self._link.failure = outcome
+            raise outcome
+
+    def begin_join(self, name: str, within: Duration | None) -> Wait:
+        """The group's spawn has taken the name."""
+        self._link.raise_if_stopped()
+        self._link.branches.note_caller()
+        kept = self._steps.get(name)
+        ended = kept if kept is not None and kept["kind"] == "children" else None
+        return Wait("join", fields({"name": name, "timeout": within}), ended)
 
     def begin_sleep(self, name: str, span: Duration | datetime) -> Wait:
         when = {"until": moment("span", span)} if isinstance(span, datetime) else {"duration": duration(span)}

@@ -1,183 +1,187 @@
-"""What a job keeps is JSON. It is read as the type that the code declares, and only if it fits that exactly."""
+"""What a job is given, keeps and returns is JSON. Pydantic writes and reads it as the type that the code declares."""
 
 import contextlib
 import dataclasses
-import enum
 import functools
 import inspect
+import sys
 import types
 import typing
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from datetime import date, datetime, time
-from decimal import Decimal
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any
-from uuid import UUID
 
-from ._json import decode, encode
+import pydantic
+import typing_extensions
 
-_FROM_TEXT: dict[type, Callable[[str], object]] = {
-    datetime: datetime.fromisoformat,
-    date: date.fromisoformat,
-    time: time.fromisoformat,
-    Decimal: Decimal,
-    UUID: UUID,
-}
+from ._json import decode, encode, has_digits, leaves
+
+_Adapter = pydantic.TypeAdapter[Any]
+_MOST_FAULTS = 5
+_MASK = "**********"
 
 
-def write(value: object) -> Any:
+def write(value: object, kind: object = Any) -> Any:
     """Returns value as plain JSON, or raises TypeError, ValueError or RecursionError."""
-    return decode(encode(value, default=_plain).encode())
+    if (adapter := _adapter(kind)) is not None and not has_digits(value):
+        value = _dump(adapter, value)
+    return decode(encode(value).encode())
 
 
-def _plain(value: Any) -> object:
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, Decimal | UUID):
-        return str(value)
-    if isinstance(value, enum.Enum):
-        return value.value
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-    if _is_model(type(value)):
-        return value.model_dump(mode="json", by_alias=True, round_trip=True)
-    raise TypeError(f"a {type(value).__name__} has no form in JSON")
+def read(kind: object, value: Any, path: str = "it", exact: bool = True) -> Any:
+    """Returns JSON as kind, or raises ValueError. A kind that says nothing of JSON, such as Any, takes it as it is.
+
+    Unless exact, it passes over the fields that kind does not have.
+    """
+    if (adapter := _adapter(kind)) is None:
+        return value
+    typed = _validate(adapter, value, path)
+    if exact:
+        for where, before, after in _pairs(value, _dump(adapter, typed), path):
+            if after is _DROPPED:
+                raise ValueError(f"{where}: Unknown field")
+            if isinstance(before, bool) != isinstance(after, bool):  # To a Literal, True is 1.
+                raise ValueError(f"{where}: Input should be {after!r}")
+    return typed
 
 
-def _is_model(kind: object) -> bool:
-    """Knows a model of pydantic, which need not be installed."""
-    return hasattr(kind, "model_validate_json")
+def write_argument(name: str, value: object, kind: object) -> Any:
+    """Is write for a value that is sure to come back, so that a mistake shows where the job is enqueued."""
+    try:
+        written = write(value, kind)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name}: {error}") from error
+    if any(leaf == _MASK for leaf in leaves(written)):
+        plain = (_adapter(kind) or _Adapter(Any)).dump_python(value, warnings=False)
+        if any(isinstance(leaf, pydantic.Secret | pydantic.SecretStr | pydantic.SecretBytes) for leaf in leaves(plain)):
+            raise ValueError(f"{name}: a secret would arrive as {_MASK}: pass a reference to it")
+    read(kind, written, name, exact=False)
+    return written
+
+
+def is_known(kind: object) -> bool:
+    """Whether read gives values of this kind, or the kind asks for none."""
+    return kind is Any or kind is object or _adapter(kind) is not None
 
 
 def result_type(work: Callable[..., object]) -> object:
     """Is what work is annotated to return, or Any."""
     while isinstance(work, functools.partial):
         work = work.func
-    kind = Any if inspect.isclass(work) else _hints(work).get("return", Any)
+    try:
+        kind = Any if inspect.isclass(work) else resolve(work, getattr(work, "__annotations__", {}).get("return", Any))
+    except (NameError, TypeError):  # An annotation may name what only a type checker imports.
+        return Any
     return typing.get_args(kind)[-1] if typing.get_origin(kind) in (Awaitable, Coroutine) else kind
 
 
-def _hints(annotated: object) -> dict[str, Any]:
+def resolve(function: Callable[..., object], annotation: object) -> object:
+    """Evaluates one annotation of a function, whatever its others are. It may raise NameError."""
+    if annotation is Any:
+        return Any
+    holder = types.SimpleNamespace(__annotations__={"it": annotation})
+    return typing.get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}), include_extras=True)[
+        "it"
+    ]
+
+
+def _dump(adapter: _Adapter, value: object) -> Any:
+    return adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+
+
+def _validate(adapter: _Adapter, value: object, path: str) -> Any:
+    """Turns no text into a number, nor anything else into another of JSON's types, as pydantic would by default."""
     try:
-        return typing.get_type_hints(annotated)
-    except (NameError, TypeError):  # An annotation may name what only a type checker imports.
-        return {}
+        typed = adapter.validate_json(encode(value), strict=True, by_name=True)
+        # Pydantic's parser rounds a number to a float before it makes a Decimal of it.
+        return adapter.validate_python(value, strict=False, by_name=True) if has_digits(value) else typed
+    except pydantic.ValidationError as error:
+        # Behind a validator that runs before the fields', strict mode takes no text for a date.
+        with contextlib.suppress(ValueError):
+            typed = adapter.validate_python(value, by_name=True)
+            pairs = _pairs(value, _dump(adapter, typed), path)
+            if all(after is _DROPPED or _sort(before) is _sort(after) for _, before, after in pairs):
+                return typed
+        faults = error.errors()[:_MOST_FAULTS]
+        # Pydantic's own message quotes the values.
+        raise ValueError("; ".join(f"{_place(path, fault['loc'])}: {fault['msg']}" for fault in faults)) from None
 
 
-def read(kind: Any, value: Any, path: str = "it", exact: bool = True) -> Any:
-    """Returns JSON as kind, or raises ValueError. A kind that says nothing of JSON, such as Any, takes it as it is.
-
-    Unless exact, it passes over the fields that kind does not have.
-    """
-    kind = type(None) if kind is None else kind
-    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
-    if origin is typing.Annotated:
-        return read(arguments[0], value, path, exact)
-    if isinstance(kind, typing.NewType):
-        return read(kind.__supertype__, value, path, exact)
-    if origin in (typing.Union, types.UnionType):
-        return _read_either(arguments, value, path, exact)
-    if origin is typing.Literal:
-        return _read_choice(arguments, value, path)
-    if not inspect.isclass(origin):
-        return value
-    if issubclass(origin, enum.Enum):
-        return _read_choice(list(origin), value, path)
-    if origin in (type(None), bool, int, str):
-        return _expect(value, path, origin)
-    if origin is float:
-        return float(_expect(value, path, float, int))
-    if origin in _FROM_TEXT:
-        return _read_text(origin, value, path)
-    if _is_model(origin):
-        return _read_model(origin, value, path, exact)
-    if dataclasses.is_dataclass(origin) or typing.is_typeddict(origin):
-        return _read_fields(origin, _expect(value, path, dict), path, exact)
-    if origin in (dict, Mapping):
-        key, item = arguments or (Any, Any)
-        items = _expect(value, path, dict).items()
-        return {int(k) if key is int else read(key, k, path): read(item, v, f"{path}.{k}", exact) for k, v in items}
-    if origin in (list, Sequence) or issubclass(origin, tuple):
-        return _read_items(origin, arguments, _expect(value, path, list), path, exact)
-    return value
+def _place(path: str, location: tuple[int | str, ...]) -> str:
+    return path + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
 
 
-def _expect(value: Any, path: str, *kinds: type) -> Any:
-    if type(value) not in kinds:
-        raise ValueError(f"{path} is of type {type(value).__name__}, not {kinds[0].__name__}")
-    return value
+def _sort(value: object) -> type:
+    return float if isinstance(value, int | float) and not isinstance(value, bool) else type(value)
 
 
-def _read_either(kinds: Sequence[object], value: object, path: str, exact: bool) -> object:
-    faults = []
-    if not exact:
-        with contextlib.suppress(ValueError):  # A kind that has every field is the better choice.
-            return _read_either(kinds, value, path, exact=True)
-    for kind in sorted(kinds, key=lambda kind: kind is not type(value)):
-        try:
-            return read(kind, value, path, exact)
-        except ValueError as fault:
-            faults.append(str(fault))
-    raise ValueError("; ".join(faults))
+_DROPPED = object()
 
 
-def _read_choice(choices: Sequence[object], value: object, path: str) -> object:
-    for choice in choices:
-        if encode(write(choice)) == encode(value):
-            return choice
-    raise ValueError(f"{path} is none of {', '.join(map(repr, choices))}")
-
-
-def _read_text(kind: type, value: object, path: str) -> object:
-    text = str(value) if kind is Decimal and type(value) in (int, float, Decimal) else _expect(value, path, str)
-    try:
-        return _FROM_TEXT[kind](text)
-    except (ValueError, ArithmeticError):
-        raise ValueError(f"{path} is not a {kind.__name__}") from None
-
-
-def _read_items(kind: Any, kinds: Sequence[object], items: list[object], path: str, exact: bool) -> object:
-    named = hasattr(kind, "_fields")
-    if named:
-        kinds = [_hints(kind).get(name, Any) for name in kind._fields]
-    elif kind is not tuple or not kinds or kinds[-1] is ...:
-        kinds = [kinds[0] if kinds else Any] * len(items)
-    if len(kinds) != len(items):
-        raise ValueError(f"{path} has {len(items)} items, not {len(kinds)}")
-    values = [read(kinds[i], item, f"{path}[{i}]", exact) for i, item in enumerate(items)]
-    return kind(*values) if named else tuple(values) if issubclass(kind, tuple) else values
-
-
-def _read_fields(kind: Any, value: dict[str, object], path: str, exact: bool) -> object:
-    if typing.is_typeddict(kind):
-        known, required = kind.__annotations__.keys(), kind.__required_keys__
-    else:
-        fields = [field for field in dataclasses.fields(kind) if field.init]
-        known = {field.name for field in fields}
-        required = {f.name for f in fields if f.default is f.default_factory is dataclasses.MISSING}
-    if not exact:
-        value = {name: item for name, item in value.items() if name in known}
-    faults = [f"has the unknown field {name!r}" for name in sorted(value.keys() - known)[:5]]
-    faults += [f"lacks the field {name!r}" for name in sorted(required - value.keys())]
-    if faults:
-        raise ValueError(f"{path} {', and '.join(faults)}")
-    hints = _hints(kind)
-    return kind(**{name: read(hints.get(name, Any), item, f"{path}.{name}", exact) for name, item in value.items()})
-
-
-def _read_model(kind: Any, value: object, path: str, exact: bool) -> object:
-    model = kind.model_validate_json(encode(value), strict=True)
-    if exact:
-        _refuse_dropped(value, write(model), path)
-    return model
-
-
-def _refuse_dropped(kept: object, rewritten: object, path: str) -> None:
-    """A model passes over the fields that it does not know."""
+def _pairs(kept: object, rewritten: object, path: str) -> Iterator[tuple[str, object, object]]:
+    """Gives the path of each part of kept, with what it was and what it has become."""
     if isinstance(kept, list) and isinstance(rewritten, list):
         for i, (before, after) in enumerate(zip(kept, rewritten, strict=False)):
-            _refuse_dropped(before, after, f"{path}[{i}]")
+            yield from _pairs(before, after, f"{path}[{i}]")
     elif isinstance(kept, dict) and isinstance(rewritten, dict):
+        # The keys of a mapping may be spelt anew, as a time's are.
+        respelt = len(kept) == len(rewritten) and not any(map(str.isidentifier, rewritten.keys() - kept.keys()))
         for name, before in kept.items():
-            if name not in rewritten:
-                raise ValueError(f"{path} has the unknown field {name!r}")
-            _refuse_dropped(before, rewritten[name], f"{path}.{name}")
+            if name in rewritten or not respelt:
+                yield from _pairs(before, rewritten.get(name, _DROPPED), f"{path}.{name}")
+    else:
+        yield path, kept, rewritten
+
+
+def _adapter(kind: Any) -> _Adapter | None:
+    if kind is Any or kind is object:
+        return None
+    try:
+        hash(kind)
+    except TypeError:
+        return _new_adapter(kind)
+    return _cached_adapter(kind, repr(kind))
+
+
+@functools.lru_cache(maxsize=4096)
+def _cached_adapter(kind: Any, _spelling: str) -> _Adapter | None:
+    """Unions are equal in any order, but are tried in theirs."""
+    return _new_adapter(kind)
+
+
+def _new_adapter(kind: Any) -> _Adapter | None:
+    if sys.version_info < (3, 12):
+        _admit_typed_dicts(kind, set())
+    try:
+        adapter = _Adapter(kind)
+        adapter.rebuild()
+    except (pydantic.PydanticUserError, NameError):
+        return None
+    return adapter
+
+
+def _admit_typed_dicts(kind: Any, seen: set[type]) -> None:
+    """On Python 3.11 pydantic takes only the TypedDict of typing_extensions, so each of typing's gets such a twin."""
+    parts = list(typing.get_args(kind))
+    if isinstance(kind, type) and kind not in seen:
+        seen.add(kind)
+        if dataclasses.is_dataclass(kind) or issubclass(kind, tuple | dict):
+            with contextlib.suppress(NameError):
+                hints = typing.get_type_hints(kind, include_extras=True)
+                parts += hints.values()
+                if typing.is_typeddict(kind) and not hasattr(kind, "__get_pydantic_core_schema__"):
+                    _give_twin(kind, hints)
+    for part in parts:
+        _admit_typed_dicts(part, seen)
+
+
+def _give_twin(kind: Any, hints: dict[str, Any]) -> None:
+    new: Any = typing_extensions.TypedDict
+    optional: Any = typing.NotRequired
+    marked = {
+        name: optional[hint]
+        if name in kind.__optional_keys__ and typing.get_origin(hint) is not typing.Required
+        else hint
+        for name, hint in hints.items()
+    }
+    twin = new(kind.__name__, marked)
+    kind.__get_pydantic_core_schema__ = staticmethod(lambda _, handler: handler.generate_schema(twin))
