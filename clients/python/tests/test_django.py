@@ -195,3 +195,11 @@ def test_a_worker_without_the_command_shares_a_pool_as_well(cluster: Cluster, ta
     with process(sys.executable, "-c", program, Path(__file__).parent, **environment):
         ids = [cluster.enqueue(f"own-{processes}") for _ in range(12)]
         assert {cluster.final(job_id)["state"] for job_id in ids} == {"succeeded"}
+
+
+def test_a_typed_task_joins_djangos_transaction(cluster: Cluster, tasks: Any) -> None:
+    with worker(cluster, "--queue", "pooled", SLUICE={"APP": "shop.tasks.app"}):
+        with transaction.atomic():
+            job = tasks.double.enqueue(connection, Decimal("1.10"))
+            assert cluster.rows("select from sluice.jobs where id = %s", job.id) == []
+        assert str(job.result(connection, timeout=60)) == "2.20"

@@ -89,6 +89,11 @@ async def two_calls(_: sluice.AsyncAttempt) -> list[int]:
     return [first, await sync_to_async(session)()]
 
 
-app = sluice.Worker("shop-app", concurrency=4, grace=0, retry={"max_attempts": 1})
+app = sluice.App("shop-app", concurrency=4, grace=0, retry={"max_attempts": 1})
 app.capability("shop-async")(two_calls)
 app.capability("shop-plain")(lambda _: session())
+
+
+@app.task(name="shop-double")
+def double(amount: Decimal) -> Decimal:
+    return 2 * amount
