@@ -32,7 +32,7 @@ type system struct {
 	settings func(spec) string
 }
 
-var systems = []*system{sluiceSystem, riverSystem, dbosSystem, graphileSystem, quartzSystem, storeSystem}
+var systems = []*system{sluiceSystem, riverSystem, dbosSystem, graphileSystem, quartzSystem, storeSystem, pythonSystem, procrastinateSystem, celerySystem}
 
 // self is the command of the systems that are written in Go.
 func self(ctx context.Context) (*exec.Cmd, error) {

@@ -24,8 +24,10 @@ type spec struct {
 	System string `json:"system"`
 	URL    string `json:"url"`
 	Name   string `json:"name"`
-	// Workers is how many jobs run at once, in Sluice and River.
+	// Workers is how many jobs run at once, in Sluice, River and the systems for Python.
 	Workers int `json:"workers"`
+	// Async has Python run them as coroutines in one process, and not in a process each.
+	Async bool `json:"async"`
 	// Defaults leaves every other setting as it ships.
 	Defaults bool `json:"defaults"`
 	// Prompt asks for the settings that start a job soonest, where they differ from those that run most.
@@ -50,7 +52,7 @@ type spec struct {
 	Decline bool `json:"decline"`
 	// HTTP has the worker be an HTTP server in the node's process.
 	HTTP bool `json:"http"`
-	// Service has it be the HTTP server at this URL.
+	// Service has it be the HTTP server at this URL. To a Python worker it is the node.
 	Service string `json:"service"`
 	// Pull has it be a pull worker in the node's process.
 	Pull *pulling `json:"pull"`
