@@ -19,7 +19,7 @@ const (
 	maxName  = 200
 	passZone = "pass the default zone of Quartz's JVM as --zone"
 	// unrecovered is said of a run that began in Quartz. No schedule takes it over.
-	unrecovered = "Quartz has a run of it that is unfinished and requests recovery, which Sluice will not repeat: " +
+	unrecovered = "a run of it in Quartz is unfinished and requests recovery, which Sluice will not repeat: " +
 		"let Quartz finish or recover it before the move, or run its job by hand"
 )
 
