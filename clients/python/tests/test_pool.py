@@ -77,6 +77,14 @@ def test_a_call_that_keeps_the_gil_starves_no_heartbeat(site: Site, serve: bool)
     assert site.ran_once(*busy, *neighbours)
 
 
+@pytest.mark.parametrize("kind", ["-async", ""])
+def test_ten_functions_that_keep_the_gil_run_at_once(site: Site, kind: str) -> None:
+    jobs = [site.enqueue("hog", kind, timeout=300) for _ in range(10)]
+    site.start()
+    eventually(lambda: all(map(site.runs, jobs)))
+    assert site.ran_once(*jobs)
+
+
 def test_functions_that_hang_are_stopped_and_their_slots_return(site: Site) -> None:
     site.start(concurrency=5)
     neighbour = site.begin("gate")
@@ -134,6 +142,20 @@ def test_a_crash_in_a_shared_process_spends_only_the_culprits_retries(site: Site
     assert site.cluster.final(site.enqueue("exit", kind))["state"] == "faulted"
     (site.directory / "gate").touch()
     assert (site.cluster.final(neighbour)["state"], len(site.runs(neighbour))) == ("succeeded", 2)
+
+
+def test_a_crash_repeats_no_attempt_that_had_not_begun(site: Site) -> None:
+    jobs = [site.enqueue("exit", "-async") for _ in range(4)]
+    site.start(retry={"max_attempts": 1})
+    assert [(site.cluster.final(job_id)["attempts"], len(site.runs(job_id))) for job_id in jobs] == [(1, 1)] * 4
+
+
+def test_an_async_function_that_has_crashed_leaves_the_shared_loop(site: Site) -> None:
+    site.start()
+    assert site.cluster.final(site.enqueue("exit", "-async"))["state"] == "faulted"
+    neighbour = site.begin("gate", "-async")
+    assert site.cluster.final(site.enqueue("exit", "-async"))["state"] == "faulted"
+    assert site.ran_once(neighbour)
 
 
 def test_a_process_is_renewed_by_count_and_by_memory(site: Site) -> None:

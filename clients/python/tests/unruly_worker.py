@@ -67,6 +67,8 @@ def misbehave(how: str) -> object:
             time.sleep(600)
         case "gil":
             ctypes.PyDLL(None).sleep(5)
+        case "hog":
+            ctypes.PyDLL(None).system(f"until [ -e gate ] || ! kill -0 {os.getpid()}; do sleep 0.2; done".encode())
         case "segfault":
             os.kill(os.getpid(), signal.SIGSEGV)
         case "exit":

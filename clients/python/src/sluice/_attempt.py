@@ -182,7 +182,7 @@ class AsyncAttempt(_Facts):
 
 
 class Attempt(_Facts):
-    """One try at a job, for a plain function. Nothing can stop its thread, so long work looks at `over`."""
+    """One try at a job, for a plain function. Under serve nothing can stop it, so long work looks at `over`."""
 
     def checkpoint(self, value: object) -> None:
         """Stores where to resume. The next attempt has it as last_checkpoint."""

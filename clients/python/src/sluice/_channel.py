@@ -8,7 +8,7 @@
 | deadline, attempt, time                | progress, attempt, text                            |
 | over, attempt; and then stop, attempt  | completing, attempt                                |
 | ping                                   | pong                                               |
-| stalled, the attempts that may move    | blocked, by which attempt, those that it gives up  |
+| stalled                                | blocked, by which attempt                          |
 
 Under `serve` the supervisor also gets settings and drain, and sends stuck, log and done.
 """

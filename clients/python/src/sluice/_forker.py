@@ -55,6 +55,8 @@ class Forker:
     def start(self, channel: socket.socket, plain: bool) -> int:
         number = next(self._numbers)
         self._starting[number] = channel  # On macOS it must stay open until it has arrived.
+        with contextlib.suppress(BlockingIOError, ConnectionError):  # Or many starts would fill both ways, for good.
+            self._unread += self._control.recv(1 << 16, socket.MSG_DONTWAIT)
         with contextlib.suppress(ConnectionError):
             socket.send_fds(self._control, [_MESSAGE.pack(_START, number, plain)], [channel.fileno()])
         return number
@@ -74,8 +76,11 @@ class Forker:
 
     def _read(self, exited: Callable[[int, str], None], lost: Callable[[], None]) -> None:
         chunk = b""
-        with contextlib.suppress(ConnectionError):
-            chunk = self._control.recv(1 << 16)
+        try:
+            with contextlib.suppress(ConnectionError):
+                chunk = self._control.recv(1 << 16, socket.MSG_DONTWAIT)
+        except BlockingIOError:  # A start has taken it, and will be answered.
+            return
         if not chunk:
             asyncio.get_running_loop().remove_reader(self._control)
             for pid in self._pids.values():

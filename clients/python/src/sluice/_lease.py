@@ -36,7 +36,8 @@ class Lease:
         """An attempt that has ended itself is not stopped before this."""
         self.stopped_at = math.inf
         self.stuck = False
-        self.moved = False
+        self.moves = 0
+        """How many processes it has been taken from before it began."""
         self._node, self._token, self._deadline = node, claimed["token"], claimed["deadline"]
         self._interval, self._beaten_at = heartbeat / 3, time.monotonic()
         self._beating: asyncio.Task[None] | None = None

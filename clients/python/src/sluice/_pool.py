@@ -14,18 +14,21 @@ from ._host import Host
 from ._json import encode
 from ._lease import Lease
 from ._node import log
+from ._tickets import Tickets
 
 MOST_PROCESSES = 100
 
 _INTERRUPT_AFTER = 0.5
 _PING_EVERY, _STALLED_AFTER = 0.25, 1.0
+_LONGEST_HARMLESS_STALL = 5.0
+_APART_FOR = 600.0
 _RESCUE_BEFORE_DEADLINE = 1.0
 _LONGEST_STALL_BY_STUCK = 60.0
 _TIME_TO_EXIT = 3.0
 _LONGEST_IDLE = 300.0
 _MOST_GROWTH = 256 << 20
 # How many processes of a kind may be stalled or on their way out, before no more are started in their place.
-_SPARE = 8
+_SPARE = 10
 # A job whose process was lost this often is blamed for the next, whatever ran beside it.
 _MOST_STRIKES = 2
 _SUSPECTS_REMEMBERED = 10_000
@@ -36,7 +39,14 @@ class Kind(NamedTuple):
 
     plain: bool
     most: int
-    suspect: bool = False
+    strikes: int = 0
+    """How often their jobs have lost a process. Each loss narrows down the suspects."""
+
+
+SHARED = Kind(plain=False, most=1)
+"""The loop of async functions."""
+_APART = Kind(plain=False, most=10)
+"""For async functions that have lately harmed that loop, and attempts that have twice waited behind one."""
 
 
 class Renewal(NamedTuple):
@@ -47,6 +57,7 @@ class Renewal(NamedTuple):
 class _Process(Host):
     def __init__(self, pool: "Pool", kind: Kind) -> None:
         ours, theirs = socket.socketpair()
+        self.tickets = None if kind.plain else Tickets(ours)
         super().__init__(ours)
         self.kind = kind
         self.ready = self.retired = self.killed = False
@@ -62,6 +73,8 @@ class _Process(Host):
         self.number = pool.forker.start(theirs, kind.plain)
 
     def place(self, lease: Lease) -> None:
+        if self.tickets:
+            self.tickets.issue()
         super().place(lease)
         self._attempts += 1
         self.worn |= self._attempts == self._pool.renewal.attempts
@@ -74,11 +87,8 @@ class _Process(Host):
             case ("pong",):
                 self.stalled, self._blocker = False, None
                 self._pinged_at, self._ponged_at = math.inf, time.monotonic()
-            case ("blocked", blocker, withdrawn):
+            case ("blocked", blocker):
                 self._blocker = blocker
-                for lease in filter(None, [self.leases.pop(each, None) for each in withdrawn]):
-                    lease.moved = True
-                    self._pool.place(lease)
             case ("ended", _, _, resident):
                 super().receive(message)
                 self._used_at = time.monotonic()
@@ -110,6 +120,15 @@ class _Process(Host):
         self.retired = self.killed = True
         self._pool.forker.signal(self.number, signal.SIGKILL)
 
+    def move_waiting(self) -> None:
+        """Gives the attempts that the shared loop has not begun to another."""
+        if self.kind == SHARED and self.tickets and (waiting := self.tickets.take_back()):
+            self.retired = True  # They would take the tickets of later ones.
+            for id in list(self.leases)[-waiting:]:
+                lease = self.leases.pop(id)
+                lease.moves += 1
+                self._pool.place(lease)
+
     def _stop(self, now: float) -> None:
         """Asks, then raises in the function, then kills. A kill waits for the attempts that share the process."""
         for lease in self.stop_what_is_over(now):
@@ -129,17 +148,23 @@ class _Process(Host):
         if self._pinged_at == math.inf and now >= self._ponged_at + _PING_EVERY:
             self._pinged_at = now
             self.peer.send("ping")
-        elif self.stalled:
-            self._rescue(now)
         elif now > self._pinged_at + _STALLED_AFTER:
-            self.stalled = True
-            self.peer.send("stalled", [lease.id for lease in self.leases.values() if not lease.moved])
+            if not self.stalled:
+                self.stalled = True
+                self.peer.send("stalled")
+            if not self._pool.is_crowded(self.kind):
+                self.move_waiting()
+            if now > self._pinged_at + _LONGEST_HARMLESS_STALL:
+                for lease in self.leases.values():
+                    if lease.id == self._blocker or len(self.leases) == 1:
+                        self._pool.set_apart(lease.capability)
+            self._rescue(now)
 
     def _rescue(self, now: float) -> None:
         """Hands back the attempts that would expire for another's sake."""
         for lease in self.leases.values() if len(self.leases) > 1 else ():
-            late = now > lease.expires - _RESCUE_BEFORE_DEADLINE
-            if late and lease.id != self._blocker and not lease.over and self._pool.excuse(lease):
+            late = not lease.over and now > lease.expires - _RESCUE_BEFORE_DEADLINE
+            if late and lease.id != self._blocker and self._pool.strike(lease) <= _MOST_STRIKES:
                 log.warning("job %s is handed back: its process is blocked, and its time is nearly up", lease.job_id)
                 lease.give_up()
                 lease.end()
@@ -152,6 +177,7 @@ class Pool:
         self._kinds = kinds
         self._processes: dict[int, _Process] = {}
         self._strikes: dict[int, int] = {}
+        self._apart_until: dict[str, float] = {}
         self._last_exit = ""
         self._lost = False
         forker.listen(self._exited, self._lose)
@@ -166,15 +192,12 @@ class Pool:
             await self.changed.wait()
 
     def place(self, lease: Lease) -> None:
-        kind = self._kinds[lease.capability]
-        if lease.job_id in self._strikes:
-            kind = Kind(kind.plain, MOST_PROCESSES, suspect=True)
         if self._lost or lease.over:
             lease.give_up()
             lease.end()
             return
         try:
-            self._choose(kind).place(lease)
+            self._choose(self._kind_for(lease)).place(lease)
         except OSError as error:
             log.warning("no process could be started for job %s: %s", lease.job_id, error)
             lease.end(encode({"outcome": "unavailable", "reason": f"no process could be started for it: {error}"}))
@@ -183,8 +206,8 @@ class Pool:
         if self._lost:
             raise RuntimeError("the process that starts the worker's processes was killed: start the worker again")
         seen: set[Kind] = set()
-        for process in self._processes.values():
-            process.watch(now, needed=process.kind not in seen and not process.kind.suspect)
+        for process in list(self._processes.values()):
+            process.watch(now, needed=process.kind not in seen and process.kind in self._kinds.values())
             if not process.retired:
                 seen.add(process.kind)
 
@@ -205,16 +228,31 @@ class Pool:
         except TimeoutError:
             log.warning("%d processes have not exited, and are killed", len(self._processes))
 
-    def excuse(self, lease: Lease) -> bool:
-        """Says whether a job may be taken for a bystander once more. If so, it runs apart from now on."""
+    def strike(self, lease: Lease) -> int:
+        """Has a job run alone from now on, and returns how many processes it has lost."""
         strikes = self._strikes[lease.job_id] = self._strikes.pop(lease.job_id, 0) + 1
         if len(self._strikes) > _SUSPECTS_REMEMBERED:
             del self._strikes[next(iter(self._strikes))]
-        return strikes <= _MOST_STRIKES
+        return strikes
+
+    def set_apart(self, capability: str) -> None:
+        """Keeps a function off the shared loop for a while, since its next jobs may do as the last did."""
+        self._apart_until[capability] = time.monotonic() + _APART_FOR
+
+    def is_crowded(self, kind: Kind) -> bool:
+        return sum(process.kind == kind for process in self._processes.values()) >= kind.most + _SPARE
+
+    def _kind_for(self, lease: Lease) -> Kind:
+        kind = self._kinds[lease.capability]
+        if strikes := self._strikes.get(lease.job_id):
+            return Kind(kind.plain, MOST_PROCESSES, min(strikes, _MOST_STRIKES))
+        if kind == SHARED and (lease.moves > 1 or time.monotonic() < self._apart_until.get(lease.capability, 0)):
+            return _APART
+        return kind
 
     def _choose(self, kind: Kind) -> _Process:
         kin = [process for process in self._processes.values() if process.kind == kind]
-        crowded = len(kin) >= kind.most + _SPARE
+        crowded = self.is_crowded(kind)
         for process in kin:
             if process.worn and not crowded:
                 process.retired = True
@@ -249,16 +287,23 @@ class Pool:
         process.close()
         self._last_exit = how
         self.changed.set()
+        if process.ready:
+            process.move_waiting()
+        if process.tickets:
+            process.tickets.close()
         for lease in process.leases.values():
-            if lease.over:
-                lease.end()
-            elif not process.ready and not process.killed:
+            lease.end(None if lease.over else self._judge(lease, process, how))
+
+    def _judge(self, lease: Lease, process: _Process, how: str) -> str | None:
+        """Is the result of an attempt whose process has gone. One that may be a bystander is handed back instead."""
+        if not process.killed:
+            if not process.ready:
                 log.error("the process for job %s %s as it started", lease.job_id, how)
-                lease.end(encode({"outcome": "unavailable", "reason": f"its process {how} as it started"}))
-            elif process.killed or (len(process.leases) > 1 and self.excuse(lease)):
-                log.warning("job %s is handed back: the process that it shared %s", lease.job_id, how)
-                lease.give_up()
-                lease.end()
-            else:
+                return encode({"outcome": "unavailable", "reason": f"its process {how} as it started"})
+            if self.strike(lease) > _MOST_STRIKES or len(process.leases) == 1:
                 log.error("the process of job %s %s", lease.job_id, how)
-                lease.end(encode({"outcome": "error", "reason": f"its process {how}"}))
+                self.set_apart(lease.capability)
+                return encode({"outcome": "error", "reason": f"its process {how}"})
+        log.warning("job %s is handed back: the process that it shared %s", lease.job_id, how)
+        lease.give_up()
+        return None

@@ -8,6 +8,7 @@ import atexit
 import concurrent.futures
 import contextlib
 import faulthandler
+import io
 import logging
 import os
 import queue
@@ -21,7 +22,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
-from . import _channel
+from . import _channel, _tickets
 from ._channel import Channel, Message
 from ._errors import AttemptOver
 from ._execution import in_new_thread
@@ -41,6 +42,7 @@ def main(
 ) -> None:
     """Works until the supervisor closes the channel."""
     channel = Channel(end)
+    tickets = None if plain else _tickets.receive(end)
     with deaf():
         if not faulthandler.is_enabled():
             faulthandler.enable(2)
@@ -52,7 +54,7 @@ def main(
             asyncio.set_event_loop(loop)
         for hook in after_fork:
             hook()
-        _Process(channel, work, loop, plain).run()
+        _Process(channel, work, loop, plain, tickets).run()
         atexit._run_exitfuncs()
         logging.shutdown()
 
@@ -69,9 +71,11 @@ class _Executor(concurrent.futures.ThreadPoolExecutor):
 
 
 class _Process(Runner):
-    def __init__(self, channel: Channel, work: Work, loop: asyncio.AbstractEventLoop, plain: bool) -> None:
+    def __init__(
+        self, channel: Channel, work: Work, loop: asyncio.AbstractEventLoop, plain: bool, tickets: io.FileIO | None
+    ) -> None:
         super().__init__(channel, work, loop, self._start_plain)
-        self._plain = plain
+        self._plain, self._tickets = plain, tickets
         self._for_main = queue.SimpleQueue[Callable[[], None] | None]()
         self._on_main: Run | None = None
         self._interrupted: Run | None = None
@@ -95,15 +99,14 @@ class _Process(Runner):
         match message:
             case ("ping",):
                 self.loop.call_soon_threadsafe(self.channel.send, "pong")
-            case ("stalled", movable):
-                with self.beginning:
-                    withdrawn = [id for id in movable if (run := self.runs.get(id)) and run.task is None]
-                    for id in withdrawn:
-                        del self.runs[id]
+            case ("stalled",):
                 task = asyncio.current_task(self.loop)
-                self.channel.send("blocked", task and self._owners.get(task), withdrawn)
+                self.channel.send("blocked", task and self._owners.get(task))
             case _:
                 super().receive(message)
+
+    def may_begin(self) -> bool:
+        return self._tickets is None or bool(self._tickets.read(1))
 
     def resident(self) -> int:
         flush()  # The next attempt may get this process killed.

@@ -7,7 +7,6 @@ import asyncio
 import concurrent.futures
 import contextvars
 import itertools
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -79,8 +78,6 @@ class Runner:
     ) -> None:
         self.channel, self.loop = channel, loop
         self.runs: dict[int, Run] = {}
-        self.beginning = threading.Lock()
-        """Is held to begin a run, or to withdraw one that has not begun."""
         self._work, self._start = work, start
         self._context = contextvars.copy_context()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -127,6 +124,10 @@ class Runner:
         for task in self._tasks:
             task.cancel()
 
+    def may_begin(self) -> bool:
+        """Says whether the next run is still this process's."""
+        return True
+
     def resident(self) -> int:
         """Is this process's memory in bytes, where the supervisor has a use for that."""
         return 0
@@ -147,10 +148,10 @@ class Runner:
         task.add_done_callback(self._tasks.discard)
 
     async def _execute(self, run: Run, function: Function) -> None:
-        with self.beginning:
-            if self.runs.get(run.id) is not run:
-                return
-            run.task = asyncio.current_task()
+        if not self.may_begin():
+            del self.runs[run.id]
+            return
+        run.task = asyncio.current_task()
         result = None
         try:
             if not run.link.over.is_set():

@@ -18,7 +18,7 @@ from ._execution import Function, Hook, is_async
 from ._forker import Forker, run_and_exit
 from ._json import Duration, duration, encode, fields, seconds
 from ._node import log
-from ._pool import MOST_PROCESSES, Kind, Pool, Renewal
+from ._pool import MOST_PROCESSES, SHARED, Kind, Pool, Renewal
 from ._runner import Work
 from ._signals import on_stop
 from ._supervisor import Settings, Supervisor
@@ -190,8 +190,8 @@ class Worker:
 
     async def _supervise(self, settings: Settings, forker: Forker) -> None:
         kinds = {
-            name: Kind(not is_async(function), 1 if is_async(function) and name not in self._alone else self._processes)
-            for name, function in self._functions.items()
+            name: SHARED if is_async(work) and name not in self._alone else Kind(not is_async(work), self._processes)
+            for name, work in self._functions.items()
         }
         loop, supervisor = asyncio.get_running_loop(), Supervisor(settings, Pool(forker, kinds, self._renewal))
         with on_stop(lambda: loop.call_soon_threadsafe(supervisor.stop)):
