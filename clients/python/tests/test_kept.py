@@ -68,6 +68,7 @@ RECEIPT = Receipt(Decimal("12345678901234567890.10"), date(2027, 1, 31))
         (dict[int, Point | None], {1: Point(1, 2.5), 2: None}),
         (Address, {"street": "High"}),
         (Label, Label(code=7)),
+        (list[Receipt | Label], [Label(code=7), RECEIPT]),
         (Parcel, Parcel({"street": "High"}, frozenset({date(2027, 1, 31)}))),
         (Stamp, Stamp(on=date(2027, 1, 31))),
         (dict[date, timedelta], {date(2027, 1, 31): timedelta(hours=2)}),
@@ -98,6 +99,29 @@ def test_a_value_comes_back_as_its_type(kind: object, value: object) -> None:
 def test_what_does_not_fit_is_named(kind: object, kept: object, fault: str) -> None:
     with pytest.raises(ValueError, match=fault):
         read(kind, kept)
+
+
+@dataclass
+class Refund(Receipt):
+    pass
+
+
+class Ledger(pydantic.BaseModel):
+    entries: list[Receipt | Refund | Label]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "fault"),
+    [
+        (Ledger, Ledger(entries=[Refund(Decimal(1), date.min)]), "a Refund would arrive as a Receipt"),
+        (dict[str, Any], {"limit": float("inf")}, "inf has no form"),
+        (pydantic.SecretStr, pydantic.SecretStr("hush"), "a secret"),
+        (Any, {"token": pydantic.SecretStr("hush")}, "a secret"),
+    ],
+)
+def test_a_value_that_would_come_back_as_another_is_refused(kind: object, value: object, fault: str) -> None:
+    with pytest.raises(ValueError, match=fault):
+        write(value, kind)
 
 
 def test_numbers_keep_their_digits() -> None:

@@ -134,6 +134,16 @@ def test_mistakes_show_where_they_are_made() -> None:
         app.periodic(every=60)(wake.function)
 
 
+def test_an_annotation_may_name_what_its_module_gets_later(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.delattr(sluice, "Debounce")
+
+    @sluice.App("circular").task
+    def wait(rule: "sluice.Retry | sluice.Debounce") -> None: ...
+
+    monkeypatch.undo()
+    assert wait.job({"max_attempts": 2})["input"] == {"rule": {"max_attempts": 2}}
+
+
 def test_a_handle_steers_its_job(cluster: Cluster, name: str, app: sluice.App) -> None:
     runs: list[str] = []
 

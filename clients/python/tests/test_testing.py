@@ -102,6 +102,17 @@ def test_errors_spend_the_tasks_own_retries() -> None:
     assert done == ["try"] * 3
 
 
+def test_an_interrupt_ends_the_test_and_is_not_retried() -> None:
+    @sluice.App("interrupted").task
+    def hang() -> None:
+        done.append("try")
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        testing.run(hang)
+    assert done == ["try"]
+
+
 def test_a_job_that_cannot_end_is_named() -> None:
     simulation = testing.Simulation()
 

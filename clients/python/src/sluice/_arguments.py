@@ -102,7 +102,7 @@ def _attempt_class(function: Callable[..., object], annotation: object) -> str |
     """Is Attempt or AsyncAttempt, if the annotation is one of Sluice's, even where only a type checker imports it."""
     try:
         kind = _kept.resolve(function, annotation)
-    except NameError:
+    except (NameError, AttributeError):  # Its module may be halfway through a circular import.
         found = _ATTEMPT.fullmatch(str(getattr(annotation, "__forward_arg__", annotation)))
         return found[1] if found else None
     return "Attempt" if kind is Attempt else "AsyncAttempt" if kind is AsyncAttempt else None

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import math
 import sys
 import types
 import typing
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from typing import Any
 
 import pydantic
@@ -16,15 +17,23 @@ import typing_extensions
 from ._json import decode, encode, has_digits, leaves
 
 _Adapter = pydantic.TypeAdapter[Any]
+_ANY = _Adapter(Any)
 _MOST_FAULTS = 5
 _MASK = "**********"
 
 
 def write(value: object, kind: object = Any) -> Any:
-    """Returns value as plain JSON, or raises TypeError, ValueError or RecursionError."""
-    if (adapter := _adapter(kind)) is not None and not has_digits(value):
-        value = _dump(adapter, value)
-    return decode(encode(value).encode())
+    """Returns value as plain JSON, or raises TypeError, ValueError or RecursionError if that would not stand for it."""
+    adapter = _adapter(kind)
+    written = decode(encode(value if adapter is None or has_digits(value) else _dump(adapter, value)).encode())
+    if value is not None and any(leaf is None or leaf == _MASK for leaf in leaves(written)):
+        _refuse_blanks((adapter or _ANY).dump_python(value, warnings=False), written)
+    if adapter is not None and (rivals := _rivals(adapter)):
+        back = None
+        with contextlib.suppress(ValueError):  # Whoever reads it says that.
+            back = _validate(adapter, written, "it")
+        _refuse_mix_ups(value, back, rivals)
+    return written
 
 
 def read(kind: object, value: Any, path: str = "it", exact: bool = True) -> Any:
@@ -50,10 +59,6 @@ def write_argument(name: str, value: object, kind: object) -> Any:
         written = write(value, kind)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name}: {error}") from error
-    if any(leaf == _MASK for leaf in leaves(written)):
-        plain = (_adapter(kind) or _Adapter(Any)).dump_python(value, warnings=False)
-        if any(isinstance(leaf, pydantic.Secret | pydantic.SecretStr | pydantic.SecretBytes) for leaf in leaves(plain)):
-            raise ValueError(f"{name}: a secret would arrive as {_MASK}: pass a reference to it")
     read(kind, written, name, exact=False)
     return written
 
@@ -82,6 +87,51 @@ def resolve(function: Callable[..., object], annotation: object) -> object:
     return typing.get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}), include_extras=True)[
         "it"
     ]
+
+
+def _refuse_blanks(plain: object, written: object) -> None:
+    """Pydantic masks a secret, and writes null for a NaN or an infinity where no annotation says float."""
+    masked = _MASK in leaves(written)
+    for leaf in leaves(plain):
+        if masked and isinstance(leaf, pydantic.Secret | pydantic.SecretStr | pydantic.SecretBytes):
+            raise ValueError(f"a secret would arrive as {_MASK}: pass a reference to it")
+        if isinstance(leaf, float) and not math.isfinite(leaf):
+            raise ValueError(f"{leaf} has no form in JSON: use None or text")
+
+
+@functools.lru_cache(maxsize=4096)
+def _rivals(adapter: _Adapter) -> frozenset[type]:
+    """Are the dataclasses and models of a type that has a union, in which one may be read as another."""
+    classes, has_union = set(), False
+    parts: list[object] = [adapter.core_schema]
+    while parts:
+        match parts.pop():
+            case dict(schema):
+                has_union |= schema.get("type") == "union"
+                if schema.get("type") in ("dataclass", "model") and "cls" in schema:
+                    classes.add(schema["cls"])
+                parts += schema.values()
+            case list(items) | tuple(items):
+                parts += items
+    return frozenset(classes if has_union and len(classes) > 1 else ())
+
+
+def _refuse_mix_ups(given: object, back: object, rivals: frozenset[type]) -> None:
+    if type(given) is not type(back) and {type(given), type(back)} <= rivals:
+        raise ValueError(
+            f"a {type(given).__name__} would arrive as a {type(back).__name__}:"
+            " give each class a Literal field that tells them apart"
+        )
+    for one, other in zip(_parts(given), _parts(back), strict=False):
+        _refuse_mix_ups(one, other, rivals)
+
+
+def _parts(value: object) -> Iterable[object]:
+    if isinstance(value, pydantic.BaseModel):
+        return [getattr(value, name, None) for name in type(value).model_fields]
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
 
 
 def _dump(adapter: _Adapter, value: object) -> Any:

@@ -5,9 +5,10 @@ Each sleep, wait, join and retry ends the attempt, and the function starts again
 
 import asyncio
 import concurrent.futures
+import contextlib
 import queue
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -42,6 +43,7 @@ class Simulation:
         self._functions: dict[str, Callable[[Any], Any]] = {}
         self._most_attempts: dict[str, int] = {}
         self._hooks: dict[str, list[Hook]] = {}
+        self._interrupts: list[KeyboardInterrupt] = []
         for worker in workers:
             claim: Mapping[str, Any] = worker._claim
             for name, function in worker._functions.items():
@@ -90,6 +92,8 @@ class Simulation:
             try:
                 while call := calls.get():
                     call()
+                    if self._interrupts:
+                        raise self._interrupts.pop()
             finally:
                 stop.set()
         running.result()
@@ -105,12 +109,21 @@ class Simulation:
             if job.idle_attempts >= _MOST_IDLE_ATTEMPTS and end is None:
                 raise RuntimeError(f"job {job.id} ({job.capability}) gets no further: give run a span of time")
 
+    @contextlib.contextmanager
+    def _interruptible(self, _: object) -> Iterator[None]:
+        """Ctrl-C is for the test. As an error of the function it would only be retried."""
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            self._interrupts.append(interrupt)
+            raise
+
     async def _attempt(self, job: SimulatedJob, start: Start, stop: threading.Event) -> None:
         claimed = self._node.start(job, self._most_attempts.get(job.capability) or _USUAL_ATTEMPTS)
         line = SimulatedLine(self._node, job)
         link = Link(line, _as_sent(claimed))
-        function, hooks = self._functions[job.capability], self._hooks.get(job.capability, ())
-        working = asyncio.create_task(conclude(link, function, hooks, start))
+        hooks: list[Hook] = [self._interruptible, *self._hooks.get(job.capability, ())]
+        working = asyncio.create_task(conclude(link, self._functions[job.capability], hooks, start))
         try:
             # A branch that awaits something of its own does not hear that another has ended the attempt.
             while not (working.done() or link.over.is_set() or stop.is_set()):
