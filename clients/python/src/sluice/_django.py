@@ -66,7 +66,7 @@ async def _in_task() -> AsyncIterator[None]:
     """Gives the attempt's calls of the ORM a thread of their own, and so a connection and a transaction."""
     from asgiref.sync import ThreadSensitiveContext, sync_to_async
 
-    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call, unused-ignore]  # By its version.
         try:
             yield
         finally:
