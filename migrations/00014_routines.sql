@@ -1118,9 +1118,9 @@ end $$;
 revoke execute on function sluice.children_of from public;
 
 -- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
--- capabilities' queues that wait for it. The best is the least like those that missed, so that no job or
--- tenant keeps the breaker open for all, and then the one with the most time to answer.
--- It is novel if it would tell something that is not yet known.
+-- capabilities' queues that wait for it. The best is the least like those that missed, so that no job,
+-- tenant or capability keeps the breaker open for all, and then the one with the most time to answer.
+-- It is novel if it would tell something that is not yet known. Another capability does while a single one has missed.
 create or replace function sluice.choose_probe(h sluice.health, by_process integer, out job_id bigint, out novel boolean)
 language plpgsql as $$
 declare
@@ -1128,17 +1128,19 @@ declare
         select sluice.queue('route', s.capability) from sluice.serving s
         where s.worker = h.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
         intersect select unnest(sluice.due_queues()) limit 5);
+    missed_capabilities text[] := array(select distinct j.capability from sluice.job j where j.id = any(h.missed_jobs));
 begin
     select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(h.missed_tenants) < 5 and c.new_tenant
+                 or cardinality(missed_capabilities) = 1 and c.new_capability
     into job_id, novel
     from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(h.missed_tenants) as new_tenant,
-                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job
+                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job, t.args ->> 'capability' <> all(missed_capabilities) as new_capability
           from unnest(waiting || sluice.queue('run', h.worker)) q (name)
           cross join lateral (
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
               union all
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
-          order by new_tenant desc, new_job desc, t.args ? 'assigned',
+          order by new_tenant desc, new_job desc, new_capability desc, t.args ? 'assigned',
                    (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
@@ -3523,23 +3525,24 @@ language plpgsql
 set enable_seqscan = off set jit = off set lock_timeout = '10ms' as $$
 declare
     x      record;
-    latest jsonb;
+    latest record;
     s      sluice.timetable;
 begin
     if not exists (select from sluice.declaration d where d.pending) or not pg_try_advisory_xact_lock(1397511491, 21) then
         return;
     end if;
-    perform set_config('sluice.declaring', 'on', true);
+    perform set_config('sluice.declaring', 'pulled', true);
     for x in select d.name, d.setting from sluice.declaration d where d.pending group by 1, 2 order by random() limit 50 loop
         begin
             -- First, so that a declaration which comes or goes meanwhile leaves them pending again.
             update sluice.declaration d set pending = false where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) and d.pending;
-            latest := (select d.value from sluice.declaration d
-                       where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) order by d.declarer desc limit 1);
-            s := jsonb_populate_record(null::sluice.timetable, latest);
+            select d.node, d.value into latest from sluice.declarations d
+            where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) order by d.declarer desc limit 1;
+            s := jsonb_populate_record(null::sluice.timetable, latest.value);
             -- A node may have declared it since, or an operator have used the name for other work.
-            continue when latest is null or exists (
+            continue when latest.value is null or exists (
                 select from sluice.timetable t where (t.tenant, t.name) = (s.tenant, s.name) and t.declared_at is null and t.capability <> s.capability);
+            perform sluice.act_for(left(latest.node, 200));
             perform sluice.define_schedule(
                 s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
                 priority => s.priority, start_at => s.start_at, end_at => s.end_at);
@@ -3550,7 +3553,7 @@ begin
             when invalid_parameter_value then raise warning 'the declared schedule % was refused: %', to_json(x.name), sqlerrm;
         end;
     end loop;
-    perform set_config('sluice.declaring', 'off', true);
+    perform set_config('sluice.declaring', 'off', true), set_config('sluice.actor', '', true);
 end $$;
 revoke execute on function sluice.put_pulled_schedules from public;
 
@@ -3845,14 +3848,15 @@ begin
 end $$;
 
 -- Records a definition that is about to be stored, with the names of the fields that it changes.
--- One from a node's configuration is the node's own work.
+-- One from a node's configuration is the node's own work. One from a pull worker stays declared.
 create or replace function sluice.record_definition(s sluice.timetable) returns void
 language plpgsql as $$
 declare
     was     sluice.timetable;
     changed text[];
+    source  constant text := case when sluice.called_by_node() then current_setting('sluice.declaring', true) end;
 begin
-    if current_setting('sluice.declaring', true) = 'on' and sluice.called_by_node() then
+    if source = 'on' then
         return;
     end if;
     select * into was from sluice.timetable t where t.tenant = s.tenant and t.name = s.name for no key update;
@@ -3862,7 +3866,7 @@ begin
             where f.value <> w.value and f.key in (
                 'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
                 'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules')
-            union select 'declared' where was.declared_at is not null order by 1);
+            union select 'declared' where was.declared_at is not null and source is distinct from 'pulled' order by 1);
     end if;
     perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
     where changed is distinct from '{}';

@@ -61,7 +61,6 @@ func TestRule19APullWorkersScheduleLastsUntilItRunsWithoutIt(t *testing.T) {
 	n.none(lasting)
 	n.none(old...)
 	n.until(`select exists (select from sluice.schedules where state = 'active' and declared and every = '1 hour' and input = '{"n": 1}')`)
-	n.want("0", `select count(*) from sluice.audit`)
 
 	n.none(lasting) // Both run, as in a rolling deploy.
 	n.want("0", `select count(*) from sluice.spent_declaration`)
@@ -74,16 +73,19 @@ func TestRule19APullWorkersScheduleLastsUntilItRunsWithoutIt(t *testing.T) {
 
 	n.claimUntil(`select state = 'done' from sluice.schedules`, lasting)
 	n.claimUntil(`select state = 'active' from sluice.schedules`, old...)
+	n.until(`select not exists (select from sluice.declaration where pending)`)
+	n.want("pull worker puller: define_schedule nightly", `select string_agg(format('%s: %s %s', actor, action, subject), ', ') from sluice.audit`)
 }
 
 func TestARollbackRestoresAPullWorkersSchedule(t *testing.T) {
 	n := newNode(t)
 	old := []string{lasting, scheduling(`"cron": "0 2 1 1 *", "zone": "Europe/Berlin"`)}
-	n.none(old...)
+	n.claimUntil(`select exists (select from sluice.schedules)`, old...)
 	n.none(lasting, scheduling(`"cron": "0 3 1 1 *"`))
 	n.until(`select exists (select from sluice.schedules where cron = '0 3 1 1 *')`)
 	n.leave()
 	n.claimUntil(`select (cron, zone, state) = ('0 2 1 1 *', 'Europe/Berlin', 'active') from sluice.schedules`, old...)
+	n.want("2", `select count(*) from sluice.audit where detail -> 'changed' = '["cron", "zone"]'`)
 }
 
 func TestRule18APullWorkerSchedulesOnlyItsOwnWork(t *testing.T) {

@@ -70,3 +70,27 @@ func TestPullWorkerThatHangsIsDownUntilAProbeIsAnswered(t *testing.T) {
 	n.until(`select state = 'succeeded' from sluice.jobs where id = $1`, id)
 	n.until(`select bool_and(down_since is null) from sluice.workers`)
 }
+
+func TestACapabilityThatHangsDoesNotStopItsWorkersOthers(t *testing.T) {
+	n := newNode(t)
+	take := func(wait string) []pullworker.Attempt {
+		return n.post("/v1/claims", "", `{"worker": "puller", "capabilities": ["work", "sound"], "wait": "`+wait+`", `+patient+`,
+			"overrides": {"work": {"timeout": "400ms"}}}`).is(200).attempts()
+	}
+	take("0s")
+	n.add(40)
+	for range 5 {
+		take("60s")
+	}
+	n.until(`select bool_and(down_since is not null) from sluice.workers`)
+	n.exec(`select sluice.enqueue('sound')`)
+	// One probe may have been chosen before it came.
+	for range 2 {
+		if a := take("60s")[0]; a.Capability == "sound" {
+			n.say(a, "success").is(200)
+			n.until(`select bool_and(down_since is null) from sluice.workers`)
+			return
+		}
+	}
+	t.Fatal("the sound job waits behind those that hang")
+}

@@ -36,23 +36,24 @@ language plpgsql
 set enable_seqscan = off set jit = off set lock_timeout = '10ms' as $$
 declare
     x      record;
-    latest jsonb;
+    latest record;
     s      sluice.timetable;
 begin
     if not exists (select from sluice.declaration d where d.pending) or not pg_try_advisory_xact_lock(1397511491, 21) then
         return;
     end if;
-    perform set_config('sluice.declaring', 'on', true);
+    perform set_config('sluice.declaring', 'pulled', true);
     for x in select d.name, d.setting from sluice.declaration d where d.pending group by 1, 2 order by random() limit 50 loop
         begin
             -- First, so that a declaration which comes or goes meanwhile leaves them pending again.
             update sluice.declaration d set pending = false where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) and d.pending;
-            latest := (select d.value from sluice.declaration d
-                       where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) order by d.declarer desc limit 1);
-            s := jsonb_populate_record(null::sluice.timetable, latest);
+            select d.node, d.value into latest from sluice.declarations d
+            where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) order by d.declarer desc limit 1;
+            s := jsonb_populate_record(null::sluice.timetable, latest.value);
             -- A node may have declared it since, or an operator have used the name for other work.
-            continue when latest is null or exists (
+            continue when latest.value is null or exists (
                 select from sluice.timetable t where (t.tenant, t.name) = (s.tenant, s.name) and t.declared_at is null and t.capability <> s.capability);
+            perform sluice.act_for(left(latest.node, 200));
             perform sluice.define_schedule(
                 s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
                 priority => s.priority, start_at => s.start_at, end_at => s.end_at);
@@ -63,5 +64,5 @@ begin
             when invalid_parameter_value then raise warning 'the declared schedule % was refused: %', to_json(x.name), sqlerrm;
         end;
     end loop;
-    perform set_config('sluice.declaring', 'off', true);
+    perform set_config('sluice.declaring', 'off', true), set_config('sluice.actor', '', true);
 end $$;

@@ -69,14 +69,15 @@ begin
 end $$;
 
 -- Records a definition that is about to be stored, with the names of the fields that it changes.
--- One from a node's configuration is the node's own work.
+-- One from a node's configuration is the node's own work. One from a pull worker stays declared.
 create function sluice.record_definition(s sluice.timetable) returns void
 language plpgsql as $$
 declare
     was     sluice.timetable;
     changed text[];
+    source  constant text := case when sluice.called_by_node() then current_setting('sluice.declaring', true) end;
 begin
-    if current_setting('sluice.declaring', true) = 'on' and sluice.called_by_node() then
+    if source = 'on' then
         return;
     end if;
     select * into was from sluice.timetable t where t.tenant = s.tenant and t.name = s.name for no key update;
@@ -86,7 +87,7 @@ begin
             where f.value <> w.value and f.key in (
                 'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
                 'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules')
-            union select 'declared' where was.declared_at is not null order by 1);
+            union select 'declared' where was.declared_at is not null and source is distinct from 'pulled' order by 1);
     end if;
     perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
     where changed is distinct from '{}';

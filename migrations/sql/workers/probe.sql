@@ -23,9 +23,9 @@ begin
 end $$;
 
 -- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
--- capabilities' queues that wait for it. The best is the least like those that missed, so that no job or
--- tenant keeps the breaker open for all, and then the one with the most time to answer.
--- It is novel if it would tell something that is not yet known.
+-- capabilities' queues that wait for it. The best is the least like those that missed, so that no job,
+-- tenant or capability keeps the breaker open for all, and then the one with the most time to answer.
+-- It is novel if it would tell something that is not yet known. Another capability does while a single one has missed.
 create function sluice.choose_probe(h sluice.health, by_process integer, out job_id bigint, out novel boolean)
 language plpgsql as $$
 declare
@@ -33,17 +33,19 @@ declare
         select sluice.queue('route', s.capability) from sluice.serving s
         where s.worker = h.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
         intersect select unnest(sluice.due_queues()) limit 5);
+    missed_capabilities text[] := array(select distinct j.capability from sluice.job j where j.id = any(h.missed_jobs));
 begin
     select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(h.missed_tenants) < 5 and c.new_tenant
+                 or cardinality(missed_capabilities) = 1 and c.new_capability
     into job_id, novel
     from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(h.missed_tenants) as new_tenant,
-                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job
+                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job, t.args ->> 'capability' <> all(missed_capabilities) as new_capability
           from unnest(waiting || sluice.queue('run', h.worker)) q (name)
           cross join lateral (
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
               union all
               (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
-          order by new_tenant desc, new_job desc, t.args ? 'assigned',
+          order by new_tenant desc, new_job desc, new_capability desc, t.args ? 'assigned',
                    (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
