@@ -26,6 +26,8 @@ type Claim struct {
 	Max             int
 	Wait, Heartbeat time.Duration
 	Confinement     store.Confinement
+	// Ahead is how many of Max the worker has no slot for yet. They are the last.
+	Ahead int
 	// Overrides are by capability.
 	Overrides map[string]Override
 	// Schedules are for the worker's own capabilities and tenants. They are checked only if the claim registers it.
@@ -67,12 +69,21 @@ func (s *Service) Claim(ctx context.Context, c Claim) ([]Handout, error) {
 			return nil, ctx.Err()
 		} else if over || len(handouts) > 0 {
 			slices.SortFunc(handouts, func(a, b Handout) int { return a.Ticket().Compare(b.Ticket()) })
-			return handouts, nil
+			return s.noteAhead(ctx, handouts, c.Max-c.Ahead), nil
 		}
 		if err := s.register(ctx, r); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// noteAhead returns the handouts to deliver. Those beyond the worker's free slots are noted, or else handed back.
+func (s *Service) noteAhead(ctx context.Context, handouts []Handout, free int) []Handout {
+	if len(handouts) <= free || s.config.Store.NoteAhead(ctx, ticketsOf(handouts[free:])) == nil {
+		return handouts
+	}
+	s.Undelivered(handouts[free:]...)
+	return handouts[:free]
 }
 
 func (s *Service) isDraining() bool {
@@ -126,12 +137,14 @@ func (s *Service) Deliver(ctx context.Context, h Handout, heartbeat time.Duratio
 }
 
 // Undelivered hands back attempts that did not reach their worker.
-func (s *Service) Undelivered(handouts ...Handout) {
+func (s *Service) Undelivered(handouts ...Handout) { s.Unseated(ticketsOf(handouts)...) }
+
+func ticketsOf(handouts []Handout) []int64 {
 	tickets := make([]int64, len(handouts))
 	for i, h := range handouts {
 		tickets[i] = h.Ticket().ID
 	}
-	s.Unseated(tickets...)
+	return tickets
 }
 
 // Unseated hands back the attempts that started for a poll which is gone. Should that fail, their silence does it.

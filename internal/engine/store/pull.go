@@ -143,6 +143,14 @@ func (s *Store) HandBack(ctx context.Context, tickets []int64, why string) error
 	return err
 }
 
+// NoteAhead records that pulled attempts are to wait at their worker for a slot.
+func (s *Store) NoteAhead(ctx context.Context, tickets []int64) error {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	_, err := s.Pool.Exec(ctx, `select sluice.note_ahead($1::bigint[])`, tickets)
+	return err
+}
+
 // Pulled is a job's attempt that a pull worker has.
 type Pulled struct {
 	Ticket  Ticket

@@ -28,6 +28,7 @@ type claim struct {
 	Capabilities []string `json:"capabilities" minItems:"1" maxItems:"1000"`
 	Instance     string   `json:"instance,omitempty" maxLength:"200" doc:"A name for this process, which no other instance has."`
 	Max          *int     `json:"max,omitempty" minimum:"1" maximum:"1000" doc:"The most attempts to answer with. Default: 1."`
+	Ahead        int      `json:"ahead,omitempty" minimum:"0" maximum:"1000" doc:"How many of max the worker has no slot for yet."`
 	Wait         *span    `json:"wait,omitempty" doc:"How long to wait for the first, up to 60s. Default: 20s."`
 	Heartbeat    *span    `json:"heartbeat,omitempty" doc:"How long the worker may be silent, from 1s to 24h. Default: 30s."`
 
@@ -72,12 +73,16 @@ func (c claim) parse() (pull.Claim, error) {
 		return parsed, err
 	case parsed.Max < 1 || parsed.Max > maxAttempts:
 		return parsed, fmt.Errorf("max is %d: use 1 to %d", parsed.Max, maxAttempts)
+	case c.Ahead < 0 || c.Ahead > parsed.Max:
+		return parsed, fmt.Errorf("ahead is %d: use 0 to max, which is %d", c.Ahead, parsed.Max)
 	case parsed.Wait > maxWait:
 		return parsed, fmt.Errorf("wait is %s: use at most 60s, and claim again", parsed.Wait)
 	case parsed.Heartbeat < shortestHeartbeat || parsed.Heartbeat > longestHeartbeat:
 		return parsed, fmt.Errorf("heartbeat is %s: use 1s to 24h", parsed.Heartbeat)
 	}
+	slots := parsed.Max - c.Ahead
 	parsed.Max, parsed.Worker.Concurrency = min(parsed.Max, cmp.Or(c.Concurrency, maxAttempts)), 0
+	parsed.Ahead = max(0, parsed.Max-slots)
 	if parsed.Overrides, err = c.overrides(); err != nil {
 		return parsed, err
 	}

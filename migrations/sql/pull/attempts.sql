@@ -17,6 +17,14 @@ begin
     select j.ticket, j.id, on_terms, heartbeat, moment, moment + interval '250 milliseconds' from sluice.job j where j.ctid = any(locked);
 end $$;
 
+-- Notes the attempts that their worker has claimed before it has a slot for them.
+create function sluice.note_ahead(tickets bigint[]) returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    update sluice.pulled_attempt a set ahead = true where a.ticket = any(tickets);
+end $$;
+
 -- Notes a sign of life from the attempt that has a ticket, if it is a pull worker's. Only a node may call it.
 create function sluice.hear(current_ticket bigint) returns void
 language plpgsql as $$
@@ -67,13 +75,16 @@ end $$;
 
 -- Looks at a page of the attempts that have fallen due within a period, or ever, and says whether more are due.
 -- One that has been silent for its heartbeat and the given patience is interrupted. One that is past its deadline
--- is sent to a node, to expire. A worker is not silent while nobody could hear it.
+-- is sent to a node, to expire. A worker is not silent while nobody could hear it. One that was claimed ahead may never have
+-- begun, so it counts no crash, unless the attempt before it went silent too: a job that kills workers must still fault.
 create function sluice.sweep_pulled(by_process integer, patience interval, within interval) returns boolean
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
     since   timestamptz := sluice.listening_since(by_process);
     page    tid[];
+    why     constant text := 'its worker was silent for longer than its heartbeat';
+    spared  bigint[];
     silent  bigint[];
     labels  text[];
     checked bigint[];
@@ -88,7 +99,7 @@ begin
         return false;
     end if;
     with looked as materialized (
-        select a.ctid as address, a.ticket, a.job_id, j.deadline,
+        select a.ctid as address, a.ticket, a.job_id, a.ahead, j.deadline,
                a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
         from sluice.pulled_attempt a
         left join lateral (
@@ -102,15 +113,23 @@ begin
         update sluice.pulled_attempt a set check_at = greatest(least(l.due_by, l.deadline), now() + interval '100 milliseconds')
         from looked l where a.ticket = l.ticket and l.deadline is not null),
     ended as (
-        select l.job_id, l.ticket, l.deadline <= l.silent_at as checked from looked l
-        cross join lateral (select from sluice.job j where j.id = l.job_id and j.ticket = l.ticket for no key update skip locked) j
+        select l.job_id, l.ticket, l.deadline <= l.silent_at as checked,
+               l.ahead and not exists (
+                   select from sluice.event v
+                   where v.job_id = l.job_id and v.attempt = j.attempts - 1 and v.type = 'interrupted' and v.reason = why offset 0) as spared
+        from looked l
+        cross join lateral (select j.attempts from sluice.job j where j.id = l.job_id and j.ticket = l.ticket for no key update skip locked) j
         where l.deadline is not null and least(l.deadline, l.silent_at) <= now())
-    select array_agg(e.job_id) filter (where not e.checked), array_agg('ticket ' || e.ticket) filter (where not e.checked),
-           array_agg(e.job_id) filter (where e.checked)
-    into silent, labels, checked from ended e;
+    select array_agg(e.job_id) filter (where not e.checked and not e.spared),
+           array_agg('ticket ' || e.ticket) filter (where not e.checked and not e.spared),
+           array_agg(e.job_id) filter (where not e.checked and e.spared), array_agg(e.job_id) filter (where e.checked)
+    into silent, labels, spared, checked from ended e;
 
+    if spared is not null then
+        perform sluice.interrupt(spared, why, null);
+    end if;
     if silent is not null then
-        perform sluice.interrupt(silent, 'its worker was silent for longer than its heartbeat', labels);
+        perform sluice.interrupt(silent, why, labels);
     end if;
     if checked is not null then
         perform sluice.send_to_check(checked);
