@@ -3143,6 +3143,15 @@ language sql immutable
 return 'node ' || regexp_replace(node_name, '(-[b-df-hj-np-tv-xz24-9]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$', '');
 revoke execute on function sluice.node_mark from public;
 
+-- Notes the attempts that their worker has claimed before it has a slot for them.
+create or replace function sluice.note_ahead(tickets bigint[]) returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    update sluice.pulled_attempt a set ahead = true where a.ticket = any(tickets);
+end $$;
+revoke execute on function sluice.note_ahead from public;
+
 -- Records an import, and returns the record of the one before it, or null.
 create or replace function sluice.note_import(scheduler_name text, of_kind text, of_group text, of_name text, tenant_name text, start bigint, row_digest text)
 returns sluice.quartz_import
@@ -5437,13 +5446,16 @@ revoke execute on function sluice.suspend_until_any from public;
 
 -- Looks at a page of the attempts that have fallen due within a period, or ever, and says whether more are due.
 -- One that has been silent for its heartbeat and the given patience is interrupted. One that is past its deadline
--- is sent to a node, to expire. A worker is not silent while nobody could hear it.
+-- is sent to a node, to expire. A worker is not silent while nobody could hear it. One that was claimed ahead may never have
+-- begun, so it counts no crash, unless the attempt before it went silent too: a job that kills workers must still fault.
 create or replace function sluice.sweep_pulled(by_process integer, patience interval, within interval) returns boolean
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
     since   timestamptz := sluice.listening_since(by_process);
     page    tid[];
+    why     constant text := 'its worker was silent for longer than its heartbeat';
+    spared  bigint[];
     silent  bigint[];
     labels  text[];
     checked bigint[];
@@ -5458,7 +5470,7 @@ begin
         return false;
     end if;
     with looked as materialized (
-        select a.ctid as address, a.ticket, a.job_id, j.deadline,
+        select a.ctid as address, a.ticket, a.job_id, a.ahead, j.deadline,
                a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
         from sluice.pulled_attempt a
         left join lateral (
@@ -5472,15 +5484,23 @@ begin
         update sluice.pulled_attempt a set check_at = greatest(least(l.due_by, l.deadline), now() + interval '100 milliseconds')
         from looked l where a.ticket = l.ticket and l.deadline is not null),
     ended as (
-        select l.job_id, l.ticket, l.deadline <= l.silent_at as checked from looked l
-        cross join lateral (select from sluice.job j where j.id = l.job_id and j.ticket = l.ticket for no key update skip locked) j
+        select l.job_id, l.ticket, l.deadline <= l.silent_at as checked,
+               l.ahead and not exists (
+                   select from sluice.event v
+                   where v.job_id = l.job_id and v.attempt = j.attempts - 1 and v.type = 'interrupted' and v.reason = why offset 0) as spared
+        from looked l
+        cross join lateral (select j.attempts from sluice.job j where j.id = l.job_id and j.ticket = l.ticket for no key update skip locked) j
         where l.deadline is not null and least(l.deadline, l.silent_at) <= now())
-    select array_agg(e.job_id) filter (where not e.checked), array_agg('ticket ' || e.ticket) filter (where not e.checked),
-           array_agg(e.job_id) filter (where e.checked)
-    into silent, labels, checked from ended e;
+    select array_agg(e.job_id) filter (where not e.checked and not e.spared),
+           array_agg('ticket ' || e.ticket) filter (where not e.checked and not e.spared),
+           array_agg(e.job_id) filter (where not e.checked and e.spared), array_agg(e.job_id) filter (where e.checked)
+    into silent, labels, spared, checked from ended e;
 
+    if spared is not null then
+        perform sluice.interrupt(spared, why, null);
+    end if;
     if silent is not null then
-        perform sluice.interrupt(silent, 'its worker was silent for longer than its heartbeat', labels);
+        perform sluice.interrupt(silent, why, labels);
     end if;
     if checked is not null then
         perform sluice.send_to_check(checked);
@@ -10344,6 +10364,8 @@ drop function sluice.max_depth;
 drop function sluice.next_signal;
 
 drop function sluice.node_mark;
+
+drop function sluice.note_ahead;
 
 drop function sluice.note_import;
 

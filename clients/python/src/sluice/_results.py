@@ -8,15 +8,16 @@ from ._errors import Refused
 from ._json import decode, encode
 from ._node import OVER, Node
 
-_LINGER = 0.002
+_LINGER, _LINGER_WHILE_BUSY = 0.002, 0.015
 _BATCHES_AT_ONCE = 4
 _MOST_IN_A_BATCH = 200
 _LONGEST_IN_A_BATCH = 4096
 
 
 class Results:
-    def __init__(self, node: Node, token: str) -> None:
-        self._node, self._token = node, token
+    def __init__(self, node: Node, token: str, busy: Callable[[], bool]) -> None:
+        """busy says whether more results are about to follow."""
+        self._node, self._token, self._busy = node, token, busy
         self._waiting: list[tuple[str, asyncio.Future[bool]]] = []
         self._senders: set[asyncio.Task[None]] = set()
         self._gathering = False
@@ -50,7 +51,7 @@ class Results:
 
     async def _send_batch(self) -> None:
         """Leaves a result that it does not settle to be sent by itself, which finds out what is wrong with it."""
-        await asyncio.sleep(_LINGER)
+        await asyncio.sleep(_LINGER_WHILE_BUSY if self._busy() else _LINGER)
         batch, self._waiting = self._waiting[:_MOST_IN_A_BATCH], self._waiting[_MOST_IN_A_BATCH:]
         self._gathering = False
         self._gather()

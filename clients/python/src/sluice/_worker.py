@@ -63,7 +63,8 @@ class Worker:
     """Processes that use one name are one worker.
 
     url and token default to SLUICE_URL and SLUICE_TOKEN. concurrency is for this instance. It may be silent for
-    heartbeat, each claim stays open for wait, and attempts get grace to finish in when it stops.
+    heartbeat, each claim stays open for wait, and attempts get grace to finish in when it stops. With
+    claim_ahead, jobs in a backlog of quick ones are claimed a moment before they have a slot.
 
     Under run, plain functions have up to processes processes, which begin as start says. Each is renewed after
     renew_after attempts, or once it has max_memory bytes. The other settings go to the node as they are.
@@ -79,6 +80,7 @@ class Worker:
         heartbeat: Duration = 30,
         wait: Duration = 20,
         grace: Duration = 25,
+        claim_ahead: bool = True,
         processes: int = MOST_PROCESSES,
         renew_after: int | None = 10_000,
         max_memory: int | None = None,
@@ -102,6 +104,7 @@ class Worker:
         if start not in {"fork", "spawn"}:
             raise ValueError(f'start is {start!r}: use "fork" or "spawn"')
         self._concurrency, self._processes = concurrency, processes
+        self._claim_ahead = bool(claim_ahead)
         self._renewal, self._start = Renewal(renew_after, max_memory), start
         self._heartbeat, self._wait, self._grace = seconds(heartbeat), seconds(wait), seconds(grace)
         self._claim = fields({"worker": name, "heartbeat": duration(heartbeat), "wait": wait, **settings})
@@ -186,7 +189,7 @@ class Worker:
             raise ValueError("the worker has no capability: decorate a function with @worker.capability(name)")
         claim = encode({**self._claim, "capabilities": list(self._functions), "instance": f"{os.getpid()}-{_RUN}"})
         spans = float(self._heartbeat), float(self._wait), float(self._grace)
-        return Settings(str(self._url), self._token, claim, int(self._concurrency), *spans)
+        return Settings(str(self._url), self._token, claim, int(self._concurrency), *spans, self._claim_ahead)
 
     async def _supervise(self, settings: Settings, forker: Forker) -> None:
         kinds = {
