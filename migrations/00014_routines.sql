@@ -12,7 +12,17 @@ do $$ begin
         where a.grantee <> o.owner)::text, true);
 end $$;
 
+alter function sluice.add_checked rename to former_add_checked;
+
+alter function sluice.add_request rename to former_add_request;
+
 alter function sluice.cancel_jobs rename to former_cancel_jobs;
+
+alter function sluice.define_schedule rename to former_define_schedule;
+
+alter function sluice.enqueue rename to former_enqueue;
+
+alter function sluice.read_requests rename to former_read_requests;
 
 alter function sluice.replay rename to former_replay;
 
@@ -21,6 +31,8 @@ alter function sluice.signal rename to former_signal;
 drop function sluice.admit_to_worker;
 
 drop function sluice.after_answer;
+
+drop function sluice.check_request;
 
 drop function sluice.choose_probe;
 
@@ -34,11 +46,19 @@ drop function sluice.finish;
 
 drop function sluice.has_advanced;
 
+drop function sluice.insert_debounced;
+
+drop function sluice.insert_jobs;
+
+drop function sluice.is_plainly_valid;
+
 drop function sluice.join;
 
 drop function sluice.keep_beat;
 
 drop function sluice.kept;
+
+drop function sluice.link_jobs;
 
 drop function sluice.look_at_timetable;
 
@@ -46,9 +66,15 @@ drop function sluice.mark_declared;
 
 drop function sluice.open_step;
 
+drop function sluice.postpone;
+
 drop function sluice.probe_state;
 
+drop function sluice.read_debounce;
+
 drop function sluice.read_pulse;
+
+drop function sluice.read_request;
 
 drop function sluice.read_timetable;
 
@@ -99,6 +125,49 @@ begin
                 else format('%s for %s', sluice.calling_role(), name) end;
 end $$;
 revoke execute on function sluice.actor from public;
+
+-- Adds the jobs of checked requests. Debounced says that some may be.
+create or replace function sluice.add_checked(requests sluice.job_request[], places jsonb, debounced boolean) returns table (id bigint, created boolean)
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    ids         bigint[];
+    drawn       bigint[];
+    tickets     sluice.ticket[];
+    topics      text[];
+    has_parents boolean;
+begin
+    if debounced then
+        select i.ids, i.drawn into ids, drawn from sluice.insert_debounced(requests, places is not null) i;
+    else
+        select i.ids, i.drawn into ids, drawn from sluice.insert_jobs(requests, places is not null) i;
+    end if;
+
+    with added as (
+        select j.id, j.ticket, j.capability, j.tenant, j.priority, j.run_at, j.start_by, j.order_key, j.hold,
+               j.run_at <= j.created_at as due, case when j.hold is null then sluice.queue('route', j.capability) end as queue
+        from sluice.job j where j.id = any(drawn)),
+    lines as (
+        insert into sluice.changed_order_key (tenant, order_key, job_id)
+        select a.tenant, a.order_key, min(a.id) from added a where a.hold = 'order' group by 1, 2),
+    deadlines as (
+        insert into sluice.start_deadline (start_by, job_id) select a.start_by, a.id from added a where a.start_by is not null)
+    select array_agg((a.ticket, a.queue, a.priority, a.run_at,
+                      jsonb_build_object('job', a.id, 'step', 'route', 'capability', a.capability, 'tenant', a.tenant))::sluice.ticket)
+               filter (where a.hold is null),
+           array_agg(distinct coalesce(a.queue, 'held') collate "C") filter (where a.due),
+           bool_or(a.hold = 'parents')
+    into tickets, topics, has_parents
+    from added a;
+
+    if has_parents then
+        perform sluice.link_jobs(requests, places, ids, drawn);
+    end if;
+    perform sluice.add_tickets(tickets);
+    perform sluice.wake(topic, true) from unnest(topics) topic;
+    return query select i.id, i.id = i.own from unnest(ids, drawn) i (id, own);
+end $$;
+revoke execute on function sluice.add_checked from public;
 
 create or replace function sluice.add_children(token text, trusted boolean, name text, jobs jsonb, first integer) returns bigint[]
 language plpgsql
@@ -155,8 +224,8 @@ create or replace function sluice.add_fault_jobs(ids bigint[]) returns void
 language plpgsql as $$
 declare
     fault    record;
-    r        sluice.request;
-    requests sluice.request[] := '{}';
+    r        sluice.job_request;
+    requests sluice.job_request[] := '{}';
     added    bigint[];
 begin
     for fault in
@@ -191,36 +260,99 @@ begin
 end $$;
 revoke execute on function sluice.add_notices from public;
 
--- What add_request does, for an array of objects.
-create or replace function sluice.add_requests(jobs jsonb) returns table (id bigint, created boolean)
+-- Checks a request, and adds its job or finds the one that has its key.
+create or replace function sluice.add_request(r sluice.job_request, out job_id bigint, out created boolean)
 language plpgsql
-set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+set enable_seqscan = off set jit = off as $$
+#variable_conflict use_variable
 declare
-    timed boolean := jobs @? 'lax $[*].timeout';
-    place integer := 0;
+    moment  timestamptz := clock_timestamp();
+    run_at  timestamptz := coalesce(r.run_at, moment);
+    largest integer;
+    metered boolean;
+    hash    bytea;
+    hold    text;
+    missing bigint;
+    queue   text;
+    ticket  bigint;
+    traceparent text;
+    tracestate  text;
+    -- Takes the result of a call, since an assignment costs less than PERFORM.
+    ignored text;
 begin
-    for id, created in select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a loop
-        if timed and created then
-            perform sluice.give_timeout(id, jobs -> place);
+    select s.max_input_bytes, exists (select from sluice.metered_capability g where g.name = r.capability) into largest, metered
+    from sluice.setting s;
+    if sluice.is_plainly_valid(r, largest) is not true then
+        r := sluice.check_request(r, largest);
+    end if;
+    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
+    if hold is null then
+        ticket := sluice.next_ticket();
+    end if;
+    if current_setting('sluice.traceparent', true) <> '' then
+        traceparent := sluice.session_traceparent();
+        tracestate := sluice.session_tracestate();
+    end if;
+    if r.key is not null then
+        hash := sluice.key_hash(r.tenant, r.capability, r.key);
+    end if;
+
+    -- The look-up is a statement of its own, to see a rival that has just committed.
+    loop
+        insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits)
+        values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
+                case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
+                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended,
+                r.timeout, r.limits)
+        on conflict (key_hash) where key_hash is not null do nothing
+        returning j.id into job_id;
+        created := found;
+        exit when created;
+        select j.id into job_id from sluice.job j where j.key_hash = hash;
+        if found then
+            return;
         end if;
-        place := place + 1;
-        return next;
     end loop;
+
+    if hold is null then
+        queue := sluice.queue('route', r.capability);
+        ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
+            jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));
+    elsif hold = 'order' then
+        insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
+    elsif hold = 'parents' then
+        -- The lock keeps retention away from the parents, and blocks nothing else.
+        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
+             added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
+        select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
+        if found then
+            raise invalid_parameter_value using message = sluice.missing_parent(missing);
+        end if;
+    end if;
+    if r.start_by is not null then
+        insert into sluice.start_deadline (start_by, job_id) values (r.start_by, job_id);
+    end if;
+    if run_at <= moment then
+        ignored := sluice.wake(coalesce(queue, 'held'), true);
+    end if;
 end $$;
+revoke execute on function sluice.add_request from public;
 
 -- Enqueues what undoes the steps of jobs that have just been cancelled: the last step first, and each after the one before.
--- The limit on input is not applied again, since a refusal would keep the job from ending.
+-- The size of the input and the costs are not checked again, since a refusal would keep the job from ending.
 create or replace function sluice.add_undo_jobs(ids bigint[]) returns void
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     u        sluice.undo;
-    r        sluice.request;
+    r        sluice.job_request;
     previous sluice.undo;
     added    record;
 begin
     for u in select * from sluice.undo k where k.job_id = any(ids) and k.undone_by is null order by k.job_id, k.place desc loop
-        r := sluice.check_request(sluice.read_request(u.request), 1 << 28);
+        r := sluice.check_request(sluice.read_request(u.request - 'limits'), 1 << 28);
+        r.limits := sluice.read_limits(u.request -> 'limits');
         if previous.job_id = u.job_id then
             r.after := array[previous.undone_by];
             r.after_ended := true;
@@ -234,7 +366,6 @@ begin
         set (fault_of, follows_fault, traceparent, tracestate)
           = (select f.fault_of, f.follows_fault, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
         where j.id = added.id and added.created;
-        perform sluice.give_timeout(added.id, u.request) where added.created;
         update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
         where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
     end loop;
@@ -980,6 +1111,26 @@ begin
 end $$;
 revoke execute on function sluice.check_children from public;
 
+-- Refuses a cost that its key could not grant even when idle.
+create or replace function sluice.check_costs(limits jsonb) returns void
+language plpgsql stable set enable_seqscan = off set jit = off as $$
+declare
+    beyond record;
+begin
+    if limits is null then
+        return;
+    end if;
+    select l.name, l.key, l.cost, least(nullif(o.concurrency, 0), nullif(o.rate, 0)) as most into beyond
+    from jsonb_to_recordset(limits) l (name text, key text, cost integer), sluice.limit_of(l.name, l.key) o
+    where l.cost > least(nullif(o.concurrency, 0), nullif(o.rate, 0)) limit 1;
+    if found then
+        raise invalid_parameter_value using message = format(
+            'the cost of %s is more than limit %s ever grants to key %s, which is %s: split the job, or raise the limit',
+            beyond.cost, to_json(beyond.name), to_json(beyond.key), beyond.most);
+    end if;
+end $$;
+revoke execute on function sluice.check_costs from public;
+
 -- A JVM's heartbeat for all of its runs. Over has those that it should stop. With reaps, it also clears up after others,
 -- unless the database has only just started, and so could not have heard them.
 create or replace function sluice.check_in_quartz(
@@ -1016,7 +1167,7 @@ declare
     s sluice.timetable := jsonb_populate_record(null::sluice.timetable, definition);
 begin
     s.input := coalesce(s.input, '{}');
-    perform sluice.check_schedule(s);
+    perform sluice.check_schedule(s), sluice.check_costs(sluice.read_limits(s.limits));
     if exists (
         select from sluice.declarations x
         where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant)
@@ -1039,7 +1190,7 @@ revoke execute on function sluice.check_pulled_schedule from public;
 
 -- Refuses checked requests that would touch a job beyond an attempt's reach. Keys and debounce keys belong to a capability and
 -- tenant, so they need no look. It comes before anything is added or locked, and does not say whether a job exists.
-create or replace function sluice.check_reach(a sluice.bearer, requests sluice.request[]) returns void
+create or replace function sluice.check_reach(a sluice.bearer, requests sluice.job_request[]) returns void
 language plpgsql stable as $$
 declare
     reach record := sluice.reach_of(a);
@@ -1049,7 +1200,7 @@ begin
     if reach.capabilities is null and reach.tenants is null then
         return;
     end if;
-    select j.tenant, j.order_key, j.group_key into own from sluice.job j where j.id = a.job;
+    select j.tenant, j.order_key, j.group_key, j.limits, j.backend into own from sluice.job j where j.id = a.job;
     stray := coalesce(
         (select format('jobs[%s], with the capability %s and the tenant %s,', r.ordinality - 1, to_json(r.capability), to_json(r.tenant))
          from unnest(requests) with ordinality r where not sluice.is_within(r.capability, r.tenant, reach.capabilities, reach.tenants) limit 1),
@@ -1069,12 +1220,55 @@ begin
                where r.group_key is not null and (r.tenant, r.group_key) is distinct from (own.tenant, own.group_key)) k
          where reach.capabilities is not null and exists (
              select from (select j.capability from sluice.job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
-             where j.capability <> all(reach.capabilities)) limit 1));
+             where j.capability <> all(reach.capabilities)) limit 1),
+        -- A token that is confined to tenants names their keys, and those that its job was given. A configured worker is the operator's own.
+        (select format('the key %s of limit %s, which is neither a tenant''s name nor begins with one and a colon,', l -> 'key', l -> 'name')
+         from unnest(requests) r, jsonb_array_elements(r.limits) l
+         where own.backend = sluice.pull_backend() and reach.tenants is not null
+           and not sluice.is_tenants_key(l ->> 'key', reach.tenants) and (own.limits @> jsonb_build_array(l - 'cost')) is not true limit 1));
     if stray is not null then
         perform sluice.refuse_reach(a, stray);
     end if;
 end $$;
 revoke execute on function sluice.check_reach from public;
+
+-- Every rule for a new job. Returns the request with its defaults, but for run_at, which is the caller's moment.
+create or replace function sluice.check_request(r sluice.job_request, largest integer) returns sluice.job_request
+language plpgsql stable as $$
+begin
+    r.tenant := coalesce(r.tenant, 'default');
+    r.input := coalesce(r.input, '{}');
+    r.priority := coalesce(r.priority, 2);
+    if sluice.is_plainly_valid(r, largest) then
+        return r;
+    end if;
+
+    r.capability := sluice.check_name('capability', r.capability);
+    r.tenant := sluice.check_name('tenant', r.tenant);
+    if coalesce(r.key, r.group_key, r.order_key) is not null then
+        r.key := case when r.key is not null then sluice.check_name('key', r.key, 2000) end;
+        r.group_key := case when r.group_key is not null then sluice.check_name('group_key', r.group_key) end;
+        r.order_key := case when r.order_key is not null then sluice.check_name('order_key', r.order_key) end;
+    end if;
+
+    if r.priority not between 1 and 4 then
+        raise invalid_parameter_value using message = format('priority is %s: use 1 (first) to 4', r.priority);
+    elsif r.run_at not between '0001-01-01Z' and '9999-12-31Z' then
+        raise invalid_parameter_value using message = format('run_at is %s: use a time in the years 1 to 9999', r.run_at);
+    elsif r.start_by not between '0001-01-01Z' and '9999-12-31Z' then
+        raise invalid_parameter_value using message = format('start_by is %s: use a time in the years 1 to 9999', r.start_by);
+    elsif sluice.excess(r.input, largest) is not null then
+        raise invalid_parameter_value using message = format(
+            'input %s: store it elsewhere and pass a reference', sluice.excess(r.input, largest));
+    elsif cardinality(r.after) + coalesce(cardinality(r.after_refs), 0) > 100000 then
+        raise invalid_parameter_value using message = format(
+            'after names %s jobs: use at most 100000', cardinality(r.after) + coalesce(cardinality(r.after_refs), 0));
+    elsif r.limits is not null then
+        perform sluice.check_costs(r.limits);
+    end if;
+    return r;
+end $$;
+revoke execute on function sluice.check_request from public;
 
 create or replace view sluice.children as
 select c.parent as parent_id, c.step as name, c.place as index, c.child as job_id
@@ -1489,7 +1683,8 @@ create or replace function sluice.define_schedule(
     condition text = null, group_key text = null,
     priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
     max_fires bigint = null, except_on date[] = null, order_key text = null,
-    period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null
+    period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null,
+    limits jsonb = null
 ) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
@@ -1505,7 +1700,8 @@ begin
     s.rules := nullif(jsonb_strip_nulls(jsonb_build_object(
         'period', period, 'hours', hours, 'weekdays', nullif(weekdays, '{}'), 'calendars', nullif(calendars, '[]'),
         'compat', compat, 'missing_hour', missing_hour)), '{}');
-    perform sluice.check_schedule(s);
+    s.limits := sluice.read_limits(limits);
+    perform sluice.check_schedule(s), sluice.check_costs(s.limits);
     -- A day is 24 hours here, whatever the session's zone.
     s.every := make_interval(secs => extract(epoch from s.every));
     s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
@@ -1519,13 +1715,13 @@ begin
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
-        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at)
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits)
     values (
         s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
-        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at)
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits)
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
-        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
+        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition, limits = s.limits,
         retry_at = null, declared_at = null, retired = false,
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
@@ -1558,6 +1754,7 @@ begin
 end $$;
 comment on function sluice.define_schedule is
     'Creates or replaces a schedule, with any kind of timing.';
+revoke execute on function sluice.define_schedule from public;
 
 -- Deletes what the attempts of jobs that are gone have kept, up to room rows of each table. Returns the most of any.
 create or replace function sluice.delete_journals(ids bigint[], room integer) returns integer
@@ -1977,6 +2174,21 @@ begin
 end $$;
 revoke execute on function sluice.enforce_worker from public;
 
+create or replace function sluice.enqueue(
+    capability text, input jsonb default '{}', tenant text default 'default', key text default null,
+    run_at timestamptz default null, priority integer default 2, group_key text default null,
+    order_key text default null, after bigint[] default null, limits jsonb default null)
+returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
+                                null, null, null, null, null, null, null, null,
+                                case when limits is not null then sluice.read_limits(limits) end)::sluice.job_request)).job_id;
+end $$;
+comment on function sluice.enqueue is
+    'Adds a job, or finds the one that has its key, and returns its id.';
+revoke execute on function sluice.enqueue from public;
+
 create or replace view sluice.events as
 select e.id, e.job_id, e.type, e.attempt, e.worker, e.backend, e.node, e.reason, e.detail, e.at, e.actor
 from sluice.event e
@@ -2128,6 +2340,38 @@ end $$;
 comment on function sluice.fire_schedule is
     'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';
 
+-- Makes a job for each pair of a schedule, which the caller has locked, and a slot. This is
+-- sluice.add_request for many jobs at once, without the checks that their schedules have passed.
+create or replace function sluice.fire_slots(schedules bigint[], slots timestamptz[]) returns bigint[]
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    ids     bigint[];
+    ordered boolean;
+begin
+    with added as (
+        insert into sluice.job (created_at, run_at, due_at, has_parents, state,
+                                capability, tenant, input, priority, group_key, schedule, order_key, limits, firing)
+        select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant,
+               case when s.quartz_job is null then s.input else sluice.quartz_input(s) end, s.priority, s.group_key, s.name,
+               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end, s.limits,
+               -- A schedule's slots are neighbours in the arrays.
+               case when s.quartz_job is not null then jsonb_build_object(
+                   'job', s.quartz_job, 'trigger', s.quartz_trigger,
+                   'previous', case when schedules[f.n - 1] = f.id then slots[f.n - 1]
+                                    when f.slot <= s.last_fire_at then s.earlier_fire_at else s.last_fire_at end,
+                   'next', case when schedules[f.n + 1] = f.id then slots[f.n + 1] else s.next_fire_at end) end
+        from unnest(schedules, slots) with ordinality f (id, slot, n),
+             lateral (select * from sluice.timetable t where t.id = f.id offset 0) s
+        order by f.slot
+        returning id, order_key)
+    select array_agg(id), bool_or(order_key is not null) into ids, ordered from added;
+    perform sluice.proceed(ids);
+    if ordered then
+        perform sluice.wake('held', true);
+    end if;
+    return ids;
+end $$;
+
 -- Fires triggers that the caller has locked, and returns those whose jobs it may run, by their place in the arrays.
 -- One whose job has an exclusive firing stays as it is. The data of an exclusive job is read anew, as its last run left it.
 create or replace function sluice.fire_triggers(
@@ -2236,10 +2480,61 @@ begin
 end $$;
 revoke execute on function sluice.follow_clock from public;
 
+create or replace function sluice.former_add_checked(requests sluice.request[], places jsonb, debounced boolean) returns table (id bigint, created boolean)
+language plpgsql as $$
+begin
+    return query select a.id, a.created from sluice.add_checked(requests, places, debounced) a;
+end $$;
+
+create or replace function sluice.former_add_request(r sluice.request, out job_id bigint, out created boolean)
+language plpgsql as $$
+begin
+    select a.job_id, a.created into job_id, created from sluice.add_request(r) a;
+end $$;
+
 create or replace function sluice.former_cancel_jobs(ids bigint[]) returns bigint
 language plpgsql as $$
 begin
     return sluice.cancel_jobs(ids);
+end $$;
+
+create or replace function sluice.former_define_schedule(
+    name text, capability text, input jsonb = '{}', tenant text = 'default',
+    cron text = null, every interval = null, at timestamptz = null,
+    zone text = 'UTC', misfire text = 'once', overlap text = 'allow',
+    condition text = null, group_key text = null,
+    priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
+    max_fires bigint = null, except_on date[] = null, order_key text = null,
+    period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null
+) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.define_schedule(name, capability, input, tenant, cron, every, at, zone, misfire, overlap, condition, group_key,
+                                   priority, start_at, end_at, max_fires, except_on, order_key, period, hours, weekdays, calendars, compat, missing_hour);
+end $$;
+comment on function sluice.former_define_schedule is null;
+
+create or replace function sluice.former_enqueue(
+    capability text, input jsonb default '{}', tenant text default 'default', key text default null,
+    run_at timestamptz default null, priority integer default 2, group_key text default null,
+    order_key text default null, after bigint[] default null)
+returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return sluice.enqueue(capability, input, tenant, key, run_at, priority, group_key, order_key, after);
+end $$;
+comment on function sluice.former_enqueue is null;
+
+create or replace function sluice.former_read_requests(jobs jsonb, out requests sluice.request[], out places jsonb, out debounced boolean)
+language plpgsql stable as $$
+declare
+    given record := sluice.read_requests(jobs);
+    r     sluice.request;
+begin
+    select '{}', given.places, given.debounced into requests, places, debounced;
+    foreach r in array given.requests loop
+        requests := requests || r;
+    end loop;
 end $$;
 
 create or replace function sluice.former_replay(job_id bigint) returns boolean
@@ -2255,17 +2550,6 @@ begin
     return sluice.signal(job_id, name, payload);
 end $$;
 comment on function sluice.former_signal is null;
-
--- Gives a new job the timeout that its object asks for. A sluice.request has no place for it, since a released
--- enqueue that waits for the migration casts a row to that type.
-create or replace function sluice.give_timeout(job_id bigint, object jsonb) returns void
-language plpgsql set enable_seqscan = off as $$
-begin
-    if object -> 'timeout' <> 'null' then
-        update sluice.job j set timeout = sluice.read_timeout(object) where j.id = job_id;
-    end if;
-end $$;
-revoke execute on function sluice.give_timeout from public;
 
 -- Grants a role what a profile holds, but for the objects that it was granted before, and records that.
 create or replace procedure sluice.grant_objects(profile_name text, grantee text, granted text[])
@@ -2500,14 +2784,14 @@ end $$;
 revoke execute on function sluice.import_quartz_trigger from public;
 
 -- What insert_jobs does, where some requests are debounced. Nothing is drawn for one that goes to another's job.
-create or replace function sluice.insert_debounced(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
+create or replace function sluice.insert_debounced(requests sluice.job_request[], has_refs boolean, out ids bigint[], out drawn bigint[])
 language plpgsql as $$
 declare
     -- For each request, the place of the one whose job it gets.
     leaders integer[];
     edits   record;
-    r       sluice.request;
-    last    sluice.request;
+    r       sluice.job_request;
+    last    sluice.job_request;
     place   integer;
     waiting bigint;
     -- The places of the requests that take a free debounce key, and of all that need a job.
@@ -2548,6 +2832,7 @@ begin
         if waiting is null then
             r := requests[edits.places[1]];
             r.input := last.input;
+            r.limits := last.limits;
             r.start_by := last.start_by;
             r.max_wait := last.max_wait;
             r.run_at := greatest(last.run_at, clock_timestamp() + least(last.wait, last.max_wait));
@@ -2583,6 +2868,53 @@ begin
     where q.key is not null and q.ordinality = any(merged) order by 1
     on conflict (hash) do update set job_id = excluded.job_id;
 end $$;
+revoke execute on function sluice.insert_debounced from public;
+
+-- Inserts the jobs of checked requests. Ids has each request's job. Drawn has the id that was
+-- drawn for it, so the two differ for a duplicate.
+create or replace function sluice.insert_jobs(requests sluice.job_request[], has_refs boolean, out ids bigint[], out drawn bigint[])
+language plpgsql as $$
+declare
+    moment   timestamptz := clock_timestamp();
+    metered  text[] := array(
+        select c.name from (select distinct r.capability from unnest(requests) r) c (name)
+        where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
+    inserted integer;
+begin
+    loop
+        drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
+        ids := drawn;
+        -- Every call takes its keys in the order of their hashes, so no two wait for each other.
+        insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
+                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits)
+        overriding system value
+        select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
+               case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
+               r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
+               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended, r.timeout, r.limits
+        from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
+              from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
+                           sluice.key_hash(r.tenant, r.capability, r.key) as hash,
+                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
+                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
+                    from unnest(requests) with ordinality r offset 0) r offset 0) r
+        order by r.hash, r.id
+        on conflict (key_hash) where key_hash is not null do nothing;
+        get diagnostics inserted = row_count;
+        exit when inserted = cardinality(requests);
+
+        -- The look-up is a statement of its own, to see a rival that has just committed.
+        ids := array(
+            select case when r.key is null then drawn[r.ordinality]
+                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
+            from unnest(requests) with ordinality r order by r.ordinality);
+        -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
+        -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
+        exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
+        delete from sluice.job j where j.id = any(drawn);
+    end loop;
+end $$;
+revoke execute on function sluice.insert_jobs from public;
 
 -- Gives locked jobs new tickets. If one was running, that attempt is recorded as
 -- interrupted, and the ticket takes the event to the attempt's owner. Dead, if given, has the
@@ -2643,6 +2975,17 @@ return false;
 -- The generator makes former_NAME by renaming the function NAME, so a statement that has looked that up still finds it.
 -- Each has the arguments, the result and the language that it was released with.
 
+-- True for the usual request, which keeps every rule by a wide margin. Each expression of a function is prepared anew
+-- in each transaction, so for a single job this one costs a fraction of all the rules.
+create or replace function sluice.is_plainly_valid(r sluice.job_request, largest integer) returns boolean
+language sql stable
+return num_nonnulls(r.run_at, r.start_by, r.after, r.after_refs, r.group_key, r.order_key, r.limits) = 0
+   and r.priority between 1 and 4
+   and length(r.capability) + length(r.tenant) + coalesce(length(r.key), 0) <= 200
+   and least(r.capability collate "C", r.tenant, r.key) >= '!' -- No name is empty or begins with a blank.
+   and case when pg_column_size(r.input #> '{}') <= 1000 then octet_length(r.input::text) <= largest end;
+revoke execute on function sluice.is_plainly_valid from public;
+
 create or replace function sluice.is_quartz_job_blocked(scheduler_name text, of_group text, of_name text) returns boolean
 language plpgsql stable as $$
 begin
@@ -2658,6 +3001,12 @@ begin
     return exists (select from sluice.cascade k where k.parent = job and k.groups is not null);
 end $$;
 revoke execute on function sluice.is_reviving from public;
+
+-- Whether a key of a limit is one of these tenants' own: it is the tenant's name, or begins with that and a colon.
+create or replace function sluice.is_tenants_key(key text, tenants text[]) returns boolean
+language sql immutable
+return exists (select from unnest(tenants) t where key = t or starts_with(key, t || ':'));
+revoke execute on function sluice.is_tenants_key from public;
 
 create or replace function sluice.is_within(capability text, tenant text, capabilities text[], tenants text[]) returns boolean
 language sql immutable
@@ -2907,6 +3256,27 @@ begin
             from sluice.job j where j.id = job);
 end $$;
 revoke execute on function sluice.lenient_deadline from public;
+
+-- Ties the new jobs to their parents.
+create or replace function sluice.link_jobs(requests sluice.job_request[], places jsonb, ids bigint[], drawn bigint[]) returns void
+language plpgsql as $$
+declare
+    missing record;
+begin
+    -- The lock keeps retention away from the parents, and blocks nothing else.
+    with link as (
+        select l.*, (select true from sluice.job j where j.id = l.parent and j.id < l.child for key share) as found
+        from (select distinct r.ordinality as place, ids[r.ordinality] as child, p.parent
+              from unnest(requests) with ordinality r,
+                   lateral (select unnest(r.after) union all select ids[(places -> unnest(r.after_refs))::integer]) p (parent)
+              where ids[r.ordinality] = drawn[r.ordinality]) l),
+    added as (insert into sluice.dependency (child, parent) select l.child, l.parent from link l where l.found)
+    select l.place, l.parent into missing from link l where l.found is null order by l.place limit 1;
+    if found then
+        raise invalid_parameter_value using message = format('jobs[%s]: %s', missing.place - 1, sluice.missing_parent(missing.parent));
+    end if;
+end $$;
+revoke execute on function sluice.link_jobs from public;
 
 -- Since when a process could have heard from workers, or null if it has only just got the database back.
 create or replace function sluice.listening_since(by_process integer) returns timestamptz
@@ -3333,8 +3703,8 @@ comment on function sluice.plan_replay is
     'Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.';
 revoke execute on function sluice.plan_replay from public;
 
--- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input and times, and is returned.
-create or replace function sluice.postpone(r sluice.request, key_hash bytea) returns bigint
+-- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input, limits and times, and is returned.
+create or replace function sluice.postpone(r sluice.job_request, key_hash bytea) returns bigint
 language plpgsql as $$
 declare
     held sluice.debounce;
@@ -3344,7 +3714,7 @@ begin
     select * into held from sluice.debounce d where d.hash = postpone.key_hash;
 
     -- An overdue job that a node has claimed is left to start, or a stream of edits could keep it locked for ever.
-    select j.id, j.created_at, j.run_at, j.start_by, j.state = 'queued' or j.hold = 'limit' as in_line into job from sluice.job j
+    select j.id, j.created_at, j.run_at, j.start_by, j.limits, j.state = 'queued' or j.hold in ('limit', 'room') as in_line into job from sluice.job j
     where j.id = held.job_id and j.attempts = 0 and j.ended_as is null
       and case when held.latest < clock_timestamp() and j.step in ('route', 'run')
                then exists (select from sluice.tickets t where t.id = j.ticket offset 0) else true end
@@ -3356,10 +3726,10 @@ begin
     update sluice.debounce d set latest = job.created_at + r.max_wait
     where d.hash = held.hash and job.created_at + r.max_wait < coalesce(d.latest, 'infinity');
     due := greatest(r.run_at, least(clock_timestamp() + r.wait, held.latest, job.created_at + r.max_wait));
-    if due = job.run_at then
+    if due = job.run_at and r.limits is not distinct from job.limits then
         update sluice.job j set input = r.input, start_by = r.start_by where j.id = job.id;
     else
-        update sluice.job j set input = r.input, start_by = r.start_by, run_at = due, due_at = due, slot = null where j.id = job.id;
+        update sluice.job j set input = r.input, start_by = r.start_by, limits = r.limits, run_at = due, due_at = due, slot = null where j.id = job.id;
         perform sluice.issue(array[job.id]) where job.in_line;
     end if;
     if r.start_by is distinct from job.start_by then
@@ -3368,6 +3738,7 @@ begin
     end if;
     return job.id;
 end $$;
+revoke execute on function sluice.postpone from public;
 
 create or replace function sluice.probe(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -3554,7 +3925,7 @@ begin
             perform sluice.act_for(left(latest.node, 200));
             perform sluice.define_schedule(
                 s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
-                priority => s.priority, start_at => s.start_at, end_at => s.end_at);
+                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits);
             perform sluice.mark_declared(s.name, s.tenant);
         exception
             when lock_not_available then null;
@@ -3660,6 +4031,75 @@ end $$;
 comment on function sluice.read_children is
     'Returns a page of a group of children, from the index first. Large outputs make it shorter, and only the end makes it empty.';
 
+-- Reads the debounce field of an object for sluice.submit into its request.
+create or replace function sluice.read_debounce(r sluice.job_request, value jsonb) returns sluice.job_request
+language plpgsql stable as $$
+declare
+    unknown jsonb := jsonb_path_query_first(value - '{key,wait,max_wait}'::text[], 'strict $.keyvalue().key');
+begin
+    if unknown is not null then
+        raise invalid_parameter_value using message = format('debounce has the unknown field %s: use key, wait or max_wait', sluice.describe(unknown));
+    elsif jsonb_typeof(value -> 'key') is distinct from 'string' then
+        raise invalid_parameter_value using message = format('debounce.key is %s: use a string, like "doc 7"', sluice.describe(value -> 'key'));
+    end if;
+    r.debounce_key := sluice.check_name('debounce.key', value ->> 'key', 2000);
+    r.wait := sluice.read_wait('debounce.wait', value -> 'wait');
+    if value -> 'max_wait' <> 'null' then
+        r.max_wait := nullif(sluice.read_wait('debounce.max_wait', value -> 'max_wait'), '0');
+    end if;
+    return r;
+end $$;
+revoke execute on function sluice.read_debounce from public;
+
+-- Checks a job's limits, and returns them as they are stored: with every field, in order of name, or null for none.
+create or replace function sluice.read_limits(given jsonb) returns jsonb
+language plpgsql stable as $$
+declare
+    example constant text := '{"name": "llm-tokens", "key": "acme", "cost": 1200}';
+    most    constant integer := 8;
+    limits  jsonb := '[]';
+    one     jsonb;
+    unknown jsonb;
+    named   jsonb;
+    problem text;
+begin
+    if given is null or given in ('null', '[]') then
+        return null;
+    elsif jsonb_typeof(given) <> 'array' then
+        raise invalid_parameter_value using message = format('limits is %s: use an array, like [%s]', sluice.describe(given), example);
+    elsif jsonb_array_length(given) > most then
+        raise invalid_parameter_value using message = format('limits has %s entries: a job names at most %s', jsonb_array_length(given), most);
+    end if;
+    for i in 0..jsonb_array_length(given) - 1 loop
+        one := given -> i;
+        if jsonb_typeof(one) <> 'object' then
+            raise invalid_parameter_value using message = format('limits[%s] is %s: use an object, like %s', i, sluice.describe(one), example);
+        end if;
+        unknown := jsonb_path_query_first(one - '{name,key,cost}'::text[], 'strict $.keyvalue().key');
+        named := jsonb_build_object('name', one -> 'name', 'key', coalesce(nullif(one -> 'key', 'null'), '""'));
+        problem := case
+            when unknown is not null then format(' has the unknown field %s: use name, key or cost', sluice.describe(unknown))
+            when jsonb_typeof(named -> 'name') <> 'string' then format('.name is %s: use a string, like "llm-tokens"', sluice.describe(one -> 'name'))
+            when jsonb_typeof(named -> 'key') <> 'string' then format('.key is %s: use a string, like "acme"', sluice.describe(one -> 'key'))
+            when length(named ->> 'key') > 255 then format('.key has %s characters: use at most 255', length(named ->> 'key'))
+            when one -> 'cost' <> 'null' and (sluice.read_integer(one -> 'cost') between 1 and 1000000000) is not true
+                then format('.cost is %s: use a whole number from 1 to 1000000000', sluice.describe(one -> 'cost'))
+            when starts_with(named ->> 'name', 'sluice:') then '.name begins with "sluice:", as only those of capabilities and workers do: choose another'
+            when limits @> jsonb_build_array(named - 'key')
+                then format(' names %s again: name a limit once, with one key and the whole cost', named -> 'name') end;
+        if problem is not null then
+            raise invalid_parameter_value using message = format('limits[%s]%s', i, problem);
+        end if;
+        problem := sluice.check_name(format('limits[%s].name', i), named ->> 'name');
+        limits := limits || (named || jsonb_build_object('cost', coalesce(sluice.read_integer(one -> 'cost'), 1)));
+    end loop;
+    if jsonb_array_length(limits) = 1 then
+        return limits;
+    end if;
+    return (select jsonb_agg(l order by l ->> 'name' collate "C") from jsonb_array_elements(limits) l);
+end $$;
+revoke execute on function sluice.read_limits from public;
+
 -- What a node asks ten times a second. Gone are those of the given tickets that are no longer their jobs'.
 -- An attempt that has ended itself is left to return in peace.
 -- The search is for "all" heads, for "recent" ones, or for none. With that for held jobs, it took the given microseconds.
@@ -3698,10 +4138,10 @@ end $$;
 revoke execute on function sluice.read_pulse from public;
 
 -- Checks the names and types of an object's fields. A null stands for a field that is left out, except as the input.
-create or replace function sluice.read_request(object jsonb) returns sluice.request
+create or replace function sluice.read_request(object jsonb) returns sluice.job_request
 language plpgsql stable as $$
 declare
-    r      sluice.request;
+    r      sluice.job_request;
     fields jsonb;
     field  text;
     value  jsonb;
@@ -3737,7 +4177,11 @@ begin
             r.start_by := sluice.read_time(value);
             wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
         when 'timeout' then
-            wanted := case when sluice.read_timeout(object) < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+            r.timeout := case when value <> 'null' then sluice.read_wait('timeout', value) end;
+            wanted := case when r.timeout < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+        when 'limits' then
+            r.limits := sluice.read_limits(value);
+            wanted := null;
         when 'after' then
             wanted := 'an array of ids and refs';
             if jsonb_typeof(value) = 'array' then
@@ -3769,7 +4213,7 @@ begin
             end if;
         else
             raise invalid_parameter_value using message = format(
-                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, limits, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
                 sluice.describe(to_jsonb(field)));
         end case;
         if wanted is not null and value <> 'null' then
@@ -3778,13 +4222,43 @@ begin
     end loop;
     return r;
 end $$;
+revoke execute on function sluice.read_request from public;
 
-create or replace function sluice.read_timeout(object jsonb) returns interval
+-- Reads and checks an array of jobs. Places has the position, from 1, of each ref.
+create or replace function sluice.read_requests(jobs jsonb, out requests sluice.job_request[], out places jsonb, out debounced boolean)
 language plpgsql stable as $$
+declare
+    largest integer := (select s.max_input_bytes from sluice.setting s);
+    n       integer := 0;
+    object  jsonb;
+    r       sluice.job_request;
+    ref     text;
 begin
-    return case when object -> 'timeout' <> 'null' then sluice.read_wait('timeout', object -> 'timeout') end;
+    requests := '{}';
+    debounced := jobs @? 'lax $[*].debounce.key';
+    if jobs @? 'lax $[*].ref' then
+        -- Of a ref that is repeated, this keeps the first place.
+        select jsonb_object_agg(e.object ->> 'ref', e.place order by e.place desc) into places
+        from jsonb_array_elements(jobs) with ordinality e (object, place) where jsonb_typeof(e.object -> 'ref') = 'string';
+    end if;
+    for object in select jsonb_array_elements(jobs) loop
+        n := n + 1;
+        r := sluice.check_request(sluice.read_request(object), largest);
+        if (places -> r.ref)::integer < n then
+            raise invalid_parameter_value using message = format(
+                'ref %s is that of an earlier job: give each its own', sluice.describe(to_jsonb(r.ref)));
+        end if;
+        foreach ref in array coalesce(r.after_refs, '{}') loop
+            if coalesce((places -> ref)::integer, n) >= n then
+                raise invalid_parameter_value using message = sluice.unknown_ref(ref);
+            end if;
+        end loop;
+        requests[n] := r;
+    end loop;
+exception when invalid_parameter_value then
+    raise invalid_parameter_value using message = format('jobs[%s]: %s', n - 1, sqlerrm);
 end $$;
-revoke execute on function sluice.read_timeout from public;
+revoke execute on function sluice.read_requests from public;
 
 -- The locks last only for the call. They serve to pass over rows that another transaction holds.
 create or replace function sluice.read_timetable(most int) returns setof sluice.timetable
@@ -3874,7 +4348,7 @@ begin
             select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
             where f.value <> w.value and f.key in (
                 'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
-                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules')
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits')
             union select 'declared' where was.declared_at is not null and source is distinct from 'pulled' order by 1);
     end if;
     perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
@@ -3969,7 +4443,7 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     a sluice.bearer := sluice.hold_attempt(token, alone => false);
-    r sluice.request := sluice.read_request(request);
+    r sluice.job_request := sluice.read_request(request);
 begin
     if jsonb_strip_nulls(request - 'input') ?| '{key,after,debounce}' then
         raise invalid_parameter_value using message = format(
@@ -4381,6 +4855,17 @@ begin
             from unnest(wanted) name);
 end $$;
 revoke execute on function sluice.renew_pull_workers from public;
+
+-- The cast from the released type. An assignment goes by position, and leaves the new fields null.
+create or replace function sluice.renew_request(released sluice.request) returns sluice.job_request
+language plpgsql immutable as $$
+declare
+    r sluice.job_request;
+begin
+    r := released;
+    return r;
+end $$;
+revoke execute on function sluice.renew_request from public;
 
 -- Readies the journal of a locked job for its replay. Afterwards its unfinished groups are those whose children are to be revived.
 create or replace function sluice.reopen_journal(job bigint) returns void
@@ -4821,7 +5306,7 @@ select t.name, t.tenant, t.capability,
        t.declared_at is not null as declared, t.created_at, t.timed_from,
        t.rules ->> 'period' as period, t.rules ->> 'hours' as hours,
        case when t.rules ? 'weekdays' then array(select jsonb_array_elements_text(t.rules -> 'weekdays')) end as weekdays,
-       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour
+       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour, t.limits
 from sluice.timetable t,
      -- Derived, not stored, so that it ends by itself when a node brings the condition.
      lateral (select t.condition is not null
@@ -5278,7 +5763,7 @@ revoke execute on function sluice.strictest from public;
 create or replace function sluice.submit(jobs jsonb) returns table (id bigint, created boolean)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    r     sluice.request;
+    r     sluice.job_request;
     added record;
 begin
     if jsonb_typeof(jobs) = 'array' then
@@ -5295,9 +5780,6 @@ begin
         added := sluice.add_request(r);
         id := added.job_id;
         created := added.created;
-    end if;
-    if created and jobs ? 'timeout' then
-        perform sluice.give_timeout(id, jobs);
     end if;
     return next;
 end $$;
@@ -5331,9 +5813,6 @@ begin
     end if;
     select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created
     from sluice.add_checked(given.requests, given.places, given.debounced) with ordinality r;
-    if jobs @? 'lax $[*].timeout' then
-        perform sluice.give_timeout(ids[e.place], e.job) from jsonb_array_elements(jobs) with ordinality e (job, place) where created[e.place];
-    end if;
     if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
         update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
     end if;
@@ -6210,7 +6689,8 @@ select j.id, j.capability, j.tenant, j.state,
        (select p.progress from sluice.progress p
         where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress,
        extract(epoch from j.timeout)::float8 as timeout_seconds,
-       (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id
+       (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id,
+       j.limits
 from sluice.job j;
 comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
@@ -6256,6 +6736,10 @@ do $$ begin
         where a.grantee <> o.owner)::text, true);
 end $$;
 
+drop function sluice.add_checked;
+
+drop function sluice.add_request;
+
 drop function sluice.admit_to_worker;
 
 drop function sluice.after_answer;
@@ -6263,6 +6747,8 @@ drop function sluice.after_answer;
 drop view sluice.broken_jobs;
 
 drop function sluice.cancel_jobs;
+
+drop function sluice.check_request;
 
 drop function sluice.choose_probe;
 
@@ -6272,11 +6758,21 @@ drop view sluice.claims;
 
 drop function sluice.declare;
 
+drop function sluice.define_schedule;
+
+drop function sluice.enqueue;
+
 drop view sluice.events;
 
 drop function sluice.finish;
 
 drop function sluice.has_advanced;
+
+drop function sluice.insert_debounced;
+
+drop function sluice.insert_jobs;
+
+drop function sluice.is_plainly_valid;
 
 drop view sluice.jobs;
 
@@ -6286,15 +6782,25 @@ drop function sluice.keep_beat;
 
 drop function sluice.kept;
 
+drop function sluice.link_jobs;
+
 drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
 
 drop function sluice.open_step;
 
+drop function sluice.postpone;
+
 drop function sluice.probe_state;
 
+drop function sluice.read_debounce;
+
 drop function sluice.read_pulse;
+
+drop function sluice.read_request;
+
+drop function sluice.read_requests;
 
 drop function sluice.read_timetable;
 
@@ -6309,6 +6815,8 @@ drop function sluice.renew_pull_workers;
 drop function sluice.replay;
 
 drop function sluice.restart;
+
+drop view sluice.schedules;
 
 drop function sluice.signal;
 
@@ -6331,6 +6839,54 @@ drop view sluice.tickets;
 drop function sluice.wait_for;
 
 drop function sluice.worker_states;
+
+CREATE OR REPLACE FUNCTION sluice.add_checked(requests sluice.request[], places jsonb, debounced boolean)
+ RETURNS TABLE(id bigint, created boolean)
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    ids         bigint[];
+    drawn       bigint[];
+    tickets     sluice.ticket[];
+    topics      text[];
+    has_parents boolean;
+begin
+    if debounced then
+        select i.ids, i.drawn into ids, drawn from sluice.insert_debounced(requests, places is not null) i;
+    else
+        select i.ids, i.drawn into ids, drawn from sluice.insert_jobs(requests, places is not null) i;
+    end if;
+
+    with added as (
+        select j.id, j.ticket, j.capability, j.tenant, j.priority, j.run_at, j.start_by, j.order_key, j.hold,
+               j.run_at <= j.created_at as due, case when j.hold is null then sluice.queue('route', j.capability) end as queue
+        from sluice.job j where j.id = any(drawn)),
+    lines as (
+        insert into sluice.changed_order_key (tenant, order_key, job_id)
+        select a.tenant, a.order_key, min(a.id) from added a where a.hold = 'order' group by 1, 2),
+    deadlines as (
+        insert into sluice.start_deadline (start_by, job_id) select a.start_by, a.id from added a where a.start_by is not null)
+    select array_agg((a.ticket, a.queue, a.priority, a.run_at,
+                      jsonb_build_object('job', a.id, 'step', 'route', 'capability', a.capability, 'tenant', a.tenant))::sluice.ticket)
+               filter (where a.hold is null),
+           array_agg(distinct coalesce(a.queue, 'held') collate "C") filter (where a.due),
+           bool_or(a.hold = 'parents')
+    into tickets, topics, has_parents
+    from added a;
+
+    if has_parents then
+        perform sluice.link_jobs(requests, places, ids, drawn);
+    end if;
+    perform sluice.add_tickets(tickets);
+    perform sluice.wake(topic, true) from unnest(topics) topic;
+    return query select i.id, i.id = i.own from unnest(ids, drawn) i (id, own);
+end $function$;
+comment on function sluice.add_checked is NULL;
+revoke execute on function sluice.add_checked from public;
 
 CREATE OR REPLACE FUNCTION sluice.add_fault_jobs(ids bigint[])
  RETURNS void
@@ -6374,17 +6930,86 @@ end $function$;
 comment on function sluice.add_fault_notices is NULL;
 revoke execute on function sluice.add_fault_notices from public;
 
-CREATE OR REPLACE FUNCTION sluice.add_requests(jobs jsonb)
- RETURNS TABLE(id bigint, created boolean)
+CREATE OR REPLACE FUNCTION sluice.add_request(r sluice.request, OUT job_id bigint, OUT created boolean)
+ RETURNS record
  LANGUAGE plpgsql
  SET enable_seqscan TO 'off'
  SET jit TO 'off'
- SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
+#variable_conflict use_variable
+declare
+    moment  timestamptz := clock_timestamp();
+    run_at  timestamptz := coalesce(r.run_at, moment);
+    largest integer;
+    metered boolean;
+    hash    bytea;
+    hold    text;
+    missing bigint;
+    queue   text;
+    ticket  bigint;
+    traceparent text;
+    tracestate  text;
+    -- Takes the result of a call, since an assignment costs less than PERFORM.
+    ignored text;
 begin
-    return query select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a;
+    select s.max_input_bytes, exists (select from sluice.metered_capability g where g.name = r.capability) into largest, metered
+    from sluice.setting s;
+    if sluice.is_plainly_valid(r, largest) is not true then
+        r := sluice.check_request(r, largest);
+    end if;
+    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
+    if hold is null then
+        ticket := sluice.next_ticket();
+    end if;
+    if current_setting('sluice.traceparent', true) <> '' then
+        traceparent := sluice.session_traceparent();
+        tracestate := sluice.session_tracestate();
+    end if;
+    if r.key is not null then
+        hash := sluice.key_hash(r.tenant, r.capability, r.key);
+    end if;
+
+    -- The look-up is a statement of its own, to see a rival that has just committed.
+    loop
+        insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
+        values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
+                case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
+                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended)
+        on conflict (key_hash) where key_hash is not null do nothing
+        returning j.id into job_id;
+        created := found;
+        exit when created;
+        select j.id into job_id from sluice.job j where j.key_hash = hash;
+        if found then
+            return;
+        end if;
+    end loop;
+
+    if hold is null then
+        queue := sluice.queue('route', r.capability);
+        ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
+            jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));
+    elsif hold = 'order' then
+        insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
+    elsif hold = 'parents' then
+        -- The lock keeps retention away from the parents, and blocks nothing else.
+        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
+             added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
+        select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
+        if found then
+            raise invalid_parameter_value using message = sluice.missing_parent(missing);
+        end if;
+    end if;
+    if r.start_by is not null then
+        insert into sluice.start_deadline (start_by, job_id) values (r.start_by, job_id);
+    end if;
+    if run_at <= moment then
+        ignored := sluice.wake(coalesce(queue, 'held'), true);
+    end if;
 end $function$;
-comment on function sluice.add_requests is NULL;
+comment on function sluice.add_request is NULL;
+revoke execute on function sluice.add_request from public;
 
 CREATE OR REPLACE FUNCTION sluice.add_running_tickets(claimant integer, jobs bigint[], tickets bigint[])
  RETURNS void
@@ -6624,6 +7249,45 @@ begin
 end $function$;
 comment on function sluice.cancel_jobs is NULL;
 revoke execute on function sluice.cancel_jobs from public;
+
+CREATE OR REPLACE FUNCTION sluice.check_request(r sluice.request, largest integer)
+ RETURNS sluice.request
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    r.tenant := coalesce(r.tenant, 'default');
+    r.input := coalesce(r.input, '{}');
+    r.priority := coalesce(r.priority, 2);
+    if sluice.is_plainly_valid(r, largest) then
+        return r;
+    end if;
+
+    r.capability := sluice.check_name('capability', r.capability);
+    r.tenant := sluice.check_name('tenant', r.tenant);
+    if coalesce(r.key, r.group_key, r.order_key) is not null then
+        r.key := case when r.key is not null then sluice.check_name('key', r.key, 2000) end;
+        r.group_key := case when r.group_key is not null then sluice.check_name('group_key', r.group_key) end;
+        r.order_key := case when r.order_key is not null then sluice.check_name('order_key', r.order_key) end;
+    end if;
+
+    if r.priority not between 1 and 4 then
+        raise invalid_parameter_value using message = format('priority is %s: use 1 (first) to 4', r.priority);
+    elsif r.run_at not between '0001-01-01Z' and '9999-12-31Z' then
+        raise invalid_parameter_value using message = format('run_at is %s: use a time in the years 1 to 9999', r.run_at);
+    elsif r.start_by not between '0001-01-01Z' and '9999-12-31Z' then
+        raise invalid_parameter_value using message = format('start_by is %s: use a time in the years 1 to 9999', r.start_by);
+    elsif sluice.excess(r.input, largest) is not null then
+        raise invalid_parameter_value using message = format(
+            'input %s: store it elsewhere and pass a reference', sluice.excess(r.input, largest));
+    elsif cardinality(r.after) + coalesce(cardinality(r.after_refs), 0) > 100000 then
+        raise invalid_parameter_value using message = format(
+            'after names %s jobs: use at most 100000', cardinality(r.after) + coalesce(cardinality(r.after_refs), 0));
+    end if;
+    return r;
+end $function$;
+comment on function sluice.check_request is NULL;
+revoke execute on function sluice.check_request from public;
 
 CREATE OR REPLACE VIEW sluice.children AS
  SELECT c.parent AS parent_id,
@@ -7027,6 +7691,7 @@ begin
     where t.id = was.id;
 end $function$;
 comment on function sluice.define_schedule is 'Creates or replaces a schedule, with any kind of timing.';
+revoke execute on function sluice.define_schedule from public;
 
 CREATE OR REPLACE FUNCTION sluice.delete_journals(ids bigint[], room integer)
  RETURNS integer
@@ -7145,6 +7810,19 @@ begin
     return true;
 end $function$;
 comment on function sluice.end_quartz_run is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[])
+ RETURNS bigint
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
+                                null, null, null, null, null, null, null)::sluice.request)).job_id;
+end $function$;
+comment on function sluice.enqueue is 'Adds a job, or finds the one that has its key, and returns its id.';
+revoke execute on function sluice.enqueue from public;
 
 CREATE OR REPLACE VIEW sluice.events AS
  SELECT e.id,
@@ -7321,6 +7999,42 @@ begin
     return (sluice.fire_slots(array[s.id], array[now()]))[1];
 end $function$;
 comment on function sluice.fire_schedule is 'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';
+
+CREATE OR REPLACE FUNCTION sluice.fire_slots(schedules bigint[], slots timestamp with time zone[])
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    ids     bigint[];
+    ordered boolean;
+begin
+    with added as (
+        insert into sluice.job (created_at, run_at, due_at, has_parents, state,
+                                capability, tenant, input, priority, group_key, schedule, order_key, firing)
+        select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant,
+               case when s.quartz_job is null then s.input else sluice.quartz_input(s) end, s.priority, s.group_key, s.name,
+               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end,
+               -- A schedule's slots are neighbours in the arrays.
+               case when s.quartz_job is not null then jsonb_build_object(
+                   'job', s.quartz_job, 'trigger', s.quartz_trigger,
+                   'previous', case when schedules[f.n - 1] = f.id then slots[f.n - 1]
+                                    when f.slot <= s.last_fire_at then s.earlier_fire_at else s.last_fire_at end,
+                   'next', case when schedules[f.n + 1] = f.id then slots[f.n + 1] else s.next_fire_at end) end
+        from unnest(schedules, slots) with ordinality f (id, slot, n),
+             lateral (select * from sluice.timetable t where t.id = f.id offset 0) s
+        order by f.slot
+        returning id, order_key)
+    select array_agg(id), bool_or(order_key is not null) into ids, ordered from added;
+    perform sluice.proceed(ids);
+    if ordered then
+        perform sluice.wake('held', true);
+    end if;
+    return ids;
+end $function$;
+comment on function sluice.fire_slots is NULL;
 
 CREATE OR REPLACE PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[])
  LANGUAGE plpgsql
@@ -7505,6 +8219,54 @@ begin
     ids := array(select ids[l] from unnest(leaders) l);
 end $function$;
 comment on function sluice.insert_debounced is NULL;
+revoke execute on function sluice.insert_debounced from public;
+
+CREATE OR REPLACE FUNCTION sluice.insert_jobs(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[])
+ RETURNS record
+ LANGUAGE plpgsql
+AS $function$
+declare
+    moment   timestamptz := clock_timestamp();
+    metered  text[] := array(
+        select c.name from (select distinct r.capability from unnest(requests) r) c (name)
+        where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
+    inserted integer;
+begin
+    loop
+        drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
+        ids := drawn;
+        -- Every call takes its keys in the order of their hashes, so no two wait for each other.
+        insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
+                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
+        overriding system value
+        select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
+               case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
+               r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
+               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended
+        from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
+              from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
+                           sluice.key_hash(r.tenant, r.capability, r.key) as hash,
+                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
+                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
+                    from unnest(requests) with ordinality r offset 0) r offset 0) r
+        order by r.hash, r.id
+        on conflict (key_hash) where key_hash is not null do nothing;
+        get diagnostics inserted = row_count;
+        exit when inserted = cardinality(requests);
+
+        -- The look-up is a statement of its own, to see a rival that has just committed.
+        ids := array(
+            select case when r.key is null then drawn[r.ordinality]
+                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
+            from unnest(requests) with ordinality r order by r.ordinality);
+        -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
+        -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
+        exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
+        delete from sluice.job j where j.id = any(drawn);
+    end loop;
+end $function$;
+comment on function sluice.insert_jobs is NULL;
+revoke execute on function sluice.insert_jobs from public;
 
 CREATE OR REPLACE FUNCTION sluice.interrupt(ids bigint[], why text, dead text[])
  RETURNS void
@@ -7581,6 +8343,14 @@ CREATE OR REPLACE FUNCTION sluice.is_novel(rules jsonb, cron text)
  IMMUTABLE
 RETURN ((rules IS NOT NULL) OR COALESCE(((cron ~ '^\s*(\S+\s+){5}\S'::text) AND (cron ~ '^\s*((\S+\s+)?\S*/0*60|(\S+\s+){2}\S*/0*24)\M'::text)), false));
 comment on function sluice.is_novel is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.is_plainly_valid(r sluice.request, largest integer)
+ RETURNS boolean
+ LANGUAGE sql
+ STABLE
+RETURN ((num_nonnulls((r).run_at, (r).start_by, (r).after, (r).after_refs, (r).group_key, (r).order_key) = 0) AND (((r).priority >= 1) AND ((r).priority <= 4)) AND (((length((r).capability) + length((r).tenant)) + COALESCE(length((r).key), 0)) <= 200) AND (LEAST(((r).capability COLLATE "C"), (r).tenant, (r).key) >= '!'::text) AND CASE WHEN (pg_column_size(((r).input #> '{}'::text[])) <= 1000) THEN (octet_length(((r).input)::text) <= largest) ELSE NULL::boolean END);
+comment on function sluice.is_plainly_valid is NULL;
+revoke execute on function sluice.is_plainly_valid from public;
 
 CREATE OR REPLACE FUNCTION sluice.issue(ids bigint[], chosen text DEFAULT NULL::text, offer boolean DEFAULT false)
  RETURNS void
@@ -7816,6 +8586,29 @@ begin
           and sha256(decode(parts[3], 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(parts[2]::integer))));
 end $function$;
 comment on function sluice.knows_token is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.link_jobs(requests sluice.request[], places jsonb, ids bigint[], drawn bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    missing record;
+begin
+    -- The lock keeps retention away from the parents, and blocks nothing else.
+    with link as (
+        select l.*, (select true from sluice.job j where j.id = l.parent and j.id < l.child for key share) as found
+        from (select distinct r.ordinality as place, ids[r.ordinality] as child, p.parent
+              from unnest(requests) with ordinality r,
+                   lateral (select unnest(r.after) union all select ids[(places -> unnest(r.after_refs))::integer]) p (parent)
+              where ids[r.ordinality] = drawn[r.ordinality]) l),
+    added as (insert into sluice.dependency (child, parent) select l.child, l.parent from link l where l.found)
+    select l.place, l.parent into missing from link l where l.found is null order by l.place limit 1;
+    if found then
+        raise invalid_parameter_value using message = format('jobs[%s]: %s', missing.place - 1, sluice.missing_parent(missing.parent));
+    end if;
+end $function$;
+comment on function sluice.link_jobs is NULL;
+revoke execute on function sluice.link_jobs from public;
 
 CREATE OR REPLACE FUNCTION sluice.listening_since(by_process integer)
  RETURNS timestamp with time zone
@@ -8086,6 +8879,7 @@ begin
     return job.id;
 end $function$;
 comment on function sluice.postpone is NULL;
+revoke execute on function sluice.postpone from public;
 
 CREATE OR REPLACE FUNCTION sluice.probe(worker text)
  RETURNS boolean
@@ -8295,6 +9089,29 @@ begin
 end $function$;
 comment on function sluice.read_children is 'Returns a page of a group of children, from the index first. Large outputs make it shorter, and only the end makes it empty.';
 
+CREATE OR REPLACE FUNCTION sluice.read_debounce(r sluice.request, value jsonb)
+ RETURNS sluice.request
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    unknown jsonb := jsonb_path_query_first(value - '{key,wait,max_wait}'::text[], 'strict $.keyvalue().key');
+begin
+    if unknown is not null then
+        raise invalid_parameter_value using message = format('debounce has the unknown field %s: use key, wait or max_wait', sluice.describe(unknown));
+    elsif jsonb_typeof(value -> 'key') is distinct from 'string' then
+        raise invalid_parameter_value using message = format('debounce.key is %s: use a string, like "doc 7"', sluice.describe(value -> 'key'));
+    end if;
+    r.debounce_key := sluice.check_name('debounce.key', value ->> 'key', 2000);
+    r.wait := sluice.read_wait('debounce.wait', value -> 'wait');
+    if value -> 'max_wait' <> 'null' then
+        r.max_wait := nullif(sluice.read_wait('debounce.max_wait', value -> 'max_wait'), '0');
+    end if;
+    return r;
+end $function$;
+comment on function sluice.read_debounce is NULL;
+revoke execute on function sluice.read_debounce from public;
+
 CREATE OR REPLACE FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb)
  RETURNS record
  LANGUAGE plpgsql
@@ -8412,6 +9229,46 @@ begin
     return r;
 end $function$;
 comment on function sluice.read_request is NULL;
+revoke execute on function sluice.read_request from public;
+
+CREATE OR REPLACE FUNCTION sluice.read_requests(jobs jsonb, OUT requests sluice.request[], OUT places jsonb, OUT debounced boolean)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    largest integer := (select s.max_input_bytes from sluice.setting s);
+    n       integer := 0;
+    object  jsonb;
+    r       sluice.request;
+    ref     text;
+begin
+    requests := '{}';
+    debounced := jobs @? 'lax $[*].debounce.key';
+    if jobs @? 'lax $[*].ref' then
+        -- Of a ref that is repeated, this keeps the first place.
+        select jsonb_object_agg(e.object ->> 'ref', e.place order by e.place desc) into places
+        from jsonb_array_elements(jobs) with ordinality e (object, place) where jsonb_typeof(e.object -> 'ref') = 'string';
+    end if;
+    for object in select jsonb_array_elements(jobs) loop
+        n := n + 1;
+        r := sluice.check_request(sluice.read_request(object), largest);
+        if (places -> r.ref)::integer < n then
+            raise invalid_parameter_value using message = format(
+                'ref %s is that of an earlier job: give each its own', sluice.describe(to_jsonb(r.ref)));
+        end if;
+        foreach ref in array coalesce(r.after_refs, '{}') loop
+            if coalesce((places -> ref)::integer, n) >= n then
+                raise invalid_parameter_value using message = sluice.unknown_ref(ref);
+            end if;
+        end loop;
+        requests[n] := r;
+    end loop;
+exception when invalid_parameter_value then
+    raise invalid_parameter_value using message = format('jobs[%s]: %s', n - 1, sqlerrm);
+end $function$;
+comment on function sluice.read_requests is NULL;
+revoke execute on function sluice.read_requests from public;
 
 CREATE OR REPLACE FUNCTION sluice.read_timetable(most integer, knows_novel boolean)
  RETURNS SETOF sluice.timetable
@@ -10249,6 +11106,8 @@ drop function sluice.catch_up_sequences;
 
 drop function sluice.check_children;
 
+drop function sluice.check_costs;
+
 drop function sluice.check_in_quartz;
 
 drop function sluice.check_pulled_schedule;
@@ -10303,13 +11162,21 @@ drop view sluice.firing_process;
 
 drop function sluice.follow_clock;
 
+drop function sluice.former_add_checked;
+
+drop function sluice.former_add_request;
+
 drop function sluice.former_cancel_jobs;
+
+drop function sluice.former_define_schedule;
+
+drop function sluice.former_enqueue;
+
+drop function sluice.former_read_requests;
 
 drop function sluice.former_replay;
 
 drop function sluice.former_signal;
-
-drop function sluice.give_timeout;
 
 drop function sluice.has_undos;
 
@@ -10330,6 +11197,8 @@ drop function sluice.is_hasty;
 drop function sluice.is_quartz_job_blocked;
 
 drop function sluice.is_reviving;
+
+drop function sluice.is_tenants_key;
 
 drop function sluice.is_within;
 
@@ -10391,7 +11260,7 @@ drop function sluice.reach_of;
 
 drop function sluice.read_catalogue;
 
-drop function sluice.read_timeout;
+drop function sluice.read_limits;
 
 drop function sluice.reap_firings;
 
@@ -10416,6 +11285,8 @@ drop function sluice.redoes_checkpoint;
 drop function sluice.refuse_reach;
 
 drop function sluice.register_quartz;
+
+drop function sluice.renew_request;
 
 drop function sluice.reopen_journal;
 

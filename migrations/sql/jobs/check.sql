@@ -40,16 +40,16 @@ end $$;
 
 -- True for the usual request, which keeps every rule by a wide margin. Each expression of a function is prepared anew
 -- in each transaction, so for a single job this one costs a fraction of all the rules.
-create function sluice.is_plainly_valid(r sluice.request, largest integer) returns boolean
+create function sluice.is_plainly_valid(r sluice.job_request, largest integer) returns boolean
 language sql stable
-return num_nonnulls(r.run_at, r.start_by, r.after, r.after_refs, r.group_key, r.order_key) = 0
+return num_nonnulls(r.run_at, r.start_by, r.after, r.after_refs, r.group_key, r.order_key, r.limits) = 0
    and r.priority between 1 and 4
    and length(r.capability) + length(r.tenant) + coalesce(length(r.key), 0) <= 200
    and least(r.capability collate "C", r.tenant, r.key) >= '!' -- No name is empty or begins with a blank.
    and case when pg_column_size(r.input #> '{}') <= 1000 then octet_length(r.input::text) <= largest end;
 
 -- Every rule for a new job. Returns the request with its defaults, but for run_at, which is the caller's moment.
-create function sluice.check_request(r sluice.request, largest integer) returns sluice.request
+create function sluice.check_request(r sluice.job_request, largest integer) returns sluice.job_request
 language plpgsql stable as $$
 begin
     r.tenant := coalesce(r.tenant, 'default');
@@ -79,6 +79,8 @@ begin
     elsif cardinality(r.after) + coalesce(cardinality(r.after_refs), 0) > 100000 then
         raise invalid_parameter_value using message = format(
             'after names %s jobs: use at most 100000', cardinality(r.after) + coalesce(cardinality(r.after_refs), 0));
+    elsif r.limits is not null then
+        perform sluice.check_costs(r.limits);
     end if;
     return r;
 end $$;

@@ -3,7 +3,7 @@
 -- That job then runs after the one under way, however that ends.
 
 -- Reads the debounce field of an object for sluice.submit into its request.
-create function sluice.read_debounce(r sluice.request, value jsonb) returns sluice.request
+create function sluice.read_debounce(r sluice.job_request, value jsonb) returns sluice.job_request
 language plpgsql stable as $$
 declare
     unknown jsonb := jsonb_path_query_first(value - '{key,wait,max_wait}'::text[], 'strict $.keyvalue().key');
@@ -47,8 +47,8 @@ begin
     raise invalid_parameter_value using message = format('%s is %s: use a duration of at most 8760h, like "2s" or "1m30s"', what, sluice.describe(value));
 end $$;
 
--- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input and times, and is returned.
-create function sluice.postpone(r sluice.request, key_hash bytea) returns bigint
+-- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input, limits and times, and is returned.
+create function sluice.postpone(r sluice.job_request, key_hash bytea) returns bigint
 language plpgsql as $$
 declare
     held sluice.debounce;
@@ -58,7 +58,7 @@ begin
     select * into held from sluice.debounce d where d.hash = postpone.key_hash;
 
     -- An overdue job that a node has claimed is left to start, or a stream of edits could keep it locked for ever.
-    select j.id, j.created_at, j.run_at, j.start_by, j.state = 'queued' or j.hold = 'limit' as in_line into job from sluice.job j
+    select j.id, j.created_at, j.run_at, j.start_by, j.limits, j.state = 'queued' or j.hold in ('limit', 'room') as in_line into job from sluice.job j
     where j.id = held.job_id and j.attempts = 0 and j.ended_as is null
       and case when held.latest < clock_timestamp() and j.step in ('route', 'run')
                then exists (select from sluice.tickets t where t.id = j.ticket offset 0) else true end
@@ -70,10 +70,10 @@ begin
     update sluice.debounce d set latest = job.created_at + r.max_wait
     where d.hash = held.hash and job.created_at + r.max_wait < coalesce(d.latest, 'infinity');
     due := greatest(r.run_at, least(clock_timestamp() + r.wait, held.latest, job.created_at + r.max_wait));
-    if due = job.run_at then
+    if due = job.run_at and r.limits is not distinct from job.limits then
         update sluice.job j set input = r.input, start_by = r.start_by where j.id = job.id;
     else
-        update sluice.job j set input = r.input, start_by = r.start_by, run_at = due, due_at = due, slot = null where j.id = job.id;
+        update sluice.job j set input = r.input, start_by = r.start_by, limits = r.limits, run_at = due, due_at = due, slot = null where j.id = job.id;
         perform sluice.issue(array[job.id]) where job.in_line;
     end if;
     if r.start_by is distinct from job.start_by then
@@ -101,14 +101,14 @@ begin
 end $$;
 
 -- What insert_jobs does, where some requests are debounced. Nothing is drawn for one that goes to another's job.
-create function sluice.insert_debounced(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
+create function sluice.insert_debounced(requests sluice.job_request[], has_refs boolean, out ids bigint[], out drawn bigint[])
 language plpgsql as $$
 declare
     -- For each request, the place of the one whose job it gets.
     leaders integer[];
     edits   record;
-    r       sluice.request;
-    last    sluice.request;
+    r       sluice.job_request;
+    last    sluice.job_request;
     place   integer;
     waiting bigint;
     -- The places of the requests that take a free debounce key, and of all that need a job.
@@ -149,6 +149,7 @@ begin
         if waiting is null then
             r := requests[edits.places[1]];
             r.input := last.input;
+            r.limits := last.limits;
             r.start_by := last.start_by;
             r.max_wait := last.max_wait;
             r.run_at := greatest(last.run_at, clock_timestamp() + least(last.wait, last.max_wait));

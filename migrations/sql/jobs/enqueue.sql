@@ -28,7 +28,7 @@ language sql stable
 return format('after names job %s, which does not exist: enqueue a parent before its children', coalesce(id::text, 'null'));
 
 -- Checks a request, and adds its job or finds the one that has its key.
-create function sluice.add_request(r sluice.request, out job_id bigint, out created boolean)
+create function sluice.add_request(r sluice.job_request, out job_id bigint, out created boolean)
 language plpgsql
 set enable_seqscan = off set jit = off as $$
 #variable_conflict use_variable
@@ -67,10 +67,11 @@ begin
     -- The look-up is a statement of its own, to see a rival that has just committed.
     loop
         insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits)
         values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
                 case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
-                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended)
+                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended,
+                r.timeout, r.limits)
         on conflict (key_hash) where key_hash is not null do nothing
         returning j.id into job_id;
         created := found;
@@ -107,12 +108,13 @@ end $$;
 create function sluice.enqueue(
     capability text, input jsonb default '{}', tenant text default 'default', key text default null,
     run_at timestamptz default null, priority integer default 2, group_key text default null,
-    order_key text default null, after bigint[] default null)
+    order_key text default null, after bigint[] default null, limits jsonb default null)
 returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
-                                null, null, null, null, null, null, null)::sluice.request)).job_id;
+                                null, null, null, null, null, null, null, null,
+                                case when limits is not null then sluice.read_limits(limits) end)::sluice.job_request)).job_id;
 end $$;
 comment on function sluice.enqueue is
     'Adds a job, or finds the one that has its key, and returns its id.';

@@ -6,8 +6,8 @@ create function sluice.add_fault_jobs(ids bigint[]) returns void
 language plpgsql as $$
 declare
     fault    record;
-    r        sluice.request;
-    requests sluice.request[] := '{}';
+    r        sluice.job_request;
+    requests sluice.job_request[] := '{}';
     added    bigint[];
 begin
     for fault in

@@ -42,3 +42,62 @@ language plpgsql as $$
 begin
     return sluice.signal(job_id, name, payload);
 end $$;
+
+create function sluice.former_enqueue(
+    capability text, input jsonb default '{}', tenant text default 'default', key text default null,
+    run_at timestamptz default null, priority integer default 2, group_key text default null,
+    order_key text default null, after bigint[] default null)
+returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return sluice.enqueue(capability, input, tenant, key, run_at, priority, group_key, order_key, after);
+end $$;
+
+create function sluice.former_define_schedule(
+    name text, capability text, input jsonb = '{}', tenant text = 'default',
+    cron text = null, every interval = null, at timestamptz = null,
+    zone text = 'UTC', misfire text = 'once', overlap text = 'allow',
+    condition text = null, group_key text = null,
+    priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
+    max_fires bigint = null, except_on date[] = null, order_key text = null,
+    period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null
+) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.define_schedule(name, capability, input, tenant, cron, every, at, zone, misfire, overlap, condition, group_key,
+                                   priority, start_at, end_at, max_fires, except_on, order_key, period, hours, weekdays, calendars, compat, missing_hour);
+end $$;
+
+-- The cast from the released type. An assignment goes by position, and leaves the new fields null.
+create function sluice.renew_request(released sluice.request) returns sluice.job_request
+language plpgsql immutable as $$
+declare
+    r sluice.job_request;
+begin
+    r := released;
+    return r;
+end $$;
+
+create function sluice.former_add_request(r sluice.request, out job_id bigint, out created boolean)
+language plpgsql as $$
+begin
+    select a.job_id, a.created into job_id, created from sluice.add_request(r) a;
+end $$;
+
+create function sluice.former_read_requests(jobs jsonb, out requests sluice.request[], out places jsonb, out debounced boolean)
+language plpgsql stable as $$
+declare
+    given record := sluice.read_requests(jobs);
+    r     sluice.request;
+begin
+    select '{}', given.places, given.debounced into requests, places, debounced;
+    foreach r in array given.requests loop
+        requests := requests || r;
+    end loop;
+end $$;
+
+create function sluice.former_add_checked(requests sluice.request[], places jsonb, debounced boolean) returns table (id bigint, created boolean)
+language plpgsql as $$
+begin
+    return query select a.id, a.created from sluice.add_checked(requests, places, debounced) a;
+end $$;

@@ -29,27 +29,11 @@ language sql immutable
 return case when jsonb_typeof(value) <> 'number' then null
             when abs(value::numeric) <= 9223372036854775807 and value::numeric = trunc(value::numeric) then value::bigint end;
 
-create function sluice.read_timeout(object jsonb) returns interval
-language plpgsql stable as $$
-begin
-    return case when object -> 'timeout' <> 'null' then sluice.read_wait('timeout', object -> 'timeout') end;
-end $$;
-
--- Gives a new job the timeout that its object asks for. A sluice.request has no place for it, since a released
--- enqueue that waits for the migration casts a row to that type.
-create function sluice.give_timeout(job_id bigint, object jsonb) returns void
-language plpgsql set enable_seqscan = off as $$
-begin
-    if object -> 'timeout' <> 'null' then
-        update sluice.job j set timeout = sluice.read_timeout(object) where j.id = job_id;
-    end if;
-end $$;
-
 -- Checks the names and types of an object's fields. A null stands for a field that is left out, except as the input.
-create function sluice.read_request(object jsonb) returns sluice.request
+create function sluice.read_request(object jsonb) returns sluice.job_request
 language plpgsql stable as $$
 declare
-    r      sluice.request;
+    r      sluice.job_request;
     fields jsonb;
     field  text;
     value  jsonb;
@@ -85,7 +69,11 @@ begin
             r.start_by := sluice.read_time(value);
             wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
         when 'timeout' then
-            wanted := case when sluice.read_timeout(object) < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+            r.timeout := case when value <> 'null' then sluice.read_wait('timeout', value) end;
+            wanted := case when r.timeout < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+        when 'limits' then
+            r.limits := sluice.read_limits(value);
+            wanted := null;
         when 'after' then
             wanted := 'an array of ids and refs';
             if jsonb_typeof(value) = 'array' then
@@ -117,7 +105,7 @@ begin
             end if;
         else
             raise invalid_parameter_value using message = format(
-                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, limits, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
                 sluice.describe(to_jsonb(field)));
         end case;
         if wanted is not null and value <> 'null' then
@@ -133,13 +121,13 @@ return format('after names the ref %s, which no earlier job of this call has: pu
               sluice.describe(to_jsonb(ref)));
 
 -- Reads and checks an array of jobs. Places has the position, from 1, of each ref.
-create function sluice.read_requests(jobs jsonb, out requests sluice.request[], out places jsonb, out debounced boolean)
+create function sluice.read_requests(jobs jsonb, out requests sluice.job_request[], out places jsonb, out debounced boolean)
 language plpgsql stable as $$
 declare
     largest integer := (select s.max_input_bytes from sluice.setting s);
     n       integer := 0;
     object  jsonb;
-    r       sluice.request;
+    r       sluice.job_request;
     ref     text;
 begin
     requests := '{}';

@@ -1,6 +1,6 @@
 -- Inserts the jobs of checked requests. Ids has each request's job. Drawn has the id that was
 -- drawn for it, so the two differ for a duplicate.
-create function sluice.insert_jobs(requests sluice.request[], has_refs boolean, out ids bigint[], out drawn bigint[])
+create function sluice.insert_jobs(requests sluice.job_request[], has_refs boolean, out ids bigint[], out drawn bigint[])
 language plpgsql as $$
 declare
     moment   timestamptz := clock_timestamp();
@@ -14,12 +14,12 @@ begin
         ids := drawn;
         -- Every call takes its keys in the order of their hashes, so no two wait for each other.
         insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
+                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits)
         overriding system value
         select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
                case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
                r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
-               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended
+               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended, r.timeout, r.limits
         from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
               from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
                            sluice.key_hash(r.tenant, r.capability, r.key) as hash,
@@ -44,7 +44,7 @@ begin
 end $$;
 
 -- Ties the new jobs to their parents.
-create function sluice.link_jobs(requests sluice.request[], places jsonb, ids bigint[], drawn bigint[]) returns void
+create function sluice.link_jobs(requests sluice.job_request[], places jsonb, ids bigint[], drawn bigint[]) returns void
 language plpgsql as $$
 declare
     missing record;
@@ -64,7 +64,7 @@ begin
 end $$;
 
 -- Adds the jobs of checked requests. Debounced says that some may be.
-create function sluice.add_checked(requests sluice.request[], places jsonb, debounced boolean) returns table (id bigint, created boolean)
+create function sluice.add_checked(requests sluice.job_request[], places jsonb, debounced boolean) returns table (id bigint, created boolean)
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
@@ -109,23 +109,14 @@ end $$;
 create function sluice.add_requests(jobs jsonb) returns table (id bigint, created boolean)
 language plpgsql
 set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
-declare
-    timed boolean := jobs @? 'lax $[*].timeout';
-    place integer := 0;
 begin
-    for id, created in select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a loop
-        if timed and created then
-            perform sluice.give_timeout(id, jobs -> place);
-        end if;
-        place := place + 1;
-        return next;
-    end loop;
+    return query select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a;
 end $$;
 
 create function sluice.submit(jobs jsonb) returns table (id bigint, created boolean)
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    r     sluice.request;
+    r     sluice.job_request;
     added record;
 begin
     if jsonb_typeof(jobs) = 'array' then
@@ -142,9 +133,6 @@ begin
         added := sluice.add_request(r);
         id := added.job_id;
         created := added.created;
-    end if;
-    if created and jobs ? 'timeout' then
-        perform sluice.give_timeout(id, jobs);
     end if;
     return next;
 end $$;

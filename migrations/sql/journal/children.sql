@@ -25,9 +25,6 @@ begin
     end if;
     select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created
     from sluice.add_checked(given.requests, given.places, given.debounced) with ordinality r;
-    if jobs @? 'lax $[*].timeout' then
-        perform sluice.give_timeout(ids[e.place], e.job) from jsonb_array_elements(jobs) with ordinality e (job, place) where created[e.place];
-    end if;
     if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
         update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
     end if;

@@ -60,7 +60,7 @@ end $$;
 
 -- Refuses checked requests that would touch a job beyond an attempt's reach. Keys and debounce keys belong to a capability and
 -- tenant, so they need no look. It comes before anything is added or locked, and does not say whether a job exists.
-create function sluice.check_reach(a sluice.bearer, requests sluice.request[]) returns void
+create function sluice.check_reach(a sluice.bearer, requests sluice.job_request[]) returns void
 language plpgsql stable as $$
 declare
     reach record := sluice.reach_of(a);
@@ -70,7 +70,7 @@ begin
     if reach.capabilities is null and reach.tenants is null then
         return;
     end if;
-    select j.tenant, j.order_key, j.group_key into own from sluice.job j where j.id = a.job;
+    select j.tenant, j.order_key, j.group_key, j.limits, j.backend into own from sluice.job j where j.id = a.job;
     stray := coalesce(
         (select format('jobs[%s], with the capability %s and the tenant %s,', r.ordinality - 1, to_json(r.capability), to_json(r.tenant))
          from unnest(requests) with ordinality r where not sluice.is_within(r.capability, r.tenant, reach.capabilities, reach.tenants) limit 1),
@@ -90,7 +90,12 @@ begin
                where r.group_key is not null and (r.tenant, r.group_key) is distinct from (own.tenant, own.group_key)) k
          where reach.capabilities is not null and exists (
              select from (select j.capability from sluice.job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
-             where j.capability <> all(reach.capabilities)) limit 1));
+             where j.capability <> all(reach.capabilities)) limit 1),
+        -- A token that is confined to tenants names their keys, and those that its job was given. A configured worker is the operator's own.
+        (select format('the key %s of limit %s, which is neither a tenant''s name nor begins with one and a colon,', l -> 'key', l -> 'name')
+         from unnest(requests) r, jsonb_array_elements(r.limits) l
+         where own.backend = sluice.pull_backend() and reach.tenants is not null
+           and not sluice.is_tenants_key(l ->> 'key', reach.tenants) and (own.limits @> jsonb_build_array(l - 'cost')) is not true limit 1));
     if stray is not null then
         perform sluice.refuse_reach(a, stray);
     end if;

@@ -56,7 +56,7 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     a sluice.bearer := sluice.hold_attempt(token, alone => false);
-    r sluice.request := sluice.read_request(request);
+    r sluice.job_request := sluice.read_request(request);
 begin
     if jsonb_strip_nulls(request - 'input') ?| '{key,after,debounce}' then
         raise invalid_parameter_value using message = format(
@@ -71,18 +71,19 @@ comment on function sluice.record_undo is
     'Names the job that undoes a step if this job is cancelled. Returns false while an earlier undoing of that step is under way.';
 
 -- Enqueues what undoes the steps of jobs that have just been cancelled: the last step first, and each after the one before.
--- The limit on input is not applied again, since a refusal would keep the job from ending.
+-- The size of the input and the costs are not checked again, since a refusal would keep the job from ending.
 create function sluice.add_undo_jobs(ids bigint[]) returns void
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     u        sluice.undo;
-    r        sluice.request;
+    r        sluice.job_request;
     previous sluice.undo;
     added    record;
 begin
     for u in select * from sluice.undo k where k.job_id = any(ids) and k.undone_by is null order by k.job_id, k.place desc loop
-        r := sluice.check_request(sluice.read_request(u.request), 1 << 28);
+        r := sluice.check_request(sluice.read_request(u.request - 'limits'), 1 << 28);
+        r.limits := sluice.read_limits(u.request -> 'limits');
         if previous.job_id = u.job_id then
             r.after := array[previous.undone_by];
             r.after_ended := true;
@@ -96,7 +97,6 @@ begin
         set (fault_of, follows_fault, traceparent, tracestate)
           = (select f.fault_of, f.follows_fault, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
         where j.id = added.id and added.created;
-        perform sluice.give_timeout(added.id, u.request) where added.created;
         update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
         where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
     end loop;

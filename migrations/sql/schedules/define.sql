@@ -17,7 +17,7 @@ select t.name, t.tenant, t.capability,
        t.declared_at is not null as declared, t.created_at, t.timed_from,
        t.rules ->> 'period' as period, t.rules ->> 'hours' as hours,
        case when t.rules ? 'weekdays' then array(select jsonb_array_elements_text(t.rules -> 'weekdays')) end as weekdays,
-       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour
+       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour, t.limits
 from sluice.timetable t,
      -- Derived, not stored, so that it ends by itself when a node brings the condition.
      lateral (select t.condition is not null
@@ -86,7 +86,7 @@ begin
             select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
             where f.value <> w.value and f.key in (
                 'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
-                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules')
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits')
             union select 'declared' where was.declared_at is not null and source is distinct from 'pulled' order by 1);
     end if;
     perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
@@ -100,7 +100,8 @@ create function sluice.define_schedule(
     condition text = null, group_key text = null,
     priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
     max_fires bigint = null, except_on date[] = null, order_key text = null,
-    period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null
+    period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null,
+    limits jsonb = null
 ) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
@@ -116,7 +117,8 @@ begin
     s.rules := nullif(jsonb_strip_nulls(jsonb_build_object(
         'period', period, 'hours', hours, 'weekdays', nullif(weekdays, '{}'), 'calendars', nullif(calendars, '[]'),
         'compat', compat, 'missing_hour', missing_hour)), '{}');
-    perform sluice.check_schedule(s);
+    s.limits := sluice.read_limits(limits);
+    perform sluice.check_schedule(s), sluice.check_costs(s.limits);
     -- A day is 24 hours here, whatever the session's zone.
     s.every := make_interval(secs => extract(epoch from s.every));
     s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
@@ -130,13 +132,13 @@ begin
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
-        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at)
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits)
     values (
         s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
-        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at)
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits)
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
-        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
+        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition, limits = s.limits,
         retry_at = null, declared_at = null, retired = false,
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;

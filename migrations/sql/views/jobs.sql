@@ -35,7 +35,8 @@ select j.id, j.capability, j.tenant, j.state,
        (select p.progress from sluice.progress p
         where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress,
        extract(epoch from j.timeout)::float8 as timeout_seconds,
-       (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id
+       (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id,
+       j.limits
 from sluice.job j;
 comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
