@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -36,6 +37,8 @@ type Config struct {
 	Middleware []routing.Middleware
 	// Capabilities declare policies and limits for the whole cluster.
 	Capabilities []Capability
+	// NamedLimits declare, by name, what each key of a limit is granted. They last as a [Capability]'s declarations do.
+	NamedLimits map[string]flow.Quota
 	// Strategy picks among the workers that could take a job, unless its capability names another. Default: [routing.ByPriority].
 	Strategy routing.Strategy
 
@@ -146,6 +149,9 @@ func (c Config) complete() (Config, error) {
 		routing.ValidateName("the node's name", c.Name),
 		checkEach("worker", c.Workers, func(w routing.Worker) string { return w.Name }, routing.Worker.Validate),
 		checkEach("capability", c.Capabilities, func(c Capability) string { return c.Name }, Capability.validate),
+		checkEach("limit", slices.Sorted(maps.Keys(c.NamedLimits)), func(name string) string { return name }, func(name string) error {
+			return cmp.Or(routing.ValidateLimitName(name), c.NamedLimits[name].Validate())
+		}),
 		checkEach("backend", c.backends(), routing.Backend.Name, func(b routing.Backend) error { return routing.ValidateName("name", b.Name()) }),
 	)
 }
@@ -193,6 +199,14 @@ func (c Config) capabilities() []store.Capability {
 			}
 		}
 		all = append(all, d)
+	}
+	return all
+}
+
+func (c Config) namedLimits() map[string]store.Limit {
+	all := make(map[string]store.Limit, len(c.NamedLimits))
+	for name, q := range c.NamedLimits {
+		all[name] = store.Limit{Concurrency: q.Concurrency, Rate: q.Rate.Starts, RateMicroseconds: q.Rate.Per.Microseconds()}
 	}
 	return all
 }

@@ -202,7 +202,7 @@ func (n *Node) start(ctx context.Context, s *store.Store) (*lease.Keeper, error)
 	}
 	dispatcher := n.dispatcher.Load()
 	registration := store.Registration{Lease: n.config.Lease, Serves: dispatcher.Serves(), Declarations: store.Declarations{
-		Capabilities: n.config.capabilities(), Retention: n.config.Retention.stored(), Schedules: n.schedules.Declared(),
+		Capabilities: n.config.capabilities(), Limits: n.config.namedLimits(), Retention: n.config.Retention.stored(), Schedules: n.schedules.Declared(),
 	}}
 	var keeper *lease.Keeper
 	err := store.Patiently(ctx, func(ctx context.Context) (err error) {

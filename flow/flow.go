@@ -1,8 +1,9 @@
 // Package flow controls how fast a capability's jobs start.
 //
 // A [Limit] holds across the cluster, and is declared in a node's configuration.
-// A [Client] pauses and resumes a capability, and reads a group's progress. Order
-// and dependencies are asked for on each job, with OrderKey and After in its request.
+// A [Quota] holds for each key of a named limit, over all jobs that name it.
+// A [Client] sets those at run time, pauses and resumes, and reads a group's progress.
+// Order and dependencies are asked for on each job, with OrderKey and After in its request.
 //
 // All of them work by one mechanism: a job that cannot go yet is held, with no
 // place in any queue, until a pass over committed state releases it.

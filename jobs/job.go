@@ -66,6 +66,8 @@ type Job struct {
 	StartBy time.Time `json:"start_by,omitzero"`
 	// TimeoutSeconds is the job's own timeout, if it has one.
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+	// Limits are those that the job names, in order of name.
+	Limits []Limit `json:"limits,omitempty"`
 	// NextAt is when a queued job is due, or when an awaiting one is next looked at.
 	NextAt     time.Time `json:"next_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`

@@ -20,6 +20,11 @@ func WithStartBy(t time.Time) Option { return func(r *Request) { r.StartBy = t }
 // WithTimeout sets [Request.Timeout], in place of the worker's.
 func WithTimeout(d time.Duration) Option { return func(r *Request) { r.Timeout = d } }
 
+// WithLimit adds to [Request.Limits]: each attempt takes cost from what the named limit grants to key.
+func WithLimit(name, key string, cost int) Option {
+	return func(r *Request) { r.Limits = append(r.Limits, Limit{name, key, cost}) }
+}
+
 // WithPriority sets [Request.Priority], from 1, which goes first, to 4.
 func WithPriority(priority int) Option { return func(r *Request) { r.Priority = priority } }
 

@@ -2,12 +2,14 @@ package jobs
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/internal/plumbing/connect"
+	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/outcome"
 )
@@ -26,7 +28,7 @@ func (*Client) ReportTx(ctx context.Context, tx pgx.Tx, token string, o outcome.
 // ReportError says that awaited work concluded nothing, so that it is tried again. It counts once, and only while
 // the token's own attempt is under way. As with a function's error, one marked [outcome.Unavailable] is the worker's trouble,
 // and one marked [outcome.Unauthorized] is the outcome Failed, which counts with any attempt's token.
-// A delay from [outcome.RetryAfter] is kept in full.
+// A delay from [outcome.RetryAfter] is kept in full, and [outcome.PauseLimit] pauses its key.
 func (c *Client) ReportError(ctx context.Context, token string, cause error) error {
 	return reportError(ctx, c.pool, token, cause)
 }
@@ -34,6 +36,15 @@ func (c *Client) ReportError(ctx context.Context, token string, cause error) err
 // ReportErrorTx is [Client.ReportError] in tx.
 func (*Client) ReportErrorTx(ctx context.Context, tx pgx.Tx, token string, cause error) error {
 	return reportError(ctx, connect.On(tx), token, cause)
+}
+
+// ReportCost says what the token's attempt has really cost, by limit, in place of what its job named. Call it before the report.
+func (c *Client) ReportCost(ctx context.Context, token string, used map[string]int) error {
+	_, err := queryValue[bool](ctx, c.pool, "report", `select sluice.record_cost($1, $2)`, token, used)
+	if sqlstate.Is(err, "SL401") {
+		return ErrUnknownToken
+	}
+	return err
 }
 
 func reportOutcome(ctx context.Context, q querier, token string, o outcome.Outcome) error {
@@ -50,7 +61,10 @@ func reportError(ctx context.Context, q querier, token string, cause error) erro
 	record := outcome.Record{Kind: "error", Reason: cause.Error()}
 	class := outcome.ClassOf(cause)
 	if delay := outcome.RequestedDelay(cause); delay > 0 || class == outcome.ClassThrottled {
-		record.Output = fmt.Appendf(nil, `{"delay": %f}`, max(delay, 0).Seconds())
+		record.Output, _ = json.Marshal(struct { // A number and a string always can be.
+			Delay float64 `json:"delay"`
+			Limit string  `json:"limit,omitempty"`
+		}{max(delay, 0).Seconds(), outcome.PausedLimit(cause)})
 	}
 	switch class {
 	case outcome.ClassUnavailable, outcome.ClassThrottled:

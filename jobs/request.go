@@ -30,6 +30,8 @@ type Request struct {
 	// Timeout is how long an attempt may go without a result, a new step or a new checkpoint,
 	// on any worker, from 1ms to 8760h. Default: the worker's.
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Limits are up to 8 limits, in all of which each attempt needs room before it starts.
+	Limits []Limit `json:"limits,omitempty"`
 	// Priority is from 1, which goes first, to 4. Default: 2.
 	Priority int `json:"priority,omitempty"`
 	// GroupKey ties jobs and schedules to one case, to be watched or cancelled together.
@@ -96,7 +98,7 @@ func (r Request) encode() ([]byte, error) {
 	if r.Debounce.Key != "" && len(r.After)+len(r.AfterRefs) > 0 {
 		return nil, errors.New("debounce and after are both given, but a job cannot take on new parents: leave one out")
 	}
-	if err := cmp.Or(toUTC("run_at", &r.RunAt), toUTC("start_by", &r.StartBy), r.Debounce.validate()); err != nil {
+	if err := cmp.Or(toUTC("run_at", &r.RunAt), toUTC("start_by", &r.StartBy), r.Debounce.validate(), ValidateLimits(r.Limits)); err != nil {
 		return nil, err
 	}
 	if raw, ok := r.Input.(json.RawMessage); ok && len(raw) == 0 {

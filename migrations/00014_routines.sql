@@ -18,6 +18,8 @@ alter function sluice.add_request rename to former_add_request;
 
 alter function sluice.cancel_jobs rename to former_cancel_jobs;
 
+alter function sluice.complete rename to former_complete;
+
 alter function sluice.define_schedule rename to former_define_schedule;
 
 alter function sluice.enqueue rename to former_enqueue;
@@ -27,6 +29,8 @@ alter function sluice.read_requests rename to former_read_requests;
 alter function sluice.replay rename to former_replay;
 
 alter function sluice.signal rename to former_signal;
+
+alter function sluice.take_result rename to former_take_result;
 
 drop function sluice.admit_to_worker;
 
@@ -1224,7 +1228,9 @@ begin
         -- A token that is confined to tenants names their keys, and those that its job was given. A configured worker is the operator's own.
         (select format('the key %s of limit %s, which is neither a tenant''s name nor begins with one and a colon,', l -> 'key', l -> 'name')
          from unnest(requests) r, jsonb_array_elements(r.limits) l
-         where own.backend = sluice.pull_backend() and reach.tenants is not null
+         where own.backend = sluice.pull_backend() and not exists (
+                   select from sluice.pull_reach t
+                   where t.terms = (select p.terms from sluice.pulled_attempt p where p.ticket = a.ticket) and coalesce(t.tenants, '{}') = '{}')
            and not sluice.is_tenants_key(l ->> 'key', reach.tenants) and (own.limits @> jsonb_build_array(l - 'cost')) is not true limit 1));
     if stray is not null then
         perform sluice.refuse_reach(a, stray);
@@ -1269,6 +1275,26 @@ begin
     return r;
 end $$;
 revoke execute on function sluice.check_request from public;
+
+create or replace function sluice.check_used(used jsonb) returns jsonb
+language plpgsql stable as $$
+declare
+    wrong record;
+begin
+    if used is null or used = 'null' then
+        return null;
+    elsif jsonb_typeof(used) <> 'object' then
+        raise invalid_parameter_value using message = format('used is %s: use an object, like {"llm-tokens": 800}', sluice.describe(used));
+    end if;
+    select u.key, u.value into wrong from jsonb_each(used) u
+    where u.value <> 'null' and (sluice.read_integer(u.value) between 0 and 1000000000) is not true limit 1;
+    if found then
+        raise invalid_parameter_value using message = format(
+            'used has %s for %s: use a whole number from 0 to 1000000000', sluice.describe(wrong.value), sluice.describe(to_jsonb(wrong.key)));
+    end if;
+    return (select jsonb_object_agg(u.key, sluice.read_integer(u.value)) from jsonb_each(used) u where u.value <> 'null');
+end $$;
+revoke execute on function sluice.check_used from public;
 
 create or replace view sluice.children as
 select c.parent as parent_id, c.step as name, c.place as index, c.child as job_id
@@ -1452,13 +1478,16 @@ $$;
 revoke execute on function sluice.claims_to_take_back from public;
 
 -- Only a node can run a worker's map_output. So with one the completion is a report, which nothing can displace or cancel.
-create or replace function sluice.complete(token text, output jsonb default null) returns void
+create or replace function sluice.complete(token text, output jsonb default null, used jsonb default null) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     a      sluice.bearer := sluice.hold_attempt(token, alone => true);
     mapped boolean;
 begin
+    if used is not null then
+        perform sluice.record_cost(token, used);
+    end if;
     output := sluice.redact(sluice.check_size('the output', output), token);
     update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job
     returning exists (
@@ -1476,6 +1505,7 @@ begin
 end $$;
 comment on function sluice.complete is
     'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
+revoke execute on function sluice.complete from public;
 
 -- Completes a page of the changes to offers: it tells the nodes, clears up after a
 -- retired offer, and publishes one that a node has begun to serve meanwhile.
@@ -1648,7 +1678,8 @@ comment on view sluice.declarations is
 
 -- Records what a process that is registering declares, and puts it in force. Of a pull worker that is its limit and schedules.
 -- A node that says nothing of retention counts on the default as much as one that has written it.
-create or replace function sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) returns bigint
+create or replace function sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb, limits jsonb)
+returns bigint
 language plpgsql as $$
 #variable_conflict use_variable
 declare
@@ -1667,6 +1698,7 @@ begin
         select declarer_id, d.* from (
             select 'capability', c ->> 'name', part.key, part.value from jsonb_array_elements(capabilities) c, jsonb_each(c) part
             union select 'worker', o ->> 'worker', 'limit', o -> 'limit' from jsonb_array_elements(offers) o where o ? 'limit'
+            union select 'limit', l.key, 'limit', l.value from jsonb_each(limits) l
             union select 'retention', r.state, 'period', retention -> r.state from sluice.retention r where is_node
             union select 'schedule', s ->> 'name', s ->> 'tenant', case when not is_node then s end from jsonb_array_elements(schedules) s) d
         on conflict do nothing returning x)
@@ -2498,6 +2530,13 @@ begin
     return sluice.cancel_jobs(ids);
 end $$;
 
+create or replace function sluice.former_complete(token text, output jsonb default null) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.complete(token, output);
+end $$;
+comment on function sluice.former_complete is null;
+
 create or replace function sluice.former_define_schedule(
     name text, capability text, input jsonb = '{}', tenant text = 'default',
     cron text = null, every interval = null, at timestamptz = null,
@@ -2550,6 +2589,14 @@ begin
     return sluice.signal(job_id, name, payload);
 end $$;
 comment on function sluice.former_signal is null;
+
+create or replace function sluice.former_take_result(token text, outcome text, output jsonb default null, reason text default null,
+                                          delay interval default null, enqueue jsonb default null) returns bigint[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return sluice.take_result(token, outcome, output, reason, delay, enqueue);
+end $$;
+comment on function sluice.former_take_result is null;
 
 -- Grants a role what a profile holds, but for the objects that it was granted before, and records that.
 create or replace procedure sluice.grant_objects(profile_name text, grantee text, granted text[])
@@ -3189,6 +3236,15 @@ language plpgsql as $$
 declare
     job record;
 begin
+    -- The report keeps the name of a limit only if its key was paused.
+    if report.outcome = 'unavailable' and jsonb_typeof(report.output) = 'object' and report.output ? 'limit' then
+        if jsonb_typeof(report.output -> 'delay') = 'number' and sluice.names_limit(report.job_id, report.output ->> 'limit') then
+            perform sluice.record_use(report.job_id, (select j.attempts from sluice.job j where j.id = report.job_id), null, report.output ->> 'limit',
+                                      make_interval(secs => least(greatest((report.output -> 'delay')::numeric, 0), 8760 * 3600)));
+        else
+            report.output := report.output - 'limit';
+        end if;
+    end if;
     insert into sluice.outside_report select report.*;
     update sluice.job j set reported = true, due_at = least(j.due_at, clock_timestamp()) where j.id = report.job_id returning j.state, j.backend into job;
     if job.state <> 'running' then
@@ -3481,6 +3537,13 @@ begin
 end $$;
 comment on function sluice.movable_jobs is
     'Private: for the doctor, a sample of the jobs that nothing should be holding back.';
+
+create or replace function sluice.names_limit(job bigint, name text) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.job j where j.id = job and j.limits @> jsonb_build_array(jsonb_build_object('name', name)) offset 0);
+end $$;
+revoke execute on function sluice.names_limit from public;
 
 -- The first child of a group, from an index on, that is not final or is the last within reach. Nulls: all are final.
 create or replace function sluice.next_open_child(s sluice.step, first integer, reach integer, out place integer, out child bigint)
@@ -3784,7 +3847,7 @@ select p.profile, o.name
 from (values
     ('{reporter,reader,producer,operator,quartz,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
-    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
+    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_cost,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
@@ -4330,6 +4393,26 @@ begin
     perform sluice.save_health(sluice.after_answer(h, answer), h) where found;
 end $$;
 
+create or replace function sluice.record_cost(token text, used jsonb, "limit" text default null, delay interval default null) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a      sluice.bearer := sluice.find_reporter(token);
+    pauses boolean := "limit" is not null and a.status = 'current' and sluice.names_limit(a.job, "limit");
+begin
+    if a.status = 'unknown' then
+        perform sluice.require_current(a);
+    elsif "limit" is not null and delay is null then
+        raise invalid_parameter_value using message = 'limit is given without a delay: say how long its key is to be paused';
+    end if;
+    perform sluice.record_use(a.job, a.attempt, sluice.check_used(used), case when pauses then "limit" end,
+                              case when pauses then least(delay, '8760 hours') end);
+    return pauses;
+end $$;
+comment on function sluice.record_cost is
+    'Gives an attempt''s true costs by limit, and may pause the job''s key of one limit. Returns whether it did pause one.';
+revoke execute on function sluice.record_cost from public;
+
 -- Records a definition that is about to be stored, with the names of the fields that it changes.
 -- One from a node's configuration is the node's own work. One from a pull worker stays declared.
 create or replace function sluice.record_definition(s sluice.timetable) returns void
@@ -4549,22 +4632,23 @@ end $$;
 revoke execute on function sluice.refuse_reach from public;
 
 -- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
--- No argument has a default, since a node of schema 12 or 13 calls it with the first five, and must fail.
+-- Only the last argument has a default, since a node of schema 12 or 13 calls it with the first five, and must fail.
 create or replace function sluice.register(
-    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb)
+    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb,
+    limits jsonb default '{}')
 returns integer
 language plpgsql as $$
 #variable_conflict use_variable
 declare
     process_id integer;
 begin
-    if capabilities <> '[]' or offers @? '$[*].limit' then
+    if capabilities <> '[]' or limits <> '{}' or offers @? '$[*].limit' then
         -- Waits out the starts that have not seen the new limits.
         perform pg_advisory_xact_lock(1397511491, 0);
     end if;
     perform sluice.change_catalogue();
     perform sluice.evict_pull_workers(array(select o ->> 'worker' from jsonb_array_elements(offers) o where o ->> 'backend' <> sluice.pull_backend()));
-    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules);
+    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules, limits);
     insert into sluice.process as p (node, lease, declarer, steady_since)
     values (node_name, lease, declarer_id, case when fresh then '-infinity' else now() end) returning p.id into process_id;
     insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms, weight, node)
@@ -6159,7 +6243,8 @@ comment on function sluice.take_report is
 
 -- Any outcome but snooze becomes the assignment's report, which a node settles like any other result.
 create or replace function sluice.take_result(token text, outcome text, output jsonb default null, reason text default null,
-                                   delay interval default null, enqueue jsonb default null) returns bigint[]
+                                   delay interval default null, enqueue jsonb default null,
+                                   used jsonb default null, "limit" text default null) returns bigint[]
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 #variable_conflict use_variable
@@ -6173,9 +6258,14 @@ begin
             'outcome is %L: use success, declined, failed or expired, or else error, unavailable or snooze', left(outcome, 40));
     elsif delay is not null and outcome not in ('error', 'unavailable', 'snooze') then
         raise invalid_parameter_value using message = format('delay is given with the outcome %s: leave it out, or use snooze, error or unavailable', outcome);
+    elsif "limit" is not null and (delay is null or outcome <> 'unavailable') then
+        raise invalid_parameter_value using message = 'limit goes only with the outcome unavailable and a delay: give those, or leave it out';
     elsif delay is not null then
         perform sluice.time_after('delay', delay);
-        output := jsonb_build_object('delay', extract(epoch from delay));
+        output := jsonb_strip_nulls(jsonb_build_object('delay', extract(epoch from delay), 'limit', "limit"));
+    end if;
+    if used is not null then
+        perform sluice.record_cost(token, used);
     end if;
     -- An output that cannot be stored makes the attempt Failed, and what was to follow it must not.
     if enqueue <> 'null' and sluice.excess(output, (select s.max_output_bytes from sluice.setting s)) is null then
@@ -6191,6 +6281,7 @@ begin
 end $$;
 comment on function sluice.take_result is
     'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
+revoke execute on function sluice.take_result from public;
 
 -- Finishes a wait, if its signal or its timeout has come.
 create or replace function sluice.take_signal(s sluice.step) returns sluice.step
@@ -6756,6 +6847,8 @@ drop function sluice.claim_from_timetable;
 
 drop view sluice.claims;
 
+drop function sluice.complete;
+
 drop function sluice.declare;
 
 drop function sluice.define_schedule;
@@ -6831,6 +6924,8 @@ drop view sluice.steps;
 drop function sluice.submit_from;
 
 drop function sluice.suspend;
+
+drop function sluice.take_result;
 
 drop function sluice.take_tickets;
 
@@ -7425,6 +7520,7 @@ begin
     perform sluice.succeed(array[a.job], array[a.ticket], jsonb_build_object(a.job::text, sluice.check_size('the output', output)));
 end $function$;
 comment on function sluice.complete is 'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
+revoke execute on function sluice.complete from public;
 
 CREATE OR REPLACE FUNCTION sluice.complete_offers()
  RETURNS integer
@@ -10777,6 +10873,7 @@ begin
     return ids;
 end $function$;
 comment on function sluice.take_result is 'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
+revoke execute on function sluice.take_result from public;
 
 CREATE OR REPLACE FUNCTION sluice.take_signal(s sluice.step)
  RETURNS sluice.step
@@ -11114,6 +11211,8 @@ drop function sluice.check_pulled_schedule;
 
 drop function sluice.check_reach;
 
+drop function sluice.check_used;
+
 drop function sluice.children_of;
 
 drop function sluice.claim_quartz_name;
@@ -11168,6 +11267,8 @@ drop function sluice.former_add_request;
 
 drop function sluice.former_cancel_jobs;
 
+drop function sluice.former_complete;
+
 drop function sluice.former_define_schedule;
 
 drop function sluice.former_enqueue;
@@ -11177,6 +11278,8 @@ drop function sluice.former_read_requests;
 drop function sluice.former_replay;
 
 drop function sluice.former_signal;
+
+drop function sluice.former_take_result;
 
 drop function sluice.has_undos;
 
@@ -11230,6 +11333,8 @@ drop function sluice.lock_waiting;
 
 drop function sluice.max_depth;
 
+drop function sluice.names_limit;
+
 drop function sluice.next_signal;
 
 drop function sluice.node_mark;
@@ -11265,6 +11370,8 @@ drop function sluice.read_limits;
 drop function sluice.reap_firings;
 
 drop function sluice.record_act;
+
+drop function sluice.record_cost;
 
 drop function sluice.record_definition;
 

@@ -81,7 +81,21 @@ func (r Retry) Next(n int, err error) (time.Duration, bool) {
 
 // RetryAfter wraps err with a request not to try again for d, as HTTP's
 // Retry-After header does. It delays only this job, and for the whole of d.
-func RetryAfter(err error, d time.Duration) error { return &delayedError{err, d} }
+func RetryAfter(err error, d time.Duration) error { return &delayedError{err, d, ""} }
+
+// PauseLimit is for a provider that says to wait. It marks err as [Unavailable] with a [RetryAfter] of d, and pauses
+// for that long the job's key of the named limit, so that no other job asks meanwhile. Other keys go on.
+func PauseLimit(err error, limit string, d time.Duration) error {
+	return &delayedError{Unavailable(err), d, limit}
+}
+
+// PausedLimit returns the name that [PauseLimit] put on err, or "".
+func PausedLimit(err error) string {
+	if delayed, ok := errors.AsType[*delayedError](err); ok {
+		return delayed.limit
+	}
+	return ""
+}
 
 // RequestedDelay returns the delay that [RetryAfter] put on err, or zero.
 func RequestedDelay(err error) time.Duration {
@@ -94,6 +108,7 @@ func RequestedDelay(err error) time.Duration {
 type delayedError struct {
 	error
 	delay time.Duration
+	limit string
 }
 
 func (e *delayedError) Unwrap() error { return e.error }

@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -49,6 +50,14 @@ func (l Limit) Validate() error {
 		return fmt.Errorf("rate is %d per %s: use 1 to %d starts in at least 1ms", l.Rate.Starts, l.Rate.Per, maxCount)
 	}
 	return nil
+}
+
+// ValidateLimitName is [ValidateName] for a limit that jobs name.
+func ValidateLimitName(name string) error {
+	if strings.HasPrefix(name, "sluice:") {
+		return errors.New(`name begins with "sluice:", as only those of capabilities and workers do: choose another`)
+	}
+	return ValidateName("name", name)
 }
 
 // Outage says what becomes of a worker's jobs while it is unavailable.

@@ -67,15 +67,17 @@ const putSQL = `
 		cron => $7, every => $8::bigint * interval '1 microsecond', at => $9, zone => $10,
 		start_at => $11, end_at => $12, max_fires => $13, except_on => $14::text[]::date[],
 		misfire => $15, overlap => $16, order_key => $17, condition => $18,
-		period => $19, hours => $20, weekdays => $21::text[], calendars => $22::text::jsonb, compat => $23, missing_hour => $24)`
+		period => $19, hours => $20, weekdays => $21::text[], calendars => $22::text::jsonb, compat => $23, missing_hour => $24,
+		limits => $25::text::jsonb)`
 
 func put(ctx context.Context, db querier, s Schedule) error {
 	if err := s.Validate(); err != nil {
 		return err
 	}
 	input, inputErr := s.encodeInput()
+	limits, limitsErr := json.Marshal(s.Limits)
 	calendars, err := json.Marshal(s.Calendars)
-	if err := cmp.Or(inputErr, err); err != nil {
+	if err := cmp.Or(inputErr, limitsErr, err); err != nil {
 		return err
 	}
 	_, err = db.Exec(ctx, putSQL,
@@ -85,6 +87,7 @@ func put(ctx context.Context, db querier, s Schedule) error {
 		string(cmp.Or(s.Misfire, MisfireOnce)), string(cmp.Or(s.Overlap, OverlapAllow)),
 		zeronull.Text(s.OrderKey), zeronull.Text(s.Condition),
 		zeronull.Text(s.Period), zeronull.Text(s.Hours), s.Weekdays, string(calendars), zeronull.Text(s.Compat), zeronull.Text(s.MissingHour),
+		string(limits),
 	)
 	return explain(s.Name, err)
 }

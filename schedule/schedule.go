@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/plumbing/storable"
 	"github.com/sluice/sluice/internal/plumbing/timing"
+	"github.com/sluice/sluice/jobs"
 )
 
 // ErrInvalid is wrapped by every error that refuses a schedule's definition.
@@ -60,6 +61,8 @@ type Schedule struct {
 	Priority int
 	// GroupKey is given to each job. Cancelling the group deletes the schedule too.
 	GroupKey string
+	// Limits are named by each job.
+	Limits []jobs.Limit
 
 	// Cron is a Unix or Quartz expression; see [github.com/sluice/sluice/schedule/cron].
 	Cron string
@@ -158,6 +161,9 @@ func (s Schedule) check() error {
 	case "", OverlapAllow, OverlapSkip, OverlapQueue:
 	default:
 		return fmt.Errorf("overlap is %q: use allow, skip or queue", s.Overlap)
+	}
+	if err := jobs.ValidateLimits(s.Limits); err != nil {
+		return err
 	}
 	if _, err := s.encodeInput(); err != nil {
 		return err

@@ -55,6 +55,9 @@ var (
 var doors = map[string]door{
 	"POST /v1/jobs": {server.Enqueue, "", `{"capability": "other", "tenant": "acme", "after": [1]}`, []try{
 		{body: `{"capability": "work", "tenant": "rival", "key": "k"}`, status: 403, has: "tenants"},
+		{body: `{"capability": "work", "limits": [{"name": "l", "key": "acme2"}]}`, status: 403, has: "limits[0].key"},
+		{body: `{"capability": "work", "limits": [{"name": "l"}]}`, status: 403, has: "limits[0].key"},
+		{body: `{"capability": "work", "key": "k", "limits": [{"name": "l", "key": "acme:eu"}]}`, status: 200},
 		{body: `{"capability": "work", "after": [1, 2]}`, status: 422, has: "after names job 2, which does not exist"},
 		{body: `{"capability": "work", "after": [1, 99]}`, status: 422, has: "after names job 99, which does not exist"},
 		{body: `{"capability": "work", "key": "k"}`, status: 200, has: `"id":1,`},
@@ -101,6 +104,13 @@ var doors = map[string]door{
 	}},
 
 	"GET /v1/audit": {server.Read, "", "", []try{{query: "tenant=rival", status: 403, has: "tenants"}, {query: "job_id=2", status: 200, has: `"acts":[]`}}},
+
+	"GET /v1/limits": {server.Read, "", "", []try{{query: "key=rival", status: 200, has: `"limits":[]`}}},
+
+	"PUT /v1/limits/{name}":         {needs: server.Admin, body: `{"concurrency": 1}`},
+	"DELETE /v1/limits/{name}":      {needs: server.Admin},
+	"POST /v1/limits/{name}/pause":  {needs: server.Admin, body: `{"key": "acme", "duration": "1s"}`},
+	"POST /v1/limits/{name}/resume": {needs: server.Admin, body: `{"key": "acme"}`},
 
 	"GET /v1/workers":                     {needs: server.Read},
 	"GET /v1/nodes":                       {needs: server.Read},

@@ -56,6 +56,7 @@ type Job[Out any] struct {
 	state  jobs.State
 	// repeated says that an attempt has been made since the job was enqueued or replayed.
 	repeated bool
+	used     map[string]int
 }
 
 // NewJob returns a job for w that has not started.
@@ -135,6 +136,12 @@ func (j *Job[Out]) Attempt() (Out, error) {
 // State returns the job's state, which is queued until it is final.
 func (j *Job[Out]) State() jobs.State { return j.state }
 
+// Used returns what the latest attempt said that it cost under a limit, and whether it said.
+func (j *Job[Out]) Used(limit string) (cost int, said bool) {
+	cost, said = j.used[limit]
+	return cost, said
+}
+
 // Deploy has w make the attempts from here on, as after a change of the job's code.
 func (j *Job[Out]) Deploy(w routing.Worker) {
 	j.t.Helper()
@@ -177,7 +184,12 @@ func (j *Job[Out]) execute() (outcome.Outcome, error) {
 	j.Task.Deadline = time.Now().Add(j.Task.Timeout)
 
 	a := j.memory.begin()
-	reply, err := e.Execute(journal.With(j.t.Context(), a), j.Backend, j.Task)
+	running := journal.With(j.t.Context(), a)
+	reply, err := e.Execute(running, j.Backend, j.Task)
+	used, unread := journal.From(running).Costs.Totals()
+	if j.used = used; unread != nil {
+		j.t.Fatal(unread)
+	}
 	if completed := a.end(); completed != nil && err == nil {
 		reply, err = e.Conclude(j.t.Context(), j.Task, outcome.Success{Output: completed})
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/backend/internal/header"
 	"github.com/sluice/sluice/backend/internal/workertext"
+	"github.com/sluice/sluice/internal/plumbing/journal"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )
@@ -24,6 +25,9 @@ const glance = 16 << 10
 
 func (b *Backend) interpret(ctx context.Context, task routing.Task, response *http.Response) (routing.Reply, error) {
 	status := response.StatusCode
+	if used, run := response.Header.Get("Sluice-Used"), journal.From(ctx); used != "" && run != nil {
+		run.Costs.AddJSON(used)
+	}
 	if word := response.Header.Get("Sluice-Outcome"); word != "" {
 		record := outcome.Record{Kind: outcome.Kind(b.quote(task, word)), Reason: b.quote(task, unescape(response.Header.Get("Sluice-Reason")))}
 		named, err := record.Outcome()
@@ -75,6 +79,9 @@ func statusError(task routing.Task, response *http.Response, err error) error {
 		return nil
 	}
 	if delay, asked := header.RetryAfter(response.Header); asked || status == http.StatusTooManyRequests {
+		if limit := unescape(response.Header.Get("Sluice-Limit")); limit != "" && asked && outcome.ClassOf(err) == outcome.ClassUnavailable {
+			return outcome.PauseLimit(err, limit, delay)
+		}
 		return outcome.RetryAfter(err, delay)
 	}
 	return err

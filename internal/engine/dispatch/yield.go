@@ -20,11 +20,12 @@ func (d *Dispatcher) execute(ctx context.Context, w *worker, backend routing.Bac
 		}
 	}
 	a.journal.d, a.journal.a = d, a
-	reply, err := w.executor.Execute(journal.With(ctx, &a.journal), backend, a.task)
+	running := journal.With(ctx, &a.journal)
+	reply, err := w.executor.Execute(running, backend, a.task)
 	if progress := a.journal.progress.Load(); progress != nil {
 		progress.close()
 	}
-	return reply, err
+	return reply, d.recordCosts(ctx, a, &journal.From(running).Costs, err)
 }
 
 var errNotCommitted = errors.New("the function completed its job in a transaction that did not commit: commit it before returning, and return its error")

@@ -8,6 +8,7 @@ type Declarations struct {
 	// Declarer is from [Store.NextDeclarer], and the same for each of a node's processes.
 	Declarer     int64
 	Capabilities []Capability
+	Limits       map[string]Limit
 	Retention    Retention
 	Schedules    []ScheduleName
 }
@@ -23,7 +24,7 @@ type Capability struct {
 	OnFault  *string `json:"on_fault,omitempty"`
 }
 
-// Limit is a capability's or a worker's limit, in which zero means none.
+// Limit is a capability's, a worker's or a named limit, in which zero means none.
 type Limit struct {
 	Concurrency      int   `json:"concurrency,omitempty"`
 	PerTenant        int   `json:"per_tenant,omitempty"`

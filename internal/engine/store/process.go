@@ -49,9 +49,9 @@ func (s *Store) Register(ctx context.Context, r Registration, fresh bool) (proce
 	defer cancel()
 	err = s.lease.QueryRow(ctx,
 		`select sluice.register($1, $2::bigint * interval '1 microsecond', $3::text::jsonb, $4::text::jsonb, $5,
-		                        nullif($6::bigint, 0), $7::text::jsonb, $8::text::jsonb)`,
+		                        nullif($6::bigint, 0), $7::text::jsonb, $8::text::jsonb, coalesce(nullif($9::text::jsonb, 'null'), '{}'))`,
 		s.config.Node, r.Lease.Microseconds(), encode(append([]Serving{}, r.Serves...)), encode(append([]Capability{}, r.Capabilities...)), fresh,
-		r.Declarer, encode(r.Retention), encode(append([]ScheduleName{}, r.Schedules...)),
+		r.Declarer, encode(r.Retention), encode(append([]ScheduleName{}, r.Schedules...)), encode(r.Limits),
 	).Scan(&process)
 	return process, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/internal/plumbing/journal"
+	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -74,6 +75,7 @@ type definition struct {
 	EndAt      time.Time        `json:"end_at,omitzero"`
 	Misfire    schedule.Misfire `json:"misfire,omitempty"`
 	Overlap    schedule.Overlap `json:"overlap,omitempty"`
+	Limits     []jobs.Limit     `json:"limits,omitempty"`
 }
 
 func (d PullDeclared) definitions() []definition {
@@ -81,7 +83,7 @@ func (d PullDeclared) definitions() []definition {
 	for i, s := range d.Schedules {
 		all[i] = definition{
 			Name: s.Name, Tenant: s.Tenant, Capability: s.Capability, Input: s.Input, Priority: s.Priority, Cron: s.Cron, Zone: s.Zone,
-			StartAt: s.StartAt.UTC(), EndAt: s.EndAt.UTC(), Misfire: s.Misfire, Overlap: s.Overlap,
+			StartAt: s.StartAt.UTC(), EndAt: s.EndAt.UTC(), Misfire: s.Misfire, Overlap: s.Overlap, Limits: s.Limits,
 		}
 		if s.Every != 0 {
 			all[i].Every = journal.Interval(s.Every)

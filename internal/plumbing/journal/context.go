@@ -16,6 +16,7 @@ type Run struct {
 	stop     context.CancelCauseFunc
 	ended    atomic.Pointer[error]
 	branches branches
+	Costs    Costs
 
 	// Mu guards the rest.
 	Mu sync.Mutex

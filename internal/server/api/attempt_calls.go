@@ -51,6 +51,7 @@ func (s *Server) getAttempt(ctx context.Context, token string, _ *struct{}) (a c
 }
 
 type beat struct {
+	Costs
 	Progress   json.RawMessage `json:"progress,omitempty" doc:"An object with any of done, total and message."`
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty" doc:"Any JSON but null. The next attempt gets the last one."`
 }
@@ -69,6 +70,9 @@ const progressPatience = 250 * time.Millisecond
 func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *beat }) (TimeLeft, error) {
 	b := *cmp.Or(in.Body, &beat{})
 	b.Progress = s.blankProgress(b.Progress)
+	if err := s.recordCosts(ctx, token, b.Costs); err != nil {
+		return TimeLeft{}, err
+	}
 	left, err := s.takeBeat(ctx, token, b, progressPatience)
 	if errors.Is(err, locks.ErrBusy) {
 		if left, err = s.takeBeat(ctx, token, beat{}, locks.Patience); err == nil && len(b.Checkpoint) > 0 && string(b.Checkpoint) != "null" {
@@ -111,10 +115,12 @@ func (s *Server) takeBeat(ctx context.Context, token string, b beat, patience ti
 
 // AttemptResult is exported for the same reason as [Branch].
 type AttemptResult struct {
+	Costs
 	Outcome string          `json:"outcome" enum:"success,declined,failed,expired,error,unavailable,snooze"`
 	Output  json.RawMessage `json:"output,omitempty"`
 	Reason  string          `json:"reason,omitempty"`
 	Delay   *span           `json:"delay,omitempty" doc:"How long to snooze, by default 5s. With error or unavailable, the least wait before the next attempt."`
+	Limit   label           `json:"limit,omitempty" doc:"With unavailable and a delay, the limit whose key is paused that long."`
 	Enqueue *rawJobs        `json:"enqueue,omitempty" doc:"Jobs, as in a batch, that commit with the result. Their tenant defaults to the job's."`
 }
 
@@ -125,17 +131,20 @@ type followUps struct {
 func (s *Server) attemptResult(ctx context.Context, token string, in *struct{ Body AttemptResult }) (followUps, error) {
 	r := in.Body
 	if err := storable.JSON(r.Output); err != nil {
-		r = AttemptResult{Outcome: "failed", Reason: unstorableError{"it " + err.Error()}.Error()}
+		r = AttemptResult{Costs: r.Costs, Outcome: "failed", Reason: unstorableError{"it " + err.Error()}.Error()}
 	}
 	if err := r.Enqueue.check("enqueue"); err != nil {
 		return followUps{}, err
 	}
 	r.Reason, r.Output = s.secrets.Text(r.Reason), s.blankOutput(r.Outcome, r.Output)
+	if err := s.recordCosts(ctx, token, r.Costs); err != nil {
+		return followUps{}, err
+	}
 	if taken, err := s.pulledResult(ctx, token, r); taken {
 		return followUps{[]int64{}}, err
 	}
-	ids, err := s.enqueueFrom(ctx, `select sluice.take_result($1, $2, $3::text::jsonb, $4, $5::text::interval, $6::text::jsonb)`,
-		token, r.Outcome, jsonText(r.Output), r.Reason, r.Delay.interval(), r.Enqueue.text())
+	ids, err := s.enqueueFrom(ctx, `select sluice.take_result($1, $2, $3::text::jsonb, $4, $5::text::interval, $6::text::jsonb, "limit" => nullif($7, ''))`,
+		token, r.Outcome, jsonText(r.Output), r.Reason, r.Delay.interval(), r.Enqueue.text(), string(r.Limit))
 	return followUps{ids}, err
 }
 
@@ -236,10 +245,14 @@ func (s *Server) waitForSignal(ctx context.Context, token string, in *struct{ Bo
 }
 
 type suspension struct {
+	Costs
 	Names []string `json:"names" maxItems:"10000" nullable:"false" doc:"The sleeps, waits and joins that answered waiting. The first to end wakes the job."`
 }
 
 func (s *Server) suspend(ctx context.Context, token string, in *struct{ Body suspension }) (answer waitState, err error) {
+	if err := s.recordCosts(ctx, token, in.Body.Costs); err != nil {
+		return answer, err
+	}
 	answer.State, err = callAttempt[string](ctx, s, `select 'suspended' from sluice.suspend_at($1, $2::text[])`, token, in.Body.Names)
 	return answer, err
 }

@@ -30,10 +30,12 @@ const CallbackPath = "/v1/callback"
 const reasonRoom = 64 << 10
 
 type callbackReport struct {
+	Costs
 	Outcome outcome.Kind    `json:"outcome" enum:"success,declined,failed,expired,error,unavailable"`
 	Output  json.RawMessage `json:"output,omitempty"`
 	Reason  string          `json:"reason,omitempty"`
 	Delay   *span           `json:"delay,omitempty" doc:"With error or unavailable, the least wait before the work is tried again."`
+	Limit   label           `json:"limit,omitempty" doc:"With unavailable and a delay, the limit whose key is paused that long."`
 }
 
 type receipt struct {
@@ -83,10 +85,18 @@ func (s *Server) takeReport(ctx context.Context, token string, from io.Reader) e
 		return huma.Error400BadRequest("body: " + err.Error())
 	}
 	record := outcome.Record{Kind: given.Outcome, Output: s.blankOutput(string(given.Outcome), given.Output), Reason: s.secrets.Text(given.Reason)}
+	if given.Limit != "" && (given.Delay == nil || outcome.ClassOf(errorIn(record)) != outcome.ClassUnavailable) {
+		return huma.Error400BadRequest("body: limit goes only with the outcome unavailable and a delay: give those, or leave it out")
+	}
+	if err := s.recordCosts(ctx, token, given.Costs); err != nil {
+		return err
+	}
 	if cause := errorIn(record); cause == nil && given.Delay != nil {
 		return huma.Error400BadRequest("body: delay goes only with the outcome error or unavailable: leave it out")
 	} else if cause != nil {
-		if given.Delay != nil {
+		if given.Limit != "" {
+			cause = outcome.PauseLimit(cause, string(given.Limit), time.Duration(*given.Delay))
+		} else if given.Delay != nil {
 			cause = outcome.RetryAfter(cause, time.Duration(*given.Delay))
 		}
 		return s.report(ctx, func(tx pgx.Tx) error { return s.jobs.ReportErrorTx(ctx, tx, token, cause) })

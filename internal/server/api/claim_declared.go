@@ -24,6 +24,7 @@ type claimSchedule struct {
 	Tenant     string          `json:"tenant,omitempty" doc:"One of the claim's. Default: its only one, or else default."`
 	Input      json.RawMessage `json:"input,omitempty" doc:"Each job's input. Default: {}."`
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
+	Limits     []namedLimit    `json:"limits,omitempty" maxItems:"8" doc:"Named by each job."`
 	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give either cron or every."`
 	Every      *span           `json:"every,omitempty"`
 	Zone       string          `json:"zone,omitempty" doc:"Default: UTC."`
@@ -70,6 +71,7 @@ func (c claimSchedule) parse(capabilities []string) (schedule.Schedule, error) {
 	}
 	s, err := Timetable{
 		Capability: c.Capability, Priority: c.Priority, Cron: c.Cron, Zone: c.Zone, StartAt: c.StartAt, EndAt: c.EndAt, Misfire: c.Misfire, Overlap: c.Overlap,
+		Limits: c.Limits,
 	}.schedule(c.Tenant, c.Name)
 	if s.Every, s.Input = c.Every.orDefault(), nil; len(c.Input) > 0 {
 		s.Input = c.Input
@@ -83,7 +85,7 @@ func confineSchedules(schedules []schedule.Schedule, w routing.Worker, to auth.C
 	for i := range schedules {
 		s := &schedules[i]
 		beyond := settle(tenants(w.Tenants), &s.Tenant) != nil
-		if err := within("tenants", []string{s.Tenant}, to.Tenants); err != nil {
+		if err := cmp.Or(within("tenants", []string{s.Tenant}, to.Tenants), tenants(to.Tenants).allowKeys(showLimits(s.Limits))); err != nil {
 			return err
 		}
 		name := [2]string{s.Tenant, s.Name}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,17 @@ func (t tenants) allow(name string) error {
 		return nil
 	}
 	return huma.Error403Forbidden(fmt.Sprintf("%.200q is not among the caller's tenants: name one that is, or add it to the token's tenants in http.tokens", name))
+}
+
+// allowKeys refuses limits with a key that is not one of t's own. To name any other would be to use up, or pause, what others count on.
+func (t tenants) allowKeys(limits []namedLimit) error {
+	for i, l := range limits {
+		if len(t) > 0 && !slices.ContainsFunc(t, jobs.Limit{Key: l.Key}.BelongsTo) {
+			return huma.Error403Forbidden(fmt.Sprintf(
+				"limits[%d].key is %.200q, which is not a key of the caller's tenants: use a tenant's name, or begin with that and a colon", i, l.Key))
+		}
+	}
+	return nil
 }
 
 // settle is allow for a request that is about one tenant. If that is left out, it is the caller's only one, or else the default.
@@ -79,7 +91,7 @@ func (t tenants) admitJobs(ctx context.Context, s *Server, list []newJob) (int, 
 	var parents []int64
 	firstChild := map[int64]int{}
 	for i := range list {
-		if err := settle(t, &list[i].Tenant); err != nil {
+		if err := cmp.Or(settle(t, &list[i].Tenant), t.allowKeys(list[i].Limits)); err != nil {
 			return i, err
 		}
 		for _, p := range list[i].After {
@@ -176,7 +188,13 @@ func (in *schedulePath) confine(_ context.Context, _ *Server, to tenants) error 
 }
 
 func (in *schedulePut) confine(_ context.Context, _ *Server, to tenants) error {
-	return settle(to, &in.Tenant)
+	return cmp.Or(settle(to, &in.Tenant), to.allowKeys(in.Body.Limits))
+}
+
+// A confined caller reads its keys, and changes none: a quota binds its tenant.
+func (in *limitQuery) confine(_ context.Context, _ *Server, to tenants) error {
+	in.tenants = to
+	return nil
 }
 
 // Each result comes with its attempt's own token, which reaches no other job.

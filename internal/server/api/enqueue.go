@@ -25,6 +25,7 @@ type newJob struct {
 	RunAt      string          `json:"run_at,omitempty" format:"date-time" doc:"The earliest time to start. Default: now."`
 	StartBy    string          `json:"start_by,omitempty" format:"date-time" doc:"A job that has not started by then is faulted."`
 	Timeout    *span           `json:"timeout,omitempty" doc:"How long an attempt may go without a result or progress. Default: the worker's."`
+	Limits     []namedLimit    `json:"limits,omitempty" maxItems:"8" doc:"Each attempt needs room in all of these before it starts."`
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"1 goes first. Default: 2."`
 	GroupKey   label           `json:"group_key,omitempty" maxLength:"200" doc:"Ties jobs and schedules to one case."`
 	OrderKey   label           `json:"order_key,omitempty" maxLength:"200" doc:"The tenant's jobs with this key run one at a time, in order."`
@@ -66,10 +67,11 @@ func (j newJob) request() (jobs.Request, error) {
 	runAt, runErr := parseTime("run_at", j.RunAt)
 	startBy, startErr := parseTime("start_by", j.StartBy)
 	priority, priorityErr := parsePriority(j.Priority)
+	limits, limitsErr := parseLimits(j.Limits)
 	r := jobs.Request{
 		Capability: j.Capability, Input: j.Input, Tenant: string(j.Tenant), Key: string(j.Key), RunAt: runAt, StartBy: startBy,
 		Priority: priority, GroupKey: string(j.GroupKey), OrderKey: string(j.OrderKey), Ref: string(j.Ref),
-		AfterMode: jobs.AfterMode(j.AfterMode), Debounce: j.Debounce.Debounce, Detached: j.Detached,
+		AfterMode: jobs.AfterMode(j.AfterMode), Debounce: j.Debounce.Debounce, Detached: j.Detached, Limits: limits,
 	}
 	if j.Timeout != nil {
 		if r.Timeout = time.Duration(*j.Timeout); r.Timeout == 0 {
@@ -83,7 +85,7 @@ func (j newJob) request() (jobs.Request, error) {
 			r.After = append(r.After, p.id)
 		}
 	}
-	return r, cmp.Or(runErr, startErr, priorityErr)
+	return r, cmp.Or(runErr, startErr, priorityErr, limitsErr)
 }
 
 type jobID struct {

@@ -43,6 +43,7 @@ func (s *Server) operations(version string) *http.ServeMux {
 	s.scheduleOperations()
 	s.quartzOperations()
 	s.clusterOperations()
+	s.limitOperations()
 	mux.HandleFunc("POST "+CallbackPath, s.callback)
 	describeCallback(s.api.OpenAPI())
 	openAnswers(s.api.OpenAPI())

@@ -151,7 +151,7 @@ func (s *Server) writeAttempts(ctx context.Context, to io.Writer, handouts []pul
 // Any other it leaves to be stored as a report.
 func (s *Server) pulledResult(ctx context.Context, token string, r AttemptResult) (taken bool, err error) {
 	record := outcome.Record{Kind: outcome.Kind(r.Outcome), Output: r.Output, Reason: strings.ReplaceAll(r.Reason, token, "[redacted]")}
-	if _, err := record.Outcome(); err != nil && r.Outcome != "error" && r.Outcome != "unavailable" || r.Delay != nil || r.Enqueue != nil {
+	if _, err := record.Outcome(); err != nil && r.Outcome != "error" && r.Outcome != "unavailable" || r.Delay != nil || r.Limit != "" || r.Enqueue != nil {
 		return false, nil
 	}
 	switch err := s.pull().Result(ctx, token, record); {

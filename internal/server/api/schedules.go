@@ -32,6 +32,7 @@ type Timetable struct {
 	Input      json.RawMessage `json:"input,omitempty" doc:"Each job's input. Default: {}."`
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
 	GroupKey   label           `json:"group_key,omitempty"`
+	Limits     []namedLimit    `json:"limits,omitempty" maxItems:"8" doc:"Named by each job."`
 	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give exactly one of cron, every, period and at."`
 	Every      string          `json:"every,omitempty" doc:"Like 90s or 1h30m."`
 	At         string          `json:"at,omitempty" format:"date-time"`
@@ -55,6 +56,7 @@ type Timetable struct {
 
 func (t Timetable) schedule(tenant, name string) (schedule.Schedule, error) {
 	priority, priorityErr := parsePriority(t.Priority)
+	limits, limitsErr := parseLimits(t.Limits)
 	at, atErr := parseTime("at", t.At)
 	startAt, startErr := parseTime("start_at", t.StartAt)
 	endAt, endErr := parseTime("end_at", t.EndAt)
@@ -66,9 +68,9 @@ func (t Timetable) schedule(tenant, name string) (schedule.Schedule, error) {
 		Name: name, Tenant: tenant, Capability: t.Capability, Input: t.Input, Priority: priority, GroupKey: string(t.GroupKey),
 		Cron: t.Cron, Every: every, At: at, Zone: t.Zone, StartAt: startAt, EndAt: endAt, MaxFires: t.MaxFires, ExceptOn: t.ExceptOn,
 		Misfire: schedule.Misfire(t.Misfire), Overlap: schedule.Overlap(t.Overlap), OrderKey: string(t.OrderKey), Condition: string(t.Condition),
-		Period: t.Period, Hours: t.Hours, Weekdays: t.Weekdays, Calendars: t.Calendars,
+		Period: t.Period, Hours: t.Hours, Weekdays: t.Weekdays, Calendars: t.Calendars, Limits: limits,
 		Compat: schedule.Compat(t.Compat), MissingHour: schedule.MissingHour(t.MissingHour),
-	}, cmp.Or(priorityErr, atErr, startErr, endErr, everyErr)
+	}, cmp.Or(priorityErr, atErr, startErr, endErr, everyErr, limitsErr)
 }
 
 type scheduleStatus struct {
@@ -89,7 +91,7 @@ func newScheduleStatus(s schedule.Status) scheduleStatus {
 	t := Timetable{
 		Capability: s.Capability, Priority: &s.Priority, GroupKey: label(s.GroupKey), Cron: s.Cron, At: formatTime(s.At), Zone: s.Zone,
 		StartAt: formatTime(s.StartAt), EndAt: formatTime(s.EndAt), MaxFires: s.MaxFires, ExceptOn: s.ExceptOn,
-		Misfire: string(s.Misfire), Overlap: string(s.Overlap), OrderKey: label(s.OrderKey), Condition: label(s.Condition),
+		Misfire: string(s.Misfire), Overlap: string(s.Overlap), OrderKey: label(s.OrderKey), Condition: label(s.Condition), Limits: showLimits(s.Limits),
 		Period: s.Period, Hours: s.Hours, Weekdays: s.Weekdays, Calendars: s.Calendars, Compat: string(s.Compat), MissingHour: string(s.MissingHour),
 	}
 	if s.Every != 0 {

@@ -37,6 +37,7 @@ type Config struct {
 	Log       Log       `yaml:"log"`
 
 	Capabilities []Capability `yaml:"capabilities"`
+	Limits       []NamedLimit `yaml:"limits"`
 	Workers      []Worker     `yaml:"workers"`
 	Conditions   []Condition  `yaml:"conditions"`
 	Schedules    []Schedule   `yaml:"schedules"`
@@ -140,6 +141,26 @@ type Limit struct {
 // Flow returns l as a node declares it.
 func (l Limit) Flow() flow.Limit {
 	return flow.Limit{Concurrency: l.Concurrency, PerTenant: l.PerTenant, Rate: flow.Rate{Starts: l.Rate.Count, Per: l.Rate.Per}, Fair: l.Fair}
+}
+
+// A NamedLimit is what each key of a limit is granted. A zero field is no bound.
+type NamedLimit struct {
+	Place
+	Name        string `yaml:"name"`
+	Concurrency int    `yaml:"concurrency"`
+	Rate        Rate   `yaml:"rate"`
+}
+
+// Quota returns l as a node declares it.
+func (l NamedLimit) Quota() flow.Quota {
+	return flow.Quota{Concurrency: l.Concurrency, Rate: flow.Rate{Starts: l.Rate.Count, Per: l.Rate.Per}}
+}
+
+// A JobLimit is one that a schedule's jobs name.
+type JobLimit struct {
+	Name string `yaml:"name"`
+	Key  string `yaml:"key"`
+	Cost int    `yaml:"cost" check:"positive"`
 }
 
 // A Rate is Count starts in each Per.
@@ -315,6 +336,7 @@ type Schedule struct {
 	Condition  string          `yaml:"condition"`
 	GroupKey   string          `yaml:"group_key"`
 	Priority   int             `yaml:"priority" check:"positive"`
+	Limits     []JobLimit      `yaml:"limits"`
 	StartAt    time.Time       `yaml:"start_at"`
 	EndAt      time.Time       `yaml:"end_at"`
 	MaxFires   int             `yaml:"max_fires" check:"positive"`

@@ -41,7 +41,7 @@ func expand(text string) (_ string, values []string, err error) {
 }
 
 // naming matches the keys whose text is shown and stored anyway, as a name.
-var naming = regexp.MustCompile(`^(node\.name|capability|tenant|on_fault|zone)$|(^|\]\.)(name|capabilities|tenants|workers|may_enqueue)(\[\d+\])?$`)
+var naming = regexp.MustCompile(`^(node\.name|capability|tenant|on_fault|zone)$|(^|\]\.)(name|key|capabilities|tenants|workers|may_enqueue)(\[\d+\])?$`)
 
 // holdsSecrets reports whether a field takes free text, which is all that a secret can be.
 func (f field) holdsSecrets(at Place) bool {

@@ -34,6 +34,9 @@ func (c *Config) validate() error {
 	for _, e := range c.Capabilities {
 		entry(e.Place, [3]string{"capability", e.Name}, e.validate())
 	}
+	for _, e := range c.Limits {
+		entry(e.Place, [3]string{"limit", e.Name}, first(routing.ValidateLimitName(e.Name), e.Quota().Validate()))
+	}
 	for _, e := range c.Workers {
 		entry(e.Place, [3]string{"worker", e.Name}, e.validate())
 	}

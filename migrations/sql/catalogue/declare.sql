@@ -19,7 +19,8 @@ $$;
 
 -- Records what a process that is registering declares, and puts it in force. Of a pull worker that is its limit and schedules.
 -- A node that says nothing of retention counts on the default as much as one that has written it.
-create function sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) returns bigint
+create function sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb, limits jsonb)
+returns bigint
 language plpgsql as $$
 #variable_conflict use_variable
 declare
@@ -38,6 +39,7 @@ begin
         select declarer_id, d.* from (
             select 'capability', c ->> 'name', part.key, part.value from jsonb_array_elements(capabilities) c, jsonb_each(c) part
             union select 'worker', o ->> 'worker', 'limit', o -> 'limit' from jsonb_array_elements(offers) o where o ? 'limit'
+            union select 'limit', l.key, 'limit', l.value from jsonb_each(limits) l
             union select 'retention', r.state, 'period', retention -> r.state from sluice.retention r where is_node
             union select 'schedule', s ->> 'name', s ->> 'tenant', case when not is_node then s end from jsonb_array_elements(schedules) s) d
         on conflict do nothing returning x)

@@ -55,22 +55,23 @@ begin
 end $$;
 
 -- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
--- No argument has a default, since a node of schema 12 or 13 calls it with the first five, and must fail.
+-- Only the last argument has a default, since a node of schema 12 or 13 calls it with the first five, and must fail.
 create function sluice.register(
-    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb)
+    node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb,
+    limits jsonb default '{}')
 returns integer
 language plpgsql as $$
 #variable_conflict use_variable
 declare
     process_id integer;
 begin
-    if capabilities <> '[]' or offers @? '$[*].limit' then
+    if capabilities <> '[]' or limits <> '{}' or offers @? '$[*].limit' then
         -- Waits out the starts that have not seen the new limits.
         perform pg_advisory_xact_lock(1397511491, 0);
     end if;
     perform sluice.change_catalogue();
     perform sluice.evict_pull_workers(array(select o ->> 'worker' from jsonb_array_elements(offers) o where o ->> 'backend' <> sluice.pull_backend()));
-    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules);
+    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules, limits);
     insert into sluice.process as p (node, lease, declarer, steady_since)
     values (node_name, lease, declarer_id, case when fresh then '-infinity' else now() end) returning p.id into process_id;
     insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms, weight, node)

@@ -68,6 +68,19 @@ begin
                                    priority, start_at, end_at, max_fires, except_on, order_key, period, hours, weekdays, calendars, compat, missing_hour);
 end $$;
 
+create function sluice.former_complete(token text, output jsonb default null) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.complete(token, output);
+end $$;
+
+create function sluice.former_take_result(token text, outcome text, output jsonb default null, reason text default null,
+                                          delay interval default null, enqueue jsonb default null) returns bigint[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return sluice.take_result(token, outcome, output, reason, delay, enqueue);
+end $$;
+
 -- The cast from the released type. An assignment goes by position, and leaves the new fields null.
 create function sluice.renew_request(released sluice.request) returns sluice.job_request
 language plpgsql immutable as $$

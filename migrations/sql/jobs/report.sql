@@ -26,6 +26,15 @@ language plpgsql as $$
 declare
     job record;
 begin
+    -- The report keeps the name of a limit only if its key was paused.
+    if report.outcome = 'unavailable' and jsonb_typeof(report.output) = 'object' and report.output ? 'limit' then
+        if jsonb_typeof(report.output -> 'delay') = 'number' and sluice.names_limit(report.job_id, report.output ->> 'limit') then
+            perform sluice.record_use(report.job_id, (select j.attempts from sluice.job j where j.id = report.job_id), null, report.output ->> 'limit',
+                                      make_interval(secs => least(greatest((report.output -> 'delay')::numeric, 0), 8760 * 3600)));
+        else
+            report.output := report.output - 'limit';
+        end if;
+    end if;
     insert into sluice.outside_report select report.*;
     update sluice.job j set reported = true, due_at = least(j.due_at, clock_timestamp()) where j.id = report.job_id returning j.state, j.backend into job;
     if job.state <> 'running' then

@@ -94,7 +94,9 @@ begin
         -- A token that is confined to tenants names their keys, and those that its job was given. A configured worker is the operator's own.
         (select format('the key %s of limit %s, which is neither a tenant''s name nor begins with one and a colon,', l -> 'key', l -> 'name')
          from unnest(requests) r, jsonb_array_elements(r.limits) l
-         where own.backend = sluice.pull_backend() and reach.tenants is not null
+         where own.backend = sluice.pull_backend() and not exists (
+                   select from sluice.pull_reach t
+                   where t.terms = (select p.terms from sluice.pulled_attempt p where p.ticket = a.ticket) and coalesce(t.tenants, '{}') = '{}')
            and not sluice.is_tenants_key(l ->> 'key', reach.tenants) and (own.limits @> jsonb_build_array(l - 'cost')) is not true limit 1));
     if stray is not null then
         perform sluice.refuse_reach(a, stray);

@@ -8,7 +8,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/server/config"
+	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -35,6 +37,10 @@ func New(c *config.Config) (*Parts, error) {
 	}}
 	if err := p.shareConnections(c); err != nil {
 		return nil, errors.Join(c.Wrap(err), p.Close())
+	}
+	p.NamedLimits = make(map[string]flow.Quota, len(c.Limits))
+	for _, e := range c.Limits {
+		p.NamedLimits[e.Name] = e.Quota()
 	}
 	var errs []error
 	for _, e := range c.Capabilities {
@@ -99,6 +105,9 @@ func (p *Parts) addSchedule(e config.Schedule) error {
 		OrderKey: e.OrderKey,
 		Misfire:  schedule.Misfire(e.Misfire), Overlap: schedule.Overlap(e.Overlap), Condition: e.Condition,
 		Period: e.Period, Hours: e.Hours, Weekdays: e.Weekdays, Compat: schedule.Compat(e.Compat), MissingHour: schedule.MissingHour(e.MissingHour),
+	}
+	for _, l := range e.Limits {
+		s.Limits = append(s.Limits, jobs.Limit(l))
 	}
 	for _, c := range e.Calendars {
 		s.Calendars = append(s.Calendars, schedule.Calendar(c))

@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -90,6 +91,8 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 		return moment(&r.StartBy)
 	case "timeout":
 		return expect(setDuration(&r.Timeout, strings.Trim(string(value), `"`)), `a duration above zero, like "90s" or "10m"`)
+	case "limits":
+		return expect(setLimits(r, value), `a list like [{"name": "llm-tokens", "key": "acme", "cost": 1200}], with costs from 1`)
 	case "ref":
 		return text(&r.Ref)
 	case "after_mode":
@@ -103,7 +106,7 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 	case "after":
 		return expect(setParents(r, value), `a list of job ids and of earlier lines' refs, like [1, "extract"]`)
 	}
-	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce, detached or ref", name)
+	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, start_by, timeout, limits, priority, group_key, order_key, after, after_mode, debounce, detached or ref", name)
 }
 
 func setParents(r *jobs.Request, list json.RawMessage) bool {
@@ -123,6 +126,22 @@ func setParents(r *jobs.Request, list json.RawMessage) bool {
 		}
 	}
 	return true
+}
+
+func setLimits(r *jobs.Request, list json.RawMessage) bool {
+	var given []struct {
+		Name, Key string
+		Cost      *int
+	}
+	decoder := json.NewDecoder(bytes.NewReader(list))
+	if decoder.DisallowUnknownFields(); decoder.Decode(&given) != nil || given == nil {
+		return false
+	}
+	r.Limits = nil // The default's array is shared by every line.
+	for _, l := range given {
+		r.Limits = append(r.Limits, jobs.Limit{Name: l.Name, Key: l.Key, Cost: *cmp.Or(l.Cost, new(1))})
+	}
+	return !slices.ContainsFunc(r.Limits, func(l jobs.Limit) bool { return l.Cost < 1 })
 }
 
 func setDuration(field *time.Duration, text string) bool {

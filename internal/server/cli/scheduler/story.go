@@ -92,6 +92,9 @@ func (s story) print(w io.Writer) error {
 		fact("run at", render.Time(s.RunAt))
 	}
 	fact("start by", render.Time(s.StartBy))
+	if len(s.Limits) > 0 {
+		fact("limits", describeLimits(s.Limits))
+	}
 	if s.Timeout() > 0 {
 		fact("timeout", render.Duration(s.Timeout()))
 	}
