@@ -13,7 +13,7 @@ comment on table sluice.declarer is 'Private: each run of a node that is live, o
 
 create table sluice.declaration (
     declarer bigint not null references sluice.declarer,
-    kind     text not null check (kind in ('capability', 'worker', 'retention', 'schedule')),
+    kind     text not null check (kind in ('capability', 'worker', 'retention', 'schedule', 'limit')),
     -- For retention, a final state.
     name     text not null,
     -- For a schedule, its tenant.
@@ -40,19 +40,12 @@ select r.* from sluice.setting s, lateral (values
 -- The old table, which has a row for each process, is read and dropped by the clean-up.
 alter table sluice.declared_limit rename to process_limit;
 alter index sluice.declared_limit_pkey rename to process_limit_pkey;
-create table sluice.declared_limit (
-    worker      text primary key,
-    concurrency integer,
-    rate        integer,
-    rate_period interval
-);
-comment on table sluice.declared_limit is 'Private: the limit that is in force for each worker that has one.';
 
 alter table sluice.process add declarer bigint;
 create index process_declarer on sluice.process (declarer) where declarer is not null;
 
 -- +goose Down
 alter table sluice.process drop declarer;
-drop table sluice.retention, sluice.declaration, sluice.declarer, sluice.declared_limit;
+drop table sluice.retention, sluice.declaration, sluice.declarer;
 alter index sluice.process_limit_pkey rename to declared_limit_pkey;
 alter table sluice.process_limit rename to declared_limit;

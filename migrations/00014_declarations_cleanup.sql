@@ -65,8 +65,8 @@ update sluice.timetable set lineage = null where lineage is not null;
 comment on column sluice.timetable.lineage is 'Unused, but written by a call that waits for the migration from schema 12 or 13.';
 alter table sluice.process drop declared;
 drop table sluice.process_limit;
-insert into sluice.declared_limit
-select w.name, l.concurrency, l.rate, l.rate_period
+insert into sluice.limit_rule
+select 'sluice:worker', w.name, 'key', l.concurrency, l.rate, l.rate_period
 from (select distinct x.name from sluice.declaration x where x.kind = 'worker') w, sluice.strictest('worker', w.name) l;
 
 -- +goose Down

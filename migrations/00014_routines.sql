@@ -68,6 +68,8 @@ drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
 
+drop function sluice.may_start_at_once;
+
 drop function sluice.open_step;
 
 drop function sluice.postpone;
@@ -103,6 +105,8 @@ drop function sluice.suspend;
 drop function sluice.take_tickets;
 
 drop function sluice.wait_for;
+
+drop function sluice.worker_room;
 
 drop function sluice.worker_states;
 
@@ -394,21 +398,52 @@ begin
 end $$;
 revoke execute on function sluice.admit_suspect from public;
 
--- Those of the given jobs that the worker may start now, with it and the jobs locked.
-create or replace function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns bigint[]
+-- Those of the given jobs that the worker's breaker lets through, with it and the jobs locked.
+create or replace function sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[]) returns bigint[]
 language plpgsql as $$
 declare
     h sluice.health;
 begin
     select * into h from sluice.health k where k.worker = worker_name and k.waits_until > now();
-    return array(
-        select j.id from sluice.job j
-        where j.id = any(ids) and not exists (select from sluice.paused_worker p where p.name = worker_name)
-          and (h.worker is null or h.prober = by_process and j.id = coalesce(h.probe_job, j.id))
-        order by j.priority, j.due_at
-        limit least(sluice.worker_room(worker_name, moment), case when h.worker is not null then 1 end));
+    if not found then
+        return ids;
+    end if;
+    return array(select j.id from sluice.job j where j.id = any(ids) and h.prober = by_process and j.id = coalesce(h.probe_job, j.id)
+                 order by j.priority, j.due_at limit 1);
 end $$;
 revoke execute on function sluice.admit_to_worker from public;
+
+-- Does a page of either round, in which it moves about room jobs. Returns whether it got on.
+create or replace function sluice.adopt_backlog(c sluice.capability, room integer) returns boolean
+language plpgsql as $$
+declare
+    ids       bigint[];
+    under_way bigint[];
+    reached   bigint;
+begin
+    if c.adopted_to > 0 then
+        ids := array(select j.id from sluice.open_jobs_from(c.name, c.adopted_to) j limit room);
+        perform sluice.hold_for_slot(ids);
+        update sluice.capability k set adopted_to = ids[room] + 1 where k.name = c.name;
+        return true;
+    elsif cardinality(c.unmarked) > 4 * sluice.page_size() then
+        return false;
+    end if;
+
+    with page as materialized (select * from sluice.open_jobs_from(c.name, c.counted_to) limit 16 * room)
+    select array(select p.id from page p where p.uncounted order by p.id limit room),
+           array(select p.id from page p where p.queued and p.due_at <= now()
+                 order by row_number() over (partition by p.tenant order by p.priority, p.due_at), p.priority, p.due_at limit room),
+           (select max(p.id) from page p having count(*) = 16 * room)
+    into under_way, ids, reached;
+    reached := coalesce(under_way[room], reached);
+    c.unmarked := c.unmarked || sluice.count_under_way(under_way, by_worker => false);
+    perform sluice.hold_for_slot(ids);
+    update sluice.capability k
+    set unmarked = c.unmarked, counted_to = coalesce(reached + 1, 0), adopted_to = case when reached is null then 1 else 0 end
+    where k.name = c.name;
+    return true;
+end $$;
 
 -- Stores a schedule's calendars as one, in the JSON that ListedCalendar.java reads, and returns its name.
 -- That is the imported name, unless another schedule's differ.
@@ -472,7 +507,7 @@ begin
         set capability = sluice.quartz_capability(scheduler_name), slot = null,
             terms = case when k.state = 'running' then k.terms end, interrupted = false
         where k.id = j.id;
-        if j.state = 'queued' or j.hold in ('unserved', 'limit') then
+        if j.state = 'queued' or j.hold in ('unserved', 'limit', 'room') then
             waiting := waiting || j.id;
         end if;
     end loop;
@@ -1162,6 +1197,17 @@ comment on function sluice.check_in_quartz is
     'Private: the heartbeat of a JVM that runs a Quartz scheduler.';
 revoke execute on function sluice.check_in_quartz from public;
 
+create or replace function sluice.check_limit(limit_name text, limit_key text) returns void
+language plpgsql stable as $$
+begin
+    perform sluice.check_name('the limit''s name', limit_name), sluice.check_name('the limit''s key', coalesce(nullif(limit_key, ''), 'none'), 255);
+    if starts_with(limit_name, 'sluice:') then
+        raise invalid_parameter_value using message = format(
+            'the limit %s is Sluice''s own: change it in the configuration of its capability or worker, or pause that', to_json(limit_name));
+    end if;
+end $$;
+revoke execute on function sluice.check_limit from public;
+
 -- Refuses a definition that is wrong, or that would replace a schedule beyond the claim's reach: an operator's, a node's, or
 -- one for other work. A worker may give its own schedule another capability, if its token allows the former one.
 create or replace function sluice.check_pulled_schedule(declarer_node text, only_capabilities text[], definition jsonb) returns void
@@ -1435,10 +1481,11 @@ begin
 
     if start_jobs is not null then
         capabilities := array(select jsonb_object_keys(startable));
-        if sluice.may_start_at_once(on_worker, capabilities) then
+        if sluice.may_start_at_once(on_worker) then
             return query
             select s.*, null::text, null::jsonb
-            from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, start_jobs, start_tickets) s where s.attempt > 0;
+            from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, start_jobs, start_tickets, patient => false) s
+            where s.attempt > 0;
             get diagnostics started = row_count;
         end if;
     end if;
@@ -1535,13 +1582,6 @@ begin
         used := sluice.discard_abandons(change.worker, change.capability, room);
         if not exists (select from sluice.offer o where o.worker = change.worker) then
             delete from sluice.health h where h.worker = change.worker;
-            with starts as (
-                delete from sluice.worker_start s
-                where s.ctid = any(array(select k.ctid from sluice.worker_start k where k.worker = change.worker limit room)) returning 1),
-            slots as (
-                delete from sluice.worker_slot s
-                where s.ctid = any(array(select k.ctid from sluice.worker_slot k where k.worker = change.worker limit room)) returning 1)
-            select used + (select count(*) from starts) + (select count(*) from slots) into used;
         end if;
         room := room - used;
         insert into sluice.changed_offer (worker, capability) select change.worker, change.capability where room <= 0;
@@ -1616,45 +1656,27 @@ language sql stable as $$
 $$;
 revoke execute on function sluice.count_rights from public;
 
--- Counts attempts that are about to start against the worker's limit, and as its probe if one is awaited.
--- Should that probe outlast 25 seconds, the next may go.
-create or replace function sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns void
+-- Counts the jobs that were under way before their capability or worker had a limit. Returns those that someone else has locked.
+create or replace function sluice.count_under_way(ids bigint[], by_worker boolean) returns bigint[]
 language plpgsql as $$
 declare
-    l sluice.declared_limit;
+    uncounted bigint[] := array(
+        select j.id from sluice.job j
+        where j.id = any(ids) and (j.state in ('running', 'awaiting') or j.interrupted)
+          and not sluice.has_room_in(j.slot, j.holding, case when by_worker then 'sluice:worker' else 'sluice:capability' end));
+    counted   bigint[] := array(
+        select j.id from sluice.job j where j.id = any(uncounted) and (j.state in ('running', 'awaiting') or j.interrupted) for no key update skip locked);
 begin
-    if cardinality(ids) = 0 then
-        return;
-    end if;
-    update sluice.health h
-    set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
-    where h.worker = worker_name and h.prober = by_process;
-
-    select * into l from sluice.declared_limit k where k.worker = worker_name;
-    if l.concurrency is not null then
-        delete from sluice.worker_slot s
-        where s.worker = worker_name and not exists (select from sluice.used_slot u where u.worker = s.worker and u.job_id = s.job_id offset 0);
-        insert into sluice.worker_slot select worker_name, unnest(ids) on conflict do nothing;
-    end if;
-    if l.rate is not null then
-        delete from sluice.worker_start r where r.worker = worker_name and r.at <= moment - l.rate_period;
-        delete from sluice.worker_start r where r.worker = worker_name and r.at >= moment + l.rate_period;
-        insert into sluice.worker_start as r values (worker_name, moment, cardinality(ids))
-        on conflict (worker, at) do update set jobs = r.jobs + excluded.jobs;
-    end if;
-end $$;
-
--- Gives slots to a worker's jobs that are under way, when its concurrency comes to be limited.
-create or replace function sluice.count_under_way(worker_name text) returns void
-language plpgsql as $$
-begin
-    insert into sluice.worker_slot
-    select worker_name, j.id
-    from (select c.job_id from sluice.claims c
-          union all
-          (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
-    cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
-    on conflict do nothing;
+    -- No cursor passes infinity, so the next start hears of these however late they commit.
+    with need as materialized (
+        select j.id, n.name, n.key, n.cost
+        from sluice.job j, sluice.needs(null, j.tenant, case when not by_worker then j.capability end, case when by_worker then j.worker end, null) n
+        where j.id = any(counted)),
+    changed as (insert into sluice.limit_change (at, name, key, used) select 'infinity', n.name, n.key, sum(n.cost) from need n group by 2, 3)
+    update sluice.job j set slot = 'taken', holding = coalesce(case when j.slot = 'taken' then j.holding end, '[]') || (r.rooms -> j.id::text)
+    from (select jsonb_object_agg(g.id, g.room) as rooms from (select n.id, jsonb_agg(to_jsonb(n) - 'id') as room from need n group by 1) g) r
+    where j.id = any(counted);
+    return array(select unnest(uncounted) except select unnest(counted));
 end $$;
 revoke execute on function sluice.count_under_way from public;
 
@@ -1707,6 +1729,10 @@ begin
     return declarer_id;
 end $$;
 revoke execute on function sluice.declare from public;
+
+create or replace view sluice.declared_limit as
+select r.key as worker, r.concurrency, r.rate, r.rate_period from sluice.limit_rule r where r.name = 'sluice:worker';
+comment on view sluice.declared_limit is 'Private: the limit that is in force for each worker that has one.';
 
 create or replace function sluice.define_schedule(
     name text, capability text, input jsonb = '{}', tenant text = 'default',
@@ -2123,7 +2149,7 @@ begin
     return true;
 end $$;
 
--- Follows declarations that have just been added or ended. Capabilities go in order of name, as starts lock them.
+-- Follows declarations that have just been added or ended.
 create or replace function sluice.enforce(changed sluice.declaration[]) returns void
 language plpgsql as $$
 declare
@@ -2132,6 +2158,7 @@ begin
     for subject in select distinct c.kind, c.name from unnest(changed) c order by c.kind, c.name loop
         perform sluice.enforce_capability(subject.name) where subject.kind = 'capability';
         perform sluice.enforce_worker(subject.name) where subject.kind = 'worker';
+        perform sluice.enforce_limit(subject.name) where subject.kind = 'limit';
     end loop;
     -- See sluice.put_pulled_schedules.
     update sluice.declaration x set pending = true from unnest(changed) c
@@ -2165,6 +2192,15 @@ begin
 end $$;
 revoke execute on function sluice.enforce_capability from public;
 
+-- A limit that is declared with no bounds is known all the same.
+create or replace function sluice.enforce_limit(limit_name text) returns void
+language plpgsql as $$
+begin
+    perform sluice.put_rule(limit_name, null, 'declared', coalesce(l.concurrency, d.unbound), l.rate, l.rate_period)
+    from sluice.strictest('limit', limit_name) l, (select min(0) as unbound from sluice.declaration x where (x.kind, x.name) = ('limit', limit_name)) d;
+end $$;
+revoke execute on function sluice.enforce_limit from public;
+
 -- A period that the owner has written to sluice.setting becomes the default. That of the audit
 -- moves for the owner alone, or any node could erase the record.
 create or replace function sluice.enforce_retention() returns void
@@ -2197,12 +2233,10 @@ declare
     l record;
 begin
     select * into l from sluice.strictest('worker', worker_name);
-    if l.concurrency is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name and k.concurrency is not null) then
-        perform sluice.count_under_way(worker_name);
+    if coalesce(l.concurrency, l.rate) is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name) then
+        perform sluice.count_under_way(sluice.jobs_on(worker_name), by_worker => true);
     end if;
-    delete from sluice.declared_limit k where k.worker = worker_name;
-    insert into sluice.declared_limit (worker, concurrency, rate, rate_period)
-    select worker_name, l.concurrency, l.rate, l.rate_period where coalesce(l.concurrency, l.rate) is not null;
+    perform sluice.put_rule('sluice:worker', worker_name, 'key', l.concurrency, l.rate, l.rate_period);
 end $$;
 revoke execute on function sluice.enforce_worker from public;
 
@@ -2474,6 +2508,16 @@ where p.conditions is not null and not p.draining and p.renewed_at + p.lease > n
 comment on view sluice.firing_process is
     'Private: the conditions that each live node knows.';
 
+-- The earliest change or look that is left, from a time on, in microseconds. It stays behind the clock, for those that are about to commit.
+create or replace function sluice.first_unseen(since timestamptz) returns bigint
+language plpgsql as $$
+begin
+    return floor(1e6 * extract(epoch from least(
+        (select min(c.at) from sluice.limit_change c where c.at >= since), (select min(s.look_at) from sluice.limit_state s where s.look_at >= since),
+        now() - interval '100 milliseconds'))) - 1;
+end $$;
+revoke execute on function sluice.first_unseen from public;
+
 -- Does the same for leases, heartbeats, outages and rates, and says whether more may be left. The jobs are sluice.repair's.
 create or replace function sluice.follow_clock() returns boolean
 language plpgsql
@@ -2492,17 +2536,7 @@ begin
     set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
     where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > sluice.horizon() for no key update skip locked));
 
-    -- The latest start moves to the present, and the others keep their distance from it.
-    update sluice.recent_start r set at = r.at - (a.latest - now())
-    from (select c.name, (select max(k.at) from sluice.recent_start k where k.capability = c.name) as latest
-          from sluice.capability c where c.name > '' and c.rate is not null offset 0) a
-    where a.latest > sluice.horizon() and r.ctid = any(array(
-        select k.ctid from sluice.recent_start k where k.capability = a.name and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
-    update sluice.worker_start r set at = r.at - (a.latest - now())
-    from (select l.worker, (select max(k.at) from sluice.worker_start k where k.worker = l.worker) as latest
-          from sluice.declared_limit l where l.rate is not null offset 0) a
-    where a.latest > sluice.horizon() and r.ctid = any(array(
-        select k.ctid from sluice.worker_start k where k.worker = a.worker and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
+    perform sluice.redate_limits();
 
     unheard := array(select a.ticket from sluice.pulled_attempt a
                      where a.check_at > horizon and greatest(a.heard_at, a.check_at - a.heartbeat) > sluice.horizon()
@@ -2511,6 +2545,37 @@ begin
     return cardinality(unheard) = sluice.page_size();
 end $$;
 revoke execute on function sluice.follow_clock from public;
+
+-- Removes from the catalogue what no live node serves of a worker: of the capability named, or of all.
+create or replace function sluice.forget(worker_name text, capability_name text) returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    names   text[] := case when capability_name is null then array(select o.capability from sluice.offer o where o.worker = worker_name)
+                           else array[capability_name] end;
+    changed text[];
+begin
+    with narrowed as (
+        update sluice.offer o set tenants = sluice.served_tenants(o.worker, o.capability), absent_for = '0'
+        where o.worker = worker_name and o.capability = any(names) and o.tenants <> sluice.served_tenants(o.worker, o.capability)
+        returning o.capability)
+    select array(select n.capability from narrowed n) into changed;
+    with removed as (
+        delete from sluice.offer o
+        where o.worker = worker_name and o.capability = any(names)
+          and not exists (select from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability)
+        returning o.capability)
+    insert into sluice.changed_offer (worker, capability)
+    select worker_name, c.name from (select r.capability from removed r union select unnest(changed)) c (name);
+    if not found then
+        return false;
+    end if;
+    delete from sluice.limit_pause p
+    where p.ctid = (select k.ctid from sluice.limit_pause k where (k.name, k.key) = ('sluice:worker', worker_name) for update skip locked)
+      and not exists (select from sluice.offer o where o.worker = worker_name);
+    perform sluice.wake('held', false);
+    return true;
+end $$;
 
 create or replace function sluice.former_add_checked(requests sluice.request[], places jsonb, debounced boolean) returns table (id bigint, created boolean)
 language plpgsql as $$
@@ -2598,6 +2663,18 @@ begin
 end $$;
 comment on function sluice.former_take_result is null;
 
+-- What a key has free now, for whoever does not have the limiter locked.
+create or replace function sluice.free_room(limit_name text, limit_key text) returns bigint
+language plpgsql as $$
+declare
+    since timestamptz := sluice.limits_from();
+begin
+    return (select s.free
+            from (select coalesce(sum(c.used), 0)::bigint as used from sluice.limit_change c where c.at >= since and (c.name, c.key) = (limit_name, limit_key)) c,
+                 sluice.standing(limit_name, limit_key, now(), c.used) s);
+end $$;
+revoke execute on function sluice.free_room from public;
+
 -- Grants a role what a profile holds, but for the objects that it was granted before, and records that.
 create or replace procedure sluice.grant_objects(profile_name text, grantee text, granted text[])
 language plpgsql set search_path = pg_catalog, pg_temp as $$
@@ -2615,7 +2692,7 @@ begin
                             else 'select on' end, one, grantee);
     end loop;
     if profile_name = 'node' then
-        foreach one in array array['select, insert, update, delete on %s tables', 'usage on %s sequences', 'execute on %s functions'] loop
+        foreach one in array array['select, insert, update, delete on %s tables', 'usage, update on %s sequences', 'execute on %s functions'] loop
             execute format('grant %s in schema sluice to %I', format(one, 'all'), grantee);
             execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
         end loop;
@@ -2648,6 +2725,112 @@ end $$;
 comment on procedure sluice.grant_profile is
     'Adds a profile to those that a role has: producer, reporter, reader, operator, quartz or node. It can be repeated.';
 
+-- Gives each of some locked jobs all the room that it needs or none, with the limiter locked. No job passes one that waits
+-- for the same key, so a large cost gets its turn. Returns what each that may start holds, by id. The others are put to wait.
+create or replace function sluice.grant_room(jobs tid[], metered text[], limited_worker text, hold_name text, moment timestamptz) returns jsonb
+language plpgsql as $$
+declare
+    -- These have an element for each key.
+    names   text[];
+    keys    text[];
+    free    bigint[];
+    most    integer[];
+    heads   numeric[];
+    rated   boolean[];
+    -- These have one for each need, and a job's are together.
+    ids     bigint[];
+    places  numeric[];
+    of_key  integer[];
+    costs   integer[];
+    lined   boolean[];
+    -- Where each need's job was refused: the number of a need, or zero.
+    stops   integer[] := '{}';
+    first   integer := 1;
+    last    integer;
+    stop    integer;
+    k       integer;
+    led     numeric[];
+    entries sluice.limit_entry[];
+    granted jsonb;
+    parked  bigint[];
+    refused bigint[];
+    unoffer bigint[];
+begin
+    perform sluice.take_changes(moment);
+    with need as materialized (
+        select j.id, sluice.place(j.priority, j.due_at, j.id) as place, n.*, dense_rank() over (order by n.name collate "C", n.key collate "C") as k
+        from sluice.job j, sluice.needs(j.limits, j.tenant, case when j.capability = any(metered) then j.capability end, limited_worker,
+            case when hold_name is not null then (select r.name from sluice.limit_rule r where (r.name, r.key, r.source) = (hold_name, j.tenant, 'key')) end) n
+        where j.ctid = any(jobs))
+    select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated
+    from (select array_agg(n.id), array_agg(n.place), array_agg(n.k), array_agg(n.cost), array_agg(n.lined)
+          from (select * from need n order by n.place, n.turn) n) a,
+         (select array_agg(n.name), array_agg(n.key), array_agg(s.free), array_agg(s.most), array_agg(s.head), array_agg(s.rate_period is not null)
+          from (select distinct on (n.k) n.name, n.key from need n order by n.k) n
+          cross join lateral (select * from sluice.standing(n.name, n.key, moment) offset 0) s) b;
+    if ids is null then
+        return '{}';
+    end if;
+
+    led := heads;
+    while first <= cardinality(ids) loop
+        last := first;
+        while ids[last + 1] = ids[first] loop
+            last := last + 1;
+        end loop;
+        stop := 0;
+        for i in first..last loop
+            k := of_key[i];
+            if costs[i] > most[k] then
+                stop := i;
+                places[i] := sluice.place_aside(costs[i]);
+                exit;
+            elsif stop = 0 and (costs[i] > free[k] or places[i] > heads[k]) then
+                stop := i;
+            end if;
+        end loop;
+        for i in first..last loop
+            stops[i] := stop;
+            k := of_key[i];
+            if stop = 0 then
+                free[k] := free[k] - costs[i];
+            elsif stop = i and lined[i] then
+                heads[k] := least(heads[k], places[i]);
+            end if;
+        end loop;
+        first := last + 1;
+    end loop;
+
+    with need as materialized (
+        select n.*, s.name, s.key, s.rated, s.led, n.stop = n.i as stopped
+        from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)
+        join unnest(names, keys, rated, led) with ordinality s (name, key, rated, led, k) on s.k = n.k),
+    joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.stopped and n.lined)
+    -- A job that is ahead of the line has been woken from it, and no more room is kept for it.
+    select array_agg((n.name, n.key, case when n.stop = 0 then n.cost end, case when n.stop = 0 and n.rated then n.cost end, moment,
+                      case when n.place > n.led then 0 else -n.cost end, case when n.stopped and n.lined then n.place end, false)::sluice.limit_entry)
+               filter (where n.stop = 0 or n.lined and (n.stopped or n.place < n.led)),
+           array_agg(n.id) filter (where n.stopped and n.lined), array_agg(n.id) filter (where n.stopped and not n.lined),
+           array_agg(n.id) filter (where n.stopped and not n.lined and n.name <> 'sluice:worker'),
+           (select jsonb_object_agg(g.id, g.room)
+            from (select n.id, jsonb_agg(jsonb_build_object('name', n.name, 'key', n.key, 'cost', n.cost, 'spent', case when n.rated then n.cost end)) as room
+                  from need n where n.stop = 0 group by n.id) g)
+    into entries, parked, refused, unoffer, granted from need n;
+    perform sluice.post_entries(entries, moment);
+
+    if parked is not null then
+        perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(parked)));
+        update sluice.job j set state = 'held', hold = 'room', ticket = null, step = null, slot = null where j.id = any(parked);
+        perform sluice.wake('held', false);
+    end if;
+    if refused is not null then
+        update sluice.job j set slot = null where j.id = any(unoffer);
+        perform sluice.issue(refused);
+    end if;
+    return coalesce(granted, '{}');
+end $$;
+revoke execute on function sluice.grant_room from public;
+
 -- Whether the latest attempt of a job has got further than those before it.
 create or replace function sluice.has_advanced(job bigint, latest integer) returns boolean
 language plpgsql stable as $$
@@ -2678,13 +2861,18 @@ language plpgsql stable as $$
 begin
     return not exists (select from sluice.stopped_worker w where w.name = s.worker)
        and not exists (select from sluice.health h where h.worker = s.worker and h.closed_at > now() - interval '15 seconds')
-       and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
+       and coalesce(sluice.worker_room(s.worker) > 0, true)
        and s.concurrency > (
            select count(*) from sluice.claims c
            where c.process = s.process and exists (
                select from sluice.job j
                where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' and j.worker = s.worker offset 0));
 end $$;
+
+create or replace function sluice.has_room_in(slot text, holding jsonb, limit_name text) returns boolean
+language sql stable
+return coalesce(slot = 'taken' and holding @> jsonb_build_array(jsonb_build_object('name', limit_name)), false);
+revoke execute on function sluice.has_room_in from public;
 
 -- Whether a cancel of the job would undo anything.
 create or replace function sluice.has_undos(job bigint) returns boolean
@@ -2708,6 +2896,20 @@ begin
 end $$;
 comment on function sluice.heartbeat is
     'Stores an attempt''s progress and checkpoint, if given. Returns false, and stores nothing, once the attempt is over.';
+
+-- Sends back to their capability's line those of some locked jobs that have not had their turn, or whose capability
+-- has yet to count the work under way.
+create or replace function sluice.hold_unoffered(jobs tid[], metered text[]) returns void
+language plpgsql as $$
+declare
+    counting text[] := array(select c.name from sluice.capability c where c.name = any(metered) and c.adopted_to = 0);
+    ids      bigint[] := array(select j.id from (select j.id, j.capability, j.slot from sluice.job j where j.ctid = any(jobs) offset 0) j
+                               where j.capability = any(metered) and (j.slot is distinct from 'offered' or j.capability = any(counting)));
+begin
+    update sluice.job j set slot = null where j.id = any(ids);
+    perform sluice.issue(ids);
+end $$;
+revoke execute on function sluice.hold_unoffered from public;
 
 -- Nothing that has happened is later than this. It is read after the row, so a call that was held up takes nothing
 -- that was written meanwhile for a step. A step within the margin is waited out.
@@ -2999,6 +3201,13 @@ begin
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
 
+-- Whether a start on the worker needs the worker's lock, because its breaker is open.
+create or replace function sluice.is_guarded(worker_name text) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.health h where h.worker = worker_name and h.waits_until > now());
+end $$;
+
 -- Whether a job's own timeout is shorter than that of its terms.
 create or replace function sluice.is_hasty(timeout interval, terms integer) returns boolean
 language plpgsql stable as $$
@@ -3150,6 +3359,19 @@ begin
                     (select (select j.id from sluice.job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
 end $$;
 revoke execute on function sluice.job_with_key from public;
+
+-- The jobs that may be under way on a worker.
+create or replace function sluice.jobs_on(worker_name text) returns bigint[]
+language plpgsql stable as $$
+begin
+    return array(
+        select j.id
+        from (select c.job_id from sluice.claims c
+              union all
+              (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j);
+end $$;
+revoke execute on function sluice.jobs_on from public;
 
 create or replace function sluice.join(token text, name text, timeout interval default null, suspend boolean default true) returns text
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -3303,6 +3525,21 @@ language sql stable as $$
 $$;
 revoke execute on function sluice.latest from public;
 
+-- Runs when a job's row says that it no longer has its room, or no longer waits for any. So no transition has to give
+-- anything back, and none can forget to.
+create or replace function sluice.leave_limits() returns trigger
+language plpgsql set enable_seqscan = off as $$
+begin
+    if old.hold = 'room' then
+        with gone as (delete from sluice.limit_line w where w.job_id = old.id returning w.name, w.key)
+        insert into sluice.limit_change (name, key) select * from gone;
+    else
+        insert into sluice.limit_change (name, key, used) select h.name, h.key, -h.cost from jsonb_to_recordset(old.holding) h (name text, key text, cost integer);
+    end if;
+    return null;
+end $$;
+revoke execute on function sluice.leave_limits from public;
+
 -- A worker may have sent its result in time while nobody could hear it. So once it can be heard again, it gets a while to repeat that.
 create or replace function sluice.lenient_deadline(job bigint, grace interval, since timestamptz) returns timestamptz
 language plpgsql stable
@@ -3312,6 +3549,70 @@ begin
             from sluice.job j where j.id = job);
 end $$;
 revoke execute on function sluice.lenient_deadline from public;
+
+-- The bounds of a key, and no row if nothing gives it any.
+create or replace function sluice.limit_of(limit_name text, limit_key text)
+returns table (concurrency integer, rate integer, rate_period interval, source text)
+language sql stable as $$
+    (select r.concurrency, r.rate, r.rate_period, r.source from sluice.limit_rule r
+     where (r.name, r.key, r.source) = (limit_name, limit_key, 'key')
+     union all
+     (select r.concurrency, r.rate, r.rate_period, r.source from sluice.limit_rule r
+      where (r.name, r.key) = (limit_name, '') and r.source <> 'key' order by r.source desc)
+     union all
+     select c.concurrency, c.rate, c.rate_period, 'declared' from sluice.capability c
+     where limit_name = 'sluice:capability' and c.name = limit_key
+     union all
+     select c.per_tenant, null, null, 'declared' from sluice.capability c
+     where starts_with(limit_name, 'sluice:tenant:') and c.name = substr(limit_name, length('sluice:tenant:') + 1))
+    limit 1
+$$;
+revoke execute on function sluice.limit_of from public;
+
+-- It calls no function, which a reader would need the right to call.
+create or replace view sluice.limits as
+select k.name, k.key, l.concurrency, l.rate, l.rate_period,
+       coalesce(s.in_use, 0) + coalesce(c.used, 0) as in_use,
+       case when k.name = 'sluice:capability' then (select count(*) from sluice.job j where j.hold = 'limit' and j.capability = k.key)
+            else (select count(*) from sluice.limit_line w where (w.name, w.key) = (k.name, k.key)) end as waiting,
+       (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > now()) as paused_until,
+       greatest(0, (select sum(r.cost) from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > now() - l.rate_period)
+                   + coalesce(c.spent, 0))::bigint as spent,
+       l.source
+from (select r.name, case when r.source = 'key' then r.key end as key from sluice.limit_rule r
+      union select p.name, p.key from sluice.limit_pause p where p.until > now()
+      union select s.name, s.key from sluice.limit_state s where s.in_use > 0 or s.spent > 0 or s.head is not null
+      union select 'sluice:capability', c.name from sluice.capability c where c.limited) k
+left join lateral (select s.in_use from sluice.limit_state s where (s.name, s.key) = (k.name, k.key) order by s.id desc limit 1) s on true
+left join (select c.name, c.key, sum(c.used)::bigint as used, sum(c.spent) as spent from sluice.limit_change c group by 1, 2) c
+    on (c.name, c.key) = (k.name, k.key)
+left join lateral (
+    select r.concurrency, r.rate, r.rate_period, case when r.source = 'declared' or k.name like 'sluice:%' then 'declared' else 'set' end as source,
+           array_position('{key,set,declared}', r.source) as rank
+    from sluice.limit_rule r where r.name = k.name and r.key in (k.key, '') and (r.source <> 'key' or r.key = k.key)
+    union all
+    select c.concurrency, c.rate, c.rate_period, 'declared', 4 from sluice.capability c where k.name = 'sluice:capability' and c.name = k.key
+    union all
+    select c.per_tenant, null, null, 'declared', 4 from sluice.capability c where k.name like 'sluice:tenant:%' and c.name = substr(k.name, 15)
+    union all
+    select null, null, null, 'declared', 5 where k.name like 'sluice:%'
+    order by rank limit 1) l on true;
+comment on view sluice.limits is
+    'Each limit, with a null key, and each of its keys that is busy, paused or has a setting of its own. An unknown limit has no source.';
+
+create or replace function sluice.limits_are_due(since timestamptz) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.limit_change c where c.at >= since)
+        or exists (select from sluice.limit_state s where s.look_at between since and clock_timestamp());
+end $$;
+revoke execute on function sluice.limits_are_due from public;
+
+-- Where searches for changes and for due keys begin, so that they walk over nothing that an old snapshot keeps.
+create or replace function sluice.limits_from() returns timestamptz
+language sql
+return least(to_timestamp(coalesce(pg_sequence_last_value('sluice.limit_cursor'), 0) / 1e6), now() - interval '100 milliseconds');
+revoke execute on function sluice.limits_from from public;
 
 -- Ties the new jobs to their parents.
 create or replace function sluice.link_jobs(requests sluice.job_request[], places jsonb, ids bigint[], drawn bigint[]) returns void
@@ -3374,6 +3675,18 @@ end $$;
 comment on function sluice.lock_due_triggers is
     'Private: locks the first of a Quartz scheduler''s due triggers, and returns each with its job and whether that is blocked.';
 revoke execute on function sluice.lock_due_triggers from public;
+
+-- There is one lock for all limits, so no two jobs can take theirs in opposite orders.
+create or replace function sluice.lock_limits(wait boolean) returns boolean
+language plpgsql as $$
+begin
+    if not wait then
+        return pg_try_advisory_xact_lock(1397511491, 25);
+    end if;
+    perform pg_advisory_xact_lock(1397511491, 25);
+    return true;
+end $$;
+revoke execute on function sluice.lock_limits from public;
 
 -- Locks the first parked trigger of each job that is free again. It takes one step for each job, however many triggers that has.
 create or replace function sluice.lock_parked_triggers(scheduler_name text)
@@ -3455,6 +3768,15 @@ language sql immutable
 return 1000;
 revoke execute on function sluice.max_depth from public;
 
+-- Takes the locks that a start would wait for, or says that it cannot. A claim holds
+-- tickets that the holders of those locks may need, so it must not wait for them.
+create or replace function sluice.may_start_at_once(on_worker text) returns boolean
+language plpgsql as $$
+begin
+    return pg_try_advisory_xact_lock_shared(1397511491, 0) and not sluice.is_guarded(on_worker);
+end $$;
+revoke execute on function sluice.may_start_at_once from public;
+
 create or replace function sluice.microseconds(period interval) returns bigint
 language sql immutable
 return (extract(epoch from period) * 1e6)::bigint;
@@ -3524,6 +3846,8 @@ begin
         where case s.hold
             when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
             when 'limit' then false
+            when 'room' then (select w.place <= k.head and w.cost <= k.free is not false and w.cost > k.most is not true
+                              from sluice.limit_line w, sluice.standing(w.name, w.key, now()) k where w.job_id = s.id) is not false
             else s.state = 'held' and not exists (
                 select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end
         union all
@@ -3544,6 +3868,19 @@ begin
     return exists (select from sluice.job j where j.id = job and j.limits @> jsonb_build_array(jsonb_build_object('name', name)) offset 0);
 end $$;
 revoke execute on function sluice.names_limit from public;
+
+-- What a job needs, in the order in which it waits. The capability, the worker and the tenant's hold are null where they bind nothing.
+-- A job that is refused waits in the key's line, unless its capability or its worker has a queue for it.
+create or replace function sluice.needs(limits jsonb, tenant text, capability text, worker text, hold text)
+returns table (turn bigint, name text, key text, cost integer, lined boolean)
+language sql immutable as $$
+    select l.turn, l.need ->> 'name', l.need ->> 'key', (l.need -> 'cost')::integer, true from jsonb_array_elements(limits) with ordinality l (need, turn)
+    union all select 101, hold, tenant, 1, true where hold is not null
+    union all select 102, 'sluice:capability', capability, 1, false where capability is not null
+    union all select 103, 'sluice:tenant:' || capability, tenant, 1, false where capability is not null
+    union all select 104, 'sluice:worker', worker, 1, false where worker is not null
+$$;
+revoke execute on function sluice.needs from public;
 
 -- The first child of a group, from an index on, that is not final or is the last within reach. Nulls: all are final.
 create or replace function sluice.next_open_child(s sluice.step, first integer, reach integer, out place integer, out child bigint)
@@ -3585,6 +3922,15 @@ begin
 end $$;
 revoke execute on function sluice.note_ahead from public;
 
+-- Has the release pass look at a key, or at all the keys of a limit.
+create or replace function sluice.note_change(limit_name text, limit_key text) returns void
+language plpgsql as $$
+begin
+    insert into sluice.limit_change (name, key, onward) values (limit_name, coalesce(limit_key, ''), limit_key is null);
+    perform sluice.wake('held', false);
+end $$;
+revoke execute on function sluice.note_change from public;
+
 -- Records an import, and returns the record of the one before it, or null.
 create or replace function sluice.note_import(scheduler_name text, of_kind text, of_group text, of_name text, tenant_name text, start bigint, row_digest text)
 returns sluice.quartz_import
@@ -3613,6 +3959,95 @@ begin
            from sluice.event e where e.job_id = report.job_id and e.type = 'stale' and e.detail -> 'assignment' = d.detail -> 'assignment');
 end $$;
 revoke execute on function sluice.note_late_report from public;
+
+-- Takes an attempt that is about to start as the worker's probe, if one is awaited. Should it outlast 25 seconds, the next may go.
+create or replace function sluice.note_probe(by_process integer, worker_name text, ids bigint[], moment timestamptz) returns void
+language plpgsql as $$
+begin
+    update sluice.health h
+    set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
+    where h.worker = worker_name and h.prober = by_process and cardinality(ids) > 0;
+end $$;
+revoke execute on function sluice.note_probe from public;
+
+-- Offers a capability's free slots to at most a page of its held jobs. Usage is counted from the jobs, so nothing can leak.
+-- A start takes only slots that were offered, so it is kept out only while a limit comes or goes.
+create or replace function sluice.offer_slots(capability_name text, page integer) returns integer
+language plpgsql as $$
+declare
+    -- Each pass counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
+    most_offers constant integer := 5000;
+    c        sluice.capability;
+    adopted  integer := 0;
+    capacity bigint;
+    free     bigint;
+    room     bigint := most_offers;
+    slotted  bigint;
+    ids      bigint[];
+    turn_to  text;
+    bookmark sluice.limit_bookmark;
+begin
+    select * into c from sluice.capability k where k.name = capability_name;
+    if c.unmarked <> '{}' or c.adopted_to is not null or not c.limited then
+        select * into c from sluice.capability k where k.name = capability_name for no key update;
+        delete from sluice.limit_bookmark b where b.capability = c.name;
+    end if;
+    if c.unmarked <> '{}' then
+        c.unmarked := sluice.count_under_way(c.unmarked, by_worker => false);
+        update sluice.capability k set unmarked = c.unmarked where k.name = c.name and k.unmarked <> c.unmarked;
+    end if;
+    if c.adopted_to is not null then
+        adopted := sluice.adopt_backlog(c, page)::integer;
+        select * into c from sluice.capability k where k.name = capability_name;
+    end if;
+    if c.adopted_to = 0 or exists (select from sluice.paused_capability p where p.name = capability_name) then
+        return adopted;
+    end if;
+
+    if c.limited then
+        capacity := case when c.fair then sluice.capacity(c.name) end;
+        free := sluice.free_room('sluice:capability', c.name);
+        select least(c.concurrency - count(*),
+                     least(most_offers, free) - count(*) filter (where j.slot = 'offered'),
+                     2 * capacity - count(*) filter (where j.state <> 'awaiting')), count(*)
+        into room, slotted from sluice.slotted_jobs(c.name, c.unmarked) j;
+    end if;
+    if room <= 0 then
+        return adopted;
+    elsif c.limited and c.unmarked = '{}' and c.adopted_to is null then
+        bookmark := sluice.renew_limit_bookmark(c, slotted);
+    end if;
+    if c.fair or c.per_tenant is not null then
+        select * into ids, turn_to from sluice.choose_by_tenant(c, least(room, page), room >= 1000, capacity);
+    else
+        ids := array(
+            select h.id from generate_series(1, 4) p cross join lateral (
+                select j.id from sluice.job j
+                where j.hold = 'limit' and j.capability = capability_name and j.priority = p::smallint
+                  and j.due_at >= coalesce(bookmark.held_from, '-infinity')
+                order by j.capability, j.priority, j.due_at, j.id for no key update skip locked) h
+            limit least(room, page));
+    end if;
+    if bookmark.capability is not null then
+        perform sluice.store_limit_bookmark(bookmark, ids);
+    end if;
+    perform sluice.issue(ids, offer => coalesce(c.limited, false));
+    if turn_to <> c.last_tenant then
+        update sluice.capability k set last_tenant = turn_to where k.name = c.name;
+    end if;
+    return adopted + cardinality(ids);
+end $$;
+
+-- The open jobs of a capability, from an id on, asked for in a way that only the index of open jobs can answer.
+create or replace function sluice.open_jobs_from(capability_name text, job_id bigint)
+returns table (id bigint, tenant text, priority smallint, due_at timestamptz, queued boolean, uncounted boolean)
+language sql stable as $$
+    select j.id, j.tenant, j.priority, j.due_at, j.state = 'queued',
+           (j.state in ('running', 'awaiting') or j.interrupted) and not sluice.has_room_in(j.slot, j.holding, 'sluice:capability')
+    from sluice.job j
+    where j.finished_at is null and (j.capability, j.id) >= (capability_name, job_id) and j.capability <= capability_name
+    order by j.capability, j.id
+$$;
 
 -- Returns the step of a held attempt that has a name, and adds it if there is none. One of the kind "step" is finished from the first.
 create or replace function sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb default null,
@@ -3654,6 +4089,20 @@ begin
 end $$;
 revoke execute on function sluice.open_step from public;
 
+-- Whether the release pass owes a slot to the first job that waits under a capability's limit.
+-- Where tenants take turns, it may not be that job's, unless nobody has a slot at all.
+create or replace function sluice.owes_slot(capability_name text) returns boolean
+language plpgsql stable as $$
+declare
+    c sluice.capability;
+begin
+    select * into c from sluice.capability k where k.name = capability_name;
+    return not exists (select from sluice.paused_capability p where p.name = capability_name) and (
+        select least(1, c.concurrency - count(*), sluice.free_room('sluice:capability', c.name) - count(*) filter (where j.slot = 'offered'),
+                     case when c.fair or c.per_tenant is not null then 1 - count(*) end) > 0
+        from sluice.job j where j.capability = capability_name and j.slot is not null);
+end $$;
+
 -- Schema 13 marked no child as shared, but one that is older than its parent must be.
 create or replace view sluice.own_child as
 select c.parent, c.child, c.detached from sluice.child c where not c.shared and c.child > c.parent;
@@ -3664,8 +4113,7 @@ create or replace function sluice.pause(capability text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.check_name('capability', capability);
-    insert into sluice.paused_capability (name) values (capability) on conflict do nothing;
-    if not found then
+    if not sluice.pause_key('sluice:capability', capability, 'infinity') then
         return false;
     end if;
     perform sluice.record_act('pause', 'capability', capability);
@@ -3673,6 +4121,40 @@ begin
 end $$;
 comment on function sluice.pause is
     'Starts no more of a capability''s attempts. Returns whether anything changed.';
+
+-- Pauses a key until a time, or resumes it. Returns whether anything changed.
+create or replace function sluice.pause_key(limit_name text, limit_key text, pause_until timestamptz) returns boolean
+language plpgsql as $$
+begin
+    if pause_until > clock_timestamp() then
+        insert into sluice.limit_pause as p (name, key, until) values (limit_name, limit_key, pause_until)
+        on conflict (name, key) do update set until = excluded.until where p.until <> excluded.until;
+    else
+        delete from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key);
+    end if;
+    if not found then
+        return false;
+    end if;
+    perform sluice.note_change(limit_name, limit_key);
+    return true;
+end $$;
+revoke execute on function sluice.pause_key from public;
+
+create or replace function sluice.pause_limit(name text, key text, until timestamptz) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.check_limit(name, key);
+    if key is null then
+        raise invalid_parameter_value using message = 'the key is null: name the key to pause, which is '''' for jobs that give none';
+    end if;
+    if sluice.pause_key(name, key, until) then
+        perform sluice.record_act(case when until > now() then 'pause_limit' else 'resume_limit' end, 'limit', name, null,
+                                  jsonb_strip_nulls(jsonb_build_object('key', key, 'until', until)));
+    end if;
+end $$;
+comment on function sluice.pause_limit is
+    'Starts no job under one key of a limit until a time. Null, or a time that is past, resumes the key.';
+revoke execute on function sluice.pause_limit from public;
 
 create or replace function sluice.pause_schedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -3697,8 +4179,7 @@ create or replace function sluice.pause_worker(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.check_worker(worker), sluice.wake('catalogue', false);
-    insert into sluice.paused_worker (name) values (worker) on conflict do nothing;
-    if not found then
+    if not sluice.pause_key('sluice:worker', worker, 'infinity') then
         return false;
     end if;
     perform sluice.record_act('pause_worker', 'worker', worker);
@@ -3706,6 +4187,26 @@ begin
 end $$;
 comment on function sluice.pause_worker is
     'Takes a worker out of service: its jobs wait or go to another. Returns whether anything changed.';
+
+create or replace view sluice.paused_capability as
+select p.key as name, p.since from sluice.limit_pause p where p.name = 'sluice:capability';
+comment on view sluice.paused_capability is 'Private: the capabilities that are paused.';
+
+create or replace view sluice.paused_worker as
+select p.key as name, p.since from sluice.limit_pause p where p.name = 'sluice:worker';
+comment on view sluice.paused_worker is 'Private: the workers that an operator has taken out of service.';
+
+-- A job's place in a line: by priority, then time, then id.
+create or replace function sluice.place(priority smallint, due_at timestamptz, job_id bigint) returns numeric
+language sql stable
+return trunc((priority * 1e19 + extract(epoch from due_at) * 1e6) * 1e19 + job_id);
+revoke execute on function sluice.place from public;
+
+-- A cost that its key could never grant stands behind all those places, the least first, and so blocks nobody.
+create or replace function sluice.place_aside(cost bigint) returns numeric
+language sql immutable
+return 1e40 + cost;
+revoke execute on function sluice.place_aside from public;
 
 -- The place of the first step that a replay redoes: 0 for the whole job, and null for none.
 create or replace function sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) returns integer
@@ -3765,6 +4266,62 @@ end $$;
 comment on function sluice.plan_replay is
     'Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.';
 revoke execute on function sluice.plan_replay from public;
+
+-- Adds entries to their keys' states, and says when the release pass is to look at each key next.
+-- An entry's head has joined the line, or if the pass has looked, is the first that it left there.
+--
+-- A key that has fallen idle keeps its row until that look, so that a key in steady use never has to be searched for in vain.
+create or replace function sluice.post_entries(entries sluice.limit_entry[], moment timestamptz) returns void
+language plpgsql as $$
+declare
+    -- For so long, room is kept for the jobs that were woken. One whose worker is busy or down must not keep it from others.
+    patience constant interval := '1 second';
+begin
+    with keys as materialized (
+        select e.*, s.address, s.at, s.in_use, s.spent_from, s.woken_until, s.head as old_head, l.rate_period,
+               coalesce(s.spent, 0) as old_spent, case when s.woken_until > moment then s.woken else 0 end as old_woken,
+               moment - coalesce(l.rate_period, '0') as window_from,
+               -- Refunds may have cancelled every start.
+               case when e.looked and s.spent = 0 then 'infinity' else moment - coalesce(l.rate_period, '0') end as spent_to
+        from (select e.name, e.key, coalesce(sum(e.used), 0) as used, coalesce(sum(e.woken), 0) as woken, min(e.head) as head, bool_or(e.looked) as looked
+              from unnest(entries) e group by 1, 2) e
+        left join lateral (select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) s on true
+        left join lateral sluice.limit_of(e.name, e.key) l on true),
+    replaced as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
+    expired as (
+        delete from sluice.limit_spend r
+        where r.ctid = any(array(
+            select o.ctid from keys k cross join lateral (
+                select o.ctid from sluice.limit_spend o where (o.name, o.key) = (k.name, k.key) and o.at between k.spent_from and k.spent_to offset 0) o
+            where k.spent_from <= k.spent_to))
+        returning r.name, r.key, -r.cost as cost, null::timestamptz as at),
+    added as (
+        insert into sluice.limit_spend (name, key, at, cost)
+        select u.name, u.key, u.at, sum(u.spent)
+        from (select e.name, e.key, e.spent_at as at, e.spent from unnest(entries) e where e.spent <> 0) u
+        where u.at > moment - (select l.rate_period from sluice.limit_of(u.name, u.key) l) group by 1, 2, 3
+        returning name, key, cost, at),
+    spends as materialized (
+        select jsonb_object_agg(u.id, u.cost) as costs
+        from (select jsonb_build_array(u.name, u.key)::text as id, sum(u.cost) as cost
+              from (select * from expired union all select * from added) u group by 1) u)
+    insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
+    select k.name, k.key, greatest(k.at, moment), n.in_use, n.spent, case when k.rate_period is not null or n.spent <> 0 then k.window_from end,
+           n.woken, n.woken_until, n.head,
+           case when n.head is null then case when n.in_use = 0 then moment + greatest('10 seconds', case when n.spent <> 0 then k.rate_period end) end
+                when k.looked is not true then moment
+                else least(case when n.woken > 0 then n.woken_until end,
+                           (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
+                           (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.window_from),
+                           moment + interval '10 minutes') end
+    from keys k, spends, lateral (
+        select greatest(0, coalesce(k.in_use, 0) + k.used) as in_use,
+               k.old_spent + coalesce((spends.costs -> jsonb_build_array(k.name, k.key)::text)::bigint, 0) as spent,
+               greatest(0, k.old_woken + k.woken) as woken, case when k.woken > 0 then moment + patience else k.woken_until end as woken_until,
+               case when k.looked then k.head else least(k.old_head, k.head) end as head) n
+    where (k.looked and n.head is null and n.in_use = 0 and n.spent = 0 and n.woken = 0) is not true;
+end $$;
+revoke execute on function sluice.post_entries from public;
 
 -- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input, limits and times, and is returned.
 create or replace function sluice.postpone(r sluice.job_request, key_hash bytea) returns bigint
@@ -3851,12 +4408,12 @@ from (values
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
-    ('{reader,operator}', '{workers,nodes,capabilities,unserved,audit}'),
+    ('{reader,operator}', '{workers,nodes,capabilities,unserved,audit,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
-    ('{reader,operator}', '{takers,unserved_jobs}'),
+    ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
-    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
+    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit}'),
     -- A JVM deserializes what it finds in these tables, so no other profile may write them.
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
     ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
@@ -3999,6 +4556,21 @@ begin
     perform set_config('sluice.declaring', 'off', true), set_config('sluice.actor', '', true);
 end $$;
 revoke execute on function sluice.put_pulled_schedules from public;
+
+-- Stores the bounds of one key, or without a key of each. Zero is no bound, and two nulls remove the rule.
+create or replace function sluice.put_rule(limit_name text, limit_key text, rule_source text, at_once integer, starts integer, period interval) returns void
+language plpgsql as $$
+begin
+    if at_once is null and starts is null then
+        delete from sluice.limit_rule r where (r.name, r.key, r.source) = (limit_name, coalesce(limit_key, ''), rule_source);
+    else
+        insert into sluice.limit_rule
+        values (limit_name, coalesce(limit_key, ''), rule_source, nullif(at_once, 0), nullif(starts, 0), case when starts > 0 then period end)
+        on conflict (name, key, source) do update set concurrency = excluded.concurrency, rate = excluded.rate, rate_period = excluded.rate_period;
+    end if;
+    perform sluice.note_change(limit_name, limit_key) where found;
+end $$;
+revoke execute on function sluice.put_rule from public;
 
 -- The capability of a scheduler's jobs, and the pull worker that its JVMs are.
 create or replace function sluice.quartz_capability(scheduler_name text) returns text
@@ -4185,7 +4757,7 @@ begin
               select * from sluice.recent_heads(after_ticket, queues, priorities, times, ids) where search = 'recent') h;
         release := sluice.release_is_due();
     else
-        release := exists (select from sluice.waiting_capability w where w.name > '');
+        release := exists (select from sluice.waiting_capability w where w.name > '') or sluice.limits_are_due(sluice.limits_from());
     end if;
     search_took := extract(epoch from clock_timestamp() - began) * 1e6;
     last_ticket := sluice.last_ticket();
@@ -4199,6 +4771,30 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.read_pulse from public;
+
+-- Reads a rate such as 100/s or 5/1m30s. An empty one is no bound.
+create or replace function sluice.read_rate(rate text, out starts integer, out period interval)
+language plpgsql stable as $$
+declare
+    part  constant text := '(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d)';
+    parts text[] := regexp_match(lower(regexp_replace(rate, '\s', '', 'g')), '^(\d{1,10})/(.+)$');
+    span  text := regexp_replace(parts[2], '^(?=[a-z])', '1');
+begin
+    if rate is null or btrim(rate) = '' then
+        starts := case when rate is not null then 0 end;
+        return;
+    end if;
+    if span ~ ('^(' || part || '){1,5}$') and parts[1]::bigint between 1 and 1000000000 then
+        select parts[1], sum(m[1]::numeric * ('{"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}'::jsonb -> m[2])::numeric) * interval '1 second'
+        into starts, period from regexp_matches(span, part, 'g') m
+        having max(m[1]::numeric) <= 100000000;
+    end if;
+    if period between interval '1 millisecond' and interval '366 days' is not true then
+        raise invalid_parameter_value using message = format(
+            'the rate is %s: write 1 to 1000000000 starts in a period of 1ms to 366d, such as 100/s or 5/10m', to_json(left(rate, 50)));
+    end if;
+end $$;
+revoke execute on function sluice.read_rate from public;
 
 -- Checks the names and types of an object's fields. A null stands for a field that is left out, except as the input.
 create or replace function sluice.read_request(object jsonb) returns sluice.job_request
@@ -4541,6 +5137,35 @@ comment on function sluice.record_undo is
     'Names the job that undoes a step if this job is cancelled. Returns false while an earlier undoing of that step is under way.';
 revoke execute on function sluice.record_undo from public;
 
+-- Records what an attempt has truly cost, and pauses the keys of one of its limits. It does no harm to repeat it.
+-- What was not used comes back from the time of the start, and so leaves the window with it. What was used beyond counts from now.
+create or replace function sluice.record_use(job_id bigint, attempt integer, used jsonb, pause_name text, pause interval) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    j record;
+begin
+    select k.holding, k.started_at into j from sluice.job k where k.id = job_id and k.attempts = attempt and k.limits is not null for no key update;
+    if not found then
+        return;
+    end if;
+    with held as (
+        select h.name, h.key, h.cost, h.spent, coalesce(case when h.spent is not null then (used ->> h.name)::bigint end, h.spent) as truly
+        from jsonb_to_recordset(j.holding) h (name text, key text, cost integer, spent bigint)),
+    changed as (
+        insert into sluice.limit_change (name, key, spent, spent_at)
+        select h.name, h.key, greatest(h.truly, 0) - h.spent, case when h.truly < h.spent then j.started_at else clock_timestamp() end
+        from held h where h.truly <> h.spent and not starts_with(h.name, 'sluice:') returning 1)
+    update sluice.job k
+    set holding = (select jsonb_agg(jsonb_build_object('name', h.name, 'key', h.key, 'cost', h.cost, 'spent', case when h.truly < 0 then 0 else h.truly end)) from held h)
+    where k.id = job_id and exists (select from changed);
+
+    -- A worker may lengthen a pause, and never shortens one.
+    perform sluice.pause_key(h.name, h.key, greatest(clock_timestamp() + pause, (select p.until from sluice.limit_pause p where (p.name, p.key) = (h.name, h.key))))
+    from jsonb_to_recordset(j.holding) h (name text, key text)
+    where h.name = pause_name and pause > '0' and not starts_with(h.name, 'sluice:');
+end $$;
+revoke execute on function sluice.record_use from public;
+
 -- A document without the token, which a worker may have echoed.
 create or replace function sluice.redact(document jsonb, token text) returns jsonb
 language sql immutable
@@ -4576,6 +5201,22 @@ begin
     return redated;
 end $$;
 revoke execute on function sluice.redate_jobs from public;
+
+-- After the clock has gone back, a key's latest start moves to the present, and the others keep their distance from it.
+create or replace function sluice.redate_limits() returns void
+language plpgsql as $$
+declare
+    horizon timestamptz := sluice.horizon();
+    s       record;
+begin
+    for s in select k.name, k.key from sluice.limit_state k where k.at > horizon limit sluice.page_size() loop
+        exit when not sluice.lock_limits(false);
+        with ahead as (select r.ctid, r.at from sluice.limit_spend r where (r.name, r.key) = (s.name, s.key) and r.at > clock_timestamp())
+        update sluice.limit_spend r set at = r.at - ((select max(a.at) from ahead a) - now()) where r.ctid = any(array(select a.ctid from ahead a));
+        update sluice.limit_state k set at = now(), spent_from = '-infinity', woken = 0, look_at = now() where (k.name, k.key) = (s.name, s.key);
+    end loop;
+end $$;
+revoke execute on function sluice.redate_limits from public;
 
 -- Takes from a locked job what its replay is asked to redo. Returns what its history is to say of that, or null.
 create or replace function sluice.redo(job bigint, from_step text, afresh boolean) returns jsonb
@@ -4762,6 +5403,7 @@ create or replace function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
     return sluice.last_bookmarked() is not null
+        or sluice.limits_are_due('-infinity')
         or exists (select from sluice.job j where j.hold = 'limit')
         or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.start_deadline d where d.start_by < now())
@@ -4829,6 +5471,7 @@ begin
     when 'joins' then return sluice.release_joins();
     when 'keys' then return sluice.release_keys();
     when 'offers' then return sluice.complete_offers();
+    when 'room' then return sluice.wake_lines();
     when 'limits' then
         turn := sluice.next_capabilities();
         foreach name in array turn.names loop
@@ -4841,7 +5484,7 @@ end $$;
 -- The parts of the pass, in the order in which a job needs them.
 create or replace function sluice.release_parts() returns text[]
 language sql immutable
-return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
+return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers,room}'::text[];
 
 -- Keeps the outage that has just ended, and forgets a few that ended a week ago.
 create or replace function sluice.remember_outage(h sluice.health) returns void
@@ -5078,12 +5721,10 @@ revoke execute on function sluice.restart from public;
 create or replace function sluice.resume(capability text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    perform sluice.wake('held', false);
-    delete from sluice.paused_capability p where p.name = capability;
-    insert into sluice.waiting_capability (name) select capability where found;
-    if not found then
+    if not sluice.pause_key('sluice:capability', capability, null) then
         return false;
     end if;
+    insert into sluice.waiting_capability (name) values (capability);
     perform sluice.record_act('resume', 'capability', capability);
     return true;
 end $$;
@@ -5199,8 +5840,7 @@ create or replace function sluice.resume_worker(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.wake('catalogue', false);
-    delete from sluice.paused_worker p where p.name = worker;
-    if found then
+    if sluice.pause_key('sluice:worker', worker, null) then
         perform sluice.record_act('resume_worker', 'worker', worker);
         return true;
     end if;
@@ -5307,6 +5947,23 @@ begin
 end $$;
 comment on procedure sluice.revoke_profiles is
     'Takes away all that a role was granted in the schema.';
+
+-- Only a search from the beginning finds a change that committed behind the cursor. It gets a twentieth of the time, and no lock.
+create or replace function sluice.rewind_limits() returns void
+language plpgsql as $$
+declare
+    began timestamptz := clock_timestamp();
+    micro bigint := 1e6 * extract(epoch from began);
+begin
+    if coalesce(pg_sequence_last_value('sluice.limit_rewind'), 0) - micro between 0 and 10000000 then
+        return;
+    end if;
+    perform setval('sluice.limit_cursor', sluice.first_unseen('-infinity'));
+    perform setval('sluice.limit_rewind', micro + least(20 * sluice.microseconds(clock_timestamp() - began), 10000000));
+    delete from sluice.limit_pause p
+    where p.ctid = any(array(select k.ctid from sluice.limit_pause k where k.until < began limit sluice.page_size() for update skip locked));
+end $$;
+revoke execute on function sluice.rewind_limits from public;
 
 -- Gives rows their turns until it has looked at about room children: the rows of some roots from an id on, or else all.
 -- It ends early when it comes round to a row that could not get on.
@@ -5416,6 +6073,20 @@ begin
     update sluice.child c set journal = aside where c.parent = job and c.journal = number and c.step = any(names);
 end $$;
 revoke execute on function sluice.set_aside from public;
+
+create or replace function sluice.set_limit(name text, key text default null, concurrency integer default null, rate text default null) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.check_limit(name, key);
+    if concurrency < 0 then
+        raise invalid_parameter_value using message = format('concurrency is %s: use 1 or more, or 0 for no bound', concurrency);
+    end if;
+    perform sluice.put_rule(name, key, case when key is null then 'set' else 'key' end, concurrency, r.starts, r.period) from sluice.read_rate(rate) r;
+    perform sluice.record_act('set_limit', 'limit', name, null, jsonb_strip_nulls(jsonb_build_object('key', key, 'concurrency', concurrency, 'rate', rate)));
+end $$;
+comment on function sluice.set_limit is
+    'Sets a limit for one key or for each, in place of what is declared. With neither bound, removes that setting.';
+revoke execute on function sluice.set_limit from public;
 
 -- Stores the job that undoes a step. Returns false while the last that did so is still at work.
 create or replace function sluice.set_undo(token text, step_name text, request jsonb) returns boolean
@@ -5629,7 +6300,7 @@ where g.retired or g.id < any(g.kin) or case x.kind
     when 'retention' then g.left_at + x.value::bigint * interval '1 microsecond' < now()
     -- An older node of the lineage has its own word again, as when a deploy is rolled back. So has any
     -- node after an hour, when the workers of the one that left are retired.
-    when 'capability' then exists (
+    else exists (
         select from sluice.declarations own
         where (own.kind, own.name, own.setting) = (x.kind, x.name, x.setting) and own.present
           and (own.declarer = any(g.kin) or g.left_at < now() - interval '1 hour'))
@@ -5637,11 +6308,31 @@ where g.retired or g.id < any(g.kin) or case x.kind
 comment on view sluice.spent_declaration is
     'Private: the declarations whose node has left, and which are to end.';
 
+-- A key at a moment. Most is the largest cost that it could ever grant, and free what it can now. Both are null without a bound.
+-- An unknown limit has nothing free. Unposted is the use that its state has yet to hear of.
+create or replace function sluice.standing(limit_name text, limit_key text, moment timestamptz, unposted bigint default 0)
+returns table (free bigint, most integer, rate_period interval, paused_until timestamptz, woken bigint, head numeric)
+language sql stable as $$
+    select case when p.until is not null or l.source is null and not starts_with(limit_name, 'sluice:') then 0
+                else least(l.concurrency - coalesce(s.in_use, 0) - unposted,
+                           l.rate - greatest(0, s.spent - (select coalesce(sum(r.cost), 0) from sluice.limit_spend r
+                                                           where (r.name, r.key) = (limit_name, limit_key) and s.spent_from <= moment - l.rate_period
+                                                             and r.at between s.spent_from and moment - l.rate_period)))::bigint end,
+           least(l.concurrency, l.rate), l.rate_period, p.until, case when s.woken_until > moment then s.woken else 0 end, s.head
+    from (select) one
+    left join lateral (select * from sluice.limit_state s where (s.name, s.key) = (limit_name, limit_key) order by s.id desc limit 1) s on true
+    left join sluice.limit_of(limit_name, limit_key) l on true
+    left join lateral (select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) offset 0) p on p.until > moment
+$$;
+revoke execute on function sluice.standing from public;
+
 -- Starts attempts on one worker. A job that comes back with no attempt is busy, and one
 -- that does not come back is no longer the caller's to start. A large input is left for
 -- the caller to fetch. Terms are given only if they are not the caller's own.
+-- A caller that is not patient gets nothing back where it would have to wait for the limiter.
 create or replace function sluice.start_attempts(
-    by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
+    by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[],
+    patient boolean default true)
 returns table (job_id bigint, attempt integer, assignment integer, errors integer, secret uuid,
                input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb,
                repeated boolean, run_at timestamptz, schedule text, tracestate text, in_progress_for bigint,
@@ -5653,12 +6344,16 @@ declare
     on_node  text;
     metered  text[];
     guarded  boolean;
+    -- The worker if it has a limit or is paused, and the limit that holds tenants on it if any is held.
+    bounded  text;
+    hold     text := sluice.tenants_of(on_worker);
+    limited  boolean;
+    granted  jsonb;
     locked   tid[];
     late     bigint[];
     strays   bigint[];
     repeats  bigint[];
     left_ids bigint[];
-    refused  bigint[];
     earlier  boolean;
     moment   timestamptz;
     -- The terms of the capabilities that have their own.
@@ -5668,12 +6363,12 @@ begin
     perform pg_advisory_xact_lock_shared(1397511491, 0);
     select coalesce((select s.node from sluice.serving s where (s.capability, s.worker, s.process) = (capabilities[1], on_worker, by_process)),
                     (select p.node from sluice.process p where p.id = by_process)),
-           array(select distinct m.name from sluice.metered_capability m where m.name = any(capabilities)), sluice.is_guarded(on_worker)
-    into on_node, metered, guarded;
+           array(select distinct m.name from sluice.metered_capability m where m.name = any(capabilities)), sluice.is_guarded(on_worker),
+           coalesce((select l.worker from sluice.declared_limit l where l.worker = on_worker), (select p.name from sluice.paused_worker p where p.name = on_worker)),
+           (select r.name from sluice.limit_rule r where r.name = hold limit 1)
+    into on_node, metered, guarded, bounded, hold;
     if on_node is null then
         return;
-    elsif cardinality(metered) > 0 then
-        perform from sluice.capability c where c.name = any(metered) order by c.name for no key update;
     end if;
     if guarded then
         perform pg_advisory_xact_lock(1397511494, hashtext(on_worker));
@@ -5682,12 +6377,22 @@ begin
 
     moment := clock_timestamp();
     select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), coalesce(array_agg(u.id) filter (where j.terms is not null), '{}'),
-           array_agg(u.id) filter (where j.late), array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend and j.late is not true)
-    into locked, earlier, repeats, late, strays
+           array_agg(u.id) filter (where j.late), array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend and j.late is not true),
+           bool_or(j.has_limits or j.capability = any(metered)) or bounded is not null
+           or bool_or(case when hold is not null then exists (select from sluice.limit_rule r where (r.name, r.key) = (hold, j.tenant)) end)
+    into locked, earlier, repeats, late, strays, limited
     from unnest(ids, tickets) u (id, ticket)
-    cross join lateral (select j.ctid, j.attempts, j.terms, j.backend, sluice.is_late(j.start_by, j.attempts, j.misses, moment) as late
+    cross join lateral (select j.ctid, j.attempts, j.terms, j.backend, j.capability, j.tenant, j.limits is not null as has_limits,
+                               sluice.is_late(j.start_by, j.attempts, j.misses, moment) as late
                         from sluice.job j
                         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
+
+    if limited then
+        if not sluice.lock_limits(patient) then
+            return;
+        end if;
+        moment := clock_timestamp();
+    end if;
 
     -- The rows that are turned away get new addresses, so those in locked no longer find them.
     if late is not null then
@@ -5698,16 +6403,16 @@ begin
     end if;
     if guarded then
         left_ids := array(select j.id from sluice.job j where j.ctid = any(locked));
-        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment))));
+        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids))));
     end if;
     if cardinality(metered) > 0 then
-        left_ids := array(select j.id from sluice.job j where j.ctid = any(locked) and j.capability = any(metered));
-        refused := array(select unnest(left_ids) except select unnest(sluice.admit(name, left_ids, moment)) from unnest(metered) name);
-        update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
-        perform sluice.issue(refused);
+        perform sluice.hold_unoffered(locked, metered);
+    end if;
+    if limited then
+        granted := sluice.grant_room(locked, metered, bounded, hold, moment);
     end if;
     if guarded then
-        perform sluice.count_starts(by_process, on_worker, array(select j.id from sluice.job j where j.ctid = any(locked)), moment);
+        perform sluice.note_probe(by_process, on_worker, array(select j.id from sluice.job j where j.ctid = any(locked)), moment);
     end if;
     if earlier then
         insert into sluice.event (job_id, id, at, type, attempt, worker, backend, node)
@@ -5726,7 +6431,7 @@ begin
         node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, (own -> j.capability)::integer, on_terms),
         journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
-        slot = case when j.capability = any(metered) then 'taken' end
+        slot = case when granted ? j.id::text then 'taken' end, holding = granted -> j.id::text
     where j.ctid = any(locked)
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
               case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
@@ -5831,7 +6536,7 @@ return jsonb_strip_nulls(jsonb_build_object(
     'concurrency', concurrency, 'per_tenant', per_tenant, 'rate', rate, 'rate_period', sluice.microseconds(rate_period), 'fair', nullif(fair, false)));
 revoke execute on function sluice.stored_limit from public;
 
--- A limit that keeps all those of a capability or a worker. Its rate has the smallest burst, in a period so long
+-- A limit that keeps all those of a capability, a worker or a name. Its rate has the smallest burst, in a period so long
 -- that no other rate is passed: 10/s and 100/m make 10/6s.
 create or replace function sluice.strictest(of_kind text, of_name text)
 returns table (concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean)
@@ -6113,6 +6818,35 @@ begin
     return case when cleared > 0 then cleared when exists (select from sluice.claims_to_take_back(process_id, only_these)) then -1 else 0 end;
 end $$;
 
+-- Takes a page of changes into the states, the latest first, and returns how many.
+create or replace function sluice.take_changes(moment timestamptz) returns integer
+language plpgsql as $$
+declare
+    since   timestamptz := sluice.limits_from();
+    entries sluice.limit_entry[];
+begin
+    with taken as (
+        delete from sluice.limit_change c
+        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit 8 * sluice.page_size()))
+        returning c.*),
+    wide as materialized (
+        select t.name, array(select s.key from sluice.limit_state s where s.name = t.name and s.key >= t.key order by s.key limit sluice.page_size() + 1) as keys
+        from (select t.name, min(t.key) as key from taken t where t.onward group by 1) t),
+    rest as (
+        insert into sluice.limit_change (name, key, onward)
+        select w.name, w.keys[sluice.page_size() + 1], true from wide w where cardinality(w.keys) > sluice.page_size())
+    select array_agg(e::sluice.limit_entry) into entries
+    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint, null::numeric, false from taken t
+          where t.used <> 0 or t.spent <> 0 or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
+          union all
+          select w.name, unnest(w.keys), 0, 0, null, 0, null, false from wide w) e;
+    if entries is not null then
+        perform sluice.post_entries(entries, moment);
+    end if;
+    return coalesce(cardinality(entries), 0);
+end $$;
+revoke execute on function sluice.take_changes from public;
+
 -- A heartbeat that has come to a node. Without progress or a checkpoint it waits for no application's transaction.
 create or replace function sluice.take_heartbeat(token text, progress jsonb, checkpoint jsonb) returns boolean
 language plpgsql
@@ -6154,7 +6888,6 @@ declare
     state     text;
     best      record;
     requested boolean;
-    metered   text;
 begin
     select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
     state := sluice.probe_state(h, by_process);
@@ -6166,14 +6899,6 @@ begin
         (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
     if state = 'early' and best.novel is not true then
         return false;
-    end if;
-    -- The probe is offered a slot that its capability's bookmark would not count, so the bookmark goes, while no release pass can renew it.
-    select c.name into metered from sluice.job j join sluice.capability c on c.name = j.capability where j.id = best.job_id and c.limited;
-    if metered is not null then
-        if not pg_try_advisory_xact_lock(1397511491, 1) then
-            return false;
-        end if;
-        delete from sluice.limit_bookmark b where b.capability = metered;
     end if;
     delete from sluice.probe_request r
     where r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
@@ -6188,7 +6913,8 @@ begin
     set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
         next_probe_at = case when state = 'due' then now() else k.next_probe_at end
     where k.worker = worker_name;
-    perform sluice.issue(array[j.id], worker_name, metered is not null)
+    -- A probe does not wait for its capability's turn. Its start still needs room.
+    perform sluice.issue(array[j.id], worker_name, exists (select from sluice.capability c where c.name = j.capability and c.limited))
     from sluice.job j where j.id = best.job_id;
     return true;
 end $$;
@@ -6376,6 +7102,11 @@ begin
     end loop;
 end $$;
 
+create or replace function sluice.tenants_of(worker_name text) returns text
+language sql immutable
+return 'sluice:worker:' || worker_name;
+revoke execute on function sluice.tenants_of from public;
+
 -- The terms on which pull workers have attempts, with one step of the index for each.
 create or replace function sluice.terms_at_work() returns integer[]
 language plpgsql stable as $$
@@ -6463,6 +7194,14 @@ end $$;
 comment on function sluice.unschedule is
     'Deletes a schedule. Returns whether there was one.';
 
+create or replace view sluice.unserved_jobs as
+select t.id, t.capability, t.tenant, t.due_at
+from sluice.takers t
+where t.finished_at is null and t.state <> 'running' and t.due_at <= now()
+  and (t.hold = 'unserved' or (t.hold is null or t.hold in ('limit', 'room')) and t.live = '{}');
+comment on view sluice.unserved_jobs is
+    'Private: due jobs that no live node accepts.';
+
 -- When the database last started or was promoted. A start that lies ahead was dated by a clock that has since stepped back.
 create or replace function sluice.up_since() returns timestamptz
 language sql stable
@@ -6490,6 +7229,19 @@ select j.id, c.cause,
                'none') || '; start it, or retire it with `scheduler workers retire`'
            else 'no live node accepts this capability for this tenant' end
        when 'limit' then coalesce(
+           (select case
+                when l.name is null then format('%s is unknown: declare it, or call sluice.set_limit', to_json(q.name))
+                when q.cost > least(l.concurrency, l.rate) then format('its cost of %s is more than %s can grant: %s', q.cost, t.key, t.bounds)
+                when p.until = 'infinity' then t.key || ' is paused'
+                when p.until > now() then format('%s is paused until %s', t.key, to_char(p.until at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'))
+                else concat_ws(': ', 'waiting under ' || t.key, nullif(t.bounds, '')) end
+            from sluice.limit_line q
+            left join lateral (select * from sluice.limit_rule r where r.name = q.name and r.key in (q.key, '') and (r.source <> 'key' or r.key = q.key)
+                               order by r.source <> 'key', r.source desc limit 1) l on true
+            left join sluice.limit_pause p on (p.name, p.key) = (q.name, q.key),
+            lateral (select format('%s, key %s', to_json(q.name), to_json(q.key)) as key,
+                            concat_ws(', ', 'concurrency ' || l.concurrency, 'rate ' || l.rate || '/' || trim_scale(extract(epoch from l.rate_period)) || 's') as bounds) t
+            where q.job_id = j.id),
            (select 'waiting under ' || concat_ws(', ', 'concurrency ' || k.concurrency, 'per_tenant ' || k.per_tenant,
                 'rate ' || k.rate || '/' || trim_scale(extract(epoch from k.rate_period)) || 's', case when k.fair then 'fair turns' end)
             from sluice.capability k where k.name = j.capability and k.limited), 'about to be released')
@@ -6531,6 +7283,7 @@ cross join lateral (select case
     when j.hold = 'order' then 'order_key'
     when j.hold = 'limit' and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
     when exists (select from sluice.unserved_jobs u where u.id = j.id offset 0) then 'unserved'
+    when j.hold = 'room' then (select case when q.name like 'sluice:worker:%' then 'unavailable' else 'limit' end from sluice.limit_line q where q.job_id = j.id)
     when j.step in ('route', 'run', 'join') and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
     when w.cause in ('unavailable', 'worker_paused') then w.cause
     when j.hold = 'limit' then 'limit'
@@ -6608,16 +7361,76 @@ begin
 end $$;
 revoke execute on function sluice.wait_too from public;
 
--- How many more attempts the worker's limit lets start at a moment. Null without a limit.
-create or replace function sluice.worker_room(worker_name text, moment timestamptz) returns bigint
+create or replace function sluice.wake_lines() returns integer
+language plpgsql as $$
+declare
+    moment  timestamptz;
+    since   timestamptz;
+    changes integer;
+    names   text[];
+    keys    text[];
+    share   integer;
+    ids     bigint[];
+    entries sluice.limit_entry[];
+    stuck   sluice.limit_entry[];
+begin
+    perform sluice.rewind_limits();
+    since := sluice.limits_from();
+    if not sluice.limits_are_due(since) then
+        return 0;
+    end if;
+    perform sluice.lock_limits(true);
+    moment := clock_timestamp();
+    changes := sluice.take_changes(moment);
+    select array_agg(s.name), array_agg(s.key), greatest(2, 2 * sluice.page_size() / greatest(1, count(s.head))) into names, keys, share
+    from (select s.name, s.key, s.head from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit 2 * sluice.page_size()) s;
+
+    -- A job that no longer fits its limit, or fits it again, is woken as well: its start gives it its new place.
+    with line as materialized (
+        select k.name, k.key, s.head, w.ids, w.cost, w.more
+        from unnest(names, keys) k (name, key)
+        cross join lateral (select * from sluice.standing(k.name, k.key, moment) offset 0) s
+        cross join lateral (
+            select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
+            from ((select w.job_id, w.cost from (
+                       select w.job_id, w.cost, sum(w.cost) over (order by w.place rows unbounded preceding) as total
+                       from (select w.job_id, w.place, case when w.cost > s.most then 0 else w.cost end as cost from sluice.limit_line w
+                             where (w.name, w.key) = (k.name, k.key) and w.place >= s.head and w.place < sluice.place_aside(0)
+                             order by w.place limit least(share, greatest(s.free - s.woken + 1, 1, case when s.free is null then share end))) w) w
+                   where w.total > greatest(s.free - s.woken, case when s.free is not null then 0 end) is not true)
+                  union all
+                  (select w.job_id, 0 from sluice.limit_line w
+                   where (w.name, w.key) = (k.name, k.key) and w.place between sluice.place_aside(0) and sluice.place_aside(coalesce(s.most, 2147483647))
+                   order by w.place limit share)) w
+            left join lateral (select j.id from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j on true
+            where s.head is not null) w)
+    select array(select i from line l, unnest(l.ids) i where i is not null),
+           array_agg((l.name, l.key, 0, 0, null, l.cost, l.head, true)::sluice.limit_entry),
+           array_agg((l.name, l.key, 0, 0, null, 0, null, false)::sluice.limit_entry) filter (where l.more or l.cost = 0)
+    into ids, entries, stuck from line l;
+
+    if entries is not null then
+        delete from sluice.limit_line w where w.job_id = any(ids);
+        perform sluice.issue(ids);
+        perform sluice.post_entries(array(
+            select (e.name, e.key, 0, 0, null, e.woken,
+                    (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
+            from unnest(entries) e), moment);
+        -- The next pass comes back to a line that this one could not finish.
+        insert into sluice.limit_change (name, key) select e.name, e.key from unnest(stuck) e;
+    end if;
+    perform setval('sluice.limit_cursor', sluice.first_unseen(since));
+    return cardinality(ids) + ((cardinality(names) = 2 * sluice.page_size() or changes >= sluice.page_size()) is true)::integer;
+end $$;
+revoke execute on function sluice.wake_lines from public;
+
+-- How many more attempts the worker's limit lets start. Null without a limit.
+create or replace function sluice.worker_room(worker_name text) returns bigint
 language plpgsql stable as $$
 begin
-    return (select greatest(0, least(
-                l.concurrency - (select count(*) from sluice.used_slot s where s.worker = l.worker),
-                l.rate - (select coalesce(sum(r.jobs), 0) from sluice.worker_start r
-                          where r.worker = l.worker and r.at > moment - l.rate_period and r.at < moment + l.rate_period)))
-            from sluice.declared_limit l where l.worker = worker_name);
+    return (select greatest(0, sluice.free_room('sluice:worker', l.worker)) from sluice.declared_limit l where l.worker = worker_name);
 end $$;
+revoke execute on function sluice.worker_room from public;
 
 -- What a process must know of each worker that is paused, limited, avoided, missing or just back, or null if none is.
 -- A limit that only a pull worker has declared is read if that is among the given ones.
@@ -6632,7 +7445,7 @@ begin
                              when h.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
                              else (extract(epoch from greatest(h.avoid_until, h.waits_until) - now()) * 1e9)::bigint end,
             'closedFor', case when h.closed_at <= now() then (extract(epoch from now() - h.closed_at) * 1e9)::bigint end,
-            'room', sluice.worker_room(n.name, clock_timestamp())))
+            'room', sluice.worker_room(n.name)))
         from (select k.worker from sluice.health k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
               union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
@@ -6662,6 +7475,8 @@ drop function sluice.add_fault_notices;
 
 drop function sluice.add_running_tickets;
 
+drop function sluice.admit;
+
 drop function sluice.announce_novel_runner;
 
 drop function sluice.announce_runner;
@@ -6676,6 +7491,8 @@ drop function sluice.cool;
 
 drop function sluice.copy_dependencies;
 
+drop function sluice.count_starts;
+
 drop function sluice.declare_limit;
 
 drop function sluice.due_schedules;
@@ -6685,6 +7502,8 @@ drop function sluice.is_catalogued;
 drop function sluice.is_needed;
 
 drop function sluice.look_at_schedules;
+
+drop function sluice.mark_under_way;
 
 drop function sluice.note_answers;
 
@@ -6704,9 +7523,13 @@ drop function sluice.save_breaker;
 
 drop function sluice.start;
 
+drop function sluice.starts_left;
+
 drop function sluice.take_fault_notices;
 
 drop function sluice.turn_away;
+
+drop view sluice.used_slot;
 
 drop view sluice.worker_limit;
 
@@ -6760,6 +7583,21 @@ $$;
 comment on function sluice.cancel is
     'Ends a job that is not final or has faulted with steps to undo, stops its attempt, and cancels its children at any depth. Returns whether it did.';
 
+create or replace view sluice.capabilities as
+select n.name, p.name is not null as paused,
+       coalesce(c.policy ->> 'on_decline', 'reroute') as on_decline,
+       coalesce(c.policy ->> 'on_failure', 'reroute') as on_failure,
+       coalesce(c.policy ->> 'on_expired', 'reroute') as on_expired,
+       coalesce(c.policy ->> 'on_error', 'fault') as on_error,
+       coalesce((c.policy -> 'max_reroute_attempts')::integer, 3) as max_reroute_attempts,
+       c.concurrency, c.per_tenant, c.rate, c.rate_period, coalesce(c.fair, false) as fair,
+       coalesce(c.strategy, 'priority') as strategy, coalesce(c.overflow, false) as overflow, c.on_fault
+from (select name from sluice.capability union select capability from sluice.offer union select name from sluice.paused_capability) n
+left join sluice.capability c on c.name = n.name
+left join sluice.paused_capability p on p.name = n.name;
+comment on view sluice.capabilities is
+    'Each capability that is declared, served or paused, with its policy and limit.';
+
 -- The reason starts with the cause, but for that of a lone worker's timeout. Both are worked out only for a query that reads them.
 create or replace view sluice.jobs as
 select j.id, j.capability, j.tenant, j.state,
@@ -6797,6 +7635,14 @@ language sql stable as $$
         union select sluice.node_mark(node_name) where offers = '[]')
 $$;
 revoke execute on function sluice.lineage from public;
+
+-- The capabilities whose jobs start only when the release pass offers them a slot.
+create or replace view sluice.metered_capability as
+select c.name from sluice.capability c where c.limited
+union all
+select p.name from sluice.paused_capability p;
+comment on view sluice.metered_capability is
+    'Private: the capabilities that are limited or paused.';
 
 do $$
 declare
@@ -6881,6 +7727,8 @@ drop function sluice.look_at_timetable;
 
 drop function sluice.mark_declared;
 
+drop function sluice.may_start_at_once;
+
 drop function sluice.open_step;
 
 drop function sluice.postpone;
@@ -6932,6 +7780,8 @@ drop function sluice.take_tickets;
 drop view sluice.tickets;
 
 drop function sluice.wait_for;
+
+drop function sluice.worker_room;
 
 drop function sluice.worker_states;
 
@@ -7119,6 +7969,43 @@ end $function$;
 comment on function sluice.add_running_tickets is NULL;
 revoke execute on function sluice.add_running_tickets from public;
 
+CREATE OR REPLACE FUNCTION sluice.admit(capability_name text, ids bigint[], moment timestamp with time zone)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+declare
+    c        sluice.capability;
+    free     bigint;
+    admitted bigint[];
+begin
+    select * into c from sluice.capability k where k.name = capability_name;
+    if c.adopted_to = 0 or exists (select from sluice.paused_capability p where p.name = capability_name) then
+        return '{}';
+    end if;
+    if c.per_tenant is null then
+        ids := array(select j.id from (select * from sluice.job j where j.id = any(ids) offset 0) j
+                     where j.capability = capability_name and j.slot = 'offered' order by j.priority, j.due_at);
+    else
+        ids := array(
+            select s.id from (select j.*, row_number() over (partition by j.tenant order by j.slot desc, j.priority, j.due_at) as place
+                              from sluice.slotted_jobs(capability_name, c.unmarked) j
+                              where j.slot = 'taken' or array_position(ids, j.id) > 0) s
+            where s.slot = 'offered' and s.place <= c.per_tenant order by s.priority, s.due_at);
+    end if;
+    if c.concurrency is not null then
+        select c.concurrency - count(*) into free from sluice.slotted_jobs(capability_name, c.unmarked) j where j.slot = 'taken';
+    end if;
+    admitted := ids[:least(cardinality(ids), free, sluice.starts_left(c, moment))];
+    if c.rate is not null and cardinality(admitted) > 0 then
+        delete from sluice.recent_start r where r.capability = c.name and r.at <= moment - c.rate_period;
+        delete from sluice.recent_start r where r.capability = c.name and r.at >= moment + c.rate_period;
+        insert into sluice.recent_start values (c.name, moment, cardinality(admitted));
+    end if;
+    return admitted;
+end $function$;
+comment on function sluice.admit is NULL;
+revoke execute on function sluice.admit from public;
+
 CREATE OR REPLACE FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone, heed_breaker boolean)
  RETURNS bigint[]
  LANGUAGE plpgsql
@@ -7136,6 +8023,40 @@ begin
 end $function$;
 comment on function sluice.admit_to_worker is NULL;
 revoke execute on function sluice.admit_to_worker from public;
+
+CREATE OR REPLACE FUNCTION sluice.adopt_backlog(c sluice.capability, room integer)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+declare
+    ids       bigint[];
+    under_way bigint[];
+    reached   bigint;
+begin
+    if c.adopted_to > 0 then
+        ids := array(select j.id from sluice.open_jobs_from(c.name, c.adopted_to) j limit room);
+        perform sluice.hold_for_slot(ids);
+        update sluice.capability k set adopted_to = ids[room] + 1 where k.name = c.name;
+        return true;
+    elsif cardinality(c.unmarked) > 4 * sluice.page_size() then
+        return false;
+    end if;
+
+    with page as materialized (select * from sluice.open_jobs_from(c.name, c.counted_to) limit 16 * room)
+    select array(select p.id from page p where p.uncounted order by p.id limit room),
+           array(select p.id from page p where p.queued and p.due_at <= now()
+                 order by row_number() over (partition by p.tenant order by p.priority, p.due_at), p.priority, p.due_at limit room),
+           (select max(p.id) from page p having count(*) = 16 * room)
+    into under_way, ids, reached;
+    reached := coalesce(under_way[room], reached);
+    c.unmarked := c.unmarked || sluice.mark_under_way(under_way);
+    perform sluice.hold_for_slot(ids);
+    update sluice.capability k
+    set unmarked = c.unmarked, counted_to = coalesce(reached + 1, 0), adopted_to = case when reached is null then 1 else 0 end
+    where k.name = c.name;
+    return true;
+end $function$;
+comment on function sluice.adopt_backlog is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb)
  RETURNS sluice.breaker
@@ -7344,6 +8265,34 @@ begin
 end $function$;
 comment on function sluice.cancel_jobs is NULL;
 revoke execute on function sluice.cancel_jobs from public;
+
+CREATE OR REPLACE VIEW sluice.capabilities AS
+ SELECT n.name,
+    (p.name IS NOT NULL) AS paused,
+    COALESCE((c.policy ->> 'on_decline'::text), 'reroute'::text) AS on_decline,
+    COALESCE((c.policy ->> 'on_failure'::text), 'reroute'::text) AS on_failure,
+    COALESCE((c.policy ->> 'on_expired'::text), 'reroute'::text) AS on_expired,
+    COALESCE((c.policy ->> 'on_error'::text), 'fault'::text) AS on_error,
+    COALESCE(((c.policy -> 'max_reroute_attempts'::text))::integer, 3) AS max_reroute_attempts,
+    c.concurrency,
+    c.per_tenant,
+    c.rate,
+    c.rate_period,
+    COALESCE(c.fair, false) AS fair,
+    COALESCE(c.strategy, 'priority'::text) AS strategy,
+    COALESCE(c.overflow, false) AS overflow,
+    c.on_fault
+   FROM ((( SELECT capability.name
+           FROM sluice.capability
+        UNION
+         SELECT offer.capability
+           FROM sluice.offer
+        UNION
+         SELECT old_paused_capability.name
+           FROM sluice.old_paused_capability) n
+     LEFT JOIN sluice.capability c ON ((c.name = n.name)))
+     LEFT JOIN sluice.old_paused_capability p ON ((p.name = n.name)));
+comment on view sluice.capabilities is 'Each capability that is declared, served or paused, with its policy and limit.';
 
 CREATE OR REPLACE FUNCTION sluice.check_request(r sluice.request, largest integer)
  RETURNS sluice.request
@@ -8132,6 +9081,42 @@ begin
 end $function$;
 comment on function sluice.fire_slots is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.forget(worker_name text, capability_name text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    names   text[] := case when capability_name is null then array(select o.capability from sluice.offer o where o.worker = worker_name)
+                           else array[capability_name] end;
+    changed text[];
+begin
+    with narrowed as (
+        update sluice.offer o set tenants = sluice.served_tenants(o.worker, o.capability), absent_for = '0'
+        where o.worker = worker_name and o.capability = any(names) and o.tenants <> sluice.served_tenants(o.worker, o.capability)
+        returning o.capability)
+    select array(select n.capability from narrowed n) into changed;
+    with removed as (
+        delete from sluice.offer o
+        where o.worker = worker_name and o.capability = any(names)
+          and not exists (select from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability)
+        returning o.capability)
+    insert into sluice.changed_offer (worker, capability)
+    select worker_name, c.name from (select r.capability from removed r union select unnest(changed)) c (name);
+    if not found then
+        return false;
+    end if;
+    delete from sluice.paused_worker p
+    where p.name = (select k.name from sluice.paused_worker k where k.name = worker_name for update skip locked)
+      and not exists (select from sluice.offer o where o.worker = worker_name);
+    perform sluice.wake('held', false);
+    return true;
+end $function$;
+comment on function sluice.forget is NULL;
+
 CREATE OR REPLACE PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[])
  LANGUAGE plpgsql
  SET search_path TO 'pg_catalog', 'pg_temp'
@@ -8409,6 +9394,17 @@ begin
 end $function$;
 comment on function sluice.is_catalogued is NULL;
 revoke execute on function sluice.is_catalogued from public;
+
+CREATE OR REPLACE FUNCTION sluice.is_guarded(worker_name text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return exists (select from sluice.stopped_worker w where w.name = worker_name)
+        or exists (select from sluice.declared_limit l where l.worker = worker_name);
+end $function$;
+comment on function sluice.is_guarded is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.is_needed(job_id bigint)
  RETURNS boolean
@@ -8751,6 +9747,45 @@ $function$;
 comment on function sluice.mark_declared is NULL;
 revoke execute on function sluice.mark_declared from public;
 
+CREATE OR REPLACE FUNCTION sluice.mark_under_way(ids bigint[])
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+begin
+    update sluice.job j set slot = 'taken'
+    where j.id = any(array(select k.id from sluice.job k
+                           where k.id = any(ids) and k.slot is null and (k.state in ('running', 'awaiting') or k.interrupted)
+                           for no key update skip locked));
+    return array(select j.id from sluice.job j where j.id = any(ids) and j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted));
+end $function$;
+comment on function sluice.mark_under_way is NULL;
+revoke execute on function sluice.mark_under_way from public;
+
+CREATE OR REPLACE FUNCTION sluice.may_start_at_once(on_worker text, capabilities text[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+begin
+    if not pg_try_advisory_xact_lock_shared(1397511491, 0) then
+        return false;
+    end if;
+    return not sluice.is_guarded(on_worker) and not exists (
+        select from sluice.capability c
+        where c.name = any(capabilities) and exists (select from sluice.metered_capability m where m.name = c.name offset 0)
+          and not exists (select from sluice.capability k where k.name = c.name for no key update skip locked));
+end $function$;
+comment on function sluice.may_start_at_once is NULL;
+revoke execute on function sluice.may_start_at_once from public;
+
+CREATE OR REPLACE VIEW sluice.metered_capability AS
+ SELECT c.name
+   FROM sluice.capability c
+  WHERE c.limited
+UNION ALL
+ SELECT p.name
+   FROM sluice.old_paused_capability p;
+comment on view sluice.metered_capability is 'Private: the capabilities that are limited or paused.';
+
 CREATE OR REPLACE FUNCTION sluice.movable_jobs()
  RETURNS TABLE(kind text, job_id bigint, capability text, attempts integer, node text)
  LANGUAGE plpgsql
@@ -8858,6 +9893,85 @@ end $function$;
 comment on function sluice.note_answers is NULL;
 revoke execute on function sluice.note_answers from public;
 
+CREATE OR REPLACE FUNCTION sluice.offer_slots(capability_name text, page integer)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    -- Each pass counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
+    most_offers constant integer := 5000;
+    c        sluice.capability;
+    adopted  integer := 0;
+    capacity bigint;
+    room     bigint := most_offers;
+    slotted  bigint;
+    ids      bigint[];
+    turn_to  text;
+    bookmark sluice.limit_bookmark;
+begin
+    select * into c from sluice.capability k where k.name = capability_name;
+    if c.unmarked <> '{}' or c.adopted_to is not null or not c.limited then
+        select * into c from sluice.capability k where k.name = capability_name for no key update;
+        delete from sluice.limit_bookmark b where b.capability = c.name;
+    end if;
+    if c.unmarked <> '{}' then
+        c.unmarked := sluice.mark_under_way(c.unmarked);
+        update sluice.capability k set unmarked = c.unmarked where k.name = c.name and k.unmarked <> c.unmarked;
+    end if;
+    if c.adopted_to is not null then
+        adopted := sluice.adopt_backlog(c, page)::integer;
+        select * into c from sluice.capability k where k.name = capability_name;
+    end if;
+    if c.adopted_to = 0 or exists (select from sluice.paused_capability p where p.name = capability_name) then
+        return adopted;
+    end if;
+
+    if c.limited then
+        capacity := case when c.fair then sluice.capacity(c.name) end;
+        select least(c.concurrency - count(*),
+                     least(most_offers, sluice.starts_left(c, clock_timestamp())) - count(*) filter (where j.slot = 'offered'),
+                     2 * capacity - count(*) filter (where j.state <> 'awaiting')), count(*)
+        into room, slotted from sluice.slotted_jobs(c.name, c.unmarked) j;
+    end if;
+    if room <= 0 then
+        return adopted;
+    elsif c.limited and c.unmarked = '{}' and c.adopted_to is null then
+        bookmark := sluice.renew_limit_bookmark(c, slotted);
+    end if;
+    if c.fair or c.per_tenant is not null then
+        select * into ids, turn_to from sluice.choose_by_tenant(c, least(room, page), room >= 1000, capacity);
+    else
+        ids := array(
+            select h.id from generate_series(1, 4) p cross join lateral (
+                select j.id from sluice.job j
+                where j.hold = 'limit' and j.capability = capability_name and j.priority = p::smallint
+                  and j.due_at >= coalesce(bookmark.held_from, '-infinity')
+                order by j.capability, j.priority, j.due_at, j.id for no key update skip locked) h
+            limit least(room, page));
+    end if;
+    if bookmark.capability is not null then
+        perform sluice.store_limit_bookmark(bookmark, ids);
+    end if;
+    perform sluice.issue(ids, offer => coalesce(c.limited, false));
+    if turn_to <> c.last_tenant then
+        update sluice.capability k set last_tenant = turn_to where k.name = c.name;
+    end if;
+    return adopted + cardinality(ids);
+end $function$;
+comment on function sluice.offer_slots is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.open_jobs_from(capability_name text, job_id bigint)
+ RETURNS TABLE(id bigint, tenant text, priority smallint, due_at timestamp with time zone, queued boolean, uncounted boolean)
+ LANGUAGE sql
+ STABLE
+AS $function$
+    select j.id, j.tenant, j.priority, j.due_at, j.state = 'queued', j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted)
+    from sluice.job j
+    where j.finished_at is null and (j.capability, j.id) >= (capability_name, job_id) and j.capability <= capability_name
+    order by j.capability, j.id
+$function$;
+comment on function sluice.open_jobs_from is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb DEFAULT NULL::jsonb, due timestamp with time zone DEFAULT NULL::timestamp with time zone, awaited text DEFAULT NULL::text)
  RETURNS sluice.step
  LANGUAGE plpgsql
@@ -8895,6 +10009,22 @@ begin
 end $function$;
 comment on function sluice.open_step is NULL;
 revoke execute on function sluice.open_step from public;
+
+CREATE OR REPLACE FUNCTION sluice.owes_slot(capability_name text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    c sluice.capability;
+begin
+    select * into c from sluice.capability k where k.name = capability_name;
+    return not exists (select from sluice.paused_capability p where p.name = capability_name) and (
+        select least(1, c.concurrency - count(*), sluice.starts_left(c, now()) - count(*) filter (where j.slot = 'offered'),
+                     case when c.fair or c.per_tenant is not null then 1 - count(*) end) > 0
+        from sluice.job j where j.capability = capability_name and j.slot is not null);
+end $function$;
+comment on function sluice.owes_slot is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.pause(capability text)
  RETURNS boolean
@@ -10441,6 +11571,21 @@ end $function$;
 comment on function sluice.start_attempts is NULL;
 revoke execute on function sluice.start_attempts from public;
 
+CREATE OR REPLACE FUNCTION sluice.starts_left(c sluice.capability, moment timestamp with time zone)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    if c.rate is null then
+        return null;
+    end if;
+    return c.rate - (select coalesce(sum(r.jobs), 0) from sluice.recent_start r
+                     where r.capability = c.name and r.at > moment - c.rate_period and r.at < moment + c.rate_period);
+end $function$;
+comment on function sluice.starts_left is NULL;
+revoke execute on function sluice.starts_left from public;
+
 CREATE OR REPLACE VIEW sluice.steps AS
  SELECT s.job_id,
     s.place,
@@ -10463,7 +11608,7 @@ comment on view sluice.steps is 'Each job''s steps, sleeps, waits and groups of 
 CREATE OR REPLACE VIEW sluice.stopped_worker AS
  SELECT p.name,
     'worker_paused'::text AS cause
-   FROM sluice.paused_worker p
+   FROM sluice.old_paused_worker p
 UNION ALL
  SELECT b.worker AS name,
     'unavailable'::text AS cause
@@ -11020,6 +12165,15 @@ begin
 end $function$;
 comment on function sluice.unschedule is 'Deletes a schedule. Returns whether there was one.';
 
+CREATE OR REPLACE VIEW sluice.unserved_jobs AS
+ SELECT t.id,
+    t.capability,
+    t.tenant,
+    t.due_at
+   FROM sluice.takers t
+  WHERE ((t.finished_at IS NULL) AND (t.state <> 'running'::text) AND (t.due_at <= now()) AND ((t.hold = 'unserved'::text) OR (((t.hold IS NULL) OR (t.hold = 'limit'::text)) AND (t.live = '{}'::text[]))));
+comment on view sluice.unserved_jobs is 'Private: due jobs that no live node accepts.';
+
 CREATE OR REPLACE VIEW sluice.usable_tickets AS
  SELECT r.queue,
     r.args
@@ -11031,6 +12185,16 @@ UNION ALL
    FROM sluice.river_job r
   WHERE (r.state = ANY (ARRAY['scheduled'::sluice.river_job_state, 'running'::sluice.river_job_state]));
 comment on view sluice.usable_tickets is 'Private: the tickets that are not spent, for a search by queue.';
+
+CREATE OR REPLACE VIEW sluice.used_slot AS
+ SELECT s.worker,
+    s.job_id
+   FROM sluice.worker_slot s
+  WHERE (EXISTS ( SELECT
+           FROM sluice.job j
+          WHERE ((j.id = s.job_id) AND (j.worker = s.worker) AND ((j.state = ANY (ARRAY['running'::text, 'awaiting'::text])) OR j.interrupted))
+         OFFSET 0));
+comment on view sluice.used_slot is 'Private: the jobs that are under way on a worker whose concurrency is limited.';
 
 CREATE OR REPLACE FUNCTION sluice.wait_for(token text, signal text, timeout interval DEFAULT NULL::interval, name text DEFAULT NULL::text, OUT state text, OUT payload jsonb)
  RETURNS record
@@ -11081,6 +12245,7 @@ begin
             from sluice.worker_limit l where l.worker = worker_name);
 end $function$;
 comment on function sluice.worker_room is NULL;
+revoke execute on function sluice.worker_room from public;
 
 CREATE OR REPLACE FUNCTION sluice.worker_states(by_process integer)
  RETURNS jsonb
@@ -11114,7 +12279,7 @@ CREATE OR REPLACE VIEW sluice.workers AS
     o.priority,
     o.cooling_until,
     (EXISTS ( SELECT
-           FROM sluice.paused_worker p
+           FROM sluice.old_paused_worker p
           WHERE (p.name = o.worker))) AS paused,
     b.down_since,
     b.last_error,
@@ -11207,6 +12372,8 @@ drop function sluice.check_costs;
 
 drop function sluice.check_in_quartz;
 
+drop function sluice.check_limit;
+
 drop function sluice.check_pulled_schedule;
 
 drop function sluice.check_reach;
@@ -11249,6 +12416,8 @@ drop function sluice.enforce;
 
 drop function sluice.enforce_capability;
 
+drop function sluice.enforce_limit;
+
 drop function sluice.enforce_retention;
 
 drop function sluice.enforce_worker;
@@ -11258,6 +12427,8 @@ drop function sluice.find_reporter;
 drop function sluice.fire_triggers;
 
 drop view sluice.firing_process;
+
+drop function sluice.first_unseen;
 
 drop function sluice.follow_clock;
 
@@ -11281,7 +12452,15 @@ drop function sluice.former_signal;
 
 drop function sluice.former_take_result;
 
+drop function sluice.free_room;
+
+drop function sluice.grant_room;
+
+drop function sluice.has_room_in;
+
 drop function sluice.has_undos;
+
+drop function sluice.hold_unoffered;
 
 drop function sluice.horizon;
 
@@ -11309,6 +12488,8 @@ drop function sluice.job_ahead;
 
 drop function sluice.job_with_key;
 
+drop function sluice.jobs_on;
+
 drop function sluice.journal_of;
 
 drop function sluice.journal_to_resume;
@@ -11319,11 +12500,23 @@ drop function sluice.kept_bytes;
 
 drop function sluice.latest;
 
+drop function sluice.leave_limits;
+
 drop function sluice.lenient_deadline;
+
+drop function sluice.limit_of;
+
+drop view sluice.limits;
+
+drop function sluice.limits_are_due;
+
+drop function sluice.limits_from;
 
 drop function sluice.lineage;
 
 drop function sluice.lock_due_triggers;
+
+drop function sluice.lock_limits;
 
 drop function sluice.lock_parked_triggers;
 
@@ -11335,25 +12528,45 @@ drop function sluice.max_depth;
 
 drop function sluice.names_limit;
 
+drop function sluice.needs;
+
 drop function sluice.next_signal;
 
 drop function sluice.node_mark;
 
 drop function sluice.note_ahead;
 
+drop function sluice.note_change;
+
 drop function sluice.note_import;
 
 drop function sluice.note_late_report;
 
+drop function sluice.note_probe;
+
 drop view sluice.own_child;
+
+drop function sluice.pause_key;
+
+drop function sluice.pause_limit;
+
+drop view sluice.paused_worker;
+
+drop function sluice.place;
+
+drop function sluice.place_aside;
 
 drop function sluice.place_to_redo;
 
 drop function sluice.plan_replay;
 
+drop function sluice.post_entries;
+
 drop function sluice.purge_audit;
 
 drop function sluice.put_pulled_schedules;
+
+drop function sluice.put_rule;
 
 drop function sluice.quartz_capability;
 
@@ -11366,6 +12579,8 @@ drop function sluice.reach_of;
 drop function sluice.read_catalogue;
 
 drop function sluice.read_limits;
+
+drop function sluice.read_rate;
 
 drop function sluice.reap_firings;
 
@@ -11381,9 +12596,13 @@ drop function sluice.record_job_act;
 
 drop function sluice.record_undo;
 
+drop function sluice.record_use;
+
 drop function sluice.redact;
 
 drop function sluice.redate_jobs;
+
+drop function sluice.redate_limits;
 
 drop function sluice.redo;
 
@@ -11403,6 +12622,8 @@ drop function sluice.retire_node;
 
 drop function sluice.revive_page;
 
+drop function sluice.rewind_limits;
+
 drop function sluice.run_cascades;
 
 drop function sluice.save_health;
@@ -11411,6 +12632,8 @@ drop function sluice.sees_latest;
 
 drop function sluice.set_aside;
 
+drop function sluice.set_limit;
+
 drop function sluice.set_undo;
 
 drop function sluice.signal_by_key;
@@ -11418,6 +12641,8 @@ drop function sluice.signal_by_key;
 drop function sluice.signals_of;
 
 drop view sluice.spent_declaration;
+
+drop function sluice.standing;
 
 drop function sluice.start_firings;
 
@@ -11433,7 +12658,11 @@ drop function sluice.suspend_at;
 
 drop function sluice.suspend_until_any;
 
+drop function sluice.take_changes;
+
 drop function sluice.take_notices;
+
+drop function sluice.tenants_of;
 
 drop function sluice.terms_at_work;
 
@@ -11452,6 +12681,8 @@ drop function sluice.up_since;
 drop function sluice.wait_for_any;
 
 drop function sluice.wait_too;
+
+drop function sluice.wake_lines;
 
 CREATE OR REPLACE VIEW sluice.broken_jobs AS
  SELECT j.id
@@ -11539,6 +12770,7 @@ begin
     end if;
 end $function$;
 comment on function sluice.count_starts is NULL;
+revoke execute on function sluice.count_starts from public;
 
 CREATE OR REPLACE FUNCTION sluice.due_schedules(most integer)
  RETURNS SETOF sluice.timetable
@@ -11628,7 +12860,7 @@ CREATE OR REPLACE VIEW sluice.wait AS
                     WHEN ((j.yielded = j.attempts) AND (j.yielded_as <> 'result'::text) AND (j.terms IS NOT NULL) AND (j.due_at > now())) THEN j.yielded_as
                     WHEN (j.hold = 'order'::text) THEN 'order_key'::text
                     WHEN ((j.hold = 'limit'::text) AND (EXISTS ( SELECT
-                       FROM sluice.paused_capability p
+                       FROM sluice.old_paused_capability p
                       WHERE (p.name = j.capability)
                      OFFSET 0))) THEN 'paused'::text
                     WHEN (EXISTS ( SELECT
@@ -11636,7 +12868,7 @@ CREATE OR REPLACE VIEW sluice.wait AS
                       WHERE (u.id = j.id)
                      OFFSET 0)) THEN 'unserved'::text
                     WHEN ((j.step = ANY (ARRAY['route'::text, 'run'::text, 'join'::text])) AND (EXISTS ( SELECT
-                       FROM sluice.paused_capability p
+                       FROM sluice.old_paused_capability p
                       WHERE (p.name = j.capability)
                      OFFSET 0))) THEN 'paused'::text
                     WHEN (w.cause = ANY (ARRAY['unavailable'::text, 'worker_paused'::text])) THEN w.cause
@@ -11656,7 +12888,11 @@ comment on view sluice.wait is 'Private: why each unfinished job waits.';
 
 drop view sluice.declarations;
 
+drop view sluice.declared_limit;
+
 drop function sluice.microseconds;
+
+drop view sluice.paused_capability;
 
 do $$
 declare

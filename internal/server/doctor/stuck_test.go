@@ -59,7 +59,7 @@ func TestDatabaseThatRefusesWritesIsUrgent(t *testing.T) {
 	p.finds("writes")
 	p.until(`select count(*) = 0 from sluice.capabilities`)
 	p.exec(`create function public.full_disk() returns trigger language plpgsql as $$ begin raise disk_full using message = 'no space left'; end $$;
-		create trigger full_disk before insert on sluice.paused_capability execute function public.full_disk()`)
+		create trigger full_disk before insert on sluice.limit_pause execute function public.full_disk()`)
 	p.finds("writes", "urgent: the database refuses writes*no space left")
 	p.exec(`alter database ` + p.Pool.Config().ConnConfig.Database + ` set default_transaction_read_only = on`)
 	p.Pool.Reset()

@@ -349,5 +349,6 @@ func TestOneCapabilityAdmitsNoJobOfAnother(t *testing.T) {
 	c := newCluster(t)
 	c.exec(`select sluice.enqueue(name) from unnest('{wide,narrow}'::text[]) name`)
 	c.exec(`insert into sluice.capability (name, concurrency) values ('wide', 10), ('narrow', 1); update sluice.job set slot = 'offered'`)
-	want(t, "admitted", query[string](c, `select sluice.admit('wide', '{1,2}', now())::text`), "{1}")
+	want(t, "admitted", query[string](c, `
+		select array(select jsonb_object_keys(sluice.grant_room(array(select ctid from sluice.job), '{wide}', null, null, now())))::text`), "{1}")
 }

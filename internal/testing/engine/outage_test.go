@@ -362,8 +362,8 @@ func TestBreakerAndRatesGetOverAClockThatWasAhead(t *testing.T) {
 	c.start(sluice.Config{Workers: []routing.Worker{w}, Capabilities: []sluice.Capability{{Name: "work", Limit: limit}}})
 	c.addMany(10, jobs.Request{})
 	c.opens("a")
-	c.exec(`insert into sluice.recent_start values ('work', now() + interval '1 day', 100);
-		insert into sluice.worker_start values ('a', now() + interval '1 day', 100);
+	c.exec(`select sluice.lock_limits(true), sluice.post_entries(array_agg((name, key, 0, 100, d, 0, null, false)::sluice.limit_entry), d)
+		from (values ('sluice:capability', 'work'), ('sluice:worker', 'a')) k (name, key), (select now() + interval '1 day') t (d) group by d;
 		update sluice.health set (down_since, next_probe_at, probing_until, missed_at) = (select d, d, d, d from (select now() + interval '1 day') t (d))`)
 	s.mend()
 	c.drains()

@@ -23,7 +23,7 @@ func TestRowsAreFoundByIDThoughOtherIndexesLookEmpty(t *testing.T) {
 		`select sluice.discard_tickets('{2998,2999}')`,
 		`select from sluice.tickets where id = 2999`,
 		`select from sluice.due_tickets_after(2998)`,
-		`select sluice.admit('work', '{1,2}', now())`,
+		`select sluice.grant_room('{"(0,1)"}', '{work}', null, null, now()), sluice.count_under_way('{1,2}', false)`,
 	} {
 		c.pool.Reset()
 		tx := c.begin(pgx.ReadCommitted)

@@ -69,12 +69,14 @@ var rights = map[string]struct{ who, arguments string }{
 
 	"movable_jobs":  {operators, `()`},
 	"pause":         {operators, `('work')`},
+	"pause_limit":   {operators, `('api', 'acme', 'infinity')`},
 	"pause_worker":  {operators, `('outside')`},
 	"probe":         {operators, `('outside')`},
 	"resume":        {operators, `('work')`},
 	"resume_worker": {operators, `('outside')`},
 	"retire":        {operators, `('gone')`},
 	"retire_node":   {operators, `('gone')`},
+	"set_limit":     {operators, `('api', concurrency => 1)`},
 
 	"adopt_schedules":   {jobStores, `('app')`},
 	"check_in_quartz":   {jobStores, `('app', 15000, '{}', '{}', true)`},
@@ -97,6 +99,7 @@ var rights = map[string]struct{ who, arguments string }{
 
 	"capabilities": {who: watchers}, "nodes": {who: watchers}, "takers": {who: watchers}, "unserved": {who: watchers},
 	"audit": {who: watchers}, "unserved_jobs": {who: watchers}, "workers": {who: watchers},
+	"limit_line": {who: watchers}, "limits": {who: watchers},
 
 	"capability": {who: operators}, "declarations": {who: operators}, "paused_capability": {who: operators}, "process": {who: operators},
 	"serving": {who: operators}, "setting": {who: operators}, "terms": {who: operators}, "unattended_quartz": {who: operators},

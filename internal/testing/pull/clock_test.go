@@ -35,7 +35,7 @@ func TestClockThatStepsBackHoldsNothingUp(t *testing.T) {
 	setAhead(-time.Hour)
 	c.until(`select not exists (select from sluice.nodes where name = 'gone')`)
 	c.until(`select not exists (select from sluice.stopped_worker)`)
-	c.until(`select sluice.worker_room('metered', now() + '2 hours') = 1`)
+	c.until(`select free = 1 from sluice.standing('sluice:worker', 'metered', now() + '2 hours')`)
 	c.until(`select exists (select from sluice.events where job_id = $1 and type = 'interrupted')`, silent)
 	for range 3 {
 		n.say(n.take(terms), "success").is(200)
@@ -44,6 +44,6 @@ func TestClockThatStepsBackHoldsNothingUp(t *testing.T) {
 	c.ends(retried, "started:puller errored started:puller succeeded")
 	c.ends(queued, "started:puller succeeded")
 	c.want("true", `select due_at = run_at and due_at > now() + '1 hour' from sluice.job where id = $1`, dated)
-	c.want("0", `select sluice.worker_room('metered', now())`)
+	c.want("0", `select sluice.worker_room('metered')`)
 	c.want("0", `select count(*) from sluice.gone_process where node = 'one'`)
 }

@@ -20,8 +20,10 @@ end $$;
 -- Starts attempts on one worker. A job that comes back with no attempt is busy, and one
 -- that does not come back is no longer the caller's to start. A large input is left for
 -- the caller to fetch. Terms are given only if they are not the caller's own.
+-- A caller that is not patient gets nothing back where it would have to wait for the limiter.
 create function sluice.start_attempts(
-    by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
+    by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[],
+    patient boolean default true)
 returns table (job_id bigint, attempt integer, assignment integer, errors integer, secret uuid,
                input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb,
                repeated boolean, run_at timestamptz, schedule text, tracestate text, in_progress_for bigint,
@@ -33,12 +35,16 @@ declare
     on_node  text;
     metered  text[];
     guarded  boolean;
+    -- The worker if it has a limit or is paused, and the limit that holds tenants on it if any is held.
+    bounded  text;
+    hold     text := sluice.tenants_of(on_worker);
+    limited  boolean;
+    granted  jsonb;
     locked   tid[];
     late     bigint[];
     strays   bigint[];
     repeats  bigint[];
     left_ids bigint[];
-    refused  bigint[];
     earlier  boolean;
     moment   timestamptz;
     -- The terms of the capabilities that have their own.
@@ -48,12 +54,12 @@ begin
     perform pg_advisory_xact_lock_shared(1397511491, 0);
     select coalesce((select s.node from sluice.serving s where (s.capability, s.worker, s.process) = (capabilities[1], on_worker, by_process)),
                     (select p.node from sluice.process p where p.id = by_process)),
-           array(select distinct m.name from sluice.metered_capability m where m.name = any(capabilities)), sluice.is_guarded(on_worker)
-    into on_node, metered, guarded;
+           array(select distinct m.name from sluice.metered_capability m where m.name = any(capabilities)), sluice.is_guarded(on_worker),
+           coalesce((select l.worker from sluice.declared_limit l where l.worker = on_worker), (select p.name from sluice.paused_worker p where p.name = on_worker)),
+           (select r.name from sluice.limit_rule r where r.name = hold limit 1)
+    into on_node, metered, guarded, bounded, hold;
     if on_node is null then
         return;
-    elsif cardinality(metered) > 0 then
-        perform from sluice.capability c where c.name = any(metered) order by c.name for no key update;
     end if;
     if guarded then
         perform pg_advisory_xact_lock(1397511494, hashtext(on_worker));
@@ -62,12 +68,22 @@ begin
 
     moment := clock_timestamp();
     select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), coalesce(array_agg(u.id) filter (where j.terms is not null), '{}'),
-           array_agg(u.id) filter (where j.late), array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend and j.late is not true)
-    into locked, earlier, repeats, late, strays
+           array_agg(u.id) filter (where j.late), array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend and j.late is not true),
+           bool_or(j.has_limits or j.capability = any(metered)) or bounded is not null
+           or bool_or(case when hold is not null then exists (select from sluice.limit_rule r where (r.name, r.key) = (hold, j.tenant)) end)
+    into locked, earlier, repeats, late, strays, limited
     from unnest(ids, tickets) u (id, ticket)
-    cross join lateral (select j.ctid, j.attempts, j.terms, j.backend, sluice.is_late(j.start_by, j.attempts, j.misses, moment) as late
+    cross join lateral (select j.ctid, j.attempts, j.terms, j.backend, j.capability, j.tenant, j.limits is not null as has_limits,
+                               sluice.is_late(j.start_by, j.attempts, j.misses, moment) as late
                         from sluice.job j
                         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
+
+    if limited then
+        if not sluice.lock_limits(patient) then
+            return;
+        end if;
+        moment := clock_timestamp();
+    end if;
 
     -- The rows that are turned away get new addresses, so those in locked no longer find them.
     if late is not null then
@@ -78,16 +94,16 @@ begin
     end if;
     if guarded then
         left_ids := array(select j.id from sluice.job j where j.ctid = any(locked));
-        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment))));
+        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids))));
     end if;
     if cardinality(metered) > 0 then
-        left_ids := array(select j.id from sluice.job j where j.ctid = any(locked) and j.capability = any(metered));
-        refused := array(select unnest(left_ids) except select unnest(sluice.admit(name, left_ids, moment)) from unnest(metered) name);
-        update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
-        perform sluice.issue(refused);
+        perform sluice.hold_unoffered(locked, metered);
+    end if;
+    if limited then
+        granted := sluice.grant_room(locked, metered, bounded, hold, moment);
     end if;
     if guarded then
-        perform sluice.count_starts(by_process, on_worker, array(select j.id from sluice.job j where j.ctid = any(locked)), moment);
+        perform sluice.note_probe(by_process, on_worker, array(select j.id from sluice.job j where j.ctid = any(locked)), moment);
     end if;
     if earlier then
         insert into sluice.event (job_id, id, at, type, attempt, worker, backend, node)
@@ -106,7 +122,7 @@ begin
         node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, (own -> j.capability)::integer, on_terms),
         journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
-        slot = case when j.capability = any(metered) then 'taken' end
+        slot = case when granted ? j.id::text then 'taken' end, holding = granted -> j.id::text
     where j.ctid = any(locked)
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
               case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,

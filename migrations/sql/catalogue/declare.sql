@@ -81,7 +81,7 @@ where g.retired or g.id < any(g.kin) or case x.kind
     when 'retention' then g.left_at + x.value::bigint * interval '1 microsecond' < now()
     -- An older node of the lineage has its own word again, as when a deploy is rolled back. So has any
     -- node after an hour, when the workers of the one that left are retired.
-    when 'capability' then exists (
+    else exists (
         select from sluice.declarations own
         where (own.kind, own.name, own.setting) = (x.kind, x.name, x.setting) and own.present
           and (own.declarer = any(g.kin) or g.left_at < now() - interval '1 hour'))

@@ -11,7 +11,7 @@ language sql stable
 return jsonb_strip_nulls(jsonb_build_object(
     'concurrency', concurrency, 'per_tenant', per_tenant, 'rate', rate, 'rate_period', sluice.microseconds(rate_period), 'fair', nullif(fair, false)));
 
--- A limit that keeps all those of a capability or a worker. Its rate has the smallest burst, in a period so long
+-- A limit that keeps all those of a capability, a worker or a name. Its rate has the smallest burst, in a period so long
 -- that no other rate is passed: 10/s and 100/m make 10/6s.
 create function sluice.strictest(of_kind text, of_name text)
 returns table (concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean)
@@ -60,12 +60,18 @@ declare
     l record;
 begin
     select * into l from sluice.strictest('worker', worker_name);
-    if l.concurrency is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name and k.concurrency is not null) then
-        perform sluice.count_under_way(worker_name);
+    if coalesce(l.concurrency, l.rate) is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name) then
+        perform sluice.count_under_way(sluice.jobs_on(worker_name), by_worker => true);
     end if;
-    delete from sluice.declared_limit k where k.worker = worker_name;
-    insert into sluice.declared_limit (worker, concurrency, rate, rate_period)
-    select worker_name, l.concurrency, l.rate, l.rate_period where coalesce(l.concurrency, l.rate) is not null;
+    perform sluice.put_rule('sluice:worker', worker_name, 'key', l.concurrency, l.rate, l.rate_period);
+end $$;
+
+-- A limit that is declared with no bounds is known all the same.
+create function sluice.enforce_limit(limit_name text) returns void
+language plpgsql as $$
+begin
+    perform sluice.put_rule(limit_name, null, 'declared', coalesce(l.concurrency, d.unbound), l.rate, l.rate_period)
+    from sluice.strictest('limit', limit_name) l, (select min(0) as unbound from sluice.declaration x where (x.kind, x.name) = ('limit', limit_name)) d;
 end $$;
 
 -- A period that the owner has written to sluice.setting becomes the default. That of the audit
@@ -92,7 +98,7 @@ begin
     end if;
 end $$;
 
--- Follows declarations that have just been added or ended. Capabilities go in order of name, as starts lock them.
+-- Follows declarations that have just been added or ended.
 create function sluice.enforce(changed sluice.declaration[]) returns void
 language plpgsql as $$
 declare
@@ -101,6 +107,7 @@ begin
     for subject in select distinct c.kind, c.name from unnest(changed) c order by c.kind, c.name loop
         perform sluice.enforce_capability(subject.name) where subject.kind = 'capability';
         perform sluice.enforce_worker(subject.name) where subject.kind = 'worker';
+        perform sluice.enforce_limit(subject.name) where subject.kind = 'limit';
     end loop;
     -- See sluice.put_pulled_schedules.
     update sluice.declaration x set pending = true from unnest(changed) c

@@ -25,8 +25,8 @@ begin
     if not found then
         return false;
     end if;
-    delete from sluice.paused_worker p
-    where p.name = (select k.name from sluice.paused_worker k where k.name = worker_name for update skip locked)
+    delete from sluice.limit_pause p
+    where p.ctid = (select k.ctid from sluice.limit_pause k where (k.name, k.key) = ('sluice:worker', worker_name) for update skip locked)
       and not exists (select from sluice.offer o where o.worker = worker_name);
     perform sluice.wake('held', false);
     return true;
@@ -90,13 +90,6 @@ begin
         used := sluice.discard_abandons(change.worker, change.capability, room);
         if not exists (select from sluice.offer o where o.worker = change.worker) then
             delete from sluice.health h where h.worker = change.worker;
-            with starts as (
-                delete from sluice.worker_start s
-                where s.ctid = any(array(select k.ctid from sluice.worker_start k where k.worker = change.worker limit room)) returning 1),
-            slots as (
-                delete from sluice.worker_slot s
-                where s.ctid = any(array(select k.ctid from sluice.worker_slot k where k.worker = change.worker limit room)) returning 1)
-            select used + (select count(*) from starts) + (select count(*) from slots) into used;
         end if;
         room := room - used;
         insert into sluice.changed_offer (worker, capability) select change.worker, change.capability where room <= 0;

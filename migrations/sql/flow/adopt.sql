@@ -10,22 +10,12 @@ begin
         for no key update skip locked));
 end $$;
 
--- Gives slots to those of some jobs that are under way without one, and returns those that someone else has locked.
-create function sluice.mark_under_way(ids bigint[]) returns bigint[]
-language plpgsql as $$
-begin
-    update sluice.job j set slot = 'taken'
-    where j.id = any(array(select k.id from sluice.job k
-                           where k.id = any(ids) and k.slot is null and (k.state in ('running', 'awaiting') or k.interrupted)
-                           for no key update skip locked));
-    return array(select j.id from sluice.job j where j.id = any(ids) and j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted));
-end $$;
-
 -- The open jobs of a capability, from an id on, asked for in a way that only the index of open jobs can answer.
 create function sluice.open_jobs_from(capability_name text, job_id bigint)
 returns table (id bigint, tenant text, priority smallint, due_at timestamptz, queued boolean, uncounted boolean)
 language sql stable as $$
-    select j.id, j.tenant, j.priority, j.due_at, j.state = 'queued', j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted)
+    select j.id, j.tenant, j.priority, j.due_at, j.state = 'queued',
+           (j.state in ('running', 'awaiting') or j.interrupted) and not sluice.has_room_in(j.slot, j.holding, 'sluice:capability')
     from sluice.job j
     where j.finished_at is null and (j.capability, j.id) >= (capability_name, job_id) and j.capability <= capability_name
     order by j.capability, j.id
@@ -55,7 +45,7 @@ begin
            (select max(p.id) from page p having count(*) = 16 * room)
     into under_way, ids, reached;
     reached := coalesce(under_way[room], reached);
-    c.unmarked := c.unmarked || sluice.mark_under_way(under_way);
+    c.unmarked := c.unmarked || sluice.count_under_way(under_way, by_worker => false);
     perform sluice.hold_for_slot(ids);
     update sluice.capability k
     set unmarked = c.unmarked, counted_to = coalesce(reached + 1, 0), adopted_to = case when reached is null then 1 else 0 end

@@ -22,7 +22,7 @@ begin
     return names;
 end $$;
 
--- The capabilities whose turn it is, and whether others have yet to have theirs. They are in order of name, as starts lock them.
+-- The capabilities whose turn it is, and whether others have yet to have theirs.
 create function sluice.next_capabilities(out names text[], out more boolean)
 language plpgsql as $$
 declare

@@ -6,18 +6,6 @@ select p.name from sluice.paused_capability p;
 comment on view sluice.metered_capability is
     'Private: the capabilities that are limited or paused.';
 
--- How many more starts the rate allows at a moment, in a sliding window. Null without a rate.
--- A start that lies more than a period ahead was dated by a clock that was wrong.
-create function sluice.starts_left(c sluice.capability, moment timestamptz) returns bigint
-language plpgsql stable as $$
-begin
-    if c.rate is null then
-        return null;
-    end if;
-    return c.rate - (select coalesce(sum(r.jobs), 0) from sluice.recent_start r
-                     where r.capability = c.name and r.at > moment - c.rate_period and r.at < moment + c.rate_period);
-end $$;
-
 -- The jobs that count against a capability's limit. Those of a bookmark are asked for in a way that only the primary key can answer.
 create function sluice.slotted_jobs(capability_name text, unmarked bigint[])
 returns table (id bigint, tenant text, state text, slot text, priority smallint, due_at timestamptz)
@@ -33,39 +21,17 @@ language sql stable as $$
     where j.id = any(unmarked) and j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted)
 $$;
 
--- Those of the given jobs that are the capability's and may start now, with it and the jobs locked.
--- Slots were offered within the limit, but it may have changed since.
-create function sluice.admit(capability_name text, ids bigint[], moment timestamptz) returns bigint[]
+-- Sends back to their capability's line those of some locked jobs that have not had their turn, or whose capability
+-- has yet to count the work under way.
+create function sluice.hold_unoffered(jobs tid[], metered text[]) returns void
 language plpgsql as $$
 declare
-    c        sluice.capability;
-    free     bigint;
-    admitted bigint[];
+    counting text[] := array(select c.name from sluice.capability c where c.name = any(metered) and c.adopted_to = 0);
+    ids      bigint[] := array(select j.id from (select j.id, j.capability, j.slot from sluice.job j where j.ctid = any(jobs) offset 0) j
+                               where j.capability = any(metered) and (j.slot is distinct from 'offered' or j.capability = any(counting)));
 begin
-    select * into c from sluice.capability k where k.name = capability_name;
-    if c.adopted_to = 0 or exists (select from sluice.paused_capability p where p.name = capability_name) then
-        return '{}';
-    end if;
-    if c.per_tenant is null then
-        ids := array(select j.id from (select * from sluice.job j where j.id = any(ids) offset 0) j
-                     where j.capability = capability_name and j.slot = 'offered' order by j.priority, j.due_at);
-    else
-        ids := array(
-            select s.id from (select j.*, row_number() over (partition by j.tenant order by j.slot desc, j.priority, j.due_at) as place
-                              from sluice.slotted_jobs(capability_name, c.unmarked) j
-                              where j.slot = 'taken' or array_position(ids, j.id) > 0) s
-            where s.slot = 'offered' and s.place <= c.per_tenant order by s.priority, s.due_at);
-    end if;
-    if c.concurrency is not null then
-        select c.concurrency - count(*) into free from sluice.slotted_jobs(capability_name, c.unmarked) j where j.slot = 'taken';
-    end if;
-    admitted := ids[:least(cardinality(ids), free, sluice.starts_left(c, moment))];
-    if c.rate is not null and cardinality(admitted) > 0 then
-        delete from sluice.recent_start r where r.capability = c.name and r.at <= moment - c.rate_period;
-        delete from sluice.recent_start r where r.capability = c.name and r.at >= moment + c.rate_period;
-        insert into sluice.recent_start values (c.name, moment, cardinality(admitted));
-    end if;
-    return admitted;
+    update sluice.job j set slot = null where j.id = any(ids);
+    perform sluice.issue(ids);
 end $$;
 
 -- How many of a capability's jobs the live nodes run at once, counting for each set
@@ -148,6 +114,7 @@ declare
     c        sluice.capability;
     adopted  integer := 0;
     capacity bigint;
+    free     bigint;
     room     bigint := most_offers;
     slotted  bigint;
     ids      bigint[];
@@ -160,7 +127,7 @@ begin
         delete from sluice.limit_bookmark b where b.capability = c.name;
     end if;
     if c.unmarked <> '{}' then
-        c.unmarked := sluice.mark_under_way(c.unmarked);
+        c.unmarked := sluice.count_under_way(c.unmarked, by_worker => false);
         update sluice.capability k set unmarked = c.unmarked where k.name = c.name and k.unmarked <> c.unmarked;
     end if;
     if c.adopted_to is not null then
@@ -173,8 +140,9 @@ begin
 
     if c.limited then
         capacity := case when c.fair then sluice.capacity(c.name) end;
+        free := sluice.free_room('sluice:capability', c.name);
         select least(c.concurrency - count(*),
-                     least(most_offers, sluice.starts_left(c, clock_timestamp())) - count(*) filter (where j.slot = 'offered'),
+                     least(most_offers, free) - count(*) filter (where j.slot = 'offered'),
                      2 * capacity - count(*) filter (where j.state <> 'awaiting')), count(*)
         into room, slotted from sluice.slotted_jobs(c.name, c.unmarked) j;
     end if;

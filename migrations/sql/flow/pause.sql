@@ -2,8 +2,7 @@ create function sluice.pause(capability text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.check_name('capability', capability);
-    insert into sluice.paused_capability (name) values (capability) on conflict do nothing;
-    if not found then
+    if not sluice.pause_key('sluice:capability', capability, 'infinity') then
         return false;
     end if;
     perform sluice.record_act('pause', 'capability', capability);
@@ -15,12 +14,10 @@ comment on function sluice.pause is
 create function sluice.resume(capability text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    perform sluice.wake('held', false);
-    delete from sluice.paused_capability p where p.name = capability;
-    insert into sluice.waiting_capability (name) select capability where found;
-    if not found then
+    if not sluice.pause_key('sluice:capability', capability, null) then
         return false;
     end if;
+    insert into sluice.waiting_capability (name) values (capability);
     perform sluice.record_act('resume', 'capability', capability);
     return true;
 end $$;

@@ -1,5 +1,5 @@
 -- Held jobs, and the one pass that releases them. A job waits first for its
--- parents, then for its order key, and last for a slot under its capability's limit.
+-- parents, then for its order key, then for its turn under its capability's limit, and last for room under its own.
 
 -- How many jobs, dependencies or keys one kind of work moves in one transaction.
 create function sluice.page_size() returns integer
@@ -14,7 +14,7 @@ return 10;
 -- The parts of the pass, in the order in which a job needs them.
 create function sluice.release_parts() returns text[]
 language sql immutable
-return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
+return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers,room}'::text[];
 
 create function sluice.release_page(part text) returns integer
 language plpgsql as $$
@@ -32,6 +32,7 @@ begin
     when 'joins' then return sluice.release_joins();
     when 'keys' then return sluice.release_keys();
     when 'offers' then return sluice.complete_offers();
+    when 'room' then return sluice.wake_lines();
     when 'limits' then
         turn := sluice.next_capabilities();
         foreach name in array turn.names loop
@@ -81,6 +82,7 @@ create function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
     return sluice.last_bookmarked() is not null
+        or sluice.limits_are_due('-infinity')
         or exists (select from sluice.job j where j.hold = 'limit')
         or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.start_deadline d where d.start_by < now())

@@ -12,12 +12,12 @@ from (values
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
-    ('{reader,operator}', '{workers,nodes,capabilities,unserved,audit}'),
+    ('{reader,operator}', '{workers,nodes,capabilities,unserved,audit,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
-    ('{reader,operator}', '{takers,unserved_jobs}'),
+    ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
-    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'),
+    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit}'),
     -- A JVM deserializes what it finds in these tables, so no other profile may write them.
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
     ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
@@ -61,7 +61,7 @@ begin
                             else 'select on' end, one, grantee);
     end loop;
     if profile_name = 'node' then
-        foreach one in array array['select, insert, update, delete on %s tables', 'usage on %s sequences', 'execute on %s functions'] loop
+        foreach one in array array['select, insert, update, delete on %s tables', 'usage, update on %s sequences', 'execute on %s functions'] loop
             execute format('grant %s in schema sluice to %I', format(one, 'all'), grantee);
             execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
         end loop;

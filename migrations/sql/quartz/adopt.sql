@@ -162,7 +162,7 @@ begin
         set capability = sluice.quartz_capability(scheduler_name), slot = null,
             terms = case when k.state = 'running' then k.terms end, interrupted = false
         where k.id = j.id;
-        if j.state = 'queued' or j.hold in ('unserved', 'limit') then
+        if j.state = 'queued' or j.hold in ('unserved', 'limit', 'room') then
             waiting := waiting || j.id;
         end if;
     end loop;

@@ -54,17 +54,7 @@ begin
     set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
     where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > sluice.horizon() for no key update skip locked));
 
-    -- The latest start moves to the present, and the others keep their distance from it.
-    update sluice.recent_start r set at = r.at - (a.latest - now())
-    from (select c.name, (select max(k.at) from sluice.recent_start k where k.capability = c.name) as latest
-          from sluice.capability c where c.name > '' and c.rate is not null offset 0) a
-    where a.latest > sluice.horizon() and r.ctid = any(array(
-        select k.ctid from sluice.recent_start k where k.capability = a.name and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
-    update sluice.worker_start r set at = r.at - (a.latest - now())
-    from (select l.worker, (select max(k.at) from sluice.worker_start k where k.worker = l.worker) as latest
-          from sluice.declared_limit l where l.rate is not null offset 0) a
-    where a.latest > sluice.horizon() and r.ctid = any(array(
-        select k.ctid from sluice.worker_start k where k.worker = a.worker and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
+    perform sluice.redate_limits();
 
     unheard := array(select a.ticket from sluice.pulled_attempt a
                      where a.check_at > horizon and greatest(a.heard_at, a.check_at - a.heartbeat) > sluice.horizon()

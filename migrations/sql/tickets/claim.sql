@@ -19,16 +19,10 @@ comment on view sluice.claims is
 
 -- Takes the locks that a start would wait for, or says that it cannot. A claim holds
 -- tickets that the holders of those locks may need, so it must not wait for them.
-create function sluice.may_start_at_once(on_worker text, capabilities text[]) returns boolean
+create function sluice.may_start_at_once(on_worker text) returns boolean
 language plpgsql as $$
 begin
-    if not pg_try_advisory_xact_lock_shared(1397511491, 0) then
-        return false;
-    end if;
-    return not sluice.is_guarded(on_worker) and not exists (
-        select from sluice.capability c
-        where c.name = any(capabilities) and exists (select from sluice.metered_capability m where m.name = c.name offset 0)
-          and not exists (select from sluice.capability k where k.name = c.name for no key update skip locked));
+    return pg_try_advisory_xact_lock_shared(1397511491, 0) and not sluice.is_guarded(on_worker);
 end $$;
 
 -- Claims up to most due tickets, from the lanes in the order given. Startable has, for each capability, the tenants whose
@@ -71,10 +65,11 @@ begin
 
     if start_jobs is not null then
         capabilities := array(select jsonb_object_keys(startable));
-        if sluice.may_start_at_once(on_worker, capabilities) then
+        if sluice.may_start_at_once(on_worker) then
             return query
             select s.*, null::text, null::jsonb
-            from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, start_jobs, start_tickets) s where s.attempt > 0;
+            from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, start_jobs, start_tickets, patient => false) s
+            where s.attempt > 0;
             get diagnostics started = row_count;
         end if;
     end if;

@@ -4,7 +4,7 @@ create view sluice.unserved_jobs as
 select t.id, t.capability, t.tenant, t.due_at
 from sluice.takers t
 where t.finished_at is null and t.state <> 'running' and t.due_at <= now()
-  and (t.hold = 'unserved' or (t.hold is null or t.hold = 'limit') and t.live = '{}');
+  and (t.hold = 'unserved' or (t.hold is null or t.hold in ('limit', 'room')) and t.live = '{}');
 comment on view sluice.unserved_jobs is
     'Private: due jobs that no live node accepts.';
 

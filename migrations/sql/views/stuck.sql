@@ -7,7 +7,7 @@ language plpgsql stable as $$
 begin
     return not exists (select from sluice.stopped_worker w where w.name = s.worker)
        and not exists (select from sluice.health h where h.worker = s.worker and h.closed_at > now() - interval '15 seconds')
-       and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
+       and coalesce(sluice.worker_room(s.worker) > 0, true)
        and s.concurrency > (
            select count(*) from sluice.claims c
            where c.process = s.process and exists (
@@ -24,7 +24,7 @@ declare
 begin
     select * into c from sluice.capability k where k.name = capability_name;
     return not exists (select from sluice.paused_capability p where p.name = capability_name) and (
-        select least(1, c.concurrency - count(*), sluice.starts_left(c, now()) - count(*) filter (where j.slot = 'offered'),
+        select least(1, c.concurrency - count(*), sluice.free_room('sluice:capability', c.name) - count(*) filter (where j.slot = 'offered'),
                      case when c.fair or c.per_tenant is not null then 1 - count(*) end) > 0
         from sluice.job j where j.capability = capability_name and j.slot is not null);
 end $$;
@@ -93,6 +93,8 @@ begin
         where case s.hold
             when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
             when 'limit' then false
+            when 'room' then (select w.place <= k.head and w.cost <= k.free is not false and w.cost > k.most is not true
+                              from sluice.limit_line w, sluice.standing(w.name, w.key, now()) k where w.job_id = s.id) is not false
             else s.state = 'held' and not exists (
                 select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end
         union all

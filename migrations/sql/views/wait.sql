@@ -27,6 +27,19 @@ select j.id, c.cause,
                'none') || '; start it, or retire it with `scheduler workers retire`'
            else 'no live node accepts this capability for this tenant' end
        when 'limit' then coalesce(
+           (select case
+                when l.name is null then format('%s is unknown: declare it, or call sluice.set_limit', to_json(q.name))
+                when q.cost > least(l.concurrency, l.rate) then format('its cost of %s is more than %s can grant: %s', q.cost, t.key, t.bounds)
+                when p.until = 'infinity' then t.key || ' is paused'
+                when p.until > now() then format('%s is paused until %s', t.key, to_char(p.until at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'))
+                else concat_ws(': ', 'waiting under ' || t.key, nullif(t.bounds, '')) end
+            from sluice.limit_line q
+            left join lateral (select * from sluice.limit_rule r where r.name = q.name and r.key in (q.key, '') and (r.source <> 'key' or r.key = q.key)
+                               order by r.source <> 'key', r.source desc limit 1) l on true
+            left join sluice.limit_pause p on (p.name, p.key) = (q.name, q.key),
+            lateral (select format('%s, key %s', to_json(q.name), to_json(q.key)) as key,
+                            concat_ws(', ', 'concurrency ' || l.concurrency, 'rate ' || l.rate || '/' || trim_scale(extract(epoch from l.rate_period)) || 's') as bounds) t
+            where q.job_id = j.id),
            (select 'waiting under ' || concat_ws(', ', 'concurrency ' || k.concurrency, 'per_tenant ' || k.per_tenant,
                 'rate ' || k.rate || '/' || trim_scale(extract(epoch from k.rate_period)) || 's', case when k.fair then 'fair turns' end)
             from sluice.capability k where k.name = j.capability and k.limited), 'about to be released')
@@ -68,6 +81,7 @@ cross join lateral (select case
     when j.hold = 'order' then 'order_key'
     when j.hold = 'limit' and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
     when exists (select from sluice.unserved_jobs u where u.id = j.id offset 0) then 'unserved'
+    when j.hold = 'room' then (select case when q.name like 'sluice:worker:%' then 'unavailable' else 'limit' end from sluice.limit_line q where q.job_id = j.id)
     when j.step in ('route', 'run', 'join') and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
     when w.cause in ('unavailable', 'worker_paused') then w.cause
     when j.hold = 'limit' then 'limit'

@@ -32,7 +32,7 @@ begin
                              when h.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
                              else (extract(epoch from greatest(h.avoid_until, h.waits_until) - now()) * 1e9)::bigint end,
             'closedFor', case when h.closed_at <= now() then (extract(epoch from now() - h.closed_at) * 1e9)::bigint end,
-            'room', sluice.worker_room(n.name, clock_timestamp())))
+            'room', sluice.worker_room(n.name)))
         from (select k.worker from sluice.health k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
               union select w.name from sluice.paused_worker w
               union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x

@@ -11,8 +11,7 @@ create function sluice.pause_worker(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.check_worker(worker), sluice.wake('catalogue', false);
-    insert into sluice.paused_worker (name) values (worker) on conflict do nothing;
-    if not found then
+    if not sluice.pause_key('sluice:worker', worker, 'infinity') then
         return false;
     end if;
     perform sluice.record_act('pause_worker', 'worker', worker);
@@ -25,8 +24,7 @@ create function sluice.resume_worker(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.wake('catalogue', false);
-    delete from sluice.paused_worker p where p.name = worker;
-    if found then
+    if sluice.pause_key('sluice:worker', worker, null) then
         perform sluice.record_act('resume_worker', 'worker', worker);
         return true;
     end if;

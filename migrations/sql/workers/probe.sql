@@ -65,7 +65,6 @@ declare
     state     text;
     best      record;
     requested boolean;
-    metered   text;
 begin
     select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
     state := sluice.probe_state(h, by_process);
@@ -77,14 +76,6 @@ begin
         (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
     if state = 'early' and best.novel is not true then
         return false;
-    end if;
-    -- The probe is offered a slot that its capability's bookmark would not count, so the bookmark goes, while no release pass can renew it.
-    select c.name into metered from sluice.job j join sluice.capability c on c.name = j.capability where j.id = best.job_id and c.limited;
-    if metered is not null then
-        if not pg_try_advisory_xact_lock(1397511491, 1) then
-            return false;
-        end if;
-        delete from sluice.limit_bookmark b where b.capability = metered;
     end if;
     delete from sluice.probe_request r
     where r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
@@ -99,7 +90,8 @@ begin
     set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
         next_probe_at = case when state = 'due' then now() else k.next_probe_at end
     where k.worker = worker_name;
-    perform sluice.issue(array[j.id], worker_name, metered is not null)
+    -- A probe does not wait for its capability's turn. Its start still needs room.
+    perform sluice.issue(array[j.id], worker_name, exists (select from sluice.capability c where c.name = j.capability and c.limited))
     from sluice.job j where j.id = best.job_id;
     return true;
 end $$;

@@ -1,0 +1,117 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/routing"
+)
+
+// byHand is a cluster with no node, whose test plays the node's part.
+type byHand struct{ *cluster }
+
+func newByHand(t *testing.T) byHand {
+	c := byHand{newCluster(t)}
+	c.exec(`select sluice.register('hand', '1 hour', '[{"worker": "w", "capability": "work", "backend": "local", "priority": 0,
+		"concurrency": 100, "terms": {}}]', '[]', true, null, '{}', '[]', '{"declared": {"concurrency": 1}}')`)
+	return c
+}
+
+// submit adds a job for each list of limits.
+func (c byHand) submit(limits ...string) {
+	c.t.Helper()
+	for _, l := range limits {
+		c.exec(`select sluice.submit(jsonb_build_object('capability', 'work', 'limits', $1::text::jsonb))`, "["+l+"]")
+	}
+}
+
+// runs releases and starts whatever it can, and checks which jobs are running then.
+func (c byHand) runs(ids string) {
+	c.t.Helper()
+	for range 2 {
+		c.exec(`select setval('sluice.limit_rewind', 0), sluice.release()`)
+		c.exec(`select count(*) from sluice.serving s, (select array_agg(id) as ids, array_agg(ticket) as tickets from sluice.job where state = 'queued') j,
+			sluice.start_attempts(s.process, s.worker, s.backend, s.terms, '{work}', j.ids, j.tickets)`)
+	}
+	want(c.t, "running", query[string](c.cluster, `select array(select id from sluice.job where state = 'running' order by id)::text`), ids)
+}
+
+func (c byHand) end(ids string) {
+	c.t.Helper()
+	c.exec(`select sluice.succeed(array_agg(id), array_agg(ticket), '{}') from sluice.job where id = any($1::text::bigint[])`, ids)
+}
+
+func (c byHand) waits(id int64, reason string) {
+	c.t.Helper()
+	want(c.t, "the reason", c.job(id).Reason, reason)
+}
+
+func TestKeysGrantAllOrNoneInOrderAndByCost(t *testing.T) {
+	c := newByHand(t)
+	const a, b = `{"name": "api", "key": "a"}`, `{"name": "api", "key": "b"}`
+	c.exec(`select sluice.set_limit('api', concurrency => 3)`)
+	c.submit(a, `{"name": "api", "key": "a", "cost": 3}`, a, b, `{"name": "declared"}`, b+`, {"name": "declared"}`, b, `{"name": "later"}`)
+	c.runs("{1,4,5,7}")
+	c.waits(3, `limit: waiting under "api", key "a": concurrency 3`)
+	c.waits(6, `limit: waiting under "declared", key "": concurrency 1`)
+	c.waits(8, `limit: "later" is unknown: declare it, or call sluice.set_limit`)
+	const usage = `select string_agg(concat_ws(' ', name, key, in_use, waiting, source), ', ' order by name, key) from sluice.limits where key is not null`
+	want(t, "usage", query[string](c.cluster, usage), "api a 1 2 set, api b 2 0 set, declared  1 1 declared, later  0 1")
+
+	c.end("{1,5}")
+	c.exec(`select sluice.set_limit('later', concurrency => 1)`)
+	c.runs("{2,4,6,7,8}")
+
+	// A cost that no longer fits stands aside until it does again.
+	c.submit(`{"name": "api", "key": "a", "cost": 3}`, a)
+	c.exec(`select sluice.set_limit('api', 'a', 2)`)
+	c.end("{2,4,6,7,8}")
+	c.runs("{3,10}")
+	c.waits(9, `limit: its cost of 3 is more than "api", key "a" can grant: concurrency 2`)
+	c.exec(`select sluice.cancel(3), sluice.cancel(10), sluice.set_limit('api', 'a')`)
+	c.runs("{9}")
+
+	c.submit(a)
+	c.runs("{9}")
+	c.exec(`select sluice.cancel(11), sluice.cancel(9)`)
+	c.runs("{}")
+	c.exec(`update sluice.limit_state set look_at = now(), woken = 0`)
+	c.runs("{}")
+	want(t, "rows of idle keys", query[int](c.cluster, `
+		select count(*) from (select from sluice.limit_state union all select from sluice.limit_line union all select from sluice.limit_change) r`), 0)
+}
+
+func TestTrueCostAndPauseBindTheNextJobs(t *testing.T) {
+	c := newByHand(t)
+	const job = `{"name": "tokens", "cost": 60}`
+	c.exec(`select sluice.set_limit('tokens', rate => '100/1h30m')`)
+	c.submit(job, job, job)
+	c.runs("{1}")
+	c.waits(2, `limit: waiting under "tokens", key "": rate 100/5400s`)
+	c.end("{1}")
+	c.exec(`select sluice.record_use(1, attempt, '{"tokens": 10, "other": 5}', null, null) from unnest('{1,1}'::int[]) attempt`)
+	c.exec(`select sluice.record_use(1, 2, '{"tokens": 90}', null, null)`)
+	c.runs("{2}")
+	want(t, "spent", query[int](c.cluster, `select spent from sluice.limits where name = 'tokens' and key = ''`), 70)
+
+	c.exec(`select sluice.record_use(2, 1, '{"tokens": 0}', 'tokens', '1 hour')`)
+	c.runs("{2}")
+	c.reach(3, jobs.Held, `limit: "tokens", key "" is paused until`)
+	c.exec(`select sluice.pause_limit('tokens', '', null)`)
+	c.runs("{2,3}")
+	want(t, "acts", query[string](c.cluster, `select string_agg(action, ' ' order by at) from sluice.audit where subject = 'tokens'`), "set_limit resume_limit")
+}
+
+func TestKeyedLimitsHoldAcrossNodes(t *testing.T) {
+	c := newCluster(t)
+	c.exec(`select sluice.set_limit('slots', concurrency => 2), sluice.set_limit('starts', rate => '20/200ms')`)
+	for range 2 {
+		c.start(sluice.Config{Workers: []routing.Worker{worker("w", succeed)}})
+	}
+	c.exec(`select sluice.enqueue('work', limits => '[{"name": "slots"}, {"name": "starts", "cost": 2}]') from generate_series(1, 40)`)
+	c.drains()
+	want(t, "at most two at once", c.peak(false) <= 2, true)
+	want(t, "at most ten in a window", query[bool](c, `
+		select max(n) <= 10 from (select count(*) over (order by started_at range '199 ms' preceding) as n from sluice.job) w`), true)
+}

@@ -1,0 +1,95 @@
+-- +goose Up
+create table sluice.limit_rule (
+    name        text not null,
+    key         text not null,
+    source      text not null check (source in ('key', 'set', 'declared')),
+    concurrency integer,
+    rate        integer,
+    rate_period interval,
+    primary key (name, key, source)
+);
+comment on table sluice.limit_rule is 'Private: the bounds of a limit: set for one key, or else set or declared for each. Read sluice.limits.';
+
+create table sluice.limit_pause (
+    name  text not null,
+    key   text not null,
+    since timestamptz not null default now(),
+    until timestamptz not null,
+    primary key (name, key)
+);
+create index limit_pause_until on sluice.limit_pause (until);
+comment on table sluice.limit_pause is 'Private: the keys that grant nothing for now.';
+
+create table sluice.limit_state (
+    name        text not null,
+    key         text not null,
+    id          bigint generated always as identity,
+    at          timestamptz not null,
+    in_use      bigint not null,
+    spent       bigint not null,
+    spent_from  timestamptz,
+    woken       bigint not null,
+    woken_until timestamptz,
+    head        numeric,
+    look_at     timestamptz,
+    primary key (name, key, id)
+);
+create index limit_state_at on sluice.limit_state (at);
+create index limit_state_look on sluice.limit_state (look_at) where look_at is not null;
+comment on table sluice.limit_state is
+    'Private: how each busy key stands. A change is a new row in place of the last, so no search walks over a key''s past.';
+
+create table sluice.limit_spend (
+    name text not null,
+    key  text not null,
+    at   timestamptz not null,
+    id   bigint generated always as identity,
+    cost bigint not null,
+    primary key (name, key, at, id)
+);
+comment on table sluice.limit_spend is 'Private: what limit_state.spent is the sum of. A row goes when it has left the window of its rate.';
+
+create table sluice.limit_line (
+    job_id bigint primary key,
+    name   text not null,
+    key    text not null,
+    cost   integer not null,
+    place  numeric not null
+);
+create index limit_line_order on sluice.limit_line (name, key, place);
+comment on table sluice.limit_line is 'Private: the jobs that wait for room, each at the first of its keys that had none.';
+
+create table sluice.limit_change (
+    at       timestamptz not null default clock_timestamp(),
+    id       bigint generated always as identity,
+    name     text not null,
+    key      text not null,
+    onward   boolean not null default false,
+    used     bigint not null default 0,
+    spent    bigint not null default 0,
+    spent_at timestamptz,
+    primary key (at, id)
+);
+comment on table sluice.limit_change is
+    'Private: what limit_state has yet to hear of. Onward stands for the key and all later ones of its limit.';
+
+-- Times in microseconds. A sequence keeps no past versions for an old snapshot to hold on to.
+create sequence sluice.limit_cursor minvalue 0;
+create sequence sluice.limit_rewind minvalue 0;
+
+create type sluice.limit_entry as (
+    name text, key text, used bigint, spent bigint, spent_at timestamptz, woken bigint, head numeric, looked boolean);
+
+alter table sluice.job add holding jsonb;
+comment on column sluice.job.holding is 'What its latest attempt was granted. It holds that while its slot is taken.';
+
+alter table sluice.paused_capability rename to old_paused_capability;
+alter table sluice.paused_worker rename to old_paused_worker;
+
+-- +goose Down
+alter table sluice.old_paused_worker rename to paused_worker;
+alter table sluice.old_paused_capability rename to paused_capability;
+alter table sluice.job drop holding;
+drop type sluice.limit_entry;
+drop sequence sluice.limit_cursor, sluice.limit_rewind;
+drop table sluice.limit_rule, sluice.limit_pause, sluice.limit_state, sluice.limit_spend, sluice.limit_line, sluice.limit_change;

@@ -1,0 +1,158 @@
+-- How keys stand. Only the holder of the limiter's lock writes that. Anyone else, such as an application's transaction
+-- that ends a job, appends to sluice.limit_change and waits for nobody.
+
+-- There is one lock for all limits, so no two jobs can take theirs in opposite orders.
+create function sluice.lock_limits(wait boolean) returns boolean
+language plpgsql as $$
+begin
+    if not wait then
+        return pg_try_advisory_xact_lock(1397511491, 25);
+    end if;
+    perform pg_advisory_xact_lock(1397511491, 25);
+    return true;
+end $$;
+
+-- A key at a moment. Most is the largest cost that it could ever grant, and free what it can now. Both are null without a bound.
+-- An unknown limit has nothing free. Unposted is the use that its state has yet to hear of.
+create function sluice.standing(limit_name text, limit_key text, moment timestamptz, unposted bigint default 0)
+returns table (free bigint, most integer, rate_period interval, paused_until timestamptz, woken bigint, head numeric)
+language sql stable as $$
+    select case when p.until is not null or l.source is null and not starts_with(limit_name, 'sluice:') then 0
+                else least(l.concurrency - coalesce(s.in_use, 0) - unposted,
+                           l.rate - greatest(0, s.spent - (select coalesce(sum(r.cost), 0) from sluice.limit_spend r
+                                                           where (r.name, r.key) = (limit_name, limit_key) and s.spent_from <= moment - l.rate_period
+                                                             and r.at between s.spent_from and moment - l.rate_period)))::bigint end,
+           least(l.concurrency, l.rate), l.rate_period, p.until, case when s.woken_until > moment then s.woken else 0 end, s.head
+    from (select) one
+    left join lateral (select * from sluice.limit_state s where (s.name, s.key) = (limit_name, limit_key) order by s.id desc limit 1) s on true
+    left join sluice.limit_of(limit_name, limit_key) l on true
+    left join lateral (select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) offset 0) p on p.until > moment
+$$;
+
+-- Adds entries to their keys' states, and says when the release pass is to look at each key next.
+-- An entry's head has joined the line, or if the pass has looked, is the first that it left there.
+--
+-- A key that has fallen idle keeps its row until that look, so that a key in steady use never has to be searched for in vain.
+create function sluice.post_entries(entries sluice.limit_entry[], moment timestamptz) returns void
+language plpgsql as $$
+declare
+    -- For so long, room is kept for the jobs that were woken. One whose worker is busy or down must not keep it from others.
+    patience constant interval := '1 second';
+begin
+    with keys as materialized (
+        select e.*, s.address, s.at, s.in_use, s.spent_from, s.woken_until, s.head as old_head, l.rate_period,
+               coalesce(s.spent, 0) as old_spent, case when s.woken_until > moment then s.woken else 0 end as old_woken,
+               moment - coalesce(l.rate_period, '0') as window_from,
+               -- Refunds may have cancelled every start.
+               case when e.looked and s.spent = 0 then 'infinity' else moment - coalesce(l.rate_period, '0') end as spent_to
+        from (select e.name, e.key, coalesce(sum(e.used), 0) as used, coalesce(sum(e.woken), 0) as woken, min(e.head) as head, bool_or(e.looked) as looked
+              from unnest(entries) e group by 1, 2) e
+        left join lateral (select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) s on true
+        left join lateral sluice.limit_of(e.name, e.key) l on true),
+    replaced as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
+    expired as (
+        delete from sluice.limit_spend r
+        where r.ctid = any(array(
+            select o.ctid from keys k cross join lateral (
+                select o.ctid from sluice.limit_spend o where (o.name, o.key) = (k.name, k.key) and o.at between k.spent_from and k.spent_to offset 0) o
+            where k.spent_from <= k.spent_to))
+        returning r.name, r.key, -r.cost as cost, null::timestamptz as at),
+    added as (
+        insert into sluice.limit_spend (name, key, at, cost)
+        select u.name, u.key, u.at, sum(u.spent)
+        from (select e.name, e.key, e.spent_at as at, e.spent from unnest(entries) e where e.spent <> 0) u
+        where u.at > moment - (select l.rate_period from sluice.limit_of(u.name, u.key) l) group by 1, 2, 3
+        returning name, key, cost, at),
+    spends as materialized (
+        select jsonb_object_agg(u.id, u.cost) as costs
+        from (select jsonb_build_array(u.name, u.key)::text as id, sum(u.cost) as cost
+              from (select * from expired union all select * from added) u group by 1) u)
+    insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
+    select k.name, k.key, greatest(k.at, moment), n.in_use, n.spent, case when k.rate_period is not null or n.spent <> 0 then k.window_from end,
+           n.woken, n.woken_until, n.head,
+           case when n.head is null then case when n.in_use = 0 then moment + greatest('10 seconds', case when n.spent <> 0 then k.rate_period end) end
+                when k.looked is not true then moment
+                else least(case when n.woken > 0 then n.woken_until end,
+                           (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
+                           (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.window_from),
+                           moment + interval '10 minutes') end
+    from keys k, spends, lateral (
+        select greatest(0, coalesce(k.in_use, 0) + k.used) as in_use,
+               k.old_spent + coalesce((spends.costs -> jsonb_build_array(k.name, k.key)::text)::bigint, 0) as spent,
+               greatest(0, k.old_woken + k.woken) as woken, case when k.woken > 0 then moment + patience else k.woken_until end as woken_until,
+               case when k.looked then k.head else least(k.old_head, k.head) end as head) n
+    where (k.looked and n.head is null and n.in_use = 0 and n.spent = 0 and n.woken = 0) is not true;
+end $$;
+
+-- Where searches for changes and for due keys begin, so that they walk over nothing that an old snapshot keeps.
+create function sluice.limits_from() returns timestamptz
+language sql
+return least(to_timestamp(coalesce(pg_sequence_last_value('sluice.limit_cursor'), 0) / 1e6), now() - interval '100 milliseconds');
+
+-- What a key has free now, for whoever does not have the limiter locked.
+create function sluice.free_room(limit_name text, limit_key text) returns bigint
+language plpgsql as $$
+declare
+    since timestamptz := sluice.limits_from();
+begin
+    return (select s.free
+            from (select coalesce(sum(c.used), 0)::bigint as used from sluice.limit_change c where c.at >= since and (c.name, c.key) = (limit_name, limit_key)) c,
+                 sluice.standing(limit_name, limit_key, now(), c.used) s);
+end $$;
+
+-- Takes a page of changes into the states, the latest first, and returns how many.
+create function sluice.take_changes(moment timestamptz) returns integer
+language plpgsql as $$
+declare
+    since   timestamptz := sluice.limits_from();
+    entries sluice.limit_entry[];
+begin
+    with taken as (
+        delete from sluice.limit_change c
+        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit 8 * sluice.page_size()))
+        returning c.*),
+    wide as materialized (
+        select t.name, array(select s.key from sluice.limit_state s where s.name = t.name and s.key >= t.key order by s.key limit sluice.page_size() + 1) as keys
+        from (select t.name, min(t.key) as key from taken t where t.onward group by 1) t),
+    rest as (
+        insert into sluice.limit_change (name, key, onward)
+        select w.name, w.keys[sluice.page_size() + 1], true from wide w where cardinality(w.keys) > sluice.page_size())
+    select array_agg(e::sluice.limit_entry) into entries
+    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint, null::numeric, false from taken t
+          where t.used <> 0 or t.spent <> 0 or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
+          union all
+          select w.name, unnest(w.keys), 0, 0, null, 0, null, false from wide w) e;
+    if entries is not null then
+        perform sluice.post_entries(entries, moment);
+    end if;
+    return coalesce(cardinality(entries), 0);
+end $$;
+
+-- Runs when a job's row says that it no longer has its room, or no longer waits for any. So no transition has to give
+-- anything back, and none can forget to.
+create function sluice.leave_limits() returns trigger
+language plpgsql set enable_seqscan = off as $$
+begin
+    if old.hold = 'room' then
+        with gone as (delete from sluice.limit_line w where w.job_id = old.id returning w.name, w.key)
+        insert into sluice.limit_change (name, key) select * from gone;
+    else
+        insert into sluice.limit_change (name, key, used) select h.name, h.key, -h.cost from jsonb_to_recordset(old.holding) h (name text, key text, cost integer);
+    end if;
+    return null;
+end $$;
+
+-- After the clock has gone back, a key's latest start moves to the present, and the others keep their distance from it.
+create function sluice.redate_limits() returns void
+language plpgsql as $$
+declare
+    horizon timestamptz := sluice.horizon();
+    s       record;
+begin
+    for s in select k.name, k.key from sluice.limit_state k where k.at > horizon limit sluice.page_size() loop
+        exit when not sluice.lock_limits(false);
+        with ahead as (select r.ctid, r.at from sluice.limit_spend r where (r.name, r.key) = (s.name, s.key) and r.at > clock_timestamp())
+        update sluice.limit_spend r set at = r.at - ((select max(a.at) from ahead a) - now()) where r.ctid = any(array(select a.ctid from ahead a));
+        update sluice.limit_state k set at = now(), spent_from = '-infinity', woken = 0, look_at = now() where (k.name, k.key) = (s.name, s.key);
+    end loop;
+end $$;
