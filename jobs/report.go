@@ -60,14 +60,14 @@ func reportError(ctx context.Context, q querier, token string, cause error) erro
 	}
 	record := outcome.Record{Kind: "error", Reason: cause.Error()}
 	class := outcome.ClassOf(cause)
-	if delay := outcome.RequestedDelay(cause); delay > 0 || class == outcome.ClassThrottled {
+	if delay := outcome.RequestedDelay(cause); delay > 0 || class == outcome.ClassThrottled || class == outcome.ClassPaused {
 		record.Output, _ = json.Marshal(struct { // A number and a string always can be.
 			Delay float64 `json:"delay"`
 			Limit string  `json:"limit,omitempty"`
 		}{max(delay, 0).Seconds(), outcome.PausedLimit(cause)})
 	}
 	switch class {
-	case outcome.ClassUnavailable, outcome.ClassThrottled:
+	case outcome.ClassUnavailable, outcome.ClassThrottled, outcome.ClassPaused:
 		record.Kind = "unavailable"
 	case outcome.ClassUnauthorized:
 		record.Kind, record.Output = outcome.KindFailed, nil

@@ -15,6 +15,8 @@ const (
 	ClassUnavailable Class = "unavailable"
 	// ClassThrottled is that of [Unavailable] together with [RetryAfter].
 	ClassThrottled Class = "throttled"
+	// ClassPaused is that of [PauseLimit]. It is the trouble of one key, and not of the worker.
+	ClassPaused Class = "paused"
 	// ClassUnauthorized is that of [Unauthorized].
 	ClassUnauthorized Class = "unauthorized"
 	// ClassInProgress is that of [InProgress].
@@ -41,10 +43,13 @@ func ClassOf(err error) Class {
 	if !ok {
 		return ClassOrdinary
 	}
-	if _, delayed := errors.AsType[*delayedError](err); delayed && marked.class == ClassUnavailable {
-		return ClassThrottled
+	switch delayed, ok := errors.AsType[*delayedError](err); {
+	case !ok || marked.class != ClassUnavailable:
+		return marked.class
+	case delayed.limit != "":
+		return ClassPaused
 	}
-	return marked.class
+	return ClassThrottled
 }
 
 type markedError struct {

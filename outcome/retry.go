@@ -83,8 +83,9 @@ func (r Retry) Next(n int, err error) (time.Duration, bool) {
 // Retry-After header does. It delays only this job, and for the whole of d.
 func RetryAfter(err error, d time.Duration) error { return &delayedError{err, d, ""} }
 
-// PauseLimit is for a provider that says to wait. It marks err as [Unavailable] with a [RetryAfter] of d, and pauses
-// for that long the job's key of the named limit, so that no other job asks meanwhile. Other keys go on.
+// PauseLimit is for a provider that says to wait. It pauses the job's key of the named limit for d, so that no other job
+// asks meanwhile. The job waits as long and spends no retry, and other keys go on. For a limit that the job
+// does not name, it is [Unavailable] with a [RetryAfter].
 func PauseLimit(err error, limit string, d time.Duration) error {
 	return &delayedError{Unavailable(err), d, limit}
 }

@@ -205,3 +205,14 @@ func TestAJobThatCannotRunOrNeverEndsEndsTheTest(t *testing.T) {
 		_, _ = sluicetest.Run(t, play, play.Worker(func(ctx context.Context, _ string) (string, error) { return "", job.Snooze(ctx, time.Hour) }), "")
 	}, "goes on after 20000 attempts")
 }
+
+func TestAJobShowsWhatItUsedAndThePauseThatItAskedFor(t *testing.T) {
+	j := sluicetest.NewJob(t, play, play.Worker(func(ctx context.Context, _ string) (string, error) {
+		job.Used(ctx, "tokens", 800)
+		job.Used(ctx, "tokens", 50)
+		return "", outcome.PauseLimit(errFlaky, "tokens", time.Minute)
+	}), "")
+	_, err := j.Attempt()
+	want(t, "the paused limit", outcome.PausedLimit(err), "tokens")
+	want(t, "the cost", fmt.Sprint(j.Used("tokens")), "850 true")
+}

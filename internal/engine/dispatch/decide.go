@@ -157,7 +157,7 @@ func waitsFree(a *attempt, r result) (wait time.Duration, free bool) {
 	}
 	_, unsent := errors.AsType[unsentError](r.err)
 	switch class, o := outcome.ClassOf(r.err), r.outage; {
-	case unsent:
+	case unsent, class == outcome.ClassPaused:
 		return backOff(0), true
 	case class == outcome.ClassInProgress:
 		return backOff(a.InProgressFor), a.InProgressFor < a.Terms.Timeout

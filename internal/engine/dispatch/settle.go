@@ -104,12 +104,20 @@ func (r result) asCompletion(given json.RawMessage) result {
 }
 
 // withDelay gives a reported error the delay that its output asks for, if that is like {"delay": SECONDS}.
+// One that is unavailable may also name a limit, whose key was paused when the report was kept.
 func withDelay(err error, output json.RawMessage) error {
-	var asked struct{ Delay *float64 }
+	var asked struct {
+		Delay *float64
+		Limit string
+	}
 	if json.Unmarshal(output, &asked) != nil || asked.Delay == nil || *asked.Delay < 0 {
 		return err
 	}
-	return outcome.RetryAfter(err, time.Duration(min(*asked.Delay, math.MaxInt32)*float64(time.Second)))
+	delay := time.Duration(min(*asked.Delay, math.MaxInt32) * float64(time.Second))
+	if asked.Limit != "" && outcome.ClassOf(err) == outcome.ClassUnavailable {
+		return outcome.PauseLimit(err, asked.Limit, delay)
+	}
+	return outcome.RetryAfter(err, delay)
 }
 
 // move sends a job with no open assignment along a route that was chosen from seen.

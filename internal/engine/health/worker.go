@@ -40,7 +40,7 @@ type Sign struct {
 // IsMiss reports whether an error says that the worker could take no job, and nothing of this one.
 func IsMiss(err error) bool {
 	class := outcome.ClassOf(err)
-	return class != outcome.ClassOrdinary && class != outcome.ClassInProgress
+	return class != outcome.ClassOrdinary && class != outcome.ClassInProgress && class != outcome.ClassPaused
 }
 
 // Hear takes in a sign that has been recorded. An ending counts for the worker's speed and failure rate. A run of
