@@ -99,14 +99,23 @@ func TestRule18APullWorkersAttemptReachesAsFarAsItsToken(t *testing.T) {
 	}
 	n := newCluster(t).start(sluice.Config{}, tokens...)
 	n.exec(neighbours)
+	n.exec(`select sluice.set_limit('l', concurrency => 10)`)
 	// The widest comes first, and the others share its worker's name.
 	for _, c := range []struct {
 		token string
 		reach int
 	}{{"enqueue", everything}, {"acme", payroll}, {"lists", payroll}, {"work", own}} {
-		n.exec(`select sluice.enqueue('work', tenant => 'acme', group_key => 'ours')`)
+		n.exec(`select sluice.enqueue('work', tenant => 'acme', group_key => 'ours', limits => '[{"name": "l", "key": "given"}]')`)
 		a := n.post("/v1/claims", c.token, `{"worker": "puller", "capabilities": ["work", "sibling"], "wait": "60s", "heartbeat": "1h"}`).attempts()[0]
 		n.checkReach(a.Token, c.reach, "http.tokens")
+		for _, key := range []string{"acme", "acme:eu", "given", "rival", ""} {
+			status := 200
+			if c.token == "acme" && (key == "rival" || key == "") {
+				status = 403
+			}
+			n.post("/v1/attempt/children", a.Token, fmt.Sprintf(`{"name": "key %s", "jobs": [
+				{"capability": "work", "run_at": "2099-01-01T00:00:00Z", "limits": [{"name": "l", "key": %[1]q}]}]}`, key)).is(status)
+		}
 	}
 }
 
