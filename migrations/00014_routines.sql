@@ -102,6 +102,8 @@ drop function sluice.submit_from;
 
 drop function sluice.suspend;
 
+drop function sluice.take_probe_turn;
+
 drop function sluice.take_tickets;
 
 drop function sluice.wait_for;
@@ -710,17 +712,17 @@ revoke execute on function sluice.advanced_at from public;
 
 -- A worker's record after an answer. One that a clock which was ahead has dated gives way to any.
 create or replace function sluice.after_answer(h sluice.health, answer jsonb) returns sluice.health
-language plpgsql stable as $$
+language plpgsql as $$
 declare
     began timestamptz := sluice.ago((answer -> 'began')::bigint);
     ended timestamptz := sluice.ago((answer -> 'ended')::bigint);
 begin
+    h := sluice.after_tenants_answers(h, answer -> 'tenants');
     if answer is null or h.missed_late and answer ? 'accepted' then
         return h;
     end if;
     if ended > h.answered_at is not false or h.answered_at > clock_timestamp() then
         h.answered_at := ended;
-        h.answered_tenant := answer ->> 'tenant';
         h.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), h.steady_at);
     end if;
     if h.missed_at > clock_timestamp() or coalesce(began > h.down_since, ended > h.missed_at) then
@@ -728,12 +730,35 @@ begin
             h.closed_at := statement_timestamp();
             h.avoid_until := null;
         end if;
-        select 0, '{}', '{}', 0, null, null, null, null, null, null
-        into h.misses, h.missed_jobs, h.missed_tenants, h.probes, h.down_since, h.waits_until, h.next_probe_at, h.prober, h.probe_job, h.probing_until;
+        select 0, '{}', 0, null, null, null, null, null, null
+        into h.misses, h.missed_jobs, h.probes, h.down_since, h.waits_until, h.next_probe_at, h.prober, h.probe_job, h.probing_until;
     end if;
     return h;
 end $$;
 revoke execute on function sluice.after_answer from public;
+
+-- Takes in the latest answer to each of some tenants, and returns the worker's record after them.
+-- When the hold of its only tenant ends, that was an outage, and load comes back in steps.
+create or replace function sluice.after_tenants_answers(h sluice.health, answers jsonb) returns sluice.health
+language plpgsql as $$
+declare
+    t sluice.tenant_health;
+begin
+    for t in
+        select k.* from jsonb_each(answers) a
+        cross join lateral (select * from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, a.key) for update) k
+        where not (k.missed_late and a.value ? 'accepted')
+          and coalesce(sluice.ago((a.value -> 'began')::bigint) > k.held_since, sluice.ago((a.value -> 'ended')::bigint) > k.missed_at)
+    loop
+        perform sluice.forget_tenant(t);
+        if t.alone and h.answered_at > t.since is not true then
+            perform sluice.remember_outage(h.worker, t.held_since, t.last_error);
+            h.closed_at := statement_timestamp();
+        end if;
+    end loop;
+    return h;
+end $$;
+revoke execute on function sluice.after_tenants_answers from public;
 
 -- A job, its parent, and so on up, to one more than the greatest depth.
 create or replace function sluice.ancestry(job bigint) returns bigint[]
@@ -1383,36 +1408,35 @@ begin
 end $$;
 revoke execute on function sluice.children_of from public;
 
--- Locks and returns the best job to probe with, from the head of the worker's queue and both ends of the
--- capabilities' queues that wait for it. The best is the least like those that missed, so that no job,
+-- Locks and returns the best job to probe with, from the one that was sought and both ends of a few of the queues that
+-- wait for the worker. The best is the least like those that missed, so that no job,
 -- tenant or capability keeps the breaker open for all, and then the one with the most time to answer.
 -- It is novel if it would tell something that is not yet known. Another capability does while a single one has missed.
-create or replace function sluice.choose_probe(h sluice.health, by_process integer, out job_id bigint, out novel boolean)
+create or replace function sluice.choose_probe(h sluice.health, by_process integer, sought bigint, out job_id bigint, out novel boolean)
 language plpgsql as $$
 declare
-    waiting text[] := array(
-        select sluice.queue('route', s.capability) from sluice.serving s
-        where s.worker = h.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
-        intersect select unnest(sluice.due_queues()) limit 5);
+    waiting text[] := sluice.waiting_queues(h.worker, by_process);
     missed_capabilities text[] := array(select distinct j.capability from sluice.job j where j.id = any(h.missed_jobs));
 begin
-    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(h.missed_tenants) < 5 and c.new_tenant
-                 or cardinality(missed_capabilities) = 1 and c.new_capability
+    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or c.tenant_missed_at is null or cardinality(missed_capabilities) = 1 and c.new_capability
     into job_id, novel
-    from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(h.missed_tenants) as new_tenant,
+    from (select t.id, (t.args -> 'job')::bigint as job,
+                 (select k.missed_at from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, t.args ->> 'tenant')) as tenant_missed_at,
                  (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job, t.args ->> 'capability' <> all(missed_capabilities) as new_capability
-          from unnest(waiting || sluice.queue('run', h.worker)) q (name)
-          cross join lateral (
-              (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
-              union all
-              (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
-          order by new_tenant desc, new_job desc, new_capability desc, t.args ? 'assigned',
+          from (select t.id, t.args, t.priority, t.due_at from unnest(waiting[cardinality(waiting) - 5:]) q (name)
+                cross join lateral (
+                    (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
+                    union all
+                    (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
+                union all
+                select j.ticket, jsonb_build_object('job', j.id, 'tenant', j.tenant, 'capability', j.capability), j.priority, j.due_at
+                from sluice.job j where j.id = sought and j.due_at <= now()) t
+          order by tenant_missed_at nulls first, new_job desc, new_capability desc, t.args ? 'assigned',
                    (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
-        where j.id = c.job and j.ticket = c.id and j.state = 'queued'
-          and not exists (select from sluice.paused_capability p where p.name = j.capability offset 0)
-          and (select h.worker = any(t.live) and by_process = any(t.processes) from sluice.takers t where t.id = j.id)
+        where j.id = c.job and (j.ticket = c.id and j.state = 'queued' or j.id = sought and j.hold = 'limit')
+          and sluice.could_probe(j.id, h.worker, by_process)
         for no key update skip locked) j
     limit 1;
 end $$;
@@ -1582,6 +1606,7 @@ begin
         used := sluice.discard_abandons(change.worker, change.capability, room);
         if not exists (select from sluice.offer o where o.worker = change.worker) then
             delete from sluice.health h where h.worker = change.worker;
+            perform sluice.forget_tenant(s.t) from (select t from sluice.tenant_health t where t.worker = change.worker limit room for update skip locked) s;
         end if;
         room := room - used;
         insert into sluice.changed_offer (worker, capability) select change.worker, change.capability where room <= 0;
@@ -1630,6 +1655,16 @@ begin
     perform sluice.watch_deadlines(array_agg(d.job)) from unnest(decisions) d where d.missed_at is not null having count(*) > 0;
 end $$;
 
+create or replace function sluice.could_probe(job_id bigint, worker_name text, by_process integer) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (
+        select from sluice.takers t
+        where t.id = job_id and worker_name = any(t.live) and by_process = any(t.processes) and not sluice.holds_tenant(worker_name, t.tenant)
+          and not exists (select from sluice.paused_capability p where p.name = t.capability offset 0));
+end $$;
+revoke execute on function sluice.could_probe from public;
+
 -- How many jobs, at any depth, cascade_redo would cancel.
 create or replace function sluice.count_redo_cancels(job bigint, number integer, names text[]) returns bigint
 language plpgsql stable as $$
@@ -1655,6 +1690,50 @@ language sql stable as $$
     where a.grantee = (select r.oid from pg_roles r where r.rolname = role_name)
 $$;
 revoke execute on function sluice.count_rights from public;
+
+-- Adds a miss to a tenant's run, and holds the tenant if it is the fifth and may_hold. A probe that misses
+-- doubles the time to the next, and none goes before the latest time that a Retry-After has named.
+create or replace function sluice.count_tenants_miss(t sluice.tenant_health, miss jsonb, at timestamptz, began timestamptz, may_hold boolean, alone boolean)
+returns sluice.tenant_health
+language plpgsql as $$
+declare
+    was_next timestamptz := t.next_probe_at;
+begin
+    if t.worker is null then
+        select miss ->> 'worker', miss ->> 'tenant', 0, miss -> 'job', 0, false into t.worker, t.tenant, t.misses, t.only_job, t.probes, t.alone;
+    end if;
+    t.misses := least(t.misses + 1, 5);
+    t.only_job := case when t.only_job = (miss -> 'job')::bigint then t.only_job end;
+    t.since := least(t.since, at);
+    t.missed_at := at;
+    t.missed_late := miss ? 'late';
+    t.last_error := miss ->> 'error';
+    t.retry_at := greatest(t.retry_at, at + (miss -> 'retry_after')::bigint * interval '1 microsecond');
+
+    if t.held_since is null and t.misses = 5 and may_hold then
+        t.held_since := clock_timestamp();
+        t.next_probe_at := t.held_since + interval '1 second';
+        t.alone := alone;
+    elsif began > t.held_since then
+        t.probes := least(t.probes + 1, 4);
+        t.next_probe_at := statement_timestamp() + least(2 ^ t.probes, 15) * interval '1 second';
+    end if;
+    if t.held_since is not null then
+        t.next_probe_at := greatest(t.next_probe_at, t.retry_at);
+        t.waits_until := t.held_since + (miss -> 'wait')::bigint * interval '1 microsecond';
+    end if;
+
+    insert into sluice.tenant_health values (t.*) on conflict (worker, tenant) do update
+    set (misses, only_job, since, missed_at, missed_late, last_error, retry_at, held_since, alone, waits_until, probes, next_probe_at)
+      = (t.misses, t.only_job, t.since, t.missed_at, t.missed_late, t.last_error, t.retry_at, t.held_since, t.alone, t.waits_until, t.probes, t.next_probe_at);
+    if t.waits_until <= now() then
+        perform sluice.hold_tenant(t, null);
+    elsif t.next_probe_at is distinct from was_next then
+        perform sluice.hold_tenant(t, least(t.next_probe_at, t.waits_until));
+    end if;
+    return t;
+end $$;
+revoke execute on function sluice.count_tenants_miss from public;
 
 -- Counts the jobs that were under way before their capability or worker had a limit. Returns those that someone else has locked.
 create or replace function sluice.count_under_way(ids bigint[], by_worker boolean) returns bigint[]
@@ -1894,12 +1973,42 @@ begin
 end $$;
 revoke execute on function sluice.delete_triggers from public;
 
--- Looks through the next page of a stopped worker's queue, and returns where it stopped, or null at the end.
--- A job that another worker can take is routed afresh, unless it has started here and its policy does not
--- reroute errors. The worker does not count as tried. A job that stays gives up its capability's slot.
+-- Takes the next page of a worker's queue, and after its last those of the lines.
 create or replace function sluice.divert(worker_name text, inout after jsonb, out moved integer)
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
+begin
+    moved := 0;
+    if jsonb_typeof(after) is distinct from 'object' then
+        select q.after, q.moved into after, moved from sluice.divert_queue(worker_name, after) q;
+    end if;
+    if jsonb_typeof(after) is distinct from 'array' then
+        select l.after, divert.moved + l.moved into after, moved from sluice.divert_lines(worker_name, after) l;
+    end if;
+end $$;
+
+-- Does the same for the lines of the tenants that are held for a worker.
+create or replace function sluice.divert_lines(worker_name text, inout after jsonb, out moved integer)
+language plpgsql as $$
+declare
+    tenants text[] := sluice.diverted_tenants(worker_name);
+    ids     bigint[];
+begin
+    select array_agg(p.job_id) filter (where p.key = any(tenants)), jsonb_agg(jsonb_build_object('tenant', p.key, 'place', p.place::text)) -> 999
+    into ids, after
+    from (select * from sluice.limit_line l
+          where l.name = sluice.tenants_of(worker_name) and (l.key, l.place) > (coalesce(after ->> 'tenant', ''), coalesce((after ->> 'place')::numeric, 0))
+          order by l.key, l.place limit 1000) p;
+    ids := array(select j.id from sluice.job j where j.id = any(ids) and j.hold = 'room' and sluice.may_leave(j, worker_name) for no key update skip locked);
+    perform sluice.leave_worker(ids);
+    moved := cardinality(ids);
+end $$;
+revoke execute on function sluice.divert_lines from public;
+
+-- Looks through the next page of a stopped worker's queue, and returns where it stopped, or null at the end.
+-- A job that stays gives up its capability's slot.
+create or replace function sluice.divert_queue(worker_name text, inout after jsonb, out moved integer)
+language plpgsql as $$
 declare
     tickets bigint[];
     ids     bigint[];
@@ -1917,20 +2026,25 @@ begin
     from unnest(ids, tickets) u (id, ticket)
     cross join lateral (
         select j.id, m.leaves from sluice.job j
-        cross join lateral (select (
-            j.terms is null or j.in_progress_since is null and exists (
-                select from sluice.capability c
-                where c.name = j.capability and c.policy ->> 'on_error' = 'reroute'
-                  and coalesce(cardinality(j.tried), 0) + 1 < (c.policy -> 'max_reroute_attempts')::integer))
-            and exists (select from sluice.takers t, unnest(t.untried) other
-                        where t.id = j.id and not exists (select from sluice.stopped_worker w where w.name = other)) as leaves) m
+        cross join lateral (select sluice.may_leave(j, worker_name) as leaves offset 0) m
         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' and (m.leaves or j.slot is not null)
           and not exists (select from sluice.health h where h.worker = worker_name and h.probe_job = j.id)
         for no key update of j skip locked) j;
-    perform sluice.end_assignments(array(select j.id from sluice.job j where j.id = any(leaving) and j.terms is not null), tried => false);
-    perform sluice.issue(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);
+    perform sluice.leave_worker(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);
     moved := cardinality(ids);
 end $$;
+revoke execute on function sluice.divert_queue from public;
+
+-- The tenants that routing keeps from a worker. Past the latest thousand, their jobs wait for it.
+create or replace function sluice.diverted_tenants(worker_name text) returns text[]
+language plpgsql stable as $$
+begin
+    return array(
+        select t.tenant from (select k.tenant from sluice.tenant_health k
+                              where k.worker = worker_name and k.held_since is not null order by k.held_since desc limit 1000) t
+        where sluice.holds_tenant(worker_name, t.tenant));
+end $$;
+revoke execute on function sluice.diverted_tenants from public;
 
 -- The children of groups that a replay is to spawn anew, which would run beside their doubles. One with a key gets none.
 create or replace function sluice.doubled_children(job bigint, number integer, names text[]) returns setof bigint
@@ -2535,6 +2649,7 @@ begin
     update sluice.health h
     set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
     where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > sluice.horizon() for no key update skip locked));
+    perform sluice.forget_tenants();
 
     perform sluice.redate_limits();
 
@@ -2576,6 +2691,28 @@ begin
     perform sluice.wake('held', false);
     return true;
 end $$;
+
+-- Ends a tenant's run of misses, and its hold.
+create or replace function sluice.forget_tenant(t sluice.tenant_health) returns void
+language plpgsql as $$
+begin
+    delete from sluice.tenant_health k where (k.worker, k.tenant) = (t.worker, t.tenant);
+    perform sluice.hold_tenant(t, null) where t.held_since is not null;
+end $$;
+revoke execute on function sluice.forget_tenant from public;
+
+-- Forgets a page of the tenants that have had no miss for an hour, and of those whose last was dated by a clock that was ahead.
+create or replace function sluice.forget_tenants() returns void
+language plpgsql as $$
+begin
+    perform sluice.forget_tenant(s.t) from (
+        select t from sluice.tenant_health t where t.missed_at > sluice.horizon() limit sluice.page_size() for update skip locked) s;
+    perform sluice.forget_tenant(s.t) from (
+        select t from sluice.tenant_health t
+        where t.missed_at < now() - interval '1 hour' and least(t.retry_at, t.waits_until) > now() - interval '1 minute' is not true
+        limit sluice.page_size() for update skip locked) s;
+end $$;
+revoke execute on function sluice.forget_tenants from public;
 
 create or replace function sluice.former_add_checked(requests sluice.request[], places jsonb, debounced boolean) returns table (id bigint, created boolean)
 language plpgsql as $$
@@ -2897,6 +3034,21 @@ end $$;
 comment on function sluice.heartbeat is
     'Stores an attempt''s progress and checkpoint, if given. Returns false, and stores nothing, once the attempt is over.';
 
+create or replace view sluice.held_tenants as
+select t.worker, t.tenant, t.held_since, t.next_probe_at, t.waits_until, t.last_error
+from sluice.tenant_health t where t.held_since is not null;
+comment on view sluice.held_tenants is
+    'Each tenant whose jobs are held for a worker, after five misses in a row.';
+
+-- Has a tenant's jobs wait for a worker until a time, and then go one at a time. Null lets them flow.
+create or replace function sluice.hold_tenant(t sluice.tenant_health, until timestamptz) returns void
+language plpgsql as $$
+begin
+    perform sluice.put_rule(sluice.tenants_of(t.worker), t.tenant, 'key', case when until is not null then 1 end, null, null),
+            sluice.pause_key(sluice.tenants_of(t.worker), t.tenant, until);
+end $$;
+revoke execute on function sluice.hold_tenant from public;
+
 -- Sends back to their capability's line those of some locked jobs that have not had their turn, or whose capability
 -- has yet to count the work under way.
 create or replace function sluice.hold_unoffered(jobs tid[], metered text[]) returns void
@@ -2910,6 +3062,14 @@ begin
     perform sluice.issue(ids);
 end $$;
 revoke execute on function sluice.hold_unoffered from public;
+
+-- Whether a worker takes none of a tenant's jobs now, not even as a probe.
+create or replace function sluice.holds_tenant(worker_name text, tenant_name text) returns boolean
+language plpgsql stable as $$
+begin
+    return (select s.free <= 0 from sluice.standing(sluice.tenants_of(worker_name), tenant_name, now()) s) is true;
+end $$;
+revoke execute on function sluice.holds_tenant from public;
 
 -- Nothing that has happened is later than this. It is read after the row, so a call that was held up takes nothing
 -- that was written meanwhile for a step. A step within the margin is waited out.
@@ -3540,6 +3700,15 @@ begin
 end $$;
 revoke execute on function sluice.leave_limits from public;
 
+-- Routes locked jobs afresh. Their worker does not count as tried.
+create or replace function sluice.leave_worker(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    perform sluice.end_assignments(array(select j.id from sluice.job j where j.id = any(ids) and j.terms is not null), tried => false);
+    perform sluice.issue(ids);
+end $$;
+revoke execute on function sluice.leave_worker from public;
+
 -- A worker may have sent its result in time while nobody could hear it. So once it can be heard again, it gets a while to repeat that.
 create or replace function sluice.lenient_deadline(job bigint, grace interval, since timestamptz) returns timestamptz
 language plpgsql stable
@@ -3767,6 +3936,21 @@ create or replace function sluice.max_depth() returns integer
 language sql immutable
 return 1000;
 revoke execute on function sluice.max_depth from public;
+
+-- Whether a job that waits for a worker should be routed afresh: another can take it, and it
+-- has not started here or its policy reroutes errors.
+create or replace function sluice.may_leave(j sluice.job, worker_name text) returns boolean
+language plpgsql stable as $$
+begin
+    return (j.terms is null or j.in_progress_since is null and exists (
+                select from sluice.capability c
+                where c.name = j.capability and c.policy ->> 'on_error' = 'reroute'
+                  and coalesce(cardinality(j.tried), 0) + 1 < (c.policy -> 'max_reroute_attempts')::integer))
+        and exists (select from sluice.takers t, unnest(t.untried) other
+                    where t.id = j.id and other <> worker_name and not exists (select from sluice.stopped_worker w where w.name = other)
+                      and not sluice.holds_tenant(other, j.tenant));
+end $$;
+revoke execute on function sluice.may_leave from public;
 
 -- Takes the locks that a start would wait for, or says that it cannot. A claim holds
 -- tickets that the holders of those locks may need, so it must not wait for them.
@@ -4364,7 +4548,8 @@ create or replace function sluice.probe(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     perform sluice.check_worker(worker);
-    if not exists (select from sluice.health h where h.worker = probe.worker and h.waits_until > now()) then
+    if not exists (select from sluice.health h where h.worker = probe.worker and h.waits_until > now())
+       and not exists (select from sluice.tenant_health t where t.worker = probe.worker and t.waits_until > now()) then
         return false;
     end if;
     insert into sluice.probe_request values (probe.worker) on conflict do nothing;
@@ -4373,7 +4558,7 @@ begin
     return true;
 end $$;
 comment on function sluice.probe is
-    'Has the next waiting job try a worker whose breaker is open, at once. Returns false if it is not open.';
+    'Has the next waiting job try a worker whose breaker is open, or one job of each tenant that is held for it, at once. Returns false if there is neither.';
 
 -- How probing stands for a process:
 --   queued  it has the turn, and the job is at the head of the worker's queue
@@ -4393,9 +4578,43 @@ begin
             then case when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end end
         when h.next_probe_at not between now() and now() + interval '1 minute'
              or exists (select from sluice.probe_request r where r.worker = h.worker) then 'due'
-        when cardinality(h.missed_jobs) < 5 or cardinality(h.missed_tenants) < 5 then 'early' end;
+        when sluice.tenants_in_run(h) < 5 then 'early' end;
 end $$;
 revoke execute on function sluice.probe_state from public;
+
+-- Ends the pause of a page of a worker's held tenants, if that has been asked for.
+create or replace function sluice.probe_tenants(worker_name text) returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    h      sluice.health;
+    t      sluice.tenant_health;
+    probed integer := 0;
+begin
+    select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
+    if not sluice.tenant_probe_is_asked(h) then
+        return;
+    end if;
+    for t in
+        select * from sluice.tenant_health k where k.worker = worker_name and k.next_probe_at > now() and k.waits_until > now()
+        limit sluice.page_size() for update skip locked
+    loop
+        update sluice.tenant_health k set next_probe_at = now(), retry_at = null where (k.worker, k.tenant) = (t.worker, t.tenant);
+        perform sluice.hold_tenant(t, now());
+        probed := probed + 1;
+    end loop;
+    delete from sluice.probe_request r
+    where probed < sluice.page_size() and r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
+end $$;
+revoke execute on function sluice.probe_tenants from public;
+
+-- A node probes a pull worker for its latest registration.
+create or replace function sluice.prober_for(worker_name text, by_process integer) returns integer
+language plpgsql stable as $$
+begin
+    return coalesce((select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process);
+end $$;
+revoke execute on function sluice.prober_for from public;
 
 -- The functions that each profile may call, and the relations that it may read. A node has them all.
 -- To add one, name it here: the migration then gives it to every role that has the profile.
@@ -4408,7 +4627,7 @@ from (values
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
-    ('{reader,operator}', '{workers,nodes,capabilities,unserved,audit,limits}'),
+    ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
@@ -5054,9 +5273,14 @@ revoke execute on function sluice.record_job_act from public;
 
 -- Records a miss, after any answer that came before it, and says what the job's decision needs to know.
 --
+-- Every miss counts for its tenant. It counts for the worker too, unless it is personal, which is a refusal of the
+-- tenant's credentials or quota, or the tenant is held, or a caller that is confined to some of the worker's tenants had the attempt.
+-- Five open the breaker, unless they are all one tenant's and the worker is shared with others.
+--
 -- The error is the job's own if the worker has answered since the job's last error, or has answered three
 -- times since its first miss. One answer is too little to go on for good: it may be the last of a draining worker.
 -- Nor do three count once a job that is under no such suspicion misses as well: the worker has gone down again.
+-- Answers to other tenants show nothing while several of this tenant's jobs miss.
 --
 -- An attempt that hung is a miss too, unless its job had a shorter timeout than the worker asks for, or
 -- it belongs to an outage that is over. A miss that was shed is none: the worker was answering others.
@@ -5065,37 +5289,42 @@ language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 #variable_conflict use_variable
 declare
-    job_id bigint := miss -> 'job';
-    tenant text := miss ->> 'tenant';
-    at     timestamptz := sluice.ago((miss -> 'ago')::bigint);
-    first  timestamptz := (select j.missed_at from sluice.job j where j.id = job_id);
-    was    sluice.health;
-    h      sluice.health;
-    probe  boolean;
-    counts boolean := not miss ? 'shed';
-    began  timestamptz;
-    hasty  boolean;
+    job_id   bigint := miss -> 'job';
+    tenant   text := miss ->> 'tenant';
+    at       timestamptz := sluice.ago((miss -> 'ago')::bigint);
+    confined boolean := miss ? 'confined' and exists (select from sluice.offer o where o.worker = miss ->> 'worker' and o.tenants <> array[tenant]);
+    shared   boolean := miss ? 'shared' or confined;
+    counts   boolean := not miss ? 'shed';
+    first    timestamptz;
+    began    timestamptz;
+    hasty    boolean;
+    probe    boolean;
+    was      sluice.health;
+    h        sluice.health;
+    t        sluice.tenant_health;
+    was_held boolean;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
     h := sluice.after_answer(was, miss -> 'answer');
+    select * into t from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, tenant) for update;
+    select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
-
+    was_held := t.held_since is not null;
     if miss ? 'hung' then
-        select j.started_at, sluice.is_hasty(j.timeout, j.terms) into began, hasty from sluice.job j where j.id = job_id;
         counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
     end if;
 
-    -- One tenant's rate limit must not stop the tenants that the worker is answering.
-    if counts and (miss ? 'throttled' and h.down_since is null and h.answered_tenant <> tenant and h.answered_at > at - interval '1 minute') is not true then
+    if counts and (h.down_since is not null or not (miss ? 'personal' or was_held)) and not confined then
         h.misses := least(h.misses + 1, 1000000);
-        h.missed_jobs := sluice.last_five(h.missed_jobs, job_id);
-        h.missed_tenants := sluice.last_five(h.missed_tenants, tenant);
+        h.missed_jobs := (job_id || array_remove(h.missed_jobs, job_id))[:5];
         h.missed_at := at;
         h.missed_late := miss ? 'late';
         h.last_error := miss ->> 'error';
     end if;
-    if h.down_since is null and h.misses >= 5 then
+    if h.down_since is null and h.misses >= 5 and shared and sluice.tenants_in_run(h) = 1 then
+        select 0, '{}' into h.misses, h.missed_jobs;
+    elsif h.down_since is null and h.misses >= 5 then
         h.down_since := clock_timestamp();
         h.waits_until := h.down_since + (miss -> 'wait')::bigint * interval '1 microsecond';
         h.next_probe_at := h.down_since + interval '1 second';
@@ -5104,14 +5333,19 @@ begin
         h.next_probe_at := statement_timestamp() + least(2 ^ h.probes, 15) * interval '1 second';
         select null, null, null into h.prober, h.probe_job, h.probing_until;
     end if;
+    if counts then
+        t := sluice.count_tenants_miss(t, miss, at, began, may_hold => h.down_since is null, alone => not shared);
+    end if;
     perform sluice.save_health(h, was);
 
     return jsonb_build_object(
         'at', at, 'open', h.waits_until > now(), 'opened', h.down_since is not null and was.down_since is null,
-        'lapsed', h.waits_until <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
-        'probed', began > was.down_since and h.down_since is not null or began is not null and exists (
-            select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began),
-        'own', not probe and first is not null and h.answered_at <= clock_timestamp() and (
+        'held', t.waits_until > now(), 'newlyHeld', t.held_since is not null and not was_held,
+        'lapsed', least(h.waits_until, t.waits_until) <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
+        'probed', miss ? 'hung' and (began > was.down_since and h.down_since is not null or began > t.held_since or exists (
+            select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began)),
+        'own', not probe and first is not null and h.answered_at <= clock_timestamp()
+            and (t.worker is null or t.only_job = job_id or t.held_since is null and t.since > first) and (
             h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
             or h.steady_at > first
                and not exists (select from sluice.job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
@@ -5487,10 +5721,10 @@ language sql immutable
 return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers,room}'::text[];
 
 -- Keeps the outage that has just ended, and forgets a few that ended a week ago.
-create or replace function sluice.remember_outage(h sluice.health) returns void
+create or replace function sluice.remember_outage(worker_name text, began timestamptz, error text) returns void
 language plpgsql as $$
 begin
-    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), h.worker, h.down_since, h.last_error)
+    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), worker_name, began, error)
     on conflict do nothing;
     delete from sluice.outage o
     where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
@@ -6018,14 +6252,14 @@ create or replace function sluice.save_health(h sluice.health, was sluice.health
 language plpgsql as $$
 begin
     update sluice.health k
-    set (misses, missed_jobs, missed_tenants, missed_at, last_error, missed_late, answered_at, answered_tenant, steady_at,
+    set (misses, missed_jobs, missed_at, last_error, missed_late, answered_at, steady_at,
          down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at, avoid_until)
-      = (h.misses, h.missed_jobs, h.missed_tenants, h.missed_at, h.last_error, h.missed_late, h.answered_at, h.answered_tenant, h.steady_at,
+      = (h.misses, h.missed_jobs, h.missed_at, h.last_error, h.missed_late, h.answered_at, h.steady_at,
          h.down_since, h.waits_until, h.probes, h.next_probe_at, h.prober, h.probe_job, h.probing_until, h.closed_at, h.avoid_until)
     where k.worker = h.worker;
     if h.down_since is distinct from was.down_since then
         perform sluice.wake('catalogue', false);
-        perform sluice.remember_outage(was) where was.down_since is not null;
+        perform sluice.remember_outage(was.worker, was.down_since, was.last_error) where was.down_since is not null;
     end if;
 end $$;
 revoke execute on function sluice.save_health from public;
@@ -6055,6 +6289,54 @@ from sluice.timetable t,
                  and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c;
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
+
+-- A job of a tenant that has not missed, from those that are held under the limits of a worker's capabilities and so have no ticket.
+-- It takes one step of the index for each tenant.
+create or replace function sluice.seek_held_probe(worker_name text, by_process integer) returns bigint
+language plpgsql stable as $$
+begin
+    return (
+        with recursive head (capability, tenant, id) as (
+            select s.capability, '', null::bigint from sluice.serving s where s.worker = worker_name and s.process = by_process
+            union all
+            select head.capability, j.tenant, j.id from head cross join lateral (
+                select j.tenant, j.id from sluice.job j where j.hold = 'limit' and j.capability = head.capability and j.tenant > head.tenant
+                order by j.tenant, j.priority, j.due_at, j.id limit 1) j)
+        select f.id from (select * from head where head.id is not null limit 1000) f
+        where case when not exists (select from sluice.tenant_health k where (k.worker, k.tenant) = (worker_name, f.tenant))
+              then sluice.could_probe(f.id, worker_name, by_process) and not sluice.has_other_worker(f.capability) end limit 1);
+end $$;
+revoke execute on function sluice.seek_held_probe from public;
+
+-- Looks through the next page of the jobs that wait for a stopped worker, for one whose tenant has not missed.
+-- It returns where to go on, which is the same page if it has found one, and null at the end.
+create or replace function sluice.seek_probe(by_process integer, worker_name text, inout after jsonb, out job_id bigint)
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    page_size constant integer := 5000;
+    prober    integer := sluice.prober_for(worker_name, by_process);
+    queues    text[] := array(select q from unnest(sluice.waiting_queues(worker_name, prober)) q where q >= coalesce(after ->> 0, '') order by q limit 2);
+    place     jsonb := case when after ->> 0 = queues[1] then after end;
+    page_end  jsonb;
+begin
+    with page as materialized (
+        select t.id, t.priority, t.due_at, t.args from sluice.due_tickets t
+        where t.queue = queues[1] and (t.priority, t.due_at, t.id) > (
+            coalesce((place -> 1)::smallint, 0::smallint), coalesce((place ->> 2)::timestamptz, now()), coalesce((place -> 3)::bigint, 0))
+        order by t.priority, t.due_at, t.id limit page_size)
+    select (select f.id
+            from (select min((p.args -> 'job')::bigint) as id, p.args ->> 'tenant' as tenant from page p group by p.args ->> 'tenant', p.args ->> 'capability') f
+            where case when not exists (select from sluice.tenant_health k where (k.worker, k.tenant) = (worker_name, f.tenant))
+                  then sluice.could_probe(f.id, worker_name, prober) end limit 1),
+           (select jsonb_build_array(queues[1], p.priority, p.due_at, p.id) from page p offset page_size - 1)
+    into job_id, page_end;
+    if job_id is null then
+        after := coalesce(page_end, case when queues[2] is not null then jsonb_build_array(queues[2]) end);
+        job_id := case when after is null then sluice.seek_held_probe(worker_name, prober) end;
+    end if;
+end $$;
+revoke execute on function sluice.seek_probe from public;
 
 -- Whether each statement of this transaction sees all that has committed before it.
 create or replace function sluice.sees_latest() returns boolean
@@ -6879,8 +7161,8 @@ begin
 end $$;
 revoke execute on function sluice.take_notices from public;
 
--- Gives a process the turn, if there is reason to probe, for two seconds.
-create or replace function sluice.take_probe_turn(by_process integer, worker_name text) returns boolean
+-- Gives a process the turn, if there is reason to probe, for two seconds. Sought is what sluice.seek_probe has found, if anything.
+create or replace function sluice.take_probe_turn(by_process integer, worker_name text, sought bigint) returns boolean
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
@@ -6894,9 +7176,7 @@ begin
     if state in ('due', 'early') is not true then
         return false;
     end if;
-    -- A node probes a pull worker for its latest registration.
-    best := sluice.choose_probe(h, coalesce(
-        (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
+    best := sluice.choose_probe(h, sluice.prober_for(worker_name, by_process), sought);
     if state = 'early' and best.novel is not true then
         return false;
     end if;
@@ -6918,6 +7198,7 @@ begin
     from sluice.job j where j.id = best.job_id;
     return true;
 end $$;
+revoke execute on function sluice.take_probe_turn from public;
 
 -- The first outcome counts for the assignment, whichever of its attempts' tokens it comes with. An error counts
 -- only while its own attempt is under way, so however often it is delivered it is one error.
@@ -7102,6 +7383,22 @@ begin
     end loop;
 end $$;
 
+-- Whether an operator has asked for a probe that is for the held tenants. While the breaker is open, it is for that.
+create or replace function sluice.tenant_probe_is_asked(h sluice.health) returns boolean
+language plpgsql stable as $$
+begin
+    return h.waits_until > now() is not true and exists (select from sluice.probe_request r where r.worker = h.worker);
+end $$;
+revoke execute on function sluice.tenant_probe_is_asked from public;
+
+-- How many tenants the last five jobs to miss belong to.
+create or replace function sluice.tenants_in_run(h sluice.health) returns bigint
+language plpgsql stable as $$
+begin
+    return (select count(distinct j.tenant) from sluice.job j where j.id = any(h.missed_jobs));
+end $$;
+revoke execute on function sluice.tenants_in_run from public;
+
 create or replace function sluice.tenants_of(worker_name text) returns text
 language sql immutable
 return 'sluice:worker:' || worker_name;
@@ -7247,6 +7544,11 @@ select j.id, c.cause,
             from sluice.capability k where k.name = j.capability and k.limited), 'about to be released')
        when 'worker_paused' then format('worker %s is out of service', to_json(w.worker))
        when 'unavailable' then coalesce(
+           (select format('worker %s has not answered tenant %s since %s, and is next tried at %s: %s', to_json(k.worker), to_json(k.tenant),
+                          to_char(k.held_since at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
+                          to_char(greatest(k.next_probe_at, now()) at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), k.last_error)
+            from sluice.limit_line q join sluice.held_tenants k on (k.worker, k.tenant) = (substr(q.name, length('sluice:worker:') + 1), q.key)
+            where q.job_id = j.id),
            (select format('worker %s is down since %s, and is next tried at %s: %s', to_json(k.worker),
                           to_char(k.down_since at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
                           to_char(greatest(k.next_probe_at, now()) at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), k.last_error)
@@ -7361,6 +7663,17 @@ begin
 end $$;
 revoke execute on function sluice.wait_too from public;
 
+-- The queues whose jobs wait for a stopped worker.
+create or replace function sluice.waiting_queues(worker_name text, by_process integer) returns text[]
+language plpgsql stable as $$
+begin
+    return array(
+        select sluice.queue('route', s.capability) from sluice.serving s
+        where s.worker = worker_name and s.process = by_process and not sluice.has_other_worker(s.capability)
+        intersect select unnest(sluice.due_queues())) || sluice.queue('run', worker_name);
+end $$;
+revoke execute on function sluice.waiting_queues from public;
+
 create or replace function sluice.wake_lines() returns integer
 language plpgsql as $$
 declare
@@ -7424,6 +7737,17 @@ begin
 end $$;
 revoke execute on function sluice.wake_lines from public;
 
+-- A worker that has answered nobody since it held its only tenant, or several, is as good as down.
+create or replace view sluice.worker_outage as
+select h.worker, h.down_since, h.last_error, h.next_probe_at, h.waits_until from sluice.health h where h.down_since is not null
+union all
+select h.worker, min(t.held_since), (array_agg(t.last_error order by t.missed_at desc))[1], min(t.next_probe_at), min(t.waits_until)
+from sluice.health h join sluice.tenant_health t on t.worker = h.worker
+where h.down_since is null and t.held_since is not null and h.answered_at > t.since is not true
+group by h.worker having count(*) > 1 or bool_or(t.alone);
+comment on view sluice.worker_outage is
+    'Private: the workers that answer nobody.';
+
 -- How many more attempts the worker's limit lets start. Null without a limit.
 create or replace function sluice.worker_room(worker_name text) returns bigint
 language plpgsql stable as $$
@@ -7439,7 +7763,9 @@ language plpgsql stable as $$
 begin
     return (
         select jsonb_object_agg(n.name, jsonb_build_object(
-            'paused', p.name is not null, 'open', h.waits_until > now(), 'missing', h.misses > 0,
+            'paused', p.name is not null, 'open', h.waits_until > now(), 'missing', h.misses > 0 or t.missing,
+            'held', case when t.missing then sluice.diverted_tenants(n.name) end,
+            'tenantProbeAsked', case when t.missing and p.name is null then sluice.tenant_probe_is_asked(h) end,
             'probe', case when p.name is null then sluice.probe_state(h, by_process) end,
             'avoidFor', case when h.waits_until > now() then null
                              when h.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
@@ -7447,10 +7773,12 @@ begin
             'closedFor', case when h.closed_at <= now() then (extract(epoch from now() - h.closed_at) * 1e9)::bigint end,
             'room', sluice.worker_room(n.name)))
         from (select k.worker from sluice.health k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
+                 or exists (select from sluice.tenant_health t where t.worker = k.worker offset 0)
               union select w.name from sluice.paused_worker w
               union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
                     where k.pull_terms is null
               union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
+        cross join lateral (select exists (select from sluice.tenant_health t where t.worker = n.name) as missing offset 0) t
         left join sluice.health h on h.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
 end $$;
@@ -7460,13 +7788,14 @@ create or replace view sluice.workers as
 select o.worker as name, o.capability, o.backend,
        (select count(*) from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability)::integer as live_nodes,
        o.tenants, o.priority,
-       case when h.waits_until > now() then h.next_probe_at else greatest(h.avoid_until, h.waits_until) end as cooling_until,
+       case when d.waits_until > now() then d.next_probe_at else greatest(h.avoid_until, h.waits_until) end as cooling_until,
        exists (select from sluice.paused_worker p where p.name = o.worker) as paused,
-       h.down_since, case when h.down_since is not null then h.last_error end as last_error, h.next_probe_at, h.waits_until,
+       d.down_since, d.last_error, d.next_probe_at, d.waits_until,
        coalesce((select max(s.weight) from sluice.serving s where s.capability = o.capability and s.worker = o.worker), 1) as weight,
        l.concurrency, l.rate, l.rate_period
 from sluice.offer o
 left join sluice.health h on h.worker = o.worker
+left join sluice.worker_outage d on d.worker = o.worker
 left join sluice.declared_limit l on l.worker = o.worker;
 comment on view sluice.workers is
     'Each catalogued capability of a worker, and how that worker stands.';
@@ -7500,6 +7829,8 @@ drop function sluice.due_schedules;
 drop function sluice.is_catalogued;
 
 drop function sluice.is_needed;
+
+drop function sluice.last_five;
 
 drop function sluice.look_at_schedules;
 
@@ -7772,6 +8103,8 @@ drop view sluice.steps;
 drop function sluice.submit_from;
 
 drop function sluice.suspend;
+
+drop function sluice.take_probe_turn;
 
 drop function sluice.take_result;
 
@@ -9678,6 +10011,17 @@ begin
           and sha256(decode(parts[3], 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(parts[2]::integer))));
 end $function$;
 comment on function sluice.knows_token is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.last_five(items anyarray, item anyelement)
+ RETURNS anyarray
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+begin
+    return (array_prepend(item, array_remove(items, item)))[:5];
+end $function$;
+comment on function sluice.last_five is NULL;
+revoke execute on function sluice.last_five from public;
 
 CREATE OR REPLACE FUNCTION sluice.link_jobs(requests sluice.request[], places jsonb, ids bigint[], drawn bigint[])
  RETURNS void
@@ -11908,6 +12252,7 @@ begin
     return true;
 end $function$;
 comment on function sluice.take_probe_turn is NULL;
+revoke execute on function sluice.take_probe_turn from public;
 
 CREATE OR REPLACE FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text)
  RETURNS text
@@ -12328,6 +12673,8 @@ drop function sluice.advance_sequence;
 
 drop function sluice.advanced_at;
 
+drop function sluice.after_tenants_answers;
+
 drop function sluice.ancestry;
 
 drop function sluice.announce_schedules;
@@ -12386,9 +12733,13 @@ drop function sluice.claim_quartz_name;
 
 drop function sluice.claims_to_take_back;
 
+drop function sluice.could_probe;
+
 drop function sluice.count_redo_cancels;
 
 drop function sluice.count_rights;
+
+drop function sluice.count_tenants_miss;
 
 drop function sluice.count_under_way;
 
@@ -12397,6 +12748,12 @@ drop function sluice.deadline_of;
 drop function sluice.delete_spent_triggers;
 
 drop function sluice.delete_triggers;
+
+drop function sluice.divert_lines;
+
+drop function sluice.divert_queue;
+
+drop function sluice.diverted_tenants;
 
 drop function sluice.doubled_children;
 
@@ -12432,6 +12789,10 @@ drop function sluice.first_unseen;
 
 drop function sluice.follow_clock;
 
+drop function sluice.forget_tenant;
+
+drop function sluice.forget_tenants;
+
 drop function sluice.former_add_checked;
 
 drop function sluice.former_add_request;
@@ -12460,7 +12821,11 @@ drop function sluice.has_room_in;
 
 drop function sluice.has_undos;
 
+drop function sluice.hold_tenant;
+
 drop function sluice.hold_unoffered;
+
+drop function sluice.holds_tenant;
 
 drop function sluice.horizon;
 
@@ -12502,6 +12867,8 @@ drop function sluice.latest;
 
 drop function sluice.leave_limits;
 
+drop function sluice.leave_worker;
+
 drop function sluice.lenient_deadline;
 
 drop function sluice.limit_of;
@@ -12525,6 +12892,8 @@ drop function sluice.lock_quartz_job;
 drop function sluice.lock_waiting;
 
 drop function sluice.max_depth;
+
+drop function sluice.may_leave;
 
 drop function sluice.names_limit;
 
@@ -12561,6 +12930,10 @@ drop function sluice.place_to_redo;
 drop function sluice.plan_replay;
 
 drop function sluice.post_entries;
+
+drop function sluice.probe_tenants;
+
+drop function sluice.prober_for;
 
 drop function sluice.purge_audit;
 
@@ -12628,6 +13001,10 @@ drop function sluice.run_cascades;
 
 drop function sluice.save_health;
 
+drop function sluice.seek_held_probe;
+
+drop function sluice.seek_probe;
+
 drop function sluice.sees_latest;
 
 drop function sluice.set_aside;
@@ -12662,6 +13039,10 @@ drop function sluice.take_changes;
 
 drop function sluice.take_notices;
 
+drop function sluice.tenant_probe_is_asked;
+
+drop function sluice.tenants_in_run;
+
 drop function sluice.tenants_of;
 
 drop function sluice.terms_at_work;
@@ -12682,7 +13063,11 @@ drop function sluice.wait_for_any;
 
 drop function sluice.wait_too;
 
+drop function sluice.waiting_queues;
+
 drop function sluice.wake_lines;
+
+drop view sluice.worker_outage;
 
 CREATE OR REPLACE VIEW sluice.broken_jobs AS
  SELECT j.id
@@ -12889,6 +13274,8 @@ comment on view sluice.wait is 'Private: why each unfinished job waits.';
 drop view sluice.declarations;
 
 drop view sluice.declared_limit;
+
+drop view sluice.held_tenants;
 
 drop function sluice.microseconds;
 

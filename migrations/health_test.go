@@ -17,7 +17,8 @@ func TestBreakersAndCoolDownsOfSchema13BecomeOneRecord(t *testing.T) {
 		from (values ('sound', null), ('cooling', '2100-01-01Z'), ('missed once', '2100-01-02Z'), ('down', '2100-01-03Z')) w (worker, until),
 		     unnest('{read,write}'::text[]) capability;
 		insert into sluice.breaker (worker, misses, down_since, waits_until, next_probe_at)
-		values ('missed once', 1, null, null, null), ('down', 5, now(), '2101-01-01Z', '2100-01-03Z')`)
+		values ('missed once', 1, null, null, null), ('down', 5, now(), '2101-01-01Z', '2100-01-03Z');
+		update sluice.breaker set missed_tenants = '{acme}', missed_at = now() where worker = 'down'`)
 	const standing = `
 		select string_agg(distinct concat_ws(' ', name, (cooling_until at time zone 'UTC')::date, down_since is not null), ', ')
 		from sluice.workers`
@@ -31,7 +32,13 @@ func TestBreakersAndCoolDownsOfSchema13BecomeOneRecord(t *testing.T) {
 		select string_agg(key, ', ' order by key) from jsonb_each(sluice.worker_states(0, '{}')) where value ->> 'avoidFor' is not null`); got != "cooling, missed once" {
 		t.Errorf("nodes are told to avoid %s", got)
 	}
+	if got := ask[string](t, pool, `select string_agg(concat_ws(' ', worker, tenant, misses), ', ') from sluice.tenant_health`); got != "down acme 5" {
+		t.Errorf("the tenants' misses are %s", got)
+	}
 	must(t, migrations.Down(t.Context(), pool, migrations.DownOptions{To: 13}))
+	if got := ask[string](t, pool, `select missed_tenants::text from sluice.breaker where worker = 'down'`); got != "{acme}" {
+		t.Errorf("back at 13, the tenants that missed are %s", got)
+	}
 	if got := ask[string](t, pool, standing); got != want {
 		t.Errorf("back at 13, got %s", got)
 	}

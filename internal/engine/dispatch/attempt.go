@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/health"
 	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/queue"
 	"github.com/sluice/sluice/internal/engine/store"
@@ -88,8 +90,10 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 	w.health.Enter()
 	reply, err := d.execute(ctx, w, backend, a)
 	r := w.leave(a, reply, d.Secrets.Error(err))
-	if a.hung(r) {
-		defer w.slots.Release() // The next job would only hang too, if this one is about to open the breaker.
+	if a.hung(r) || health.IsMiss(r.err) {
+		// The next job would only miss too, if this one is about to open the breaker or hold its tenant.
+		a.freeSlot = sync.OnceFunc(w.slots.Release)
+		defer a.freeSlot()
 	} else {
 		w.slots.Release()
 	}
@@ -122,6 +126,8 @@ type attempt struct {
 	task    routing.Task
 	began   time.Time
 	journal storedJournal
+	// freeSlot is set if it has missed, and keeps its slot until that is recorded.
+	freeSlot func()
 }
 
 func (d *Dispatcher) newAttempt(t *store.Ticket, stored *store.Attempt, elapsed time.Duration) *attempt {

@@ -149,7 +149,7 @@ type unsentError interface {
 const longestFreeWait = 15 * time.Second
 
 // waitsFree reports whether an error spends no retry, and how long the job then waits: about as
-// long again as it has so far, or under an open breaker not at all, since that sets the pace.
+// long again as it has so far, or under an open breaker or a hold not at all, since that sets the pace.
 func waitsFree(a *attempt, r result) (wait time.Duration, free bool) {
 	backOff := func(soFar time.Duration) time.Duration {
 		wait := max(min(soFar, longestFreeWait), a.Terms.Delay, 10*time.Millisecond)
@@ -163,7 +163,7 @@ func waitsFree(a *attempt, r result) (wait time.Duration, free bool) {
 		return backOff(a.InProgressFor), a.InProgressFor < a.Terms.Timeout
 	case o == nil, o.Lapsed, o.Waited >= r.outageWait, o.Own && class == outcome.ClassUnavailable:
 		return 0, false
-	case o.Open:
+	case o.Open, o.Held:
 		return 0, true
 	default:
 		return backOff(o.Waited), true

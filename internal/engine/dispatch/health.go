@@ -26,7 +26,10 @@ func (d *Dispatcher) judge(a *attempt, r result) (_ result, err error) {
 	r.miss = r.err
 	if w := d.worker(a.Worker); w != nil {
 		r.outageWait = w.outageWaitFor(a)
-		r.outage, err = w.health.Miss(d.recording, health.Miss{Job: a.Job, Tenant: a.ticket.Tenant, Err: r.err, Wait: r.outageWait, Late: r.reported})
+		r.outage, err = w.health.Miss(d.recording, health.Miss{
+			Job: a.Job, Tenant: a.ticket.Tenant, Err: r.err, Wait: r.outageWait, Late: r.reported,
+			Confined: a.Terms.Pull.Confined, Recorded: a.freeSlot,
+		})
 	}
 	if r.outage == nil {
 		r = r.failIfUnauthorized()
@@ -59,7 +62,7 @@ func (d *Dispatcher) judgeHang(a *attempt, r result) (result, error) {
 	}
 	wait := w.outageWaitFor(a)
 	outage, err := w.health.Miss(d.recording, health.Miss{
-		Job: a.Job, Tenant: a.ticket.Tenant, Err: errHung, Wait: wait, Hung: true, Late: !a.ticket.Starts(),
+		Job: a.Job, Tenant: a.ticket.Tenant, Err: errHung, Wait: wait, Hung: true, Late: !a.ticket.Starts(), Confined: a.Terms.Pull.Confined,
 	})
 	if outage == nil || !outage.Probed || outage.Lapsed || outage.Waited >= wait {
 		return r, err
@@ -80,17 +83,18 @@ func (d *Dispatcher) canProbe(worker string) bool {
 	return !d.isDraining() && (d.workers[worker] != nil || d.Pull.Load(worker).RoomHere > 0)
 }
 
-// divert looks through stopped workers' queues, a page at a time, for jobs that another worker can take.
+// divert looks through stopped workers' queues and held tenants' lines, a page at a time, for jobs that another worker can take.
 func (d *Dispatcher) divert() func(context.Context) (bool, error) {
-	cursors := map[string]*store.DivertCursor{}
+	cursors := map[string]*store.Place{}
+	diverts := func(s store.WorkerState) bool { return s.Stopped() || len(s.Held) > 0 }
 	return func(ctx context.Context) (more bool, errs error) {
-		maps.DeleteFunc(cursors, func(name string, _ *store.DivertCursor) bool { return !d.state(name).Stopped() })
+		maps.DeleteFunc(cursors, func(name string, _ *store.Place) bool { return !diverts(d.state(name)) })
 		for name, state := range d.health.States() {
-			if !state.Stopped() || !slices.ContainsFunc(d.capabilitiesOf(name), d.hasWorkerUp) {
+			if !diverts(state) || !slices.ContainsFunc(d.capabilitiesOf(name), func(c string) bool { return d.hasWorkerUp(c, name) }) {
 				continue
 			}
 			if cursors[name] == nil {
-				cursors[name] = &store.DivertCursor{}
+				cursors[name] = &store.Place{}
 			}
 			moved, err := d.store.Divert(ctx, name, cursors[name])
 			more, errs = more || moved > 0, errors.Join(errs, err)
@@ -107,8 +111,8 @@ func (d *Dispatcher) capabilitiesOf(worker string) []string {
 	return d.catalogue.Load().PullWorkers[worker].Capabilities
 }
 
-func (d *Dispatcher) hasWorkerUp(capability string) bool {
+func (d *Dispatcher) hasWorkerUp(capability, besides string) bool {
 	return slices.ContainsFunc(d.catalogue.Load().Offers(capability), func(o store.Offer) bool {
-		return len(o.Servers) > 0 && !d.state(o.Worker).Stopped()
+		return o.Worker != besides && len(o.Servers) > 0 && !d.state(o.Worker).Stopped()
 	})
 }

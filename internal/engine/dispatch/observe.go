@@ -103,6 +103,7 @@ func (d *Dispatcher) observeDecision(ctx context.Context, a *attempt, r result, 
 			Tenant: a.ticket.Tenant, Began: a.began, Ended: r.at, Kind: r.outcomeKind(), Err: cmp.Or(r.err, r.miss),
 			Accepted: decision.Action == store.Await && a.ticket.Starts(),
 			Excused:  decision.Action == store.Wait || r.outage != nil && !r.outage.Lapsed,
+			Confined: a.Terms.Pull.Confined,
 		},
 		attempt: a.Number, next: decision.Action,
 	}

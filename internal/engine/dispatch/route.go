@@ -18,7 +18,7 @@ func (c *snapshot) route(t *store.Ticket, tried []string) routing.Route {
 	for _, taker := range c.Takers(catalogue.Job{Capability: t.Capability, Tenant: t.Tenant, Tried: tried}) {
 		candidate := routing.Candidate{
 			Worker: taker.Worker, Priority: taker.Priority, Live: len(taker.Servers) > 0, Weight: 1,
-			Cooling: d.health.Avoids(taker.Worker), Down: d.state(taker.Worker).Stopped() && !d.health.Worker(taker.Worker).WantsProbe(),
+			Cooling: d.health.Avoids(taker.Worker, t.Tenant), Down: d.health.Refuses(taker.Worker, t.Tenant),
 		}
 		for _, s := range taker.Servers {
 			candidate.Weight, candidate.Slots = max(candidate.Weight, s.Weight), candidate.Slots+s.Concurrency

@@ -17,11 +17,15 @@ func TestRunOfSetbacksHasAWorkerAvoidedUntilAJobEndsWell(t *testing.T) {
 	)
 	for name, c := range map[string]struct {
 		state store.WorkerState
-		// endings has an x for each setback, and a dot for any other.
+		// endings has a dot for each that is no setback. An x is one of the only tenant, a c one of a confined caller,
+		// and any other letter one of that tenant, among others.
 		endings, want string
 	}{
 		"four setbacks":                 {sound, "xxxx", "stays"},
 		"five":                          {sound, "xxxxx", "avoided"},
+		"all of one tenant's":           {sound, "aaaaaaaaaaaab", "stays for all but a"},
+		"of several tenants":            {sound, "aabab", "avoided"},
+		"of a confined caller":          {sound, "cccccb", "stays"},
 		"five, but not in a row":        {sound, "xxx.xx", "stays"},
 		"five under an open breaker":    {store.WorkerState{Open: true}, "xxxxx", "stays"},
 		"more while it is avoided":      {avoided, "xxxxx", "stays"},
@@ -33,13 +37,23 @@ func TestRunOfSetbacksHasAWorkerAvoidedUntilAJobEndsWell(t *testing.T) {
 	} {
 		var s setbacks
 		for _, ending := range c.endings {
-			s.add(ending == 'x')
+			switch ending {
+			case '.':
+				s.end("x")
+			case 'c':
+				s.add("c", true, true)
+			default:
+				s.add(string(ending), ending != 'x', false)
+			}
 		}
 		got := "stays"
 		if period, change := s.review(c.state); change && period > 0 {
 			got = "avoided"
 		} else if change {
 			got = "sound"
+		}
+		if s.avoidsFor("a") {
+			got += " for all but a"
 		}
 		if got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
@@ -55,7 +69,7 @@ func TestWorkerOnTrialGetsOneJobAtATime(t *testing.T) {
 			t.Helper()
 			got := 0
 			for range 3 {
-				if !b.Avoids("a") {
+				if !b.Avoids("a", "default") {
 					got++
 				}
 				b.Routed("a")

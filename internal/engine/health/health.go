@@ -4,6 +4,7 @@
 // expiring is avoided: routing passes it over, but jobs with nowhere else to go still reach it. A worker
 // that keeps missing or hanging is stopped: its breaker is open, and it gets nothing but probes.
 // A worker that sheds load is neither: each node finds how many attempts it takes at once.
+// What only one of a worker's tenants meets does all that to that tenant alone.
 //
 // A [Board] reads the records at each pulse, and a [Worker] tells them what this node's attempts show.
 package health
@@ -150,10 +151,10 @@ func (b *Board) heed(states map[string]store.WorkerState, marks map[*Worker]int)
 			mark = w.gate.Mark()
 		}
 		w.bound(state, mark)
-		if was.Open && state.ClosedFor != nil && !state.Missing {
+		if was.Open && state.ClosedFor != nil && !state.Open && state.AvoidFor == nil {
 			b.config.Logger.Info("a worker is back", "worker", w.name)
 		}
-		if state.Probe == store.ProbeDue || state.Probe == store.ProbeEarly && was.Probe != state.Probe {
+		if state.TenantProbeAsked || state.Probe == store.ProbeDue || state.Probe == store.ProbeEarly && was.Probe != state.Probe {
 			b.probeNow.Send()
 		}
 	}

@@ -16,9 +16,8 @@ type record struct {
 	answer store.Answer
 	untold bool
 	// ends has the times of the last three answers, oldest first.
-	ends [3]time.Time
-	// misses counts those since the latest.
-	misses int
+	ends    [3]time.Time
+	tenants tenants
 }
 
 // leastFailureRate is where old failures are forgotten. The rate would otherwise dwindle past what the database can store.
@@ -48,65 +47,57 @@ func (r *record) measure() store.Measure {
 	return r.average
 }
 
-func (r *record) answered(a store.Answer) {
+func (r *record) answered(tenant string, a store.Answer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.keep(a)
+	r.keep(tenant, a)
 	r.ends = [3]time.Time{r.ends[1], r.ends[2], r.answer.Ended}
 	r.answer.Steady = r.ends[0]
 }
 
 // foresaw is answered for an answer that will be heard again, and counts towards the three only then.
-func (r *record) foresaw(a store.Answer) {
+func (r *record) foresaw(tenant string, a store.Answer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.keep(a)
+	r.keep(tenant, a)
 }
 
 // keep makes an answer the latest. The caller holds mu.
-func (r *record) keep(a store.Answer) {
-	if r.untold && !r.answer.Accepted {
+func (r *record) keep(tenant string, a store.Answer) {
+	t := r.tenants.of(tenant)
+	t.answer, t.untold, t.refusals = latest(t.answer, a, t.untold), true, 0
+	r.answer, r.untold = latest(r.answer, a, r.untold), true
+	r.answer.Steady = r.ends[0]
+}
+
+// latest returns a new answer, with what it must not hide of the one before.
+func latest(before, a store.Answer, untold bool) store.Answer {
+	if untold && !before.Accepted {
 		// A late answer to an old attempt must not hide that a probe was answered, nor an acceptance hide a result.
 		a.Accepted = false
-		if r.answer.Began.After(a.Began) {
-			a.Began = r.answer.Began
+		if before.Began.After(a.Began) {
+			a.Began = before.Began
 		}
 	}
-	if r.answer.Ended.After(a.Ended) {
-		a.Ended = r.answer.Ended // A notice is heard some time after its attempt.
+	if before.Ended.After(a.Ended) {
+		a.Ended = before.Ended // A notice is heard some time after its attempt.
 	}
-	a.Steady = r.ends[0]
-	r.answer, r.untold, r.misses = a, true, 0
+	return a
 }
 
-// missed takes in a miss, and returns how many there have been in a row.
-func (r *record) missed() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.misses++
-	return r.misses
-}
-
-// takeAnswer returns the latest answer, if the database has yet to hear of it.
+// takeAnswer returns the latest answer, with each tenant's, if the database has yet to hear of it.
 func (r *record) takeAnswer() *store.Answer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.untold {
 		return nil
 	}
-	r.untold = false
-	return new(r.answer)
-}
-
-// answersOnly reports whether no other tenant has had the latest answer.
-func (r *record) answersOnly(tenant string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.answer.Ended.IsZero() || r.answer.Tenant == tenant
-}
-
-func (r *record) answeredSince(t time.Time) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.answer.Began.After(t)
+	a := r.answer
+	r.untold, a.Tenants = false, map[string]store.Answer{}
+	for name, t := range r.tenants {
+		if t.untold {
+			a.Tenants[name], t.untold = t.answer, false
+		}
+	}
+	return &a
 }

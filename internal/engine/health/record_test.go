@@ -19,12 +19,13 @@ func TestOldFailureIsForgottenBeforeItsRateIsTooSmallToStore(t *testing.T) {
 	}
 }
 
-func TestAnswerEndsARunOfMisses(t *testing.T) {
+func TestEachTenantsAnswerIsToldOnce(t *testing.T) {
 	var r record
-	r.missed()
-	second := r.missed()
-	r.answered(store.Answer{})
-	if afterAnswer := r.missed(); second != 2 || afterAnswer != 1 {
-		t.Errorf("the runs are %d and %d long, want 2 and 1", second, afterAnswer)
+	r.answered("a", store.Answer{})
+	r.answered("b", store.Answer{})
+	first := r.takeAnswer()
+	r.answered("b", store.Answer{})
+	if second := r.takeAnswer(); len(first.Tenants) != 2 || len(second.Tenants) != 1 {
+		t.Errorf("told of %v and then of %v", first.Tenants, second.Tenants)
 	}
 }

@@ -72,8 +72,8 @@ func (w *Worker) Enter() { w.window.running.Add(1) }
 func (w *Worker) Leave(s Sign, wait time.Duration) error {
 	win, class := &w.window, outcome.ClassOf(s.Err)
 	win.running.Add(-1)
-	// One tenant's rate limit must not narrow the window of others.
-	if refused := class == outcome.ClassUnavailable || class == outcome.ClassThrottled && w.record.answersOnly(s.Tenant); !refused || wait == 0 || w.state().Open {
+	refused := class == outcome.ClassUnavailable || class == outcome.ClassThrottled
+	if !refused || wait == 0 || w.state().Open || !w.mayBeFull(s) {
 		win.ended(s.Began, s.Kind != outcome.KindExpired && !IsMiss(s.Err))
 		return s.Err
 	}
@@ -91,6 +91,22 @@ func (w *Worker) Leave(s Sign, wait time.Duration) error {
 		return shedError{s.Err, pressed || win.narrowed()}
 	}
 	return s.Err
+}
+
+// mayBeFull reports whether a refusal could be for want of room, and not for its tenant's sake. Where there are
+// others, that is never so of a quota, and of a run of refusals only if this tenant is answered beside them.
+func (w *Worker) mayBeFull(s Sign) bool {
+	if !w.record.shared(s.Tenant) {
+		return !w.state().Held[s.Tenant]
+	} else if outcome.ClassOf(s.Err) == outcome.ClassThrottled {
+		return false
+	} else if w.record.refused(s.Tenant) {
+		return true
+	}
+	answered := func() bool { return w.record.answerTo(s.Tenant).Ended.After(s.Began) }
+	w.await(w.window.patience(), func() bool { return answered() || w.window.running.Load() == 0 || w.state().Held[s.Tenant] })
+	w.await(justNow, answered) // An answer is heard only once it has been recorded.
+	return answered()
 }
 
 func asShed(err error) (shedError, bool) { return errors.AsType[shedError](err) }
@@ -144,8 +160,13 @@ func (w *window) missed() (_ *hold, patience time.Duration, narrowed bool) {
 	} else if w.held == nil {
 		w.held = &hold{over: make(chan struct{})}
 	}
+	return w.held, w.patience(), w.size > 0
+}
+
+// patience is how long a miss waits to see what becomes of the attempts beside it.
+func (w *window) patience() time.Duration {
 	took := cmp.Or(time.Duration(w.took.Load()), firstGuess)
-	return w.held, min(max(2*took, shortestHold), longestHold), w.size > 0
+	return min(max(2*took, shortestHold), longestHold)
 }
 
 // release ends the hold, if there is one. Like widen and resize, it needs mu.

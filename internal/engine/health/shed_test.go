@@ -3,6 +3,7 @@ package health
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/limit"
@@ -64,4 +65,21 @@ func TestMissIsShedOnlyIfAnAttemptBesideItIsAnswered(t *testing.T) {
 			t.Errorf("beside %s, shed is %t", name, shed)
 		}
 	}
+}
+
+func TestOneTenantsRefusalsNarrowNothingForThoseThatAreAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := &counter{}
+		w := New(Config{}).Track("a", gate)
+		w.Enter()
+		for i := range 40 {
+			answer := Sign{Tenant: "sound", Began: time.Now(), Ended: time.Now(), Kind: outcome.KindSuccess}
+			w.Hear(answer)
+			w.Enter()
+			err := w.Leave(Sign{Tenant: "broken", Began: time.Now(), Err: outcome.Unavailable(errors.New("503"))}, time.Hour)
+			if _, shed := asShed(err); shed && i > 0 || gate.size != 0 {
+				t.Fatalf("refusal %d: shed is %t, and the window is %d", i, shed, gate.size)
+			}
+		}
+	})
 }

@@ -35,6 +35,8 @@ type Sign struct {
 	Accepted bool
 	// Excused says that the error is put down to an outage, or cost its job nothing.
 	Excused bool
+	// Confined says that a caller which is confined to some tenants had the attempt.
+	Confined bool
 }
 
 // IsMiss reports whether an error says that the worker could take no job, and nothing of this one.
@@ -51,7 +53,11 @@ func (w *Worker) Hear(s Sign) {
 		w.record.add(s.Ended.Sub(s.Began), s.Kind != outcome.KindSuccess && s.Kind != outcome.KindDeclined, time.Now())
 	}
 	if ended && !s.Excused {
-		w.setbacks.add(s.Kind == "" || s.Kind == outcome.KindExpired)
+		if s.Kind == "" || s.Kind == outcome.KindExpired {
+			w.setbacks.add(s.Tenant, w.record.shared(s.Tenant), s.Confined)
+		} else {
+			w.setbacks.end(s.Tenant)
+		}
 		if !w.counted.Load() && !w.counted.Swap(true) {
 			w.board.counted.Store(w, nil)
 		}
@@ -59,8 +65,8 @@ func (w *Worker) Hear(s Sign) {
 	if !ended && !s.Accepted || s.Kind == outcome.KindExpired || IsMiss(s.Err) {
 		return
 	}
-	w.record.answered(store.Answer{Tenant: s.Tenant, Began: s.Began, Ended: s.Ended, Accepted: s.Accepted})
-	if w.state().Open {
+	w.record.answered(s.Tenant, store.Answer{Began: s.Began, Ended: s.Ended, Accepted: s.Accepted})
+	if state := w.state(); state.Open || state.Held[s.Tenant] {
 		w.board.config.Pulse.Send()
 	}
 }
@@ -69,7 +75,7 @@ func (w *Worker) Hear(s Sign) {
 // one by one, so a busy worker's few errors or misses would otherwise seem to be in a row.
 func (w *Worker) Foresee(tenant string, began time.Time) {
 	w.setbacks.inARow.Store(0)
-	w.record.foresaw(store.Answer{Tenant: tenant, Began: began, Ended: time.Now()})
+	w.record.foresaw(tenant, store.Answer{Began: began, Ended: time.Now()})
 	if w.state().Open {
 		w.board.config.Pulse.Send()
 	}
@@ -91,30 +97,46 @@ type Miss struct {
 	Late bool
 	// Hung says that it passed its deadline.
 	Hung bool
+	// Confined is as in a [Sign].
+	Confined bool
+	// Recorded, if set, is called once the miss has stopped whatever it stops.
+	Recorded func()
 }
 
-// missesToOpen is how many misses in a row have sluice.record_miss open a breaker.
-const missesToOpen = 5
-
-// Miss counts a miss towards the worker's breaker, and returns what the job's decision needs to know.
+// Miss counts a miss towards its tenant's hold and the worker's breaker, and returns what the job's decision needs to know.
 // That is nil if the error is no outage's: the worker has no breaker, or refuses this job's credentials alone.
 func (w *Worker) Miss(ctx context.Context, m Miss) (*store.Outage, error) {
 	if m.Wait == 0 {
 		return nil, nil
 	}
-	config, now, class := w.board.config, time.Now(), outcome.ClassOf(m.Err)
+	now, class, shared := time.Now(), outcome.ClassOf(m.Err), w.record.shared(m.Tenant)
 	shed, isShed := asShed(m.Err)
-	if !isShed && w.record.missed() == missesToOpen && !w.state().Open {
-		w.shut() // The breaker is about to open, and misses are recorded one at a time.
-	}
-	outage, err := config.Store.RecordMiss(ctx, store.Miss{
-		Worker: w.name, Job: m.Job, Tenant: m.Tenant, Error: m.Err.Error(), At: now, Wait: m.Wait,
-		Throttled: class == outcome.ClassThrottled, Late: m.Late, Hung: m.Hung, Shed: isShed, Answer: w.record.takeAnswer(),
+	outage, err := w.board.config.Store.RecordMiss(ctx, store.Miss{
+		Worker: w.name, Job: m.Job, Tenant: m.Tenant, Error: m.Err.Error(), At: now, Wait: m.Wait, RetryAfter: outcome.RequestedDelay(m.Err),
+		Personal: class != outcome.ClassUnavailable, Shared: shared, Confined: m.Confined,
+		Late: m.Late, Hung: m.Hung, Shed: isShed, Answer: w.record.takeAnswer(),
 	})
 	if err != nil {
 		return nil, err
 	}
 	outage.Own = outage.Own && !shed.pressed
+	if outage.NewlyHeld && !shared {
+		w.window.reset()
+	}
+	if w.heed(outage, m); m.Recorded != nil {
+		m.Recorded()
+	}
+	if class == outcome.ClassUnauthorized && !outage.Open && !outage.Held {
+		if outage.Held = !outage.Lapsed && w.stopsSoon(m.Tenant, now); !outage.Held {
+			return nil, nil
+		}
+	}
+	return &outage, nil
+}
+
+// heed acts on what a miss has stopped, ahead of the next pulse.
+func (w *Worker) heed(outage store.Outage, m Miss) {
+	config := w.board.config
 	if outage.Open && !w.state().Open {
 		w.shut()
 		config.Pulse.Send()
@@ -122,23 +144,23 @@ func (w *Worker) Miss(ctx context.Context, m Miss) (*store.Outage, error) {
 	if outage.Opened {
 		config.Logger.Warn("a worker is down: its jobs wait or go to another, and it is probed", "worker", w.name, "error", m.Err)
 	}
-	if class == outcome.ClassUnauthorized && !outage.Open {
-		if outage.Open = !outage.Lapsed && w.opensSoon(now); !outage.Open {
-			return nil, nil
-		}
+	if outage.NewlyHeld {
+		config.Pulse.Send()
+		config.Logger.Warn("a worker is down for a tenant: its jobs wait or go to another, and it is probed",
+			"worker", w.name, "tenant", m.Tenant, "error", m.Err)
 	}
-	return &outage, nil
 }
 
-// opensSoon holds a refusal of credentials for up to a second, so that the first jobs
-// to meet a revoked key are not Failed a moment before the rest open the breaker.
-func (w *Worker) opensSoon(since time.Time) bool {
-	for !w.state().Open && !w.record.answeredSince(since) && time.Since(since) < time.Second {
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-w.board.config.Draining:
-			return false
-		}
-	}
-	return w.state().Open
+// Refuses reports whether a worker takes none of a tenant's jobs but probes.
+func (b *Board) Refuses(worker, tenant string) bool {
+	state := b.State(worker)
+	return state.Held[tenant] || state.Stopped() && !b.Worker(worker).WantsProbe()
+}
+
+// stopsSoon keeps a refusal of credentials back for up to a second, so that the first jobs
+// to meet a revoked key are not Failed a moment before the rest have their tenant held.
+func (w *Worker) stopsSoon(tenant string, since time.Time) bool {
+	stopped := func() bool { return w.state().Open || w.state().Held[tenant] }
+	w.await(time.Second, func() bool { return stopped() || w.record.answerTo(tenant).Began.After(since) })
+	return stopped()
 }

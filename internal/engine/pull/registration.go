@@ -40,7 +40,7 @@ func (s *Service) enter(c Claim) *registration {
 	w.Capabilities, w.Tenants = sortedSet(w.Capabilities), sortedSet(w.Tenants)
 	w = w.WithDefaults(Backend)
 	terms := store.TermsOf(w)
-	terms.Pull = store.PullTerms{Heartbeat: c.Heartbeat, OutageWait: w.Outage.Wait, Caller: c.Caller}
+	terms.Pull = store.PullTerms{Heartbeat: c.Heartbeat, OutageWait: w.Outage.Wait, Caller: c.Caller, Confined: len(c.Confinement.Tenants) > 0}
 	terms.Pull.Digest = digest(w, terms.Pull, c)
 
 	s.mu.Lock()

@@ -24,6 +24,8 @@ type PullTerms struct {
 	OutageWait time.Duration `json:"outage_wait"`
 	// Caller stands for the token whose share of the registrations this one takes.
 	Caller string `json:"caller,omitempty"`
+	// Confined says that the token is confined to some tenants, so that its attempts say nothing of the worker to others.
+	Confined bool `json:"confined,omitempty"`
 }
 
 // PullWorker is a catalogued pull worker, present or absent.

@@ -12,9 +12,12 @@ import (
 type WorkerState struct {
 	// Paused and Open each say that it takes no jobs: an operator has paused it, or its breaker is open.
 	Paused, Open bool
-	// Missing says that it has given no answer since its last miss.
+	// Missing says that it has given no answer since its last miss, to anyone or to some tenant.
 	Missing bool
 	Probe   Probe
+	// Held are the tenants whose jobs it does not take. TenantProbeAsked says that an operator wants them probed now.
+	Held             Tenants
+	TenantProbeAsked bool
 	// AvoidFor is how much longer routing passes it over, or at most zero while it is on trial afterwards.
 	// It is nil for a sound worker, and under an open breaker.
 	AvoidFor *time.Duration
@@ -27,6 +30,20 @@ type WorkerState struct {
 // Stopped reports whether the worker takes no jobs but probes.
 func (s WorkerState) Stopped() bool { return s.Paused || s.Open }
 
+// Tenants is a set, which the database sends as a list.
+type Tenants map[string]bool
+
+// UnmarshalJSON reads that list.
+func (t *Tenants) UnmarshalJSON(data []byte) error {
+	var names []string
+	err := json.Unmarshal(data, &names)
+	*t = make(Tenants, len(names))
+	for _, name := range names {
+		(*t)[name] = true
+	}
+	return err
+}
+
 // Probe is how probing stands for this process. sluice.probe_state describes the values.
 type Probe string
 
@@ -38,29 +55,46 @@ const (
 	ProbeEarly  Probe = "early"
 )
 
-// TakeProbeTurn reports whether it is now this process's turn to probe a worker.
-func (s *Store) TakeProbeTurn(ctx context.Context, process int32, worker string) (bool, error) {
-	return value[bool](ctx, s, CallTimeout, `select sluice.take_probe_turn($1, $2)`, process, worker)
+// TakeProbeTurn reports whether it is now this process's turn to probe a worker. Sought is a job from SeekProbe, or zero.
+func (s *Store) TakeProbeTurn(ctx context.Context, process int32, worker string, sought int64) (bool, error) {
+	return value[bool](ctx, s, CallTimeout, `select sluice.take_probe_turn($1, $2, $3)`, process, worker, sought)
+}
+
+// A Place lies among the jobs that wait for a worker. The zero value is before them all, and follows the last.
+type Place struct{ after *string }
+
+// SeekProbe looks through the next page of the jobs that wait for a stopped worker.
+// It returns one whose tenant has not missed, or zero.
+func (s *Store) SeekProbe(ctx context.Context, process int32, worker string, at *Place) (job int64, err error) {
+	err = s.row(ctx, CallTimeout, `select after::text, coalesce(job_id, 0) from sluice.seek_probe($1, $2, $3::text::jsonb)`,
+		[]any{process, worker, at.after}, &at.after, &job)
+	return job, err
+}
+
+// ProbeTenants lets one job through for each of a worker's held tenants, if an operator has asked for that.
+func (s *Store) ProbeTenants(ctx context.Context, worker string) error {
+	return s.exec(ctx, `select sluice.probe_tenants($1)`, worker)
 }
 
 // An Answer shows that a worker was there.
 type Answer struct {
-	Tenant string
 	// Began and Ended are the attempt's times. Steady, if set, is when the third latest answer came.
 	Began, Ended, Steady time.Time
 	// Accepted says that the worker only took the job, to report on it later.
 	Accepted bool
+	// Tenants has the latest answer to each, of those that this one sums up.
+	Tenants map[string]Answer
 }
 
 // MarshalJSON gives the times as ages in microseconds, since only the database's clock counts.
 func (a Answer) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
-		Tenant   string `json:"tenant"`
-		Began    *int64 `json:"began"`
-		Ended    *int64 `json:"ended"`
-		Steady   *int64 `json:"steady,omitempty"`
-		Accepted bool   `json:"accepted,omitempty"`
-	}{a.Tenant, age(a.Began), age(a.Ended), age(a.Steady), a.Accepted})
+		Began    *int64            `json:"began"`
+		Ended    *int64            `json:"ended"`
+		Steady   *int64            `json:"steady,omitempty"`
+		Accepted bool              `json:"accepted,omitempty"`
+		Tenants  map[string]Answer `json:"tenants,omitempty"`
+	}{age(a.Began), age(a.Ended), age(a.Steady), a.Accepted, a.Tenants})
 }
 
 func age(t time.Time) *int64 {
@@ -70,7 +104,7 @@ func age(t time.Time) *int64 {
 	return new(time.Since(t).Microseconds())
 }
 
-// RecordAnswer ends a worker's run of misses, and closes its breaker if the attempt began after that opened.
+// RecordAnswer ends the runs of misses of a worker and of the tenants that it has answered, and closes its breaker if the attempt began after that opened.
 func (s *Store) RecordAnswer(ctx context.Context, worker string, a Answer) error {
 	return s.exec(ctx, `select sluice.record_answer($1, $2::text::jsonb)`, worker, encode(a))
 }
@@ -87,8 +121,12 @@ type Miss struct {
 	At                    time.Time
 	// Wait is the worker's outage.wait.
 	Wait time.Duration
-	// Throttled says that it was a rate limit, and Late that it was reported after the worker had accepted the job.
-	Throttled, Late bool
+	// RetryAfter is the delay that the worker asked for.
+	RetryAfter time.Duration
+	// Personal says that it refused the tenant's credentials or quota, and Late that it was reported after the worker had accepted the job.
+	Personal, Late bool
+	// Shared says that the worker has other tenants, and Confined that a caller which is confined to some had the attempt.
+	Shared, Confined bool
 	// Hung says that it passed its deadline, and Shed that the worker was answering others beside it.
 	Hung, Shed bool
 	// Answer is one that came before it, if that has not been recorded.
@@ -99,39 +137,49 @@ type Miss struct {
 type Outage struct {
 	// At is the time of the miss, by the database's clock.
 	At time.Time
-	// Open says that the breaker is, and Opened that this miss opened it. Lapsed says that it has been open past outage.wait.
-	Open, Opened, Lapsed bool
+	// Open says that the breaker is, and Opened that this miss opened it.
+	Open, Opened bool
+	// Held and NewlyHeld say the same of the hold on the job's tenant.
+	Held, NewlyHeld bool
+	// Lapsed says that either has lasted past outage.wait.
+	Lapsed bool
 	// Own says that the worker has answered other jobs meanwhile, so that the error is the job's own.
 	Own bool
-	// Probed says that an attempt which hung had begun under an open breaker.
+	// Probed says that an attempt which hung had begun under an open breaker or a hold.
 	Probed bool
 	// Waited is the time since the assignment's first miss.
 	Waited time.Duration
 }
 
-// RecordMiss counts a miss towards the worker's breaker. It outlasts outages of the database.
+// RecordMiss counts a miss towards its tenant's hold and the worker's breaker. It outlasts outages of the database.
 func (s *Store) RecordMiss(ctx context.Context, m Miss) (Outage, error) {
 	return persist(ctx, s, "recording workers' outages", func(ctx context.Context) (Outage, error) { return s.misses.do(ctx, m) })
 }
 
 func (s *Store) recordMisses(ctx context.Context, batch []Miss) ([]Outage, error) {
 	type wire struct {
-		Place     int     `json:"place"`
-		Worker    string  `json:"worker"`
-		Tenant    string  `json:"tenant"`
-		Error     string  `json:"error"`
-		Job       int64   `json:"job"`
-		Ago       *int64  `json:"ago"`
-		Wait      int64   `json:"wait"`
-		Throttled bool    `json:"throttled,omitempty"`
-		Late      bool    `json:"late,omitempty"`
-		Hung      bool    `json:"hung,omitempty"`
-		Shed      bool    `json:"shed,omitempty"`
-		Answer    *Answer `json:"answer,omitempty"`
+		Place      int     `json:"place"`
+		Worker     string  `json:"worker"`
+		Tenant     string  `json:"tenant"`
+		Error      string  `json:"error"`
+		Job        int64   `json:"job"`
+		Ago        *int64  `json:"ago"`
+		Wait       int64   `json:"wait"`
+		RetryAfter int64   `json:"retry_after,omitempty"`
+		Personal   bool    `json:"personal,omitempty"`
+		Shared     bool    `json:"shared,omitempty"`
+		Confined   bool    `json:"confined,omitempty"`
+		Late       bool    `json:"late,omitempty"`
+		Hung       bool    `json:"hung,omitempty"`
+		Shed       bool    `json:"shed,omitempty"`
+		Answer     *Answer `json:"answer,omitempty"`
 	}
 	wires := make([]wire, len(batch))
 	for i, m := range batch {
-		wires[i] = wire{i, m.Worker, m.Tenant, text(m.Error), m.Job, age(m.At), m.Wait.Microseconds(), m.Throttled, m.Late, m.Hung, m.Shed, m.Answer}
+		wires[i] = wire{
+			i, m.Worker, m.Tenant, text(m.Error), m.Job, age(m.At), m.Wait.Microseconds(), m.RetryAfter.Microseconds(),
+			m.Personal, m.Shared, m.Confined, m.Late, m.Hung, m.Shed, m.Answer,
+		}
 	}
 	// Breakers are locked in order of name.
 	slices.SortStableFunc(wires, func(a, b wire) int { return strings.Compare(a.Worker, b.Worker) })
@@ -140,11 +188,8 @@ func (s *Store) recordMisses(ctx context.Context, batch []Miss) ([]Outage, error
 		from (select sluice.record_miss(m) as outage, m -> 'place' as place from jsonb_array_elements($1::text::jsonb) m offset 0) r`, encode(wires))
 }
 
-// DivertCursor is a place in a worker's queue. The zero value is its head.
-type DivertCursor struct{ after *string }
-
-// Divert sends to other workers what it can of the next page of a stopped worker's queue, and returns how many jobs it moved.
-func (s *Store) Divert(ctx context.Context, worker string, at *DivertCursor) (moved int, err error) {
+// Divert sends to other workers what it can of the next page of the jobs that wait for a stopped worker or as a held tenant's, and returns how many jobs it moved.
+func (s *Store) Divert(ctx context.Context, worker string, at *Place) (moved int, err error) {
 	err = s.row(ctx, CallTimeout, `select after::text, moved from sluice.divert($1, $2::text::jsonb)`, []any{worker, at.after}, &at.after, &moved)
 	return moved, err
 }

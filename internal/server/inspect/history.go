@@ -92,7 +92,7 @@ func Outages(ctx context.Context, db DB, since time.Time, s Scope, limit int) ([
 	return collect[Outage](ctx, db, `
 		select o.worker, c.capabilities, o.began_at at time zone 'UTC' as began_at, o.ended_at at time zone 'UTC' as ended_at,
 		       coalesce(sluice.error_line(o.last_error), '') as last_error
-		from (select h.worker, h.down_since as began_at, null as ended_at, h.last_error from sluice.health h where h.down_since is not null
+		from (select h.worker, h.down_since as began_at, null as ended_at, h.last_error from sluice.worker_outage h
 		      union all
 		      select p.worker, p.began_at, p.ended_at, p.last_error from sluice.outage p where p.ended_at >= $1::timestamptz) o,
 		     lateral (select array(select f.capability from sluice.offer f where f.worker = o.worker) as capabilities) c

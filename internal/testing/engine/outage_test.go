@@ -249,20 +249,6 @@ func TestRetryAfterDelaysItsOwnJobInFullAndRunNowEndsIt(t *testing.T) {
 	c.succeeds(later)
 }
 
-func TestOneTenantsRateLimitDoesNotStopAnother(t *testing.T) {
-	c := newCluster(t)
-	c.serve(worker("a", func(_ context.Context, task routing.Task) (outcome.Outcome, error) {
-		if task.Tenant == "greedy" {
-			return nil, outcome.RetryAfter(errDown, time.Hour)
-		}
-		return outcome.Success{}, nil
-	}))
-	c.addMany(700, jobs.Request{Tenant: "greedy"})
-	c.addMany(20, jobs.Request{Tenant: "modest"})
-	c.until(`select bool_and(state = 'succeeded') from sluice.jobs where tenant = 'modest'`)
-	want(t, "faults", c.jobsWhere(`state = 'faulted'`), 0)
-}
-
 func TestRevokedKeyOpensTheBreakerButOneRefusalIsAFailure(t *testing.T) {
 	c, s := newCluster(t), failing(outcome.Unauthorized(errors.New("401 Unauthorized")))
 	c.serve(worker("a", s.run))

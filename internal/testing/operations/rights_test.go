@@ -98,7 +98,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"own_child": {who: readers}, "schedules": {who: readers}, "signals": {who: readers}, "steps": {who: readers},
 
 	"capabilities": {who: watchers}, "nodes": {who: watchers}, "takers": {who: watchers}, "unserved": {who: watchers},
-	"audit": {who: watchers}, "unserved_jobs": {who: watchers}, "workers": {who: watchers},
+	"audit": {who: watchers}, "unserved_jobs": {who: watchers}, "workers": {who: watchers}, "held_tenants": {who: watchers},
 	"limit_line": {who: watchers}, "limits": {who: watchers},
 
 	"capability": {who: operators}, "declarations": {who: operators}, "paused_capability": {who: operators}, "process": {who: operators},

@@ -53,6 +53,7 @@ begin
     update sluice.health h
     set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
     where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > sluice.horizon() for no key update skip locked));
+    perform sluice.forget_tenants();
 
     perform sluice.redate_limits();
 

@@ -2,13 +2,14 @@ create view sluice.workers as
 select o.worker as name, o.capability, o.backend,
        (select count(*) from sluice.live_serving s where s.worker = o.worker and s.capability = o.capability)::integer as live_nodes,
        o.tenants, o.priority,
-       case when h.waits_until > now() then h.next_probe_at else greatest(h.avoid_until, h.waits_until) end as cooling_until,
+       case when d.waits_until > now() then d.next_probe_at else greatest(h.avoid_until, h.waits_until) end as cooling_until,
        exists (select from sluice.paused_worker p where p.name = o.worker) as paused,
-       h.down_since, case when h.down_since is not null then h.last_error end as last_error, h.next_probe_at, h.waits_until,
+       d.down_since, d.last_error, d.next_probe_at, d.waits_until,
        coalesce((select max(s.weight) from sluice.serving s where s.capability = o.capability and s.worker = o.worker), 1) as weight,
        l.concurrency, l.rate, l.rate_period
 from sluice.offer o
 left join sluice.health h on h.worker = o.worker
+left join sluice.worker_outage d on d.worker = o.worker
 left join sluice.declared_limit l on l.worker = o.worker;
 comment on view sluice.workers is
     'Each catalogued capability of a worker, and how that worker stands.';

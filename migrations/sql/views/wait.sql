@@ -45,6 +45,11 @@ select j.id, c.cause,
             from sluice.capability k where k.name = j.capability and k.limited), 'about to be released')
        when 'worker_paused' then format('worker %s is out of service', to_json(w.worker))
        when 'unavailable' then coalesce(
+           (select format('worker %s has not answered tenant %s since %s, and is next tried at %s: %s', to_json(k.worker), to_json(k.tenant),
+                          to_char(k.held_since at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
+                          to_char(greatest(k.next_probe_at, now()) at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), k.last_error)
+            from sluice.limit_line q join sluice.held_tenants k on (k.worker, k.tenant) = (substr(q.name, length('sluice:worker:') + 1), q.key)
+            where q.job_id = j.id),
            (select format('worker %s is down since %s, and is next tried at %s: %s', to_json(k.worker),
                           to_char(k.down_since at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
                           to_char(greatest(k.next_probe_at, now()) at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), k.last_error)

@@ -26,7 +26,9 @@ language plpgsql stable as $$
 begin
     return (
         select jsonb_object_agg(n.name, jsonb_build_object(
-            'paused', p.name is not null, 'open', h.waits_until > now(), 'missing', h.misses > 0,
+            'paused', p.name is not null, 'open', h.waits_until > now(), 'missing', h.misses > 0 or t.missing,
+            'held', case when t.missing then sluice.diverted_tenants(n.name) end,
+            'tenantProbeAsked', case when t.missing and p.name is null then sluice.tenant_probe_is_asked(h) end,
             'probe', case when p.name is null then sluice.probe_state(h, by_process) end,
             'avoidFor', case when h.waits_until > now() then null
                              when h.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
@@ -34,10 +36,12 @@ begin
             'closedFor', case when h.closed_at <= now() then (extract(epoch from now() - h.closed_at) * 1e9)::bigint end,
             'room', sluice.worker_room(n.name)))
         from (select k.worker from sluice.health k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
+                 or exists (select from sluice.tenant_health t where t.worker = k.worker offset 0)
               union select w.name from sluice.paused_worker w
               union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
                     where k.pull_terms is null
               union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
+        cross join lateral (select exists (select from sluice.tenant_health t where t.worker = n.name) as missing offset 0) t
         left join sluice.health h on h.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
 end $$;

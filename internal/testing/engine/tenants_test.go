@@ -1,0 +1,145 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+var errRevoked = outcome.Unauthorized(errors.New("401 Unauthorized"))
+
+// forTroubled gives the jobs of tenants whose names begin with "troubled" to a service, and has all others succeed.
+func (s *service) forTroubled(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
+	if strings.HasPrefix(task.Tenant, "troubled") {
+		return s.run(ctx, task)
+	}
+	return outcome.Success{}, nil
+}
+
+func (c *cluster) servesTenant(tenant string) {
+	c.t.Helper()
+	c.until(`select bool_and(state = 'succeeded') from sluice.jobs where tenant = $1`, tenant)
+}
+
+// holds waits until so many tenants are held, and all their jobs that are due wait for that.
+func (c *cluster) holds(tenants int) {
+	c.t.Helper()
+	c.until(`select count(*) = $1 and not exists (select from sluice.due_tickets) from sluice.held_tenants`, tenants)
+}
+
+func TestRule17ATenantsTroubleIsItsOwn(t *testing.T) {
+	for name, trouble := range map[string]error{"credentials": errRevoked, "quota": outcome.RetryAfter(errDown, 0), "unavailable": errDown, "hangs": nil} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			var mended atomic.Bool
+			w := worker("a", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
+				if task.Tenant != "troubled" || mended.Load() {
+					return outcome.Success{}, nil
+				} else if trouble == nil {
+					return hang(ctx, task)
+				}
+				return nil, trouble
+			})
+			if w.Concurrency = 5; trouble == nil {
+				w.Timeout = 500 * time.Millisecond
+			}
+			c.serve(w)
+			c.succeeds(c.add(jobs.Request{Tenant: "sound"}))
+			troubled := c.addMany(60, jobs.Request{Tenant: "troubled"})
+			c.holds(1)
+			c.addMany(20, jobs.Request{Tenant: "sound"})
+			c.servesTenant("sound")
+			c.until(`select down_since is null and cooling_until is null from sluice.workers`)
+			want(t, "outages", query[int](c, `select count(*) from sluice.outage`), 0)
+			c.reach(troubled[59], jobs.Held, `unavailable: worker "a" has not answered tenant "troubled" since 2`)
+
+			mended.Store(true)
+			c.exec(`select sluice.probe('a')`)
+			c.drains()
+			c.holds(0)
+			want(t, "retries spent", query[int](c, `select sum(errors) from sluice.job`), 0)
+			if lost := c.jobsWhere(`state <> 'succeeded'`); lost > 0 && (trouble != nil || lost > 10) {
+				t.Errorf("%d jobs did not succeed", lost)
+			}
+		})
+	}
+}
+
+func TestSoundTenantRunsFromTheMiddleOfAnothersBacklog(t *testing.T) {
+	// An only tenant's unavailability opens the breaker, so that the sound one has to be sought as the probe.
+	for name, k := range map[string]struct {
+		trouble error
+		limit   int
+	}{"credentials": {errRevoked, 0}, "unavailable": {errDown, 0}, "unavailable under a limit": {errDown, 5}} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.addMany(1000, jobs.Request{Tenant: "troubled"})
+			c.addMany(100, jobs.Request{Tenant: "sound"})
+			c.addMany(1000, jobs.Request{Tenant: "troubled"})
+			w := worker("a", failing(k.trouble).forTroubled)
+			w.Concurrency = 5
+			c.start(sluice.Config{Workers: []routing.Worker{w}, Capabilities: []sluice.Capability{{Name: "work", Limit: limitOf(k.limit)}}})
+			c.servesTenant("sound")
+			want(t, "faults", c.jobsWhere(`state = 'faulted'`), 0)
+		})
+	}
+}
+
+func TestTenantsThatAreToldToWaitMakeAHandfulOfCallsAndHoldUpNoOther(t *testing.T) {
+	for _, tenants := range []int{1, 10} {
+		t.Run(fmt.Sprint(tenants), func(t *testing.T) {
+			c, s := newCluster(t), failing(outcome.RetryAfter(errDown, 10*time.Minute))
+			w := worker("a", s.forTroubled)
+			w.Concurrency = 5
+			c.serve(w)
+			for i := range tenants {
+				c.addMany(300/tenants, jobs.Request{Tenant: fmt.Sprint("troubled ", i)})
+			}
+			c.holds(tenants)
+			want(t, "a worker that answers nobody is down", query[bool](c, `select down_since is not null from sluice.workers`), true)
+			want(t, "attempts of a sound tenant's job", c.succeeds(c.add(jobs.Request{Tenant: "sound"})).Attempts, 1)
+			c.until(`select down_since is null from sluice.workers`)
+			calls := len(s.called(0))
+			if calls > 15*tenants {
+				t.Errorf("%d calls", calls)
+			}
+			want(t, "Retry-After is honoured", query[bool](c, `select bool_and(next_probe_at > now() + interval '9 minutes') from sluice.held_tenants`), true)
+
+			c.exec(`select sluice.probe('a')`)
+			c.until(`select sum(attempts) = $1 and count(*) filter (where state = 'running') = 0 from sluice.job where tenant <> 'sound'`, calls+tenants)
+			want(t, "faults", c.jobsWhere(`state = 'faulted'`), 0)
+		})
+	}
+}
+
+func TestHeldTenantsJobsGoToAnotherWorker(t *testing.T) {
+	c := newCluster(t)
+	a := worker("a", failing(outcome.RetryAfter(errDown, time.Hour)).forTroubled)
+	a.Concurrency = 2
+	c.serve(a)
+	c.addMany(50, jobs.Request{Tenant: "troubled"})
+	c.holds(1)
+	c.serve(worker("b", succeed))
+	c.until(`select not exists (select from sluice.jobs where attempts = 0)`)
+	want(t, "the worker of its next job", c.succeeds(c.add(jobs.Request{Tenant: "troubled"})).Worker, "b")
+	want(t, "the worker of another tenant's", c.succeeds(c.add(jobs.Request{Tenant: "sound"})).Worker, "a")
+}
+
+func TestHoldEndsWithTheOutagesWait(t *testing.T) {
+	c := newCluster(t)
+	w := worker("a", failing(outcome.RetryAfter(errDown, 0)).run)
+	w.Outage = &routing.Outage{Wait: time.Second}
+	c.serve(w)
+	c.addMany(8, jobs.Request{})
+	c.drains()
+	want(t, "jobs that ran out of retries", c.jobsWhere(`cause = 'retries_exhausted'`), 8)
+}
