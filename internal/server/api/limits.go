@@ -7,9 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/server/auth"
@@ -89,13 +89,6 @@ type LimitPath struct {
 	Key  string `query:"key" doc:"Default: each key that has no setting of its own."`
 }
 
-func (p LimitPath) set(ctx context.Context, s *Server, q flow.Quota) error {
-	if p.Key == "" {
-		return s.flow.SetLimit(ctx, p.Name, q)
-	}
-	return s.flow.SetKeyLimit(ctx, p.Name, p.Key, q)
-}
-
 type limitPut struct {
 	LimitPath
 	Body struct {
@@ -109,16 +102,27 @@ func (s *Server) setLimit(ctx context.Context, in *limitPut) (struct{}, error) {
 		return struct{}{}, invalid(errors.New("the limit has neither concurrency nor rate: give one, or remove it with DELETE"))
 	}
 	rate, err := routing.ParseRate(*cmp.Or(in.Body.Rate, new("")))
-	quota := flow.Quota{Concurrency: *cmp.Or(in.Body.Concurrency, new(0)), Rate: flow.Rate(rate)}
-	if err := cmp.Or(err, quota.Validate()); err != nil {
+	limit := routing.Limit{Concurrency: *cmp.Or(in.Body.Concurrency, new(0)), Rate: rate}
+	if err := cmp.Or(err, limit.Validate()); err != nil {
 		return struct{}{}, invalid(err)
 	}
-	quota.Exempt = quota == flow.Quota{}
-	return struct{}{}, in.set(ctx, s, quota)
+	var rateText *string
+	if rate.Starts > 0 {
+		rateText = new(fmt.Sprintf("%d/%s", rate.Starts, rate.Per))
+	}
+	return s.changeLimit(ctx, `select sluice.set_limit($1, nullif($2, ''), $3, $4)`, in.Name, in.Key, limit.Concurrency, rateText)
 }
 
 func (s *Server) removeLimit(ctx context.Context, in *LimitPath) (struct{}, error) {
-	return struct{}{}, in.set(ctx, s, flow.Quota{})
+	return s.changeLimit(ctx, `select sluice.set_limit($1, nullif($2, ''))`, in.Name, in.Key)
+}
+
+// changeLimit is [call] for a function that returns nothing.
+func (s *Server) changeLimit(ctx context.Context, sql string, args ...any) (struct{}, error) {
+	return write(ctx, s, func(tx pgx.Tx) (struct{}, error) {
+		_, err := tx.Exec(ctx, sql, args...)
+		return struct{}{}, err
+	})
 }
 
 // errNoKey keeps a pause of the empty key from being taken for one of all keys.
@@ -143,10 +147,9 @@ func (s *Server) pauseLimit(ctx context.Context, in *limitPause) (struct{}, erro
 		err = errNoKey
 	case (b.Duration == nil) == until.IsZero():
 		err = invalid(errors.New("a pause has either a duration or an until: give one"))
-	case b.Duration != nil:
-		err = s.flow.PauseLimitFor(ctx, in.Name, *b.Key, time.Duration(*b.Duration))
 	default:
-		err = s.flow.PauseLimit(ctx, in.Name, *b.Key, until)
+		return s.changeLimit(ctx, `select sluice.pause_limit($1, $2, coalesce(now() + $3::text::interval, $4::timestamptz))`,
+			in.Name, *b.Key, b.Duration.interval(), until)
 	}
 	return struct{}{}, err
 }
@@ -162,7 +165,7 @@ func (s *Server) resumeLimit(ctx context.Context, in *limitResumption) (struct{}
 	if in.Body.Key == nil {
 		return struct{}{}, errNoKey
 	}
-	return struct{}{}, s.flow.ResumeLimit(ctx, in.Name, *in.Body.Key)
+	return s.changeLimit(ctx, `select sluice.pause_limit($1, $2, null)`, in.Name, *in.Body.Key)
 }
 
 // Costs is exported for the same reason as [Branch].

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/sluice/sluice"
 	httpbackend "github.com/sluice/sluice/backend/http"
 	"github.com/sluice/sluice/flow"
@@ -144,6 +146,14 @@ func TestOutsideWorkerReportsItsTrueCostAndPausesItsKey(t *testing.T) {
 		s.do(way, `{"outcome": "unavailable", "delay": "1h", "limit": "tokens", "used": {"tokens": 700}}`, start("full")).is(200)
 		s.do(fmt.Sprint("GET /v1/limits?key=full", i), "").is(200, `"spent":700,`, "paused_until")
 	}
+
+	s.enqueueFor("remote", "sql")
+	token := next().Get("Sluice-Attempt-Token")
+	must(t, jobs.NewClient(s.pool).ReportCost(t.Context(), token, map[string]int{"tokens": 8}))
+	s.wantKey("sql", `"spent":8,`)
+	_, err := s.pool.Exec(t.Context(), `select sluice.complete($1, used => '{"tokens": 9}')`, token)
+	must(t, err)
+	s.wantKey("sql", `"spent":9,`)
 }
 
 func TestWorkersOnANodeReportTrueCostsAndAPausedKeyHoldsNoOther(t *testing.T) {
@@ -154,6 +164,8 @@ func TestWorkersOnANodeReportTrueCostsAndAPausedKeyHoldsNoOther(t *testing.T) {
 		switch {
 		case strings.HasPrefix(key, "throttled"):
 			return false, outcome.PauseLimit(errors.New("429"), "tokens", time.Hour)
+		case key == "completes":
+			return true, pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error { return job.CompleteTx(ctx, tx, true) })
 		case key == "sleeps":
 			return false, job.Sleep(ctx, "nap", time.Hour)
 		}
@@ -181,8 +193,10 @@ func TestWorkersOnANodeReportTrueCostsAndAPausedKeyHoldsNoOther(t *testing.T) {
 	}
 	s.do("GET "+s.enqueueFor("ask", "sound")+"/wait?timeout=60s", "").is(200, `"state":"succeeded"`)
 	s.enqueueFor("ask", "sleeps")
+	s.enqueueFor("ask", "completes")
 	s.enqueueFor("remote", "far")
 	s.wantKey("sound", `"spent":23,`, `"source":"declared"`)
 	s.wantKey("sleeps", `"spent":23,`)
+	s.wantKey("completes", `"spent":23,`)
 	s.wantKey("far", `"spent":7,`, "paused_until")
 }
