@@ -1729,7 +1729,7 @@ begin
     if t.waits_until <= now() then
         perform sluice.hold_tenant(t, null);
     elsif t.next_probe_at is distinct from was_next then
-        perform sluice.hold_tenant(t, least(t.next_probe_at, t.waits_until));
+        perform sluice.hold_tenant(t, case when sluice.may_be_the_job(t, miss) then now() else least(t.next_probe_at, t.waits_until) end);
     end if;
     return t;
 end $$;
@@ -3937,6 +3937,12 @@ language sql immutable
 return 1000;
 revoke execute on function sluice.max_depth from public;
 
+-- Whether a tenant's run may be the fault of its one job. That job then backs off by itself, and another is a probe at once.
+create or replace function sluice.may_be_the_job(t sluice.tenant_health, miss jsonb) returns boolean
+language sql immutable
+return t.only_job is not null and not miss ? 'personal';
+revoke execute on function sluice.may_be_the_job from public;
+
 -- Whether a job that waits for a worker should be routed afresh: another can take it, and it
 -- has not started here or its policy reroutes errors.
 create or replace function sluice.may_leave(j sluice.job, worker_name text) returns boolean
@@ -5340,7 +5346,7 @@ begin
 
     return jsonb_build_object(
         'at', at, 'open', h.waits_until > now(), 'opened', h.down_since is not null and was.down_since is null,
-        'held', t.waits_until > now(), 'newlyHeld', t.held_since is not null and not was_held,
+        'held', t.waits_until > now() and not sluice.may_be_the_job(t, miss), 'newlyHeld', t.held_since is not null and not was_held,
         'lapsed', least(h.waits_until, t.waits_until) <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
         'probed', miss ? 'hung' and (began > was.down_since and h.down_since is not null or began > t.held_since or exists (
             select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began)),
@@ -12892,6 +12898,8 @@ drop function sluice.lock_quartz_job;
 drop function sluice.lock_waiting;
 
 drop function sluice.max_depth;
+
+drop function sluice.may_be_the_job;
 
 drop function sluice.may_leave;
 

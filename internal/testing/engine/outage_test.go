@@ -249,7 +249,7 @@ func TestRetryAfterDelaysItsOwnJobInFullAndRunNowEndsIt(t *testing.T) {
 	c.succeeds(later)
 }
 
-func TestRevokedKeyOpensTheBreakerButOneRefusalIsAFailure(t *testing.T) {
+func TestOnlyTenantsRevokedKeyIsAnOutageButOneRefusalIsAFailure(t *testing.T) {
 	c, s := newCluster(t), failing(outcome.Unauthorized(errors.New("401 Unauthorized")))
 	c.serve(worker("a", s.run))
 	alone := c.add(jobs.Request{})

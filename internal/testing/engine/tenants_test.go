@@ -134,6 +134,21 @@ func TestHeldTenantsJobsGoToAnotherWorker(t *testing.T) {
 	want(t, "the worker of another tenant's", c.succeeds(c.add(jobs.Request{Tenant: "sound"})).Worker, "a")
 }
 
+func TestJobThatAloneHasItsTenantHeldPausesNoOtherJob(t *testing.T) {
+	c := newCluster(t)
+	c.serve(worker("a", func(_ context.Context, task routing.Task) (outcome.Outcome, error) {
+		if task.JobID == 2 {
+			return nil, errDown
+		}
+		return outcome.Success{}, nil
+	}))
+	c.succeeds(c.add(jobs.Request{Tenant: "other"}))
+	c.add(jobs.Request{})
+	c.until(`select exists (select from sluice.held_tenants)`)
+	want(t, "pauses", query[int](c, `select count(paused_until) from sluice.limits`), 0)
+	c.succeeds(c.add(jobs.Request{}))
+}
+
 func TestHoldEndsWithTheOutagesWait(t *testing.T) {
 	c := newCluster(t)
 	w := worker("a", failing(outcome.RetryAfter(errDown, 0)).run)

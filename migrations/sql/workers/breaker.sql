@@ -152,7 +152,7 @@ begin
 
     return jsonb_build_object(
         'at', at, 'open', h.waits_until > now(), 'opened', h.down_since is not null and was.down_since is null,
-        'held', t.waits_until > now(), 'newlyHeld', t.held_since is not null and not was_held,
+        'held', t.waits_until > now() and not sluice.may_be_the_job(t, miss), 'newlyHeld', t.held_since is not null and not was_held,
         'lapsed', least(h.waits_until, t.waits_until) <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
         'probed', miss ? 'hung' and (began > was.down_since and h.down_since is not null or began > t.held_since or exists (
             select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began)),

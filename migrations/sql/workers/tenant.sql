@@ -87,6 +87,11 @@ begin
     return h;
 end $$;
 
+-- Whether a tenant's run may be the fault of its one job. That job then backs off by itself, and another is a probe at once.
+create function sluice.may_be_the_job(t sluice.tenant_health, miss jsonb) returns boolean
+language sql immutable
+return t.only_job is not null and not miss ? 'personal';
+
 -- Adds a miss to a tenant's run, and holds the tenant if it is the fifth and may_hold. A probe that misses
 -- doubles the time to the next, and none goes before the latest time that a Retry-After has named.
 create function sluice.count_tenants_miss(t sluice.tenant_health, miss jsonb, at timestamptz, began timestamptz, may_hold boolean, alone boolean)
@@ -125,7 +130,7 @@ begin
     if t.waits_until <= now() then
         perform sluice.hold_tenant(t, null);
     elsif t.next_probe_at is distinct from was_next then
-        perform sluice.hold_tenant(t, least(t.next_probe_at, t.waits_until));
+        perform sluice.hold_tenant(t, case when sluice.may_be_the_job(t, miss) then now() else least(t.next_probe_at, t.waits_until) end);
     end if;
     return t;
 end $$;
