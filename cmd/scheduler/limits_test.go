@@ -1,13 +1,19 @@
 package main
 
-import "testing"
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sluice/sluice/internal/testing/pgtest"
+)
 
 func TestLimitsAreDeclaredSetPausedAndNamedByJobs(t *testing.T) {
 	s := newSite(t, `
 limits: [{name: host, concurrency: 2, rate: 30/90s}]
 workers: [{name: w, capabilities: [crawl], sql: {query: select 1}}]
 schedules: [{name: far, capability: crawl, at: 2090-01-01T00:00:00Z, limits: [{name: host, key: b.example}]}]`)
-	_, address := s.node()
+	node, address := s.node()
 	s.shows(s.run(0, "enqueue", "crawl", "--limit", "host:a.example:8080=2", "--wait", "--json"), `[{"name":"host","key":"a.example:8080","cost":2}]`)
 	s.shows(s.run(0, "jobs", "show", "1"), "host:a.example:8080=2")
 	s.shows(s.run(0, "limits", "list", "host"), "(each)", "declared")
@@ -28,4 +34,10 @@ schedules: [{name: far, capability: crawl, at: 2090-01-01T00:00:00Z, limits: [{n
 	s.run(0, "limits", "resume", "host", "slow")
 	s.run(0, "enqueue", "crawl", "--limit", "host:slow", "--wait")
 	s.shows(s.get(address+"/v1/schedules/far"), `"limits":[{"name":"host","key":"b.example","cost":1}]`)
+
+	s.signal(node, syscall.SIGTERM)
+	s.exits(node, 0)
+	s.configure(`workers: [{name: w, capabilities: [crawl], sql: {query: select 1}}]`)
+	_, address = s.node()
+	pgtest.Eventually(t, "the limit to go with its line", func() bool { return !strings.Contains(s.get(address+"/v1/limits?name=host"), "declared") })
 }
