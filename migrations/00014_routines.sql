@@ -90,6 +90,8 @@ drop function sluice.register_pull_worker;
 
 drop function sluice.remember_outage;
 
+drop function sluice.renew_limit_bookmark;
+
 drop function sluice.renew_pull_workers;
 
 drop function sluice.restart;
@@ -97,6 +99,8 @@ drop function sluice.restart;
 drop function sluice.sleep;
 
 drop function sluice.start_attempts;
+
+drop function sluice.store_limit_bookmark;
 
 drop function sluice.submit_from;
 
@@ -2295,6 +2299,9 @@ begin
     end if;
     select * into l from sluice.strictest('capability', capability_name);
     bound := l.fair or coalesce(l.concurrency, l.per_tenant, l.rate) is not null;
+    -- A bookmark that was left under other bounds may not list what the new ones count.
+    delete from sluice.limit_bookmark b
+    where b.ctid = any(array(select k.ctid from sluice.limit_bookmark k where k.capability = capability_name for update skip locked));
     insert into sluice.capability (name) values (capability_name) on conflict do nothing;
     update sluice.capability c
     set policy = sluice.latest(c.name, 'policy'), on_fault = sluice.latest(c.name, 'on_fault') #>> '{}',
@@ -4160,8 +4167,8 @@ begin
 end $$;
 revoke execute on function sluice.note_probe from public;
 
--- Offers a capability's free slots to at most a page of its held jobs. Usage is counted from the jobs, so nothing can leak.
--- A start takes only slots that were offered, so it is kept out only while a limit comes or goes.
+-- Gives their turn to at most a page of a capability's held jobs, and to no more than it has room for.
+-- An offer grants nothing, so one too many does no harm: its start sends it back.
 create or replace function sluice.offer_slots(capability_name text, page integer) returns integer
 language plpgsql as $$
 declare
@@ -4173,6 +4180,7 @@ declare
     free     bigint;
     room     bigint := most_offers;
     slotted  bigint;
+    brief    boolean;
     ids      bigint[];
     turn_to  text;
     bookmark sluice.limit_bookmark;
@@ -4205,7 +4213,10 @@ begin
     if room <= 0 then
         return adopted;
     elsif c.limited and c.unmarked = '{}' and c.adopted_to is null then
-        bookmark := sluice.renew_limit_bookmark(c, slotted);
+        -- Unless tenants take turns, the limiter has counted the jobs under way, and many of them are not counted again.
+        brief := not c.fair and c.per_tenant is null and coalesce(sluice.page_size() < (
+            select s.in_use from sluice.limit_state s where (s.name, s.key) = ('sluice:capability', c.name) order by s.id desc limit 1), false);
+        bookmark := sluice.renew_limit_bookmark(c, slotted, brief);
     end if;
     if c.fair or c.per_tenant is not null then
         select * into ids, turn_to from sluice.choose_by_tenant(c, least(room, page), room >= 1000, capacity);
@@ -4219,7 +4230,7 @@ begin
             limit least(room, page));
     end if;
     if bookmark.capability is not null then
-        perform sluice.store_limit_bookmark(bookmark, ids);
+        perform sluice.store_limit_bookmark(bookmark, ids, brief);
     end if;
     perform sluice.issue(ids, offer => coalesce(c.limited, false));
     if turn_to <> c.last_tenant then
@@ -5794,6 +5805,30 @@ begin
     quiet_predecessor := exists (select from sluice.process p where p.node = me.node and p.id <> me.id and p.renewed_at < me.started_at);
 end $$;
 
+-- Brings up to date the bookmark of a capability, and returns it. It has no capability if none is needed.
+-- A bookmark lists the jobs that have a slot, so the more there are, the slower a search must be to deserve one.
+-- One that is brief lists only the offers, and is always kept.
+create or replace function sluice.renew_limit_bookmark(c sluice.capability, slotted bigint, brief boolean) returns sluice.limit_bookmark
+language plpgsql as $$
+declare
+    b     sluice.limit_bookmark;
+    began timestamptz := clock_timestamp();
+begin
+    select * into b from sluice.limit_bookmark_of(c.name);
+    if began between b.searched_at and b.searched_at + interval '600 milliseconds' then
+        b.held_from := sluice.first_held_at(c.name, b.held_from);
+    else
+        b.held_from := sluice.first_held_at(c.name, '-infinity');
+        b.searched_at := began;
+        b.capability := case when brief or clock_timestamp() - began > sluice.slow_search() * (1 + slotted / 100) then c.name end;
+    end if;
+    if b.capability is null and b.id is not null then
+        delete from sluice.limit_bookmark k where (k.capability, k.id) = (c.name, b.id);
+    end if;
+    return b;
+end $$;
+revoke execute on function sluice.renew_limit_bookmark from public;
+
 -- Renews the registrations on the given terms, for which claims have come to a node, and those whose
 -- attempts have been heard of. It stores the room that claims have at that node, and returns for each pull worker
 -- of the wanted ones how many attempts it has, and its room at other nodes. It reads no other registration.
@@ -6816,6 +6851,20 @@ union all
 select h.worker, 'unavailable' from sluice.health h where h.waits_until > now();
 comment on view sluice.stopped_worker is
     'Private: the workers that take no jobs, because they are paused or their breaker is open.';
+
+-- Stores a bookmark with the jobs that have a slot, and those that are being offered one.
+create or replace function sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[], brief boolean) returns void
+language plpgsql as $$
+declare
+    most constant integer := 8 * sluice.page_size();
+begin
+    b.slotted := array(select j.id from sluice.slotted_jobs(b.capability, '{}') j where j.slot = 'offered' or not brief limit most + 1) || offered;
+    delete from sluice.limit_bookmark k where (k.capability, k.id) = (b.capability, b.id);
+    if brief or cardinality(b.slotted) <= most then
+        insert into sluice.limit_bookmark (capability, slotted, held_from, searched_at) values (b.capability, b.slotted, b.held_from, b.searched_at);
+    end if;
+end $$;
+revoke execute on function sluice.store_limit_bookmark from public;
 
 -- A limit as a node declares it.
 create or replace function sluice.stored_limit(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean) returns jsonb
@@ -8088,6 +8137,8 @@ drop function sluice.register_pull_worker;
 
 drop function sluice.remember_outage;
 
+drop function sluice.renew_limit_bookmark;
+
 drop function sluice.renew_pull_workers;
 
 drop function sluice.replay;
@@ -8105,6 +8156,8 @@ drop function sluice.sleep;
 drop function sluice.start_attempts;
 
 drop view sluice.steps;
+
+drop function sluice.store_limit_bookmark;
 
 drop function sluice.submit_from;
 
@@ -11196,6 +11249,30 @@ begin
 end $function$;
 comment on function sluice.renew_lease is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.renew_limit_bookmark(c sluice.capability, slotted bigint)
+ RETURNS sluice.limit_bookmark
+ LANGUAGE plpgsql
+AS $function$
+declare
+    b     sluice.limit_bookmark;
+    began timestamptz := clock_timestamp();
+begin
+    select * into b from sluice.limit_bookmark_of(c.name);
+    if began between b.searched_at and b.searched_at + interval '600 milliseconds' then
+        b.held_from := sluice.first_held_at(c.name, b.held_from);
+    else
+        b.held_from := sluice.first_held_at(c.name, '-infinity');
+        b.searched_at := began;
+        b.capability := case when clock_timestamp() - began > sluice.slow_search() * (1 + slotted / 100) then c.name end;
+    end if;
+    if b.capability is null and b.id is not null then
+        delete from sluice.limit_bookmark k where (k.capability, k.id) = (c.name, b.id);
+    end if;
+    return b;
+end $function$;
+comment on function sluice.renew_limit_bookmark is NULL;
+revoke execute on function sluice.renew_limit_bookmark from public;
+
 CREATE OR REPLACE FUNCTION sluice.renew_pull_workers(by_process integer, digests text[], rooms jsonb, wanted text[])
  RETURNS jsonb
  LANGUAGE plpgsql
@@ -11965,6 +12042,22 @@ UNION ALL
    FROM sluice.breaker b
   WHERE (b.waits_until > now());
 comment on view sluice.stopped_worker is 'Private: the workers that take no jobs, because they are paused or their breaker is open.';
+
+CREATE OR REPLACE FUNCTION sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    most constant integer := 8 * sluice.page_size();
+begin
+    b.slotted := array(select j.id from sluice.slotted_jobs(b.capability, '{}') j limit most + 1) || offered;
+    delete from sluice.limit_bookmark k where (k.capability, k.id) = (b.capability, b.id);
+    if cardinality(b.slotted) <= most then
+        insert into sluice.limit_bookmark (capability, slotted, held_from, searched_at) values (b.capability, b.slotted, b.held_from, b.searched_at);
+    end if;
+end $function$;
+comment on function sluice.store_limit_bookmark is NULL;
+revoke execute on function sluice.store_limit_bookmark from public;
 
 CREATE OR REPLACE FUNCTION sluice.submit(jobs jsonb)
  RETURNS TABLE(id bigint, created boolean)

@@ -3,6 +3,8 @@ package engine_test
 import (
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
@@ -26,14 +28,19 @@ func (c byHand) submit(limits ...string) {
 	}
 }
 
-// runs releases and starts whatever it can, and checks which jobs are running then.
+// step releases and starts whatever it can.
+func (c byHand) step() {
+	c.t.Helper()
+	c.exec(`select setval('sluice.limit_rewind', 0), sluice.release()`)
+	c.exec(`select count(*) from sluice.serving s, (select array_agg(id) as ids, array_agg(ticket) as tickets from sluice.job where state = 'queued') j,
+		sluice.start_attempts(s.process, s.worker, s.backend, s.terms, '{work}', j.ids, j.tickets)`)
+}
+
+// runs checks which jobs are running once all that can have started.
 func (c byHand) runs(ids string) {
 	c.t.Helper()
-	for range 2 {
-		c.exec(`select setval('sluice.limit_rewind', 0), sluice.release()`)
-		c.exec(`select count(*) from sluice.serving s, (select array_agg(id) as ids, array_agg(ticket) as tickets from sluice.job where state = 'queued') j,
-			sluice.start_attempts(s.process, s.worker, s.backend, s.terms, '{work}', j.ids, j.tickets)`)
-	}
+	c.step()
+	c.step()
 	want(c.t, "running", query[string](c.cluster, `select array(select id from sluice.job where state = 'running' order by id)::text`), ids)
 }
 
@@ -101,6 +108,51 @@ func TestTrueCostAndPauseBindTheNextJobs(t *testing.T) {
 	c.exec(`select sluice.pause_limit('tokens', '', null)`)
 	c.runs("{2,3}")
 	want(t, "acts", query[string](c.cluster, `select string_agg(action, ' ' order by at) from sluice.audit where subject = 'tokens'`), "set_limit resume_limit")
+}
+
+func (c byHand) limitCapability(limit string) {
+	c.exec(`select sluice.register('limits', '1 hour', '[]', jsonb_build_array(jsonb_build_object('name', 'work', 'limit', $1::text::jsonb)),
+		true, null, '{}', '[]')`, limit)
+	c.until(`select sluice.release() is not null and adopted_to is null from sluice.capability`)
+}
+
+func TestProbeTakesNoRoomPastABookmark(t *testing.T) {
+	c := newByHand(t)
+	c.alwaysBookmark()
+	c.limitCapability(`{"concurrency": 1}`)
+	c.addMany(3, jobs.Request{})
+	c.exec(`select sluice.release()`)
+	want(t, "the bookmark", query[string](c.cluster, `select slotted::text from sluice.limit_bookmark`), "{1}")
+	c.exec(`select sluice.issue('{3}', 'w', offer => true)`) // As take_probe_turn does.
+	c.runs("{1}")
+	c.end("{1}")
+	c.runs("{2}")
+}
+
+func TestStartUnderARateReadsNoJobThatIsUnderWay(t *testing.T) {
+	c := newByHand(t)
+	c.limitCapability(`{"rate": 100000, "rate_period": 3600000000}`)
+	c.addMany(1000, jobs.Request{})
+	for query[bool](c.cluster, `select exists (select from sluice.job where state <> 'running')`) {
+		c.step()
+	}
+	c.add(jobs.Request{})
+	c.step()
+	c.add(jobs.Request{})
+
+	c.pool.Reset()
+	tx := c.begin(pgx.ReadCommitted)
+	_, err := tx.Exec(t.Context(), `select sluice.release();
+		select count(*) from sluice.serving s, (select ticket from sluice.job where id = 1002) j,
+		       sluice.start_attempts(s.process, s.worker, s.backend, s.terms, '{work}', '{1002}', array[j.ticket])`)
+	must(t, err)
+	var read int
+	must(t, tx.QueryRow(t.Context(), `select idx_tup_fetch from pg_stat_xact_all_tables where relid = 'sluice.job'::regclass`).Scan(&read))
+	must(t, tx.Commit(t.Context()))
+	want(t, "its state", c.job(1002).State, jobs.Running)
+	if read > 100 {
+		t.Errorf("one start read %d jobs", read)
+	}
 }
 
 func TestKeyedLimitsHoldAcrossNodes(t *testing.T) {

@@ -43,6 +43,9 @@ begin
     end if;
     select * into l from sluice.strictest('capability', capability_name);
     bound := l.fair or coalesce(l.concurrency, l.per_tenant, l.rate) is not null;
+    -- A bookmark that was left under other bounds may not list what the new ones count.
+    delete from sluice.limit_bookmark b
+    where b.ctid = any(array(select k.ctid from sluice.limit_bookmark k where k.capability = capability_name for update skip locked));
     insert into sluice.capability (name) values (capability_name) on conflict do nothing;
     update sluice.capability c
     set policy = sluice.latest(c.name, 'policy'), on_fault = sluice.latest(c.name, 'on_fault') #>> '{}',

@@ -138,7 +138,8 @@ end $$;
 
 -- Brings up to date the bookmark of a capability, and returns it. It has no capability if none is needed.
 -- A bookmark lists the jobs that have a slot, so the more there are, the slower a search must be to deserve one.
-create function sluice.renew_limit_bookmark(c sluice.capability, slotted bigint) returns sluice.limit_bookmark
+-- One that is brief lists only the offers, and is always kept.
+create function sluice.renew_limit_bookmark(c sluice.capability, slotted bigint, brief boolean) returns sluice.limit_bookmark
 language plpgsql as $$
 declare
     b     sluice.limit_bookmark;
@@ -150,7 +151,7 @@ begin
     else
         b.held_from := sluice.first_held_at(c.name, '-infinity');
         b.searched_at := began;
-        b.capability := case when clock_timestamp() - began > sluice.slow_search() * (1 + slotted / 100) then c.name end;
+        b.capability := case when brief or clock_timestamp() - began > sluice.slow_search() * (1 + slotted / 100) then c.name end;
     end if;
     if b.capability is null and b.id is not null then
         delete from sluice.limit_bookmark k where (k.capability, k.id) = (c.name, b.id);
@@ -159,14 +160,14 @@ begin
 end $$;
 
 -- Stores a bookmark with the jobs that have a slot, and those that are being offered one.
-create function sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[]) returns void
+create function sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[], brief boolean) returns void
 language plpgsql as $$
 declare
     most constant integer := 8 * sluice.page_size();
 begin
-    b.slotted := array(select j.id from sluice.slotted_jobs(b.capability, '{}') j limit most + 1) || offered;
+    b.slotted := array(select j.id from sluice.slotted_jobs(b.capability, '{}') j where j.slot = 'offered' or not brief limit most + 1) || offered;
     delete from sluice.limit_bookmark k where (k.capability, k.id) = (b.capability, b.id);
-    if cardinality(b.slotted) <= most then
+    if brief or cardinality(b.slotted) <= most then
         insert into sluice.limit_bookmark (capability, slotted, held_from, searched_at) values (b.capability, b.slotted, b.held_from, b.searched_at);
     end if;
 end $$;

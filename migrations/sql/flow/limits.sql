@@ -6,7 +6,7 @@ select p.name from sluice.paused_capability p;
 comment on view sluice.metered_capability is
     'Private: the capabilities that are limited or paused.';
 
--- The jobs that count against a capability's limit. Those of a bookmark are asked for in a way that only the primary key can answer.
+-- The jobs that have a capability's turn or its room. Those of a bookmark are asked for in a way that only the primary key can answer.
 create function sluice.slotted_jobs(capability_name text, unmarked bigint[])
 returns table (id bigint, tenant text, state text, slot text, priority smallint, due_at timestamptz)
 language sql stable as $$
@@ -104,8 +104,8 @@ begin
     ids := coalesce(ids, '{}');
 end $$;
 
--- Offers a capability's free slots to at most a page of its held jobs. Usage is counted from the jobs, so nothing can leak.
--- A start takes only slots that were offered, so it is kept out only while a limit comes or goes.
+-- Gives their turn to at most a page of a capability's held jobs, and to no more than it has room for.
+-- An offer grants nothing, so one too many does no harm: its start sends it back.
 create function sluice.offer_slots(capability_name text, page integer) returns integer
 language plpgsql as $$
 declare
@@ -117,6 +117,7 @@ declare
     free     bigint;
     room     bigint := most_offers;
     slotted  bigint;
+    brief    boolean;
     ids      bigint[];
     turn_to  text;
     bookmark sluice.limit_bookmark;
@@ -149,7 +150,10 @@ begin
     if room <= 0 then
         return adopted;
     elsif c.limited and c.unmarked = '{}' and c.adopted_to is null then
-        bookmark := sluice.renew_limit_bookmark(c, slotted);
+        -- Unless tenants take turns, the limiter has counted the jobs under way, and many of them are not counted again.
+        brief := not c.fair and c.per_tenant is null and coalesce(sluice.page_size() < (
+            select s.in_use from sluice.limit_state s where (s.name, s.key) = ('sluice:capability', c.name) order by s.id desc limit 1), false);
+        bookmark := sluice.renew_limit_bookmark(c, slotted, brief);
     end if;
     if c.fair or c.per_tenant is not null then
         select * into ids, turn_to from sluice.choose_by_tenant(c, least(room, page), room >= 1000, capacity);
@@ -163,7 +167,7 @@ begin
             limit least(room, page));
     end if;
     if bookmark.capability is not null then
-        perform sluice.store_limit_bookmark(bookmark, ids);
+        perform sluice.store_limit_bookmark(bookmark, ids, brief);
     end if;
     perform sluice.issue(ids, offer => coalesce(c.limited, false));
     if turn_to <> c.last_tenant then
