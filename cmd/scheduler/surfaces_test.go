@@ -108,21 +108,26 @@ workers:
 }
 
 func TestAnOutageIsToldEverywhereAndAnOperatorCanAct(t *testing.T) {
+	t.Run("the breaker is open", func(t *testing.T) { checkOutage(t, http.StatusBadGateway) })
+	t.Run("the only tenant is held", func(t *testing.T) { checkOutage(t, http.StatusTooManyRequests) })
+}
+
+func checkOutage(t *testing.T, status int) {
 	var back atomic.Bool
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if !back.Load() {
-			w.WriteHeader(http.StatusBadGateway)
+			w.WriteHeader(status)
 		}
 	}))
 	t.Cleanup(service.Close)
 	s := newSite(t, `workers: [{name: a/b, capabilities: [send, print], retry: {delay: 0s}, http: {url: "`+service.URL+`"}}]`)
 	_, address := s.node()
 	s.run(0, "enqueue", "send")
-	pgtest.Eventually(t, "the breaker to open", func() bool { return strings.Contains(s.get(address+"/v1/workers"), `"status":"down"`) })
+	pgtest.Eventually(t, "the outage", func() bool { return strings.Contains(s.get(address+"/v1/workers"), `"status":"down"`) })
 
 	w := decoded[map[string][]object](s, s.get(address+"/v1/workers"))["workers"][0]
 	since, cause := fmt.Sprintf("down since %.19sZ", w["down_since"]), fmt.Sprint(w["last_error"])
-	if !strings.Contains(cause, "502") || w["next_probe_at"] == nil || w["waits_until"] == nil {
+	if !strings.Contains(cause, fmt.Sprint(status)) || w["next_probe_at"] == nil || w["waits_until"] == nil {
 		t.Errorf("the API says %v", w)
 	}
 	s.shows(s.run(0, "workers", "list"), since, "next tried", cause)
