@@ -46,7 +46,7 @@ type bench struct {
 func (b *bench) measures() []measure {
 	return []measure{
 		b.throughput(), b.defaults(), b.latency(), b.enqueue(), b.wal(), b.stale(), b.idle(),
-		b.routes(), b.steps(), b.nodes(), b.flow(), b.release(), b.schedules(), b.backlog(), b.soaking(),
+		b.routes(), b.steps(), b.nodes(), b.limits(), b.schedules(), b.backlog(), b.soaking(),
 		b.batches(), b.capabilities(), b.ordered(), b.pull(), b.sustained(), b.snapshot(), b.outage(), b.shed(), b.strategies(),
 		b.quartzRuns(), b.quartzTriggers(), b.python(),
 	}

@@ -115,7 +115,7 @@ func sluiceConfig(s spec, t *tally) (sluice.Config, error) {
 		}
 	}
 	config := sluice.Config{
-		Name: s.Name, Capabilities: s.Capabilities, Retention: sluice.Retention{Succeeded: s.Retention},
+		Name: s.Name, Capabilities: s.Capabilities, NamedLimits: s.NamedLimits, Retention: sluice.Retention{Succeeded: s.Retention},
 		Workers: []routing.Worker{worker("doer", capability, outcome.Success{})},
 	}
 	for i := range s.Others {

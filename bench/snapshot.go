@@ -98,46 +98,82 @@ func (b *bench) snapshot() measure {
 	return m
 }
 
+// lateCounts outlasts the ten seconds by which a connection that goes idle is late with its counts.
+const lateCounts = 12 * time.Second
+
 // underSnapshot returns a short window from before the snapshot, and then each window under it.
 func (s stream) underSnapshot(ctx context.Context, db *database, workers crew, window time.Duration) ([]stretch, error) {
 	if err := workers.start(); err != nil {
 		return nil, err
 	}
-	var added, done int
-	var read float64
-	flow := func(d time.Duration) (stretch, error) {
-		began, doneBefore, readBefore := time.Now(), done, read
-		n, err := supply(ctx, s.rate, d, func(ctx context.Context, n int, _ time.Time) error { return s.add(ctx, db, n) })
-		if added += n; err != nil {
-			return stretch{}, err
-		}
-		if done, err = workers.calls(); err != nil {
-			return stretch{}, err
-		}
-		read, err = queryValue[float64](ctx, db, `select blks_hit + blks_read from pg_stat_database where datname = current_database()`)
-		ran := float64(done - doneBefore)
-		return stretch{rate: ran / time.Since(began).Seconds(), blocks: (read - readBefore) / max(ran, 1), behind: float64(added - done)}, err
-	}
-
-	// A connection that goes idle reports its counts up to ten seconds late, so the warm-up outlasts those of the start.
-	short := min(window, 12*time.Second)
-	if _, err := flow(short); err != nil {
-		return nil, err
-	}
-	before, err := flow(short)
+	f, short := flowing{stream: s, db: db, workers: workers}, min(window, lateCounts)
+	before, err := f.settled(ctx, short, short)
 	if err != nil {
 		return nil, err
 	}
 	timeline := []stretch{before}
-	err = pgx.BeginTxFunc(ctx, db, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, `select from pg_class limit 1`)
+	err = db.withSnapshot(ctx, func() (err error) {
 		for i := 0; i < windows && err == nil; i++ {
 			var w stretch
-			w, err = flow(window)
+			w, err = f.next(ctx, window)
 			timeline = append(timeline, w)
 			fmt.Fprintf(os.Stderr, "%s %d/%d: %s jobs/s; %s blocks/job; %s behind\n", s.label, i+1, windows, number(w.rate), number(w.blocks), number(w.behind))
 		}
 		return err
 	})
 	return timeline, err
+}
+
+// flowing is a stream under way, with its totals so far.
+type flowing struct {
+	stream
+	db          *database
+	workers     crew
+	added, done int
+	read        float64
+}
+
+// next supplies jobs for one window.
+func (f *flowing) next(ctx context.Context, window time.Duration) (stretch, error) {
+	began, before := time.Now(), *f
+	n, err := supply(ctx, f.rate, window, func(ctx context.Context, n int, _ time.Time) error { return f.add(ctx, f.db, n) })
+	if f.added += n; err != nil {
+		return stretch{}, err
+	}
+	if f.done, err = f.workers.calls(); err != nil {
+		return stretch{}, err
+	}
+	f.read, err = queryValue[float64](ctx, f.db, `select blks_hit + blks_read from pg_stat_database where datname = current_database()`)
+	ran := float64(f.done - before.done)
+	return stretch{rate: ran / time.Since(began).Seconds(), blocks: (f.read - before.read) / max(ran, 1), behind: float64(f.added - f.done)}, err
+}
+
+// settled returns the window that follows a warm-up.
+func (f *flowing) settled(ctx context.Context, warmUp, window time.Duration) (stretch, error) {
+	if _, err := f.next(ctx, warmUp); err != nil {
+		return stretch{}, err
+	}
+	return f.next(ctx, window)
+}
+
+// rush adds n jobs as fast as it can, and waits for them.
+func (f *flowing) rush(ctx context.Context, n int) error {
+	const batch = 1000
+	for left := n; left > 0; left -= batch {
+		if err := f.add(ctx, f.db, min(left, batch)); err != nil {
+			return err
+		}
+	}
+	f.added += n
+	return f.workers.await(ctx, f.added)
+}
+
+// withSnapshot keeps a snapshot for the length of run, so that no dead row can be removed.
+func (db *database) withSnapshot(ctx context.Context, run func() error) error {
+	return pgx.BeginTxFunc(ctx, db, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `select from pg_class limit 1`); err != nil {
+			return err
+		}
+		return run()
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/flow"
 )
 
 // workerEnv holds a worker process's spec as JSON. With it set, this program is such a process.
@@ -48,6 +49,7 @@ type spec struct {
 
 	// The rest is for Sluice alone.
 	Capabilities []sluice.Capability `json:"capabilities"`
+	NamedLimits map[string]flow.Quota `json:"named_limits"`
 	// Decline puts a worker that declines every job ahead of the one that does it.
 	Decline bool `json:"decline"`
 	// HTTP has the worker be an HTTP server in the node's process.

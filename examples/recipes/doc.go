@@ -4,6 +4,7 @@ package recipes
 import (
 	"context"
 	_ "embed"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 )
@@ -26,7 +27,18 @@ type App struct {
 	// Notify sends a message to a team.
 	Notify func(ctx context.Context, team, message string) error
 	Shop   Shop
+	// Model asks a language model, and says how many tokens that took.
+	Model func(ctx context.Context, q Question) (answer string, tokens int, err error)
+	// Export writes out a customer's data.
+	Export func(ctx context.Context, customer string) (struct{}, error)
+	// Fetch reads a page.
+	Fetch func(ctx context.Context, page string) (struct{}, error)
 }
+
+// ThrottledError is a provider's 429.
+type ThrottledError struct{ RetryAfter time.Duration }
+
+func (e *ThrottledError) Error() string { return "too many requests: wait " + e.RetryAfter.String() }
 
 // Shop is the warehouse and the till. Release and Refund do nothing for an order that is not reserved or charged.
 type Shop struct {

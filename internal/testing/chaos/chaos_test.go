@@ -42,7 +42,7 @@ func TestNothingIsLostOrRecordedTwiceUnderFaults(t *testing.T) {
 	c := &cluster{t: t, server: server, pool: pgtest.Connect(t, server.URL()), random: rand.New(rand.NewPCG(*seed, 1)), journals: t.TempDir()}
 	c.sockets = sockets(t)
 	w := &workload{t: t, pool: pgtest.Connect(t, server.URL()+"&pool_max_conns=20"), random: rand.New(rand.NewPCG(*seed, 2))}
-	w.client = jobs.NewClient(w.pool)
+	w.client, w.needs = jobs.NewClient(w.pool), rand.New(rand.NewPCG(*seed, 10))
 	bounds := maps.Clone(workerLimits)
 	bounds["puller"] = pullerLimit
 	prepare(t, c.pool, limits, bounds)
@@ -85,6 +85,7 @@ func TestNothingIsLostOrRecordedTwiceUnderFaults(t *testing.T) {
 		t.Error("no pull worker's result was taken")
 	}
 	c.leftBookmarks()
+	c.quotasWereReached()
 	c.ordersMetEverything()
 	if w.straddled.Load() == 0 {
 		t.Error("no transaction stayed open while a parent finished")
@@ -97,6 +98,7 @@ func TestNothingIsLostOrRecordedTwiceUnderFaults(t *testing.T) {
 const backlog = 3 * 3 * burst
 
 func (c *cluster) begin(ctx context.Context, w *workload) {
+	w.shut(ctx)
 	for _, capability := range []string{"limited", "rated", "fair"} {
 		w.burst(ctx, capability, backlog/3)
 	}
@@ -125,6 +127,10 @@ func (c *cluster) rage(ctx context.Context, w *workload, parties *sync.WaitGroup
 		bad := weather{w, worker, c.journals, rand.New(rand.NewPCG(*seed, uint64(3+i)))}
 		w.background.Go(func() { bad.last(ctx, calm) })
 	}
+	for i, name := range quotaNames {
+		w.background.Go(func() { w.turnDial(ctx, name, rand.New(rand.NewPCG(*seed, uint64(11+i))), calm) })
+	}
+	w.background.Go(func() { w.keepSnapshots(ctx, calm) })
 	calmDown := sync.OnceFunc(func() { close(calm) })
 	defer calmDown()
 	for i, left := 0, *jobCount-backlog; i < *faultCount && !c.t.Failed(); i++ {
@@ -156,7 +162,7 @@ func (c *cluster) rage(ctx context.Context, w *workload, parties *sync.WaitGroup
 	return strings.Join(parts, ", ")
 }
 
-// comeToRest waits until nothing is left to do, or nothing has ended for a minute.
+// comeToRest waits until nothing is left to do, or nothing has ended for a minute. The shut keys open last.
 func (c *cluster) comeToRest(w *workload) {
 	c.nodes[0].Stop()
 	c.start(&c.nodes[0], "temp")
@@ -169,9 +175,13 @@ func (c *cluster) comeToRest(w *workload) {
 		w.background.Wait()
 		close(clientsDone)
 	}()
+	open := sync.OnceFunc(func() { w.open(c.t.Context()) })
 	for rested := false; !rested; pause(c.t.Context(), 100*time.Millisecond) {
 		select {
 		case <-clientsDone:
+			if pgtest.Value[bool](c.t, c.pool, `select not exists (select from sluice.jobs where finished_at is null and group_key is distinct from 'shut')`) {
+				open()
+			}
 			rested = pgtest.Value[bool](c.t, c.pool, `
 				select not exists (select from sluice.jobs where finished_at is null) and not exists (select from sluice.river_job)`)
 		default:

@@ -35,6 +35,8 @@ type plan struct {
 	Takes   time.Duration `json:"takes,omitempty"`
 	// Nested makes one of an order's children an order.
 	Nested bool `json:"nested,omitempty"`
+	// Needs repeats the job's limits for the checker.
+	Needs []need `json:"needs,omitempty"`
 }
 
 // output lets the checker tell whose result was recorded.
@@ -104,7 +106,7 @@ func configure(spec Spec, pool *pgxpool.Pool) (sluice.Config, error) {
 		return config, nil
 	}
 	config.Schedules = []schedule.Schedule{{Name: "tick", Capability: "plain", Every: 200 * time.Millisecond, Misfire: schedule.MisfireCatchUp}}
-	config.Capabilities = slices.Clone(shared)
+	config.Capabilities, config.NamedLimits = slices.Clone(shared), quotas
 	for _, name := range []string{"tricky", "rated", "fair", "awaited", "limited", "polled"} {
 		config.Capabilities = append(config.Capabilities, sluice.Capability{Name: name, Policy: reroute, Limit: new(limits[name])})
 	}

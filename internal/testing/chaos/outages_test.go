@@ -151,9 +151,4 @@ func (w weather) outOfService(ctx context.Context) {
 	w.exec(ctx, `select sluice.resume_worker($1)`)
 }
 
-func (w weather) exec(ctx context.Context, sql string) {
-	w.insist(ctx, func() error {
-		_, err := w.pool.Exec(ctx, sql, w.worker)
-		return err
-	})
-}
+func (w weather) exec(ctx context.Context, sql string) { w.do(ctx, sql, w.worker) }

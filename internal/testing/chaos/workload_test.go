@@ -28,8 +28,8 @@ type workload struct {
 	t      *testing.T
 	pool   *pgxpool.Pool
 	client *jobs.Client
-	// random and bursts belong to the producer.
-	random     *rand.Rand
+	// random, needs and bursts belong to the producer.
+	random, needs *rand.Rand
 	bursts     int
 	background sync.WaitGroup
 	keys       atomic.Int64
@@ -61,6 +61,14 @@ func (w *workload) insist(ctx context.Context, call func() error) bool {
 	return false
 }
 
+// do insists on a statement.
+func (w *workload) do(ctx context.Context, sql string, args ...any) {
+	w.insist(ctx, func() error {
+		_, err := w.pool.Exec(ctx, sql, args...)
+		return err
+	})
+}
+
 func (w *workload) key() string { return strconv.FormatInt(w.keys.Add(1), 10) }
 
 func (w *workload) enqueue(ctx context.Context, requests ...jobs.Request) (ids []int64) {
@@ -90,6 +98,9 @@ func (w *workload) request(capability string) jobs.Request {
 	request := jobs.Request{Capability: capability, Input: p, Tenant: pick(r, "a", "a", "a", "b", "c", "d"), Priority: 1 + r.IntN(4)}
 	if r.IntN(12) == 0 {
 		request.StartBy = time.Now().Add(pick(r, 20*time.Millisecond, 100*time.Millisecond, 500*time.Millisecond, 2*time.Second))
+	}
+	if w.bursts%4 == 0 {
+		return needing(request, someNeeds(w.needs)...)
 	}
 	return request
 }
@@ -205,10 +216,7 @@ func (w *workload) straddle(ctx context.Context, late bool) {
 	if committed && going {
 		w.straddled.Add(1)
 	}
-	w.insist(ctx, func() error {
-		_, err := w.pool.Exec(ctx, `begin; select sluice.enqueue('plain'); rollback`)
-		return err
-	})
+	w.do(ctx, `begin; select sluice.enqueue('plain'); rollback`)
 }
 
 // answer is the outside party that reports on commitments, until ctx ends.
@@ -238,10 +246,7 @@ func (w *workload) answer(ctx context.Context) {
 
 func (w *workload) report(ctx context.Context, token, trouble string, o output) {
 	if word, erred := map[string]string{"outage": "unavailable", "mishap": "error"}[trouble]; erred {
-		w.insist(ctx, func() error {
-			_, err := w.pool.Exec(ctx, `select sluice.report($1, $2, reason => $3)`, token, word, trouble)
-			return err
-		})
+		w.do(ctx, `select sluice.report($1, $2, reason => $3)`, token, word, trouble)
 		return
 	}
 	result := concluded(trouble, o)

@@ -25,6 +25,9 @@ from (values
     (3, 140, 3, 'started', 1, null),
     (3, 150, 3, 'succeeded', 1, null)) e (job, id, second, type, attempt, reason);
 
+-- Each attempt costs 2 of a key that allows 3.
+insert into key_grant select job_id, attempt, 'n', 'k', 2, 3, 3 from sluice.event where type = 'started';
+
 insert into promise values (1, 'enqueued');
 insert into call
 select case type when 'started' then 'execute' else 'recover' end, backend, job_id, attempt, worker, 'key', job_id::text

@@ -46,18 +46,12 @@ descent as (
     select c.id, a.id as ancestor from life c join life p on p.id = c.parent_id
     cross join lateral (values (p.id), (p.parent_id)) a (id) where a.id is not null
 ),
--- An interrupted attempt may still be going on outside, so it counts until its owner has answered.
-under_way as (
-    select h.id, h.job_id, h.capability, h.tenant, h.worker,
-           (h.type in ('started', 'awaiting', 'interrupted') or h.type = 'recovered' and h.reason <> 'run again')::integer as now
-    from history h
-),
 usage as (
     select c.job_id, c.capability, c.worker,
            sum(c.change) over (partition by c.worker order by c.id) as of_worker,
            sum(c.change) over (partition by c.capability order by c.id) as in_all,
            sum(c.change) over (partition by c.capability, c.tenant order by c.id) as of_tenant
-    from (select u.*, u.now - lag(u.now, 1, 0) over (partition by u.job_id order by u.id) as change from under_way u) c
+    from (select u.*, j.capability, j.tenant from under_way u join sluice.jobs j on j.id = u.job_id) c
 ),
 family as (
     select c.id, c.began, p.state as parent_state, p.ended as parent_ended
@@ -229,6 +223,12 @@ select 'the rate of a worker was exceeded', s.job_id
 from (select h.job_id, b.period, h.at - lag(h.at, b.rate) over (partition by h.worker order by h.at) as took
       from history h join worker_bound b using (worker) where h.type = 'started' and b.rate > 0) s
 where s.took < s.period
+union all
+select 'the concurrency of a key was exceeded', job_id from key_start where in_use > nullif(concurrency, 0)
+union all
+select 'the rate of a key was exceeded', job_id from key_start where spent > nullif(rate, 0)
+union all
+select 'a paused key started a job', job_id from key_grant where concurrency is null
 union all
 select 'an order key overlapped or went out of order', k.id
 from (select id, began, max(coalesce(ended, 9e18)) over (

@@ -35,6 +35,18 @@ create table ledger (job_id bigint not null, entry integer not null);
 create table bound (capability text primary key, concurrency integer, per_tenant integer, rate integer, period interval);
 create table worker_bound (worker text primary key, concurrency integer, rate integer, period interval);
 
+-- What a key's limit may be. A row is there before the change that it tells of, and ends after the next.
+-- A key that is certainly paused has none in force. Zero is no bound.
+create table key_bound (
+    id          bigint generated always as identity primary key,
+    name        text not null,
+    key         text not null,
+    concurrency integer not null,
+    rate        integer not null,
+    until       timestamptz not null default 'infinity'
+);
+create index on key_bound (name, key, until);
+
 -- The pauses of workers that are certainly in force.
 create table pause (worker text not null, since timestamptz not null);
 
@@ -73,6 +85,38 @@ begin
 end $$;
 create trigger note_paused_start after update of attempts on sluice.job
 for each row execute function note_paused_start();
+
+-- What each attempt needed of a key, by its input, and the most that the key may have allowed during its start.
+create table key_grant (job_id bigint, attempt integer, name text, key text, cost integer, concurrency integer, rate integer);
+
+create function note_key_grant() returns trigger language plpgsql as $$
+begin
+    insert into public.key_grant
+    select new.id, new.attempts, n.name, n.key, n.cost, max(b.concurrency), max(b.rate)
+    from jsonb_to_recordset(new.input -> 'needs') n (name text, key text, cost integer)
+    left join public.key_bound b on (b.name, b.key) = (n.name, n.key) and b.until >= now()
+    group by n.name, n.key, n.cost;
+    return null;
+end $$;
+create trigger note_key_grant after update of attempts on sluice.job
+for each row when (new.attempts > old.attempts and new.input ? 'needs') execute function note_key_grant();
+
+-- Each event that begins or ends a job's time under way, as 1 or -1.
+-- An interrupted attempt may still be going on outside, so it counts until its owner has answered.
+create view under_way as
+select u.id, u.job_id, u.worker, u.now - lag(u.now, 1, 0) over (partition by u.job_id order by u.id) as change
+from (select e.id, e.job_id, e.worker,
+             (e.type in ('started', 'awaiting', 'interrupted') or e.type = 'recovered' and e.reason <> 'run again')::integer as now
+      from sluice.events e where e.type not in ('stale', 'signalled')) u;
+
+-- Each start under a key, with the costs that were then under way, and those of its rate's period.
+create view key_start as
+select g.job_id, g.concurrency, g.rate, u.in_use,
+       sum(g.cost) over (partition by g.name, g.key order by e.at range '199999 microseconds' preceding) as spent
+from key_grant g join sluice.events e on (e.job_id, e.attempt, e.type) = (g.job_id, g.attempt, 'started')
+join (select w.id, n.name, n.key, sum(w.change * n.cost) over (partition by n.name, n.key order by w.id) as in_use
+      from under_way w join (select distinct job_id, name, key, cost from key_grant) n using (job_id)) u
+    on (u.id, u.name, u.key) = (e.id, g.name, g.key);
 
 create function note_diversion() returns trigger language plpgsql as $$
 begin
