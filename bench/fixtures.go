@@ -32,7 +32,8 @@ const copyJobs = `
 			'limits', coalesce(jsonb_set((m.job).limits, '{0,key}', to_jsonb((c.id % nullif($4::integer, 0))::text)), (m.job).limits))) j),
 	lines as (
 		insert into sluice.limit_line
-		select l.* from copy c join model m on m.id = c.model, jsonb_populate_record(m.line, jsonb_build_object('job_id', c.id)) l
+		select l.* from copy c join model m on m.id = c.model, jsonb_populate_record(m.line, jsonb_build_object(
+			'job_id', c.id, 'place', sluice.place((m.job).priority, c.due_at, c.id))) l
 		where (m.line).job_id is not null)
 	insert into sluice.river_job
 	select r.* from copy c join model m on m.id = c.model, jsonb_populate_record(m.ticket, jsonb_build_object(
