@@ -48,8 +48,8 @@ type spec struct {
 	Seed    int             `json:"seed"`
 
 	// The rest is for Sluice alone.
-	Capabilities []sluice.Capability `json:"capabilities"`
-	NamedLimits map[string]flow.Quota `json:"named_limits"`
+	Capabilities []sluice.Capability   `json:"capabilities"`
+	NamedLimits  map[string]flow.Quota `json:"named_limits"`
 	// Decline puts a worker that declines every job ahead of the one that does it.
 	Decline bool `json:"decline"`
 	// HTTP has the worker be an HTTP server in the node's process.

@@ -166,8 +166,8 @@ func TestCheckerCatchesEachPlantedViolation(t *testing.T) {
 		"a parent did not spawn once, or went on early":    firstIsResumed + `update sluice.job set group_key = 'of 1' where id > 1`,
 
 		"the concurrency of a key was exceeded": secondStartsEarly,
-		"the rate of a key was exceeded":        `update sluice.event set at = now() + '1.1 seconds' where job_id = 2`,
-		"a paused key started a job": `update sluice.job set attempts = 3, input = '{"needs": [{"name": "n", "key": "k", "cost": 1}]}' where id = 1`,
+		"the rate of a key was exceeded":        `update sluice.event set at = at - interval '0.9 seconds' where job_id = 2`,
+		"a paused key started a job":            `update sluice.job set attempts = 3, input = '{"needs": [{"name": "n", "key": "k", "cost": 1}]}' where id = 1`,
 
 		"a replay was taken and then lost":  `insert into promise values (1, 'replayed')`,
 		"a job faulted for a passing error": firstIsResumed + `insert into sluice.event (job_id, id, type, reason) values (1, 104, 'faulted', 'retries_exhausted: 500')`,

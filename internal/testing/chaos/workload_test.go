@@ -30,9 +30,9 @@ type workload struct {
 	client *jobs.Client
 	// random, needs and bursts belong to the producer.
 	random, needs *rand.Rand
-	bursts     int
-	background sync.WaitGroup
-	keys       atomic.Int64
+	bursts        int
+	background    sync.WaitGroup
+	keys          atomic.Int64
 	// straddled counts the children whose transaction stayed open while their parent finished.
 	straddled atomic.Int64
 
