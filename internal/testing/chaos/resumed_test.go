@@ -35,7 +35,7 @@ func (r resumer) worker() routing.Worker {
 func (r resumer) run(ctx context.Context, p plan) (outcome.Outcome, error) {
 	task := local.TaskFrom(ctx)
 	r.note("execute", local.Name, task)
-	child := jobs.Request{Capability: "plain", Input: p, GroupKey: "of " + strconv.FormatInt(task.JobID, 10)}
+	child := needing(jobs.Request{Capability: "plain", Input: p, GroupKey: "of " + strconv.FormatInt(task.JobID, 10)}, p.Needs...)
 	done := output{Job: task.JobID, Worker: task.Worker, Attempt: task.Attempt}
 	for _, stage := range []func() error{
 		func() error { return r.step(ctx, "first", p.Takes) },
