@@ -113,6 +113,14 @@ def test_what_no_retry_can_mend_fails_at_once(cluster: Cluster, tasks: Any) -> N
         assert reason in cluster.reason(cluster.enqueue("django.default", call), "failed")
 
 
+def test_a_task_makes_its_limits_of_its_arguments(tasks: Any) -> None:
+    task = dataclasses.replace(tasks.hang_async, limits=lambda path: [{"name": "disk", "key": path}])
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("select cast(limits as text) from sluice.jobs where id = %s", [task.enqueue("/a").id])
+        assert cursor.fetchall() == [('[{"key": "/a", "cost": 1, "name": "disk"}]',)]
+        transaction.set_rollback(True)
+
+
 def test_a_task_is_stopped_at_its_own_timeout(tasks: Any, tmp_path: Path) -> None:
     result = finished(dataclasses.replace(tasks.hang_async, timeout=1.5).enqueue(str(tmp_path / "stopped")))
     assert result.errors[0].exception_class is TimeoutError

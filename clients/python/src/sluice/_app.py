@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 
 from ._attempt import AsyncAttempt, Attempt
-from ._jobs import Options
+from ._jobs import Limits, Options
 from ._json import Duration, duration, fields
 from ._task import Task
 from ._worker import Retry, Worker
@@ -19,6 +19,7 @@ class _TaskSettings(TypedDict, total=False):
     timeout: Duration
     retry: Retry
     priority: int
+    limits: Limits
     alone: bool
 
 
@@ -80,18 +81,21 @@ class App(Worker):
             if required := task._parameters.required:
                 raise TypeError(f"the periodic task {task.name!r} gets no arguments: give {required[0]!r} a default")
             self._register(task, settings)
-            self._declared("schedules", []).append({"name": task.name, "capability": task.name, **schedule})
+            limits = fields({"limits": task.job().get("limits")})
+            self._declared("schedules", []).append({"name": task.name, "capability": task.name, **schedule, **limits})
             return task if tenant is None else task.using(tenant=tenant)
 
         return cast(_Decorator, declare)
 
     def _new_task(self, function: Callable[..., Any], settings: Mapping[str, Any]) -> Task[..., Any]:
         if unknown := settings.keys() - _TaskSettings.__optional_keys__:
-            raise TypeError(f"a task has no setting {min(unknown)!r}: it has name, timeout, retry, priority and alone")
+            raise TypeError(
+                f"a task has no setting {min(unknown)!r}: it has name, timeout, retry, priority, limits and alone"
+            )
         if not callable(function):
             raise TypeError(f'{function!r} is not a function: write @app.task, or @app.task(name="resize")')
         options: Options = {"priority": settings["priority"]} if "priority" in settings else {}
-        return Task(self, settings.get("name") or function.__name__, function, options)
+        return Task(self, settings.get("name") or function.__name__, function, options, settings.get("limits") or ())
 
     def _register(self, task: Task[..., Any], settings: Mapping[str, Any]) -> Task[..., Any]:
         terms = fields({"timeout": settings.get("timeout"), "retry": settings.get("retry")})

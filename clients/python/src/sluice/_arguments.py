@@ -5,11 +5,13 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from . import _kept
 from ._attempt import AsyncAttempt, Attempt
 from ._errors import Failed
+
+T = TypeVar("T")
 
 _ATTEMPT = re.compile(r"(?:sluice\.)?(Attempt|AsyncAttempt)")
 
@@ -47,6 +49,12 @@ class Parameters:
             return {name: _kept.write_argument(name, value, self._kind(name)) for name, value in given.items()}
         except ValueError as error:
             raise ValueError(f"the task {self._task!r} cannot take these arguments: {error}") from None
+
+    def apply(self, function: Callable[..., T], args: tuple[object, ...], kwargs: Mapping[str, object]) -> T:
+        """Calls another function with the arguments that the task's would get, defaults included."""
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return function(*bound.args, **bound.kwargs)
 
     def read(self, input: object) -> inspect.BoundArguments:
         """Returns the arguments in an input, or raises Failed."""

@@ -18,7 +18,10 @@ from ._link import Link
 A = TypeVar("A")
 T = TypeVar("T")
 
-_COMPLETE = "select sluice.complete(cast({token} as text), cast(cast({output} as text) as jsonb))"
+_COMPLETE = (
+    "select sluice.complete(cast({token} as text), cast(cast({output} as text) as jsonb),"
+    " used => cast(cast({used} as text) as jsonb))"
+)
 
 
 class _Facts:
@@ -65,6 +68,10 @@ class _Facts:
         """Shows progress. It never waits, and is sent about once a second."""
         self._link.show(fields({"done": done, "total": total, "message": message}))
 
+    def used(self, limit: str, cost: int) -> None:
+        """Reports the true cost under one of the job's limits, in place of the estimate. An attempt's calls add up."""
+        self._link.use(limit, cost)
+
     def last_checkpoint_as(self, kind: type[T]) -> T | None:
         """Is last_checkpoint as a type of yours. If it does not fit, the attempt is Failed."""
         if self.last_checkpoint is None:
@@ -74,6 +81,10 @@ class _Facts:
     def step_key(self, name: str) -> str:
         """The key to give a provider in a step. It changes only when a replay asks for that step to be redone."""
         return self._journal.key(name)
+
+    def _completion(self, output: object) -> dict[str, object]:
+        used = self._link.costs().get("used")
+        return {"token": self._link.claimed["token"], "output": encode(output), "used": used and encode(used)}
 
     async def _checkpoint(self, value: object) -> None:
         self._link.raise_if_stopped()
@@ -172,7 +183,7 @@ class AsyncAttempt(_Facts):
     async def complete(self, connection: AsyncConnection, output: object = None) -> None:
         """Has the job succeed if and only if the connection's transaction commits."""
         self._link.raise_if_stopped()
-        await query_async(connection, _COMPLETE, token=self._link.claimed["token"], output=encode(output))
+        await query_async(connection, _COMPLETE, **self._completion(output))
         self._link.completing = True
 
     async def call(self, route: str, body: object = None) -> Any:
@@ -248,7 +259,7 @@ class Attempt(_Facts):
     def complete(self, connection: Connection, output: object = None) -> None:
         """Has the job succeed if and only if the connection's transaction commits."""
         self._link.raise_if_stopped()
-        query(connection, _COMPLETE, token=self._link.claimed["token"], output=encode(output))
+        query(connection, _COMPLETE, **self._completion(output))
         self._link.completing = True
 
     def call(self, route: str, body: object = None) -> Any:

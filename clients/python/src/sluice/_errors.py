@@ -23,7 +23,21 @@ class NotSucceeded(Failed):
 
 
 class Unavailable(Exception):
-    """Something that the worker needs is down. The job waits, and spends no retry."""
+    """Something that the worker needs is down. The job waits, for the delay if one is given, and spends no retry.
+
+    With the name of one of the job's limits, its key is paused for the delay, and other keys go on.
+    """
+
+    delay: Duration | None = None
+    limit: str | None = None
+
+    def __init__(self, *args: object, delay: Duration | None = None, limit: str | None = None) -> None:
+        if delay is not None:
+            duration(delay)  # A wrong one raises here, as an error of the function.
+        elif limit is not None:
+            raise TypeError(f"the limit {limit!r} cannot be paused without a delay: give one")
+        super().__init__(*args)
+        self.delay, self.limit = delay, limit
 
 
 class Snooze(Exception):

@@ -15,7 +15,7 @@ from typing import Any
 
 from ._attempt import AsyncAttempt, Attempt
 from ._errors import Declined, Failed, Refused, Snooze, Unavailable
-from ._json import duration
+from ._json import duration, fields
 from ._link import Link
 from ._node import log
 
@@ -58,7 +58,7 @@ async def conclude(
         result = _conclusion(link, link.failure)
     if result["outcome"] != "success":  # The job may run again, and is not to repeat the steps of other branches.
         await link.branches.finish()
-    return result
+    return result | link.costs()
 
 
 def _call(link: Link, function: Callable[[Attempt], object], hooks: Sequence[Callable[[Any], Any]]) -> Result:
@@ -124,7 +124,8 @@ def _conclusion(link: Link, error: BaseException) -> Result:
         case Failed() | Refused():
             outcome = "failed"
         case Unavailable():
-            outcome = "unavailable"
+            wait = fields({"delay": error.delay, "limit": error.limit})
+            return {"outcome": "unavailable", "reason": _reason(str(error)), **wait}
         case _:
             if not link.over.is_set():
                 log.error("job %s raised", link.claimed["job_id"], exc_info=error)

@@ -1,6 +1,6 @@
 """Enqueueing and signalling. Each call takes effect when the caller's transaction commits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, Required, TypedDict, Unpack, cast
 
@@ -27,6 +27,18 @@ class Debounce(TypedDict):
     max_wait: NotRequired[Duration]
 
 
+class JobLimit(TypedDict):
+    """A named limit that a job needs room in. key defaults to "", and cost to 1."""
+
+    name: str
+    key: NotRequired[str]
+    cost: NotRequired[int]
+
+
+Limits = Sequence[JobLimit] | Callable[..., Sequence[JobLimit]]
+"""A task's limits, or a function that makes them of the task's arguments."""
+
+
 class Options(TypedDict, total=False):
     """The fields of sluice.submit that say when and how a job runs."""
 
@@ -42,6 +54,7 @@ class Options(TypedDict, total=False):
     debounce: Debounce | None
     timeout: Duration | None
     detached: bool | None
+    limits: Sequence[JobLimit] | None
 
 
 class Job(Options, total=False):

@@ -11,6 +11,8 @@ from ._branches import Branches
 from ._errors import AttemptOver, Failed, Refused
 from ._node import OVER
 
+_GREATEST_COST = 1_000_000_000
+
 
 class Line(Protocol):
     """An attempt's way to a node."""
@@ -37,6 +39,7 @@ class Link:
         self.branches = Branches(self.over, self._suspend)
         self._line = line
         self._completing = False
+        self._used: list[tuple[str, int]] = []
 
     @cached_property
     def deadline(self) -> datetime:
@@ -63,6 +66,19 @@ class Link:
     def show(self, progress: Mapping[str, object]) -> None:
         self.raise_if_over()
         self._line.show(progress)
+
+    def use(self, limit: str, cost: int) -> None:
+        self.raise_if_over()
+        if not isinstance(cost, int) or not 0 <= cost <= _GREATEST_COST:
+            raise ValueError(f"the cost under {limit!r} is {cost!r}: use a whole number from 0 to {_GREATEST_COST:,}")
+        self._used.append((limit, int(cost)))
+
+    def costs(self) -> dict[str, object]:
+        """Is what the request that ends the attempt says of its true costs."""
+        used: dict[str, int] = {}
+        for limit, cost in self._used:
+            used[limit] = min(used.get(limit, 0) + cost, _GREATEST_COST)
+        return {"used": used} if used else {}
 
     def fail(self, reason: str) -> Failed:
         self.failure = self.failure or Failed(reason)
@@ -99,4 +115,4 @@ class Link:
         return answer
 
     async def _suspend(self, names: list[str]) -> None:
-        await self.call("suspend", {"names": names})
+        await self.call("suspend", {"names": names, **self.costs()})

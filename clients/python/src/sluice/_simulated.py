@@ -44,6 +44,9 @@ class SimulatedJob:
         self.reason: str | None = None
         """Why it waits, or did not succeed."""
         self.progress: _Body | None = None
+        self.limits: list[_Body] = [{"key": "", "cost": 1, **limit} for limit in request.get("limits", ())]
+        self.used: dict[str, int] = {}
+        """The true costs that its attempts have reported, summed by limit."""
         self.attempts = 0
         self.idle_attempts = 0
         """How many attempts there have been since the last progress."""
@@ -99,6 +102,7 @@ class SimulatedNode:
     def __init__(self, now: datetime) -> None:
         self.now = now
         self.jobs: dict[int, SimulatedJob] = {}
+        self._paused_until: dict[tuple[str, str], datetime] = {}
 
     def add(self, request: _Body, tenant: str = "default") -> SimulatedJob:
         if unsimulated := request.keys() & _UNSIMULATED:
@@ -167,7 +171,8 @@ class SimulatedNode:
         if job.state != "queued" or (job._behind is not None and not job._behind._final):
             return None
         if not job._awaited:
-            return max(job._due, self.now)
+            pauses = (self._paused_until.get((limit["name"], limit["key"]), self.now) for limit in job.limits)
+            return max(job._due, self.now, *pauses)
         steps = [job._steps[name] for name in job._awaited]
         # Each is looked at, since a wait takes its signal, and a join its time-out, at the moment that it comes.
         if sum(self._settle(job, step) for step in steps):
@@ -282,6 +287,7 @@ class SimulatedNode:
         return self._state(job, group)
 
     def _post_suspend(self, job: SimulatedJob, body: _Body) -> _Body:
+        self._charge(job, body)
         job.state, job._awaited = "queued", body["names"]
         job.reason = f"job {job.id} waits at {' or '.join(map(repr, job._awaited))}"
         return {"state": "suspended"}
@@ -297,13 +303,20 @@ class SimulatedNode:
         names = "id", "capability", "state", "output", "reason"
         return {"children": [{name: getattr(child, name) for name in names} for child in children], "next": None}
 
+    def _charge(self, job: SimulatedJob, body: _Body) -> None:
+        for name, cost in body.get("used", {}).items():
+            job.used[name] = job.used.get(name, 0) + cost
+
     def _post_result(self, job: SimulatedJob, body: _Body) -> _Body:
         job.state, job.reason, job._due = "queued", body.get("reason"), self.now + _PAUSE
+        self._charge(job, body)
         match body["outcome"]:
             case "success":
                 job.state, job.output = "succeeded", body.get("output")
-            case "snooze":
-                job._due = self._after(body["delay"]) or job._due
+            case "snooze" | "unavailable":
+                job._due = self._after(body.get("delay")) or job._due
+                paused = (limit for limit in job.limits if limit["name"] == body.get("limit"))
+                self._paused_until |= {(limit["name"], limit["key"]): job._due for limit in paused}
             case "error":
                 job._errors += 1
                 job.state = "queued" if job._errors < job._most_errors else "faulted"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack, cast, overload
 
@@ -15,7 +15,7 @@ from ._database import AsyncConnection, Connection
 from ._errors import Failed
 from ._execution import is_async
 from ._handle import Handle
-from ._jobs import Job, Options, submission
+from ._jobs import Job, JobLimit, Limits, Options, submission
 from ._plans import Plan, follow, follow_async
 
 if TYPE_CHECKING:
@@ -34,14 +34,14 @@ A3 = TypeVar("A3")
 class Task(Generic[P, R]):
     """What App.task makes of a function. Its name is the capability of its jobs."""
 
-    def __init__(self, app: App, name: str, function: Callable[..., Any], options: Options) -> None:
+    def __init__(self, app: App, name: str, function: Callable[..., Any], options: Options, limits: Limits) -> None:
         self.app, self.name = app, name
         self.function = function
         """The function as it was written, to call it here and now."""
         self.__doc__ = function.__doc__
         self._is_async = is_async(function)
         self._parameters = Parameters(name, function, self._is_async)
-        self._options = options
+        self._options, self._limits = options, limits
 
     def __repr__(self) -> str:
         return f"<task {self.name}>"
@@ -72,7 +72,11 @@ class Task(Generic[P, R]):
 
     def job(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         """Describes a job, for submit, spawn or undo. Arguments that would not arrive as their types raise here."""
-        return cast(Job, {**self._options, "capability": self.name, "input": self._parameters.write(args, kwargs)})
+        job = cast(Job, {**self._options, "capability": self.name, "input": self._parameters.write(args, kwargs)})
+        if self._limits:
+            own = self._parameters.apply(self._limits, args, kwargs) if callable(self._limits) else self._limits
+            job["limits"] = _merged(own, job.get("limits") or ())
+        return job
 
     def handle(self, job_id: int) -> Handle[R]:
         """Is the handle of a job of this task's that was enqueued earlier."""
@@ -102,6 +106,12 @@ class Task(Generic[P, R]):
             return _kept.write(value, self.returns)
         except (TypeError, ValueError, RecursionError) as error:
             raise Failed(f"the result cannot be sent: {error}") from error
+
+
+def _merged(own: Sequence[JobLimit], given: Sequence[JobLimit]) -> list[JobLimit]:
+    """A caller's limit takes the place of the task's own of that name, and lifts no other."""
+    replaced = {limit["name"] for limit in given}
+    return [*(limit for limit in own if limit["name"] not in replaced), *given]
 
 
 class _Enqueue(Generic[F_co, P, C, H]):

@@ -35,7 +35,7 @@ _TIME_TO_UNWIND = 1.0
 class Simulation:
     """Stands for a cluster with these workers. It runs one attempt at a time, and its clock jumps over each wait.
 
-    It has no timeouts, limits, priorities or schedules, and a retry waits one second.
+    It has no timeouts, priorities or schedules, a limit holds only while paused, and a retry waits one second.
     """
 
     def __init__(self, *workers: Worker, now: datetime | None = None) -> None:

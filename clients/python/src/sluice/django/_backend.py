@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from .._attempt import Attempt
 from .._errors import AttemptOver, Failed, Snooze, Unavailable
-from .._jobs import enqueue
+from .._jobs import Limits, enqueue
 from .._json import Duration, duration, encode, seconds
 from . import _results, _settings
 from ._framework import BaseTaskBackend, InvalidTask, base, normalize_json, signals
@@ -29,6 +29,8 @@ from ._results import Status
 class Task(base.Task):  # type: ignore[type-arg]  # Django's own takes no parameters.
     timeout: Duration | None = None
     """How long an attempt may take, in place of the worker's timeout."""
+    limits: Limits = dataclasses.field(default=(), hash=False)
+    """The named limits that it needs room in, or a function that makes them of its arguments."""
 
 
 class Backend(BaseTaskBackend):
@@ -53,6 +55,7 @@ class Backend(BaseTaskBackend):
     def enqueue(self, task: _results.Task, args: Sequence[object], kwargs: Mapping[str, object]) -> _results.Result:
         self.validate_task(task)
         call = _results.write(task, args, kwargs)
+        limits: Limits = getattr(task, "limits", ())
         job_id = enqueue(
             connections[_settings.database()],
             _results.PREFIX + task.queue_name,
@@ -60,6 +63,7 @@ class Backend(BaseTaskBackend):
             priority=_priority(task.priority),
             run_at=_results.aware(task.run_after) if task.run_after else None,
             timeout=getattr(task, "timeout", None),
+            limits=(limits(*args, **kwargs) if callable(limits) else limits) or None,
         )
         result = _results.unstarted(task, job_id, call, timezone.now())
         signals.task_enqueued.send(type(self), task_result=result)

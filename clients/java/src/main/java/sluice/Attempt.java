@@ -115,6 +115,11 @@ public final class Attempt {
     link.unsentProgress.set(message == null ? progress : progress.put("message", message));
   }
 
+  /** Reports the true cost under one of the job's limits, in place of the estimate. An attempt's calls add up. */
+  public void used(String limit, long cost) {
+    link.use(limit, cost);
+  }
+
   /** Stores where to resume. */
   public void checkpoint(Object value) throws InterruptedException {
     journal.checkpoint(value);
@@ -203,9 +208,10 @@ public final class Attempt {
   /** Has the job succeed if and only if the connection's transaction commits. */
   public void complete(Connection connection, Object output) throws SQLException {
     journal.throwIfStopped();
-    try (var statement = connection.prepareStatement("select sluice.complete(?, ?::jsonb)")) {
+    try (var statement = connection.prepareStatement("select sluice.complete(?, ?::jsonb, used => ?::jsonb -> 'used')")) {
       statement.setString(1, link.token());
       statement.setString(2, Json.text(output));
+      statement.setString(3, Json.text(link.withCosts(Json.object())));
       link.completing = true;
       statement.execute();
     }

@@ -109,7 +109,7 @@ final class Execution {
       concluded = true;
       link.flushProgress();
       try {
-        link.call("result", result, Link.PATIENCE);
+        link.call("result", link.withCosts(result), Link.PATIENCE);
       } catch (RefusedException | IllegalArgumentException e) {
         link.call("result", unsendable(e), Link.PATIENCE);
       }

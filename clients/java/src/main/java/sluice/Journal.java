@@ -125,7 +125,7 @@ final class Journal {
     }
     var awaited = branches.awaitLull(body.path("name").asText());
     link.flushProgress();
-    link.call("suspend", Json.object().set("names", Json.tree(awaited)), Link.PATIENCE);
+    link.call("suspend", link.withCosts(Json.object()).set("names", Json.tree(awaited)), Link.PATIENCE);
     throw new AttemptOverException();
   }
 

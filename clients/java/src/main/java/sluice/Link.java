@@ -1,8 +1,11 @@
 package sluice;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReference;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -10,6 +13,7 @@ import org.slf4j.LoggerFactory;
 /** One attempt's side of the protocol, shared by its handler's thread and the thread that sends its heartbeats. */
 final class Link {
   static final Duration PATIENCE = Duration.ofSeconds(30);
+  private static final long GREATEST_COST = 1_000_000_000;
   private static final Logger LOG = LoggerFactory.getLogger(Link.class);
 
   final JsonNode claimed;
@@ -19,6 +23,7 @@ final class Link {
   volatile boolean completing;
 
   private final Node node;
+  private final Map<String, Long> used = new ConcurrentHashMap<>();
   private final AtomicReference<Instant> renewed = new AtomicReference<>(Instant.MIN);
   private Runnable stopper;
   private boolean stopped;
@@ -42,6 +47,20 @@ final class Link {
 
   private static Instant later(Instant a, Instant b) {
     return a.isAfter(b) ? a : b;
+  }
+
+  void use(String limit, long cost) {
+    throwIfOver();
+    if (cost < 0 || cost > GREATEST_COST) {
+      throw new IllegalArgumentException("the cost under " + limit + " is " + cost + ": use 0 to " + GREATEST_COST);
+    }
+    used.merge(limit, cost, (sum, more) -> Math.min(sum + more, GREATEST_COST));
+  }
+
+  /** Adds the true costs to a request that ends the attempt. */
+  ObjectNode withCosts(ObjectNode request) {
+    used.forEach((limit, cost) -> Json.objectIn(request, "used").put(limit, cost));
+    return request;
   }
 
   void throwIfOver() {

@@ -48,6 +48,17 @@ public final class NewJob {
     return set("timeout", Json.duration(timeout));
   }
 
+  /** Adds a named limit that the job needs room in, under a key. */
+  public NewJob limit(String name, String key) {
+    return limit(name, key, 1);
+  }
+
+  /** Does the same with a cost. {@link Attempt#used} puts an estimate right. */
+  public NewJob limit(String name, String key, int cost) {
+    fields.withArray("limits").addObject().put("name", name).put("key", key).put("cost", cost);
+    return this;
+  }
+
   /** Has a spawned child outlive its parent's cancel. */
   public NewJob detached() {
     return set("detached", true);
