@@ -48,8 +48,12 @@ func TestEveryActionIsRecordedUnderItsCaller(t *testing.T) {
 	form.Del("once")
 	form.Set("id", "1")
 	form.Set("name", "x")
+	form.Set("key", "k")
+	form.Set("concurrency", "1")
+	form.Set("for", "1h")
 	paths := strings.Fields(`/faulted/replay /jobs/run-now /jobs/signal /jobs/cancel /jobs/replay /capabilities/pause /capabilities/resume
-		/workers/pause /workers/resume /workers/probe /schedules/pause /schedules/resume /schedules/fire`)
+		/workers/pause /workers/resume /workers/probe /schedules/pause /schedules/resume /schedules/fire
+		/limits/set /limits/pause /limits/resume /limits/remove`)
 	for i, path := range paths {
 		w := s.do(path, form)
 		if got := s.count(`select count(*) from sluice.audit where actor = 'localhost'`); got != i+1 {

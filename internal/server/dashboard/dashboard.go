@@ -62,6 +62,7 @@ type dashboard struct {
 	faults      *cache[inspect.FaultFilter, []inspect.Fault]
 	faultCounts *cache[struct{}, faultCounts]
 	usage       *cache[struct{}, usage]
+	fullest     *cache[limitChoice, []inspect.Limit]
 	activity    *cache[focus, activity]
 	searches    *cache[search, results]
 }
@@ -86,6 +87,7 @@ func New(config Config) http.Handler {
 		faults:      newCache(reader, readFaults),
 		faultCounts: newCache(reader, readFaultCounts),
 		usage:       newCache(reader, readUsage),
+		fullest:     newCache(reader, readFullest),
 		activity:    newCache(reader, readActivity),
 		searches:    newCacheInSteps(reader, readStretch),
 	}
@@ -100,6 +102,7 @@ func New(config Config) http.Handler {
 	mux.Handle("GET /activity", d.look(d.activityPage))
 	mux.Handle("GET /schedules", d.look(d.schedulesPage))
 	mux.Handle("GET /workers", d.look(d.workersPage))
+	mux.Handle("GET /limits", d.look(d.limitsPage))
 	mux.Handle("GET /audit", d.look(d.auditPage))
 
 	mux.Handle("POST /jobs/cancel", d.act(d.cancel))
@@ -112,6 +115,10 @@ func New(config Config) http.Handler {
 	mux.Handle("POST /workers/pause", d.act(d.steer("pause_worker", "Paused worker “%s”. Attempts under way go on.", "Worker “%s” was paused already.")))
 	mux.Handle("POST /workers/resume", d.act(d.steer("resume_worker", "Resumed worker “%s”.", "Worker “%s” was not paused.")))
 	mux.Handle("POST /workers/probe", d.act(d.steer("probe", "The next waiting job tries “%s”.", "“%s” has no open breaker, so there is nothing to probe.")))
+	mux.Handle("POST /limits/set", d.act(d.setLimit))
+	mux.Handle("POST /limits/remove", d.act(d.removeLimit))
+	mux.Handle("POST /limits/pause", d.act(d.pauseLimit))
+	mux.Handle("POST /limits/resume", d.act(d.resumeLimit))
 	mux.Handle("POST /schedules/pause", d.act(d.steerSchedule(true, "Paused schedule “%s”.", "Schedule “%s” was paused already.")))
 	mux.Handle("POST /schedules/resume", d.act(d.steerSchedule(false, "Resumed schedule “%s”.", "Schedule “%s” was not paused.")))
 	mux.Handle("POST /schedules/fire", d.act(d.fireSchedule))

@@ -24,6 +24,8 @@ var functions = template.FuncMap{
 	"clip":        clip,
 	"limit":       inspect.DescribeLimit,
 	"workerLimit": inspect.DescribeWorkerLimit,
+	"limitLink":   limitLink,
+	"keyLink":     keyLink,
 	"interval":    interval,
 	"search":      searchLink,
 	"cancelAlso":  cancelAlso,
@@ -40,7 +42,7 @@ type section struct{ Path, Name, Key string }
 var sections = []section{
 	{"/", "Overview", "o"}, {"/jobs", "Jobs", "j"}, {"/waiting", "Waiting", "w"},
 	{"/faulted", "Faulted", "f"}, {"/activity", "Activity", "a"}, {"/schedules", "Schedules", "s"}, {"/workers", "Workers", "n"},
-	{"/audit", "Audit", "u"},
+	{"/limits", "Limits", "l"}, {"/audit", "Audit", "u"},
 }
 
 var english = message.NewPrinter(language.English)

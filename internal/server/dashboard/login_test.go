@@ -16,7 +16,7 @@ func TestLookingNeedsReadAndActingNeedsAdmin(t *testing.T) {
 	s := newSite(t, tokens...)
 	s.enqueue(jobs.Request{Capability: "payroll"})
 	for token, want := range map[string]int{"": 401, "wrong": 401, enqueueToken: 401, readToken: 200, adminToken: 200} {
-		for _, path := range []string{"/", "/jobs", "/jobs/1", "/waiting", "/faulted", "/activity", "/schedules", "/workers", "/audit"} {
+		for _, path := range []string{"/", "/jobs", "/jobs/1", "/waiting", "/faulted", "/activity", "/schedules", "/workers", "/limits", "/audit"} {
 			w := s.do(path, nil, "Authorization", "bearer "+token)
 			if w.Code != want || want == 401 && strings.Contains(words(w), "payroll") {
 				t.Errorf("%s with %q: want %d, got %d %s", path, token, want, w.Code, words(w))

@@ -52,7 +52,7 @@ func TestEveryWaitIsExplainedOnTheJobAndInTheBacklog(t *testing.T) {
 		{jobs.Request{Capability: "busy"}, []string{"A worker is running it now"}},
 		{jobs.Request{Capability: "busy"}, []string{"waits for a free slot", "1 ready and 1 in progress"}},
 		{jobs.Request{Capability: "limited"}, []string{"A worker is running it now"}},
-		{jobs.Request{Capability: "limited"}, []string{"room under the capability's limit", "concurrency 1"}},
+		{jobs.Request{Capability: "limited"}, []string{"room under a limit", "concurrency 1"}},
 		{jobs.Request{Capability: "typo", OrderKey: "k"}, []string{"No live node accepts this work", "No node has declared a worker for this capability"}},
 		{jobs.Request{Capability: "busy", OrderKey: "k"}, []string{"same order key", "Job 5 (typo) queued unserved"}},
 		{jobs.Request{Capability: "busy", After: []int64{6}}, []string{"must succeed first", "Job 6 (busy) held order_key", "Job 5 (typo) queued unserved"}},

@@ -16,6 +16,7 @@ type fleet struct {
 	Nodes        []inspect.Node
 	Gone         []inspect.GoneNode
 	Capabilities []inspect.Capability
+	Held         []inspect.HeldTenant
 	Usage        figure[usage]
 	// Cut says that a table lacks rows.
 	Cut bool
@@ -68,9 +69,13 @@ func (d *dashboard) workersPage(r *http.Request) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
+	held, err := inspect.HeldTenants(r.Context(), d.Pool, maxFleet+1)
+	if err != nil {
+		return view{}, err
+	}
 	capabilities, err := inspect.Capabilities(r.Context(), d.Pool)
 	return view{template: workersTemplate, Title: "Workers and nodes", Section: "/workers", Data: fleet{
 		Workers: firstRows(workers), Nodes: firstRows(nodes), Gone: firstRows(gone), Capabilities: firstRows(capabilities), Usage: usage(),
-		Cut: max(len(workers), len(nodes), len(capabilities)) > maxFleet,
+		Held: firstRows(held), Cut: max(len(workers), len(held), len(nodes), len(capabilities)) > maxFleet,
 	}}, err
 }

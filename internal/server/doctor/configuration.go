@@ -17,7 +17,7 @@ import (
 const disagreements = `
 	with live as (
 		select id, node, declarer from sluice.process where renewed_at + lease > now() and not draining and pull_terms is null),
-	declared as (select * from sluice.declarations where kind in ('capability', 'retention') and setting <> 'name'),
+	declared as (select * from sluice.declarations where kind in ('capability', 'limit', 'retention') and setting <> 'name'),
 	opinion (kind, name, setting, node, value, present) as (
 		select kind, name, setting, node, value, present from declared
 		union all
@@ -31,6 +31,10 @@ const disagreements = `
 			'policy', c.policy, 'strategy', coalesce(c.strategy, 'priority'), 'overflow', c.overflow, 'on_fault', coalesce(c.on_fault, ''),
 			'limit', jsonb_build_object('concurrency', c.concurrency, 'per_tenant', c.per_tenant, 'rate', c.rate,
 				'rate_period', (extract(epoch from c.rate_period) * 1e6)::bigint, 'fair', nullif(c.fair, false))))) part
+		union all
+		select 'limit', l.name, 'limit', null, jsonb_strip_nulls(jsonb_build_object('concurrency', nullif(l.concurrency, 0), 'rate', nullif(l.rate, 0),
+			'rate_period', (extract(epoch from l.rate_period) * 1e6)::bigint)), null
+		from sluice.limits l where l.key is null and l.source = 'declared' and l.name in (select name from declared where kind = 'limit')
 		union all
 		select 'retention', k.state, 'period', null, to_jsonb((extract(epoch from k.period) * 1e6)::bigint), null
 		from sluice.setting s, lateral (values
@@ -85,6 +89,8 @@ func (d disagreement) finding() Finding {
 	switch d.Kind {
 	case "worker":
 		cure = "finish the deploy, or give workers that are meant to differ different names"
+	case "limit":
+		subject = fmt.Sprintf("the limit %q", d.Name)
 	case "retention":
 		subject = fmt.Sprintf("the retention of %s jobs", d.Name)
 		cure += ": the longest holds, and a node that gives none asks for the default"

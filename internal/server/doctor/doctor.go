@@ -72,6 +72,7 @@ func (d Doctor) Examine(ctx context.Context) Report {
 	r.add(ctx, "nodes", d.nodes)
 	r.add(ctx, "workers", d.workers)
 	r.add(ctx, "unserved", d.unserved)
+	r.add(ctx, "limits", d.limits)
 	r.add(ctx, "stuck", d.stuck)
 	r.add(ctx, "configuration", d.configuration)
 	r.add(ctx, "notifications", d.notifications)

@@ -8,7 +8,9 @@ import (
 	"github.com/sluice/sluice/internal/server/inspect"
 )
 
-// workers finds those that are down or paused, and those whose limit keeps jobs waiting.
+const mostHeld = 1000
+
+// workers finds those that are down or paused, the tenants that they hold, and those whose limit keeps jobs waiting.
 // An outage spends nothing, so it is urgent only once it has outlasted a deploy.
 func (d Doctor) workers(ctx context.Context) (found []Finding, err error) {
 	workers, err := inspect.Workers(ctx, d.Pool)
@@ -31,6 +33,16 @@ func (d Doctor) workers(ctx context.Context) (found []Finding, err error) {
 				fmt.Sprintf("bring it back, and its jobs go on by themselves; `scheduler workers probe %s` tries it at once", shellWord(w.Name))})
 		}
 		seen[w.Name] = true
+	}
+
+	held, err := inspect.HeldTenants(ctx, d.Pool, mostHeld)
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range held {
+		found = append(found, Finding{false,
+			fmt.Sprintf("tenant %q has been held for worker %q for %s: %s", h.Tenant, h.Worker, rounded(now.Sub(h.HeldSince)), h.LastError),
+			fmt.Sprintf("put right its credentials or quota, and its jobs go on by themselves; `scheduler workers probe %s` tries them at once", shellWord(h.Worker))})
 	}
 
 	type limited struct {

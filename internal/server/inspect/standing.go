@@ -50,35 +50,32 @@ func ReadStanding(ctx context.Context, db DB, job int64) (Standing, error) {
 
 // Bound is one limit that a job is under, with how much of it is in use.
 type Bound struct {
-	// Worker is empty for a limit of the capability.
-	Worker string
+	// Limit and Key are those of a named limit, and Worker is set for a worker's. With none of them it is the capability's.
+	Limit, Key, Worker string
 	// Setting is concurrency, per_tenant or rate. Period is a rate's.
-	Setting    string
-	Period     time.Duration
-	Used, Most int64
+	Setting          string
+	Period           time.Duration
+	Used, Most, Cost int64
 }
 
-// Full reports whether it lets no more start.
-func (b Bound) Full() bool { return b.Used >= b.Most }
+// Full reports whether it has no room for the job.
+func (b Bound) Full() bool { return b.Used+b.Cost > b.Most }
 
 const boundsSQL = `
-	select '' as worker, b.setting, b.period, b.used, b.most
-	from sluice.job j join sluice.capability c on c.name = j.capability and c.limited,
-	     lateral (select count(*) as slots, count(*) filter (where s.tenant = j.tenant) as own, count(*) filter (where s.slot = 'offered') as offered
-	              from sluice.slotted_jobs(c.name, c.unmarked) s where s.id <> j.id) u,
-	     lateral (values ('concurrency', interval '0', u.slots, c.concurrency), ('per_tenant', '0', u.own, c.per_tenant),
-	                     ('rate', c.rate_period, c.rate - sluice.starts_left(c, now()) + u.offered, c.rate)) b (setting, period, used, most)
+	select case when n.name like 'sluice:%' then '' else n.name end as limit, n.key, n.worker, b.setting, b.period, coalesce(b.used, 0) as used, b.most, n.cost
+	from sluice.job j cross join lateral (
+		select turn, name, key, cost, '' as worker from sluice.needs(j.limits, j.tenant, j.capability, null, null)
+		union all
+		select 200, 'sluice:worker', w, 1, w from sluice.takers t, unnest(t.live) w where t.id = j.id) n
+	cross join lateral sluice.limit_of(n.name, n.key) l
+	left join lateral (select u.in_use, u.spent from sluice.limits u where (u.name, u.key) = (n.name, n.key) offset 0) u on true
+	cross join lateral (values
+		(case when n.name like 'sluice:tenant:%' then 'per_tenant' else 'concurrency' end, interval '0', u.in_use, l.concurrency),
+		('rate', l.rate_period, u.spent, l.rate)) b (setting, period, used, most)
 	where j.id = $1 and b.most is not null
-	union all
-	select l.worker, b.setting, b.period, b.used, b.most
-	from sluice.takers t join sluice.declared_limit l on l.worker = any(t.live),
-	     lateral (values ('concurrency', interval '0', (select count(*) from sluice.used_slot s where s.worker = l.worker), l.concurrency),
-	                     ('rate', l.rate_period, (select coalesce(sum(r.jobs), 0) from sluice.worker_start r
-	                                              where r.worker = l.worker and r.at > now() - l.rate_period), l.rate)) b (setting, period, used, most)
-	where t.id = $1 and b.most is not null
-	order by 1, 2`
+	order by n.worker, n.turn, b.setting`
 
-// Bounds lists the limits of a waiting job's capability, and of the workers that could take it. It needs the node's profile.
+// Bounds lists a waiting job's limits, its capability's, and those of the workers that could take it. It needs the node's profile.
 func Bounds(ctx context.Context, db DB, job int64) ([]Bound, error) {
 	return collect[Bound](ctx, db, boundsSQL, job)
 }

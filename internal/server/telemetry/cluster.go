@@ -47,6 +47,11 @@ var gauges = map[string]*prometheus.Desc{
 	"out":       gauge("sluice_worker_paused", "1 if the worker is out of service.", "worker"),
 	"slots":     gauge("sluice_worker_concurrency_limit", "The worker's limit of attempts at once, or 0 for none.", "worker"),
 	"rate":      gauge("sluice_worker_rate_limit", "The worker's limit of starts a second, or 0 for none.", "worker"),
+	"held":      gauge("sluice_worker_held_tenants", "Tenants whose jobs wait because the worker keeps missing them.", "worker"),
+	"waiting":   gauge("sluice_limit_waiting_jobs", "Jobs that wait at any of the limit's keys.", "limit"),
+	"fullest":   gauge("sluice_limit_fullest_ratio", "The share of its concurrency or rate that the limit's fullest key uses.", "limit"),
+	"lined":     gauge("sluice_limit_waiting_keys", "The limit's keys at which jobs wait.", "limit"),
+	"resting":   gauge("sluice_limit_paused_keys", "The limit's keys that are paused.", "limit"),
 	"nodes":     gauge("sluice_live_nodes", "Nodes whose lease holds."),
 	"stalled":   gauge("sluice_stalled_nodes", "Live nodes that say that they are failing to record or release work."),
 	"invalid":   gauge("sluice_invalid_schedules", "Schedules that cannot fire."),
@@ -140,6 +145,15 @@ func readSamples(ctx context.Context, tx pgx.Tx) ([]sample, error) {
 		if !seen[w.Name] {
 			samples, seen[w.Name] = append(samples, workerSamples(w, now)...), true
 		}
+	}
+	loads, err := inspect.LimitLoads(ctx, tx)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range loads {
+		name := []string{cmp.Or(l.Name, other)}
+		samples = append(samples, sample{"waiting", name, float64(l.Waiting)}, sample{"fullest", name, l.Fullest},
+			sample{"lined", name, float64(l.WaitingKeys)}, sample{"resting", name, float64(l.PausedKeys)})
 	}
 	nodes, err := inspect.Nodes(ctx, tx)
 	var stalled float64

@@ -70,6 +70,9 @@ cross join lateral (values
     ('faulted', array[l.label], (select f.jobs from faulted f where f.label = l.label)),
     ('paused', array[l.label], (select 1 from sluice.paused_capability p where p.name = l.label))) g (key, labels, value)
 union all
+select 'held', array[w.worker], (select count(*) from sluice.held_tenants h where h.worker = w.worker)
+from (select distinct worker from sluice.offer) w
+union all
 select 'invalid', '{}', count(*) from (select state from sluice.schedules limit $1) s where state = 'invalid'
 union all
 select 'lag', '{}', greatest(extract(epoch from now() - min(due_at)), 0)

@@ -113,3 +113,21 @@ func BenchmarkScrape(b *testing.B) {
 		scrape(b, newMetrics(pool), `sluice_due_jobs{capability="(other)"} 100000`)
 	}
 }
+
+func TestLimitsShowByNameAndNoKeyBecomesALabel(t *testing.T) {
+	t.Parallel()
+	pool := pgtest.Pool(t)
+	exec(t, pool, `
+		select sluice.set_limit('llm', concurrency => 10), sluice.set_limit('llm', 'secret 7', 4), sluice.set_limit('idle', rate => '1/s'),
+		       sluice.pause_limit('llm', 'secret 8', now() + interval '1 hour');
+		insert into sluice.limit_state (name, key, at, in_use, spent, woken)
+		select 'llm', 'secret ' || i, now(), case when i = 7 then 3 else 5 end, 0, 0 from generate_series(1, 500) i
+		union all values ('secret typo', '', now(), 0, 0, 0);
+		insert into sluice.limit_line values (1, 'llm', 'secret 8', 1, 1), (2, 'llm', 'secret 8', 1, 2), (3, 'secret typo', '', 1, 3)`)
+	text := scrape(t, newMetrics(pool), `sluice_limit_fullest_ratio{limit="llm"} 0.75`, `sluice_limit_fullest_ratio{limit="idle"} 0`,
+		`sluice_limit_waiting_jobs{limit="llm"} 2`, `sluice_limit_waiting_keys{limit="llm"} 1`, `sluice_limit_paused_keys{limit="llm"} 1`,
+		`sluice_limit_waiting_jobs{limit="(other)"} 1`)
+	if strings.Contains(text, "secret") {
+		t.Errorf("a key or an unknown name is a label: %s", text)
+	}
+}
