@@ -69,3 +69,12 @@ func TestConfinedCallerNeitherSeesNorChangesALimit(t *testing.T) {
 		}
 	}
 }
+
+func TestHeldTenantShowsWithItsWorkerAndCanBeProbed(t *testing.T) {
+	s := newSite(t)
+	s.exec(`insert into sluice.offer (worker, capability, backend, tenants, priority) values ('w', 'c', 'local', '{}', 1);
+		insert into sluice.tenant_health (worker, tenant, misses, since, missed_at, last_error, held_since, waits_until, next_probe_at)
+		values ('w', 'acme', 5, now(), now(), 'status 401', now(), now() + interval '1 hour', now() + interval '1 hour')`)
+	s.shows("/workers", "Held tenants", "acme w", "status 401 Probe now")
+	s.act("/workers/probe", url.Values{"name": {"w"}}, "The next waiting job tries")
+}

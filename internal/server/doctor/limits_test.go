@@ -28,3 +28,10 @@ func TestNodesThatDisagreeOnANamedLimitAreNamed(t *testing.T) {
 	p.start(sluice.Config{Name: "new", NamedLimits: map[string]flow.Quota{"llm": {Concurrency: 3}, "same": {Rate: flow.Rate{Starts: 5, Per: time.Minute}}}})
 	p.finds("configuration", `note: nodes disagree on the limit "llm": {"concurrency": 3} on ["new"]; {"concurrency": 2} on ["old"] (in force)`)
 }
+
+func TestHeldTenantIsNamed(t *testing.T) {
+	p := newPatient(t)
+	p.exec(`insert into sluice.tenant_health (worker, tenant, misses, since, missed_at, last_error, held_since, waits_until, next_probe_at)
+		values ('w', 'acme', 5, now(), now(), 'status 401', now(), now() + interval '1 hour', now() + interval '1 hour')`)
+	p.finds("workers", `note: tenant "acme" has been held for worker "w" for *: status 401 =>*scheduler workers probe 'w'`)
+}
