@@ -158,7 +158,7 @@ func TestSoundClusterHasNoFindings(t *testing.T) {
 	// On a machine that stalls, a check may for a moment have something to say.
 	pgtest.Eventually(t, "a report with no findings", func() bool {
 		report := p.Examine(t.Context())
-		sound := !report.Urgent && len(report.Checks) == 12
+		sound := !report.Urgent && len(report.Checks) == 13
 		for _, check := range report.Checks {
 			sound = sound && len(check.Findings) == 0
 		}
