@@ -33,7 +33,7 @@ create table sluice.limit_state (
     head        numeric,
     look_at     timestamptz,
     primary key (name, key, id)
-);
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = off);
 create index limit_state_at on sluice.limit_state (at);
 create index limit_state_look on sluice.limit_state (look_at) where look_at is not null;
 comment on table sluice.limit_state is
@@ -46,7 +46,7 @@ create table sluice.limit_spend (
     id   bigint generated always as identity,
     cost bigint not null,
     primary key (name, key, at, id)
-);
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = off);
 comment on table sluice.limit_spend is 'Private: what limit_state.spent is the sum of. A row goes when it has left the window of its rate.';
 
 create table sluice.limit_line (
@@ -55,7 +55,7 @@ create table sluice.limit_line (
     key    text not null,
     cost   integer not null,
     place  numeric not null
-);
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = off);
 create index limit_line_order on sluice.limit_line (name, key, place);
 comment on table sluice.limit_line is 'Private: the jobs that wait for room, each at the first of its keys that had none.';
 
@@ -69,9 +69,12 @@ create table sluice.limit_change (
     spent    bigint not null default 0,
     spent_at timestamptz,
     primary key (at, id)
-);
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = off);
 comment on table sluice.limit_change is
     'Private: what limit_state has yet to hear of. Onward stands for the key and all later ones of its limit.';
+
+create table sluice.limit_debt (job_id bigint not null, worker text not null, primary key (job_id, worker));
+comment on table sluice.limit_debt is 'Private: jobs that count against a worker''s new limit, and whose rows were locked when it came.';
 
 -- Times in microseconds. A sequence keeps no past versions for an old snapshot to hold on to.
 create sequence sluice.limit_cursor minvalue 0;
@@ -92,4 +95,4 @@ alter table sluice.old_paused_capability rename to paused_capability;
 alter table sluice.job drop holding;
 drop type sluice.limit_entry;
 drop sequence sluice.limit_cursor, sluice.limit_rewind;
-drop table sluice.limit_rule, sluice.limit_pause, sluice.limit_state, sluice.limit_spend, sluice.limit_line, sluice.limit_change;
+drop table sluice.limit_rule, sluice.limit_pause, sluice.limit_state, sluice.limit_spend, sluice.limit_line, sluice.limit_change, sluice.limit_debt;

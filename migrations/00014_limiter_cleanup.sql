@@ -9,7 +9,7 @@ union all
 select 'sluice:worker', p.name, p.since, 'infinity' from sluice.old_paused_worker p;
 
 select sluice.count_under_way(array(select j.id from sluice.job j where j.slot = 'taken'), by_worker => false);
-select sluice.count_under_way(sluice.jobs_on(l.worker), by_worker => true) from sluice.declared_limit l;
+select sluice.count_on_worker(l.worker) from sluice.declared_limit l;
 select sluice.post_entries(array(
     select ('sluice:capability', r.capability, 0, r.jobs, least(r.at, now()), 0, null, false)::sluice.limit_entry from sluice.recent_start r
     union all

@@ -1669,6 +1669,22 @@ begin
 end $$;
 revoke execute on function sluice.could_probe from public;
 
+-- Counts the jobs that are under way on a worker against its new limit. One that someone has locked counts as a debt meanwhile.
+create or replace function sluice.count_on_worker(worker_name text) returns void
+language plpgsql as $$
+declare
+    locked bigint[] := sluice.count_under_way(by_worker => true, ids => array(
+        select j.id
+        from (select c.job_id from sluice.claims c
+              union all
+              (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j));
+begin
+    with owed as (insert into sluice.limit_debt select unnest(locked), worker_name on conflict do nothing returning worker)
+    insert into sluice.limit_change (at, name, key, used) select 'infinity', 'sluice:worker', o.worker, count(*) from owed o group by o.worker;
+end $$;
+revoke execute on function sluice.count_on_worker from public;
+
 -- How many jobs, at any depth, cascade_redo would cancel.
 create or replace function sluice.count_redo_cancels(job bigint, number integer, names text[]) returns bigint
 language plpgsql stable as $$
@@ -2355,7 +2371,7 @@ declare
 begin
     select * into l from sluice.strictest('worker', worker_name);
     if coalesce(l.concurrency, l.rate) is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name) then
-        perform sluice.count_under_way(sluice.jobs_on(worker_name), by_worker => true);
+        perform sluice.count_on_worker(worker_name);
     end if;
     perform sluice.put_rule('sluice:worker', worker_name, 'key', l.concurrency, l.rate, l.rate_period);
 end $$;
@@ -2903,9 +2919,10 @@ begin
     perform sluice.take_changes(moment);
     with need as materialized (
         select j.id, sluice.place(j.priority, j.due_at, j.id) as place, n.*, dense_rank() over (order by n.name collate "C", n.key collate "C") as k
-        from sluice.job j, sluice.needs(j.limits, j.tenant, case when j.capability = any(metered) then j.capability end, limited_worker,
-            case when hold_name is not null then (select r.name from sluice.limit_rule r where (r.name, r.key, r.source) = (hold_name, j.tenant, 'key')) end) n
-        where j.ctid = any(jobs))
+        from (select j.id, j.priority, j.due_at, j.limits, j.tenant, case when j.capability = any(metered) then j.capability end as capability,
+                     (select r.name from sluice.limit_rule r where hold_name is not null and (r.name, r.key) = (hold_name, j.tenant)) as hold
+              from sluice.job j where j.ctid = any(jobs) offset 0) j,
+             sluice.needs(j.limits, j.tenant, j.capability, limited_worker, j.hold) n)
     select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated
     from (select array_agg(n.id), array_agg(n.place), array_agg(n.k), array_agg(n.cost), array_agg(n.lined)
           from (select * from need n order by n.place, n.turn) n) a,
@@ -2946,9 +2963,8 @@ begin
     end loop;
 
     with need as materialized (
-        select n.*, s.name, s.key, s.rated, s.led, n.stop = n.i as stopped
-        from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)
-        join unnest(names, keys, rated, led) with ordinality s (name, key, rated, led, k) on s.k = n.k),
+        select n.*, names[n.k] as name, keys[n.k] as key, rated[n.k] as rated, led[n.k] as led, n.stop = n.i as stopped
+        from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)),
     joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.stopped and n.lined)
     -- A job that is ahead of the line has been woken from it, and no more room is kept for it.
     select array_agg((n.name, n.key, case when n.stop = 0 then n.cost end, case when n.stop = 0 and n.rated then n.cost end, moment,
@@ -3526,19 +3542,6 @@ begin
                     (select (select j.id from sluice.job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
 end $$;
 revoke execute on function sluice.job_with_key from public;
-
--- The jobs that may be under way on a worker.
-create or replace function sluice.jobs_on(worker_name text) returns bigint[]
-language plpgsql stable as $$
-begin
-    return array(
-        select j.id
-        from (select c.job_id from sluice.claims c
-              union all
-              (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
-        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j);
-end $$;
-revoke execute on function sluice.jobs_on from public;
 
 create or replace function sluice.join(token text, name text, timeout interval default null, suspend boolean default true) returns text
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -4400,7 +4403,7 @@ comment on view sluice.paused_worker is 'Private: the workers that an operator h
 -- A job's place in a line: by priority, then time, then id.
 create or replace function sluice.place(priority smallint, due_at timestamptz, job_id bigint) returns numeric
 language sql stable
-return trunc((priority * 1e19 + extract(epoch from due_at) * 1e6) * 1e19 + job_id);
+return priority * 1e38 + (extract(epoch from due_at) * 1e6)::bigint * 1e19 + job_id;
 revoke execute on function sluice.place from public;
 
 -- A cost that its key could never grant stands behind all those places, the least first, and so blocks nobody.
@@ -4479,48 +4482,40 @@ declare
     patience constant interval := '1 second';
 begin
     with keys as materialized (
-        select e.*, s.address, s.at, s.in_use, s.spent_from, s.woken_until, s.head as old_head, l.rate_period,
-               coalesce(s.spent, 0) as old_spent, case when s.woken_until > moment then s.woken else 0 end as old_woken,
-               moment - coalesce(l.rate_period, '0') as window_from,
-               -- Refunds may have cancelled every start.
-               case when e.looked and s.spent = 0 then 'infinity' else moment - coalesce(l.rate_period, '0') end as spent_to
-        from (select e.name, e.key, coalesce(sum(e.used), 0) as used, coalesce(sum(e.woken), 0) as woken, min(e.head) as head, bool_or(e.looked) as looked
+        select e.name, e.key, e.looked, e.costs, e.times, s.address, l.rate_period, w.since, x.addresses, greatest(s.at, moment) as at,
+               greatest(0, coalesce(s.in_use, 0) + e.used) as in_use,
+               coalesce(s.spent, 0) - coalesce(x.cost, 0) + case when e.earliest > w.since then e.spent when e.earliest is null then 0
+                   else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
+               greatest(0, case when s.woken_until > moment then s.woken else 0 end + e.woken) as woken,
+               case when e.woken > 0 then moment + patience else s.woken_until end as woken_until,
+               case when e.looked then e.head else least(s.head, e.head) end as head
+        from (select e.name, e.key, coalesce(sum(e.used), 0)::bigint as used, coalesce(sum(e.woken), 0)::bigint as woken, min(e.head) as head,
+                     bool_or(e.looked) as looked, sum(e.spent)::bigint as spent, min(e.spent_at) filter (where e.spent <> 0) as earliest,
+                     array_agg(e.spent) filter (where e.spent <> 0) as costs, array_agg(e.spent_at) filter (where e.spent <> 0) as times
               from unnest(entries) e group by 1, 2) e
         left join lateral (select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) s on true
-        left join lateral sluice.limit_of(e.name, e.key) l on true),
+        left join lateral sluice.limit_of(e.name, e.key) l on true
+        -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
+        cross join lateral (select coalesce(moment - l.rate_period, 'infinity') as since) w
+        cross join lateral (
+            select sum(o.cost)::bigint as cost, array_agg(o.ctid) as addresses from sluice.limit_spend o
+            where s.spent_from is not null and (o.name, o.key) = (e.name, e.key)
+              and o.at between s.spent_from and case when e.looked and s.spent = 0 then 'infinity' else w.since end) x),
     replaced as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
-    expired as (
-        delete from sluice.limit_spend r
-        where r.ctid = any(array(
-            select o.ctid from keys k cross join lateral (
-                select o.ctid from sluice.limit_spend o where (o.name, o.key) = (k.name, k.key) and o.at between k.spent_from and k.spent_to offset 0) o
-            where k.spent_from <= k.spent_to))
-        returning r.name, r.key, -r.cost as cost, null::timestamptz as at),
+    expired as (delete from sluice.limit_spend r where r.ctid = any(array(select unnest(k.addresses) from keys k))),
     added as (
         insert into sluice.limit_spend (name, key, at, cost)
-        select u.name, u.key, u.at, sum(u.spent)
-        from (select e.name, e.key, e.spent_at as at, e.spent from unnest(entries) e where e.spent <> 0) u
-        where u.at > moment - (select l.rate_period from sluice.limit_of(u.name, u.key) l) group by 1, 2, 3
-        returning name, key, cost, at),
-    spends as materialized (
-        select jsonb_object_agg(u.id, u.cost) as costs
-        from (select jsonb_build_array(u.name, u.key)::text as id, sum(u.cost) as cost
-              from (select * from expired union all select * from added) u group by 1) u)
+        select k.name, k.key, u.at, sum(u.cost) from keys k, unnest(k.costs, k.times) u (cost, at) where k.costs is not null and u.at > k.since group by 1, 2, 3)
     insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
-    select k.name, k.key, greatest(k.at, moment), n.in_use, n.spent, case when k.rate_period is not null or n.spent <> 0 then k.window_from end,
-           n.woken, n.woken_until, n.head,
-           case when n.head is null then case when n.in_use = 0 then moment + greatest('10 seconds', case when n.spent <> 0 then k.rate_period end) end
+    select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head,
+           case when k.head is null then case when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
                 when k.looked is not true then moment
-                else least(case when n.woken > 0 then n.woken_until end,
+                else least(case when k.woken > 0 then k.woken_until end,
                            (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
-                           (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.window_from),
+                           (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.since),
                            moment + interval '10 minutes') end
-    from keys k, spends, lateral (
-        select greatest(0, coalesce(k.in_use, 0) + k.used) as in_use,
-               k.old_spent + coalesce((spends.costs -> jsonb_build_array(k.name, k.key)::text)::bigint, 0) as spent,
-               greatest(0, k.old_woken + k.woken) as woken, case when k.woken > 0 then moment + patience else k.woken_until end as woken_until,
-               case when k.looked then k.head else least(k.old_head, k.head) end as head) n
-    where (k.looked and n.head is null and n.in_use = 0 and n.spent = 0 and n.woken = 0) is not true;
+    from keys k
+    where (k.looked and k.head is null and k.in_use = 0 and k.spent = 0 and k.woken = 0) is not true;
 end $$;
 revoke execute on function sluice.post_entries from public;
 
@@ -5654,7 +5649,7 @@ create or replace function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
     return sluice.last_bookmarked() is not null
-        or sluice.limits_are_due('-infinity')
+        or sluice.limits_are_due('-infinity') or exists (select from sluice.limit_debt d where d.job_id > 0)
         or exists (select from sluice.job j where j.hold = 'limit')
         or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.start_deadline d where d.start_by < now())
@@ -6500,6 +6495,21 @@ begin
     end if;
     return query select d.status from unnest(judged) d;
 end $$;
+
+-- Moves a page of debts to the rows of their jobs, or drops them if those are no longer under way.
+create or replace function sluice.settle_debts() returns void
+language plpgsql as $$
+declare
+    ids    bigint[] := array(select d.job_id from sluice.limit_debt d where d.job_id > 0 order by d.job_id limit sluice.page_size());
+    locked bigint[];
+begin
+    if ids <> '{}' then
+        locked := sluice.count_under_way(ids, by_worker => true);
+        with paid as (delete from sluice.limit_debt d where d.job_id = any(ids) and d.job_id <> all(locked) returning d.worker)
+        insert into sluice.limit_change (name, key, used) select 'sluice:worker', p.worker, -count(*) from paid p group by p.worker;
+    end if;
+end $$;
+revoke execute on function sluice.settle_debts from public;
 
 create or replace function sluice.signal(job_id bigint, name text, payload jsonb default null, signal_id text default null) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -7742,7 +7752,7 @@ declare
     entries sluice.limit_entry[];
     stuck   sluice.limit_entry[];
 begin
-    perform sluice.rewind_limits();
+    perform sluice.settle_debts(), sluice.rewind_limits();
     since := sluice.limits_from();
     if not sluice.limits_are_due(since) then
         return 0;
@@ -12834,6 +12844,8 @@ drop function sluice.claims_to_take_back;
 
 drop function sluice.could_probe;
 
+drop function sluice.count_on_worker;
+
 drop function sluice.count_redo_cancels;
 
 drop function sluice.count_rights;
@@ -12951,8 +12963,6 @@ drop function sluice.is_within;
 drop function sluice.job_ahead;
 
 drop function sluice.job_with_key;
-
-drop function sluice.jobs_on;
 
 drop function sluice.journal_of;
 
@@ -13113,6 +13123,8 @@ drop function sluice.set_aside;
 drop function sluice.set_limit;
 
 drop function sluice.set_undo;
+
+drop function sluice.settle_debts;
 
 drop function sluice.signal_by_key;
 

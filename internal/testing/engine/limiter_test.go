@@ -155,6 +155,23 @@ func TestStartUnderARateReadsNoJobThatIsUnderWay(t *testing.T) {
 	}
 }
 
+func TestWorkersNewLimitCountsAJobThatIsLocked(t *testing.T) {
+	c := newByHand(t)
+	c.add(jobs.Request{})
+	c.runs("{1}")
+	c.exec(`insert into sluice.claim (process, jobs, tickets) select 1, array[id], array[ticket] from sluice.job`)
+	tx := c.begin(pgx.ReadCommitted)
+	_, err := tx.Exec(t.Context(), `select from sluice.job for share`)
+	must(t, err)
+	c.exec(`select sluice.declare(null, 'n', '[{"worker": "w", "limit": {"concurrency": 1}}]', '[]', '{}', '[]', '{}')`)
+	c.add(jobs.Request{})
+	c.runs("{1}")
+	must(t, tx.Rollback(t.Context()))
+	c.runs("{1}")
+	c.end("{1}")
+	c.runs("{2}")
+}
+
 func TestKeyedLimitsHoldAcrossNodes(t *testing.T) {
 	c := newCluster(t)
 	c.exec(`select sluice.set_limit('slots', concurrency => 2), sluice.set_limit('starts', rate => '20/200ms')`)

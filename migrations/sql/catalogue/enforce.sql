@@ -64,7 +64,7 @@ declare
 begin
     select * into l from sluice.strictest('worker', worker_name);
     if coalesce(l.concurrency, l.rate) is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name) then
-        perform sluice.count_under_way(sluice.jobs_on(worker_name), by_worker => true);
+        perform sluice.count_on_worker(worker_name);
     end if;
     perform sluice.put_rule('sluice:worker', worker_name, 'key', l.concurrency, l.rate, l.rate_period);
 end $$;

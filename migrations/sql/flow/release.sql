@@ -82,7 +82,7 @@ create function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
     return sluice.last_bookmarked() is not null
-        or sluice.limits_are_due('-infinity')
+        or sluice.limits_are_due('-infinity') or exists (select from sluice.limit_debt d where d.job_id > 0)
         or exists (select from sluice.job j where j.hold = 'limit')
         or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.start_deadline d where d.start_by < now())

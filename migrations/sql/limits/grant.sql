@@ -15,7 +15,7 @@ $$;
 -- A job's place in a line: by priority, then time, then id.
 create function sluice.place(priority smallint, due_at timestamptz, job_id bigint) returns numeric
 language sql stable
-return trunc((priority * 1e19 + extract(epoch from due_at) * 1e6) * 1e19 + job_id);
+return priority * 1e38 + (extract(epoch from due_at) * 1e6)::bigint * 1e19 + job_id;
 
 -- A cost that its key could never grant stands behind all those places, the least first, and so blocks nobody.
 create function sluice.place_aside(cost bigint) returns numeric
@@ -56,9 +56,10 @@ begin
     perform sluice.take_changes(moment);
     with need as materialized (
         select j.id, sluice.place(j.priority, j.due_at, j.id) as place, n.*, dense_rank() over (order by n.name collate "C", n.key collate "C") as k
-        from sluice.job j, sluice.needs(j.limits, j.tenant, case when j.capability = any(metered) then j.capability end, limited_worker,
-            case when hold_name is not null then (select r.name from sluice.limit_rule r where (r.name, r.key, r.source) = (hold_name, j.tenant, 'key')) end) n
-        where j.ctid = any(jobs))
+        from (select j.id, j.priority, j.due_at, j.limits, j.tenant, case when j.capability = any(metered) then j.capability end as capability,
+                     (select r.name from sluice.limit_rule r where hold_name is not null and (r.name, r.key) = (hold_name, j.tenant)) as hold
+              from sluice.job j where j.ctid = any(jobs) offset 0) j,
+             sluice.needs(j.limits, j.tenant, j.capability, limited_worker, j.hold) n)
     select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated
     from (select array_agg(n.id), array_agg(n.place), array_agg(n.k), array_agg(n.cost), array_agg(n.lined)
           from (select * from need n order by n.place, n.turn) n) a,
@@ -99,9 +100,8 @@ begin
     end loop;
 
     with need as materialized (
-        select n.*, s.name, s.key, s.rated, s.led, n.stop = n.i as stopped
-        from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)
-        join unnest(names, keys, rated, led) with ordinality s (name, key, rated, led, k) on s.k = n.k),
+        select n.*, names[n.k] as name, keys[n.k] as key, rated[n.k] as rated, led[n.k] as led, n.stop = n.i as stopped
+        from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)),
     joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.stopped and n.lined)
     -- A job that is ahead of the line has been woken from it, and no more room is kept for it.
     select array_agg((n.name, n.key, case when n.stop = 0 then n.cost end, case when n.stop = 0 and n.rated then n.cost end, moment,

@@ -40,48 +40,40 @@ declare
     patience constant interval := '1 second';
 begin
     with keys as materialized (
-        select e.*, s.address, s.at, s.in_use, s.spent_from, s.woken_until, s.head as old_head, l.rate_period,
-               coalesce(s.spent, 0) as old_spent, case when s.woken_until > moment then s.woken else 0 end as old_woken,
-               moment - coalesce(l.rate_period, '0') as window_from,
-               -- Refunds may have cancelled every start.
-               case when e.looked and s.spent = 0 then 'infinity' else moment - coalesce(l.rate_period, '0') end as spent_to
-        from (select e.name, e.key, coalesce(sum(e.used), 0) as used, coalesce(sum(e.woken), 0) as woken, min(e.head) as head, bool_or(e.looked) as looked
+        select e.name, e.key, e.looked, e.costs, e.times, s.address, l.rate_period, w.since, x.addresses, greatest(s.at, moment) as at,
+               greatest(0, coalesce(s.in_use, 0) + e.used) as in_use,
+               coalesce(s.spent, 0) - coalesce(x.cost, 0) + case when e.earliest > w.since then e.spent when e.earliest is null then 0
+                   else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
+               greatest(0, case when s.woken_until > moment then s.woken else 0 end + e.woken) as woken,
+               case when e.woken > 0 then moment + patience else s.woken_until end as woken_until,
+               case when e.looked then e.head else least(s.head, e.head) end as head
+        from (select e.name, e.key, coalesce(sum(e.used), 0)::bigint as used, coalesce(sum(e.woken), 0)::bigint as woken, min(e.head) as head,
+                     bool_or(e.looked) as looked, sum(e.spent)::bigint as spent, min(e.spent_at) filter (where e.spent <> 0) as earliest,
+                     array_agg(e.spent) filter (where e.spent <> 0) as costs, array_agg(e.spent_at) filter (where e.spent <> 0) as times
               from unnest(entries) e group by 1, 2) e
         left join lateral (select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) s on true
-        left join lateral sluice.limit_of(e.name, e.key) l on true),
+        left join lateral sluice.limit_of(e.name, e.key) l on true
+        -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
+        cross join lateral (select coalesce(moment - l.rate_period, 'infinity') as since) w
+        cross join lateral (
+            select sum(o.cost)::bigint as cost, array_agg(o.ctid) as addresses from sluice.limit_spend o
+            where s.spent_from is not null and (o.name, o.key) = (e.name, e.key)
+              and o.at between s.spent_from and case when e.looked and s.spent = 0 then 'infinity' else w.since end) x),
     replaced as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
-    expired as (
-        delete from sluice.limit_spend r
-        where r.ctid = any(array(
-            select o.ctid from keys k cross join lateral (
-                select o.ctid from sluice.limit_spend o where (o.name, o.key) = (k.name, k.key) and o.at between k.spent_from and k.spent_to offset 0) o
-            where k.spent_from <= k.spent_to))
-        returning r.name, r.key, -r.cost as cost, null::timestamptz as at),
+    expired as (delete from sluice.limit_spend r where r.ctid = any(array(select unnest(k.addresses) from keys k))),
     added as (
         insert into sluice.limit_spend (name, key, at, cost)
-        select u.name, u.key, u.at, sum(u.spent)
-        from (select e.name, e.key, e.spent_at as at, e.spent from unnest(entries) e where e.spent <> 0) u
-        where u.at > moment - (select l.rate_period from sluice.limit_of(u.name, u.key) l) group by 1, 2, 3
-        returning name, key, cost, at),
-    spends as materialized (
-        select jsonb_object_agg(u.id, u.cost) as costs
-        from (select jsonb_build_array(u.name, u.key)::text as id, sum(u.cost) as cost
-              from (select * from expired union all select * from added) u group by 1) u)
+        select k.name, k.key, u.at, sum(u.cost) from keys k, unnest(k.costs, k.times) u (cost, at) where k.costs is not null and u.at > k.since group by 1, 2, 3)
     insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
-    select k.name, k.key, greatest(k.at, moment), n.in_use, n.spent, case when k.rate_period is not null or n.spent <> 0 then k.window_from end,
-           n.woken, n.woken_until, n.head,
-           case when n.head is null then case when n.in_use = 0 then moment + greatest('10 seconds', case when n.spent <> 0 then k.rate_period end) end
+    select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head,
+           case when k.head is null then case when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
                 when k.looked is not true then moment
-                else least(case when n.woken > 0 then n.woken_until end,
+                else least(case when k.woken > 0 then k.woken_until end,
                            (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
-                           (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.window_from),
+                           (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.since),
                            moment + interval '10 minutes') end
-    from keys k, spends, lateral (
-        select greatest(0, coalesce(k.in_use, 0) + k.used) as in_use,
-               k.old_spent + coalesce((spends.costs -> jsonb_build_array(k.name, k.key)::text)::bigint, 0) as spent,
-               greatest(0, k.old_woken + k.woken) as woken, case when k.woken > 0 then moment + patience else k.woken_until end as woken_until,
-               case when k.looked then k.head else least(k.old_head, k.head) end as head) n
-    where (k.looked and n.head is null and n.in_use = 0 and n.spent = 0 and n.woken = 0) is not true;
+    from keys k
+    where (k.looked and k.head is null and k.in_use = 0 and k.spent = 0 and k.woken = 0) is not true;
 end $$;
 
 -- Where searches for changes and for due keys begin, so that they walk over nothing that an old snapshot keeps.

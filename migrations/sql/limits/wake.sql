@@ -45,7 +45,7 @@ declare
     entries sluice.limit_entry[];
     stuck   sluice.limit_entry[];
 begin
-    perform sluice.rewind_limits();
+    perform sluice.settle_debts(), sluice.rewind_limits();
     since := sluice.limits_from();
     if not sluice.limits_are_due(since) then
         return 0;

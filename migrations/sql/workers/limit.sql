@@ -37,14 +37,31 @@ begin
     where h.worker = worker_name and h.prober = by_process and cardinality(ids) > 0;
 end $$;
 
--- The jobs that may be under way on a worker.
-create function sluice.jobs_on(worker_name text) returns bigint[]
-language plpgsql stable as $$
-begin
-    return array(
+-- Counts the jobs that are under way on a worker against its new limit. One that someone has locked counts as a debt meanwhile.
+create function sluice.count_on_worker(worker_name text) returns void
+language plpgsql as $$
+declare
+    locked bigint[] := sluice.count_under_way(by_worker => true, ids => array(
         select j.id
         from (select c.job_id from sluice.claims c
               union all
               (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
-        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j);
+        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j));
+begin
+    with owed as (insert into sluice.limit_debt select unnest(locked), worker_name on conflict do nothing returning worker)
+    insert into sluice.limit_change (at, name, key, used) select 'infinity', 'sluice:worker', o.worker, count(*) from owed o group by o.worker;
+end $$;
+
+-- Moves a page of debts to the rows of their jobs, or drops them if those are no longer under way.
+create function sluice.settle_debts() returns void
+language plpgsql as $$
+declare
+    ids    bigint[] := array(select d.job_id from sluice.limit_debt d where d.job_id > 0 order by d.job_id limit sluice.page_size());
+    locked bigint[];
+begin
+    if ids <> '{}' then
+        locked := sluice.count_under_way(ids, by_worker => true);
+        with paid as (delete from sluice.limit_debt d where d.job_id = any(ids) and d.job_id <> all(locked) returning d.worker)
+        insert into sluice.limit_change (name, key, used) select 'sluice:worker', p.worker, -count(*) from paid p group by p.worker;
+    end if;
 end $$;
