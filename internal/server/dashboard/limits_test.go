@@ -44,7 +44,9 @@ func TestWaitingJobLeadsToItsKeyWhichAnOperatorSteers(t *testing.T) {
 
 	s.act("/limits/pause", form("key", key, "for", "1 h"), "Paused “llm” for the key")
 	s.act("/limits/set", form("key", key, "concurrency", " 2", "rate", "9/m"), "Set “llm” for the key")
-	s.shows(keyLink("llm", key), "Paused", "2 at once, 9 in 1m, paused until", "Remove", "Resume")
+	if page := s.shows(keyLink("llm", key), "Paused", "2 at once, 9 in 1m, paused until", "Remove", "Resume").Body.String(); !strings.Contains(page, `value="9/1m"`) {
+		t.Errorf("the form lacks the rate: %s", page)
+	}
 	s.shows(second, "is paused until")
 	s.act("/limits/resume", form("key", key), "Resumed")
 	s.shows(second, "running it now")

@@ -64,7 +64,7 @@ const waitsSQL = `
 		       count(*) filter (where j.errors >= $1) as erring, min(j.id) filter (where j.errors >= $1) as first_erring
 		from sluice.job j
 		where j.finished_at is null
-		group by 1, 2, 3, 4, j.hold, j.step, j.errors > 0 or j.in_progress_since is not null, j.missed_at is null,
+		group by 1, 2, 3, 4, j.hold, j.limits is null, j.step, j.errors > 0 or j.in_progress_since is not null, j.missed_at is null,
 		         j.terms is null, case when j.yielded = j.attempts then j.yielded_as end, j.interrupted, j.worker, j.backend, j.tried)
 	select a.capability, a.state in ('running', 'awaiting') as in_progress, a.due, (array_agg(a.state order by a.example))[1] as state,
 	       coalesce(v.cause, '') as cause, min(a.example) as example, (array_remove(array_agg(distinct v.reason), null))[:3] as reasons,

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -52,8 +53,13 @@ func (l Limit) BuiltIn() bool { return strings.HasPrefix(l.Name, "sluice:") }
 // Unknown reports whether jobs name it, and nobody has declared or set it.
 func (l Limit) Unknown() bool { return l.Source == "" }
 
-// RatePeriod is zero without a rate.
-func (l Limit) RatePeriod() time.Duration { return rate(l.Rate, l.RatePeriodSeconds).Per }
+// RateText is its rate as sluice.set_limit takes it, and empty without one.
+func (l Limit) RateText() string {
+	if l.Rate == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d/%s", l.Rate, render.Duration(rate(l.Rate, l.RatePeriodSeconds).Per))
+}
 
 // Describe puts its setting, and any pause, into one line.
 func (l Limit) Describe() string {

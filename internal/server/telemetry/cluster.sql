@@ -37,7 +37,7 @@ backlog as materialized (
                min(j.due_at) filter (where j.due) as oldest,
                count(*) = share.jobs as truncated,
                max(j.id) as last
-        from (select j.id, j.state, j.errors, j.due_at, j.due_at <= now() and (j.state = 'queued' or j.hold in ('limit', 'unserved')) as due
+        from (select j.id, j.state, j.errors, j.due_at, j.due_at <= now() and (j.state = 'queued' or j.hold in ('limit', 'room', 'unserved')) as due
               from sluice.job j
               where j.finished_at is null and j.capability between b.name and b.name
               order by j.capability, j.id limit share.jobs) j) s

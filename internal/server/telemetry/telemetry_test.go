@@ -123,13 +123,15 @@ func TestLimitsShowByNameAndNoKeyBecomesALabel(t *testing.T) {
 		insert into sluice.limit_state (name, key, at, in_use, spent, woken)
 		select 'llm', 'secret ' || i, now(), case when i = 7 then 3 else 5 end, 0, 0 from generate_series(1, 500) i
 		union all values ('secret typo', '', now(), 0, 0, 0);
+		select sluice.enqueue('c');
+		update sluice.job set state = 'held', hold = 'room', ticket = null, step = null;
 		insert into sluice.limit_line values (1, 'llm', 'secret 8', 1, 1), (2, 'llm', 'secret 8', 1, 2), (3, 'secret typo', '', 1, 3);
 		insert into sluice.offer (worker, capability, backend, tenants, priority) values ('w', 'c', 'local', '{}', 1);
 		insert into sluice.tenant_health (worker, tenant, misses, since, missed_at, last_error, held_since, waits_until, next_probe_at)
 		values ('w', 'acme', 5, now(), now(), 'status 401', now(), now() + interval '1 hour', now() + interval '1 hour')`)
 	text := scrape(t, newMetrics(pool), `sluice_limit_fullest_ratio{limit="llm"} 0.75`, `sluice_limit_fullest_ratio{limit="idle"} 0`,
 		`sluice_limit_waiting_jobs{limit="llm"} 2`, `sluice_limit_waiting_keys{limit="llm"} 1`, `sluice_limit_paused_keys{limit="llm"} 1`,
-		`sluice_limit_waiting_jobs{limit="(other)"} 1`, `sluice_worker_held_tenants{worker="w"} 1`)
+		`sluice_limit_waiting_jobs{limit="(other)"} 1`, `sluice_due_jobs{capability="c"} 1`, `sluice_worker_held_tenants{worker="w"} 1`)
 	if strings.Contains(text, "secret") {
 		t.Errorf("a key or an unknown name is a label: %s", text)
 	}
