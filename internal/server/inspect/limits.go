@@ -53,12 +53,12 @@ func (l Limit) BuiltIn() bool { return strings.HasPrefix(l.Name, "sluice:") }
 // Unknown reports whether jobs name it, and nobody has declared or set it.
 func (l Limit) Unknown() bool { return l.Source == "" }
 
-// RateText is its rate as sluice.set_limit takes it, and empty without one.
+// RateText is its exact rate as sluice.set_limit takes it, and empty without one.
 func (l Limit) RateText() string {
 	if l.Rate == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%d/%s", l.Rate, render.Duration(rate(l.Rate, l.RatePeriodSeconds).Per))
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(fmt.Sprintf("%d/%s", l.Rate, rate(l.Rate, l.RatePeriodSeconds).Per))
 }
 
 // Describe puts its setting, and any pause, into one line.
