@@ -38,6 +38,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"heartbeat":     {bearers, `($1, '{"done": 1}', '1')`},
 	"join":          {bearers, `($1, 'parts')`},
 	"read_children": {bearers, `($1, 'parts')`},
+	"record_cost":   {bearers, `($1, '{}')`},
 	"record_step":   {bearers, `($1, 'step')`},
 	"record_undo":   {bearers, `($1, 'step', '{"capability": "outside"}')`},
 	"report":        {bearers, `($1, 'success')`},
