@@ -4327,14 +4327,14 @@ comment on function sluice.pause is
     'Starts no more of a capability''s attempts. Returns whether anything changed.';
 
 -- Pauses a key until a time, or resumes it. Returns whether anything changed.
-create or replace function sluice.pause_key(limit_name text, limit_key text, pause_until timestamptz) returns boolean
+create or replace function sluice.pause_key(limit_name text, limit_key text, pause_until timestamptz, may_shorten boolean default true) returns boolean
 language plpgsql as $$
 begin
     if pause_until > clock_timestamp() then
         insert into sluice.limit_pause as p (name, key, until) values (limit_name, limit_key, pause_until)
-        on conflict (name, key) do update set until = excluded.until where p.until <> excluded.until;
+        on conflict (name, key) do update set until = excluded.until where p.until < excluded.until or may_shorten and p.until > excluded.until;
     else
-        delete from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key);
+        delete from sluice.limit_pause p where may_shorten and (p.name, p.key) = (limit_name, limit_key);
     end if;
     if not found then
         return false;
@@ -5390,7 +5390,12 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     j record;
 begin
-    select k.holding, k.started_at into j from sluice.job k where k.id = job_id and k.attempts = attempt and k.limits is not null for no key update;
+    -- A total that is known already waits for no lock.
+    select k.holding, k.started_at into j from sluice.job k
+    where k.id = job_id and k.attempts = attempt and k.limits is not null
+      and (pause_name is not null
+           or exists (select from jsonb_to_recordset(k.holding) h (name text, spent bigint) where (used ->> h.name)::bigint <> h.spent))
+    for no key update;
     if not found then
         return;
     end if;
@@ -5405,8 +5410,7 @@ begin
     set holding = (select jsonb_agg(jsonb_build_object('name', h.name, 'key', h.key, 'cost', h.cost, 'spent', case when h.truly < 0 then 0 else h.truly end)) from held h)
     where k.id = job_id and exists (select from changed);
 
-    -- A worker may lengthen a pause, and never shortens one.
-    perform sluice.pause_key(h.name, h.key, greatest(clock_timestamp() + pause, (select p.until from sluice.limit_pause p where (p.name, p.key) = (h.name, h.key))))
+    perform sluice.pause_key(h.name, h.key, clock_timestamp() + pause, may_shorten => false)
     from jsonb_to_recordset(j.holding) h (name text, key text)
     where h.name = pause_name and pause > '0' and not starts_with(h.name, 'sluice:');
 end $$;

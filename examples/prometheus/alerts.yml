@@ -45,6 +45,26 @@ groups:
             Its jobs wait or go to another worker, until its outage.wait runs out.
             GET /v1/workers has the error and the time of the next probe.
 
+      # While only one of a shared worker's tenants has jobs, an outage looks like that tenant's own trouble.
+      - alert: SluiceTenantsAreHeld
+        expr: |
+          max by (worker) (sluice_worker_held_tenants) > 0
+          unless (max by (worker) (sluice_worker_down) == 1 or max by (worker) (sluice_worker_paused) == 1)
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.worker }} keeps missing {{ $value }} of its tenants, whose jobs wait."
+          description: The dashboard's Workers page and sluice.held_tenants have the tenants and their errors.
+
+      # A job that pauses its key spends no retry, so it never faults. The range bridges the gaps between pauses.
+      - alert: SluiceLimitIsStillPaused
+        expr: max by (limit) (max_over_time(sluice_limit_paused_keys[15m])) > 0
+        for: 6h
+        labels: {severity: ticket}
+        annotations:
+          summary: Keys of {{ $labels.limit }} have been paused, on and off, for six hours.
+          description: "`scheduler limits list` names them. See whether the provider's quota is spent, or the limit is set above it."
+
       - alert: SluiceWorkerIsStillPaused
         expr: max by (worker) (sluice_worker_paused) == 1
         for: 24h

@@ -66,20 +66,18 @@ type TimeLeft struct {
 const progressPatience = 250 * time.Millisecond
 
 // heartbeat counts even while the worker's own open transaction holds its progress, checkpoint or job.
-// Progress is then passed over, as the next replaces it anyway. A checkpoint is stored or refused.
+// Progress is then passed over, as the next replaces it anyway. A checkpoint or a new cost is stored or refused.
 func (s *Server) heartbeat(ctx context.Context, token string, in *struct{ Body *beat }) (TimeLeft, error) {
 	b := *cmp.Or(in.Body, &beat{})
 	b.Progress = s.blankProgress(b.Progress)
-	if err := s.recordCosts(ctx, token, b.Costs); err != nil {
-		return TimeLeft{}, err
-	}
 	left, err := s.takeBeat(ctx, token, b, progressPatience)
 	if errors.Is(err, locks.ErrBusy) {
 		if left, err = s.takeBeat(ctx, token, beat{}, locks.Patience); err == nil && len(b.Checkpoint) > 0 && string(b.Checkpoint) != "null" {
 			left, err = s.takeBeat(ctx, token, b, locks.Patience)
 		}
 	}
-	return left, err
+	// Costs count even if the attempt is over.
+	return left, cmp.Or(err, s.recordCosts(ctx, token, b.Costs))
 }
 
 // blankProgress takes the secrets out of the message. It leaves what is malformed for the database to refuse.

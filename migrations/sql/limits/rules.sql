@@ -49,14 +49,14 @@ begin
 end $$;
 
 -- Pauses a key until a time, or resumes it. Returns whether anything changed.
-create function sluice.pause_key(limit_name text, limit_key text, pause_until timestamptz) returns boolean
+create function sluice.pause_key(limit_name text, limit_key text, pause_until timestamptz, may_shorten boolean default true) returns boolean
 language plpgsql as $$
 begin
     if pause_until > clock_timestamp() then
         insert into sluice.limit_pause as p (name, key, until) values (limit_name, limit_key, pause_until)
-        on conflict (name, key) do update set until = excluded.until where p.until <> excluded.until;
+        on conflict (name, key) do update set until = excluded.until where p.until < excluded.until or may_shorten and p.until > excluded.until;
     else
-        delete from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key);
+        delete from sluice.limit_pause p where may_shorten and (p.name, p.key) = (limit_name, limit_key);
     end if;
     if not found then
         return false;

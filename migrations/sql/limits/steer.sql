@@ -66,7 +66,12 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     j record;
 begin
-    select k.holding, k.started_at into j from sluice.job k where k.id = job_id and k.attempts = attempt and k.limits is not null for no key update;
+    -- A total that is known already waits for no lock.
+    select k.holding, k.started_at into j from sluice.job k
+    where k.id = job_id and k.attempts = attempt and k.limits is not null
+      and (pause_name is not null
+           or exists (select from jsonb_to_recordset(k.holding) h (name text, spent bigint) where (used ->> h.name)::bigint <> h.spent))
+    for no key update;
     if not found then
         return;
     end if;
@@ -81,8 +86,7 @@ begin
     set holding = (select jsonb_agg(jsonb_build_object('name', h.name, 'key', h.key, 'cost', h.cost, 'spent', case when h.truly < 0 then 0 else h.truly end)) from held h)
     where k.id = job_id and exists (select from changed);
 
-    -- A worker may lengthen a pause, and never shortens one.
-    perform sluice.pause_key(h.name, h.key, greatest(clock_timestamp() + pause, (select p.until from sluice.limit_pause p where (p.name, p.key) = (h.name, h.key))))
+    perform sluice.pause_key(h.name, h.key, clock_timestamp() + pause, may_shorten => false)
     from jsonb_to_recordset(j.holding) h (name text, key text)
     where h.name = pause_name and pause > '0' and not starts_with(h.name, 'sluice:');
 end $$;
