@@ -91,6 +91,7 @@ func TestOneExportedTraceRunsFromEnqueueToAnHTTPWorker(t *testing.T) {
 // busySite has seen a job succeed, a job that nobody takes and a request for no route.
 func busySite(t *testing.T) *site {
 	s := newSite(t)
+	s.do("PUT /v1/limits/tokens", `{"concurrency": 1}`).is(200)
 	s.run(sluice.Config{Workers: []routing.Worker{echo}})
 	s.do("GET "+s.enqueue(`{"capability": "echo", "tenant": "unbounded"}`)+"/wait?timeout=60s", "").is(200, "succeeded")
 	s.enqueue(`{"capability": "unbounded"}`)
