@@ -1610,7 +1610,8 @@ begin
         used := sluice.discard_abandons(change.worker, change.capability, room);
         if not exists (select from sluice.offer o where o.worker = change.worker) then
             delete from sluice.health h where h.worker = change.worker;
-            perform sluice.forget_tenant(s.t) from (select t from sluice.tenant_health t where t.worker = change.worker limit room for update skip locked) s;
+            select used + count(sluice.forget_tenant(s.t)) into used
+            from (select t from sluice.tenant_health t where t.worker = change.worker limit room for update skip locked) s;
         end if;
         room := room - used;
         insert into sluice.changed_offer (worker, capability) select change.worker, change.capability where room <= 0;

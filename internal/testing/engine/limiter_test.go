@@ -184,3 +184,13 @@ func TestKeyedLimitsHoldAcrossNodes(t *testing.T) {
 	want(t, "at most ten in a window", query[bool](c, `
 		select max(n) <= 10 from (select count(*) over (order by started_at range '199 ms' preceding) as n from sluice.job) w`), true)
 }
+
+func TestRetiredWorkerLetsGoOfMoreThanAPageOfTenants(t *testing.T) {
+	c := newByHand(t)
+	c.exec(`select sluice.count_tenants_miss(
+		jsonb_populate_record(null::sluice.tenant_health, jsonb_build_object('worker', 'gone', 'tenant', n::text, 'misses', 4, 'probes', 0)),
+		'{"error": "429", "wait": 3600000000, "retry_after": 3600000000}', now(), now(), true, false) from generate_series(1, sluice.page_size() + 1) n`)
+	c.exec(`insert into sluice.changed_offer (worker, capability) values ('gone', 'work')`)
+	c.runs("{}")
+	want(t, "holds", query[int](c.cluster, `select count(*) from sluice.limits where name = 'sluice:worker:gone'`), 0)
+}
