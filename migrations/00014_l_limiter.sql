@@ -68,10 +68,11 @@ create table sluice.limit_change (
     used     bigint not null default 0,
     spent    bigint not null default 0,
     spent_at timestamptz,
+    head     numeric,
     primary key (at, id)
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = off);
 comment on table sluice.limit_change is
-    'Private: what limit_state has yet to hear of. Onward stands for the key and all later ones of its limit.';
+    'Private: what limit_state has yet to hear of. Onward stands for the key and all later ones of its limit. Head is a place that has joined its line.';
 
 create table sluice.limit_debt (job_id bigint not null, worker text not null, primary key (job_id, worker));
 comment on table sluice.limit_debt is 'Private: jobs that count against a worker''s new limit, and whose rows were locked when it came.';

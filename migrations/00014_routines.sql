@@ -157,6 +157,12 @@ begin
         select i.ids, i.drawn into ids, drawn from sluice.insert_jobs(requests, places is not null) i;
     end if;
 
+    if exists (select from unnest(requests) r where r.limits is not null) then
+        perform sluice.join_lines(array(
+            select j.id from sluice.job j
+            where j.id = any(drawn) and j.limits is not null and j.run_at <= j.created_at and coalesce(j.hold, 'limit') = 'limit'));
+    end if;
+
     with added as (
         select j.id, j.ticket, j.capability, j.tenant, j.priority, j.run_at, j.start_by, j.order_key, j.hold,
                j.run_at <= j.created_at as due, case when j.hold is null then sluice.queue('route', j.capability) end as queue
@@ -329,6 +335,11 @@ begin
         end if;
     end loop;
 
+    if r.limits is not null then
+        if run_at <= moment and coalesce(hold, 'limit') = 'limit' and sluice.joins_line(job_id) then
+            hold := 'room';
+        end if;
+    end if;
     if hold is null then
         queue := sluice.queue('route', r.capability);
         ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
@@ -3385,6 +3396,12 @@ begin
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
 
+-- Whether so many jobs of one key, of this cost in all, are likely to be the beginning of more than it has room for.
+create or replace function sluice.is_burst(jobs bigint, cost bigint, free bigint) returns boolean
+language sql immutable
+return jobs > 16 and 20 * cost > free;
+revoke execute on function sluice.is_burst from public;
+
 -- Whether a start on the worker needs the worker's lock, because its breaker is open.
 create or replace function sluice.is_guarded(worker_name text) returns boolean
 language plpgsql stable as $$
@@ -3454,7 +3471,7 @@ return (capabilities is null or capability = any(capabilities)) and (tenants is 
 revoke execute on function sluice.is_within from public;
 
 -- Gives each job a ticket for whatever its row says comes next, in place of any that
--- it has, or holds it until its capability has a slot for it. The caller has locked the jobs.
+-- it has, or holds it in the line of a limit. The caller has locked the jobs.
 -- Chosen is the worker that routing picked; offer gives the jobs slots. A job for a stopped worker waits in that
 -- worker's queue, and holds no slot that another worker could use.
 create or replace function sluice.issue(ids bigint[], chosen text default null, offer boolean default false) returns void
@@ -3465,11 +3482,24 @@ declare
     topics  text[];
     stopped text[];
     probes  bigint[] := '{}';
+    old     bigint[];
+    limited bigint[];
 begin
     if cardinality(ids) = 0 then
         return;
     end if;
-    perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(ids) and j.ticket is not null));
+    -- A job that leaves a line, or that routing has sent on, has had its turn.
+    select coalesce(array_agg(j.ticket) filter (where j.ticket is not null), '{}'),
+           array_agg(j.id) filter (where j.limits is not null and chosen is null and not offer and j.hold is distinct from 'room' and j.slot is null
+                                     and j.due_at <= moment and j.state <> 'awaiting' and not j.reported and not j.interrupted
+                                     and (j.terms is null or not sluice.has_lost_its_worker(j.id)))
+    into old, limited from sluice.job j where j.id = any(ids);
+    perform sluice.discard_tickets(old);
+    if limited is not null then
+        limited := sluice.join_lines(limited);
+        ids := array(select unnest(ids) except select unnest(limited));
+        perform sluice.wake('held', false) where limited <> '{}';
+    end if;
     stopped := array(select w.name from sluice.stopped_worker w);
     if stopped <> '{}' then
         probes := array(select h.probe_job from sluice.health h where h.worker = any(stopped) and h.prober is not null and h.probe_job is not null);
@@ -3566,6 +3596,64 @@ end $$;
 comment on function sluice.join is
     'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
 revoke execute on function sluice.join from public;
+
+-- Of some locked jobs that are due and have no ticket stored, holds and returns those whose key has a line or a burst.
+-- Earlier are jobs that only count towards a burst. It takes no lock: the key hears of its new head as of any change.
+create or replace function sluice.join_lines(ids bigint[], earlier bigint[] default '{}') returns bigint[]
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    joined bigint[];
+begin
+    -- Two such transactions that each read a line and added to it could not both commit.
+    if current_setting('transaction_isolation') = 'serializable' then
+        return '{}';
+    end if;
+    with need as materialized (
+        select j.id, j.may_join, j.priority, sluice.place(j.priority, j.due_at, j.id) as place, l.name, l.key, l.cost
+        from (select j.id, j.priority, j.due_at, j.limits, true as may_join from sluice.job j where j.id = any(ids)
+              union all
+              select j.id, j.priority, j.due_at, j.limits, false from sluice.job j where j.id = any(earlier) and j.attempts = 0) j,
+             jsonb_to_recordset(j.limits) l (name text, key text, cost integer)),
+    keys as (
+        select n.name, n.key, count(*) as jobs, sum(n.cost) as cost, min(n.priority) filter (where n.may_join) as priority,
+               min(n.place) filter (where n.may_join) as place,
+               array_agg(n.id) filter (where n.may_join) as ids, array_agg(n.cost) filter (where n.may_join) as costs,
+               array_agg(n.place) filter (where n.may_join) as places
+        from need n group by 1, 2 having bool_or(n.may_join)),
+    -- A key's state may not have heard of a job that joined since this transaction began. If that is its own, one change does for both.
+    joining as materialized (
+        select distinct on (n.id) n.id, k.name, k.key, n.cost, n.place, ahead.own is true as told
+        from keys k
+        cross join lateral (select s.free, s.head from sluice.standing(k.name, k.key, now()) s offset 0) s
+        left join lateral (
+            select w.xmin = pg_current_xact_id()::xid as own from sluice.limit_line w
+            where (w.name, w.key) = (k.name, k.key) and w.place between sluice.place(k.priority, now(), 0) and k.place
+            order by w.place desc limit 1) ahead on true
+        cross join unnest(k.ids, k.costs, k.places) n (id, cost, place)
+        where s.head < sluice.place_aside(0) or ahead.own is not null or sluice.is_burst(k.jobs, k.cost, s.free)
+        order by n.id, k.name collate "C"),
+    lined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from joining n),
+    changed as (insert into sluice.limit_change (name, key, head) select n.name, n.key, min(n.place) from joining n where not n.told group by 1, 2)
+    select array(select n.id from joining n) into joined;
+
+    if joined <> '{}' then
+        update sluice.job j set state = 'held', hold = 'room', held_version = null, ticket = null, step = null where j.id = any(joined);
+    end if;
+    return joined;
+end $$;
+revoke execute on function sluice.join_lines from public;
+
+-- The same for a job that is added by itself. Now and then it looks back at those before it, and a burst among them begins a line.
+create or replace function sluice.joins_line(job_id bigint) returns boolean
+language plpgsql as $$
+declare
+    -- A prime, so that keys which take turns are all looked at.
+    every constant integer := 251;
+begin
+    return sluice.join_lines(array[job_id], case when job_id % every = 0 then array(select generate_series(job_id - every, job_id - 1)) end) <> '{}';
+end $$;
+revoke execute on function sluice.joins_line from public;
 
 -- Rule 16. A job's steps, children, checkpoint and taken signals are its journal, which every attempt shares. A journal has
 -- the number of the assignment that began it. What a replay has set aside to be redone is kept under a negative number.
@@ -7188,8 +7276,9 @@ begin
         insert into sluice.limit_change (name, key, onward)
         select w.name, w.keys[sluice.page_size() + 1], true from wide w where cardinality(w.keys) > sluice.page_size())
     select array_agg(e::sluice.limit_entry) into entries
-    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint, null::numeric, false from taken t
-          where t.used <> 0 or t.spent <> 0 or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
+    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint, t.head, false from taken t
+          where t.used <> 0 or t.spent <> 0 or t.head is not null
+             or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
           union all
           select w.name, unnest(w.keys), 0, 0, null, 0, null, false from wide w) e;
     if entries is not null then
@@ -12955,6 +13044,8 @@ drop function sluice.import_quartz_pause;
 
 drop function sluice.import_quartz_trigger;
 
+drop function sluice.is_burst;
+
 drop function sluice.is_hasty;
 
 drop function sluice.is_quartz_job_blocked;
@@ -12968,6 +13059,10 @@ drop function sluice.is_within;
 drop function sluice.job_ahead;
 
 drop function sluice.job_with_key;
+
+drop function sluice.join_lines;
+
+drop function sluice.joins_line;
 
 drop function sluice.journal_of;
 

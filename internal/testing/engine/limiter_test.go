@@ -89,6 +89,50 @@ func TestKeysGrantAllOrNoneInOrderAndByCost(t *testing.T) {
 		select count(*) from (select from sluice.limit_state union all select from sluice.limit_line union all select from sluice.limit_change) r`), 0)
 }
 
+func TestBurstForOneKeyTakesNoTickets(t *testing.T) {
+	const job = `jsonb_build_object('capability', 'work', 'limits', '[{"name": "declared"}]'::jsonb)`
+	for name, burst := range map[string]struct {
+		sql     string
+		tickets int
+	}{
+		"in a list":     {`select sluice.submit(jsonb_agg(` + job + `)) from generate_series(1, 600)`, 0},
+		"one by one":    {`select sluice.enqueue('work', limits => '[{"name": "declared"}]') from generate_series(1, 600)`, 250},
+		"when released": {`select sluice.submit(jsonb_agg(` + job + ` || jsonb_build_object('order_key', n::text))) from generate_series(1, 600) n`, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newByHand(t)
+			c.exec(burst.sql)
+			c.exec(`select sluice.release_keys() from generate_series(1, 3)`)
+			want(t, "tickets", query[int](c.cluster, `select count(*) from sluice.tickets`), burst.tickets)
+			want(t, "a few changes", query[int](c.cluster, `select count(*) from sluice.limit_change where head is not null`) <= 3, true)
+			c.runs("{1}")
+			c.end("{1}")
+			c.runs("{2}")
+		})
+	}
+}
+
+func TestJobThatJoinsALineWhichHasGoneStillRuns(t *testing.T) {
+	c := newByHand(t)
+	const job = `{"name": "declared"}`
+	c.submit(job, job)
+	c.runs("{1}")
+	tx := c.begin(pgx.RepeatableRead)
+	var state string
+	_, err := tx.Exec(t.Context(), `select sluice.enqueue('work', limits => '[`+job+`]')`)
+	must(t, err)
+	must(t, tx.QueryRow(t.Context(), `select state from sluice.job where id = 3`).Scan(&state))
+	want(t, "its state", state, "held")
+
+	c.end("{1}")
+	c.runs("{2}")
+	c.end("{2}")
+	c.runs("{}")
+	c.exec(`delete from sluice.limit_state`) // As when the key has long been idle.
+	must(t, tx.Commit(t.Context()))
+	c.runs("{3}")
+}
+
 func TestTrueCostAndPauseBindTheNextJobs(t *testing.T) {
 	c := newByHand(t)
 	const job = `{"name": "tokens", "cost": 60}`

@@ -82,6 +82,11 @@ begin
         end if;
     end loop;
 
+    if r.limits is not null then
+        if run_at <= moment and coalesce(hold, 'limit') = 'limit' and sluice.joins_line(job_id) then
+            hold := 'room';
+        end if;
+    end if;
     if hold is null then
         queue := sluice.queue('route', r.capability);
         ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,

@@ -80,6 +80,12 @@ begin
         select i.ids, i.drawn into ids, drawn from sluice.insert_jobs(requests, places is not null) i;
     end if;
 
+    if exists (select from unnest(requests) r where r.limits is not null) then
+        perform sluice.join_lines(array(
+            select j.id from sluice.job j
+            where j.id = any(drawn) and j.limits is not null and j.run_at <= j.created_at and coalesce(j.hold, 'limit') = 'limit'));
+    end if;
+
     with added as (
         select j.id, j.ticket, j.capability, j.tenant, j.priority, j.run_at, j.start_by, j.order_key, j.hold,
                j.run_at <= j.created_at as due, case when j.hold is null then sluice.queue('route', j.capability) end as queue

@@ -12,16 +12,6 @@ language sql immutable as $$
     union all select 104, 'sluice:worker', worker, 1, false where worker is not null
 $$;
 
--- A job's place in a line: by priority, then time, then id.
-create function sluice.place(priority smallint, due_at timestamptz, job_id bigint) returns numeric
-language sql stable
-return priority * 1e38 + (extract(epoch from due_at) * 1e6)::bigint * 1e19 + job_id;
-
--- A cost that its key could never grant stands behind all those places, the least first, and so blocks nobody.
-create function sluice.place_aside(cost bigint) returns numeric
-language sql immutable
-return 1e40 + cost;
-
 -- Gives each of some locked jobs all the room that it needs or none, with the limiter locked. No job passes one that waits
 -- for the same key, so a large cost gets its turn. Returns what each that may start holds, by id. The others are put to wait.
 create function sluice.grant_room(jobs tid[], metered text[], limited_worker text, hold_name text, moment timestamptz) returns jsonb

@@ -110,8 +110,9 @@ begin
         insert into sluice.limit_change (name, key, onward)
         select w.name, w.keys[sluice.page_size() + 1], true from wide w where cardinality(w.keys) > sluice.page_size())
     select array_agg(e::sluice.limit_entry) into entries
-    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint, null::numeric, false from taken t
-          where t.used <> 0 or t.spent <> 0 or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
+    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint, t.head, false from taken t
+          where t.used <> 0 or t.spent <> 0 or t.head is not null
+             or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
           union all
           select w.name, unnest(w.keys), 0, 0, null, 0, null, false from wide w) e;
     if entries is not null then

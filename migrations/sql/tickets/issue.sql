@@ -29,7 +29,7 @@ language sql immutable
 return coalesce(cardinality(crashes), 0) >= 3;
 
 -- Gives each job a ticket for whatever its row says comes next, in place of any that
--- it has, or holds it until its capability has a slot for it. The caller has locked the jobs.
+-- it has, or holds it in the line of a limit. The caller has locked the jobs.
 -- Chosen is the worker that routing picked; offer gives the jobs slots. A job for a stopped worker waits in that
 -- worker's queue, and holds no slot that another worker could use.
 create function sluice.issue(ids bigint[], chosen text default null, offer boolean default false) returns void
@@ -40,11 +40,24 @@ declare
     topics  text[];
     stopped text[];
     probes  bigint[] := '{}';
+    old     bigint[];
+    limited bigint[];
 begin
     if cardinality(ids) = 0 then
         return;
     end if;
-    perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(ids) and j.ticket is not null));
+    -- A job that leaves a line, or that routing has sent on, has had its turn.
+    select coalesce(array_agg(j.ticket) filter (where j.ticket is not null), '{}'),
+           array_agg(j.id) filter (where j.limits is not null and chosen is null and not offer and j.hold is distinct from 'room' and j.slot is null
+                                     and j.due_at <= moment and j.state <> 'awaiting' and not j.reported and not j.interrupted
+                                     and (j.terms is null or not sluice.has_lost_its_worker(j.id)))
+    into old, limited from sluice.job j where j.id = any(ids);
+    perform sluice.discard_tickets(old);
+    if limited is not null then
+        limited := sluice.join_lines(limited);
+        ids := array(select unnest(ids) except select unnest(limited));
+        perform sluice.wake('held', false) where limited <> '{}';
+    end if;
     stopped := array(select w.name from sluice.stopped_worker w);
     if stopped <> '{}' then
         probes := array(select h.probe_job from sluice.health h where h.worker = any(stopped) and h.prober is not null and h.probe_job is not null);
