@@ -20,15 +20,17 @@ create type sluice.job_request as (
     wait         interval,
     max_wait     interval,
     timeout      interval,
-    limits       jsonb
+    limits       jsonb,
+    tags         jsonb
 );
 comment on type sluice.job_request is 'Private: what sluice.enqueue or sluice.submit was asked for one job.';
 
-alter table sluice.job add limits jsonb;
+alter table sluice.job add limits jsonb, add tags jsonb;
 comment on column sluice.job.limits is 'The limits that it names, as sluice.read_limits gives them.';
-alter table sluice.timetable add limits jsonb;
+comment on column sluice.job.tags is 'An object of texts to find it by, or null if it has none.';
+alter table sluice.timetable add limits jsonb, add tags jsonb;
 
 -- +goose Down
-alter table sluice.timetable drop limits;
-alter table sluice.job drop limits;
+alter table sluice.timetable drop limits, drop tags;
+alter table sluice.job drop limits, drop tags;
 drop type sluice.job_request;

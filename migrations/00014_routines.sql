@@ -249,12 +249,13 @@ declare
     added    bigint[];
 begin
     for fault in
-        select j.id, j.capability, j.tenant, j.key, j.reason, c.on_fault from sluice.job j
+        select j.id, j.capability, j.tenant, j.key, j.reason, j.tags, c.on_fault from sluice.job j
         cross join lateral (select c.on_fault from sluice.capability c where c.name = j.capability offset 0) c
         where j.id = any(ids) and j.fault_of is null and j.follows_fault is null and c.on_fault is not null order by j.id
     loop
         r.capability := fault.on_fault;
         r.tenant := fault.tenant;
+        r.tags := fault.tags;
         r.priority := 2;
         r.input := jsonb_build_object('id', fault.id, 'capability', fault.capability, 'tenant', fault.tenant, 'key', fault.key,
                                       'cause', (select v.cause from sluice.jobs v where v.id = fault.id), 'reason', fault.reason);
@@ -320,11 +321,11 @@ begin
     -- The look-up is a statement of its own, to see a rival that has just committed.
     loop
         insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits)
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits, tags)
         values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
                 case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
                 r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended,
-                r.timeout, r.limits)
+                r.timeout, r.limits, r.tags)
         on conflict (key_hash) where key_hash is not null do nothing
         returning j.id into job_id;
         created := found;
@@ -1257,7 +1258,7 @@ declare
     s sluice.timetable := jsonb_populate_record(null::sluice.timetable, definition);
 begin
     s.input := coalesce(s.input, '{}');
-    perform sluice.check_schedule(s), sluice.check_costs(sluice.read_limits(s.limits));
+    perform sluice.check_schedule(s), sluice.check_costs(sluice.read_limits(s.limits)), sluice.read_tags(s.tags);
     if exists (
         select from sluice.declarations x
         where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant)
@@ -1853,7 +1854,7 @@ create or replace function sluice.define_schedule(
     priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
     max_fires bigint = null, except_on date[] = null, order_key text = null,
     period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null,
-    limits jsonb = null
+    limits jsonb = null, tags jsonb = null
 ) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
@@ -1870,6 +1871,7 @@ begin
         'period', period, 'hours', hours, 'weekdays', nullif(weekdays, '{}'), 'calendars', nullif(calendars, '[]'),
         'compat', compat, 'missing_hour', missing_hour)), '{}');
     s.limits := sluice.read_limits(limits);
+    s.tags := sluice.read_tags(tags);
     perform sluice.check_schedule(s), sluice.check_costs(s.limits);
     -- A day is 24 hours here, whatever the session's zone.
     s.every := make_interval(secs => extract(epoch from s.every));
@@ -1884,13 +1886,13 @@ begin
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
-        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits)
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits, tags)
     values (
         s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
-        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits)
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits, s.tags)
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
-        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition, limits = s.limits,
+        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition, limits = s.limits, tags = s.tags,
         retry_at = null, declared_at = null, retired = false,
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
@@ -2392,13 +2394,14 @@ revoke execute on function sluice.enforce_worker from public;
 create or replace function sluice.enqueue(
     capability text, input jsonb default '{}', tenant text default 'default', key text default null,
     run_at timestamptz default null, priority integer default 2, group_key text default null,
-    order_key text default null, after bigint[] default null, limits jsonb default null)
+    order_key text default null, after bigint[] default null, limits jsonb default null, tags jsonb default null)
 returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
                                 null, null, null, null, null, null, null, null,
-                                case when limits is not null then sluice.read_limits(limits) end)::sluice.job_request)).job_id;
+                                case when limits is not null then sluice.read_limits(limits) end,
+                                case when tags is not null then sluice.read_tags(tags) end)::sluice.job_request)).job_id;
 end $$;
 comment on function sluice.enqueue is
     'Adds a job, or finds the one that has its key, and returns its id.';
@@ -2565,10 +2568,10 @@ declare
 begin
     with added as (
         insert into sluice.job (created_at, run_at, due_at, has_parents, state,
-                                capability, tenant, input, priority, group_key, schedule, order_key, limits, firing)
+                                capability, tenant, input, priority, group_key, schedule, order_key, limits, tags, firing)
         select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant,
                case when s.quartz_job is null then s.input else sluice.quartz_input(s) end, s.priority, s.group_key, s.name,
-               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end, s.limits,
+               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end, s.limits, s.tags,
                -- A schedule's slots are neighbours in the arrays.
                case when s.quartz_job is not null then jsonb_build_object(
                    'job', s.quartz_job, 'trigger', s.quartz_trigger,
@@ -3227,6 +3230,23 @@ begin
 end $$;
 revoke execute on function sluice.import_quartz_trigger from public;
 
+-- The tags of a job that another adds. Its own value of a name holds.
+create or replace function sluice.inherit_tags(inherited jsonb, own jsonb) returns jsonb
+language plpgsql immutable as $$
+declare
+    pairs integer;
+begin
+    if inherited is null or own is null then
+        return coalesce(own, inherited);
+    end if;
+    pairs := (select count(*) from jsonb_object_keys(inherited || own));
+    if pairs > 16 then
+        raise invalid_parameter_value using message = format('tags has %s pairs with those that it inherits: a job has at most 16', pairs);
+    end if;
+    return inherited || own;
+end $$;
+revoke execute on function sluice.inherit_tags from public;
+
 -- What insert_jobs does, where some requests are debounced. Nothing is drawn for one that goes to another's job.
 create or replace function sluice.insert_debounced(requests sluice.job_request[], has_refs boolean, out ids bigint[], out drawn bigint[])
 language plpgsql as $$
@@ -3276,6 +3296,7 @@ begin
         if waiting is null then
             r := requests[edits.places[1]];
             r.input := last.input;
+            r.tags := last.tags;
             r.limits := last.limits;
             r.start_by := last.start_by;
             r.max_wait := last.max_wait;
@@ -3330,12 +3351,12 @@ begin
         ids := drawn;
         -- Every call takes its keys in the order of their hashes, so no two wait for each other.
         insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits)
+                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits, tags)
         overriding system value
         select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
                case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
                r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
-               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended, r.timeout, r.limits
+               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended, r.timeout, r.limits, r.tags
         from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
               from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
                            sluice.key_hash(r.tenant, r.capability, r.key) as hash,
@@ -4608,7 +4629,7 @@ begin
 end $$;
 revoke execute on function sluice.post_entries from public;
 
--- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input, limits and times, and is returned.
+-- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input, tags, limits and times, and is returned.
 create or replace function sluice.postpone(r sluice.job_request, key_hash bytea) returns bigint
 language plpgsql as $$
 declare
@@ -4632,9 +4653,9 @@ begin
     where d.hash = held.hash and job.created_at + r.max_wait < coalesce(d.latest, 'infinity');
     due := greatest(r.run_at, least(clock_timestamp() + r.wait, held.latest, job.created_at + r.max_wait));
     if due = job.run_at and r.limits is not distinct from job.limits then
-        update sluice.job j set input = r.input, start_by = r.start_by where j.id = job.id;
+        update sluice.job j set input = r.input, tags = r.tags, start_by = r.start_by where j.id = job.id;
     else
-        update sluice.job j set input = r.input, start_by = r.start_by, limits = r.limits, run_at = due, due_at = due, slot = null where j.id = job.id;
+        update sluice.job j set input = r.input, tags = r.tags, start_by = r.start_by, limits = r.limits, run_at = due, due_at = due, slot = null where j.id = job.id;
         perform sluice.issue(array[job.id]) where job.in_line;
     end if;
     if r.start_by is distinct from job.start_by then
@@ -4865,7 +4886,7 @@ begin
             perform sluice.act_for(left(latest.node, 200));
             perform sluice.define_schedule(
                 s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
-                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits);
+                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits, tags => s.tags);
             perform sluice.mark_declared(s.name, s.tenant);
         exception
             when lock_not_available then null;
@@ -5161,6 +5182,9 @@ begin
         when 'limits' then
             r.limits := sluice.read_limits(value);
             wanted := null;
+        when 'tags' then
+            r.tags := sluice.read_tags(value);
+            wanted := null;
         when 'after' then
             wanted := 'an array of ids and refs';
             if jsonb_typeof(value) = 'array' then
@@ -5192,7 +5216,7 @@ begin
             end if;
         else
             raise invalid_parameter_value using message = format(
-                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, limits, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, limits, tags, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
                 sluice.describe(to_jsonb(field)));
         end case;
         if wanted is not null and value <> 'null' then
@@ -5238,6 +5262,36 @@ exception when invalid_parameter_value then
     raise invalid_parameter_value using message = format('jobs[%s]: %s', n - 1, sqlerrm);
 end $$;
 revoke execute on function sluice.read_requests from public;
+
+create or replace function sluice.read_tags(tags jsonb) returns jsonb
+language plpgsql immutable as $$
+declare
+    name    text;
+    value   jsonb;
+    problem text;
+begin
+    if tags is null or tags in ('null', '{}') then
+        return null;
+    elsif jsonb_typeof(tags) <> 'object' then
+        problem := format('tags is %s: use an object of texts, like {"customer": "c-17"}', sluice.describe(tags));
+    elsif (select count(*) from jsonb_object_keys(tags)) > 16 then
+        problem := format('tags has %s pairs: a job has at most 16', (select count(*) from jsonb_object_keys(tags)));
+    else
+        for name, value in select * from jsonb_each(tags) loop
+            problem := case
+                when length(name) not between 1 and 100 or strpos(name, ':') > 0 or name <> btrim(name, E' \t\r\n')
+                    then format('tags has the name %s: use 1 to 100 characters, with no colon and no space at either end', sluice.describe(to_jsonb(name)))
+                when jsonb_typeof(value) <> 'string' then format('tags.%s is %s: use a string', name, sluice.describe(value))
+                when length(value #>> '{}') > 255 then format('tags.%s has %s characters: use at most 255', name, length(value #>> '{}')) end;
+            exit when problem is not null;
+        end loop;
+    end if;
+    if problem is not null then
+        raise invalid_parameter_value using message = problem;
+    end if;
+    return tags;
+end $$;
+revoke execute on function sluice.read_tags from public;
 
 -- The locks last only for the call. They serve to pass over rows that another transaction holds.
 create or replace function sluice.read_timetable(most int) returns setof sluice.timetable
@@ -5347,7 +5401,7 @@ begin
             select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
             where f.value <> w.value and f.key in (
                 'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
-                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits')
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits', 'tags')
             union select 'declared' where was.declared_at is not null and source is distinct from 'pulled' order by 1);
     end if;
     perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
@@ -6410,7 +6464,7 @@ select t.name, t.tenant, t.capability,
        t.declared_at is not null as declared, t.created_at, t.timed_from,
        t.rules ->> 'period' as period, t.rules ->> 'hours' as hours,
        case when t.rules ? 'weekdays' then array(select jsonb_array_elements_text(t.rules -> 'weekdays')) end as weekdays,
-       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour, t.limits
+       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour, t.limits, t.tags
 from sluice.timetable t,
      -- Derived, not stored, so that it ends by itself when a node brings the condition.
      lateral (select t.condition is not null
@@ -6507,9 +6561,10 @@ declare
     a       sluice.bearer := sluice.hold_attempt(token, alone => false);
     u       sluice.undo;
     undoing text;
+    r       sluice.job_request;
 begin
     step_name := sluice.check_name('name', step_name);
-    perform sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
+    r := sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
     select * into u from sluice.undo k where (k.job_id, k.step) = (a.job, step_name);
     if not found then
         u.place := (select count(*) + 1 from sluice.undo k where k.job_id = a.job);
@@ -6532,9 +6587,8 @@ begin
             return false;
         end if;
     end if;
-    if request ->> 'tenant' is null then
-        request := request || (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
-    end if;
+    request := request || (select jsonb_strip_nulls(jsonb_build_object('tenant', coalesce(request ->> 'tenant', j.tenant), 'tags', sluice.inherit_tags(j.tags, r.tags)))
+                           from sluice.job j where j.id = a.job);
     insert into sluice.undo as k (job_id, step, place, request) values (a.job, step_name, u.place, request)
     on conflict (job_id, step) do update set request = excluded.request, undone_by = null, undone_at = null
     where k.request <> excluded.request or k.undone_by is not null;
@@ -7015,14 +7069,18 @@ end $$;
 comment on function sluice.submit is
     'Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.';
 
--- Enqueues jobs for an attempt, by default for its tenant, and returns their ids and whether each is new.
+-- Enqueues jobs for an attempt, with its job's tags and by default for its tenant, and returns their ids and whether each is new.
 -- Only a function in a node's own process is trusted: all others keep within their reach.
 create or replace function sluice.submit_from(a sluice.bearer, trusted boolean, field text, jobs jsonb, out ids bigint[], out created boolean[])
 language plpgsql as $$
 declare
-    tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
-    given  record;
+    tenant   jsonb;
+    tags     jsonb;
+    given    record;
+    requests sluice.job_request[];
+    r        sluice.job_request;
 begin
+    select jsonb_build_object('tenant', j.tenant), j.tags into tenant, tags from sluice.job j where j.id = a.job;
     if jsonb_typeof(jobs) = 'object' then
         jobs := jsonb_build_array(jobs);
     end if;
@@ -7040,8 +7098,14 @@ begin
     if not trusted then
         perform sluice.check_reach(a, given.requests);
     end if;
-    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created
-    from sluice.add_checked(given.requests, given.places, given.debounced) with ordinality r;
+    if tags is not null then
+        foreach r in array given.requests loop
+            r.tags := sluice.inherit_tags(tags, r.tags);
+            requests := requests || r;
+        end loop;
+    end if;
+    select array_agg(n.id order by n.ordinality), array_agg(n.created order by n.ordinality) into ids, created
+    from sluice.add_checked(coalesce(requests, given.requests), given.places, given.debounced) with ordinality n;
     if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
         update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
     end if;
@@ -8109,7 +8173,7 @@ select j.id, j.capability, j.tenant, j.state,
         where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress,
        extract(epoch from j.timeout)::float8 as timeout_seconds,
        (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id,
-       j.limits
+       j.limits, j.tags
 from sluice.job j;
 comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
@@ -13044,6 +13108,8 @@ drop function sluice.import_quartz_pause;
 
 drop function sluice.import_quartz_trigger;
 
+drop function sluice.inherit_tags;
+
 drop function sluice.is_burst;
 
 drop function sluice.is_hasty;
@@ -13165,6 +13231,8 @@ drop function sluice.read_catalogue;
 drop function sluice.read_limits;
 
 drop function sluice.read_rate;
+
+drop function sluice.read_tags;
 
 drop function sluice.reap_firings;
 

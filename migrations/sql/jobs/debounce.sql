@@ -47,7 +47,7 @@ begin
     raise invalid_parameter_value using message = format('%s is %s: use a duration of at most 8760h, like "2s" or "1m30s"', what, sluice.describe(value));
 end $$;
 
--- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input, limits and times, and is returned.
+-- If a job holds a request's debounce key, which the caller has locked, that job takes the request's input, tags, limits and times, and is returned.
 create function sluice.postpone(r sluice.job_request, key_hash bytea) returns bigint
 language plpgsql as $$
 declare
@@ -71,9 +71,9 @@ begin
     where d.hash = held.hash and job.created_at + r.max_wait < coalesce(d.latest, 'infinity');
     due := greatest(r.run_at, least(clock_timestamp() + r.wait, held.latest, job.created_at + r.max_wait));
     if due = job.run_at and r.limits is not distinct from job.limits then
-        update sluice.job j set input = r.input, start_by = r.start_by where j.id = job.id;
+        update sluice.job j set input = r.input, tags = r.tags, start_by = r.start_by where j.id = job.id;
     else
-        update sluice.job j set input = r.input, start_by = r.start_by, limits = r.limits, run_at = due, due_at = due, slot = null where j.id = job.id;
+        update sluice.job j set input = r.input, tags = r.tags, start_by = r.start_by, limits = r.limits, run_at = due, due_at = due, slot = null where j.id = job.id;
         perform sluice.issue(array[job.id]) where job.in_line;
     end if;
     if r.start_by is distinct from job.start_by then
@@ -149,6 +149,7 @@ begin
         if waiting is null then
             r := requests[edits.places[1]];
             r.input := last.input;
+            r.tags := last.tags;
             r.limits := last.limits;
             r.start_by := last.start_by;
             r.max_wait := last.max_wait;

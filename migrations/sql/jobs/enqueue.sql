@@ -67,11 +67,11 @@ begin
     -- The look-up is a statement of its own, to see a rival that has just committed.
     loop
         insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits)
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits, tags)
         values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
                 case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
                 r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended,
-                r.timeout, r.limits)
+                r.timeout, r.limits, r.tags)
         on conflict (key_hash) where key_hash is not null do nothing
         returning j.id into job_id;
         created := found;
@@ -113,13 +113,14 @@ end $$;
 create function sluice.enqueue(
     capability text, input jsonb default '{}', tenant text default 'default', key text default null,
     run_at timestamptz default null, priority integer default 2, group_key text default null,
-    order_key text default null, after bigint[] default null, limits jsonb default null)
+    order_key text default null, after bigint[] default null, limits jsonb default null, tags jsonb default null)
 returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
                                 null, null, null, null, null, null, null, null,
-                                case when limits is not null then sluice.read_limits(limits) end)::sluice.job_request)).job_id;
+                                case when limits is not null then sluice.read_limits(limits) end,
+                                case when tags is not null then sluice.read_tags(tags) end)::sluice.job_request)).job_id;
 end $$;
 comment on function sluice.enqueue is
     'Adds a job, or finds the one that has its key, and returns its id.';

@@ -11,12 +11,13 @@ declare
     added    bigint[];
 begin
     for fault in
-        select j.id, j.capability, j.tenant, j.key, j.reason, c.on_fault from sluice.job j
+        select j.id, j.capability, j.tenant, j.key, j.reason, j.tags, c.on_fault from sluice.job j
         cross join lateral (select c.on_fault from sluice.capability c where c.name = j.capability offset 0) c
         where j.id = any(ids) and j.fault_of is null and j.follows_fault is null and c.on_fault is not null order by j.id
     loop
         r.capability := fault.on_fault;
         r.tenant := fault.tenant;
+        r.tags := fault.tags;
         r.priority := 2;
         r.input := jsonb_build_object('id', fault.id, 'capability', fault.capability, 'tenant', fault.tenant, 'key', fault.key,
                                       'cause', (select v.cause from sluice.jobs v where v.id = fault.id), 'reason', fault.reason);

@@ -1,11 +1,15 @@
--- Enqueues jobs for an attempt, by default for its tenant, and returns their ids and whether each is new.
+-- Enqueues jobs for an attempt, with its job's tags and by default for its tenant, and returns their ids and whether each is new.
 -- Only a function in a node's own process is trusted: all others keep within their reach.
 create function sluice.submit_from(a sluice.bearer, trusted boolean, field text, jobs jsonb, out ids bigint[], out created boolean[])
 language plpgsql as $$
 declare
-    tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
-    given  record;
+    tenant   jsonb;
+    tags     jsonb;
+    given    record;
+    requests sluice.job_request[];
+    r        sluice.job_request;
 begin
+    select jsonb_build_object('tenant', j.tenant), j.tags into tenant, tags from sluice.job j where j.id = a.job;
     if jsonb_typeof(jobs) = 'object' then
         jobs := jsonb_build_array(jobs);
     end if;
@@ -23,8 +27,14 @@ begin
     if not trusted then
         perform sluice.check_reach(a, given.requests);
     end if;
-    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created
-    from sluice.add_checked(given.requests, given.places, given.debounced) with ordinality r;
+    if tags is not null then
+        foreach r in array given.requests loop
+            r.tags := sluice.inherit_tags(tags, r.tags);
+            requests := requests || r;
+        end loop;
+    end if;
+    select array_agg(n.id order by n.ordinality), array_agg(n.created order by n.ordinality) into ids, created
+    from sluice.add_checked(coalesce(requests, given.requests), given.places, given.debounced) with ordinality n;
     if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
         update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
     end if;

@@ -17,9 +17,10 @@ declare
     a       sluice.bearer := sluice.hold_attempt(token, alone => false);
     u       sluice.undo;
     undoing text;
+    r       sluice.job_request;
 begin
     step_name := sluice.check_name('name', step_name);
-    perform sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
+    r := sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
     select * into u from sluice.undo k where (k.job_id, k.step) = (a.job, step_name);
     if not found then
         u.place := (select count(*) + 1 from sluice.undo k where k.job_id = a.job);
@@ -42,9 +43,8 @@ begin
             return false;
         end if;
     end if;
-    if request ->> 'tenant' is null then
-        request := request || (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
-    end if;
+    request := request || (select jsonb_strip_nulls(jsonb_build_object('tenant', coalesce(request ->> 'tenant', j.tenant), 'tags', sluice.inherit_tags(j.tags, r.tags)))
+                           from sluice.job j where j.id = a.job);
     insert into sluice.undo as k (job_id, step, place, request) values (a.job, step_name, u.place, request)
     on conflict (job_id, step) do update set request = excluded.request, undone_by = null, undone_at = null
     where k.request <> excluded.request or k.undone_by is not null;

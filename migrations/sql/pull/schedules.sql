@@ -10,7 +10,7 @@ declare
     s sluice.timetable := jsonb_populate_record(null::sluice.timetable, definition);
 begin
     s.input := coalesce(s.input, '{}');
-    perform sluice.check_schedule(s), sluice.check_costs(sluice.read_limits(s.limits));
+    perform sluice.check_schedule(s), sluice.check_costs(sluice.read_limits(s.limits)), sluice.read_tags(s.tags);
     if exists (
         select from sluice.declarations x
         where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant)
@@ -56,7 +56,7 @@ begin
             perform sluice.act_for(left(latest.node, 200));
             perform sluice.define_schedule(
                 s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
-                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits);
+                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits, tags => s.tags);
             perform sluice.mark_declared(s.name, s.tenant);
         exception
             when lock_not_available then null;

@@ -77,10 +77,10 @@ declare
 begin
     with added as (
         insert into sluice.job (created_at, run_at, due_at, has_parents, state,
-                                capability, tenant, input, priority, group_key, schedule, order_key, limits, firing)
+                                capability, tenant, input, priority, group_key, schedule, order_key, limits, tags, firing)
         select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant,
                case when s.quartz_job is null then s.input else sluice.quartz_input(s) end, s.priority, s.group_key, s.name,
-               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end, s.limits,
+               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end, s.limits, s.tags,
                -- A schedule's slots are neighbours in the arrays.
                case when s.quartz_job is not null then jsonb_build_object(
                    'job', s.quartz_job, 'trigger', s.quartz_trigger,

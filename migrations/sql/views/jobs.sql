@@ -36,7 +36,7 @@ select j.id, j.capability, j.tenant, j.state,
         where p.job_id = j.id and p.assignment = j.assignment and (j.terms is not null or j.finished_at is not null)) as progress,
        extract(epoch from j.timeout)::float8 as timeout_seconds,
        (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id,
-       j.limits
+       j.limits, j.tags
 from sluice.job j;
 comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
