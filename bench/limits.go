@@ -37,7 +37,7 @@ func (b *bench) limits() measure {
 		manyKeys, besideFull, old           = "many keys", "beside a full key", "old snapshot"
 		others                              = 10
 	)
-	n, many := b.large(20_000), b.large(1_000_000)
+	n, many := b.large(30_000), b.large(1_000_000)
 	elsewhere := spec{Workers: b.workers, Others: others, NamedLimits: b.underQuota().NamedLimits}
 	for i := range others {
 		elsewhere.Capabilities = append(elsewhere.Capabilities, sluice.Capability{Name: otherName(i), Limit: &flow.Limit{Concurrency: 10, Fair: i%2 == 0}})

@@ -4,10 +4,12 @@ package chaos
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -27,6 +29,8 @@ type model struct {
 	bounds, used     map[limitKey]int
 	paused           map[limitKey]bool
 	waiting, running map[int64][]need
+	// waits counts each job that was left waiting, each time.
+	waits int
 }
 
 func newModel(t *testing.T) *model {
@@ -121,6 +125,7 @@ func (m *model) settle() {
 			m.t.Fatalf("jobs go round without end: %s", m)
 		}
 	}
+	m.waits += len(m.waiting)
 	short := map[limitKey]bool{}
 	for _, needs := range m.waiting {
 		for _, n := range needs {
@@ -166,8 +171,8 @@ func TestLimiterGrantsWhatAModelDoes(t *testing.T) {
 		// Sometimes the next change comes while jobs are on their way.
 		pick(r, func() {}, func() { m.work() }, m.settle, m.settle)()
 	}
-	if len(m.waiting) == 0 {
-		t.Fatal("no job is left waiting, so the limits were too wide to prove much")
+	if m.waits < 100 {
+		t.Fatal("few jobs ever waited, so the limits were too wide to prove much")
 	}
 	for _, name := range quotaNames {
 		for _, key := range quotaKeys {
@@ -194,4 +199,29 @@ func TestLargeCostGetsItsTurnAmongSmallOnes(t *testing.T) {
 		}
 	}
 	t.Errorf("small jobs overtook the large one: %s", m)
+}
+
+func TestJobThatTurnsLateWhileTheLimiterIsBusyDoesNotStart(t *testing.T) {
+	m := newModel(t)
+	m.settle()
+	other, err := pgtest.Connect(t, m.conn.Config().ConnString()).Begin(t.Context())
+	must(t, err)
+	defer other.Rollback(t.Context())
+	_, err = other.Exec(t.Context(), `select sluice.lock_limits(true)`)
+	must(t, err)
+	m.exec(`select sluice.submit('{"capability": "work", "limits": [{"name": "seats"}]}' || jsonb_build_object('start_by', now() + '300 milliseconds'))`)
+	var busy sync.WaitGroup
+	defer busy.Wait()
+	busy.Go(func() {
+		_, err := other.Exec(t.Context(), `select pg_sleep_until(start_by) from sluice.jobs`)
+		if err := errors.Join(err, other.Rollback(t.Context())); err != nil {
+			t.Errorf("the limiter was not kept busy: %v", err)
+		}
+	})
+	m.work()
+	var cause string
+	must(t, m.conn.QueryRow(t.Context(), `select coalesce(cause, state::text) from sluice.jobs`).Scan(&cause))
+	if cause != "start_by" {
+		t.Errorf("the job is %s, and should have faulted for start_by", cause)
+	}
 }

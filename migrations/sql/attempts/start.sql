@@ -82,7 +82,11 @@ begin
         if not sluice.lock_limits(patient) then
             return;
         end if;
+        -- A job may have turned late during that wait.
         moment := clock_timestamp();
+        late := (select array_agg(j.id) from (select j.id, j.start_by, j.attempts, j.misses from sluice.job j where j.ctid = any(locked) offset 0) j
+                 where sluice.is_late(j.start_by, j.attempts, j.misses, moment));
+        strays := (select array_agg(s) from unnest(strays) s where s = any(late) is not true);
     end if;
 
     -- The rows that are turned away get new addresses, so those in locked no longer find them.
