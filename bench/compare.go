@@ -15,7 +15,7 @@ func (b *bench) throughput() measure {
 		name: "throughput",
 		about: "A backlog of jobs that do nothing, on one tuned worker process, from its start until the last result is stored. " +
 			"DBOS and Quartz get fewer jobs, to keep the run short. Graphile Worker and Quartz keep no record of a finished job.",
-		columns: []string{colJobs, colRate, colMemory},
+		columns: []string{colJobs, colRate, colMemory, colWorkerCost, colServerCost},
 		trials: []trial{
 			b.drain(drain{system: sluiceSystem, spec: b.tuned(), jobs: n}),
 			b.drain(drain{system: riverSystem, spec: b.tuned(), jobs: n}),

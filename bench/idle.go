@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -90,7 +92,9 @@ func centiseconds(ctx context.Context, pids ...int32) (float64, error) {
 	var sum float64
 	for _, pid := range pids {
 		times, err := (&process.Process{Pid: pid}).TimesWithContext(ctx)
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // A connection has closed since it was listed.
+		} else if err != nil {
 			return 0, err
 		}
 		sum += 100 * (times.User + times.System)

@@ -47,7 +47,7 @@ func (b *bench) routes() measure {
 	return measure{
 		name:    "routes",
 		about:   "A backlog in Sluice, by the way that its jobs take. The HTTP worker is a server on loopback that answers at once, on the same cores.",
-		columns: []string{colJobs, colRate},
+		columns: []string{colJobs, colRate, colWorkerCost, colServerCost},
 		trials: []trial{
 			b.drain(drain{system: sluiceSystem, label: direct, spec: b.tuned(), jobs: n}),
 			b.drain(drain{system: sluiceSystem, label: rerouted, note: "the first worker declines", spec: spec{Workers: b.workers, Decline: true}, jobs: n}),

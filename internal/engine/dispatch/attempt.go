@@ -73,11 +73,7 @@ func (d *Dispatcher) isolated(t *store.Ticket, step func()) bool {
 
 // attempt is the life of a job that has been claimed and routed, and holds a slot of w.
 func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Backend, t *store.Ticket) {
-	runner := w.usual
-	if runner.Process = d.process(); backend.Name() != runner.Backend {
-		runner.Backend, runner.Terms = backend.Name(), store.TermsOf(w.WithDefaults(backend))
-	}
-	started, err := d.store.Start(ctx, runner, t)
+	started, err := d.start(ctx, w, backend, t)
 	w.slots.Decided(err == nil)
 	if err != nil {
 		d.dropped(ctx, t, err)
@@ -100,6 +96,15 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 
 	r.err = d.stoppedWithNode(ctx, r.err)
 	d.conclude(ctx, w, a, r)
+}
+
+// start is apart from attempt to keep its large values off the stack, which would otherwise grow for every job.
+func (d *Dispatcher) start(ctx context.Context, w *worker, backend routing.Backend, t *store.Ticket) (*store.Attempt, error) {
+	runner := w.usual
+	if runner.Process = d.process(); backend.Name() != runner.Backend {
+		runner.Backend, runner.Terms = backend.Name(), store.TermsOf(w.WithDefaults(backend))
+	}
+	return d.store.Start(ctx, runner, t)
 }
 
 // refuse leaves a ticket of w's queue to another node or a later time. A job that never started on w is routed afresh.

@@ -65,6 +65,14 @@ func (d *Dispatcher) observe(ctx context.Context, e *ending) {
 			d.loads.measured(e.Capability)
 		}
 	}
+	d.log(ctx, e)
+	if d.Observe != nil {
+		d.Observe(e.Result)
+	}
+}
+
+// log puts an ending in the trace and the log.
+func (d *Dispatcher) log(ctx context.Context, e *ending) {
 	level := slog.LevelDebug
 	if !slices.Contains([]jobs.EventType{jobs.EventSucceeded, jobs.EventSuspended, jobs.EventAwaiting, jobs.EventRecovered}, e.Event) {
 		trace.SpanFromContext(ctx).SetStatus(codes.Error, string(e.Event))
@@ -81,9 +89,6 @@ func (d *Dispatcher) observe(ctx context.Context, e *ending) {
 		}
 		d.Logger.WarnContext(ctx, "a job faulted", "job_id", e.JobID, "capability", e.Capability, "tenant", e.Tenant, "worker", e.Worker,
 			"cause", cause, "reason", shortened(e.Reason))
-	}
-	if d.Observe != nil {
-		d.Observe(e.Result)
 	}
 }
 

@@ -64,7 +64,8 @@ func call[T any](parent context.Context, limit deadline, fn func(context.Context
 	})
 	for {
 		select {
-		case <-ctx.Done():
+		case <-parent.Done():
+			cancel(context.Cause(parent))
 			return zero, ErrStopped
 		case <-timer.C:
 			if err := limit.check(parent); err != nil {

@@ -15,9 +15,11 @@ var ErrPassed = errors.New("the attempt's deadline passed")
 
 // With returns a context for work that has the given timeout, which the caller keeps. Once it
 // is cancelled with [ErrPassed], its error and that of its children is [context.DeadlineExceeded].
+//
+// It has the parent's values, but does not end with it. The caller waits for the work anyway, and so passes that on at less cost.
 func With(parent context.Context, timeout time.Duration) (context.Context, context.CancelCauseFunc) {
-	caused, cancel := context.WithCancelCause(parent)
-	ended, end := context.WithCancel(caused)
+	caused, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	ended, end := context.WithCancel(context.Background())
 	return &expiring{caused, ended, timeout}, func(cause error) {
 		cancel(cause)
 		end()
@@ -44,7 +46,7 @@ func (c *expiring) Done() <-chan struct{} { return c.ended.Done() }
 
 func (c *expiring) Err() error {
 	err := c.ended.Err()
-	if err != nil && errors.Is(context.Cause(c.ended), ErrPassed) {
+	if err != nil && errors.Is(context.Cause(c.Context), ErrPassed) {
 		return context.DeadlineExceeded
 	}
 	return err
