@@ -54,9 +54,12 @@ create table sluice.limit_line (
     name   text not null,
     key    text not null,
     cost   integer not null,
-    place  numeric not null
+    place  numeric not null,
+    -- Only in a capability's line.
+    tenant text
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = off);
 create index limit_line_order on sluice.limit_line (name, key, place);
+create index limit_line_tenant on sluice.limit_line (key, tenant, place) where tenant is not null;
 comment on table sluice.limit_line is 'Private: the jobs that wait for room, each at the first of its keys that had none.';
 
 create table sluice.limit_change (
@@ -73,6 +76,16 @@ create table sluice.limit_change (
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = off);
 comment on table sluice.limit_change is
     'Private: what limit_state has yet to hear of. Onward stands for the key and all later ones of its limit. Head is a place that has joined its line.';
+
+create table sluice.limit_turn (
+    capability  text not null,
+    id          bigint generated always as identity,
+    jobs        bigint[] not null,
+    last_tenant text not null,
+    primary key (capability, id)
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off);
+alter table sluice.limit_turn alter jobs set storage external;
+comment on table sluice.limit_turn is 'Private: the jobs that may still have a capability''s turn, and the tenant that had the last.';
 
 create table sluice.limit_debt (job_id bigint not null, worker text not null, primary key (job_id, worker));
 comment on table sluice.limit_debt is 'Private: jobs that count against a worker''s new limit, and whose rows were locked when it came.';
@@ -96,4 +109,5 @@ alter table sluice.old_paused_capability rename to paused_capability;
 alter table sluice.job drop holding;
 drop type sluice.limit_entry;
 drop sequence sluice.limit_cursor, sluice.limit_rewind;
-drop table sluice.limit_rule, sluice.limit_pause, sluice.limit_state, sluice.limit_spend, sluice.limit_line, sluice.limit_change, sluice.limit_debt;
+drop table sluice.limit_rule, sluice.limit_pause, sluice.limit_state, sluice.limit_spend, sluice.limit_line, sluice.limit_change,
+    sluice.limit_turn, sluice.limit_debt;

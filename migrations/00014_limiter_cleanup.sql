@@ -1,6 +1,8 @@
 -- +goose Up
 create trigger leave_limits after update of slot, hold, attempts on sluice.job for each row
-when (old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) or old.hold = 'room' and new.hold is distinct from 'room')
+when (old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts or new.state = 'awaiting' and old.state <> 'awaiting')
+      or old.slot = 'offered' and new.slot is null
+      or old.hold = 'room' and new.hold is distinct from 'room' and new.ticket is null)
 execute function sluice.leave_limits();
 
 insert into sluice.limit_pause (name, key, since, until)

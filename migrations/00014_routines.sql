@@ -38,6 +38,8 @@ drop function sluice.after_answer;
 
 drop function sluice.check_request;
 
+drop function sluice.choose_by_tenant;
+
 drop function sluice.choose_probe;
 
 drop function sluice.claim_from_timetable;
@@ -70,6 +72,8 @@ drop function sluice.mark_declared;
 
 drop function sluice.may_start_at_once;
 
+drop function sluice.open_jobs_from;
+
 drop function sluice.open_step;
 
 drop function sluice.postpone;
@@ -90,8 +94,6 @@ drop function sluice.register_pull_worker;
 
 drop function sluice.remember_outage;
 
-drop function sluice.renew_limit_bookmark;
-
 drop function sluice.renew_pull_workers;
 
 drop function sluice.restart;
@@ -99,8 +101,6 @@ drop function sluice.restart;
 drop function sluice.sleep;
 
 drop function sluice.start_attempts;
-
-drop function sluice.store_limit_bookmark;
 
 drop function sluice.submit_from;
 
@@ -155,12 +155,6 @@ begin
         select i.ids, i.drawn into ids, drawn from sluice.insert_debounced(requests, places is not null) i;
     else
         select i.ids, i.drawn into ids, drawn from sluice.insert_jobs(requests, places is not null) i;
-    end if;
-
-    if exists (select from unnest(requests) r where r.limits is not null) then
-        perform sluice.join_lines(array(
-            select j.id from sluice.job j
-            where j.id = any(drawn) and j.limits is not null and j.run_at <= j.created_at and coalesce(j.hold, 'limit') = 'limit'));
     end if;
 
     with added as (
@@ -293,6 +287,7 @@ declare
     metered boolean;
     hash    bytea;
     hold    text;
+    lined   boolean;
     missing bigint;
     queue   text;
     ticket  bigint;
@@ -306,7 +301,7 @@ begin
     if sluice.is_plainly_valid(r, largest) is not true then
         r := sluice.check_request(r, largest);
     end if;
-    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
+    hold := sluice.hold_at_first(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
     if hold is null then
         ticket := sluice.next_ticket();
     end if;
@@ -336,12 +331,14 @@ begin
         end if;
     end loop;
 
-    if r.limits is not null then
-        if run_at <= moment and coalesce(hold, 'limit') = 'limit' and sluice.joins_line(job_id) then
-            hold := 'room';
-        end if;
+    if r.limits is not null and run_at <= moment and coalesce(hold, 'room') = 'room' then
+        lined := sluice.joins_line(job_id);
     end if;
-    if hold is null then
+    if lined then
+        null;
+    elsif hold = 'room' then
+        ignored := sluice.join_capability_lines(array[job_id]);
+    elsif hold is null then
         queue := sluice.queue('route', r.capability);
         ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
             jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));
@@ -440,7 +437,7 @@ declare
     reached   bigint;
 begin
     if c.adopted_to > 0 then
-        ids := array(select j.id from sluice.open_jobs_from(c.name, c.adopted_to) j limit room);
+        ids := array(select j.id from sluice.open_jobs_from(c, c.adopted_to) j limit room);
         perform sluice.hold_for_slot(ids);
         update sluice.capability k set adopted_to = ids[room] + 1 where k.name = c.name;
         return true;
@@ -448,7 +445,7 @@ begin
         return false;
     end if;
 
-    with page as materialized (select * from sluice.open_jobs_from(c.name, c.counted_to) limit 16 * room)
+    with page as materialized (select * from sluice.open_jobs_from(c, c.counted_to) limit 16 * room)
     select array(select p.id from page p where p.uncounted order by p.id limit room),
            array(select p.id from page p where p.queued and p.due_at <= now()
                  order by row_number() over (partition by p.tenant order by p.priority, p.due_at), p.priority, p.due_at limit room),
@@ -460,8 +457,25 @@ begin
     update sluice.capability k
     set unmarked = c.unmarked, counted_to = coalesce(reached + 1, 0), adopted_to = case when reached is null then 1 else 0 end
     where k.name = c.name;
+    perform sluice.note_change('sluice:capability', c.name) where reached is null;
     return true;
 end $$;
+
+-- Does a page of adoption, shared among a few capabilities.
+create or replace function sluice.adopt_backlogs() returns integer
+language plpgsql as $$
+declare
+    names text[] := array(select k.name from sluice.capability k where k.adopted_to is not null order by k.adopted_to > 0, k.name limit 25);
+    c     sluice.capability;
+    moved integer := 0;
+begin
+    for c in select * from sluice.capability k where k.name = any(names) and k.adopted_to is not null for no key update skip locked loop
+        c.unmarked := sluice.count_unmarked(c);
+        moved := moved + sluice.adopt_backlog(c, sluice.page_size() / cardinality(names))::integer;
+    end loop;
+    return moved;
+end $$;
+revoke execute on function sluice.adopt_backlogs from public;
 
 -- Stores a schedule's calendars as one, in the JSON that ListedCalendar.java reads, and returns its name.
 -- That is the imported name, unless another schedule's differ.
@@ -484,6 +498,18 @@ begin
     return chosen;
 end $$;
 revoke execute on function sluice.adopt_calendar from public;
+
+-- Until schema 13 a job waited for its capability with the hold "limit", and in no line. The migration would take too long to move them all.
+create or replace function sluice.adopt_held_jobs() returns integer
+language plpgsql as $$
+declare
+    ids bigint[] := array(select j.id from sluice.job j where j.hold = 'limit' order by j.capability, j.priority, j.due_at, j.id
+                          limit sluice.page_size() for no key update skip locked);
+begin
+    perform sluice.issue(ids);
+    return cardinality(ids);
+end $$;
+revoke execute on function sluice.adopt_held_jobs from public;
 
 -- Gives the scheduler the unfinished jobs of a class. They keep their ids, and their places in any line.
 -- Those that wait under a pause of the class stay there, since the scheduler's capability would run them.
@@ -1424,6 +1450,38 @@ begin
 end $$;
 revoke execute on function sluice.children_of from public;
 
+-- Locks up to room jobs from the heads of some tenants. Under fair, each gives one in turn, and has no more under way than its
+-- share of the capacity, so that a newcomer never finds a queue in front of it. Otherwise the heads compete by priority,
+-- unless there is plenty of room for all. Turns has how many of each tenant's jobs are [uncounted, busy].
+create or replace function sluice.choose_by_tenant(
+    c sluice.capability, head numeric, tenants text[], turns jsonb, capacity bigint, room bigint, plenty boolean, out ids bigint[], out last_tenant text)
+language plpgsql as $$
+declare
+    share bigint;
+begin
+    if c.fair then
+        -- What the tenants with nothing held have under way is not there to share.
+        select greatest(1, ceil((capacity - coalesce(sum((u.value -> 1)::bigint), 0)) / cardinality(tenants))) into share from jsonb_each(turns - tenants) u;
+    end if;
+    -- The tenant is matched as a range, which only the index by tenant can give in order.
+    select coalesce(array_agg(p.job_id), '{}'), (array_agg(p.tenant order by p.round desc, p.turn desc))[1] into ids, last_tenant
+    from (
+        select h.job_id, t.tenant, t.turn, row_number() over (partition by t.turn order by h.place) as round
+        from unnest(tenants) with ordinality t (tenant, turn)
+        cross join lateral (
+            select w.job_id, w.place
+            from (select w.job_id, w.place from sluice.limit_line w
+                  where w.key = c.name and w.tenant between t.tenant and t.tenant and w.place >= head order by w.tenant, w.place offset 0) w,
+                 lateral (select from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j
+            limit greatest(0, least(
+                ceil(room::numeric / case when c.fair or plenty then cardinality(tenants) else 1 end),
+                share - coalesce((turns -> t.tenant -> 1)::bigint, 0),
+                case when c.per_tenant is not null then (select s.free from sluice.standing('sluice:tenant:' || c.name, t.tenant, now()) s)
+                     - coalesce((turns -> t.tenant -> 0)::bigint, 0) end))) h
+        order by case when not c.fair then h.place end, round, t.turn limit room) p;
+end $$;
+revoke execute on function sluice.choose_by_tenant from public;
+
 -- Locks and returns the best job to probe with, from the one that was sought and both ends of a few of the queues that
 -- wait for the worker. The best is the least like those that missed, so that no job,
 -- tenant or capability keeps the breaker open for all, and then the one with the most time to answer.
@@ -1451,7 +1509,7 @@ begin
                    (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
-        where j.id = c.job and (j.ticket = c.id and j.state = 'queued' or j.id = sought and j.hold = 'limit')
+        where j.id = c.job and (j.ticket = c.id and j.state = 'queued' or j.id = sought and j.hold = 'room')
           and sluice.could_probe(j.id, h.worker, by_process)
         for no key update skip locked) j
     limit 1;
@@ -1772,25 +1830,38 @@ revoke execute on function sluice.count_tenants_miss from public;
 create or replace function sluice.count_under_way(ids bigint[], by_worker boolean) returns bigint[]
 language plpgsql as $$
 declare
-    uncounted bigint[] := array(
-        select j.id from sluice.job j
-        where j.id = any(ids) and (j.state in ('running', 'awaiting') or j.interrupted)
-          and not sluice.has_room_in(j.slot, j.holding, case when by_worker then 'sluice:worker' else 'sluice:capability' end));
-    counted   bigint[] := array(
-        select j.id from sluice.job j where j.id = any(uncounted) and (j.state in ('running', 'awaiting') or j.interrupted) for no key update skip locked);
+    uncounted bigint[] := array(select distinct j.id from (select j.id, j as job from sluice.job j where j.id = any(ids) offset 0) j, sluice.uncounted_needs(j.job, by_worker));
+    locked    bigint[] := array(select j.id from sluice.job j where j.id = any(uncounted) for no key update skip locked);
 begin
     -- No cursor passes infinity, so the next start hears of these however late they commit.
     with need as materialized (
-        select j.id, n.name, n.key, n.cost
-        from sluice.job j, sluice.needs(null, j.tenant, case when not by_worker then j.capability end, case when by_worker then j.worker end, null) n
-        where j.id = any(counted)),
+        select j.id, n.* from (select j.id, j as job from sluice.job j where j.id = any(locked) offset 0) j, sluice.uncounted_needs(j.job, by_worker) n),
     changed as (insert into sluice.limit_change (at, name, key, used) select 'infinity', n.name, n.key, sum(n.cost) from need n group by 2, 3)
     update sluice.job j set slot = 'taken', holding = coalesce(case when j.slot = 'taken' then j.holding end, '[]') || (r.rooms -> j.id::text)
     from (select jsonb_object_agg(g.id, g.room) as rooms from (select n.id, jsonb_agg(to_jsonb(n) - 'id') as room from need n group by 1) g) r
-    where j.id = any(counted);
-    return array(select unnest(uncounted) except select unnest(counted));
+    where j.id = any(array(select n.id from need n));
+    return array(select unnest(uncounted) except select unnest(locked));
 end $$;
 revoke execute on function sluice.count_under_way from public;
+
+-- Tries again to count the jobs that were locked when their capability's limit came, and returns those that still are.
+create or replace function sluice.count_unmarked(c sluice.capability) returns bigint[]
+language plpgsql as $$
+declare
+    locked bigint[];
+begin
+    if c.unmarked = '{}' then
+        return c.unmarked;
+    end if;
+    select k.unmarked into locked from sluice.capability k where k.name = c.name for no key update skip locked;
+    if not found then
+        return c.unmarked;
+    end if;
+    locked := sluice.count_under_way(locked, by_worker => false);
+    update sluice.capability k set unmarked = locked where k.name = c.name and k.unmarked <> locked;
+    return locked;
+end $$;
+revoke execute on function sluice.count_unmarked from public;
 
 -- When a job's latest attempt expires, unless it makes progress.
 create or replace function sluice.deadline_of(job bigint) returns timestamptz
@@ -2320,25 +2391,27 @@ revoke execute on function sluice.enforce from public;
 create or replace function sluice.enforce_capability(capability_name text) returns void
 language plpgsql as $$
 declare
-    l     record;
-    bound boolean;
+    l       record;
+    bound   boolean;
+    -- Whether the work under way is counted already, in all that is now bounded.
+    counted boolean;
 begin
+    perform sluice.note_change('sluice:capability', c.name) from sluice.capability c where c.name = capability_name and c.limited;
     if not exists (select from sluice.declaration x where (x.kind, x.name) = ('capability', capability_name)) then
+        delete from sluice.limit_turn t where t.ctid = any(array(select k.ctid from sluice.limit_turn k where k.capability = capability_name for update skip locked));
         delete from sluice.capability c where c.name = capability_name;
         return;
     end if;
     select * into l from sluice.strictest('capability', capability_name);
     bound := l.fair or coalesce(l.concurrency, l.per_tenant, l.rate) is not null;
-    -- A bookmark that was left under other bounds may not list what the new ones count.
-    delete from sluice.limit_bookmark b
-    where b.ctid = any(array(select k.ctid from sluice.limit_bookmark k where k.capability = capability_name for update skip locked));
     insert into sluice.capability (name) values (capability_name) on conflict do nothing;
+    select c.limited and (c.per_tenant is not null or l.per_tenant is null) into counted from sluice.capability c where c.name = capability_name;
     update sluice.capability c
     set policy = sluice.latest(c.name, 'policy'), on_fault = sluice.latest(c.name, 'on_fault') #>> '{}',
         strategy = sluice.latest(c.name, 'strategy') #>> '{}', overflow = coalesce(sluice.latest(c.name, 'overflow')::boolean, false),
         concurrency = l.concurrency, per_tenant = l.per_tenant, rate = l.rate, rate_period = l.rate_period, fair = l.fair,
-        adopted_to = case when not bound then null when c.limited then c.adopted_to else 0 end,
-        counted_to = case when c.limited then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
+        adopted_to = case when not bound then null when counted then c.adopted_to else 0 end,
+        counted_to = case when counted then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
     where c.name = capability_name;
 end $$;
 revoke execute on function sluice.enforce_capability from public;
@@ -2935,9 +3008,10 @@ begin
     with need as materialized (
         select j.id, sluice.place(j.priority, j.due_at, j.id) as place, n.*, dense_rank() over (order by n.name collate "C", n.key collate "C") as k
         from (select j.id, j.priority, j.due_at, j.limits, j.tenant, case when j.capability = any(metered) then j.capability end as capability,
+                     (select c.per_tenant from sluice.capability c where j.capability = any(metered) and c.name = j.capability) as per_tenant,
                      (select r.name from sluice.limit_rule r where hold_name is not null and (r.name, r.key) = (hold_name, j.tenant)) as hold
               from sluice.job j where j.ctid = any(jobs) offset 0) j,
-             sluice.needs(j.limits, j.tenant, j.capability, limited_worker, j.hold) n)
+             sluice.needs(j.limits, j.tenant, j.capability, j.per_tenant, limited_worker, j.hold) n)
     select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated
     from (select array_agg(n.id), array_agg(n.place), array_agg(n.k), array_agg(n.cost), array_agg(n.lined)
           from (select * from need n order by n.place, n.turn) n) a,
@@ -2961,7 +3035,7 @@ begin
                 stop := i;
                 places[i] := sluice.place_aside(costs[i]);
                 exit;
-            elsif stop = 0 and (costs[i] > free[k] or places[i] > heads[k]) then
+            elsif stop = 0 and (costs[i] > free[k] or lined[i] and places[i] > heads[k]) then
                 stop := i;
             end if;
         end loop;
@@ -3077,6 +3151,13 @@ select t.worker, t.tenant, t.held_since, t.next_probe_at, t.waits_until, t.last_
 from sluice.tenant_health t where t.held_since is not null;
 comment on view sluice.held_tenants is
     'Each tenant whose jobs are held for a worker, after five misses in a row.';
+
+-- A job with parents or an order key is always held at first, because the caller's
+-- snapshot may be old. The release pass decides from committed state.
+create or replace function sluice.hold_at_first(has_parents boolean, order_key text, needs_turn boolean) returns text
+language sql immutable
+return case when has_parents then 'parents' when order_key is not null then 'order' when needs_turn then 'room' end;
+revoke execute on function sluice.hold_at_first from public;
 
 -- Has a tenant's jobs wait for a worker until a time, and then go one at a time. Null lets them flow.
 create or replace function sluice.hold_tenant(t sluice.tenant_health, until timestamptz) returns void
@@ -3345,6 +3426,7 @@ declare
         select c.name from (select distinct r.capability from unnest(requests) r) c (name)
         where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
     inserted integer;
+    lined    bigint[] := '{}';
 begin
     loop
         drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
@@ -3360,8 +3442,8 @@ begin
         from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
               from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
                            sluice.key_hash(r.tenant, r.capability, r.key) as hash,
-                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
-                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
+                           sluice.hold_at_first(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
+                                                r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
                     from unnest(requests) with ordinality r offset 0) r offset 0) r
         order by r.hash, r.id
         on conflict (key_hash) where key_hash is not null do nothing;
@@ -3378,6 +3460,14 @@ begin
         exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
         delete from sluice.job j where j.id = any(drawn);
     end loop;
+
+    if exists (select from unnest(requests) r where r.limits is not null) then
+        lined := sluice.join_lines(array(
+            select j.id from sluice.job j where j.id = any(drawn) and j.limits is not null and j.run_at <= moment and coalesce(j.hold, 'room') = 'room'));
+    end if;
+    if metered <> '{}' then
+        perform sluice.join_capability_lines(array(select j.id from sluice.job j where j.id = any(drawn) and j.hold = 'room' except select unnest(lined)));
+    end if;
 end $$;
 revoke execute on function sluice.insert_jobs from public;
 
@@ -3480,6 +3570,12 @@ begin
 end $$;
 revoke execute on function sluice.is_reviving from public;
 
+-- Two such transactions that each read a line and added to it could not both commit.
+create or replace function sluice.is_serializable() returns boolean
+language sql stable
+return current_setting('transaction_isolation') = 'serializable';
+revoke execute on function sluice.is_serializable from public;
+
 -- Whether a key of a limit is one of these tenants' own: it is the tenant's name, or begins with that and a colon.
 create or replace function sluice.is_tenants_key(key text, tenants text[]) returns boolean
 language sql immutable
@@ -3504,18 +3600,23 @@ declare
     stopped text[];
     probes  bigint[] := '{}';
     old     bigint[];
+    lined   bigint[];
     limited bigint[];
+    held    bigint[];
 begin
     if cardinality(ids) = 0 then
         return;
     end if;
     -- A job that leaves a line, or that routing has sent on, has had its turn.
-    select coalesce(array_agg(j.ticket) filter (where j.ticket is not null), '{}'),
+    select coalesce(array_agg(j.ticket) filter (where j.ticket is not null), '{}'), array_agg(j.id) filter (where j.hold = 'room'),
            array_agg(j.id) filter (where j.limits is not null and chosen is null and not offer and j.hold is distinct from 'room' and j.slot is null
                                      and j.due_at <= moment and j.state <> 'awaiting' and not j.reported and not j.interrupted
                                      and (j.terms is null or not sluice.has_lost_its_worker(j.id)))
-    into old, limited from sluice.job j where j.id = any(ids);
+    into old, lined, limited from sluice.job j where j.id = any(ids);
     perform sluice.discard_tickets(old);
+    if lined is not null then
+        perform sluice.leave_lines(lined);
+    end if;
     if limited is not null then
         limited := sluice.join_lines(limited);
         ids := array(select unnest(ids) except select unnest(limited));
@@ -3532,7 +3633,7 @@ begin
             (slot, step, ticket, hold, state) = (
                 select case when n.step = 'run' and w.stopped then null when offer then 'offered' else j.slot end, n.step,
                        case when n.step is not null then sluice.next_ticket() end,
-                       case when n.step is null then 'limit' end,
+                       case when n.step is null then 'room' end,
                        case when n.step is null then 'held' when j.state = 'awaiting' then j.state else 'queued' end
                 from (select (j.terms is not null or chosen is not null) and j.id <> all(probes)
                              and case when j.terms is null then chosen else j.worker end = any(stopped) as stopped) w,
@@ -3564,11 +3665,14 @@ begin
                    'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
                    'assigned', nullif(m.assigned, false), 'suspect', nullif(sluice.is_suspect(m.crashes), false))))::sluice.ticket)
                filter (where m.ticket is not null),
-           array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
-    into tickets, topics
+           array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment), array_agg(m.id) filter (where m.ticket is null)
+    into tickets, topics, held
     from moved m
     left join lateral (select c.fair from sluice.capability c where m.offered and c.name = m.capability offset 0) f on true;
 
+    if held is not null then
+        perform sluice.join_capability_lines(held);
+    end if;
     perform sluice.add_tickets(tickets);
     perform sluice.wake(topic, false) from (
         select sluice.lane_topic(t.queue, t.priority, min(t.due_at))
@@ -3618,16 +3722,30 @@ comment on function sluice.join is
     'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
 revoke execute on function sluice.join from public;
 
+-- Puts jobs that have just been held in the lines of their capabilities.
+create or replace function sluice.join_capability_lines(ids bigint[]) returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+begin
+    with lined as (
+        insert into sluice.limit_line as w
+        select j.id, 'sluice:capability', j.capability, 1, sluice.place(j.priority, j.due_at, j.id), j.tenant from sluice.job j where j.id = any(ids)
+        returning w.name, w.key, w.place)
+    insert into sluice.limit_change (name, key, head)
+    select k.* from (select l.name, l.key, min(l.place) as head from lined l group by 1, 2) k
+    where sluice.is_serializable() or (select a.own from sluice.just_ahead(k.name, k.key, div(k.head, 1e38)::smallint, k.head) a) is not true;
+end $$;
+revoke execute on function sluice.join_capability_lines from public;
+
 -- Of some locked jobs that are due and have no ticket stored, holds and returns those whose key has a line or a burst.
--- Earlier are jobs that only count towards a burst. It takes no lock: the key hears of its new head as of any change.
+-- Earlier are jobs that only count towards a burst.
 create or replace function sluice.join_lines(ids bigint[], earlier bigint[] default '{}') returns bigint[]
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
     joined bigint[];
 begin
-    -- Two such transactions that each read a line and added to it could not both commit.
-    if current_setting('transaction_isolation') = 'serializable' then
+    if sluice.is_serializable() then
         return '{}';
     end if;
     with need as materialized (
@@ -3642,15 +3760,11 @@ begin
                array_agg(n.id) filter (where n.may_join) as ids, array_agg(n.cost) filter (where n.may_join) as costs,
                array_agg(n.place) filter (where n.may_join) as places
         from need n group by 1, 2 having bool_or(n.may_join)),
-    -- A key's state may not have heard of a job that joined since this transaction began. If that is its own, one change does for both.
     joining as materialized (
         select distinct on (n.id) n.id, k.name, k.key, n.cost, n.place, ahead.own is true as told
         from keys k
         cross join lateral (select s.free, s.head from sluice.standing(k.name, k.key, now()) s offset 0) s
-        left join lateral (
-            select w.xmin = pg_current_xact_id()::xid as own from sluice.limit_line w
-            where (w.name, w.key) = (k.name, k.key) and w.place between sluice.place(k.priority, now(), 0) and k.place
-            order by w.place desc limit 1) ahead on true
+        left join lateral sluice.just_ahead(k.name, k.key, k.priority, k.place) ahead on true
         cross join unnest(k.ids, k.costs, k.places) n (id, cost, place)
         where s.head < sluice.place_aside(0) or ahead.own is not null or sluice.is_burst(k.jobs, k.cost, s.free)
         order by n.id, k.name collate "C"),
@@ -3797,6 +3911,12 @@ begin
     return (sluice.find_reporter(token)).status <> 'unknown';
 end $$;
 
+create or replace function sluice.last_turn(capability_name text) returns table (address tid, jobs bigint[], last_tenant text)
+language sql stable as $$
+    select t.ctid, t.jobs, t.last_tenant from sluice.limit_turn t where t.capability = capability_name order by t.id desc limit 1
+$$;
+revoke execute on function sluice.last_turn from public;
+
 -- An empty on_fault silences no other node's.
 create or replace function sluice.latest(capability_name text, of_setting text) returns jsonb
 language sql stable as $$
@@ -3805,20 +3925,30 @@ language sql stable as $$
 $$;
 revoke execute on function sluice.latest from public;
 
--- Runs when a job's row says that it no longer has its room, or no longer waits for any. So no transition has to give
--- anything back, and none can forget to.
+-- Runs when a job's row says that it no longer has its room or its turn, or no longer waits for any. So no transition
+-- has to give anything back, and none can forget to.
 create or replace function sluice.leave_limits() returns trigger
 language plpgsql set enable_seqscan = off as $$
 begin
     if old.hold = 'room' then
-        with gone as (delete from sluice.limit_line w where w.job_id = old.id returning w.name, w.key)
-        insert into sluice.limit_change (name, key) select * from gone;
-    else
+        perform sluice.leave_lines(array[old.id]);
+    elsif old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) then
         insert into sluice.limit_change (name, key, used) select h.name, h.key, -h.cost from jsonb_to_recordset(old.holding) h (name text, key text, cost integer);
+    elsif old.slot = 'offered' or sluice.has_room_in(old.slot, old.holding, 'sluice:capability') then
+        -- It gives up its turn, or leaves its worker's slot to the next.
+        insert into sluice.limit_change (name, key) values ('sluice:capability', old.capability);
     end if;
     return null;
 end $$;
 revoke execute on function sluice.leave_limits from public;
+
+create or replace function sluice.leave_lines(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    with gone as (delete from sluice.limit_line w where w.job_id = any(ids) returning w.name, w.key)
+    insert into sluice.limit_change (name, key) select distinct g.name, g.key from gone g;
+end $$;
+revoke execute on function sluice.leave_lines from public;
 
 -- Routes locked jobs afresh. Their worker does not count as tried.
 create or replace function sluice.leave_worker(ids bigint[]) returns void
@@ -3862,8 +3992,7 @@ revoke execute on function sluice.limit_of from public;
 create or replace view sluice.limits as
 select k.name, k.key, l.concurrency, l.rate, l.rate_period,
        coalesce(s.in_use, 0) + coalesce(c.used, 0) as in_use,
-       case when k.name = 'sluice:capability' then (select count(*) from sluice.job j where j.hold = 'limit' and j.capability = k.key)
-            else (select count(*) from sluice.limit_line w where (w.name, w.key) = (k.name, k.key)) end as waiting,
+       (select count(*) from sluice.limit_line w where (w.name, w.key) = (k.name, k.key)) as waiting,
        (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > now()) as paused_until,
        greatest(0, (select sum(r.cost) from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > now() - l.rate_period)
                    + coalesce(c.spent, 0))::bigint as spent,
@@ -4149,14 +4278,13 @@ begin
         union all
         select 'unreleased', h.id, null
         from names n, lateral (
-            select j.id from sluice.job j where j.hold = 'limit' and j.capability = n.name order by j.priority, j.due_at, j.id limit 1) h
+            select w.job_id as id from sluice.limit_line w where (w.name, w.key) = ('sluice:capability', n.name) order by w.place limit 1) h
         where sluice.owes_slot(n.name)
         union all
         select 'unreleased', s.id, null from sample s
         where case s.hold
             when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
-            when 'limit' then false
-            when 'room' then (select w.place <= k.head and w.cost <= k.free is not false and w.cost > k.most is not true
+            when 'room' then (select w.name <> 'sluice:capability' and w.place <= k.head and w.cost <= k.free is not false and w.cost > k.most is not true
                               from sluice.limit_line w, sluice.standing(w.name, w.key, now()) k where w.job_id = s.id) is not false
             else s.state = 'held' and not exists (
                 select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end
@@ -4179,15 +4307,15 @@ begin
 end $$;
 revoke execute on function sluice.names_limit from public;
 
--- What a job needs, in the order in which it waits. The capability, the worker and the tenant's hold are null where they bind nothing.
--- A job that is refused waits in the key's line, unless its capability or its worker has a queue for it.
-create or replace function sluice.needs(limits jsonb, tenant text, capability text, worker text, hold text)
+-- What a job needs, in the order in which it waits. All but its own limits and its tenant are null where they bind nothing.
+-- A job that is refused stands in the key's line, unless it has to wait for its capability's turn again, or in its worker's queue.
+create or replace function sluice.needs(limits jsonb, tenant text, capability text, per_tenant integer, worker text, hold text)
 returns table (turn bigint, name text, key text, cost integer, lined boolean)
 language sql immutable as $$
     select l.turn, l.need ->> 'name', l.need ->> 'key', (l.need -> 'cost')::integer, true from jsonb_array_elements(limits) with ordinality l (need, turn)
     union all select 101, hold, tenant, 1, true where hold is not null
     union all select 102, 'sluice:capability', capability, 1, false where capability is not null
-    union all select 103, 'sluice:tenant:' || capability, tenant, 1, false where capability is not null
+    union all select 103, 'sluice:tenant:' || capability, tenant, 1, false where capability is not null and per_tenant is not null
     union all select 104, 'sluice:worker', worker, 1, false where worker is not null
 $$;
 revoke execute on function sluice.needs from public;
@@ -4216,6 +4344,76 @@ begin
             order by k.place limit 1);
 end $$;
 revoke execute on function sluice.next_signal from public;
+
+-- Locks the jobs that are to have a limited capability's next turns: a page at most, and no more than it has room for.
+-- More says that another look may find others at once.
+create or replace function sluice.next_turns(capability_name text, moment timestamptz, page integer, out ids bigint[], out more boolean)
+language plpgsql as $$
+declare
+    -- Each look counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
+    most_offers constant integer := 5000;
+    c        sluice.capability;
+    standing record;
+    last     record;
+    -- The jobs that still have their turn: the offered, and under fair those that keep a worker's slot busy.
+    kept     bigint[];
+    turns    jsonb;
+    capacity bigint;
+    room     bigint;
+    wanted   integer;
+    tenants  text[];
+    turn_to  text;
+begin
+    ids := '{}';
+    select * into c from sluice.capability k where k.name = capability_name;
+    perform sluice.count_unmarked(c);
+    more := c.unmarked <> '{}';
+    if c.adopted_to = 0 then
+        return;
+    end if;
+    select * into standing from sluice.standing('sluice:capability', c.name, moment);
+    select * into last from sluice.last_turn(c.name);
+    capacity := case when c.fair then sluice.capacity(c.name) end;
+    with turn as materialized (
+        select j.id, j.tenant, j.slot = 'offered' as uncounted, j.state <> 'awaiting' as busy
+        from (select j.id, j.tenant, j.slot, j.state from sluice.job j where j.id = any(last.jobs) offset 0) j
+        where j.slot = 'offered' or c.fair and j.slot = 'taken' and j.state <> 'awaiting'
+        union all
+        select j.id, j.tenant, true, false from sluice.job j where j.id = any(c.unmarked) and (j.state in ('running', 'awaiting') or j.interrupted))
+    select array(select t.id from turn t where t.busy), coalesce(jsonb_object_agg(u.tenant, array[u.uncounted, u.busy]), '{}'),
+           least(least(most_offers, standing.free) - coalesce(sum(u.uncounted), 0), 2 * capacity - coalesce(sum(u.busy), 0))
+    into kept, turns, room
+    from (select t.tenant, count(*) filter (where t.uncounted) as uncounted, count(*) filter (where t.busy) as busy from turn t group by 1) u;
+    if room <= 0 then
+        return;
+    end if;
+
+    if c.fair or c.per_tenant is not null then
+        -- Without fair turns, the heads of at least 100 tenants compete.
+        wanted := least(greatest(least(room, page), case when not c.fair then 100 end)
+                        + (select count(*) from jsonb_object_keys(turns)) + coalesce(c.concurrency - standing.free, 0), 4 * sluice.page_size());
+        tenants := sluice.tenants_in_line(c.name, coalesce(last.last_tenant, ''), wanted);
+        if tenants = '{}' then
+            return;
+        end if;
+        select * into ids, turn_to from sluice.choose_by_tenant(c, standing.head, tenants, turns, capacity, least(room, page), room >= 1000);
+        -- If none of a whole page of tenants has room, the next turn begins after them.
+        turn_to := coalesce(turn_to, tenants[wanted]);
+    else
+        ids := array(
+            select w.job_id
+            from (select w.job_id from sluice.limit_line w
+                  where (w.name, w.key) = ('sluice:capability', c.name) and w.place >= standing.head order by w.place offset 0) w,
+                 lateral (select from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j
+            limit least(room, page));
+    end if;
+    if ids <> '{}' or turn_to is not null then
+        delete from sluice.limit_turn t where t.ctid = last.address;
+        insert into sluice.limit_turn (capability, jobs, last_tenant) values (c.name, kept || ids, coalesce(turn_to, ''));
+        more := more or cardinality(ids) < room;
+    end if;
+end $$;
+revoke execute on function sluice.next_turns from public;
 
 -- A node's name, without the part that Kubernetes makes up for each pod.
 create or replace function sluice.node_mark(node_name text) returns text
@@ -4280,88 +4478,18 @@ begin
 end $$;
 revoke execute on function sluice.note_probe from public;
 
--- Gives their turn to at most a page of a capability's held jobs, and to no more than it has room for.
--- An offer grants nothing, so one too many does no harm: its start sends it back.
-create or replace function sluice.offer_slots(capability_name text, page integer) returns integer
-language plpgsql as $$
-declare
-    -- Each pass counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
-    most_offers constant integer := 5000;
-    c        sluice.capability;
-    adopted  integer := 0;
-    capacity bigint;
-    free     bigint;
-    room     bigint := most_offers;
-    slotted  bigint;
-    brief    boolean;
-    ids      bigint[];
-    turn_to  text;
-    bookmark sluice.limit_bookmark;
-begin
-    select * into c from sluice.capability k where k.name = capability_name;
-    if c.unmarked <> '{}' or c.adopted_to is not null or not c.limited then
-        select * into c from sluice.capability k where k.name = capability_name for no key update;
-        delete from sluice.limit_bookmark b where b.capability = c.name;
-    end if;
-    if c.unmarked <> '{}' then
-        c.unmarked := sluice.count_under_way(c.unmarked, by_worker => false);
-        update sluice.capability k set unmarked = c.unmarked where k.name = c.name and k.unmarked <> c.unmarked;
-    end if;
-    if c.adopted_to is not null then
-        adopted := sluice.adopt_backlog(c, page)::integer;
-        select * into c from sluice.capability k where k.name = capability_name;
-    end if;
-    if c.adopted_to = 0 or exists (select from sluice.paused_capability p where p.name = capability_name) then
-        return adopted;
-    end if;
-
-    if c.limited then
-        capacity := case when c.fair then sluice.capacity(c.name) end;
-        free := sluice.free_room('sluice:capability', c.name);
-        select least(c.concurrency - count(*),
-                     least(most_offers, free) - count(*) filter (where j.slot = 'offered'),
-                     2 * capacity - count(*) filter (where j.state <> 'awaiting')), count(*)
-        into room, slotted from sluice.slotted_jobs(c.name, c.unmarked) j;
-    end if;
-    if room <= 0 then
-        return adopted;
-    elsif c.limited and c.unmarked = '{}' and c.adopted_to is null then
-        -- Unless tenants take turns, the limiter has counted the jobs under way, and many of them are not counted again.
-        brief := not c.fair and c.per_tenant is null and coalesce(sluice.page_size() < (
-            select s.in_use from sluice.limit_state s where (s.name, s.key) = ('sluice:capability', c.name) order by s.id desc limit 1), false);
-        bookmark := sluice.renew_limit_bookmark(c, slotted, brief);
-    end if;
-    if c.fair or c.per_tenant is not null then
-        select * into ids, turn_to from sluice.choose_by_tenant(c, least(room, page), room >= 1000, capacity);
-    else
-        ids := array(
-            select h.id from generate_series(1, 4) p cross join lateral (
-                select j.id from sluice.job j
-                where j.hold = 'limit' and j.capability = capability_name and j.priority = p::smallint
-                  and j.due_at >= coalesce(bookmark.held_from, '-infinity')
-                order by j.capability, j.priority, j.due_at, j.id for no key update skip locked) h
-            limit least(room, page));
-    end if;
-    if bookmark.capability is not null then
-        perform sluice.store_limit_bookmark(bookmark, ids, brief);
-    end if;
-    perform sluice.issue(ids, offer => coalesce(c.limited, false));
-    if turn_to <> c.last_tenant then
-        update sluice.capability k set last_tenant = turn_to where k.name = c.name;
-    end if;
-    return adopted + cardinality(ids);
-end $$;
-
 -- The open jobs of a capability, from an id on, asked for in a way that only the index of open jobs can answer.
-create or replace function sluice.open_jobs_from(capability_name text, job_id bigint)
+create or replace function sluice.open_jobs_from(c sluice.capability, job_id bigint)
 returns table (id bigint, tenant text, priority smallint, due_at timestamptz, queued boolean, uncounted boolean)
 language sql stable as $$
     select j.id, j.tenant, j.priority, j.due_at, j.state = 'queued',
-           (j.state in ('running', 'awaiting') or j.interrupted) and not sluice.has_room_in(j.slot, j.holding, 'sluice:capability')
+           (j.state in ('running', 'awaiting') or j.interrupted)
+           and not sluice.has_room_in(j.slot, j.holding, case when c.per_tenant is null then 'sluice:capability' else 'sluice:tenant:' || c.name end)
     from sluice.job j
-    where j.finished_at is null and (j.capability, j.id) >= (capability_name, job_id) and j.capability <= capability_name
+    where j.finished_at is null and (j.capability, j.id) >= (c.name, job_id) and j.capability <= c.name
     order by j.capability, j.id
 $$;
+revoke execute on function sluice.open_jobs_from from public;
 
 -- Returns the step of a held attempt that has a name, and adds it if there is none. One of the kind "step" is finished from the first.
 create or replace function sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb default null,
@@ -4412,9 +4540,11 @@ declare
 begin
     select * into c from sluice.capability k where k.name = capability_name;
     return not exists (select from sluice.paused_capability p where p.name = capability_name) and (
-        select least(1, c.concurrency - count(*), sluice.free_room('sluice:capability', c.name) - count(*) filter (where j.slot = 'offered'),
-                     case when c.fair or c.per_tenant is not null then 1 - count(*) end) > 0
-        from sluice.job j where j.capability = capability_name and j.slot is not null);
+        select least(1, sluice.free_room('sluice:capability', capability_name) - count(*) filter (where j.slot = 'offered'),
+                     case when c.fair or c.per_tenant is not null
+                          then 1 - count(*) - (select coalesce(sum(s.in_use), 0) from sluice.limit_state s where (s.name, s.key) = ('sluice:capability', c.name)) end) > 0
+        from sluice.last_turn(capability_name) t, unnest(t.jobs) u (id), lateral (select j.slot from sluice.job j where j.id = u.id offset 0) j
+        where j.slot is not null);
 end $$;
 
 -- Schema 13 marked no child as shared, but one that is older than its parent must be.
@@ -4592,7 +4722,7 @@ declare
     patience constant interval := '1 second';
 begin
     with keys as materialized (
-        select e.name, e.key, e.looked, e.costs, e.times, s.address, l.rate_period, w.since, x.addresses, greatest(s.at, moment) as at,
+        select e.name, e.key, e.looked, e.costs, e.times, s.address, s.look_at, l.rate_period, w.since, x.addresses, greatest(s.at, moment) as at,
                greatest(0, coalesce(s.in_use, 0) + e.used) as in_use,
                coalesce(s.spent, 0) - coalesce(x.cost, 0) + case when e.earliest > w.since then e.spent when e.earliest is null then 0
                    else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
@@ -4619,9 +4749,11 @@ begin
     insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
     select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head,
            case when k.head is null then case when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
-                when k.looked is not true then moment
+                when k.looked is not true then least(moment, k.look_at)
                 else least(case when k.woken > 0 then k.woken_until end,
-                           (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
+                           -- Nothing tells a capability that its workers have more slots.
+                           coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
+                                    case when k.name = 'sluice:capability' then moment + patience end),
                            (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.since),
                            moment + interval '10 minutes') end
     from keys k
@@ -5098,7 +5230,7 @@ begin
               select * from sluice.recent_heads(after_ticket, queues, priorities, times, ids) where search = 'recent') h;
         release := sluice.release_is_due();
     else
-        release := exists (select from sluice.waiting_capability w where w.name > '') or sluice.limits_are_due(sluice.limits_from());
+        release := sluice.limits_are_due(sluice.limits_from());
     end if;
     search_took := extract(epoch from clock_timestamp() - began) * 1e6;
     last_ticket := sluice.last_ticket();
@@ -5792,11 +5924,29 @@ begin
     where (w.parent, w.step) = (r.parent, r.step);
 end $$;
 
+-- When the pass fails, a node does each part in a transaction of its own, so that the others go on. For the
+-- part "room" this leaves out the capabilities' lines and returns those that are due, and the node calls again with each.
+create or replace function sluice.release_alone(part text, capability_name text, out more boolean, out capabilities text[])
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off
+set plan_cache_mode = force_generic_plan set lock_timeout = '250ms' as $$
+begin
+    if not pg_try_advisory_xact_lock(1397511491, 1) then
+        more := false;
+    elsif capability_name is not null then
+        more := sluice.wake_lines(capability_name) > 0;
+    elsif part = 'room' then
+        more := sluice.wake_lines('') > 0;
+        capabilities := array(select k.key from sluice.due_keys(sluice.limits_from(), clock_timestamp()) k where k.name = 'sluice:capability');
+    else
+        more := sluice.release_page(part) > 0;
+    end if;
+end $$;
+
 create or replace function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
-    return sluice.last_bookmarked() is not null
-        or sluice.limits_are_due('-infinity') or exists (select from sluice.limit_debt d where d.job_id > 0)
+    return sluice.limits_are_due('-infinity') or exists (select from sluice.limit_debt d where d.job_id > 0)
         or exists (select from sluice.job j where j.hold = 'limit')
         or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.start_deadline d where d.start_by < now())
@@ -5850,10 +6000,6 @@ end $$;
 
 create or replace function sluice.release_page(part text) returns integer
 language plpgsql as $$
-declare
-    moved integer := 0;
-    turn  record;
-    name  text;
 begin
     case part
     when 'cascades' then return (sluice.run_cascades(2 * sluice.page_size(), null, 0)).moved;
@@ -5865,12 +6011,7 @@ begin
     when 'keys' then return sluice.release_keys();
     when 'offers' then return sluice.complete_offers();
     when 'room' then return sluice.wake_lines();
-    when 'limits' then
-        turn := sluice.next_capabilities();
-        foreach name in array turn.names loop
-            moved := moved + sluice.offer_slots(name, sluice.page_size() / cardinality(turn.names));
-        end loop;
-        return moved + turn.more::integer;
+    when 'limits' then return sluice.adopt_held_jobs() + sluice.adopt_backlogs();
     end case;
 end $$;
 
@@ -5946,30 +6087,6 @@ begin
     end if;
     quiet_predecessor := exists (select from sluice.process p where p.node = me.node and p.id <> me.id and p.renewed_at < me.started_at);
 end $$;
-
--- Brings up to date the bookmark of a capability, and returns it. It has no capability if none is needed.
--- A bookmark lists the jobs that have a slot, so the more there are, the slower a search must be to deserve one.
--- One that is brief lists only the offers, and is always kept.
-create or replace function sluice.renew_limit_bookmark(c sluice.capability, slotted bigint, brief boolean) returns sluice.limit_bookmark
-language plpgsql as $$
-declare
-    b     sluice.limit_bookmark;
-    began timestamptz := clock_timestamp();
-begin
-    select * into b from sluice.limit_bookmark_of(c.name);
-    if began between b.searched_at and b.searched_at + interval '600 milliseconds' then
-        b.held_from := sluice.first_held_at(c.name, b.held_from);
-    else
-        b.held_from := sluice.first_held_at(c.name, '-infinity');
-        b.searched_at := began;
-        b.capability := case when brief or clock_timestamp() - began > sluice.slow_search() * (1 + slotted / 100) then c.name end;
-    end if;
-    if b.capability is null and b.id is not null then
-        delete from sluice.limit_bookmark k where (k.capability, k.id) = (c.name, b.id);
-    end if;
-    return b;
-end $$;
-revoke execute on function sluice.renew_limit_bookmark from public;
 
 -- Renews the registrations on the given terms, for which claims have come to a node, and those whose
 -- attempts have been heard of. It stores the room that claims have at that node, and returns for each pull worker
@@ -6141,7 +6258,6 @@ begin
     if not sluice.pause_key('sluice:capability', capability, null) then
         return false;
     end if;
-    insert into sluice.waiting_capability (name) values (capability);
     perform sluice.record_act('resume', 'capability', capability);
     return true;
 end $$;
@@ -6483,8 +6599,8 @@ begin
             select s.capability, '', null::bigint from sluice.serving s where s.worker = worker_name and s.process = by_process
             union all
             select head.capability, j.tenant, j.id from head cross join lateral (
-                select j.tenant, j.id from sluice.job j where j.hold = 'limit' and j.capability = head.capability and j.tenant > head.tenant
-                order by j.tenant, j.priority, j.due_at, j.id limit 1) j)
+                select w.tenant, w.job_id as id from sluice.limit_line w where w.key = head.capability and w.tenant > head.tenant
+                order by w.tenant, w.place limit 1) j)
         select f.id from (select * from head where head.id is not null limit 1000) f
         where case when not exists (select from sluice.tenant_health k where (k.worker, k.tenant) = (worker_name, f.tenant))
               then sluice.could_probe(f.id, worker_name, by_process) and not sluice.has_other_worker(f.capability) end limit 1);
@@ -7013,20 +7129,6 @@ select h.worker, 'unavailable' from sluice.health h where h.waits_until > now();
 comment on view sluice.stopped_worker is
     'Private: the workers that take no jobs, because they are paused or their breaker is open.';
 
--- Stores a bookmark with the jobs that have a slot, and those that are being offered one.
-create or replace function sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[], brief boolean) returns void
-language plpgsql as $$
-declare
-    most constant integer := 8 * sluice.page_size();
-begin
-    b.slotted := array(select j.id from sluice.slotted_jobs(b.capability, '{}') j where j.slot = 'offered' or not brief limit most + 1) || offered;
-    delete from sluice.limit_bookmark k where (k.capability, k.id) = (b.capability, b.id);
-    if brief or cardinality(b.slotted) <= most then
-        insert into sluice.limit_bookmark (capability, slotted, held_from, searched_at) values (b.capability, b.slotted, b.held_from, b.searched_at);
-    end if;
-end $$;
-revoke execute on function sluice.store_limit_bookmark from public;
-
 -- A limit as a node declares it.
 create or replace function sluice.stored_limit(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean) returns jsonb
 language sql stable
@@ -7332,6 +7434,7 @@ language plpgsql as $$
 declare
     since   timestamptz := sluice.limits_from();
     entries sluice.limit_entry[];
+    changes integer;
 begin
     with taken as (
         delete from sluice.limit_change c
@@ -7343,8 +7446,13 @@ begin
     rest as (
         insert into sluice.limit_change (name, key, onward)
         select w.name, w.keys[sluice.page_size() + 1], true from wide w where cardinality(w.keys) > sluice.page_size())
-    select array_agg(e::sluice.limit_entry) into entries
-    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint, t.head, false from taken t
+    select array_agg(e::sluice.limit_entry), (select count(*) from taken) into entries, changes
+    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint,
+                 -- Those that joined earlier may be on a later page.
+                 case when t.head is not null and (select count(*) from taken) = 8 * sluice.page_size()
+                      then (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (t.name, t.key)) else t.head end, false
+          from (select t.name, t.key, sum(t.used)::bigint as used, sum(t.spent)::bigint as spent, t.spent_at, min(t.head) as head
+                from taken t group by t.name, t.key, t.spent_at) t
           where t.used <> 0 or t.spent <> 0 or t.head is not null
              or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
           union all
@@ -7352,7 +7460,7 @@ begin
     if entries is not null then
         perform sluice.post_entries(entries, moment);
     end if;
-    return coalesce(cardinality(entries), 0);
+    return greatest(changes, cardinality(entries));
 end $$;
 revoke execute on function sluice.take_changes from public;
 
@@ -7618,6 +7726,28 @@ begin
 end $$;
 revoke execute on function sluice.tenant_probe_is_asked from public;
 
+-- The next few tenants that have jobs in a capability's line, going round from one.
+create or replace function sluice.tenants_in_line(capability_name text, after text, most integer) returns text[]
+language plpgsql stable as $$
+declare
+    tenants text[] := '{}';
+    cursor  text := after;
+    wrapped boolean := false;
+begin
+    while cardinality(tenants) < most loop
+        select w.tenant into cursor from sluice.limit_line w where w.key = capability_name and w.tenant > cursor order by w.tenant limit 1;
+        exit when wrapped and (cursor is null or cursor > after);
+        if cursor is null then
+            wrapped := true;
+            cursor := '';
+        else
+            tenants := tenants || cursor;
+        end if;
+    end loop;
+    return tenants;
+end $$;
+revoke execute on function sluice.tenants_in_line from public;
+
 -- How many tenants the last five jobs to miss belong to.
 create or replace function sluice.tenants_in_run(h sluice.health) returns bigint
 language plpgsql stable as $$
@@ -7704,6 +7834,16 @@ where e.next_fire_time < 1000 * extract(epoch from now())
 comment on view sluice.unattended_quartz is
     'Private: for the doctor, the Quartz schedulers that have a trigger due and no JVM to fire it.';
 
+-- What a job that is under way has yet to be counted in, of its worker's limit or else of its capability's.
+create or replace function sluice.uncounted_needs(j sluice.job, by_worker boolean) returns table (name text, key text, cost integer)
+language sql stable as $$
+    select n.name, n.key, n.cost
+    from sluice.needs(null, j.tenant, case when not by_worker then j.capability end, (select c.per_tenant from sluice.capability c where c.name = j.capability),
+                      case when by_worker then j.worker end, null) n
+    where (j.state in ('running', 'awaiting') or j.interrupted) and not sluice.has_room_in(j.slot, j.holding, n.name)
+$$;
+revoke execute on function sluice.uncounted_needs from public;
+
 create or replace function sluice.unschedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
@@ -7765,7 +7905,7 @@ select j.id, c.cause,
             left join sluice.limit_pause p on (p.name, p.key) = (q.name, q.key),
             lateral (select format('%s, key %s', to_json(q.name), to_json(q.key)) as key,
                             concat_ws(', ', 'concurrency ' || l.concurrency, 'rate ' || l.rate || '/' || trim_scale(extract(epoch from l.rate_period)) || 's') as bounds) t
-            where q.job_id = j.id),
+            where q.job_id = j.id and q.name <> 'sluice:capability'),
            (select 'waiting under ' || concat_ws(', ', 'concurrency ' || k.concurrency, 'per_tenant ' || k.per_tenant,
                 'rate ' || k.rate || '/' || trim_scale(extract(epoch from k.rate_period)) || 's', case when k.fair then 'fair turns' end)
             from sluice.capability k where k.name = j.capability and k.limited), 'about to be released')
@@ -7805,17 +7945,21 @@ left join lateral (
           where t.id = j.id and j.state in ('queued', 'held') and not j.interrupted and (j.due_at <= now() or j.terms is not null)
             and (exists (select from sluice.stopped_worker) or exists (select from sluice.declared_limit)) offset 0) k
     order by k.cause is null desc, k.cause = 'worker_limit' desc, k.worker limit 1) w on true
+-- The limit in whose line it waits.
+cross join lateral (select case j.hold
+    when 'room' then (select q.name from sluice.limit_line q where q.job_id = j.id) when 'limit' then 'sluice:capability' end as name offset 0) line
 cross join lateral (select case
     when j.state = 'running' then null
     when j.hold = 'parents' then 'after'
     when j.yielded = j.attempts and j.yielded_as <> 'result' and j.terms is not null and j.due_at > now() then j.yielded_as
     when j.hold = 'order' then 'order_key'
-    when j.hold = 'limit' and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
+    when line.name = 'sluice:capability' and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
     when exists (select from sluice.unserved_jobs u where u.id = j.id offset 0) then 'unserved'
-    when j.hold = 'room' then (select case when q.name like 'sluice:worker:%' then 'unavailable' else 'limit' end from sluice.limit_line q where q.job_id = j.id)
+    when line.name like 'sluice:worker:%' then 'unavailable'
+    when line.name <> 'sluice:capability' then 'limit'
     when j.step in ('route', 'run', 'join') and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
     when w.cause in ('unavailable', 'worker_paused') then w.cause
-    when j.hold = 'limit' then 'limit'
+    when line.name is not null then 'limit'
     when j.interrupted then 'interrupted'
     when j.state = 'queued' and j.due_at > now() then case
         when j.errors > 0 or j.in_progress_since is not null then 'retry' when j.missed_at is not null then 'unavailable' end
@@ -7901,18 +8045,27 @@ begin
 end $$;
 revoke execute on function sluice.waiting_queues from public;
 
-create or replace function sluice.wake_lines() returns integer
+-- Wakes the lines of a page of keys, and returns how many jobs. Given a capability it wakes that one's line alone, and given '' no capability's.
+create or replace function sluice.wake_lines(only_capability text default null) returns integer
 language plpgsql as $$
 declare
-    moment  timestamptz;
-    since   timestamptz;
-    changes integer;
-    names   text[];
-    keys    text[];
-    share   integer;
-    ids     bigint[];
-    entries sluice.limit_entry[];
-    stuck   sluice.limit_entry[];
+    most_in_turns constant integer := 25;
+    moment   timestamptz;
+    since    timestamptz;
+    changes  integer;
+    due      integer;
+    share    integer;
+    names    text[];
+    keys     text[];
+    -- The capabilities that wake their lines in turns, and where each of those begins.
+    in_turns text[];
+    heads    numeric[];
+    turn     record;
+    woken    bigint[];
+    offered  bigint[] := '{}';
+    -- An entry for each key that was looked at, and for each whose line the next pass must come back to.
+    looks    sluice.limit_entry[];
+    again    sluice.limit_entry[];
 begin
     perform sluice.settle_debts(), sluice.rewind_limits();
     since := sluice.limits_from();
@@ -7922,45 +8075,49 @@ begin
     perform sluice.lock_limits(true);
     moment := clock_timestamp();
     changes := sluice.take_changes(moment);
-    select array_agg(s.name), array_agg(s.key), greatest(2, 2 * sluice.page_size() / greatest(1, count(s.head))) into names, keys, share
-    from (select s.name, s.key, s.head from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit 2 * sluice.page_size()) s;
+    select array_agg(k.name) filter (where not k.in_turns), array_agg(k.key) filter (where not k.in_turns),
+           array_agg(k.key) filter (where k.in_turns), array_agg(k.head) filter (where k.in_turns),
+           count(*), greatest(2, 2 * sluice.page_size() / greatest(1, count(k.head)))
+    into names, keys, in_turns, heads, due, share
+    from sluice.due_keys(since, moment) k
+    where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
-    -- A job that no longer fits its limit, or fits it again, is woken as well: its start gives it its new place.
     with line as materialized (
         select k.name, k.key, s.head, w.ids, w.cost, w.more
         from unnest(names, keys) k (name, key)
-        cross join lateral (select * from sluice.standing(k.name, k.key, moment) offset 0) s
+        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken) end as room
+                            from sluice.standing(k.name, k.key, moment) s offset 0) s
         cross join lateral (
             select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
-            from ((select w.job_id, w.cost from (
-                       select w.job_id, w.cost, sum(w.cost) over (order by w.place rows unbounded preceding) as total
-                       from (select w.job_id, w.place, case when w.cost > s.most then 0 else w.cost end as cost from sluice.limit_line w
-                             where (w.name, w.key) = (k.name, k.key) and w.place >= s.head and w.place < sluice.place_aside(0)
-                             order by w.place limit least(share, greatest(s.free - s.woken + 1, 1, case when s.free is null then share end))) w) w
-                   where w.total > greatest(s.free - s.woken, case when s.free is not null then 0 end) is not true)
-                  union all
-                  (select w.job_id, 0 from sluice.limit_line w
-                   where (w.name, w.key) = (k.name, k.key) and w.place between sluice.place_aside(0) and sluice.place_aside(coalesce(s.most, 2147483647))
-                   order by w.place limit share)) w
+            from sluice.front_of_line(k.name, k.key, s.head, s.room, s.most, share) w
             left join lateral (select j.id from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j on true
             where s.head is not null) w)
     select array(select i from line l, unnest(l.ids) i where i is not null),
            array_agg((l.name, l.key, 0, 0, null, l.cost, l.head, true)::sluice.limit_entry),
            array_agg((l.name, l.key, 0, 0, null, 0, null, false)::sluice.limit_entry) filter (where l.more or l.cost = 0)
-    into ids, entries, stuck from line l;
+    into woken, looks, again from line l;
 
-    if entries is not null then
-        delete from sluice.limit_line w where w.job_id = any(ids);
-        perform sluice.issue(ids);
+    for i in 1..least(coalesce(cardinality(in_turns), 0), most_in_turns) loop
+        turn := sluice.next_turns(in_turns[i], moment, sluice.page_size() / least(cardinality(in_turns), most_in_turns));
+        offered := offered || turn.ids;
+        looks := looks || ('sluice:capability', in_turns[i], 0, 0, null, 0, heads[i], true)::sluice.limit_entry;
+        if turn.more then
+            again := again || looks[cardinality(looks)];
+        end if;
+    end loop;
+
+    if looks is not null then
+        delete from sluice.limit_line w where w.job_id = any(woken || offered);
+        perform sluice.issue(woken), sluice.issue(offered, offer => true);
         perform sluice.post_entries(array(
             select (e.name, e.key, 0, 0, null, e.woken,
                     (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
-            from unnest(entries) e), moment);
-        -- The next pass comes back to a line that this one could not finish.
-        insert into sluice.limit_change (name, key) select e.name, e.key from unnest(stuck) e;
+            from unnest(looks) e), moment);
+        insert into sluice.limit_change (name, key) select e.name, e.key from unnest(again) e;
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
-    return cardinality(ids) + ((cardinality(names) = 2 * sluice.page_size() or changes >= sluice.page_size()) is true)::integer;
+    return cardinality(woken || offered)
+        + ((due = 2 * sluice.page_size() or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
 end $$;
 revoke execute on function sluice.wake_lines from public;
 
@@ -8039,6 +8196,8 @@ drop function sluice.announce_runner;
 
 drop function sluice.apply;
 
+drop function sluice.bookmarked_capabilities;
+
 drop function sluice.claim_schedule;
 
 drop function sluice.confine;
@@ -8053,17 +8212,27 @@ drop function sluice.declare_limit;
 
 drop function sluice.due_schedules;
 
+drop function sluice.first_held_at;
+
 drop function sluice.is_catalogued;
 
 drop function sluice.is_needed;
 
+drop function sluice.last_bookmarked;
+
 drop function sluice.last_five;
+
+drop function sluice.limit_bookmark_of;
 
 drop function sluice.look_at_schedules;
 
 drop function sluice.mark_under_way;
 
+drop function sluice.next_capabilities;
+
 drop function sluice.note_answers;
+
+drop function sluice.offer_slots;
 
 drop view sluice.pull_workers;
 
@@ -8073,15 +8242,25 @@ drop function sluice.put_back_ticket;
 
 drop function sluice.renew;
 
+drop function sluice.renew_limit_bookmark;
+
 drop function sluice.restore_claims;
 
 drop view sluice.running_tickets;
 
 drop function sluice.save_breaker;
 
+drop function sluice.search_capabilities;
+
+drop function sluice.search_pause;
+
+drop function sluice.slotted_jobs;
+
 drop function sluice.start;
 
 drop function sluice.starts_left;
+
+drop function sluice.store_limit_bookmark;
 
 drop function sluice.take_fault_notices;
 
@@ -8156,6 +8335,35 @@ left join sluice.paused_capability p on p.name = n.name;
 comment on view sluice.capabilities is
     'Each capability that is declared, served or paused, with its policy and limit.';
 
+-- A page of the keys that are due for a look. The line of a capability that is limited, and not paused, is woken in turns.
+create or replace function sluice.due_keys(since timestamptz, moment timestamptz) returns table (name text, key text, head numeric, in_turns boolean)
+language sql stable as $$
+    select s.name, s.key, s.head,
+           case when s.name = 'sluice:capability' and s.head is not null
+                then (select c.limited from sluice.capability c where c.name = s.key) is true
+                     and not exists (select from sluice.paused_capability p where p.name = s.key offset 0) else false end
+    from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit 2 * sluice.page_size()
+$$;
+revoke execute on function sluice.due_keys from public;
+
+-- Those of a line that its key has room for, beyond what is kept for the jobs that were woken before, and a share at most.
+-- A job that no longer fits its limit, or fits it again, is among them at no cost: its start gives it its new place.
+create or replace function sluice.front_of_line(limit_name text, limit_key text, head numeric, room bigint, most integer, share integer)
+returns table (job_id bigint, cost integer)
+language sql stable as $$
+    select w.job_id, w.cost
+    from (select w.job_id, w.cost, sum(w.cost) over (order by w.place rows unbounded preceding) as total
+          from (select w.job_id, w.place, case when w.cost > most then 0 else w.cost end as cost from sluice.limit_line w
+                where (w.name, w.key) = (limit_name, limit_key) and w.place >= head and w.place < sluice.place_aside(0)
+                order by w.place limit least(share, room + 1)) w) w
+    where w.total > room is not true
+    union all
+    (select w.job_id, 0 from sluice.limit_line w
+     where head is not null and (w.name, w.key) = (limit_name, limit_key) and w.place between sluice.place_aside(0) and sluice.place_aside(coalesce(most, 2147483647))
+     order by w.place limit share)
+$$;
+revoke execute on function sluice.front_of_line from public;
+
 -- The reason starts with the cause, but for that of a lone worker's timeout. Both are worked out only for a query that reads them.
 create or replace view sluice.jobs as
 select j.id, j.capability, j.tenant, j.state,
@@ -8181,6 +8389,16 @@ select j.id, j.capability, j.tenant, j.state,
 from sluice.job j;
 comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
+
+-- The job just ahead of a place, if it fell due since this transaction began, so that its key may not have heard of it.
+-- If this transaction put it there, the change that tells of it does for those behind it too.
+create or replace function sluice.just_ahead(limit_name text, limit_key text, priority smallint, of_place numeric) returns table (own boolean)
+language sql stable as $$
+    select w.xmin = pg_current_xact_id_if_assigned()::xid from sluice.limit_line w
+    where (w.name, w.key) = (limit_name, limit_key) and w.place between sluice.place(priority, now(), 0) and of_place
+    order by w.place desc limit 1
+$$;
+revoke execute on function sluice.just_ahead from public;
 
 -- What tells a new version of a configuration from another application's: nodes are of one lineage if they share any of these.
 -- Two applications may well run on one host or name one capability, so those count only among nodes that have no workers.
@@ -8245,6 +8463,8 @@ drop function sluice.cancel_jobs;
 
 drop function sluice.check_request;
 
+drop function sluice.choose_by_tenant;
+
 drop function sluice.choose_probe;
 
 drop function sluice.claim_from_timetable;
@@ -8287,6 +8507,8 @@ drop function sluice.mark_declared;
 
 drop function sluice.may_start_at_once;
 
+drop function sluice.open_jobs_from;
+
 drop function sluice.open_step;
 
 drop function sluice.postpone;
@@ -8309,8 +8531,6 @@ drop function sluice.register_pull_worker;
 
 drop function sluice.remember_outage;
 
-drop function sluice.renew_limit_bookmark;
-
 drop function sluice.renew_pull_workers;
 
 drop function sluice.replay;
@@ -8328,8 +8548,6 @@ drop function sluice.sleep;
 drop function sluice.start_attempts;
 
 drop view sluice.steps;
-
-drop function sluice.store_limit_bookmark;
 
 drop function sluice.submit_from;
 
@@ -8785,6 +9003,24 @@ CREATE OR REPLACE VIEW sluice.blocker AS
   WHERE (j.finished_at IS NULL);
 comment on view sluice.blocker is 'Private: the job, if any, for which each unfinished job waits.';
 
+CREATE OR REPLACE FUNCTION sluice.bookmarked_capabilities()
+ RETURNS text[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    name  text := sluice.last_bookmarked();
+    names text[] := '{}';
+begin
+    while name is not null and cardinality(names) < sluice.page_size() loop
+        names := name || names;
+        name := (select b.capability from sluice.limit_bookmark b where b.capability < name order by b.capability desc, b.id desc limit 1);
+    end loop;
+    return names;
+end $function$;
+comment on function sluice.bookmarked_capabilities is NULL;
+revoke execute on function sluice.bookmarked_capabilities from public;
+
 CREATE OR REPLACE FUNCTION sluice.cancel_group(group_key text, tenant text DEFAULT 'default'::text)
  RETURNS bigint
  LANGUAGE plpgsql
@@ -8907,6 +9143,64 @@ CREATE OR REPLACE VIEW sluice.children AS
            FROM sluice.job j
           WHERE ((j.id = c.parent) AND (j.assignment = c.journal) AND ((j.terms IS NOT NULL) OR (j.finished_at IS NOT NULL)))));
 comment on view sluice.children is 'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';
+
+CREATE OR REPLACE FUNCTION sluice.choose_by_tenant(c sluice.capability, room bigint, plenty boolean, capacity bigint, OUT ids bigint[], OUT last_tenant text)
+ RETURNS record
+ LANGUAGE plpgsql
+AS $function$
+declare
+    usage   jsonb;
+    wanted  bigint;
+    share   bigint;
+    tenants text[] := '{}';
+    cursor  text := c.last_tenant;
+    wrapped boolean := false;
+begin
+    select jsonb_object_agg(u.tenant, array[u.used, u.busy]),
+           least(greatest(room, case when not c.fair then 100 end) + count(*), 4 * sluice.page_size())
+    into usage, wanted
+    from (select j.tenant, count(*) as used, count(*) filter (where j.state <> 'awaiting') as busy
+          from sluice.slotted_jobs(c.name, c.unmarked) j group by j.tenant) u;
+
+    while cardinality(tenants) < wanted loop
+        select j.tenant into cursor from sluice.job j
+        where j.hold = 'limit' and j.capability = c.name and j.tenant > cursor order by j.tenant limit 1;
+        exit when wrapped and (cursor is null or cursor > c.last_tenant);
+        if cursor is null then
+            wrapped := true;
+            cursor := '';
+        else
+            tenants := tenants || cursor;
+        end if;
+    end loop;
+
+    if c.fair and cardinality(tenants) > 0 then
+        -- What the tenants with nothing held have under way is not there to share.
+        select greatest(1, ceil((capacity - coalesce(sum((u.value -> 1)::bigint), 0)) / cardinality(tenants)))
+        into share from jsonb_each(usage - tenants) u;
+    end if;
+
+    -- The tenant is matched as a range, which only the index by tenant can give in order.
+    select array_agg(p.id), (array_agg(p.tenant order by p.round desc, p.place desc))[1] into ids, cursor
+    from (
+        select h.id, t.tenant, t.place, row_number() over (partition by t.place order by h.priority, h.due_at) as round
+        from unnest(tenants) with ordinality t (tenant, place)
+        cross join lateral (
+            select j.id, j.priority, j.due_at from sluice.job j
+            where j.hold = 'limit' and j.capability = c.name and j.tenant between t.tenant and t.tenant
+            order by j.tenant, j.priority, j.due_at, j.id
+            limit greatest(0, least(
+                ceil(room::numeric / case when c.fair or plenty then cardinality(tenants) else 1 end),
+                c.per_tenant - coalesce((usage -> t.tenant -> 0)::bigint, 0),
+                share - coalesce((usage -> t.tenant -> 1)::bigint, 0)))
+            for no key update skip locked) h
+        order by case when not c.fair then h.priority end, case when not c.fair then h.due_at end, round, t.place limit room) p;
+    -- If none of a whole page of tenants has room, the next turn begins after them.
+    last_tenant := coalesce(cursor, tenants[wanted]);
+    ids := coalesce(ids, '{}');
+end $function$;
+comment on function sluice.choose_by_tenant is NULL;
+revoke execute on function sluice.choose_by_tenant from public;
 
 CREATE OR REPLACE FUNCTION sluice.choose_probe(b sluice.breaker, by_process integer, OUT job_id bigint, OUT novel boolean)
  RETURNS record
@@ -9645,6 +9939,19 @@ begin
 end $function$;
 comment on function sluice.fire_slots is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.first_held_at(capability_name text, from_time timestamp with time zone)
+ RETURNS timestamp with time zone
+ LANGUAGE plpgsql
+AS $function$
+begin
+    return (select least(min(h.due_at), now() - interval '100 milliseconds') from generate_series(1, 4) p
+            cross join lateral (select j.due_at from sluice.job j
+                                where j.hold = 'limit' and j.capability = capability_name and j.priority = p::smallint and j.due_at >= from_time
+                                order by j.capability, j.priority, j.due_at limit 1) h);
+end $function$;
+comment on function sluice.first_held_at is NULL;
+revoke execute on function sluice.first_held_at from public;
+
 CREATE OR REPLACE FUNCTION sluice.forget(worker_name text, capability_name text)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -10243,6 +10550,17 @@ begin
 end $function$;
 comment on function sluice.knows_token is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.last_bookmarked()
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return (select b.capability from sluice.limit_bookmark b order by b.capability desc, b.id desc limit 1);
+end $function$;
+comment on function sluice.last_bookmarked is NULL;
+revoke execute on function sluice.last_bookmarked from public;
+
 CREATE OR REPLACE FUNCTION sluice.last_five(items anyarray, item anyelement)
  RETURNS anyarray
  LANGUAGE plpgsql
@@ -10253,6 +10571,16 @@ begin
 end $function$;
 comment on function sluice.last_five is NULL;
 revoke execute on function sluice.last_five from public;
+
+CREATE OR REPLACE FUNCTION sluice.limit_bookmark_of(capability_name text)
+ RETURNS SETOF sluice.limit_bookmark
+ LANGUAGE sql
+ STABLE
+AS $function$
+    select * from sluice.limit_bookmark b where b.capability = capability_name order by b.id desc limit 1
+$function$;
+comment on function sluice.limit_bookmark_of is NULL;
+revoke execute on function sluice.limit_bookmark_of from public;
 
 CREATE OR REPLACE FUNCTION sluice.link_jobs(requests sluice.request[], places jsonb, ids bigint[], drawn bigint[])
  RETURNS void
@@ -10438,6 +10766,49 @@ begin
 end $function$;
 comment on function sluice.movable_jobs is 'Private: for the doctor, a sample of the jobs that nothing should be holding back.';
 
+CREATE OR REPLACE FUNCTION sluice.next_capabilities(OUT names text[], OUT more boolean)
+ RETURNS record
+ LANGUAGE plpgsql
+AS $function$
+declare
+    few     constant integer := 8;
+    most    constant integer := 25;
+    c       sluice.release_cursor;
+    held    text[];
+    reached text;
+    began   timestamptz := clock_timestamp();
+    pause   interval;
+begin
+    select * into c from sluice.release_cursor;
+    if began not between c.search_at - interval '600 milliseconds' and c.search_at then
+        held := sluice.search_capabilities(c.searched_to);
+        pause := case when cardinality(held) > few or c.searched_to <> '' then '100 milliseconds' else sluice.search_pause(began) end;
+        reached := held[sluice.page_size()];
+        names := array(select n from unnest(held) n
+                       where not exists (select from sluice.paused_capability p where p.name = n offset 0)
+                          or exists (select from sluice.capability k where k.name = n and k.adopted_to is not null offset 0));
+        delete from sluice.waiting_capability w where w.ctid = any(array(
+            select k.ctid from sluice.waiting_capability k
+            where k.name > c.searched_to and k.name <= coalesce(reached, k.name) and k.name <> all(names) limit sluice.page_size()));
+        if pause < '20 milliseconds' then
+            more := false;
+            return;
+        end if;
+        insert into sluice.waiting_capability (name)
+        select n from unnest(names) n where not exists (select from sluice.waiting_capability w where w.name = n offset 0);
+        update sluice.release_cursor set searched_to = coalesce(reached, ''), search_at = clock_timestamp() + pause;
+    end if;
+
+    names := array(select distinct w.name from sluice.waiting_capability w where w.name > c.capability order by w.name limit most + 1);
+    more := cardinality(names) > most;
+    names := names[:most];
+    if more or c.capability <> '' then
+        update sluice.release_cursor set capability = case when more then names[most] else '' end;
+    end if;
+end $function$;
+comment on function sluice.next_capabilities is NULL;
+revoke execute on function sluice.next_capabilities from public;
+
 CREATE OR REPLACE FUNCTION sluice.next_open_child(s sluice.step, first integer, reach integer, OUT place integer, OUT child bigint)
  RETURNS record
  LANGUAGE plpgsql
@@ -10534,6 +10905,7 @@ begin
     return adopted + cardinality(ids);
 end $function$;
 comment on function sluice.offer_slots is NULL;
+revoke execute on function sluice.offer_slots from public;
 
 CREATE OR REPLACE FUNCTION sluice.open_jobs_from(capability_name text, job_id bigint)
  RETURNS TABLE(id bigint, tenant text, priority smallint, due_at timestamp with time zone, queued boolean, uncounted boolean)
@@ -10546,6 +10918,7 @@ AS $function$
     order by j.capability, j.id
 $function$;
 comment on function sluice.open_jobs_from is NULL;
+revoke execute on function sluice.open_jobs_from from public;
 
 CREATE OR REPLACE FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb DEFAULT NULL::jsonb, due timestamp with time zone DEFAULT NULL::timestamp with time zone, awaited text DEFAULT NULL::text)
  RETURNS sluice.step
@@ -11247,6 +11620,29 @@ begin
 end $function$;
 comment on function sluice.rejoin is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.release_alone(part text, capability_name text, OUT more boolean, OUT capabilities text[])
+ RETURNS record
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET enable_sort TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+ SET lock_timeout TO '250ms'
+AS $function$
+begin
+    if not pg_try_advisory_xact_lock(1397511491, 1) then
+        more := false;
+    elsif capability_name is not null then
+        more := sluice.offer_slots(capability_name, sluice.page_size()) > 0;
+    elsif part = 'limits' then
+        select n.more, n.names into more, capabilities from sluice.next_capabilities() n;
+    else
+        more := sluice.release_page(part) > 0;
+    end if;
+end $function$;
+comment on function sluice.release_alone is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.release_is_due()
  RETURNS boolean
  LANGUAGE plpgsql
@@ -11870,6 +12266,38 @@ CREATE OR REPLACE VIEW sluice.schedules AS
                   WHERE (schedule_runner.live_until > now())), false)) AS unread) c;
 comment on view sluice.schedules is 'Every schedule, with its next slot.';
 
+CREATE OR REPLACE FUNCTION sluice.search_capabilities(after text)
+ RETURNS text[]
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    names      text[] := '{}';
+    bookmarked text[] := sluice.bookmarked_capabilities();
+    next_slow  text;
+begin
+    while cardinality(names) < sluice.page_size() loop
+        next_slow := case when bookmarked <> '{}' then (select min(b) from unnest(bookmarked) b where b > after) end;
+        after := least(
+            next_slow,
+            (select j.capability from sluice.job j where next_slow is null and j.hold = 'limit' and j.capability > after order by j.capability limit 1),
+            (select j.capability from sluice.job j where j.hold = 'limit' and j.capability > after and j.capability < next_slow order by j.capability limit 1),
+            (select c.name from sluice.capability c where c.adopted_to is not null and c.name > after order by c.name limit 1));
+        exit when after is null;
+        names := names || after;
+    end loop;
+    return names;
+end $function$;
+comment on function sluice.search_capabilities is NULL;
+revoke execute on function sluice.search_capabilities from public;
+
+CREATE OR REPLACE FUNCTION sluice.search_pause(began timestamp with time zone)
+ RETURNS interval
+ LANGUAGE sql
+RETURN LEAST(((20)::double precision * GREATEST(((clock_timestamp() - began) - sluice.slow_search()), '00:00:00'::interval)), '00:00:00.6'::interval);
+comment on function sluice.search_pause is NULL;
+revoke execute on function sluice.search_pause from public;
+
 CREATE OR REPLACE FUNCTION sluice.settle(by_node text, decisions jsonb)
  RETURNS SETOF text
  LANGUAGE plpgsql
@@ -11994,6 +12422,24 @@ begin
 end $function$;
 comment on function sluice.sleep is 'Answers done once the time of a named sleep has come. Before that it ends the attempt, and answers suspended.';
 revoke execute on function sluice.sleep from public;
+
+CREATE OR REPLACE FUNCTION sluice.slotted_jobs(capability_name text, unmarked bigint[])
+ RETURNS TABLE(id bigint, tenant text, state text, slot text, priority smallint, due_at timestamp with time zone)
+ LANGUAGE sql
+ STABLE
+AS $function$
+    select j.id, j.tenant, j.state, j.slot, j.priority, j.due_at from sluice.job j
+    where j.capability = capability_name and j.slot is not null and not exists (select from sluice.limit_bookmark_of(capability_name) offset 0)
+    union all
+    select * from (select j.id, j.tenant, j.state, j.slot, j.priority, j.due_at from sluice.job j
+                   where j.id = any((select b.slotted from sluice.limit_bookmark_of(capability_name) b)::bigint[]) offset 0) j
+    where j.slot is not null
+    union all
+    select j.id, j.tenant, j.state, 'taken', j.priority, j.due_at from sluice.job j
+    where j.id = any(unmarked) and j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted)
+$function$;
+comment on function sluice.slotted_jobs is NULL;
+revoke execute on function sluice.slotted_jobs from public;
 
 CREATE OR REPLACE FUNCTION sluice.spawn(token text, name text, jobs jsonb, first integer DEFAULT 0)
  RETURNS bigint[]
@@ -12924,7 +13370,11 @@ drop function sluice.add_undo_jobs;
 
 drop function sluice.admit_suspect;
 
+drop function sluice.adopt_backlogs;
+
 drop function sluice.adopt_calendar;
+
+drop function sluice.adopt_held_jobs;
 
 drop function sluice.adopt_jobs;
 
@@ -13016,6 +13466,8 @@ drop function sluice.count_tenants_miss;
 
 drop function sluice.count_under_way;
 
+drop function sluice.count_unmarked;
+
 drop function sluice.deadline_of;
 
 drop function sluice.delete_spent_triggers;
@@ -13033,6 +13485,8 @@ drop function sluice.doubled_children;
 drop function sluice.drop_fired_imports;
 
 drop function sluice.drop_passed_bookmark;
+
+drop function sluice.due_keys;
 
 drop view sluice.earlier_steps;
 
@@ -13088,11 +13542,15 @@ drop function sluice.former_take_result;
 
 drop function sluice.free_room;
 
+drop function sluice.front_of_line;
+
 drop function sluice.grant_room;
 
 drop function sluice.has_room_in;
 
 drop function sluice.has_undos;
+
+drop function sluice.hold_at_first;
 
 drop function sluice.hold_tenant;
 
@@ -13122,6 +13580,8 @@ drop function sluice.is_quartz_job_blocked;
 
 drop function sluice.is_reviving;
 
+drop function sluice.is_serializable;
+
 drop function sluice.is_tenants_key;
 
 drop function sluice.is_within;
@@ -13129,6 +13589,8 @@ drop function sluice.is_within;
 drop function sluice.job_ahead;
 
 drop function sluice.job_with_key;
+
+drop function sluice.join_capability_lines;
 
 drop function sluice.join_lines;
 
@@ -13138,13 +13600,19 @@ drop function sluice.journal_of;
 
 drop function sluice.journal_to_resume;
 
+drop function sluice.just_ahead;
+
 drop function sluice.keep_report;
 
 drop function sluice.kept_bytes;
 
+drop function sluice.last_turn;
+
 drop function sluice.latest;
 
 drop function sluice.leave_limits;
+
+drop function sluice.leave_lines;
 
 drop function sluice.leave_worker;
 
@@ -13181,6 +13649,8 @@ drop function sluice.names_limit;
 drop function sluice.needs;
 
 drop function sluice.next_signal;
+
+drop function sluice.next_turns;
 
 drop function sluice.node_mark;
 
@@ -13326,6 +13796,8 @@ drop function sluice.take_notices;
 
 drop function sluice.tenant_probe_is_asked;
 
+drop function sluice.tenants_in_line;
+
 drop function sluice.tenants_in_run;
 
 drop function sluice.tenants_of;
@@ -13341,6 +13813,8 @@ drop function sluice.time_since_progress;
 drop function sluice.timeout_under;
 
 drop view sluice.unattended_quartz;
+
+drop function sluice.uncounted_needs;
 
 drop function sluice.up_since;
 

@@ -25,7 +25,7 @@ func TestLimitsAndPausesOfSchema13BecomeKeys(t *testing.T) {
 	for range 2 {
 		must(t, migrations.Down(t.Context(), pool, migrations.DownOptions{To: 13, DestroyJobs: true}))
 		must(t, migrations.Up(t.Context(), pool))
-		run(t, pool, `select sluice.take_changes(now())`)
+		run(t, pool, `select sluice.adopt_held_jobs(); select sluice.take_changes(now())`)
 		if got := ask[string](t, pool, standing); got != want {
 			t.Errorf("got %s", got)
 		}

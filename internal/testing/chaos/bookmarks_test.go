@@ -15,7 +15,7 @@ func (c *cluster) forceBookmarks() {
 
 // leftBookmarks fails a run that made none of some kind, and so proved nothing about it.
 func (c *cluster) leftBookmarks() {
-	for _, table := range []string{"sluice.change_bookmark", "sluice.line_bookmark", "sluice.limit_bookmark"} {
+	for _, table := range []string{"sluice.change_bookmark", "sluice.line_bookmark", "sluice.limit_turn"} {
 		if !pgtest.Value[bool](c.t, c.pool, `select pg_sequence_last_value(pg_get_serial_sequence($1, 'id')) is not null`, table) {
 			c.t.Errorf("%s never had a row", table)
 		}

@@ -160,22 +160,40 @@ func (c byHand) limitCapability(limit string) {
 	c.until(`select sluice.release() is not null and adopted_to is null from sluice.capability`)
 }
 
-func TestProbeTakesNoRoomPastABookmark(t *testing.T) {
+func TestProbeTakesNoRoomOutOfTurn(t *testing.T) {
 	c := newByHand(t)
-	c.alwaysBookmark()
 	c.limitCapability(`{"concurrency": 1}`)
 	c.addMany(3, jobs.Request{})
 	c.exec(`select sluice.release()`)
-	want(t, "the bookmark", query[string](c.cluster, `select slotted::text from sluice.limit_bookmark`), "{1}")
+	want(t, "the turn", query[string](c.cluster, `select jobs::text from sluice.limit_turn`), "{1}")
 	c.exec(`select sluice.issue('{3}', 'w', offer => true)`) // As take_probe_turn does.
 	c.runs("{1}")
 	c.end("{1}")
 	c.runs("{2}")
 }
 
-func TestStartUnderARateReadsNoJobThatIsUnderWay(t *testing.T) {
+func TestStartReadsNoJobThatIsUnderWay(t *testing.T) {
+	for _, limit := range []string{`{"rate": 100000, "rate_period": 3600000000}`, `{"concurrency": 5000, "per_tenant": 5000}`} {
+		t.Run(limit, func(t *testing.T) { startsBesideManyJobs(t, limit) })
+	}
+}
+
+func TestPerTenantThatComesLaterCountsTheJobsUnderWay(t *testing.T) {
 	c := newByHand(t)
-	c.limitCapability(`{"rate": 100000, "rate_period": 3600000000}`)
+	c.limitCapability(`{"concurrency": 3}`)
+	c.addMany(2, jobs.Request{})
+	c.runs("{1,2}")
+	c.limitCapability(`{"concurrency": 3, "per_tenant": 2}`)
+	c.add(jobs.Request{})
+	c.add(jobs.Request{Tenant: "other"})
+	c.runs("{1,2,4}")
+	c.end("{1}")
+	c.runs("{2,3,4}")
+}
+
+func startsBesideManyJobs(t *testing.T, limit string) {
+	c := newByHand(t)
+	c.limitCapability(limit)
 	c.addMany(1000, jobs.Request{})
 	for query[bool](c.cluster, `select exists (select from sluice.job where state <> 'running')`) {
 		c.step()

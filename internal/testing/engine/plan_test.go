@@ -16,7 +16,6 @@ func TestRowsAreFoundByIDThoughOtherIndexesLookEmpty(t *testing.T) {
 	c.addMany(3000, jobs.Request{})
 	c.exec(`update sluice.job set slot = 'offered'`)
 	c.exec(`insert into sluice.capability (name, concurrency) values ('work', 5) on conflict (name) do update set concurrency = 5`)
-	c.exec(`insert into sluice.limit_bookmark (capability, slotted, held_from, searched_at) values ('work', '{1,2}', now(), now())`)
 	c.exec(`update pg_class set reltuples = 0, relpages = 1 where relnamespace = 'sluice'::regnamespace and relkind in ('r', 'i')`)
 
 	for _, call := range []string{

@@ -97,9 +97,8 @@ func TestJobThatFellDueWhileNoNodeRanStartsWithinASecond(t *testing.T) {
 	})
 }
 
-func TestLimitHoldsWhileItIsCountedFromABookmark(t *testing.T) {
+func TestLimitHoldsAndKeepsOneListOfItsTurns(t *testing.T) {
 	c := newCluster(t)
-	c.alwaysBookmark()
 	d := newDoor()
 	config := limited(flow.Limit{Concurrency: 5}, worker("w", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
 		if _, err := d.run(ctx, task); err != nil {
@@ -109,10 +108,10 @@ func TestLimitHoldsWhileItIsCountedFromABookmark(t *testing.T) {
 	}))
 	c.start(config)
 	c.start(config)
-	c.until(`select adopted_to is null from sluice.capability`) // Until then the pass leaves no bookmark.
+	c.until(`select adopted_to is null from sluice.capability`)
 	c.addMany(40, jobs.Request{Priority: 3})
 	c.count(jobs.Running, 5)
-	c.until(`select exists (select from sluice.limit_bookmark where cardinality(slotted) = 5)`)
+	c.until(`select exists (select from sluice.limit_turn where cardinality(jobs) = 5)`)
 	urgent := c.add(jobs.Request{Priority: 1})
 	for range 5 {
 		receive(t, d.entered)
@@ -123,7 +122,7 @@ func TestLimitHoldsWhileItIsCountedFromABookmark(t *testing.T) {
 	d.open()
 	c.drains()
 	want(t, "peak", c.peak(false), 5)
-	want(t, "bookmarks", query[int](c, `select count(*) from sluice.limit_bookmark`), 1)
+	want(t, "lists", query[int](c, `select count(*) from sluice.limit_turn`), 1)
 }
 
 func TestLineWithABookmarkTakesLateCommitsAndReplays(t *testing.T) {

@@ -241,14 +241,14 @@ var workloads = map[string][]pass{
 		{"adopt", func(m *meter) {
 			m.prepare(`select add(:n, '{"tenant": "tenant #"}'); select serve('w', 1, '[{"name": "work", "limit": {"fair": true}}]')`)
 			m.release()
-			m.holds(m.size-200, `hold = 'limit'`)
+			m.holds(m.size-200, `hold = 'room'`)
 		}},
 		{"fair", func(m *meter) {
 			for range m.size / 200 {
 				m.prepare(`select sluice.cancel_jobs(array(select id from sluice.job where slot is not null))`)
 				m.release()
 			}
-			m.holds(0, `hold = 'limit'`)
+			m.holds(0, `hold = 'room'`)
 		}},
 	},
 	"capabilities": {

@@ -32,11 +32,10 @@ func TestPausedCapabilitiesAreNotLookedAtInEveryPass(t *testing.T) {
 	t.Parallel()
 	m := newMeter(t, pgtest.URL(t), 1000)
 	m.prepare(`select sluice.pause('c' || i) from generate_series(1, :n) i; select add(:n, '{"capability": "c#"}')`)
-	m.call(`select sluice.release()`)
+	m.release()
 	m.total = cost{}
-	// However slow the machine, the last search was a moment ago.
-	m.call(`with searched as (update sluice.release_cursor set search_at = clock_timestamp() + interval '500 ms' returning 1)
-		select (sluice.next_capabilities()).more from searched`)
+	m.counts(0, `select count(*) from sluice.due_keys(sluice.limits_from(), now() + interval '1 minute')`)
+	m.call(`select sluice.limits_are_due(sluice.limits_from())`)
 	if m.total.buffers > 50 {
 		t.Errorf("a pass read %d buffers beside %d paused capabilities", m.total.buffers, m.size)
 	}

@@ -34,25 +34,27 @@ $$;
 create function sluice.enforce_capability(capability_name text) returns void
 language plpgsql as $$
 declare
-    l     record;
-    bound boolean;
+    l       record;
+    bound   boolean;
+    -- Whether the work under way is counted already, in all that is now bounded.
+    counted boolean;
 begin
+    perform sluice.note_change('sluice:capability', c.name) from sluice.capability c where c.name = capability_name and c.limited;
     if not exists (select from sluice.declaration x where (x.kind, x.name) = ('capability', capability_name)) then
+        delete from sluice.limit_turn t where t.ctid = any(array(select k.ctid from sluice.limit_turn k where k.capability = capability_name for update skip locked));
         delete from sluice.capability c where c.name = capability_name;
         return;
     end if;
     select * into l from sluice.strictest('capability', capability_name);
     bound := l.fair or coalesce(l.concurrency, l.per_tenant, l.rate) is not null;
-    -- A bookmark that was left under other bounds may not list what the new ones count.
-    delete from sluice.limit_bookmark b
-    where b.ctid = any(array(select k.ctid from sluice.limit_bookmark k where k.capability = capability_name for update skip locked));
     insert into sluice.capability (name) values (capability_name) on conflict do nothing;
+    select c.limited and (c.per_tenant is not null or l.per_tenant is null) into counted from sluice.capability c where c.name = capability_name;
     update sluice.capability c
     set policy = sluice.latest(c.name, 'policy'), on_fault = sluice.latest(c.name, 'on_fault') #>> '{}',
         strategy = sluice.latest(c.name, 'strategy') #>> '{}', overflow = coalesce(sluice.latest(c.name, 'overflow')::boolean, false),
         concurrency = l.concurrency, per_tenant = l.per_tenant, rate = l.rate, rate_period = l.rate_period, fair = l.fair,
-        adopted_to = case when not bound then null when c.limited then c.adopted_to else 0 end,
-        counted_to = case when c.limited then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
+        adopted_to = case when not bound then null when counted then c.adopted_to else 0 end,
+        counted_to = case when counted then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
     where c.name = capability_name;
 end $$;
 

@@ -6,11 +6,6 @@ create function sluice.slow_search() returns interval
 language sql immutable
 return interval '1 millisecond';
 
--- How long to go without a search from the beginning, which alone finds a job that committed behind a bookmark.
-create function sluice.search_pause(began timestamptz) returns interval
-language sql
-return least(20 * greatest(clock_timestamp() - began - sluice.slow_search(), '0'), '600 milliseconds');
-
 create function sluice.first_change() returns bigint
 language plpgsql stable as $$
 begin
@@ -98,78 +93,6 @@ begin
     return array(select j.id from sluice.job j where j.id = any(ids) and j.id = (
         select e.id from sluice.job e where e.tenant = j.tenant and e.order_key = j.order_key and e.ended_as is null and not e.has_turn
         order by e.tenant, e.order_key, e.has_turn desc, e.id limit 1));
-end $$;
-
-create function sluice.limit_bookmark_of(capability_name text) returns setof sluice.limit_bookmark
-language sql stable as $$
-    select * from sluice.limit_bookmark b where b.capability = capability_name order by b.id desc limit 1
-$$;
-
-create function sluice.last_bookmarked() returns text
-language plpgsql stable as $$
-begin
-    return (select b.capability from sluice.limit_bookmark b order by b.capability desc, b.id desc limit 1);
-end $$;
-
--- Up to a page of the capabilities that have a bookmark.
-create function sluice.bookmarked_capabilities() returns text[]
-language plpgsql stable as $$
-declare
-    name  text := sluice.last_bookmarked();
-    names text[] := '{}';
-begin
-    while name is not null and cardinality(names) < sluice.page_size() loop
-        names := name || names;
-        name := (select b.capability from sluice.limit_bookmark b where b.capability < name order by b.capability desc, b.id desc limit 1);
-    end loop;
-    return names;
-end $$;
-
--- When the first job that a capability holds for a slot was due, searching from a time on. It stays a
--- tenth of a second behind the clock, for those that are about to commit.
-create function sluice.first_held_at(capability_name text, from_time timestamptz) returns timestamptz
-language plpgsql as $$
-begin
-    return (select least(min(h.due_at), now() - interval '100 milliseconds') from generate_series(1, 4) p
-            cross join lateral (select j.due_at from sluice.job j
-                                where j.hold = 'limit' and j.capability = capability_name and j.priority = p::smallint and j.due_at >= from_time
-                                order by j.capability, j.priority, j.due_at limit 1) h);
-end $$;
-
--- Brings up to date the bookmark of a capability, and returns it. It has no capability if none is needed.
--- A bookmark lists the jobs that have a slot, so the more there are, the slower a search must be to deserve one.
--- One that is brief lists only the offers, and is always kept.
-create function sluice.renew_limit_bookmark(c sluice.capability, slotted bigint, brief boolean) returns sluice.limit_bookmark
-language plpgsql as $$
-declare
-    b     sluice.limit_bookmark;
-    began timestamptz := clock_timestamp();
-begin
-    select * into b from sluice.limit_bookmark_of(c.name);
-    if began between b.searched_at and b.searched_at + interval '600 milliseconds' then
-        b.held_from := sluice.first_held_at(c.name, b.held_from);
-    else
-        b.held_from := sluice.first_held_at(c.name, '-infinity');
-        b.searched_at := began;
-        b.capability := case when brief or clock_timestamp() - began > sluice.slow_search() * (1 + slotted / 100) then c.name end;
-    end if;
-    if b.capability is null and b.id is not null then
-        delete from sluice.limit_bookmark k where (k.capability, k.id) = (c.name, b.id);
-    end if;
-    return b;
-end $$;
-
--- Stores a bookmark with the jobs that have a slot, and those that are being offered one.
-create function sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[], brief boolean) returns void
-language plpgsql as $$
-declare
-    most constant integer := 8 * sluice.page_size();
-begin
-    b.slotted := array(select j.id from sluice.slotted_jobs(b.capability, '{}') j where j.slot = 'offered' or not brief limit most + 1) || offered;
-    delete from sluice.limit_bookmark k where (k.capability, k.id) = (b.capability, b.id);
-    if brief or cardinality(b.slotted) <= most then
-        insert into sluice.limit_bookmark (capability, slotted, held_from, searched_at) values (b.capability, b.slotted, b.held_from, b.searched_at);
-    end if;
 end $$;
 
 -- A line that is still slow to search gets a new bookmark.

@@ -17,7 +17,6 @@ begin
     if not sluice.pause_key('sluice:capability', capability, null) then
         return false;
     end if;
-    insert into sluice.waiting_capability (name) values (capability);
     perform sluice.record_act('resume', 'capability', capability);
     return true;
 end $$;

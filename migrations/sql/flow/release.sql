@@ -1,5 +1,5 @@
 -- Held jobs, and the one pass that releases them. A job waits first for its
--- parents, then for its order key, then for its turn under its capability's limit, and last for room under its own.
+-- parents, then for its order key, and last for room under its limits.
 
 -- How many jobs, dependencies or keys one kind of work moves in one transaction.
 create function sluice.page_size() returns integer
@@ -18,10 +18,6 @@ return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers,r
 
 create function sluice.release_page(part text) returns integer
 language plpgsql as $$
-declare
-    moved integer := 0;
-    turn  record;
-    name  text;
 begin
     case part
     when 'cascades' then return (sluice.run_cascades(2 * sluice.page_size(), null, 0)).moved;
@@ -33,12 +29,7 @@ begin
     when 'keys' then return sluice.release_keys();
     when 'offers' then return sluice.complete_offers();
     when 'room' then return sluice.wake_lines();
-    when 'limits' then
-        turn := sluice.next_capabilities();
-        foreach name in array turn.names loop
-            moved := moved + sluice.offer_slots(name, sluice.page_size() / cardinality(turn.names));
-        end loop;
-        return moved + turn.more::integer;
+    when 'limits' then return sluice.adopt_held_jobs() + sluice.adopt_backlogs();
     end case;
 end $$;
 
@@ -61,7 +52,7 @@ begin
 end $$;
 
 -- When the pass fails, a node does each part in a transaction of its own, so that the others go on. For the
--- part "limits" this only returns the capabilities whose turn it is, and the node calls again with each.
+-- part "room" this leaves out the capabilities' lines and returns those that are due, and the node calls again with each.
 create function sluice.release_alone(part text, capability_name text, out more boolean, out capabilities text[])
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off
@@ -70,9 +61,10 @@ begin
     if not pg_try_advisory_xact_lock(1397511491, 1) then
         more := false;
     elsif capability_name is not null then
-        more := sluice.offer_slots(capability_name, sluice.page_size()) > 0;
-    elsif part = 'limits' then
-        select n.more, n.names into more, capabilities from sluice.next_capabilities() n;
+        more := sluice.wake_lines(capability_name) > 0;
+    elsif part = 'room' then
+        more := sluice.wake_lines('') > 0;
+        capabilities := array(select k.key from sluice.due_keys(sluice.limits_from(), clock_timestamp()) k where k.name = 'sluice:capability');
     else
         more := sluice.release_page(part) > 0;
     end if;
@@ -81,8 +73,7 @@ end $$;
 create function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
-    return sluice.last_bookmarked() is not null
-        or sluice.limits_are_due('-infinity') or exists (select from sluice.limit_debt d where d.job_id > 0)
+    return sluice.limits_are_due('-infinity') or exists (select from sluice.limit_debt d where d.job_id > 0)
         or exists (select from sluice.job j where j.hold = 'limit')
         or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.start_deadline d where d.start_by < now())

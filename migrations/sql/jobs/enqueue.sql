@@ -3,9 +3,9 @@
 
 -- A job with parents or an order key is always held at first, because the caller's
 -- snapshot may be old. The release pass decides from committed state.
-create function sluice.first_hold(has_parents boolean, order_key text, needs_slot boolean) returns text
+create function sluice.hold_at_first(has_parents boolean, order_key text, needs_turn boolean) returns text
 language sql immutable
-return case when has_parents then 'parents' when order_key is not null then 'order' when needs_slot then 'limit' end;
+return case when has_parents then 'parents' when order_key is not null then 'order' when needs_turn then 'room' end;
 
 create function sluice.key_hash(tenant text, capability text, key text) returns bytea
 language sql stable
@@ -39,6 +39,7 @@ declare
     metered boolean;
     hash    bytea;
     hold    text;
+    lined   boolean;
     missing bigint;
     queue   text;
     ticket  bigint;
@@ -52,7 +53,7 @@ begin
     if sluice.is_plainly_valid(r, largest) is not true then
         r := sluice.check_request(r, largest);
     end if;
-    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
+    hold := sluice.hold_at_first(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
     if hold is null then
         ticket := sluice.next_ticket();
     end if;
@@ -82,12 +83,14 @@ begin
         end if;
     end loop;
 
-    if r.limits is not null then
-        if run_at <= moment and coalesce(hold, 'limit') = 'limit' and sluice.joins_line(job_id) then
-            hold := 'room';
-        end if;
+    if r.limits is not null and run_at <= moment and coalesce(hold, 'room') = 'room' then
+        lined := sluice.joins_line(job_id);
     end if;
-    if hold is null then
+    if lined then
+        null;
+    elsif hold = 'room' then
+        ignored := sluice.join_capability_lines(array[job_id]);
+    elsif hold is null then
         queue := sluice.queue('route', r.capability);
         ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
             jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));

@@ -18,6 +18,10 @@ language sql as $$
     select sluice.cancel_group(group_key, tenant)
 $$;
 
+create function sluice.first_hold(has_parents boolean, order_key text, needs_slot boolean) returns text
+language sql immutable
+return case when has_parents then 'parents' when order_key is not null then 'order' when needs_slot then 'limit' end;
+
 create function sluice.is_novel(rules jsonb, cron text) returns boolean
 language sql immutable
 return false;

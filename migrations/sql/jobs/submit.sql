@@ -8,6 +8,7 @@ declare
         select c.name from (select distinct r.capability from unnest(requests) r) c (name)
         where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
     inserted integer;
+    lined    bigint[] := '{}';
 begin
     loop
         drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
@@ -23,8 +24,8 @@ begin
         from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
               from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
                            sluice.key_hash(r.tenant, r.capability, r.key) as hash,
-                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
-                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
+                           sluice.hold_at_first(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
+                                                r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
                     from unnest(requests) with ordinality r offset 0) r offset 0) r
         order by r.hash, r.id
         on conflict (key_hash) where key_hash is not null do nothing;
@@ -41,6 +42,14 @@ begin
         exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
         delete from sluice.job j where j.id = any(drawn);
     end loop;
+
+    if exists (select from unnest(requests) r where r.limits is not null) then
+        lined := sluice.join_lines(array(
+            select j.id from sluice.job j where j.id = any(drawn) and j.limits is not null and j.run_at <= moment and coalesce(j.hold, 'room') = 'room'));
+    end if;
+    if metered <> '{}' then
+        perform sluice.join_capability_lines(array(select j.id from sluice.job j where j.id = any(drawn) and j.hold = 'room' except select unnest(lined)));
+    end if;
 end $$;
 
 -- Ties the new jobs to their parents.
@@ -78,12 +87,6 @@ begin
         select i.ids, i.drawn into ids, drawn from sluice.insert_debounced(requests, places is not null) i;
     else
         select i.ids, i.drawn into ids, drawn from sluice.insert_jobs(requests, places is not null) i;
-    end if;
-
-    if exists (select from unnest(requests) r where r.limits is not null) then
-        perform sluice.join_lines(array(
-            select j.id from sluice.job j
-            where j.id = any(drawn) and j.limits is not null and j.run_at <= j.created_at and coalesce(j.hold, 'limit') = 'limit'));
     end if;
 
     with added as (

@@ -1,14 +1,14 @@
 -- The one piece of code that grants room. The start of every attempt under any limit goes through it.
 
--- What a job needs, in the order in which it waits. The capability, the worker and the tenant's hold are null where they bind nothing.
--- A job that is refused waits in the key's line, unless its capability or its worker has a queue for it.
-create function sluice.needs(limits jsonb, tenant text, capability text, worker text, hold text)
+-- What a job needs, in the order in which it waits. All but its own limits and its tenant are null where they bind nothing.
+-- A job that is refused stands in the key's line, unless it has to wait for its capability's turn again, or in its worker's queue.
+create function sluice.needs(limits jsonb, tenant text, capability text, per_tenant integer, worker text, hold text)
 returns table (turn bigint, name text, key text, cost integer, lined boolean)
 language sql immutable as $$
     select l.turn, l.need ->> 'name', l.need ->> 'key', (l.need -> 'cost')::integer, true from jsonb_array_elements(limits) with ordinality l (need, turn)
     union all select 101, hold, tenant, 1, true where hold is not null
     union all select 102, 'sluice:capability', capability, 1, false where capability is not null
-    union all select 103, 'sluice:tenant:' || capability, tenant, 1, false where capability is not null
+    union all select 103, 'sluice:tenant:' || capability, tenant, 1, false where capability is not null and per_tenant is not null
     union all select 104, 'sluice:worker', worker, 1, false where worker is not null
 $$;
 
@@ -47,9 +47,10 @@ begin
     with need as materialized (
         select j.id, sluice.place(j.priority, j.due_at, j.id) as place, n.*, dense_rank() over (order by n.name collate "C", n.key collate "C") as k
         from (select j.id, j.priority, j.due_at, j.limits, j.tenant, case when j.capability = any(metered) then j.capability end as capability,
+                     (select c.per_tenant from sluice.capability c where j.capability = any(metered) and c.name = j.capability) as per_tenant,
                      (select r.name from sluice.limit_rule r where hold_name is not null and (r.name, r.key) = (hold_name, j.tenant)) as hold
               from sluice.job j where j.ctid = any(jobs) offset 0) j,
-             sluice.needs(j.limits, j.tenant, j.capability, limited_worker, j.hold) n)
+             sluice.needs(j.limits, j.tenant, j.capability, j.per_tenant, limited_worker, j.hold) n)
     select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated
     from (select array_agg(n.id), array_agg(n.place), array_agg(n.k), array_agg(n.cost), array_agg(n.lined)
           from (select * from need n order by n.place, n.turn) n) a,
@@ -73,7 +74,7 @@ begin
                 stop := i;
                 places[i] := sluice.place_aside(costs[i]);
                 exit;
-            elsif stop = 0 and (costs[i] > free[k] or places[i] > heads[k]) then
+            elsif stop = 0 and (costs[i] > free[k] or lined[i] and places[i] > heads[k]) then
                 stop := i;
             end if;
         end loop;
@@ -115,29 +116,6 @@ begin
         perform sluice.issue(refused);
     end if;
     return coalesce(granted, '{}');
-end $$;
-
--- Counts the jobs that were under way before their capability or worker had a limit. Returns those that someone else has locked.
-create function sluice.count_under_way(ids bigint[], by_worker boolean) returns bigint[]
-language plpgsql as $$
-declare
-    uncounted bigint[] := array(
-        select j.id from sluice.job j
-        where j.id = any(ids) and (j.state in ('running', 'awaiting') or j.interrupted)
-          and not sluice.has_room_in(j.slot, j.holding, case when by_worker then 'sluice:worker' else 'sluice:capability' end));
-    counted   bigint[] := array(
-        select j.id from sluice.job j where j.id = any(uncounted) and (j.state in ('running', 'awaiting') or j.interrupted) for no key update skip locked);
-begin
-    -- No cursor passes infinity, so the next start hears of these however late they commit.
-    with need as materialized (
-        select j.id, n.name, n.key, n.cost
-        from sluice.job j, sluice.needs(null, j.tenant, case when not by_worker then j.capability end, case when by_worker then j.worker end, null) n
-        where j.id = any(counted)),
-    changed as (insert into sluice.limit_change (at, name, key, used) select 'infinity', n.name, n.key, sum(n.cost) from need n group by 2, 3)
-    update sluice.job j set slot = 'taken', holding = coalesce(case when j.slot = 'taken' then j.holding end, '[]') || (r.rooms -> j.id::text)
-    from (select jsonb_object_agg(g.id, g.room) as rooms from (select n.id, jsonb_agg(to_jsonb(n) - 'id') as room from need n group by 1) g) r
-    where j.id = any(counted);
-    return array(select unnest(uncounted) except select unnest(counted));
 end $$;
 
 create function sluice.has_room_in(slot text, holding jsonb, limit_name text) returns boolean

@@ -1,5 +1,6 @@
--- A start puts the jobs that it refuses in line. A burst for one key would so be claimed ticket by ticket, ahead of
--- other keys' jobs, and therefore goes there directly. That is only ever a detour, so an old snapshot may decide it.
+-- A start puts the jobs that it refuses in line. A burst for one key would so be claimed ticket by ticket, ahead of other
+-- keys' jobs, and therefore goes there directly, as do the jobs of a capability that is limited or paused.
+-- That is at worst a detour, so an old snapshot may decide it. It takes no lock: the key hears of its new head as of any change.
 
 -- A job's place in a line: by priority, then time, then id.
 create function sluice.place(priority smallint, due_at timestamptz, job_id bigint) returns numeric
@@ -16,16 +17,50 @@ create function sluice.is_burst(jobs bigint, cost bigint, free bigint) returns b
 language sql immutable
 return jobs > 16 and 20 * cost > free;
 
+-- The job just ahead of a place, if it fell due since this transaction began, so that its key may not have heard of it.
+-- If this transaction put it there, the change that tells of it does for those behind it too.
+create function sluice.just_ahead(limit_name text, limit_key text, priority smallint, of_place numeric) returns table (own boolean)
+language sql stable as $$
+    select w.xmin = pg_current_xact_id_if_assigned()::xid from sluice.limit_line w
+    where (w.name, w.key) = (limit_name, limit_key) and w.place between sluice.place(priority, now(), 0) and of_place
+    order by w.place desc limit 1
+$$;
+
+-- Two such transactions that each read a line and added to it could not both commit.
+create function sluice.is_serializable() returns boolean
+language sql stable
+return current_setting('transaction_isolation') = 'serializable';
+
+-- Puts jobs that have just been held in the lines of their capabilities.
+create function sluice.join_capability_lines(ids bigint[]) returns void
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+begin
+    with lined as (
+        insert into sluice.limit_line as w
+        select j.id, 'sluice:capability', j.capability, 1, sluice.place(j.priority, j.due_at, j.id), j.tenant from sluice.job j where j.id = any(ids)
+        returning w.name, w.key, w.place)
+    insert into sluice.limit_change (name, key, head)
+    select k.* from (select l.name, l.key, min(l.place) as head from lined l group by 1, 2) k
+    where sluice.is_serializable() or (select a.own from sluice.just_ahead(k.name, k.key, div(k.head, 1e38)::smallint, k.head) a) is not true;
+end $$;
+
+create function sluice.leave_lines(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    with gone as (delete from sluice.limit_line w where w.job_id = any(ids) returning w.name, w.key)
+    insert into sluice.limit_change (name, key) select distinct g.name, g.key from gone g;
+end $$;
+
 -- Of some locked jobs that are due and have no ticket stored, holds and returns those whose key has a line or a burst.
--- Earlier are jobs that only count towards a burst. It takes no lock: the key hears of its new head as of any change.
+-- Earlier are jobs that only count towards a burst.
 create function sluice.join_lines(ids bigint[], earlier bigint[] default '{}') returns bigint[]
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
     joined bigint[];
 begin
-    -- Two such transactions that each read a line and added to it could not both commit.
-    if current_setting('transaction_isolation') = 'serializable' then
+    if sluice.is_serializable() then
         return '{}';
     end if;
     with need as materialized (
@@ -40,15 +75,11 @@ begin
                array_agg(n.id) filter (where n.may_join) as ids, array_agg(n.cost) filter (where n.may_join) as costs,
                array_agg(n.place) filter (where n.may_join) as places
         from need n group by 1, 2 having bool_or(n.may_join)),
-    -- A key's state may not have heard of a job that joined since this transaction began. If that is its own, one change does for both.
     joining as materialized (
         select distinct on (n.id) n.id, k.name, k.key, n.cost, n.place, ahead.own is true as told
         from keys k
         cross join lateral (select s.free, s.head from sluice.standing(k.name, k.key, now()) s offset 0) s
-        left join lateral (
-            select w.xmin = pg_current_xact_id()::xid as own from sluice.limit_line w
-            where (w.name, w.key) = (k.name, k.key) and w.place between sluice.place(k.priority, now(), 0) and k.place
-            order by w.place desc limit 1) ahead on true
+        left join lateral sluice.just_ahead(k.name, k.key, k.priority, k.place) ahead on true
         cross join unnest(k.ids, k.costs, k.places) n (id, cost, place)
         where s.head < sluice.place_aside(0) or ahead.own is not null or sluice.is_burst(k.jobs, k.cost, s.free)
         order by n.id, k.name collate "C"),

@@ -40,7 +40,7 @@ declare
     patience constant interval := '1 second';
 begin
     with keys as materialized (
-        select e.name, e.key, e.looked, e.costs, e.times, s.address, l.rate_period, w.since, x.addresses, greatest(s.at, moment) as at,
+        select e.name, e.key, e.looked, e.costs, e.times, s.address, s.look_at, l.rate_period, w.since, x.addresses, greatest(s.at, moment) as at,
                greatest(0, coalesce(s.in_use, 0) + e.used) as in_use,
                coalesce(s.spent, 0) - coalesce(x.cost, 0) + case when e.earliest > w.since then e.spent when e.earliest is null then 0
                    else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
@@ -67,9 +67,11 @@ begin
     insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
     select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head,
            case when k.head is null then case when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
-                when k.looked is not true then moment
+                when k.looked is not true then least(moment, k.look_at)
                 else least(case when k.woken > 0 then k.woken_until end,
-                           (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
+                           -- Nothing tells a capability that its workers have more slots.
+                           coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
+                                    case when k.name = 'sluice:capability' then moment + patience end),
                            (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.since),
                            moment + interval '10 minutes') end
     from keys k
@@ -98,6 +100,7 @@ language plpgsql as $$
 declare
     since   timestamptz := sluice.limits_from();
     entries sluice.limit_entry[];
+    changes integer;
 begin
     with taken as (
         delete from sluice.limit_change c
@@ -109,8 +112,13 @@ begin
     rest as (
         insert into sluice.limit_change (name, key, onward)
         select w.name, w.keys[sluice.page_size() + 1], true from wide w where cardinality(w.keys) > sluice.page_size())
-    select array_agg(e::sluice.limit_entry) into entries
-    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint, t.head, false from taken t
+    select array_agg(e::sluice.limit_entry), (select count(*) from taken) into entries, changes
+    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint,
+                 -- Those that joined earlier may be on a later page.
+                 case when t.head is not null and (select count(*) from taken) = 8 * sluice.page_size()
+                      then (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (t.name, t.key)) else t.head end, false
+          from (select t.name, t.key, sum(t.used)::bigint as used, sum(t.spent)::bigint as spent, t.spent_at, min(t.head) as head
+                from taken t group by t.name, t.key, t.spent_at) t
           where t.used <> 0 or t.spent <> 0 or t.head is not null
              or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
           union all
@@ -118,19 +126,21 @@ begin
     if entries is not null then
         perform sluice.post_entries(entries, moment);
     end if;
-    return coalesce(cardinality(entries), 0);
+    return greatest(changes, cardinality(entries));
 end $$;
 
--- Runs when a job's row says that it no longer has its room, or no longer waits for any. So no transition has to give
--- anything back, and none can forget to.
+-- Runs when a job's row says that it no longer has its room or its turn, or no longer waits for any. So no transition
+-- has to give anything back, and none can forget to.
 create function sluice.leave_limits() returns trigger
 language plpgsql set enable_seqscan = off as $$
 begin
     if old.hold = 'room' then
-        with gone as (delete from sluice.limit_line w where w.job_id = old.id returning w.name, w.key)
-        insert into sluice.limit_change (name, key) select * from gone;
-    else
+        perform sluice.leave_lines(array[old.id]);
+    elsif old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) then
         insert into sluice.limit_change (name, key, used) select h.name, h.key, -h.cost from jsonb_to_recordset(old.holding) h (name text, key text, cost integer);
+    elsif old.slot = 'offered' or sluice.has_room_in(old.slot, old.holding, 'sluice:capability') then
+        -- It gives up its turn, or leaves its worker's slot to the next.
+        insert into sluice.limit_change (name, key) values ('sluice:capability', old.capability);
     end if;
     return null;
 end $$;

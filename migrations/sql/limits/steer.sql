@@ -95,8 +95,7 @@ end $$;
 create view sluice.limits as
 select k.name, k.key, l.concurrency, l.rate, l.rate_period,
        coalesce(s.in_use, 0) + coalesce(c.used, 0) as in_use,
-       case when k.name = 'sluice:capability' then (select count(*) from sluice.job j where j.hold = 'limit' and j.capability = k.key)
-            else (select count(*) from sluice.limit_line w where (w.name, w.key) = (k.name, k.key)) end as waiting,
+       (select count(*) from sluice.limit_line w where (w.name, w.key) = (k.name, k.key)) as waiting,
        (select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > now()) as paused_until,
        greatest(0, (select sum(r.cost) from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > now() - l.rate_period)
                    + coalesce(c.spent, 0))::bigint as spent,

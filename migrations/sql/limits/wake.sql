@@ -32,18 +32,54 @@ begin
     where p.ctid = any(array(select k.ctid from sluice.limit_pause k where k.until < began limit sluice.page_size() for update skip locked));
 end $$;
 
-create function sluice.wake_lines() returns integer
+-- Those of a line that its key has room for, beyond what is kept for the jobs that were woken before, and a share at most.
+-- A job that no longer fits its limit, or fits it again, is among them at no cost: its start gives it its new place.
+create function sluice.front_of_line(limit_name text, limit_key text, head numeric, room bigint, most integer, share integer)
+returns table (job_id bigint, cost integer)
+language sql stable as $$
+    select w.job_id, w.cost
+    from (select w.job_id, w.cost, sum(w.cost) over (order by w.place rows unbounded preceding) as total
+          from (select w.job_id, w.place, case when w.cost > most then 0 else w.cost end as cost from sluice.limit_line w
+                where (w.name, w.key) = (limit_name, limit_key) and w.place >= head and w.place < sluice.place_aside(0)
+                order by w.place limit least(share, room + 1)) w) w
+    where w.total > room is not true
+    union all
+    (select w.job_id, 0 from sluice.limit_line w
+     where head is not null and (w.name, w.key) = (limit_name, limit_key) and w.place between sluice.place_aside(0) and sluice.place_aside(coalesce(most, 2147483647))
+     order by w.place limit share)
+$$;
+
+-- A page of the keys that are due for a look. The line of a capability that is limited, and not paused, is woken in turns.
+create function sluice.due_keys(since timestamptz, moment timestamptz) returns table (name text, key text, head numeric, in_turns boolean)
+language sql stable as $$
+    select s.name, s.key, s.head,
+           case when s.name = 'sluice:capability' and s.head is not null
+                then (select c.limited from sluice.capability c where c.name = s.key) is true
+                     and not exists (select from sluice.paused_capability p where p.name = s.key offset 0) else false end
+    from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit 2 * sluice.page_size()
+$$;
+
+-- Wakes the lines of a page of keys, and returns how many jobs. Given a capability it wakes that one's line alone, and given '' no capability's.
+create function sluice.wake_lines(only_capability text default null) returns integer
 language plpgsql as $$
 declare
-    moment  timestamptz;
-    since   timestamptz;
-    changes integer;
-    names   text[];
-    keys    text[];
-    share   integer;
-    ids     bigint[];
-    entries sluice.limit_entry[];
-    stuck   sluice.limit_entry[];
+    most_in_turns constant integer := 25;
+    moment   timestamptz;
+    since    timestamptz;
+    changes  integer;
+    due      integer;
+    share    integer;
+    names    text[];
+    keys     text[];
+    -- The capabilities that wake their lines in turns, and where each of those begins.
+    in_turns text[];
+    heads    numeric[];
+    turn     record;
+    woken    bigint[];
+    offered  bigint[] := '{}';
+    -- An entry for each key that was looked at, and for each whose line the next pass must come back to.
+    looks    sluice.limit_entry[];
+    again    sluice.limit_entry[];
 begin
     perform sluice.settle_debts(), sluice.rewind_limits();
     since := sluice.limits_from();
@@ -53,43 +89,47 @@ begin
     perform sluice.lock_limits(true);
     moment := clock_timestamp();
     changes := sluice.take_changes(moment);
-    select array_agg(s.name), array_agg(s.key), greatest(2, 2 * sluice.page_size() / greatest(1, count(s.head))) into names, keys, share
-    from (select s.name, s.key, s.head from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit 2 * sluice.page_size()) s;
+    select array_agg(k.name) filter (where not k.in_turns), array_agg(k.key) filter (where not k.in_turns),
+           array_agg(k.key) filter (where k.in_turns), array_agg(k.head) filter (where k.in_turns),
+           count(*), greatest(2, 2 * sluice.page_size() / greatest(1, count(k.head)))
+    into names, keys, in_turns, heads, due, share
+    from sluice.due_keys(since, moment) k
+    where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
-    -- A job that no longer fits its limit, or fits it again, is woken as well: its start gives it its new place.
     with line as materialized (
         select k.name, k.key, s.head, w.ids, w.cost, w.more
         from unnest(names, keys) k (name, key)
-        cross join lateral (select * from sluice.standing(k.name, k.key, moment) offset 0) s
+        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken) end as room
+                            from sluice.standing(k.name, k.key, moment) s offset 0) s
         cross join lateral (
             select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
-            from ((select w.job_id, w.cost from (
-                       select w.job_id, w.cost, sum(w.cost) over (order by w.place rows unbounded preceding) as total
-                       from (select w.job_id, w.place, case when w.cost > s.most then 0 else w.cost end as cost from sluice.limit_line w
-                             where (w.name, w.key) = (k.name, k.key) and w.place >= s.head and w.place < sluice.place_aside(0)
-                             order by w.place limit least(share, greatest(s.free - s.woken + 1, 1, case when s.free is null then share end))) w) w
-                   where w.total > greatest(s.free - s.woken, case when s.free is not null then 0 end) is not true)
-                  union all
-                  (select w.job_id, 0 from sluice.limit_line w
-                   where (w.name, w.key) = (k.name, k.key) and w.place between sluice.place_aside(0) and sluice.place_aside(coalesce(s.most, 2147483647))
-                   order by w.place limit share)) w
+            from sluice.front_of_line(k.name, k.key, s.head, s.room, s.most, share) w
             left join lateral (select j.id from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j on true
             where s.head is not null) w)
     select array(select i from line l, unnest(l.ids) i where i is not null),
            array_agg((l.name, l.key, 0, 0, null, l.cost, l.head, true)::sluice.limit_entry),
            array_agg((l.name, l.key, 0, 0, null, 0, null, false)::sluice.limit_entry) filter (where l.more or l.cost = 0)
-    into ids, entries, stuck from line l;
+    into woken, looks, again from line l;
 
-    if entries is not null then
-        delete from sluice.limit_line w where w.job_id = any(ids);
-        perform sluice.issue(ids);
+    for i in 1..least(coalesce(cardinality(in_turns), 0), most_in_turns) loop
+        turn := sluice.next_turns(in_turns[i], moment, sluice.page_size() / least(cardinality(in_turns), most_in_turns));
+        offered := offered || turn.ids;
+        looks := looks || ('sluice:capability', in_turns[i], 0, 0, null, 0, heads[i], true)::sluice.limit_entry;
+        if turn.more then
+            again := again || looks[cardinality(looks)];
+        end if;
+    end loop;
+
+    if looks is not null then
+        delete from sluice.limit_line w where w.job_id = any(woken || offered);
+        perform sluice.issue(woken), sluice.issue(offered, offer => true);
         perform sluice.post_entries(array(
             select (e.name, e.key, 0, 0, null, e.woken,
                     (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
-            from unnest(entries) e), moment);
-        -- The next pass comes back to a line that this one could not finish.
-        insert into sluice.limit_change (name, key) select e.name, e.key from unnest(stuck) e;
+            from unnest(looks) e), moment);
+        insert into sluice.limit_change (name, key) select e.name, e.key from unnest(again) e;
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
-    return cardinality(ids) + ((cardinality(names) = 2 * sluice.page_size() or changes >= sluice.page_size()) is true)::integer;
+    return cardinality(woken || offered)
+        + ((due = 2 * sluice.page_size() or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
 end $$;

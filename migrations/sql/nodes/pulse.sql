@@ -42,7 +42,7 @@ begin
               select * from sluice.recent_heads(after_ticket, queues, priorities, times, ids) where search = 'recent') h;
         release := sluice.release_is_due();
     else
-        release := exists (select from sluice.waiting_capability w where w.name > '') or sluice.limits_are_due(sluice.limits_from());
+        release := sluice.limits_are_due(sluice.limits_from());
     end if;
     search_took := extract(epoch from clock_timestamp() - began) * 1e6;
     last_ticket := sluice.last_ticket();

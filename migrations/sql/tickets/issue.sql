@@ -41,18 +41,23 @@ declare
     stopped text[];
     probes  bigint[] := '{}';
     old     bigint[];
+    lined   bigint[];
     limited bigint[];
+    held    bigint[];
 begin
     if cardinality(ids) = 0 then
         return;
     end if;
     -- A job that leaves a line, or that routing has sent on, has had its turn.
-    select coalesce(array_agg(j.ticket) filter (where j.ticket is not null), '{}'),
+    select coalesce(array_agg(j.ticket) filter (where j.ticket is not null), '{}'), array_agg(j.id) filter (where j.hold = 'room'),
            array_agg(j.id) filter (where j.limits is not null and chosen is null and not offer and j.hold is distinct from 'room' and j.slot is null
                                      and j.due_at <= moment and j.state <> 'awaiting' and not j.reported and not j.interrupted
                                      and (j.terms is null or not sluice.has_lost_its_worker(j.id)))
-    into old, limited from sluice.job j where j.id = any(ids);
+    into old, lined, limited from sluice.job j where j.id = any(ids);
     perform sluice.discard_tickets(old);
+    if lined is not null then
+        perform sluice.leave_lines(lined);
+    end if;
     if limited is not null then
         limited := sluice.join_lines(limited);
         ids := array(select unnest(ids) except select unnest(limited));
@@ -69,7 +74,7 @@ begin
             (slot, step, ticket, hold, state) = (
                 select case when n.step = 'run' and w.stopped then null when offer then 'offered' else j.slot end, n.step,
                        case when n.step is not null then sluice.next_ticket() end,
-                       case when n.step is null then 'limit' end,
+                       case when n.step is null then 'room' end,
                        case when n.step is null then 'held' when j.state = 'awaiting' then j.state else 'queued' end
                 from (select (j.terms is not null or chosen is not null) and j.id <> all(probes)
                              and case when j.terms is null then chosen else j.worker end = any(stopped) as stopped) w,
@@ -101,11 +106,14 @@ begin
                    'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
                    'assigned', nullif(m.assigned, false), 'suspect', nullif(sluice.is_suspect(m.crashes), false))))::sluice.ticket)
                filter (where m.ticket is not null),
-           array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
-    into tickets, topics
+           array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment), array_agg(m.id) filter (where m.ticket is null)
+    into tickets, topics, held
     from moved m
     left join lateral (select c.fair from sluice.capability c where m.offered and c.name = m.capability offset 0) f on true;
 
+    if held is not null then
+        perform sluice.join_capability_lines(held);
+    end if;
     perform sluice.add_tickets(tickets);
     perform sluice.wake(topic, false) from (
         select sluice.lane_topic(t.queue, t.priority, min(t.due_at))

@@ -24,9 +24,11 @@ declare
 begin
     select * into c from sluice.capability k where k.name = capability_name;
     return not exists (select from sluice.paused_capability p where p.name = capability_name) and (
-        select least(1, c.concurrency - count(*), sluice.free_room('sluice:capability', c.name) - count(*) filter (where j.slot = 'offered'),
-                     case when c.fair or c.per_tenant is not null then 1 - count(*) end) > 0
-        from sluice.job j where j.capability = capability_name and j.slot is not null);
+        select least(1, sluice.free_room('sluice:capability', capability_name) - count(*) filter (where j.slot = 'offered'),
+                     case when c.fair or c.per_tenant is not null
+                          then 1 - count(*) - (select coalesce(sum(s.in_use), 0) from sluice.limit_state s where (s.name, s.key) = ('sluice:capability', c.name)) end) > 0
+        from sluice.last_turn(capability_name) t, unnest(t.jobs) u (id), lateral (select j.slot from sluice.job j where j.id = u.id offset 0) j
+        where j.slot is not null);
 end $$;
 
 -- The kinds:
@@ -86,14 +88,13 @@ begin
         union all
         select 'unreleased', h.id, null
         from names n, lateral (
-            select j.id from sluice.job j where j.hold = 'limit' and j.capability = n.name order by j.priority, j.due_at, j.id limit 1) h
+            select w.job_id as id from sluice.limit_line w where (w.name, w.key) = ('sluice:capability', n.name) order by w.place limit 1) h
         where sluice.owes_slot(n.name)
         union all
         select 'unreleased', s.id, null from sample s
         where case s.hold
             when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
-            when 'limit' then false
-            when 'room' then (select w.place <= k.head and w.cost <= k.free is not false and w.cost > k.most is not true
+            when 'room' then (select w.name <> 'sluice:capability' and w.place <= k.head and w.cost <= k.free is not false and w.cost > k.most is not true
                               from sluice.limit_line w, sluice.standing(w.name, w.key, now()) k where w.job_id = s.id) is not false
             else s.state = 'held' and not exists (
                 select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end

@@ -39,7 +39,7 @@ select j.id, c.cause,
             left join sluice.limit_pause p on (p.name, p.key) = (q.name, q.key),
             lateral (select format('%s, key %s', to_json(q.name), to_json(q.key)) as key,
                             concat_ws(', ', 'concurrency ' || l.concurrency, 'rate ' || l.rate || '/' || trim_scale(extract(epoch from l.rate_period)) || 's') as bounds) t
-            where q.job_id = j.id),
+            where q.job_id = j.id and q.name <> 'sluice:capability'),
            (select 'waiting under ' || concat_ws(', ', 'concurrency ' || k.concurrency, 'per_tenant ' || k.per_tenant,
                 'rate ' || k.rate || '/' || trim_scale(extract(epoch from k.rate_period)) || 's', case when k.fair then 'fair turns' end)
             from sluice.capability k where k.name = j.capability and k.limited), 'about to be released')
@@ -79,17 +79,21 @@ left join lateral (
           where t.id = j.id and j.state in ('queued', 'held') and not j.interrupted and (j.due_at <= now() or j.terms is not null)
             and (exists (select from sluice.stopped_worker) or exists (select from sluice.declared_limit)) offset 0) k
     order by k.cause is null desc, k.cause = 'worker_limit' desc, k.worker limit 1) w on true
+-- The limit in whose line it waits.
+cross join lateral (select case j.hold
+    when 'room' then (select q.name from sluice.limit_line q where q.job_id = j.id) when 'limit' then 'sluice:capability' end as name offset 0) line
 cross join lateral (select case
     when j.state = 'running' then null
     when j.hold = 'parents' then 'after'
     when j.yielded = j.attempts and j.yielded_as <> 'result' and j.terms is not null and j.due_at > now() then j.yielded_as
     when j.hold = 'order' then 'order_key'
-    when j.hold = 'limit' and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
+    when line.name = 'sluice:capability' and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
     when exists (select from sluice.unserved_jobs u where u.id = j.id offset 0) then 'unserved'
-    when j.hold = 'room' then (select case when q.name like 'sluice:worker:%' then 'unavailable' else 'limit' end from sluice.limit_line q where q.job_id = j.id)
+    when line.name like 'sluice:worker:%' then 'unavailable'
+    when line.name <> 'sluice:capability' then 'limit'
     when j.step in ('route', 'run', 'join') and exists (select from sluice.paused_capability p where p.name = j.capability offset 0) then 'paused'
     when w.cause in ('unavailable', 'worker_paused') then w.cause
-    when j.hold = 'limit' then 'limit'
+    when line.name is not null then 'limit'
     when j.interrupted then 'interrupted'
     when j.state = 'queued' and j.due_at > now() then case
         when j.errors > 0 or j.in_progress_since is not null then 'retry' when j.missed_at is not null then 'unavailable' end

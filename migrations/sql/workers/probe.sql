@@ -58,8 +58,8 @@ begin
             select s.capability, '', null::bigint from sluice.serving s where s.worker = worker_name and s.process = by_process
             union all
             select head.capability, j.tenant, j.id from head cross join lateral (
-                select j.tenant, j.id from sluice.job j where j.hold = 'limit' and j.capability = head.capability and j.tenant > head.tenant
-                order by j.tenant, j.priority, j.due_at, j.id limit 1) j)
+                select w.tenant, w.job_id as id from sluice.limit_line w where w.key = head.capability and w.tenant > head.tenant
+                order by w.tenant, w.place limit 1) j)
         select f.id from (select * from head where head.id is not null limit 1000) f
         where case when not exists (select from sluice.tenant_health k where (k.worker, k.tenant) = (worker_name, f.tenant))
               then sluice.could_probe(f.id, worker_name, by_process) and not sluice.has_other_worker(f.capability) end limit 1);
@@ -121,7 +121,7 @@ begin
                    (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
-        where j.id = c.job and (j.ticket = c.id and j.state = 'queued' or j.id = sought and j.hold = 'limit')
+        where j.id = c.job and (j.ticket = c.id and j.state = 'queued' or j.id = sought and j.hold = 'room')
           and sluice.could_probe(j.id, h.worker, by_process)
         for no key update skip locked) j
     limit 1;
