@@ -5937,7 +5937,7 @@ begin
         more := sluice.wake_lines(capability_name) > 0;
     elsif part = 'room' then
         more := sluice.wake_lines('') > 0;
-        capabilities := array(select k.key from sluice.due_keys(sluice.limits_from(), clock_timestamp()) k where k.name = 'sluice:capability');
+        capabilities := array(select k.key from sluice.due_keys(sluice.limits_from(), clock_timestamp(), sluice.page_size()) k where k.name = 'sluice:capability');
     else
         more := sluice.release_page(part) > 0;
     end if;
@@ -7429,7 +7429,7 @@ begin
 end $$;
 
 -- Takes a page of changes into the states, the latest first, and returns how many.
-create or replace function sluice.take_changes(moment timestamptz) returns integer
+create or replace function sluice.take_changes(moment timestamptz, page integer default 2000) returns integer
 language plpgsql as $$
 declare
     since   timestamptz := sluice.limits_from();
@@ -7438,7 +7438,7 @@ declare
 begin
     with taken as (
         delete from sluice.limit_change c
-        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit 8 * sluice.page_size()))
+        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit page))
         returning c.*),
     wide as materialized (
         select t.name, array(select s.key from sluice.limit_state s where s.name = t.name and s.key >= t.key order by s.key limit sluice.page_size() + 1) as keys
@@ -7449,7 +7449,7 @@ begin
     select array_agg(e::sluice.limit_entry), (select count(*) from taken) into entries, changes
     from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint,
                  -- Those that joined earlier may be on a later page.
-                 case when t.head is not null and (select count(*) from taken) = 8 * sluice.page_size()
+                 case when t.head is not null and (select count(*) from taken) = page
                       then (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (t.name, t.key)) else t.head end, false
           from (select t.name, t.key, sum(t.used)::bigint as used, sum(t.spent)::bigint as spent, t.spent_at, min(t.head) as head
                 from taken t group by t.name, t.key, t.spent_at) t
@@ -8053,6 +8053,8 @@ declare
     moment   timestamptz;
     since    timestamptz;
     changes  integer;
+    -- How many keys and jobs it may move, beside those changes.
+    page     integer;
     due      integer;
     share    integer;
     names    text[];
@@ -8074,12 +8076,13 @@ begin
     end if;
     perform sluice.lock_limits(true);
     moment := clock_timestamp();
-    changes := sluice.take_changes(moment);
+    changes := sluice.take_changes(moment, 4 * sluice.page_size());
+    page := greatest(sluice.page_size() / 5, 2 * sluice.page_size() - changes);
     select array_agg(k.name) filter (where not k.in_turns), array_agg(k.key) filter (where not k.in_turns),
            array_agg(k.key) filter (where k.in_turns), array_agg(k.head) filter (where k.in_turns),
-           count(*), greatest(2, 2 * sluice.page_size() / greatest(1, count(k.head)))
+           count(*), page / greatest(1, count(k.head))
     into names, keys, in_turns, heads, due, share
-    from sluice.due_keys(since, moment) k
+    from sluice.due_keys(since, moment, page) k
     where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
     with line as materialized (
@@ -8113,11 +8116,13 @@ begin
             select (e.name, e.key, 0, 0, null, e.woken,
                     (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
             from unnest(looks) e), moment);
-        insert into sluice.limit_change (name, key) select e.name, e.key from unnest(again) e;
+        update sluice.limit_state s set look_at = moment
+        where s.ctid = any(array(select (select k.ctid from sluice.limit_state k where (k.name, k.key) = (e.name, e.key) order by k.id desc limit 1)
+                                 from unnest(again) e)) and s.head is not null;
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
     return cardinality(woken || offered)
-        + ((due = 2 * sluice.page_size() or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
+        + ((due = page or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
 end $$;
 revoke execute on function sluice.wake_lines from public;
 
@@ -8336,13 +8341,13 @@ comment on view sluice.capabilities is
     'Each capability that is declared, served or paused, with its policy and limit.';
 
 -- A page of the keys that are due for a look. The line of a capability that is limited, and not paused, is woken in turns.
-create or replace function sluice.due_keys(since timestamptz, moment timestamptz) returns table (name text, key text, head numeric, in_turns boolean)
+create or replace function sluice.due_keys(since timestamptz, moment timestamptz, page integer) returns table (name text, key text, head numeric, in_turns boolean)
 language sql stable as $$
     select s.name, s.key, s.head,
            case when s.name = 'sluice:capability' and s.head is not null
                 then (select c.limited from sluice.capability c where c.name = s.key) is true
                      and not exists (select from sluice.paused_capability p where p.name = s.key offset 0) else false end
-    from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit 2 * sluice.page_size()
+    from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit page
 $$;
 revoke execute on function sluice.due_keys from public;
 

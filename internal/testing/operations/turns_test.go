@@ -33,9 +33,11 @@ func TestPausedCapabilitiesAreNotLookedAtInEveryPass(t *testing.T) {
 	m := newMeter(t, pgtest.URL(t), 1000)
 	m.prepare(`select sluice.pause('c' || i) from generate_series(1, :n) i; select add(:n, '{"capability": "c#"}')`)
 	m.release()
+	m.counts(0, `select count(*) from sluice.due_keys('-infinity', now() + interval '1 minute', 1)`)
+	const look = `select sluice.limits_are_due(now())`
+	m.call(look) // This one is also planned.
 	m.total = cost{}
-	m.counts(0, `select count(*) from sluice.due_keys(sluice.limits_from(), now() + interval '1 minute')`)
-	m.call(`select sluice.limits_are_due(sluice.limits_from())`)
+	m.call(look)
 	if m.total.buffers > 50 {
 		t.Errorf("a pass read %d buffers beside %d paused capabilities", m.total.buffers, m.size)
 	}

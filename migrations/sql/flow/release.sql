@@ -64,7 +64,7 @@ begin
         more := sluice.wake_lines(capability_name) > 0;
     elsif part = 'room' then
         more := sluice.wake_lines('') > 0;
-        capabilities := array(select k.key from sluice.due_keys(sluice.limits_from(), clock_timestamp()) k where k.name = 'sluice:capability');
+        capabilities := array(select k.key from sluice.due_keys(sluice.limits_from(), clock_timestamp(), sluice.page_size()) k where k.name = 'sluice:capability');
     else
         more := sluice.release_page(part) > 0;
     end if;

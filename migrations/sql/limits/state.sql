@@ -95,7 +95,7 @@ begin
 end $$;
 
 -- Takes a page of changes into the states, the latest first, and returns how many.
-create function sluice.take_changes(moment timestamptz) returns integer
+create function sluice.take_changes(moment timestamptz, page integer default 2000) returns integer
 language plpgsql as $$
 declare
     since   timestamptz := sluice.limits_from();
@@ -104,7 +104,7 @@ declare
 begin
     with taken as (
         delete from sluice.limit_change c
-        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit 8 * sluice.page_size()))
+        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit page))
         returning c.*),
     wide as materialized (
         select t.name, array(select s.key from sluice.limit_state s where s.name = t.name and s.key >= t.key order by s.key limit sluice.page_size() + 1) as keys
@@ -115,7 +115,7 @@ begin
     select array_agg(e::sluice.limit_entry), (select count(*) from taken) into entries, changes
     from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint,
                  -- Those that joined earlier may be on a later page.
-                 case when t.head is not null and (select count(*) from taken) = 8 * sluice.page_size()
+                 case when t.head is not null and (select count(*) from taken) = page
                       then (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (t.name, t.key)) else t.head end, false
           from (select t.name, t.key, sum(t.used)::bigint as used, sum(t.spent)::bigint as spent, t.spent_at, min(t.head) as head
                 from taken t group by t.name, t.key, t.spent_at) t

@@ -50,13 +50,13 @@ language sql stable as $$
 $$;
 
 -- A page of the keys that are due for a look. The line of a capability that is limited, and not paused, is woken in turns.
-create function sluice.due_keys(since timestamptz, moment timestamptz) returns table (name text, key text, head numeric, in_turns boolean)
+create function sluice.due_keys(since timestamptz, moment timestamptz, page integer) returns table (name text, key text, head numeric, in_turns boolean)
 language sql stable as $$
     select s.name, s.key, s.head,
            case when s.name = 'sluice:capability' and s.head is not null
                 then (select c.limited from sluice.capability c where c.name = s.key) is true
                      and not exists (select from sluice.paused_capability p where p.name = s.key offset 0) else false end
-    from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit 2 * sluice.page_size()
+    from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit page
 $$;
 
 -- Wakes the lines of a page of keys, and returns how many jobs. Given a capability it wakes that one's line alone, and given '' no capability's.
@@ -67,6 +67,8 @@ declare
     moment   timestamptz;
     since    timestamptz;
     changes  integer;
+    -- How many keys and jobs it may move, beside those changes.
+    page     integer;
     due      integer;
     share    integer;
     names    text[];
@@ -88,12 +90,13 @@ begin
     end if;
     perform sluice.lock_limits(true);
     moment := clock_timestamp();
-    changes := sluice.take_changes(moment);
+    changes := sluice.take_changes(moment, 4 * sluice.page_size());
+    page := greatest(sluice.page_size() / 5, 2 * sluice.page_size() - changes);
     select array_agg(k.name) filter (where not k.in_turns), array_agg(k.key) filter (where not k.in_turns),
            array_agg(k.key) filter (where k.in_turns), array_agg(k.head) filter (where k.in_turns),
-           count(*), greatest(2, 2 * sluice.page_size() / greatest(1, count(k.head)))
+           count(*), page / greatest(1, count(k.head))
     into names, keys, in_turns, heads, due, share
-    from sluice.due_keys(since, moment) k
+    from sluice.due_keys(since, moment, page) k
     where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
     with line as materialized (
@@ -127,9 +130,11 @@ begin
             select (e.name, e.key, 0, 0, null, e.woken,
                     (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
             from unnest(looks) e), moment);
-        insert into sluice.limit_change (name, key) select e.name, e.key from unnest(again) e;
+        update sluice.limit_state s set look_at = moment
+        where s.ctid = any(array(select (select k.ctid from sluice.limit_state k where (k.name, k.key) = (e.name, e.key) order by k.id desc limit 1)
+                                 from unnest(again) e)) and s.head is not null;
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
     return cardinality(woken || offered)
-        + ((due = 2 * sluice.page_size() or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
+        + ((due = page or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
 end $$;
