@@ -20,6 +20,7 @@ func (k *Keeper) sweeps(work Work) []loop.Loop {
 		{Name: "following the database's clock", Every: time.Second, Thrifty: true, Do: k.store.FollowClock},
 		k.sequences(),
 		{Name: "ending declarations", Every: 500 * time.Millisecond, Thrifty: true, Do: k.store.EndDeclarations},
+		{Name: "moving ended jobs to the history", Every: time.Second, Thrifty: true, Do: k.store.Archive},
 		{Name: "keeping the calendar", Every: 5 * time.Second, Do: k.calendar},
 	}
 }

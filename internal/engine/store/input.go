@@ -10,7 +10,7 @@ import (
 // Input reads a job's input, or returns [ErrGone]. A large one is measured first, waits for room
 // in memory, and keeps that until ctx ends, so ctx must end with the attempt. It outlasts outages.
 func (s *Store) Input(ctx context.Context, job int64) (json.RawMessage, error) {
-	return s.document(ctx, memory.Inputs, `select input::text from sluice.job where id = $1`, job)
+	return s.document(ctx, memory.Inputs, `select input::text from sluice.any_job where id = $1`, job)
 }
 
 // document reads the text that query selects for a job. If that is large, it takes room first, and keeps it until ctx ends.

@@ -78,7 +78,7 @@ func (s *Store) LoadCancelled(ctx context.Context, t *Ticket, worker string) (*S
 		return o, s.row(ctx, CallTimeout, `
 			select coalesce(j.secret, gen_random_uuid()), coalesce(j.has_parents, false), coalesce(j.traceparent, ''), coalesce(j.tracestate, ''),
 			       coalesce(j.run_at, now()), coalesce(j.schedule, ''), (extract(epoch from greatest($2::timestamptz, now()) - now()) * 1e9)::bigint
-			from (select) one left join sluice.job j on j.id = $1`, []any{t.Job, t.Deadline},
+			from (select) one left join sluice.any_job j on j.id = $1`, []any{t.Job, t.Deadline},
 			&o.secret, &o.HasParents, &o.TraceParent, &o.TraceState, &o.RunAt, &o.Schedule, (*int64)(&o.Terms.Timeout))
 	})
 }

@@ -58,7 +58,7 @@ func (s *Store) measureParents(ctx context.Context, job int64) (pages []parentPa
 					select $2::bigint, 0, 0::bigint
 					union all
 					select d.parent, w.count + 1,
-					       w.bytes + coalesce((select octet_length(coalesce(p.output::text, p.reason)) from sluice.job p where p.id = d.parent), 0)
+					       w.bytes + coalesce((select octet_length(coalesce(p.output::text, p.reason)) from sluice.any_job p where p.id = d.parent), 0)
 					from walk w
 					cross join lateral (select d.parent from sluice.dependency d
 					                    where d.child = $1 and d.parent > w.last order by d.parent limit 1) d
@@ -84,7 +84,7 @@ func (s *Store) readParents(ctx context.Context, job int64, page parentPage) (pa
 		rows, err := s.Pool.Query(ctx, `
 			select p.id, p.capability, coalesce(p.output::text, 'null'),
 			       case when c.after_ended then p.state else '' end, case when c.after_ended then coalesce(p.reason, '') else '' end
-			from sluice.job p, (select (select j.after_ended from sluice.job j where j.id = $1)) c (after_ended)
+			from sluice.any_job p, (select (select j.after_ended from sluice.any_job j where j.id = $1)) c (after_ended)
 			where p.id = any(array(select d.parent from sluice.dependency d where d.child = $1 and d.parent > $2 and d.parent <= $3))
 			order by p.id`, job, page.after, page.last)
 		if err != nil {

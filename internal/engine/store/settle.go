@@ -181,7 +181,7 @@ func (s *Store) RecordStale(ctx context.Context, a *Attempt, late Event, unsure 
 			return struct{}{}, s.exec(ctx, `
 				insert into sluice.event (job_id, type, attempt, worker, backend, node, reason, detail)
 				select j.id, 'stale', $2, $3, $4, $5, $6, nullif($7::text, '')::jsonb
-				from sluice.job j
+				from sluice.any_job j
 				where j.id = $1 and sluice.yielded_as($1, $2::integer) is null and not exists (
 					select from sluice.events e
 					where e.job_id = $1 and e.attempt = $2::integer

@@ -65,6 +65,11 @@ func (s *Store) DropOldBookmarks(ctx context.Context) error {
 	return s.exec(ctx, `select sluice.drop_old_bookmarks()`)
 }
 
+// Archive moves a page of ended jobs to the history, and reports whether there may be more.
+func (s *Store) Archive(ctx context.Context) (more bool, err error) {
+	return value[bool](ctx, s, sweepTimeout, `select sluice.archive_page()`)
+}
+
 // PurgeAudit deletes a page of the operators' acts that are past their retention, and reports whether there may be more.
 func (s *Store) PurgeAudit(ctx context.Context) (more bool, err error) {
 	return value[bool](ctx, s, sweepTimeout, `select sluice.purge_audit()`)

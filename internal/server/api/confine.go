@@ -66,7 +66,7 @@ func (t tenants) hidden(ctx context.Context, s *Server, ids ...int64) (id int64,
 	}
 	err = s.pool.QueryRow(ctx, `
 		select n.id from unnest($1::bigint[]) with ordinality n (id, place)
-		where not exists (select from sluice.job j where j.id = n.id and j.tenant = any($2::text[]) offset 0)
+		where not exists (select from sluice.any_job j where j.id = n.id and j.tenant = any($2::text[]) offset 0)
 		order by n.place limit 1`, ids, []string(t)).Scan(&id)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return 0, false, nil

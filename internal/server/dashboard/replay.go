@@ -36,14 +36,14 @@ type replay struct {
 
 // lostParent finds a parent of the job j on whose account it would fault again at once.
 const lostParent = `
-	select d.parent from sluice.dependency d join sluice.job p on p.id = d.parent
+	select d.parent from sluice.dependency d join sluice.any_job p on p.id = d.parent
 	where d.child = j.id and d.status = 'broken' and p.ended_as in ('faulted', 'cancelled') limit 1`
 
 const replaySQL = `
-	select sluice.replay(page.id, nullif($3::text, ''), $4::boolean) from (
-		select j.id from sluice.job j
+	select sluice.replay(page.id, nullif($3::text, ''), $4::boolean) from unnest(sluice.lock_jobs(array(
+		select j.id from sluice.any_job j
 		where j.id = any($1::bigint[]) and j.ended_as in ('faulted', 'cancelled') and j.finished_at <= $2::timestamptz and not exists (` + lostParent + `)
-		order by j.id for no key update of j skip locked) page`
+	), wait => false)) page (id)`
 
 // The history tells what was replayed, since a child comes back with its parent.
 const replayedSQL = `
@@ -51,7 +51,7 @@ const replayedSQL = `
 	       count(*) filter (where left_over and parent is not null), coalesce(min(parent) filter (where left_over), 0)
 	from (select exists (select from sluice.event e where e.job_id = j.id and e.type = 'replayed' and e.at >= $3::timestamptz) as replayed,
 	             j.ended_as in ('faulted', 'cancelled') and j.finished_at <= $2::timestamptz as left_over, (` + lostParent + `) as parent
-	      from sluice.job j where j.id = any($1::bigint[])) page`
+	      from sluice.any_job j where j.id = any($1::bigint[])) page`
 
 // replayJobs replays a page of jobs in one transaction, and passes over those that another has locked.
 func (d *dashboard) replayJobs(ctx context.Context, ids []int64, all *replay) error {

@@ -72,6 +72,6 @@ func ScheduleRuns(ctx context.Context, db DB, named []ScheduleName) ([]Runs, err
 		       coalesce(r.ended, 0) as ended, coalesce(e.state, '') as ended_as, coalesce(sluice.error_line(e.reason), '') as reason
 		from (select n.tenant, n.name, count(*) as jobs, count(*) filter (where j.ended_as = 'faulted') as faulted,
 		             max(j.id) as last, max(j.id) filter (where j.ended_as is not null) as ended
-		      from named n join sluice.job j on j.tenant = n.tenant and j.schedule = n.name group by 1, 2) r
-		join sluice.job l on l.id = r.last left join sluice.job e on e.id = r.ended`, tenants, names)
+		      from named n join sluice.any_job j on j.tenant = n.tenant and j.schedule = n.name group by 1, 2) r
+		join sluice.any_job l on l.id = r.last left join sluice.any_job e on e.id = r.ended`, tenants, names)
 }

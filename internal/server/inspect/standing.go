@@ -30,7 +30,7 @@ type Standing struct {
 func ReadStanding(ctx context.Context, db DB, job int64) (Standing, error) {
 	return collectOne[Standing](ctx, db, `
 		with recursive root as (
-		    select id, state, capability from sluice.job where id = $1 and (finished_at is null or state = 'faulted' and sluice.has_undos(id))),
+		    select id, state, capability from sluice.any_job where id = $1 and (finished_at is null or state = 'faulted' and sluice.has_undos(id))),
 		tree (id) as (
 		    select id from root
 		    union

@@ -8,7 +8,7 @@ begin
     insert into sluice.notice (job_id, at, started_at, attempt, event, capability, tenant, worker, backend, reason)
     select j.id, clock_timestamp(), case when event <> 'faulted' then j.started_at end, j.attempts, event,
            j.capability, j.tenant, j.worker, j.backend, coalesce(reason, '')
-    from sluice.job j where j.id = any(ids) order by j.id;
+    from sluice.any_job j where j.id = any(ids) order by j.id;
 end $$;
 
 -- Takes a page of the notices after a given one. That of an attempt is left for a node that has its worker,

@@ -9,7 +9,19 @@ declare
     spent  bigint[];
     waited bigint[];
     frees_slots boolean;
+    moved  bigint[];
 begin
+    -- A plain job, whose end is nobody else's business, goes straight to the history.
+    moved := sluice.archive(array(
+        select j.ctid from unnest(ids, tickets) u (id, ticket)
+        cross join lateral (select j.ctid from sluice.job j
+                            where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                              and j.state = 'running' and not j.watched and j.order_key is null and j.slot is null and j.start_by is null
+                            for update skip locked) j), outputs);
+    if cardinality(moved) = cardinality(ids) then
+        return moved;
+    end if;
+
     -- The claim of a running job has deleted its ticket.
     select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket) filter (where j.state <> 'running'), array_agg(u.id) filter (where j.waited),
            bool_or(j.slot is not null)
@@ -32,7 +44,7 @@ begin
     elsif frees_slots then
         perform sluice.wake('held', false);
     end if;
-    return coalesce(ended, '{}');
+    return coalesce(moved || ended, '{}');
 end $$;
 
 -- Ends the open assignments of locked jobs, which go on to another.
@@ -143,7 +155,7 @@ begin
     answered as materialized (
         select g.*, case
             when g.state is null then coalesce((
-                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.job j where j.id = g.job), 'stale')
+                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.any_job j where j.id = g.job), 'stale')
             when g.repeats then 'busy'
             when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
             when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'

@@ -44,7 +44,7 @@ end $$;
 create function sluice.record_job_act(action text, job_id bigint, detail jsonb default null) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 begin
-    perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.job j where j.id = job_id;
+    perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.any_job j where j.id = job_id;
 end $$;
 
 create view sluice.audit as

@@ -25,9 +25,9 @@ begin
         from (select u.parent, u.child, max(u.replayed) as replayed from unnest(parents, children, replays) u (parent, child, replayed)
               group by u.parent, u.child) l
         cross join lateral (select * from sluice.links_from(l.child, l.parent) limit 1) d
-        cross join lateral (select j.ended_as from sluice.job j where j.id = l.parent offset 0) p
+        cross join lateral (select j.ended_as from sluice.any_job j where j.id = l.parent offset 0) p
         cross join lateral (select case when p.ended_as is null then 'waiting' when p.ended_as = 'succeeded' then 'met'
-                                        when (select j.after_ended from sluice.job j where j.id = l.child) then 'met'
+                                        when (select j.after_ended from sluice.any_job j where j.id = l.child) then 'met'
                                         else 'broken' end as status offset 0) s
         where d.parent = l.parent and d.status not in ('new', s.status)
         group by 1, 2, 3, 7 order by s.status = 'met', 1, 4
@@ -45,7 +45,7 @@ begin
             ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents' and not sluice.awaits_cancel(j.id));
             perform sluice.finish(ids, 'faulted', news.reason) where ids <> '{}';
         elsif news.replayed is not null then
-            ids := array(select j.id from sluice.job j
+            ids := array(select j.id from sluice.any_job j
                          where j.id = any(news.children) and case when j.state = 'faulted' and j.reason like 'dependency%'
                                                                   then not sluice.has_broken_link(j.id, news.last_parent) end);
             perform sluice.restart(ids, news.replayed) where ids <> '{}';
@@ -90,12 +90,12 @@ begin
         select array_agg(p.parent), array_agg(p.child), array_agg(p.replayed) into parents, children, replays from page p where not p.beyond;
         room := room - greatest(cardinality(taken), cardinality(children), sluice.generation_cost());
 
-        free := array(select j.id from sluice.job j where j.id = any(children) for no key update skip locked);
+        free := sluice.lock_jobs(children, wait => false);
         with link as (select u.*, u.child = any(free) as is_free from unnest(parents, children, replays) u (parent, child, replayed)),
         put_off as (
             insert into sluice.changed_parent (locked, parent, first_child, last_child, replayed)
             select true, l.parent, min(l.child), max(l.child), max(l.replayed) from link l
-            where not l.is_free and exists (select from sluice.job j where j.id = l.child offset 0) group by l.parent)
+            where not l.is_free and exists (select from sluice.any_job j where j.id = l.child offset 0) group by l.parent)
         select array_agg(l.parent), array_agg(l.child), array_agg(l.replayed) into parents, children, replays from link l where l.is_free;
 
         changed := (sluice.tell_children(parents, children, replays)).changed;

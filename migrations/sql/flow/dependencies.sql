@@ -59,6 +59,7 @@ declare
     addresses tid[];
     parents   bigint[];
     unwatched bigint[];
+    locked    bigint[];
     seen      integer;
 begin
     select array_agg(p.ctid), array_agg(p.parent) into addresses, parents from (
@@ -73,12 +74,11 @@ begin
     end if;
 
     -- A write, so that a cancel or replay from an older snapshot fails to serialize.
-    unwatched := array(select j.id from sluice.job j where j.id = any(parents) and not j.watched and j.state <> 'succeeded');
-    with watched as (
-        update sluice.job j set watched = true
-        where j.id = any(array(select k.id from sluice.job k where k.id = any(unwatched) for no key update skip locked))
-        returning j.id)
-    select array(select unnest(unwatched) except select w.id from watched w) into unwatched;
+    unwatched := array(select j.id from sluice.any_job j where j.id = any(parents) and not j.watched and j.state <> 'succeeded');
+    locked := sluice.lock_jobs(unwatched, wait => false);
+    update sluice.job j set watched = true where j.id = any(locked);
+    update sluice.history h set watched = true where h.id = any(locked);
+    unwatched := array(select unnest(unwatched) except select unnest(locked));
 
     with waiting as (
         update sluice.dependency d set status = 'waiting'
@@ -89,7 +89,7 @@ begin
     ended as (
         insert into sluice.changed_parent (parent, first_child, last_child)
         select w.parent, min(w.child), max(w.child) from waiting w group by w.parent
-        having (select j.ended_as from sluice.job j where j.id = w.parent) is not null)
+        having (select j.ended_as from sluice.any_job j where j.id = w.parent) is not null)
     select count(*) into seen from waiting;
     return seen;
 end $$;

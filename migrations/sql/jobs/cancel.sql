@@ -16,8 +16,16 @@ declare
                                    'deadline', sluice.deadline_of(j.id)))::sluice.ticket
         from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
-    perform sluice.add_tickets(outside);
+    perform sluice.add_tickets(outside), sluice.retrieve(locked);
     perform sluice.finish(locked, 'cancelled', why, null, by_actor);
+end $$;
+
+-- Those of some jobs that a cancel would end.
+create function sluice.cancellable(ids bigint[]) returns bigint[]
+language plpgsql stable as $$
+begin
+    return array(select j.id from sluice.any_job j
+                 where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
 end $$;
 
 -- Locks in one statement and acts in the next, whose snapshot has the latest ticket and the latest children.
@@ -26,11 +34,11 @@ create function sluice.cancel_jobs(ids bigint[], final_too boolean default false
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    locked  bigint[] := array(
-        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
-        order by j.id for no key update);
-    parents bigint[] := case when final_too then ids else locked end;
+    locked  bigint[] := sluice.lock_jobs(sluice.cancellable(ids), wait => true);
+    parents bigint[];
 begin
+    locked := sluice.cancellable(locked);
+    parents := case when final_too then ids else locked end;
     perform sluice.stop(locked, null, sluice.actor());
     if sluice.cascade_cancel(parents) then
         perform sluice.cascade_now(parents);
@@ -58,7 +66,7 @@ begin
     -- The delete waits for any firing under way, and the next statement's snapshot has its job.
     delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
     get diagnostics removed = row_count;
-    ids := array(select j.id from sluice.job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
+    ids := array(select j.id from sluice.any_job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
     stopped := sluice.cancel_jobs(ids, final_too => true);
     -- The children of jobs that had ended are in neither count, and their cancel may be all that this does.
     perform sluice.record_act('cancel_group', 'group', group_key, tenant, jsonb_build_object('jobs', stopped, 'schedules', removed))

@@ -83,21 +83,21 @@ begin
     return job.id;
 end $$;
 
--- The job of a locked debounce key that a new one must run after, if any. The lock keeps retention away from it.
+-- The job of a locked debounce key that a new one must run after, if any.
 create function sluice.job_ahead(key_hash bytea) returns bigint
 language plpgsql as $$
 begin
-    return (select max(o.id) from sluice.debounce d
-            cross join lateral (select j.id, j.state from sluice.job j where j.id = any(array[d.job_id, d.ahead]) for key share) o
-            where d.hash = job_ahead.key_hash and o.state not in ('succeeded', 'faulted', 'cancelled'));
+    return (select (sluice.keep_jobs(array[max(o.id)]))[1] from sluice.debounce d
+            cross join lateral (select j.id, j.ended_as from sluice.job j where j.id = any(array[d.job_id, d.ahead]) offset 0) o
+            where d.hash = job_ahead.key_hash and o.ended_as is null having count(*) > 0);
 end $$;
 
 -- The job that has an idempotency key, or that took the input of a request with it.
 create function sluice.job_with_key(key_hash bytea) returns bigint
 language plpgsql stable as $$
 begin
-    return coalesce((select j.id from sluice.job j where j.key_hash = job_with_key.key_hash),
-                    (select (select j.id from sluice.job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
+    return coalesce((select j.id from sluice.any_job j where j.key_hash = job_with_key.key_hash),
+                    (select (select j.id from sluice.any_job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
 end $$;
 
 -- What insert_jobs does, where some requests are debounced. Nothing is drawn for one that goes to another's job.
@@ -195,5 +195,5 @@ begin
     where d.ctid = any(array(
         select (select k.ctid from sluice.debounce k
                 where k.hash = sluice.key_hash(j.tenant, j.capability, j.debounce_key) and k.job_id = j.id for update skip locked)
-        from sluice.job j where j.id = any(ids) and j.debounce_key is not null));
+        from sluice.any_job j where j.id = any(ids) and j.debounce_key is not null));
 end $$;

@@ -67,6 +67,13 @@ begin
 
     -- The look-up is a statement of its own, to see a rival that has just committed.
     loop
+        created := false;
+        if hash is not null then
+            job_id := sluice.archived_with_key(hash);
+            if job_id is not null then
+                return;
+            end if;
+        end if;
         insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
                                      capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits, tags)
         values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
@@ -76,10 +83,15 @@ begin
         on conflict (key_hash) where key_hash is not null do nothing
         returning j.id into job_id;
         created := found;
-        exit when created;
-        select j.id into job_id from sluice.job j where j.key_hash = hash;
-        if found then
-            return;
+        if created then
+            exit when hash is null;
+            exit when sluice.archived_with_key(hash) is null;
+            delete from sluice.job j where j.id = job_id;
+        else
+            select j.id into job_id from sluice.any_job j where j.key_hash = hash;
+            if found then
+                return;
+            end if;
         end if;
     end loop;
 
@@ -97,8 +109,7 @@ begin
     elsif hold = 'order' then
         insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
     elsif hold = 'parents' then
-        -- The lock keeps retention away from the parents, and blocks nothing else.
-        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
+        with parent as (select k.id from unnest(sluice.keep_jobs(r.after)) k (id) where k.id < job_id),
              added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
         select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
         if found then

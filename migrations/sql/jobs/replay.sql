@@ -2,6 +2,7 @@
 create function sluice.restart(ids bigint[], replayed bigint, redone jsonb default null) returns void
 language plpgsql as $$
 begin
+    perform sluice.retrieve(ids);
     perform sluice.reopen_journal(j.id) from sluice.job j where j.id = any(ids) and j.attempts > 0;
     delete from sluice.start_deadline d
     where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
@@ -26,6 +27,13 @@ begin
     perform sluice.proceed_if_met(ids);
 end $$;
 
+-- Those of some jobs that have faulted or were cancelled.
+create function sluice.replayable(ids bigint[]) returns bigint[]
+language plpgsql stable as $$
+begin
+    return array(select j.id from sluice.any_job j where j.id = any(ids) and j.state || '' in ('faulted', 'cancelled'));
+end $$;
+
 -- Has the release pass look again at a replayed job's broken dependencies. With more than a page of them, it is faulted at once.
 create function sluice.renew_broken_links(job_id bigint) returns void
 language plpgsql as $$
@@ -38,7 +46,7 @@ begin
           where l.status = 'broken' limit sluice.page_size() + 1) b;
     if cardinality(addresses) > sluice.page_size() then
         perform sluice.finish(array[job_id], 'faulted', format('dependency: job %s was %s', j.id, coalesce(j.ended_as, 'faulted')))
-        from sluice.job j where j.id = parents[1];
+        from sluice.any_job j where j.id = parents[1];
     else
         update sluice.dependency d set status = 'new' where d.ctid = any(addresses);
     end if;
@@ -49,28 +57,28 @@ create function sluice.replay(job_id bigint, from_step text default null, afresh
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-    generation bigint[] := array(
-        select j.id from sluice.job j where j.id = replay.job_id and j.state in ('faulted', 'cancelled') for no key update);
+    generation bigint[] := sluice.lock_jobs(sluice.replayable(array[job_id]), wait => true);
     room     integer := 2 * sluice.page_size();
     seen     integer;
     parents  bigint[];
     children bigint[];
 begin
-    if cardinality(generation) = 0 then
+    if sluice.replayable(generation) = '{}' then
         return false;
     end if;
+    perform sluice.retrieve(generation);
     perform sluice.restart(generation, job_id, sluice.redo(job_id, from_step, afresh));
     perform sluice.record_job_act('replay', job_id, jsonb_build_object('from_step', from_step, 'afresh', nullif(afresh, false)));
     perform sluice.renew_broken_links(job_id);
     while cardinality(generation) > 0 and room > 0 loop
         select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)
         into seen, parents, children
-        from (select d.parent, d.child, d.status = 'broken' and exists (select from sluice.job j where j.id = d.child offset 0) as broken
+        from (select d.parent, d.child, d.status = 'broken' and exists (select from sluice.any_job j where j.id = d.child offset 0) as broken
               from unnest(generation) g (id)
               cross join lateral (select * from sluice.dependency d where d.parent = g.id offset 0) d limit room) p;
         exit when children is null;
         room := room - greatest(seen, sluice.generation_cost());
-        perform from sluice.job j where j.id = any(children) order by j.id for no key update;
+        perform sluice.lock_jobs(children, wait => true);
         generation := (sluice.tell_children(parents, children, array_fill(job_id, array[cardinality(children)]))).revived;
     end loop;
     perform sluice.cascade_now(array[job_id]), sluice.wake('held', false);

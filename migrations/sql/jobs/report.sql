@@ -75,11 +75,11 @@ begin
     end if;
 
     a := sluice.find_reporter(token);
-    select j.assignment = a.assignment and j.terms is not null as is_open, j.attempts, j.worker, j.backend, j.node into job from sluice.job j
-    where j.id = a.job and a.status <> 'unknown' for no key update;
-    if not found then
+    if a.status = 'unknown' or sluice.lock_jobs(array[a.job], wait => true) = '{}' then
         return 'unknown';
     end if;
+    select j.assignment = a.assignment and j.terms is not null as is_open, j.attempts, j.worker, j.backend, j.node into job from sluice.job j
+    where j.id = a.job;
     given := sluice.as_report(a, token, outcome, output, reason);
     select * into earlier from sluice.outside_report r where r.job_id = a.job and r.assignment = a.assignment;
 

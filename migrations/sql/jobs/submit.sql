@@ -7,6 +7,7 @@ declare
     metered  text[] := array(
         select c.name from (select distinct r.capability from unnest(requests) r) c (name)
         where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
+    keyed    boolean := exists (select from unnest(requests) r where r.key is not null);
     inserted integer;
     lined    bigint[] := '{}';
 begin
@@ -27,15 +28,18 @@ begin
                            sluice.hold_at_first(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
                                                 r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
                     from unnest(requests) with ordinality r offset 0) r offset 0) r
+        where r.hash is null or sluice.archived_with_key(r.hash) is null
         order by r.hash, r.id
         on conflict (key_hash) where key_hash is not null do nothing;
         get diagnostics inserted = row_count;
-        exit when inserted = cardinality(requests);
+        exit when not keyed;
+        delete from sluice.job j where j.id = any(drawn) and case when j.key is not null then sluice.archived_with_key(j.key_hash) is not null end;
+        exit when not found and inserted = cardinality(requests);
 
         -- The look-up is a statement of its own, to see a rival that has just committed.
         ids := array(
             select case when r.key is null then drawn[r.ordinality]
-                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
+                        else (select j.id from sluice.any_job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
             from unnest(requests) with ordinality r order by r.ordinality);
         -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
         -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
@@ -58,9 +62,13 @@ language plpgsql as $$
 declare
     missing record;
 begin
-    -- The lock keeps retention away from the parents, and blocks nothing else.
+    perform sluice.keep_jobs(array(
+        select distinct p.parent
+        from unnest(requests) with ordinality r,
+             lateral (select unnest(r.after) union all select ids[(places -> unnest(r.after_refs))::integer]) p (parent)
+        where ids[r.ordinality] = drawn[r.ordinality]));
     with link as (
-        select l.*, (select true from sluice.job j where j.id = l.parent and j.id < l.child for key share) as found
+        select l.*, (select true from sluice.any_job j where j.id = l.parent and j.id < l.child) as found
         from (select distinct r.ordinality as place, ids[r.ordinality] as child, p.parent
               from unnest(requests) with ordinality r,
                    lateral (select unnest(r.after) union all select ids[(places -> unnest(r.after_refs))::integer]) p (parent)

@@ -59,13 +59,13 @@ begin
             'the children would be more than %s generations deep: enqueue them as follow-ups and not as children', sluice.max_depth());
     end if;
     for ancestor in
-        select j.id, j.tenant, j.order_key from sluice.job j
+        select j.id, j.tenant, j.order_key from sluice.any_job j
         where j.id = any(line) and (j.id = any(ids) or j.order_key is not null or exists (select from sluice.dependency d where d.parent = j.id offset 0))
     loop
         whom := case when ancestor.id = job then 'its parent' else format('its ancestor, job %s', ancestor.id) end;
         place := (select min(c.place) - 1 from unnest(ids) with ordinality c (id, place)
                   where c.id = ancestor.id or ancestor.order_key is not null
-                    and (select (j.tenant, j.order_key) = (ancestor.tenant, ancestor.order_key) from sluice.job j where j.id = c.id));
+                    and (select (j.tenant, j.order_key) = (ancestor.tenant, ancestor.order_key) from sluice.any_job j where j.id = c.id));
         if place is not null then
             raise invalid_parameter_value using message = format(
                 'the child at index %s has the key or order_key of %s, so each would wait for the other: give it another', first + place, whom);

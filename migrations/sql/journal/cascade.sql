@@ -12,7 +12,7 @@ begin
         insert into sluice.cascade (parent, root, last_child, redone)
         select p.id, coalesce(cascade_cancel.root, p.id), p.last_child, cascade_cancel.redone
         from (select i as id, case when sluice.sees_latest() then (select max(c.child) from sluice.child c where c.parent = i)
-                                   when (select j.attempts > 0 from sluice.job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
+                                   when (select j.attempts > 0 from sluice.any_job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
               from unnest(ids) i offset 0) p
         where p.last_child is not null order by p.id
         returning parent)
@@ -44,7 +44,7 @@ begin
     return query
     select c.child from sluice.child c
     where c.parent = job and c.journal = number and c.step = any(names)
-      and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0);
+      and exists (select from sluice.any_job j where j.id = c.child and j.key is null offset 0);
 end $$;
 
 -- How many jobs, at any depth, cascade_redo would cancel.
@@ -58,7 +58,7 @@ begin
             union
             select c.child from tree t cross join lateral (select o.child from sluice.own_child o where o.parent = t.id and not o.detached offset 0) c)
         select count(*) from tree t
-        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.job j where j.id = t.id));
+        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.any_job j where j.id = t.id));
 end $$;
 
 -- Has a cancel go to the children that a replay would double.
@@ -114,11 +114,11 @@ language plpgsql as $$
 declare
     bound  bigint[] := array(select i from unnest(page) i
                              where exists (select from sluice.own_child c where c.child = i and c.parent = k.parent and not c.detached offset 0));
-    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
-    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
-                             for no key update skip locked);
+    open   bigint[] := sluice.cancellable(bound);
+    free   bigint[] := sluice.lock_jobs(open, wait => false);
     locked bigint[] := array(select unnest(open) except select unnest(free));
 begin
+    free := sluice.cancellable(free);
     perform sluice.stop(free, format('parent: stopped by the %s of job %s', case when k.redone then 'replay' else 'cancel' end, k.root))
     where free <> '{}';
     perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root, k.redone);
@@ -133,24 +133,25 @@ declare
     number integer := sluice.journal_of(k.parent);
     listed bigint[] := array(select i from unnest(page) i where exists (
                            select from sluice.child c where c.child = i and c.parent = k.parent and c.journal = number and c.step = any(k.groups) offset 0));
-    ended  bigint[] := array(select j.id from sluice.job j where j.id = any(listed) and j.state in ('faulted', 'cancelled'));
-    free   bigint[] := array(select j.id from sluice.job j where j.id = any(ended) and j.state in ('faulted', 'cancelled')
-                             order by j.id for no key update skip locked);
+    ended  bigint[] := sluice.replayable(listed);
+    free   bigint[] := sluice.lock_jobs(ended, wait => false);
 begin
+    free := array(select unnest(sluice.replayable(free)) order by 1);
     if free <> '{}' then
+        perform sluice.retrieve(free);
         -- A child that runs after its siblings, however they end, must not go by the ends that are being undone.
         with waiting as (update sluice.job j set met_to = null where j.id = any(free) and j.after_ended and j.has_parents returning j.id)
         update sluice.dependency d set status = 'new'
         where d.ctid = any(array(
             select (select l.ctid from sluice.dependency l
-                    where l.child = w.id and (select p.state from sluice.job p where p.id = l.parent) <> 'succeeded' order by l.parent desc limit 1)
+                    where l.child = w.id and (select p.state from sluice.any_job p where p.id = l.parent) <> 'succeeded' order by l.parent desc limit 1)
             from waiting w));
         perform sluice.restart(free, k.root);
         perform sluice.renew_broken_links(j.id) from sluice.job j where j.id = any(free) and j.has_parents;
     end if;
     perform sluice.cascade_replay(array(
-        select j.id from sluice.job j
-        where j.id = any(listed) and j.state = 'succeeded' and exists (select from sluice.own_child c where c.child = j.id and c.parent = k.parent offset 0)), k.root);
+        select j.id from sluice.any_job j
+        where j.id = any(listed) and j.state || '' = 'succeeded' and exists (select from sluice.own_child c where c.child = j.id and c.parent = k.parent offset 0)), k.root);
     return array(select unnest(ended) except select unnest(free));
 end $$;
 
@@ -167,8 +168,9 @@ begin
     moved := true;
     if k.groups is not null then
         -- The lock keeps a new cancel from passing this page.
-        select j.state into state from sluice.job j where j.id = k.parent for share skip locked;
-        if state = 'cancelled' or not exists (select from sluice.job j where j.id = k.parent) then
+        state := coalesce((select j.state from sluice.job j where j.id = k.parent for share skip locked),
+                          (select h.state from sluice.history h where h.id = k.parent for share skip locked));
+        if state = 'cancelled' or not exists (select from sluice.any_job j where j.id = k.parent) then
             return;
         elsif state is null or exists (select from sluice.cascade c where c.parent = k.parent and c.groups is null) then
             insert into sluice.cascade (parent, root, after_child, last_child, groups, locked)

@@ -48,7 +48,7 @@ begin
         select from jsonb_array_elements(case when jsonb_typeof(jobs) = 'array' then jobs else jsonb_build_array(jobs) end) with ordinality e (job, place)
         where not exists (
             select from sluice.child c
-            cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+            cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j
             where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
               and to_jsonb(j.capability) = e.job -> 'capability'
               and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
@@ -87,10 +87,8 @@ begin
     end if;
 
     select n.ids, n.created into ids, made from sluice.submit_from(a, trusted, 'jobs', jobs) n;
-    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
-    if jobs @? 'lax $[*].key' and exists (
-        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
-    then
+    -- A child with a key may be an old job.
+    if jobs @? 'lax $[*].key' and not (sluice.keep_jobs(ids) @> ids) then
         raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
     end if;
     perform sluice.check_children(a.job, ids, first);
@@ -169,8 +167,7 @@ begin
     for w in select * from sluice.joining k where k.child is null order by k.since limit 50 for update skip locked loop
         exit when room <= 0;
         room := room - sluice.generation_cost();
-        perform from sluice.job j where j.id = w.parent and not sluice.is_reviving(w.parent) for no key update skip locked;
-        if not found then
+        if sluice.is_reviving(w.parent) or sluice.lock_jobs(array[w.parent], wait => false) = '{}' then
             update sluice.joining k set since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
             continue;
         end if;
@@ -230,7 +227,7 @@ begin
                trusted or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
                    or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
         from sluice.child c
-        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+        cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j
         where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
     loop
         if not allowed then
@@ -254,6 +251,6 @@ comment on function sluice.read_children is
 create view sluice.children as
 select c.parent as parent_id, c.step as name, c.place as index, c.child as job_id
 from sluice.child c
-where exists (select from sluice.job j where j.id = c.parent and coalesce(j.journal, j.assignment) = c.journal);
+where exists (select from sluice.any_job j where j.id = c.parent and coalesce(j.journal, j.assignment) = c.journal);
 comment on view sluice.children is
     'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';

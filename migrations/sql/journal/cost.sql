@@ -22,7 +22,7 @@ end $$;
 create function sluice.names_limit(job bigint, name text) returns boolean
 language plpgsql stable as $$
 begin
-    return exists (select from sluice.job j where j.id = job and j.limits @> jsonb_build_array(jsonb_build_object('name', name)) offset 0);
+    return exists (select from sluice.any_job j where j.id = job and j.limits @> jsonb_build_array(jsonb_build_object('name', name)) offset 0);
 end $$;
 
 create function sluice.record_cost(token text, used jsonb, "limit" text default null, delay interval default null) returns boolean

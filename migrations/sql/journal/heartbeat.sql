@@ -85,15 +85,15 @@ create function sluice.record_progress(ids bigint[], attempts integer[], reports
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-    locked bigint[] := array(select j.id from sluice.job j where j.id = any(ids) for no key update skip locked);
+    locked bigint[] := sluice.lock_jobs(ids, wait => false);
 begin
     insert into sluice.progress
     select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1)
     from unnest(ids, attempts) with ordinality u (id, attempt, place)
-    cross join lateral (select j.assignment from sluice.job j
+    cross join lateral (select j.assignment from sluice.any_job j
                         where j.id = u.id and j.attempts = u.attempt
                           and (sluice.is_under_way(j.state, j.interrupted, j.reported) or j.yielded = u.attempt) offset 0) j
     where u.id = any(locked) order by u.id, u.place desc
     on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress;
-    return array(select j.id from sluice.job j where j.id = any(ids) and j.id <> all(locked));
+    return array(select j.id from sluice.any_job j where j.id = any(ids) and j.id <> all(locked));
 end $$;

@@ -76,7 +76,7 @@ begin
          from unnest(requests) with ordinality r where not sluice.is_within(r.capability, r.tenant, reach.capabilities, reach.tenants) limit 1),
         (select format('job %s, which jobs[%s] is to run after, does not exist or', p.id, r.ordinality - 1)
          from unnest(requests) with ordinality r, unnest(r.after) p (id)
-         where (select sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants) from sluice.job j where j.id = p.id) is not true limit 1),
+         where (select sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants) from sluice.any_job j where j.id = p.id) is not true limit 1),
         -- Lines and groups span a tenant's capabilities. The job's own are its to join, and of any other a page is looked at.
         (select format('a job that has the order_key %s', to_json(k.order_key))
          from (select distinct r.tenant, r.order_key from unnest(requests) r
@@ -89,7 +89,7 @@ begin
          from (select distinct r.tenant, r.group_key from unnest(requests) r
                where r.group_key is not null and (r.tenant, r.group_key) is distinct from (own.tenant, own.group_key)) k
          where reach.capabilities is not null and exists (
-             select from (select j.capability from sluice.job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
+             select from (select j.capability from sluice.any_job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
              where j.capability <> all(reach.capabilities)) limit 1),
         -- A token that is confined to tenants names their keys, and those that its job was given. A configured worker is the operator's own.
         (select format('the key %s of limit %s, which is neither a tenant''s name nor begins with one and a colon,', l -> 'key', l -> 'name')

@@ -6,7 +6,7 @@ language plpgsql stable as $$
 declare
     replayed_at timestamptz;
 begin
-    if not exists (select from sluice.job j where j.id = job and j.journal is null and j.assignment > 1) then
+    if not exists (select from sluice.any_job j where j.id = job and j.journal is null and j.assignment > 1) then
         return sluice.journal_of(job);
     end if;
     replayed_at := (select max(e.at) from sluice.event e where e.job_id = job and e.type = 'replayed');
@@ -131,7 +131,7 @@ declare
     first    integer;
     reopened text[];
 begin
-    if not exists (select from sluice.job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
+    if not exists (select from sluice.any_job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
         return null;
     elsif from_step is null and not exists (select from sluice.step s where s.job_id = job_id)
                             and not exists (select from sluice.checkpoint c where c.job_id = job_id) then

@@ -3,7 +3,7 @@
 create function sluice.journal_of(job bigint) returns integer
 language plpgsql stable as $$
 begin
-    return (select coalesce(j.journal, j.assignment) from sluice.job j where j.id = job);
+    return (select coalesce(j.journal, j.assignment) from sluice.any_job j where j.id = job);
 end $$;
 
 -- Returns the step of a held attempt that has a name, and adds it if there is none. One of the kind "step" is finished from the first.
@@ -116,7 +116,7 @@ select s.job_id, s.place, s.name, s.kind, s.attempt,
        regexp_replace(s.result::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}', '[redacted]', 'g')::jsonb as result,
        s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
-where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
+where exists (select from sluice.any_job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
     'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
 
@@ -125,6 +125,6 @@ select s.job_id, s.place, s.name, s.kind, s.attempt,
        regexp_replace(s.result::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}', '[redacted]', 'g')::jsonb as result,
        s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
-where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
+where exists (select from sluice.any_job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
 comment on view sluice.earlier_steps is
     'The steps that a replay has had redone, as they were before, in order of created_at. Filter by job_id.';

@@ -22,7 +22,7 @@ begin
         named := nullif(split_part(token, '.', 4), hash);
         select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
                case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
-        into a.assignment, a.ticket, a.status from sluice.job j
+        into a.assignment, a.ticket, a.status from sluice.any_job j
         where j.id = a.job
           and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
     end if;
@@ -43,7 +43,7 @@ begin
         select j.attempts, j.ticket,
                case when j.assignment = a.assignment and sluice.is_under_way(j.state, j.interrupted, j.reported)
                          and j.started_at < (select max(t.given_until) from sluice.assignment_tokens t) then 'current' else 'over' end
-        into a.attempt, a.ticket, a.status from sluice.job j
+        into a.attempt, a.ticket, a.status from sluice.any_job j
         where j.id = a.job
           and sha256(decode(split_part(token, '.', 3), 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(a.assignment)));
     end if;
@@ -152,5 +152,5 @@ begin
     return (select case when j.yielded = of_attempt then j.yielded_as
                         when j.yielded > of_attempt and exists (
                             select from sluice.event e where e.job_id = job and e.attempt = of_attempt and e.type = 'suspended') then 'snooze' end
-            from sluice.job j where j.id = job);
+            from sluice.any_job j where j.id = job);
 end $$;

@@ -29,7 +29,7 @@ begin
                 'the undo of step %s is over the limit of 10000: have one job undo many steps', to_json(step_name));
         end if;
     elsif u.undone_by is not null then
-        undoing := coalesce((select j.state from sluice.job j where j.id = u.undone_by), 'succeeded');
+        undoing := coalesce((select j.state from sluice.any_job j where j.id = u.undone_by), 'succeeded');
         -- To go on would build on what is no longer there, unless someone has called the undoing off.
         if undoing <> 'cancelled' and exists (
             select from sluice.steps s where s.job_id = a.job and s.name = step_name and s.finished_at <= u.undone_at)

@@ -67,24 +67,26 @@ declare
     j record;
 begin
     -- A total that is known already waits for no lock.
-    select k.holding, k.started_at into j from sluice.job k
+    perform sluice.lock_jobs(array[k.id], wait => true) from sluice.any_job k
     where k.id = job_id and k.attempts = attempt and k.limits is not null
       and (pause_name is not null
-           or exists (select from jsonb_to_recordset(k.holding) h (name text, spent bigint) where (used ->> h.name)::bigint <> h.spent))
-    for no key update;
+           or exists (select from jsonb_to_recordset(k.holding) h (name text, spent bigint) where (used ->> h.name)::bigint <> h.spent));
     if not found then
         return;
     end if;
+    select k.holding, k.started_at into j from sluice.any_job k where k.id = job_id and k.attempts = attempt;
     with held as (
         select h.name, h.key, h.cost, h.spent, coalesce(case when h.spent is not null then (used ->> h.name)::bigint end, h.spent) as truly
         from jsonb_to_recordset(j.holding) h (name text, key text, cost integer, spent bigint)),
     changed as (
         insert into sluice.limit_change (name, key, spent, spent_at)
         select h.name, h.key, greatest(h.truly, 0) - h.spent, case when h.truly < h.spent then j.started_at else clock_timestamp() end
-        from held h where h.truly <> h.spent and not starts_with(h.name, 'sluice:') returning 1)
-    update sluice.job k
-    set holding = (select jsonb_agg(jsonb_build_object('name', h.name, 'key', h.key, 'cost', h.cost, 'spent', case when h.truly < 0 then 0 else h.truly end)) from held h)
-    where k.id = job_id and exists (select from changed);
+        from held h where h.truly <> h.spent and not starts_with(h.name, 'sluice:') returning 1),
+    settled as (
+        select jsonb_agg(jsonb_build_object('name', h.name, 'key', h.key, 'cost', h.cost, 'spent', case when h.truly < 0 then 0 else h.truly end)) as holding
+        from held h having exists (select from changed)),
+    live as (update sluice.job k set holding = s.holding from settled s where k.id = job_id)
+    update sluice.history k set holding = s.holding from settled s where k.id = job_id;
 
     perform sluice.pause_key(h.name, h.key, clock_timestamp() + pause, may_shorten => false)
     from jsonb_to_recordset(j.holding) h (name text, key text)

@@ -51,7 +51,7 @@ begin
     workers := sluice.worker_states(by_process, pull_workers);
     if cardinality(tickets) > 0 then
         gone := array(select u.ticket from unnest(jobs, tickets) u (job, ticket)
-                      where not exists (select from sluice.job j where j.id = u.job
+                      where not exists (select from sluice.any_job j where j.id = u.job
                                         and (j.ticket = u.ticket or j.yielded = j.attempts and j.state <> 'cancelled') offset 0));
     end if;
 end $$;

@@ -49,13 +49,13 @@ begin
         select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, j.worker, (f.detail).requests_recovery and exists (
                    select from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)) as recovers
         from sluice.quartz_firing f
-        cross join lateral (select k.state, k.reason, k.ticket, k.worker from sluice.job k where k.id = f.job_id offset 0) j
+        cross join lateral (select k.state, k.reason, k.ticket, k.worker from sluice.any_job k where k.id = f.job_id offset 0) j
         where f.stage in ('running', 'waiting') and f.scheduler = scheduler_name
           and case f.stage when 'running' then f.alive_until < now() else j.state in ('succeeded', 'faulted', 'cancelled') end
         limit sluice.page_size() for update of f skip locked
     loop
-        select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id for no key update skip locked;
-        continue when not found;
+        continue when sluice.lock_jobs(array[lost.job_id], wait => false) = '{}';
+        select j.state, j.reason into lost.state, lost.reason from sluice.any_job j where j.id = lost.job_id;
         if lost.state = 'running' then
             perform sluice.interrupt(array[lost.job_id], 'its worker was silent for longer than its heartbeat', array['ticket ' || lost.ticket]);
             select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id;
@@ -104,7 +104,7 @@ begin
     update sluice.pulled_attempt a set heard_at = clock_timestamp()
     where a.ticket = any(array(select k.ticket from sluice.pulled_attempt k
                                where k.ticket = any(array(select j.ticket from sluice.job j where j.id = any(own))) for update skip locked));
-    over := array(select unnest(ids) except select j.id from sluice.job j where j.id = any(own) and j.state <> 'cancelled');
+    over := array(select unnest(ids) except select j.id from sluice.any_job j where j.id = any(own) and j.state <> 'cancelled');
     if reaps and pg_postmaster_start_time() < now() - heartbeat then
         perform sluice.reap_firings(scheduler_name), sluice.delete_spent_triggers(scheduler_name);
     end if;

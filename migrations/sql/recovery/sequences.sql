@@ -32,16 +32,19 @@ begin
 
     -- The rest is slow under an old snapshot. A call that times out in it keeps what it has done to sequences.
     perform sluice.advance_sequence('sluice.job_id_seq', greatest(
+        (select max(h.id) from sluice.history h),
         (select max(b.job_id) from sluice.purge_backlog b where b.deleted), (select max(d.parent) from sluice.dependency d), (select max(c.child) from sluice.child c)), 1000000);
     select max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
     from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
     perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
     -- No index has the latest event, so the jobs that were last added, claimed and ended stand for it, with a wide margin.
     perform sluice.advance_sequence('sluice.event_id', (
-        select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.job j
+        select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.any_job j
         where j.id = any(array[
-            (select max(k.id) from sluice.job k), claimed.job, (select a.job_id from sluice.pulled_attempt a order by a.ticket desc limit 1),
-            (select k.id from sluice.job k where k.ended_as = 'succeeded' order by k.ended_as desc, k.finished_at desc limit 1)])), 1000000000);
+            (select max(k.id) from sluice.job k), (select max(h.id) from sluice.history h), claimed.job,
+            (select a.job_id from sluice.pulled_attempt a order by a.ticket desc limit 1),
+            (select k.id from sluice.job k where k.ended_as = 'succeeded' order by k.ended_as desc, k.finished_at desc limit 1),
+            (select h.id from sluice.history h where h.state = 'succeeded' order by h.state desc, h.finished_at desc limit 1)])), 1000000000);
 
     -- Producers may have drawn ids before any node came. A ticket with the id of a pull worker's attempt
     -- could never be handed over, so sluice.repair gives its job another.

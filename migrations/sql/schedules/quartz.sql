@@ -38,7 +38,7 @@ begin
             'job', q.detail || jsonb_build_object('data', case when q.saved_by = j.id then q.given else q.data end),
             'scheduled_fire_time', j.run_at, 'previous_fire_time', j.firing -> 'previous', 'next_fire_time', j.firing -> 'next',
             'recovering', j.attempts > 1)
-        from sluice.job j join sluice.quartz_job q on q.id = (j.firing -> 'job')::bigint where j.id = a.job);
+        from sluice.any_job j join sluice.quartz_job q on q.id = (j.firing -> 'job')::bigint where j.id = a.job);
 end $$;
 
 -- Keeps the data that a run leaves, if its job persists data, and ends its trigger or all of its job's if it asks for that.
@@ -50,7 +50,7 @@ declare
     a   sluice.bearer := sluice.require_current(sluice.find_attempt(token));
     run record;
 begin
-    select j.tenant, j.schedule, j.capability, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
+    select j.tenant, j.schedule, j.capability, (j.firing -> 'job')::bigint as quartz_job into run from sluice.any_job j where j.id = a.job;
     if run.quartz_job is null then
         return false;
     end if;

@@ -37,7 +37,7 @@ select j.id, j.capability, j.tenant, j.state,
        extract(epoch from j.timeout)::float8 as timeout_seconds,
        (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id,
        j.limits, j.tags
-from sluice.job j;
+from sluice.any_job j;
 comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
 
@@ -47,13 +47,13 @@ from sluice.event e
 union all
 select j.enqueued_event, j.id, 'enqueued', null, null, null, null, null, null, j.created_at,
        case when j.schedule is not null then (select a.actor from sluice.act a where a.job_id = j.id and a.action = 'fire_schedule' limit 1) end
-from sluice.job j
+from sluice.any_job j
 union all
 select j.started_event, j.id, 'started', j.attempts, j.worker, j.backend, j.node, null, null, j.started_at, null
-from sluice.job j where j.started_event is not null
+from sluice.any_job j where j.started_event is not null
 union all
 select j.succeeded_event, j.id, 'succeeded', j.attempts, j.worker, j.backend, j.node, null, null, j.finished_at, null
-from sluice.job j where j.succeeded_event is not null;
+from sluice.any_job j where j.succeeded_event is not null;
 comment on view sluice.events is
     'Each job''s history, in order of id. Filter by job_id.';
 
@@ -66,7 +66,7 @@ select j.tenant, j.group_key, count(*) as jobs,
        count(*) filter (where j.state = 'succeeded') as succeeded,
        count(*) filter (where j.state = 'faulted') as faulted,
        count(*) filter (where j.state = 'cancelled') as cancelled
-from sluice.job j
+from sluice.any_job j
 where j.group_key is not null
 group by j.tenant, j.group_key;
 comment on view sluice.groups is

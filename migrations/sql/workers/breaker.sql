@@ -73,7 +73,7 @@ end $$;
 create function sluice.tenants_in_run(h sluice.health) returns bigint
 language plpgsql stable as $$
 begin
-    return (select count(distinct j.tenant) from sluice.job j where j.id = any(h.missed_jobs));
+    return (select count(distinct j.tenant) from sluice.any_job j where j.id = any(h.missed_jobs));
 end $$;
 
 -- Whether a job's own timeout is shorter than that of its terms.
@@ -120,7 +120,7 @@ begin
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
     h := sluice.after_answer(was, miss -> 'answer');
     select * into t from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, tenant) for update;
-    select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.job j where j.id = job_id;
+    select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.any_job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
     was_held := t.held_since is not null;
     if miss ? 'hung' then
@@ -160,5 +160,5 @@ begin
             and (t.worker is null or t.only_job = job_id or t.held_since is null and t.since > first) and (
             h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
             or h.steady_at > first
-               and not exists (select from sluice.job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
+               and not exists (select from sluice.any_job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
 end $$;

@@ -102,7 +102,7 @@ create function sluice.choose_probe(h sluice.health, by_process integer, sought 
 language plpgsql as $$
 declare
     waiting text[] := sluice.waiting_queues(h.worker, by_process);
-    missed_capabilities text[] := array(select distinct j.capability from sluice.job j where j.id = any(h.missed_jobs));
+    missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
     select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or c.tenant_missed_at is null or cardinality(missed_capabilities) = 1 and c.new_capability
     into job_id, novel
