@@ -175,7 +175,8 @@ func (o *outage) endure(ctx context.Context, nodes crew, began time.Time, lasts 
 		return opened, err
 	}
 	const writtenSince = `
-		select count(*) from (select xmin from sluice.job union all select xmin from sluice.river_job union all select xmin from sluice.event) r (writer)
+		select count(*) from (select xmin from sluice.job union all select xmin from sluice.history
+		                      union all select xmin from sluice.river_job union all select xmin from sluice.event) r (writer)
 		where age(writer) < age($1::text::xid)`
 	for column, mark := range marks {
 		if o.got[column], err = queryValue[float64](ctx, o.db, writtenSince, mark); err != nil {

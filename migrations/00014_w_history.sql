@@ -13,6 +13,7 @@ create table sluice.history (
     secret          uuid not null,
     attempts        integer not null,
     assignment      integer not null,
+    errors          integer not null,
     priority        smallint not null,
     has_parents     boolean not null,
     watched         boolean not null,
@@ -28,6 +29,7 @@ create table sluice.history (
     reason          text,
     handle          text,
     tried           text[],
+    crashes         text[],
     key             text,
     key_hash        bytea,
     group_key       text,
@@ -71,14 +73,14 @@ drop index sluice.job_by_key;
 -- +goose Down
 insert into sluice.job (
     due_at, ended_as,
-    id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, priority,
-    has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, key, key_hash, group_key,
+    id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+    has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
     order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
     journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags)
 overriding system value
 select run_at, state,
-       id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, priority,
-       has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, key, key_hash, group_key,
+       id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+       has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
        order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
        journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
 from sluice.history;

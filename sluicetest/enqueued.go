@@ -56,7 +56,7 @@ func RequireNotEnqueuedSQL[In, Out any](t testing.TB, db SQLDB, kind jobs.Kind[I
 const findSQL = `
 	select convert_to(coalesce(json_agg(f), '[]')::text, 'UTF8') from (
 		select v.*, v.capability = convert_from($1, 'UTF8') and v.input = convert_from($2, 'UTF8')::jsonb as matches
-		from sluice.job j
+		from (select id, xmin, finished_at from sluice.job union all select id, xmin, finished_at from sluice.history) j
 		cross join lateral (select pg_current_xact_id_if_assigned()::text::bigint as own) x
 		cross join lateral (select (j.xmin::text::bigint - x.own) & 4294967295 as later) d
 		join sluice.jobs v on v.id = j.id

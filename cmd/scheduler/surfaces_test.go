@@ -162,7 +162,7 @@ func TestRule14StalledNodeIsToldEverywhere(t *testing.T) {
 		}
 	}
 	exec(`create function public.full_disk() returns trigger language plpgsql as $$ begin raise disk_full using message = 'no space left'; end $$;
-		create trigger full_disk before update on sluice.job for each row when (new.state = 'succeeded') execute function public.full_disk();
+		create trigger full_disk before insert on sluice.history for each row when (new.state = 'succeeded') execute function public.full_disk();
 		select sluice.enqueue('read')`)
 	pgtest.Eventually(t, "the stall", func() bool { return strings.Contains(s.get(address+"/v1/nodes"), "no space left") })
 	s.shows(s.get(address+"/metrics"), "\nsluice_ready 0", "\nsluice_stalled 1", "\nsluice_stalled_nodes 1")

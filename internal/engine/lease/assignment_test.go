@@ -49,7 +49,7 @@ func TestAssignmentStaysOnItsBackendWhileANodeHasIt(t *testing.T) {
 			c.until(`select exists (select from sluice.events where type = 'recovered')`)
 			// With the owner's slot taken, only the other node can claim the ticket and have it replaced.
 			ticket := query[*int64](c, `select ticket from sluice.job where id = $1`, id)
-			c.until(`select ticket <> $2 is not false from sluice.job where id = $1`, id, ticket)
+			c.until(`select ticket <> $2 is not false from sluice.any_job where id = $1`, id, ticket)
 			c.hasHistory(id, "enqueued started interrupted recovered")
 
 			if story.ownerLeaves {

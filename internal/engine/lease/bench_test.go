@@ -78,7 +78,7 @@ func BenchmarkStartUpWith100000InterruptedJobs(b *testing.B) {
 		}
 		waits := query[[]float64](c, `
 			select percentile_disc('{0.5,1}'::float8[]) within group (order by extract(epoch from started_at - created_at)::float8)
-			from sluice.job where id = any($1)`, fresh)
+			from sluice.any_job where id = any($1)`, fresh)
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(c.at(fresh[0], "started").Sub(began).Seconds(), "first-new-job-s")
 		b.ReportMetric(waits[0], "new-job-median-wait-s")

@@ -175,7 +175,7 @@ func TestOneDeathCountsOnceHoweverOftenTheDeadProcessClaimsAJob(t *testing.T) {
 		c.exec(pgtest.ClaimSQL("$1", "true"), dead)
 		want(t, "claims taken back", query[int](c, `select sluice.take_back(null, null, 'its node died')`), 1)
 	}
-	want(t, "deaths counted", query[int](c, `select cardinality(crashes) from sluice.job`), 1)
+	want(t, "deaths counted", query[int](c, `select cardinality(crashes) from sluice.any_job`), 1)
 	c.start(serving(worker("work", attemptNumber)))
 	c.ends(id, ranAgain)
 }
@@ -248,7 +248,7 @@ func TestGracefulHandBackSpendsNoRetryAndCountsNoCrash(t *testing.T) {
 	c.start(serving(worker("work", attemptNumber)))
 	c.reach(id, "succeeded")
 	want(t, "hand-backs", query[int](c, `select count(*) from sluice.events where type = 'interrupted' and reason = 'its node shut down'`), deploys)
-	want(t, "errors and crashes", query[int](c, `select errors + coalesce(cardinality(crashes), 0) from sluice.job`), 0)
+	want(t, "errors and crashes", query[int](c, `select errors + coalesce(cardinality(crashes), 0) from sluice.any_job`), 0)
 }
 
 func TestHandBackWaitsForAJobThatATransactionHasLocked(t *testing.T) {

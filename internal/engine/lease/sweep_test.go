@@ -117,7 +117,7 @@ func TestRunningJobWhoseTicketIsLostRunsAgainWithNoCrashCounted(t *testing.T) {
 	c.reach(id, "running")
 	c.exec(`delete from sluice.claim`)
 	c.until(`select attempts = 2 from sluice.jobs`)
-	want(t, "crashes", query[int](c, `select coalesce(cardinality(crashes), 0) from sluice.job`), 0)
+	want(t, "crashes", query[int](c, `select coalesce(cardinality(crashes), 0) from sluice.any_job`), 0)
 	close(open)
 	c.reach(id, "succeeded")
 	want(t, "the attempt whose result counts", c.output(id), "2")

@@ -157,7 +157,7 @@ func TestAKilledPullWorkersJobRunsAgainAndSpendsNoRetry(t *testing.T) {
 	Start(t, p.puller)
 	victim.Kill()
 	p.ends("enqueued started interrupted recovered started succeeded")
-	p.until(`select errors = 0 from sluice.job where id = 1`)
+	p.until(`select errors = 0 from sluice.any_job where id = 1`)
 }
 
 func TestAKilledNodeCostsAPullWorkersJobNothing(t *testing.T) {

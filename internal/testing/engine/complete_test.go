@@ -77,7 +77,7 @@ func TestSQLWorkerCompletesInItsOwnTransaction(t *testing.T) {
 	want(t, "the result", receive(t, observed).Event, jobs.EventSucceeded)
 	c.wantOutput(id, "7")
 	c.wantHistory(id, "enqueued started:a succeeded")
-	want(t, "one transaction", query[bool](c, `select j.xmin = l.xmin from sluice.job j, ledger l`), true)
+	want(t, "one transaction", query[bool](c, `select j.xmin = l.xmin from (select xmin from sluice.job union all select xmin from sluice.history) j, ledger l`), true)
 
 	c.reach(c.add(jobs.Request{Input: 7}), jobs.Faulted, `reroutes_exhausted: worker "a" failed: duplicate key`)
 	want(t, "the ledger", c.ledger(), "7")

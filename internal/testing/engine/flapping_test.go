@@ -36,7 +36,7 @@ func TestRule12JobThatMetOneOutageDoesNotSpendItsRetriesOnTheNext(t *testing.T) 
 	}
 	want(t, "its state", c.job(unlucky).State, jobs.Queued)
 	// The worker had answered others since the job's error before, so that one counts.
-	want(t, "retries spent", query[int](c, `select errors from sluice.job where id = $1`, unlucky), 1)
+	want(t, "retries spent", query[int](c, `select errors from sluice.any_job where id = $1`, unlucky), 1)
 }
 
 func TestProbeThatIsCancelledOrInterruptedDoesNotDelayTheNext(t *testing.T) {

@@ -244,7 +244,7 @@ func TestKeyedLimitsHoldAcrossNodes(t *testing.T) {
 	c.drains()
 	want(t, "at most two at once", c.peak(false) <= 2, true)
 	want(t, "at most ten in a window", query[bool](c, `
-		select max(n) <= 10 from (select count(*) over (order by started_at range '199 ms' preceding) as n from sluice.job) w`), true)
+		select max(n) <= 10 from (select count(*) over (order by started_at range '199 ms' preceding) as n from sluice.any_job) w`), true)
 }
 
 func TestRetiredWorkerLetsGoOfMoreThanAPageOfTenants(t *testing.T) {

@@ -50,8 +50,8 @@ func BenchmarkPeakMemory(b *testing.B) {
 				}
 				exec(`select sluice.enqueue('earlier', '{}') from generate_series(1, %d)`, c.parents)
 				peakMemory(b, pool, earlier(), "succeeded")
-				exec(`update sluice.job set output = %s`, c.output)
-				exec(`select sluice.enqueue('work', '{}', after => array(select id from sluice.job where capability = 'earlier'))
+				exec(`update sluice.history set output = %s`, c.output)
+				exec(`select sluice.enqueue('work', '{}', after => array(select id from sluice.any_job where capability = 'earlier'))
 					from generate_series(1, %d)`, c.jobs)
 				exec(`update sluice.job set input = %s where capability = 'work'`, c.input)
 				peak = max(peak, peakMemory(b, pool, w, c.state))
@@ -83,7 +83,7 @@ func peakMemory(b *testing.B, pool *pgxpool.Pool, w routing.Worker, state string
 		peak = max(peak, samples[0].Value.Uint64()-samples[1].Value.Uint64())
 		var open, wrong int
 		err := pool.QueryRow(ctx, `select count(*) filter (where finished_at is null), count(*) filter (where state <> $2)
-			from sluice.job where capability = $1`, w.Capabilities[0], state).Scan(&open, &wrong)
+			from sluice.any_job where capability = $1`, w.Capabilities[0], state).Scan(&open, &wrong)
 		if err != nil || len(ended) > 0 || open == 0 && wrong > 0 {
 			b.Fatalf("%d jobs are not %s (%v)", wrong, state, err)
 		} else if open == 0 {

@@ -113,7 +113,7 @@ func TestRule12OutageIsTheWorkersAndCostsItsJobsNothing(t *testing.T) {
 	c.exec(`select sluice.probe('a')`)
 	c.drains()
 	want(t, "jobs that did not succeed", c.jobsWhere(`state <> 'succeeded'`), 0)
-	want(t, "retries spent", query[int](c, `select sum(errors) from sluice.job`), 0)
+	want(t, "retries spent", query[int](c, `select sum(errors) from sluice.any_job`), 0)
 	want(t, "the breaker is closed", query[bool](c, `select num_nonnulls(down_since, last_error, cooling_until) = 0 and not sluice.probe('a') from sluice.workers`), true)
 }
 
@@ -145,7 +145,7 @@ func TestUnstartedJobsGoToAnotherWorkerAndStartedOnesOnlyByPolicy(t *testing.T) 
 			if capability.Policy.OnError == outcome.Reroute {
 				c.drains()
 				want(t, "some started jobs moved", c.jobsWhere(moved) > 0, true)
-				want(t, "workers counted as tried", query[int](c, `select count(tried) from sluice.job`), 0)
+				want(t, "workers counted as tried", query[int](c, `select count(tried) from sluice.any_job`), 0)
 			} else {
 				s.mend()
 				c.drains()
@@ -222,7 +222,7 @@ func TestOutageSpendsNoRetryWhateverTheWorkerSaysOfRetries(t *testing.T) {
 			c.until(`select attempts > 3 or finished_at is not null from sluice.jobs where id = $1`, id)
 			s.mend()
 			c.succeeds(id)
-			want(t, "retries spent", query[int](c, `select errors from sluice.job`), 0)
+			want(t, "retries spent", query[int](c, `select errors from sluice.any_job`), 0)
 		})
 	}
 }
@@ -293,7 +293,7 @@ func TestCallbackMaySayErrorOrUnavailable(t *testing.T) {
 		want(t, report+" is taken", query[bool](c, `select sluice.report($1, $2, reason => 'no paper')`, token, report), true)
 	}
 	want(t, "attempts", c.succeeds(id).Attempts, 4)
-	want(t, "retries spent", query[int](c, `select errors from sluice.job`), 2)
+	want(t, "retries spent", query[int](c, `select errors from sluice.any_job`), 2)
 	want(t, "errors with the reason", query[int](c, `select count(*) from sluice.events where type = 'errored' and reason = 'no paper'`), 3)
 }
 
@@ -334,7 +334,7 @@ func TestStoppedWorkersJobsLeaveTheCapabilitysSlotsToOthers(t *testing.T) {
 	a.Limit.Rate = routing.Rate{Starts: 1, Per: time.Hour}
 	c.start(sluice.Config{Workers: []routing.Worker{a, b}, Capabilities: []sluice.Capability{{Name: "work", Limit: limitOf(2)}}})
 	c.addMany(5, jobs.Request{Tenant: "first"})
-	c.until(`select count(*) filter (where state = 'succeeded') = 1 and count(*) filter (where slot = 'offered' and step = 'run') = 2 from sluice.job`)
+	c.until(`select count(*) filter (where state = 'succeeded') = 1 and count(*) filter (where slot = 'offered' and step = 'run') = 2 from sluice.any_job`)
 	c.exec(`select sluice.pause_worker('a')`)
 	c.succeeds(c.add(jobs.Request{Tenant: "second"}))
 	want(t, "jobs that wait for the paused worker", c.jobsWhere(`cause = 'worker_paused'`), 4)

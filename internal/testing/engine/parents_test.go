@@ -18,6 +18,7 @@ func (c *cluster) succeeded(n int, output string) []int64 {
 	stop := c.serve(earlier())
 	c.until(`select bool_and(state = 'succeeded') from sluice.jobs where id = any($1)`, ids)
 	stop()
+	c.exec(`select sluice.retrieve($1)`, ids)
 	c.exec(`update sluice.job set output = `+output+` where id = any($1)`, ids)
 	return ids
 }

@@ -138,7 +138,7 @@ func TestACallbackThatNobodyCouldHearInTimeStillCounts(t *testing.T) {
 		update sluice.process set steady_since = now();
 		update sluice.job set started_at = started_at - interval '10 minutes', due_at = now();
 		select sluice.issue(array(select id from sluice.job))`)
-	c.until(`select due_at > now() or finished_at is not null from sluice.job`)
+	c.until(`select due_at > now() or finished_at is not null from sluice.any_job`)
 	want(t, "the report is taken", query[bool](c, `select sluice.report($1, 'success')`, token), true)
 	c.succeeds(id)
 }
@@ -233,8 +233,8 @@ func TestASpellOfErrorsFaultsNoJobByDefault(t *testing.T) {
 	c.serve(w)
 	ids := c.addMany(20, jobs.Request{})
 	// Each wait is cut short. Ten errors take over four minutes at the least.
-	c.until(`select min(errors) >= 10 or count(finished_at) > 0 from sluice.job where errors >= 10 or sluice.run_now(id) is not null`)
+	c.until(`select min(errors) >= 10 or count(finished_at) > 0 from sluice.any_job where errors >= 10 or sluice.run_now(id) is not null`)
 	s.mend()
-	c.until(`select count(*) = count(finished_at) from sluice.job where sluice.run_now(id) is not null`)
+	c.until(`select count(*) = count(finished_at) from sluice.any_job where sluice.run_now(id) is not null`)
 	want(t, "jobs that succeeded", c.jobsWhere(`state = 'succeeded'`), len(ids))
 }

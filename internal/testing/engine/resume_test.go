@@ -136,7 +136,7 @@ func TestReplayFromAnUnknownStepNamesTheKnownOnesAndChangesNothing(t *testing.T)
 
 func TestReplayGoesOnWithTheLastAssignmentOfSchema13ThatKeptSomething(t *testing.T) {
 	c, p, id := faultedOrder(t)
-	c.exec(`update sluice.job set assignment = 2`) // A second worker declined.
+	c.exec(`select sluice.retrieve(sluice.lock_jobs('{1}', true)); update sluice.job set assignment = 2`) // A second worker declined.
 	c.replay(id)
 	c.wantOutput(id, `"Ada"`)
 	want(t, "the effects", p.String(), "reserve ship mail")

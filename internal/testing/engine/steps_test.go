@@ -349,7 +349,7 @@ func TestRetentionSparesAwaitedChildrenAndThenTakesAll(t *testing.T) {
 
 	c.exec(`select sluice.cancel($1)`, id+2)
 	c.until(`select not exists (
-		select from sluice.job union all select from sluice.step union all select from sluice.child union all select from sluice.joining
+		select from sluice.any_job union all select from sluice.step union all select from sluice.child union all select from sluice.joining
 		union all select from sluice.sent_signal union all select from sluice.progress union all select from sluice.checkpoint)
 		from (` + purge + ` offset 0) purged`)
 }

@@ -66,7 +66,7 @@ func TestRule17ATenantsTroubleIsItsOwn(t *testing.T) {
 			c.exec(`select sluice.probe('a')`)
 			c.drains()
 			c.holds(0)
-			want(t, "retries spent", query[int](c, `select sum(errors) from sluice.job`), 0)
+			want(t, "retries spent", query[int](c, `select sum(errors) from sluice.any_job`), 0)
 			if lost := c.jobsWhere(`state <> 'succeeded'`); lost > 0 && (trouble != nil || lost > 10) {
 				t.Errorf("%d jobs did not succeed", lost)
 			}
@@ -115,7 +115,7 @@ func TestTenantsThatAreToldToWaitMakeAHandfulOfCallsAndHoldUpNoOther(t *testing.
 			want(t, "Retry-After is honoured", query[bool](c, `select bool_and(next_probe_at > now() + interval '9 minutes') from sluice.held_tenants`), true)
 
 			c.exec(`select sluice.probe('a')`)
-			c.until(`select sum(attempts) = $1 and count(*) filter (where state = 'running') = 0 from sluice.job where tenant <> 'sound'`, calls+tenants)
+			c.until(`select sum(attempts) = $1 and count(*) filter (where state = 'running') = 0 from sluice.any_job where tenant <> 'sound'`, calls+tenants)
 			want(t, "faults", c.jobsWhere(`state = 'faulted'`), 0)
 		})
 	}

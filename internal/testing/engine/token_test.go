@@ -31,7 +31,7 @@ func TestAnErrorCountsForItsOwnAttemptAndAnOutcomeForTheAssignment(t *testing.T)
 	// The token that schemas 12 and 13 gave to every attempt of an assignment, as if the upgrade had just been made.
 	const beforeTheUpgrade = `
 		with upgraded as (update sluice.assignment_tokens set given_until = clock_timestamp())
-		select concat_ws('.', id, assignment, encode(sha256('token'::bytea || uuid_send(secret) || int4send(assignment)), 'hex')) from sluice.job`
+		select concat_ws('.', id, assignment, encode(sha256('token'::bytea || uuid_send(secret) || int4send(assignment)), 'hex')) from sluice.any_job`
 	for name, old := range map[string]bool{"a token of this schema": false, "a token from before the upgrade": true} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)

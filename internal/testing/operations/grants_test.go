@@ -232,7 +232,7 @@ func TestTokensAndSecretsAreInNothingThatAProfileReads(t *testing.T) {
 			e.owner.exec(`select sluice.report($1, $2), sluice.report($1, 'declined')`, token, report)
 		}
 		e.owner.reach(id, ending)
-		secret := query[string](e.owner, `select secret::text from sluice.job where id = $1`, id)
+		secret := query[string](e.owner, `select secret::text from sluice.any_job where id = $1`, id)
 		secrets = append(secrets, token[strings.LastIndex(token, ".")+1:], secret, strings.ReplaceAll(secret, "-", ""))
 	}
 

@@ -60,5 +60,5 @@ func TestWorkloadRunsUnderAPublicationAndReachesItsSubscriber(t *testing.T) {
 
 	url := publisher.worsen(allHostile()...)
 	workload{url: url, direct: url}.run(t)
-	subscriber.until(`select count(*) = 26 and bool_and(finished_at is not null) from sluice.job`)
+	subscriber.until(`select count(*) = 26 and bool_and(finished_at is not null) from sluice.any_job`)
 }

@@ -128,7 +128,7 @@ func (m *meter) purge(endings ...string) {
 // holds checks that a condition is true of just so many jobs.
 func (m *meter) holds(jobs int, condition string) {
 	m.Helper()
-	m.counts(jobs, `select count(*) from sluice.job where `+condition)
+	m.counts(jobs, `select count(*) from sluice.any_job where `+condition)
 }
 
 func (m *meter) counts(want int, sql string) {

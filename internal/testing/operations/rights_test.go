@@ -138,7 +138,7 @@ func TestRule18EveryPublicFunctionAndViewAgainstEveryCaller(t *testing.T) {
 	e.owner.exec(`select sluice.spawn($1, 'parts', '{"capability": "outside", "run_at": "2099-01-01T00:00:00Z"}'),
 		sluice.heartbeat($1, jsonb_build_object('message', 'given ' || $1)), sluice.record_step($1, 'order', jsonb_build_object('report to', $1)),
 		sluice.schedule('hourly', 'work', every => '1 hour'), sluice.enqueue('outside', tenant => 'rival', run_at => '2099-01-01')`, token)
-	hash, secret := token[strings.LastIndex(token, ".")+1:], query[string](e.owner, `select secret::text from sluice.job where id = 1`)
+	hash, secret := token[strings.LastIndex(token, ".")+1:], query[string](e.owner, `select secret::text from sluice.any_job where id = 1`)
 	forged := strings.Replace(token, "attempt.1.", "attempt.3.", 1)
 
 	for _, profile := range []string{"none", "reporter", "reader", "producer", "operator", "quartz", "node"} {

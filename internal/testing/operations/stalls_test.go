@@ -73,8 +73,8 @@ func TestRule14NothingStallsInSilence(t *testing.T) {
 	mends := []func(){
 		d.hinder("delete", "sluice.river_job", `old.args ->> 'capability' = 'unclaimed'`, full),
 		d.hinder("update", "sluice.job", `new.state = 'running' and new.capability = 'unstarted'`, full),
-		d.hinder("update", "sluice.job", `new.state = 'succeeded' and new.capability = 'unrecorded'`, full),
-		d.hinder("update", "sluice.job", `new.state = 'succeeded' and new.capability = 'refused'`, `raise 'not on my watch'`),
+		d.hinder("insert", "sluice.history", `new.state = 'succeeded' and new.capability = 'unrecorded'`, full),
+		d.hinder("insert", "sluice.history", `new.state = 'succeeded' and new.capability = 'refused'`, `raise 'not on my watch'`),
 		d.hinder("update", "sluice.job", `old.hold is not null and new.hold is null and new.order_key is not null`, full),
 		d.hinder("insert", "sluice.job", `new.schedule is not null`, full),
 	}
@@ -118,7 +118,7 @@ func TestRefusedResultIsAStallThoughTheSearchForLostClaimsIsSlow(t *testing.T) {
 	d := newDB(t)
 	claims := strings.TrimSuffix(query[string](d, `select pg_get_viewdef('sluice.claims')`), ";")
 	d.exec(`create or replace view sluice.claims as select * from (` + claims + `) c where (select count(*) from pg_sleep(0.2)) = 1`)
-	d.hinder("update", "sluice.job", `new.state = 'succeeded'`, `raise 'not on my watch'`)
+	d.hinder("insert", "sluice.history", `new.state = 'succeeded'`, `raise 'not on my watch'`)
 	d.add(jobs.Request{Capability: "echo"})
 	d.serve(worker("echo", echo))
 	d.until(`select exists (select from sluice.nodes, unnest(stalled) s where starts_with(s, 'recording steps'))`)
@@ -127,7 +127,7 @@ func TestRefusedResultIsAStallThoughTheSearchForLostClaimsIsSlow(t *testing.T) {
 func TestRefusedResultIsAStallThoughItsJobRunsLong(t *testing.T) {
 	pgtest.Hurry(t)
 	d := newDB(t)
-	d.hinder("update", "sluice.job", `new.state = 'succeeded'`, `raise 'not on my watch'`)
+	d.hinder("insert", "sluice.history", `new.state = 'succeeded'`, `raise 'not on my watch'`)
 	d.add(jobs.Request{Capability: "slow"})
 	d.serve(worker("slow", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
 		<-time.After(1300 * time.Millisecond) // Longer than a hurried node remembers a quick failure.
@@ -153,7 +153,7 @@ func TestNodeStartsWhileATransactionHoldsRiversRecordOfQueues(t *testing.T) {
 
 func TestResultThatMeetsTheStatementTimeoutHoldsUpNoOther(t *testing.T) {
 	d := newDB(t)
-	mend := d.hinder("update", "sluice.job", `new.state = 'succeeded' and new.key = 'slow'`, `perform pg_sleep(3600)`)
+	mend := d.hinder("insert", "sluice.history", `new.state = 'succeeded' and new.key = 'slow'`, `perform pg_sleep(3600)`)
 	d.exec(`select sluice.enqueue('echo', key => case when n = 20 then 'slow' end) from generate_series(1, 60) n`)
 	d.withSetting("statement_timeout", "1s").serve(worker("echo", echo))
 
@@ -184,7 +184,7 @@ func TestDeadNodesWorkIsRecoveredWhileATransactionHoldsTheCatalogue(t *testing.T
 	version := query[int64](d, `select version from sluice.catalogue`)
 	d.exec(`update sluice.process set lease = '1 second' where id = $1`, dead)
 	d.until(`select not exists (select from sluice.nodes where name = 'gone')`)
-	d.until(`select ticket <> $2 from sluice.job where id = $1`, id, ticket)
+	d.until(`select ticket <> $2 from sluice.any_job where id = $1`, id, ticket)
 
 	must(t, tx.Rollback(context.Background()))
 	d.until(`select version > $1 from sluice.catalogue`, version)

@@ -90,7 +90,7 @@ func (b *bridge) Execute(ctx context.Context, _ routing.Function, task routing.T
 		)
 		err := b.node.pool.QueryRow(ctx, `
 			select replace(e.type, 'succeeded', 'success'), coalesce(e.reason, ''), coalesce(j.output, e.detail -> 'output'), j.misses > 0
-			from sluice.events e join sluice.job j on j.id = e.job_id
+			from sluice.events e join sluice.any_job j on j.id = e.job_id
 			where j.id = $1 and e.type in ('succeeded', 'declined', 'failed', 'expired', 'errored')`, id,
 		).Scan(&record.Kind, &record.Reason, &record.Output, &missed)
 		switch {

@@ -207,7 +207,7 @@ func TestAPullWorkersTokenFromSchema13StillWorks(t *testing.T) {
 		n.take()
 		return query[string](n.cluster, `
 			select concat_ws('.', 'attempt', id, attempts, encode(sha256('attempt'::bytea || uuid_send(secret) || int4send(attempts)), 'hex'))
-			from sluice.job`)
+			from sluice.any_job`)
 	}
 	first := old()
 	n.post("/v1/attempt/steps", first, `{"name": "fetch", "result": 1}`).is(200)

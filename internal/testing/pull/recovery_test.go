@@ -256,7 +256,7 @@ func TestASuspendedJobOutlastsItsWorkersAbsence(t *testing.T) {
 	}
 	resumes := func(n *node, id int64) {
 		n.t.Helper()
-		n.until(`select step is distinct from 'expire' from sluice.job`)
+		n.until(`select step is distinct from 'expire' from sluice.any_job`)
 		if query[bool](n.cluster, `select exists (select from sluice.events where type = 'expired')`) {
 			n.t.Fatal("the job has expired")
 		}
@@ -275,7 +275,7 @@ func TestASuspendedJobOutlastsItsWorkersAbsence(t *testing.T) {
 	t.Run("it is started for the job", func(t *testing.T) {
 		n, id := asleep(t)
 		n.exec(`select sluice.run_now($1)`, id)
-		n.until(`select exists (select from sluice.job where hold = 'unserved' or finished_at is not null)`)
+		n.until(`select exists (select from sluice.any_job where hold = 'unserved' or finished_at is not null)`)
 		n.want("1", `select jobs from sluice.unserved`)
 		resumes(n, id)
 	})

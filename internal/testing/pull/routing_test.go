@@ -96,7 +96,7 @@ func TestRule12AnUnavailablePullWorkerOpensItsBreakerAndIsProbed(t *testing.T) {
 			down.Store(false)
 			n.until(`select down_since is null from sluice.workers`)
 			n.drains()
-			n.want("(8,0)", `select (count(*), sum(errors)) from sluice.job where state = 'succeeded'`)
+			n.want("(8,0)", `select (count(*), sum(errors)) from sluice.any_job where state = 'succeeded'`)
 		})
 	}
 }

@@ -2,20 +2,20 @@
 -- A plain success moves as it ends, and any other end in the next sweep. What changes an ended job's state moves it back first.
 
 create view sluice.any_job as
-select id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, priority,
-       has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, key, key_hash, group_key,
+select id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+       has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
        order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
        journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags,
        ended_as, due_at, ticket, step, hold, slot, terms, held_version, asked, has_turn, interrupted, reported,
-       errors, misses, crashes, in_progress_since, met_to
+       misses, in_progress_since, met_to
 from sluice.job
 union all
-select id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, priority,
-       has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, key, key_hash, group_key,
+select id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+       has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
        order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
        journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags,
        state, run_at, null, null, null, null, null, null, null, false, false, false,
-       0, 0, null, null, null
+       0, null, null
 from sluice.history;
 comment on view sluice.any_job is
     'Private: every kept job, live or in the history.';
@@ -30,15 +30,15 @@ begin
     with moved as (delete from sluice.job j where j.ctid = any(addresses) returning j.*),
     added as (
         insert into sluice.history (
-            id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, priority,
-            has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, key, key_hash, group_key,
+            id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+            has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
             order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
             journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags)
         select id, created_at, run_at, started_at, coalesce(finished_at, clock_timestamp()), enqueued_event, started_event,
-               case when ended_as is null then nextval('sluice.event_id') else succeeded_event end, secret, attempts, assignment, priority,
+               case when ended_as is null then nextval('sluice.event_id') else succeeded_event end, secret, attempts, assignment, errors, priority,
                has_parents, watched, coalesce(ended_as, 'succeeded'), capability, tenant, worker, backend, node, input,
                case when ended_as is null then coalesce(outputs -> id::text, 'null') else output end, reason,
-               case when ended_as is not null then handle end, tried, key, key_hash, group_key,
+               case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
                order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
                journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
         from moved returning id)
@@ -80,14 +80,14 @@ begin
     with moved as (delete from sluice.history h where h.id = any(ids) returning h.*)
     insert into sluice.job (
         due_at, ended_as,
-        id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, priority,
-        has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, key, key_hash, group_key,
+        id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+        has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
         order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
         journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags)
     overriding system value
     select run_at, state,
-           id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, priority,
-           has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, key, key_hash, group_key,
+           id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+           has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
            order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
            journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
     from moved;

@@ -26,9 +26,9 @@ end $$;
 create function sluice.history_has(job_id bigint, hash bytea) returns boolean
 language plpgsql as $$
 begin
-    insert into sluice.history (id, key_hash, created_at, run_at, finished_at, enqueued_event, secret, attempts, assignment, priority,
-                                has_parents, watched, state, capability, tenant, input)
-    values (coalesce(job_id, -pg_backend_pid()), hash, now(), now(), now(), 0, gen_random_uuid(), 0, 0, 0, false, false, 'succeeded', '', '', 'null');
+    insert into sluice.history (id, key_hash, created_at, run_at, finished_at, enqueued_event, secret, attempts, assignment, errors,
+                                priority, has_parents, watched, state, capability, tenant, input)
+    values (coalesce(job_id, -pg_backend_pid()), hash, now(), now(), now(), 0, gen_random_uuid(), 0, 0, 0, 0, false, false, 'succeeded', '', '', 'null');
     raise no_data_found;
 exception
     when unique_violation then return true;

@@ -74,7 +74,7 @@ union all
 select 'a job is not final exactly once', id from life where endings[replays + 1:] is distinct from array[state]
 union all
 select 'a job stayed held or kept its place', id
-from sluice.job where state = 'held' or hold is not null or finished_at is not null and (slot is not null or has_turn)
+from sluice.any_job where state = 'held' or hold is not null or finished_at is not null and (slot is not null or has_turn)
 union all
 select 'a ticket is left', coalesce((args -> 'job')::bigint, 0) from sluice.river_job
 union all
@@ -136,7 +136,7 @@ from history where type = 'started' and previous = 'recovered' and worker <> pre
   and (job_id, attempt - 1) not in (select d.job_id, d.attempt from diversion d)
 union all
 select 'a started job left its worker against its policy', d.job_id
-from diversion d join sluice.job j on j.id = d.job_id left join sluice.capability c on c.name = j.capability
+from diversion d join sluice.any_job j on j.id = d.job_id left join sluice.capability c on c.name = j.capability
 where c.policy ->> 'on_error' is distinct from 'reroute'
 union all
 select 'a row was committed that is no legal combination', job_id from illegal_row
@@ -184,7 +184,7 @@ where l.keeps_steps and h.type = 'faulted' and split_part(h.reason, ':', 1) not 
   and (l.input ->> 'trouble', h.previous, h.replays) is distinct from ('bug', 'failed', 0)
   and (l.input ->> 'trouble', h.previous, h.replays) is distinct from ('bug', 'expired', 0)
 union all
-select 'a job paid for its first miss', l.id from life l join sluice.job j on j.id = l.id where l.misses > 0 and j.errors >= l.errors
+select 'a job paid for its first miss', l.id from life l join sluice.any_job j on j.id = l.id where l.misses > 0 and j.errors >= l.errors
   and not exists (select from history h where h.job_id = l.id and h.worker <> l.worker)
 union all
 select 'a paused worker started a job', job_id from paused_start
