@@ -214,10 +214,8 @@ begin
     end if;
 
     select n.ids, n.created into ids, made from sluice.submit_from(a, trusted, 'jobs', jobs) n;
-    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
-    if jobs @? 'lax $[*].key' and exists (
-        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
-    then
+    -- A child with a key may be an old job.
+    if jobs @? 'lax $[*].key' and not (sluice.keep_jobs(ids) @> ids) then
         raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
     end if;
     perform sluice.check_children(a.job, ids, first);
@@ -271,7 +269,7 @@ begin
     insert into sluice.notice (job_id, at, started_at, attempt, event, capability, tenant, worker, backend, reason)
     select j.id, clock_timestamp(), case when event <> 'faulted' then j.started_at end, j.attempts, event,
            j.capability, j.tenant, j.worker, j.backend, coalesce(reason, '')
-    from sluice.job j where j.id = any(ids) order by j.id;
+    from sluice.any_job j where j.id = any(ids) order by j.id;
 end $$;
 revoke execute on function sluice.add_notices from public;
 
@@ -315,6 +313,13 @@ begin
 
     -- The look-up is a statement of its own, to see a rival that has just committed.
     loop
+        created := false;
+        if hash is not null then
+            job_id := sluice.archived_with_key(hash);
+            if job_id is not null then
+                return;
+            end if;
+        end if;
         insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
                                      capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits, tags)
         values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
@@ -324,10 +329,15 @@ begin
         on conflict (key_hash) where key_hash is not null do nothing
         returning j.id into job_id;
         created := found;
-        exit when created;
-        select j.id into job_id from sluice.job j where j.key_hash = hash;
-        if found then
-            return;
+        if created then
+            exit when hash is null;
+            exit when sluice.archived_with_key(hash) is null;
+            delete from sluice.job j where j.id = job_id;
+        else
+            select j.id into job_id from sluice.any_job j where j.key_hash = hash;
+            if found then
+                return;
+            end if;
         end if;
     end loop;
 
@@ -345,8 +355,7 @@ begin
     elsif hold = 'order' then
         insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
     elsif hold = 'parents' then
-        -- The lock keeps retention away from the parents, and blocks nothing else.
-        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
+        with parent as (select k.id from unnest(sluice.keep_jobs(r.after)) k (id) where k.id < job_id),
              added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
         select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
         if found then
@@ -695,8 +704,9 @@ begin
     moved := true;
     if k.groups is not null then
         -- The lock keeps a new cancel from passing this page.
-        select j.state into state from sluice.job j where j.id = k.parent for share skip locked;
-        if state = 'cancelled' or not exists (select from sluice.job j where j.id = k.parent) then
+        state := coalesce((select j.state from sluice.job j where j.id = k.parent for share skip locked),
+                          (select h.state from sluice.history h where h.id = k.parent for share skip locked));
+        if state = 'cancelled' or not exists (select from sluice.any_job j where j.id = k.parent) then
             return;
         elsif state is null or exists (select from sluice.cascade c where c.parent = k.parent and c.groups is null) then
             insert into sluice.cascade (parent, root, after_child, last_child, groups, locked)
@@ -849,6 +859,25 @@ begin
 end $$;
 revoke execute on function sluice.announce_schedules from public;
 
+create or replace view sluice.any_job as
+select id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+       has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
+       order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+       journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags,
+       ended_as, due_at, ticket, step, hold, slot, terms, held_version, asked, has_turn, interrupted, reported,
+       misses, in_progress_since, met_to
+from sluice.job
+union all
+select id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+       has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
+       order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+       journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags,
+       state, run_at, null, null, null, null, null, null, null, false, false, false,
+       0, null, null
+from sluice.history;
+comment on view sluice.any_job is
+    'Private: every kept job, live or in the history.';
+
 -- Carries out decisions for jobs that are locked and fenced, each kind as a set. A reroute or a move
 -- that names no worker holds the job as unserved.
 create or replace function sluice.apply_decisions(by_node text, decisions sluice.decision[]) returns void
@@ -881,6 +910,81 @@ begin
     from (select d.action in ('reroute', 'move') and d.worker is null as unserved, d.worker, min(d.version) as version, array_agg(d.job) as ids
           from unnest(decisions) d where d.action not in ('succeed', 'fault') group by 1, 2) g;
 end $$;
+
+-- Moves jobs that are locked for update to the history, and returns them. One that has yet to end succeeds on the way,
+-- with the output that has its id.
+create or replace function sluice.archive(addresses tid[], outputs jsonb default null) returns bigint[]
+language plpgsql as $$
+declare
+    ids bigint[];
+begin
+    with moved as (delete from sluice.job j where j.ctid = any(addresses) returning j.*),
+    added as (
+        insert into sluice.history (
+            id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+            has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
+            order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+            journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags)
+        select id, created_at, run_at, started_at, coalesce(finished_at, clock_timestamp()), enqueued_event, started_event,
+               case when ended_as is null then nextval('sluice.event_id') else succeeded_event end, secret, attempts, assignment, errors, priority,
+               has_parents, watched, coalesce(ended_as, 'succeeded'), capability, tenant, worker, backend, node, input,
+               case when ended_as is null then coalesce(outputs -> id::text, 'null') else output end, reason,
+               case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
+               order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+               journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
+        from moved returning id)
+    select array_agg(a.id) into ids from added a;
+    return ids;
+end $$;
+revoke execute on function sluice.archive from public;
+
+-- Moves a page of ended jobs to the history, and says whether there may be more. It passes over
+-- those that someone has locked, such as the parents that a producer's open transaction names.
+create or replace function sluice.archive_page() returns boolean
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    page       constant integer := 4 * sluice.page_size();
+    most_bytes constant integer := 8 << 20;
+    addresses  tid[] := '{}';
+    bytes      bigint := 0;
+    job        record;
+begin
+    for job in
+        select j.ctid, j.id, j.start_by, pg_column_size(j.input) + coalesce(pg_column_size(j.output), 0) as size from sluice.job j
+        where j.ended_as is not null order by j.ended_as, j.finished_at limit page for update skip locked
+    loop
+        if job.start_by is not null then
+            delete from sluice.start_deadline d where (d.start_by, d.job_id) = (job.start_by, job.id);
+        end if;
+        addresses := addresses || job.ctid;
+        bytes := bytes + job.size;
+        exit when bytes >= most_bytes;
+    end loop;
+    perform sluice.archive(addresses) where addresses <> '{}';
+    return cardinality(addresses) = page or bytes >= most_bytes;
+end $$;
+revoke execute on function sluice.archive_page from public;
+
+-- The job in the history that has a key. The unique index of sluice.job lets go of a key when its job moves, so an enqueue asks
+-- before its insert, and again after it: by then any move has committed, and no other job can have the key.
+create or replace function sluice.archived_with_key(hash bytea) returns bigint
+language plpgsql set enable_seqscan = off as $$
+declare
+    job_id bigint;
+begin
+    if sluice.sees_latest() then
+        return (select h.id from sluice.history h where h.key_hash = hash);
+    elsif not sluice.history_has(null, hash) then
+        return null;
+    end if;
+    select j.id into job_id from sluice.any_job j where j.key_hash = hash order by j.id + 0 limit 1;
+    if not found then
+        raise serialization_failure using message = 'a job with this key was added after this transaction began: try the transaction again';
+    end if;
+    return job_id;
+end $$;
+revoke execute on function sluice.archived_with_key from public;
 
 -- What was said with a token, in the form in which it is kept.
 create or replace function sluice.as_report(a sluice.bearer, token text, outcome text, output jsonb, reason text) returns sluice.outside_report
@@ -1014,7 +1118,7 @@ begin
     -- The delete waits for any firing under way, and the next statement's snapshot has its job.
     delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
     get diagnostics removed = row_count;
-    ids := array(select j.id from sluice.job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
+    ids := array(select j.id from sluice.any_job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
     stopped := sluice.cancel_jobs(ids, final_too => true);
     -- The children of jobs that had ended are in neither count, and their cancel may be all that this does.
     perform sluice.record_act('cancel_group', 'group', group_key, tenant, jsonb_build_object('jobs', stopped, 'schedules', removed))
@@ -1035,11 +1139,11 @@ create or replace function sluice.cancel_jobs(ids bigint[], final_too boolean de
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
-    locked  bigint[] := array(
-        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
-        order by j.id for no key update);
-    parents bigint[] := case when final_too then ids else locked end;
+    locked  bigint[] := sluice.lock_jobs(sluice.cancellable(ids), wait => true);
+    parents bigint[];
 begin
+    locked := sluice.cancellable(locked);
+    parents := case when final_too then ids else locked end;
     perform sluice.stop(locked, null, sluice.actor());
     if sluice.cascade_cancel(parents) then
         perform sluice.cascade_now(parents);
@@ -1054,17 +1158,26 @@ language plpgsql as $$
 declare
     bound  bigint[] := array(select i from unnest(page) i
                              where exists (select from sluice.own_child c where c.child = i and c.parent = k.parent and not c.detached offset 0));
-    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
-    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
-                             for no key update skip locked);
+    open   bigint[] := sluice.cancellable(bound);
+    free   bigint[] := sluice.lock_jobs(open, wait => false);
     locked bigint[] := array(select unnest(open) except select unnest(free));
 begin
+    free := sluice.cancellable(free);
     perform sluice.stop(free, format('parent: stopped by the %s of job %s', case when k.redone then 'replay' else 'cancel' end, k.root))
     where free <> '{}';
     perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root, k.redone);
     return locked;
 end $$;
 revoke execute on function sluice.cancel_page from public;
+
+-- Those of some jobs that a cancel would end.
+create or replace function sluice.cancellable(ids bigint[]) returns bigint[]
+language plpgsql stable as $$
+begin
+    return array(select j.id from sluice.any_job j
+                 where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
+end $$;
+revoke execute on function sluice.cancellable from public;
 
 -- Has a cancel go on to the children of some jobs. Without a root, each job is its own.
 create or replace function sluice.cascade_cancel(ids bigint[], root bigint default null, redone boolean default false) returns boolean
@@ -1077,7 +1190,7 @@ begin
         insert into sluice.cascade (parent, root, last_child, redone)
         select p.id, coalesce(cascade_cancel.root, p.id), p.last_child, cascade_cancel.redone
         from (select i as id, case when sluice.sees_latest() then (select max(c.child) from sluice.child c where c.parent = i)
-                                   when (select j.attempts > 0 from sluice.job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
+                                   when (select j.attempts > 0 from sluice.any_job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
               from unnest(ids) i offset 0) p
         where p.last_child is not null order by p.id
         returning parent)
@@ -1161,16 +1274,19 @@ begin
 
     -- The rest is slow under an old snapshot. A call that times out in it keeps what it has done to sequences.
     perform sluice.advance_sequence('sluice.job_id_seq', greatest(
+        (select max(h.id) from sluice.history h),
         (select max(b.job_id) from sluice.purge_backlog b where b.deleted), (select max(d.parent) from sluice.dependency d), (select max(c.child) from sluice.child c)), 1000000);
     select max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
     from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
     perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
     -- No index has the latest event, so the jobs that were last added, claimed and ended stand for it, with a wide margin.
     perform sluice.advance_sequence('sluice.event_id', (
-        select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.job j
+        select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.any_job j
         where j.id = any(array[
-            (select max(k.id) from sluice.job k), claimed.job, (select a.job_id from sluice.pulled_attempt a order by a.ticket desc limit 1),
-            (select k.id from sluice.job k where k.ended_as = 'succeeded' order by k.ended_as desc, k.finished_at desc limit 1)])), 1000000000);
+            (select max(k.id) from sluice.job k), (select max(h.id) from sluice.history h), claimed.job,
+            (select a.job_id from sluice.pulled_attempt a order by a.ticket desc limit 1),
+            (select k.id from sluice.job k where k.ended_as = 'succeeded' order by k.ended_as desc, k.finished_at desc limit 1),
+            (select h.id from sluice.history h where h.state = 'succeeded' order by h.state desc, h.finished_at desc limit 1)])), 1000000000);
 
     -- Producers may have drawn ids before any node came. A ticket with the id of a pull worker's attempt
     -- could never be handed over, so sluice.repair gives its job another.
@@ -1196,13 +1312,13 @@ begin
             'the children would be more than %s generations deep: enqueue them as follow-ups and not as children', sluice.max_depth());
     end if;
     for ancestor in
-        select j.id, j.tenant, j.order_key from sluice.job j
+        select j.id, j.tenant, j.order_key from sluice.any_job j
         where j.id = any(line) and (j.id = any(ids) or j.order_key is not null or exists (select from sluice.dependency d where d.parent = j.id offset 0))
     loop
         whom := case when ancestor.id = job then 'its parent' else format('its ancestor, job %s', ancestor.id) end;
         place := (select min(c.place) - 1 from unnest(ids) with ordinality c (id, place)
                   where c.id = ancestor.id or ancestor.order_key is not null
-                    and (select (j.tenant, j.order_key) = (ancestor.tenant, ancestor.order_key) from sluice.job j where j.id = c.id));
+                    and (select (j.tenant, j.order_key) = (ancestor.tenant, ancestor.order_key) from sluice.any_job j where j.id = c.id));
         if place is not null then
             raise invalid_parameter_value using message = format(
                 'the child at index %s has the key or order_key of %s, so each would wait for the other: give it another', first + place, whom);
@@ -1255,7 +1371,7 @@ begin
     update sluice.pulled_attempt a set heard_at = clock_timestamp()
     where a.ticket = any(array(select k.ticket from sluice.pulled_attempt k
                                where k.ticket = any(array(select j.ticket from sluice.job j where j.id = any(own))) for update skip locked));
-    over := array(select unnest(ids) except select j.id from sluice.job j where j.id = any(own) and j.state <> 'cancelled');
+    over := array(select unnest(ids) except select j.id from sluice.any_job j where j.id = any(own) and j.state <> 'cancelled');
     if reaps and pg_postmaster_start_time() < now() - heartbeat then
         perform sluice.reap_firings(scheduler_name), sluice.delete_spent_triggers(scheduler_name);
     end if;
@@ -1323,7 +1439,7 @@ begin
          from unnest(requests) with ordinality r where not sluice.is_within(r.capability, r.tenant, reach.capabilities, reach.tenants) limit 1),
         (select format('job %s, which jobs[%s] is to run after, does not exist or', p.id, r.ordinality - 1)
          from unnest(requests) with ordinality r, unnest(r.after) p (id)
-         where (select sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants) from sluice.job j where j.id = p.id) is not true limit 1),
+         where (select sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants) from sluice.any_job j where j.id = p.id) is not true limit 1),
         -- Lines and groups span a tenant's capabilities. The job's own are its to join, and of any other a page is looked at.
         (select format('a job that has the order_key %s', to_json(k.order_key))
          from (select distinct r.tenant, r.order_key from unnest(requests) r
@@ -1336,7 +1452,7 @@ begin
          from (select distinct r.tenant, r.group_key from unnest(requests) r
                where r.group_key is not null and (r.tenant, r.group_key) is distinct from (own.tenant, own.group_key)) k
          where reach.capabilities is not null and exists (
-             select from (select j.capability from sluice.job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
+             select from (select j.capability from sluice.any_job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
              where j.capability <> all(reach.capabilities)) limit 1),
         -- A token that is confined to tenants names their keys, and those that its job was given. A configured worker is the operator's own.
         (select format('the key %s of limit %s, which is neither a tenant''s name nor begins with one and a colon,', l -> 'key', l -> 'name')
@@ -1412,7 +1528,7 @@ revoke execute on function sluice.check_used from public;
 create or replace view sluice.children as
 select c.parent as parent_id, c.step as name, c.place as index, c.child as job_id
 from sluice.child c
-where exists (select from sluice.job j where j.id = c.parent and coalesce(j.journal, j.assignment) = c.journal);
+where exists (select from sluice.any_job j where j.id = c.parent and coalesce(j.journal, j.assignment) = c.journal);
 comment on view sluice.children is
     'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';
 
@@ -1437,7 +1553,7 @@ begin
                trusted or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
                    or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
         from sluice.child c
-        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+        cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j
         where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
     loop
         if not allowed then
@@ -1490,7 +1606,7 @@ create or replace function sluice.choose_probe(h sluice.health, by_process integ
 language plpgsql as $$
 declare
     waiting text[] := sluice.waiting_queues(h.worker, by_process);
-    missed_capabilities text[] := array(select distinct j.capability from sluice.job j where j.id = any(h.missed_jobs));
+    missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
     select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or c.tenant_missed_at is null or cardinality(missed_capabilities) = 1 and c.new_capability
     into job_id, novel
@@ -1767,7 +1883,7 @@ begin
             union
             select c.child from tree t cross join lateral (select o.child from sluice.own_child o where o.parent = t.id and not o.detached offset 0) c)
         select count(*) from tree t
-        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.job j where j.id = t.id));
+        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.any_job j where j.id = t.id));
 end $$;
 revoke execute on function sluice.count_redo_cancels from public;
 
@@ -2158,7 +2274,7 @@ begin
     return query
     select c.child from sluice.child c
     where c.parent = job and c.journal = number and c.step = any(names)
-      and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0);
+      and exists (select from sluice.any_job j where j.id = c.child and j.key is null offset 0);
 end $$;
 revoke execute on function sluice.doubled_children from public;
 
@@ -2199,7 +2315,7 @@ select s.job_id, s.place, s.name, s.kind, s.attempt,
        regexp_replace(s.result::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}', '[redacted]', 'g')::jsonb as result,
        s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
-where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
+where exists (select from sluice.any_job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
 comment on view sluice.earlier_steps is
     'The steps that a replay has had redone, as they were before, in order of created_at. Filter by job_id.';
 
@@ -2344,7 +2460,7 @@ declare
     a   sluice.bearer := sluice.require_current(sluice.find_attempt(token));
     run record;
 begin
-    select j.tenant, j.schedule, j.capability, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
+    select j.tenant, j.schedule, j.capability, (j.firing -> 'job')::bigint as quartz_job into run from sluice.any_job j where j.id = a.job;
     if run.quartz_job is null then
         return false;
     end if;
@@ -2486,13 +2602,13 @@ from sluice.event e
 union all
 select j.enqueued_event, j.id, 'enqueued', null, null, null, null, null, null, j.created_at,
        case when j.schedule is not null then (select a.actor from sluice.act a where a.job_id = j.id and a.action = 'fire_schedule' limit 1) end
-from sluice.job j
+from sluice.any_job j
 union all
 select j.started_event, j.id, 'started', j.attempts, j.worker, j.backend, j.node, null, null, j.started_at, null
-from sluice.job j where j.started_event is not null
+from sluice.any_job j where j.started_event is not null
 union all
 select j.succeeded_event, j.id, 'succeeded', j.attempts, j.worker, j.backend, j.node, null, null, j.finished_at, null
-from sluice.job j where j.succeeded_event is not null;
+from sluice.any_job j where j.succeeded_event is not null;
 comment on view sluice.events is
     'Each job''s history, in order of id. Filter by job_id.';
 
@@ -2523,7 +2639,7 @@ begin
         named := nullif(split_part(token, '.', 4), hash);
         select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
                case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
-        into a.assignment, a.ticket, a.status from sluice.job j
+        into a.assignment, a.ticket, a.status from sluice.any_job j
         where j.id = a.job
           and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
     end if;
@@ -2556,7 +2672,7 @@ begin
         select j.attempts, j.ticket,
                case when j.assignment = a.assignment and sluice.is_under_way(j.state, j.interrupted, j.reported)
                          and j.started_at < (select max(t.given_until) from sluice.assignment_tokens t) then 'current' else 'over' end
-        into a.attempt, a.ticket, a.status from sluice.job j
+        into a.attempt, a.ticket, a.status from sluice.any_job j
         where j.id = a.job
           and sha256(decode(split_part(token, '.', 3), 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(a.assignment)));
     end if;
@@ -2801,6 +2917,17 @@ begin
       and not exists (select from sluice.offer o where o.worker = worker_name);
     perform sluice.wake('held', false);
     return true;
+end $$;
+
+-- Deletes the keys whose latest jobs these are. One that a producer has locked is about to get another.
+create or replace function sluice.forget_debounce_keys(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    delete from sluice.debounce d
+    where d.ctid = any(array(
+        select (select k.ctid from sluice.debounce k
+                where k.hash = sluice.key_hash(j.tenant, j.capability, j.debounce_key) and k.job_id = j.id for update skip locked)
+        from sluice.any_job j where j.id = any(ids) and j.debounce_key is not null));
 end $$;
 
 -- Ends a tenant's run of misses, and its hold.
@@ -3080,6 +3207,21 @@ begin
 end $$;
 revoke execute on function sluice.grant_room from public;
 
+create or replace view sluice.groups as
+select j.tenant, j.group_key, count(*) as jobs,
+       count(*) filter (where j.state = 'queued') as queued,
+       count(*) filter (where j.state = 'held') as held,
+       count(*) filter (where j.state = 'running') as running,
+       count(*) filter (where j.state = 'awaiting') as awaiting,
+       count(*) filter (where j.state = 'succeeded') as succeeded,
+       count(*) filter (where j.state = 'faulted') as faulted,
+       count(*) filter (where j.state = 'cancelled') as cancelled
+from sluice.any_job j
+where j.group_key is not null
+group by j.tenant, j.group_key;
+comment on view sluice.groups is
+    'Each group''s jobs, counted by state.';
+
 -- Whether the latest attempt of a job has got further than those before it.
 create or replace function sluice.has_advanced(job bigint, latest integer) returns boolean
 language plpgsql stable as $$
@@ -3096,7 +3238,7 @@ begin
         select from jsonb_array_elements(case when jsonb_typeof(jobs) = 'array' then jobs else jsonb_build_array(jobs) end) with ordinality e (job, place)
         where not exists (
             select from sluice.child c
-            cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+            cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j
             where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
               and to_jsonb(j.capability) = e.job -> 'capability'
               and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
@@ -3151,6 +3293,20 @@ select t.worker, t.tenant, t.held_since, t.next_probe_at, t.waits_until, t.last_
 from sluice.tenant_health t where t.held_since is not null;
 comment on view sluice.held_tenants is
     'Each tenant whose jobs are held for a worker, after five misses in a row.';
+
+-- Whether the history has an id or a key now, which an old snapshot cannot see, but a unique index can. It leaves no row.
+create or replace function sluice.history_has(job_id bigint, hash bytea) returns boolean
+language plpgsql as $$
+begin
+    insert into sluice.history (id, key_hash, created_at, run_at, finished_at, enqueued_event, secret, attempts, assignment, errors,
+                                priority, has_parents, watched, state, capability, tenant, input)
+    values (coalesce(job_id, -pg_backend_pid()), hash, now(), now(), now(), 0, gen_random_uuid(), 0, 0, 0, 0, false, false, 'succeeded', '', '', 'null');
+    raise no_data_found;
+exception
+    when unique_violation then return true;
+    when no_data_found then return false;
+end $$;
+revoke execute on function sluice.history_has from public;
 
 -- A job with parents or an order key is always held at first, because the caller's
 -- snapshot may be old. The release pass decides from committed state.
@@ -3425,6 +3581,7 @@ declare
     metered  text[] := array(
         select c.name from (select distinct r.capability from unnest(requests) r) c (name)
         where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
+    keyed    boolean := exists (select from unnest(requests) r where r.key is not null);
     inserted integer;
     lined    bigint[] := '{}';
 begin
@@ -3445,15 +3602,18 @@ begin
                            sluice.hold_at_first(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
                                                 r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
                     from unnest(requests) with ordinality r offset 0) r offset 0) r
+        where r.hash is null or sluice.archived_with_key(r.hash) is null
         order by r.hash, r.id
         on conflict (key_hash) where key_hash is not null do nothing;
         get diagnostics inserted = row_count;
-        exit when inserted = cardinality(requests);
+        exit when not keyed;
+        delete from sluice.job j where j.id = any(drawn) and case when j.key is not null then sluice.archived_with_key(j.key_hash) is not null end;
+        exit when not found and inserted = cardinality(requests);
 
         -- The look-up is a statement of its own, to see a rival that has just committed.
         ids := array(
             select case when r.key is null then drawn[r.ordinality]
-                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
+                        else (select j.id from sluice.any_job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
             from unnest(requests) with ordinality r order by r.ordinality);
         -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
         -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
@@ -3680,13 +3840,13 @@ begin
         union all select unnest(topics)) w (topic);
 end $$;
 
--- The job of a locked debounce key that a new one must run after, if any. The lock keeps retention away from it.
+-- The job of a locked debounce key that a new one must run after, if any.
 create or replace function sluice.job_ahead(key_hash bytea) returns bigint
 language plpgsql as $$
 begin
-    return (select max(o.id) from sluice.debounce d
-            cross join lateral (select j.id, j.state from sluice.job j where j.id = any(array[d.job_id, d.ahead]) for key share) o
-            where d.hash = job_ahead.key_hash and o.state not in ('succeeded', 'faulted', 'cancelled'));
+    return (select (sluice.keep_jobs(array[max(o.id)]))[1] from sluice.debounce d
+            cross join lateral (select j.id, j.ended_as from sluice.job j where j.id = any(array[d.job_id, d.ahead]) offset 0) o
+            where d.hash = job_ahead.key_hash and o.ended_as is null having count(*) > 0);
 end $$;
 revoke execute on function sluice.job_ahead from public;
 
@@ -3694,8 +3854,8 @@ revoke execute on function sluice.job_ahead from public;
 create or replace function sluice.job_with_key(key_hash bytea) returns bigint
 language plpgsql stable as $$
 begin
-    return coalesce((select j.id from sluice.job j where j.key_hash = job_with_key.key_hash),
-                    (select (select j.id from sluice.job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
+    return coalesce((select j.id from sluice.any_job j where j.key_hash = job_with_key.key_hash),
+                    (select (select j.id from sluice.any_job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
 end $$;
 revoke execute on function sluice.job_with_key from public;
 
@@ -3795,7 +3955,7 @@ revoke execute on function sluice.joins_line from public;
 create or replace function sluice.journal_of(job bigint) returns integer
 language plpgsql stable as $$
 begin
-    return (select coalesce(j.journal, j.assignment) from sluice.job j where j.id = job);
+    return (select coalesce(j.journal, j.assignment) from sluice.any_job j where j.id = job);
 end $$;
 revoke execute on function sluice.journal_of from public;
 
@@ -3805,7 +3965,7 @@ language plpgsql stable as $$
 declare
     replayed_at timestamptz;
 begin
-    if not exists (select from sluice.job j where j.id = job and j.journal is null and j.assignment > 1) then
+    if not exists (select from sluice.any_job j where j.id = job and j.journal is null and j.assignment > 1) then
         return sluice.journal_of(job);
     end if;
     replayed_at := (select max(e.at) from sluice.event e where e.job_id = job and e.type = 'replayed');
@@ -3844,6 +4004,44 @@ begin
     return true;
 end $$;
 revoke execute on function sluice.keep_beat from public;
+
+-- Keeps retention away from jobs until the transaction ends, and blocks nothing else. Returns those that exist.
+-- Where it cannot lock a job's row, it shares the lock that a page of retention takes.
+create or replace function sluice.keep_jobs(ids bigint[]) returns bigint[]
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    kept   bigint[] := '{}';
+    job_id bigint;
+begin
+    if sluice.sees_latest() then
+        kept := sluice.share_jobs(ids);
+    else
+        begin
+            kept := sluice.share_jobs(ids);
+        exception when serialization_failure then
+            null; -- One of them has moved since the snapshot.
+        end;
+    end if;
+    ids := array(select unnest(ids) except select unnest(kept));
+    if ids = '{}' then
+        return kept;
+    end if;
+
+    perform pg_advisory_xact_lock_shared(1397511491, 2);
+    ids := array(select j.id from sluice.any_job j where j.id = any(ids));
+    if not sluice.sees_latest() then
+        foreach job_id in array ids loop
+            continue when sluice.history_has(job_id, null);
+            perform from sluice.job j where j.id = job_id for key share;
+            if not found then
+                raise serialization_failure using message = format(
+                    'job %s was replayed or removed after this transaction began: try the transaction again', job_id);
+            end if;
+        end loop;
+    end if;
+    return kept || ids;
+end $$;
+revoke execute on function sluice.keep_jobs from public;
 
 -- Stores the report of a locked job's open assignment, and has a node settle it. The node that is running
 -- the attempt does so when its call returns, unless the report is to be settled at once.
@@ -4038,9 +4236,13 @@ language plpgsql as $$
 declare
     missing record;
 begin
-    -- The lock keeps retention away from the parents, and blocks nothing else.
+    perform sluice.keep_jobs(array(
+        select distinct p.parent
+        from unnest(requests) with ordinality r,
+             lateral (select unnest(r.after) union all select ids[(places -> unnest(r.after_refs))::integer]) p (parent)
+        where ids[r.ordinality] = drawn[r.ordinality]));
     with link as (
-        select l.*, (select true from sluice.job j where j.id = l.parent and j.id < l.child for key share) as found
+        select l.*, (select true from sluice.any_job j where j.id = l.parent and j.id < l.child) as found
         from (select distinct r.ordinality as place, ids[r.ordinality] as child, p.parent
               from unnest(requests) with ordinality r,
                    lateral (select unnest(r.after) union all select ids[(places -> unnest(r.after_refs))::integer]) p (parent)
@@ -4093,6 +4295,29 @@ end $$;
 comment on function sluice.lock_due_triggers is
     'Private: locks the first of a Quartz scheduler''s due triggers, and returns each with its job and whether that is blocked.';
 revoke execute on function sluice.lock_due_triggers from public;
+
+-- Locks jobs as an update does, and returns them in order. Unless it is to wait, it leaves out those that someone else has locked.
+create or replace function sluice.lock_jobs(ids bigint[], wait boolean) returns bigint[]
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    locked bigint[] := '{}';
+begin
+    loop
+        if wait then
+            locked := locked || array(select j.id from sluice.job j where j.id = any(ids) order by j.id for no key update);
+            locked := locked || array(select h.id from sluice.history h where h.id = any(ids) order by h.id for no key update);
+        else
+            locked := locked || array(select j.id from sluice.job j where j.id = any(ids) for no key update skip locked);
+            locked := locked || array(select h.id from sluice.history h where h.id = any(ids) for no key update skip locked);
+        end if;
+        exit when not wait or locked = ids;
+        -- These have moved back meanwhile.
+        ids := array(select j.id from sluice.any_job j where j.id = any(ids) except select unnest(locked));
+        exit when ids = '{}';
+    end loop;
+    return array(select unnest(locked) order by 1);
+end $$;
+revoke execute on function sluice.lock_jobs from public;
 
 -- There is one lock for all limits, so no two jobs can take theirs in opposite orders.
 create or replace function sluice.lock_limits(wait boolean) returns boolean
@@ -4303,7 +4528,7 @@ comment on function sluice.movable_jobs is
 create or replace function sluice.names_limit(job bigint, name text) returns boolean
 language plpgsql stable as $$
 begin
-    return exists (select from sluice.job j where j.id = job and j.limits @> jsonb_build_array(jsonb_build_object('name', name)) offset 0);
+    return exists (select from sluice.any_job j where j.id = job and j.limits @> jsonb_build_array(jsonb_build_object('name', name)) offset 0);
 end $$;
 revoke execute on function sluice.names_limit from public;
 
@@ -4685,7 +4910,7 @@ declare
     first    integer;
     reopened text[];
 begin
-    if not exists (select from sluice.job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
+    if not exists (select from sluice.any_job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
         return null;
     elsif from_step is null and not exists (select from sluice.step s where s.job_id = job_id)
                             and not exists (select from sluice.checkpoint c where c.job_id = job_id) then
@@ -5059,6 +5284,22 @@ language sql stable as $$
 $$;
 revoke execute on function sluice.quartz_data from public;
 
+-- What the current attempt's job class is given, or null if no imported schedule made its job.
+create or replace function sluice.quartz_run(token text) returns jsonb
+language plpgsql stable
+set enable_seqscan = off set jit = off set timezone = 'UTC' as $$
+declare
+    a sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+begin
+    return (
+        select jsonb_build_object(
+            'scheduler', q.scheduler, 'trigger', j.firing -> 'trigger', 'input', case when jsonb_typeof(j.input) = 'object' then j.input end,
+            'job', q.detail || jsonb_build_object('data', case when q.saved_by = j.id then q.given else q.data end),
+            'scheduled_fire_time', j.run_at, 'previous_fire_time', j.firing -> 'previous', 'next_fire_time', j.firing -> 'next',
+            'recovering', j.attempts > 1)
+        from sluice.any_job j join sluice.quartz_job q on q.id = (j.firing -> 'job')::bigint where j.id = a.job);
+end $$;
+
 create or replace function sluice.quartz_time(moment timestamptz) returns bigint
 language sql immutable
 return floor(1000 * extract(epoch from moment - timestamptz '1970-01-01Z'));
@@ -5239,7 +5480,7 @@ begin
     workers := sluice.worker_states(by_process, pull_workers);
     if cardinality(tickets) > 0 then
         gone := array(select u.ticket from unnest(jobs, tickets) u (job, ticket)
-                      where not exists (select from sluice.job j where j.id = u.job
+                      where not exists (select from sluice.any_job j where j.id = u.job
                                         and (j.ticket = u.ticket or j.yielded = j.attempts and j.state <> 'cancelled') offset 0));
     end if;
 end $$;
@@ -5449,13 +5690,13 @@ begin
         select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, j.worker, (f.detail).requests_recovery and exists (
                    select from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)) as recovers
         from sluice.quartz_firing f
-        cross join lateral (select k.state, k.reason, k.ticket, k.worker from sluice.job k where k.id = f.job_id offset 0) j
+        cross join lateral (select k.state, k.reason, k.ticket, k.worker from sluice.any_job k where k.id = f.job_id offset 0) j
         where f.stage in ('running', 'waiting') and f.scheduler = scheduler_name
           and case f.stage when 'running' then f.alive_until < now() else j.state in ('succeeded', 'faulted', 'cancelled') end
         limit sluice.page_size() for update of f skip locked
     loop
-        select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id for no key update skip locked;
-        continue when not found;
+        continue when sluice.lock_jobs(array[lost.job_id], wait => false) = '{}';
+        select j.state, j.reason into lost.state, lost.reason from sluice.any_job j where j.id = lost.job_id;
         if lost.state = 'running' then
             perform sluice.interrupt(array[lost.job_id], 'its worker was silent for longer than its heartbeat', array['ticket ' || lost.ticket]);
             select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id;
@@ -5554,7 +5795,7 @@ revoke execute on function sluice.record_import from public;
 create or replace function sluice.record_job_act(action text, job_id bigint, detail jsonb default null) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 begin
-    perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.job j where j.id = job_id;
+    perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.any_job j where j.id = job_id;
 end $$;
 revoke execute on function sluice.record_job_act from public;
 
@@ -5595,7 +5836,7 @@ begin
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
     h := sluice.after_answer(was, miss -> 'answer');
     select * into t from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, tenant) for update;
-    select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.job j where j.id = job_id;
+    select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.any_job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
     was_held := t.held_since is not null;
     if miss ? 'hung' then
@@ -5635,7 +5876,26 @@ begin
             and (t.worker is null or t.only_job = job_id or t.held_since is null and t.since > first) and (
             h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
             or h.steady_at > first
-               and not exists (select from sluice.job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
+               and not exists (select from sluice.any_job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
+end $$;
+
+-- Stores the progress of a node's own attempts, and returns the jobs that someone had locked. The last word
+-- of an attempt that has ended itself still counts, until another starts.
+create or replace function sluice.record_progress(ids bigint[], attempts integer[], reports jsonb) returns bigint[]
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    locked bigint[] := sluice.lock_jobs(ids, wait => false);
+begin
+    insert into sluice.progress
+    select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1)
+    from unnest(ids, attempts) with ordinality u (id, attempt, place)
+    cross join lateral (select j.assignment from sluice.any_job j
+                        where j.id = u.id and j.attempts = u.attempt
+                          and (sluice.is_under_way(j.state, j.interrupted, j.reported) or j.yielded = u.attempt) offset 0) j
+    where u.id = any(locked) order by u.id, u.place desc
+    on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress;
+    return array(select j.id from sluice.any_job j where j.id = any(ids) and j.id <> all(locked));
 end $$;
 
 create or replace function sluice.record_undo(token text, name text, request jsonb) returns boolean
@@ -5666,24 +5926,26 @@ declare
     j record;
 begin
     -- A total that is known already waits for no lock.
-    select k.holding, k.started_at into j from sluice.job k
+    perform sluice.lock_jobs(array[k.id], wait => true) from sluice.any_job k
     where k.id = job_id and k.attempts = attempt and k.limits is not null
       and (pause_name is not null
-           or exists (select from jsonb_to_recordset(k.holding) h (name text, spent bigint) where (used ->> h.name)::bigint <> h.spent))
-    for no key update;
+           or exists (select from jsonb_to_recordset(k.holding) h (name text, spent bigint) where (used ->> h.name)::bigint <> h.spent));
     if not found then
         return;
     end if;
+    select k.holding, k.started_at into j from sluice.any_job k where k.id = job_id and k.attempts = attempt;
     with held as (
         select h.name, h.key, h.cost, h.spent, coalesce(case when h.spent is not null then (used ->> h.name)::bigint end, h.spent) as truly
         from jsonb_to_recordset(j.holding) h (name text, key text, cost integer, spent bigint)),
     changed as (
         insert into sluice.limit_change (name, key, spent, spent_at)
         select h.name, h.key, greatest(h.truly, 0) - h.spent, case when h.truly < h.spent then j.started_at else clock_timestamp() end
-        from held h where h.truly <> h.spent and not starts_with(h.name, 'sluice:') returning 1)
-    update sluice.job k
-    set holding = (select jsonb_agg(jsonb_build_object('name', h.name, 'key', h.key, 'cost', h.cost, 'spent', case when h.truly < 0 then 0 else h.truly end)) from held h)
-    where k.id = job_id and exists (select from changed);
+        from held h where h.truly <> h.spent and not starts_with(h.name, 'sluice:') returning 1),
+    settled as (
+        select jsonb_agg(jsonb_build_object('name', h.name, 'key', h.key, 'cost', h.cost, 'spent', case when h.truly < 0 then 0 else h.truly end)) as holding
+        from held h having exists (select from changed)),
+    live as (update sluice.job k set holding = s.holding from settled s where k.id = job_id)
+    update sluice.history k set holding = s.holding from settled s where k.id = job_id;
 
     perform sluice.pause_key(h.name, h.key, clock_timestamp() + pause, may_shorten => false)
     from jsonb_to_recordset(j.holding) h (name text, key text)
@@ -5943,6 +6205,54 @@ begin
     end if;
 end $$;
 
+-- Tells a page of children of their parents' ends and replays. Parents share the page, and what is left of each
+-- goes to the back of the line. While there is room it goes on with the next generation.
+create or replace function sluice.release_children() returns integer
+language plpgsql as $$
+declare
+    room     integer := sluice.page_size();
+    moved    integer := 0;
+    taken    tid[];
+    fresh    integer;
+    reach    integer;
+    parents  bigint[];
+    children bigint[];
+    replays  bigint[];
+    free     bigint[];
+    changed  integer;
+begin
+    while room > 1 loop
+        select array_agg(p.ctid), count(*) filter (where not p.locked) into taken, fresh
+        from (select c.ctid, c.locked from sluice.changed_parent c order by c.locked, c.id limit room / 2) p;
+        exit when taken is null;
+        reach := room / cardinality(taken);
+        with change as (delete from sluice.changed_parent c where c.ctid = any(taken) returning c.*),
+        page as (
+            select c.*, u.child, u.place > reach as beyond from change c
+            cross join lateral (select k.child, row_number() over (order by k.child) as place from sluice.unmet_child k
+                                where k.parent = c.parent and k.child between c.first_child and c.last_child
+                                order by k.child limit reach + 1) u),
+        rest as (
+            insert into sluice.changed_parent (locked, parent, first_child, last_child, replayed)
+            select p.locked, p.parent, p.child, p.last_child, p.replayed from page p where p.beyond)
+        select array_agg(p.parent), array_agg(p.child), array_agg(p.replayed) into parents, children, replays from page p where not p.beyond;
+        room := room - greatest(cardinality(taken), cardinality(children), sluice.generation_cost());
+
+        free := sluice.lock_jobs(children, wait => false);
+        with link as (select u.*, u.child = any(free) as is_free from unnest(parents, children, replays) u (parent, child, replayed)),
+        put_off as (
+            insert into sluice.changed_parent (locked, parent, first_child, last_child, replayed)
+            select true, l.parent, min(l.child), max(l.child), max(l.replayed) from link l
+            where not l.is_free and exists (select from sluice.any_job j where j.id = l.child offset 0) group by l.parent)
+        select array_agg(l.parent), array_agg(l.child), array_agg(l.replayed) into parents, children, replays from link l where l.is_free;
+
+        changed := (sluice.tell_children(parents, children, replays)).changed;
+        exit when fresh + changed = 0;
+        moved := moved + fresh + changed;
+    end loop;
+    return moved;
+end $$;
+
 create or replace function sluice.release_is_due() returns boolean
 language plpgsql stable as $$
 begin
@@ -5972,8 +6282,7 @@ begin
     for w in select * from sluice.joining k where k.child is null order by k.since limit 50 for update skip locked loop
         exit when room <= 0;
         room := room - sluice.generation_cost();
-        perform from sluice.job j where j.id = w.parent and not sluice.is_reviving(w.parent) for no key update skip locked;
-        if not found then
+        if sluice.is_reviving(w.parent) or sluice.lock_jobs(array[w.parent], wait => false) = '{}' then
             update sluice.joining k set since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
             continue;
         end if;
@@ -6030,6 +6339,24 @@ begin
     where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
 end $$;
 revoke execute on function sluice.remember_outage from public;
+
+-- Has the release pass look again at a replayed job's broken dependencies. With more than a page of them, it is faulted at once.
+create or replace function sluice.renew_broken_links(job_id bigint) returns void
+language plpgsql as $$
+declare
+    addresses tid[];
+    parents   bigint[];
+begin
+    select array_agg(b.address), array_agg(b.parent) into addresses, parents
+    from (select * from sluice.links_from(job_id, (select coalesce(j.met_to, 0) from sluice.job j where j.id = job_id)) l
+          where l.status = 'broken' limit sluice.page_size() + 1) b;
+    if cardinality(addresses) > sluice.page_size() then
+        perform sluice.finish(array[job_id], 'faulted', format('dependency: job %s was %s', j.id, coalesce(j.ended_as, 'faulted')))
+        from sluice.any_job j where j.id = parents[1];
+    else
+        update sluice.dependency d set status = 'new' where d.ctid = any(addresses);
+    end if;
+end $$;
 
 -- Renews a lease, and removes the processes that this one can tell are dead. Alive is
 -- false if the caller has itself been removed. Quiet_predecessor says that an earlier
@@ -6181,28 +6508,28 @@ create or replace function sluice.replay(job_id bigint, from_step text default n
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-    generation bigint[] := array(
-        select j.id from sluice.job j where j.id = replay.job_id and j.state in ('faulted', 'cancelled') for no key update);
+    generation bigint[] := sluice.lock_jobs(sluice.replayable(array[job_id]), wait => true);
     room     integer := 2 * sluice.page_size();
     seen     integer;
     parents  bigint[];
     children bigint[];
 begin
-    if cardinality(generation) = 0 then
+    if sluice.replayable(generation) = '{}' then
         return false;
     end if;
+    perform sluice.retrieve(generation);
     perform sluice.restart(generation, job_id, sluice.redo(job_id, from_step, afresh));
     perform sluice.record_job_act('replay', job_id, jsonb_build_object('from_step', from_step, 'afresh', nullif(afresh, false)));
     perform sluice.renew_broken_links(job_id);
     while cardinality(generation) > 0 and room > 0 loop
         select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)
         into seen, parents, children
-        from (select d.parent, d.child, d.status = 'broken' and exists (select from sluice.job j where j.id = d.child offset 0) as broken
+        from (select d.parent, d.child, d.status = 'broken' and exists (select from sluice.any_job j where j.id = d.child offset 0) as broken
               from unnest(generation) g (id)
               cross join lateral (select * from sluice.dependency d where d.parent = g.id offset 0) d limit room) p;
         exit when children is null;
         room := room - greatest(seen, sluice.generation_cost());
-        perform from sluice.job j where j.id = any(children) order by j.id for no key update;
+        perform sluice.lock_jobs(children, wait => true);
         generation := (sluice.tell_children(parents, children, array_fill(job_id, array[cardinality(children)]))).revived;
     end loop;
     perform sluice.cascade_now(array[job_id]), sluice.wake('held', false);
@@ -6211,6 +6538,14 @@ end $$;
 comment on function sluice.replay is
     'Has a faulted or cancelled job go on where it stopped, or from a step, or afresh, with the jobs that ended on its account. Returns whether it did.';
 revoke execute on function sluice.replay from public;
+
+-- Those of some jobs that have faulted or were cancelled.
+create or replace function sluice.replayable(ids bigint[]) returns bigint[]
+language plpgsql stable as $$
+begin
+    return array(select j.id from sluice.any_job j where j.id = any(ids) and j.state || '' in ('faulted', 'cancelled'));
+end $$;
+revoke execute on function sluice.replayable from public;
 
 create or replace function sluice.require_current(a sluice.bearer) returns sluice.bearer
 language plpgsql immutable as $$
@@ -6227,6 +6562,7 @@ end $$;
 create or replace function sluice.restart(ids bigint[], replayed bigint, redone jsonb default null) returns void
 language plpgsql as $$
 begin
+    perform sluice.retrieve(ids);
     perform sluice.reopen_journal(j.id) from sluice.job j where j.id = any(ids) and j.attempts > 0;
     delete from sluice.start_deadline d
     where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
@@ -6434,6 +6770,27 @@ comment on function sluice.retire_node is
     'Ends what a node that has left for good had declared. Returns whether anything of it still held.';
 revoke execute on function sluice.retire_node from public;
 
+-- Moves back those of some locked jobs that are in the history. They are still ended.
+create or replace function sluice.retrieve(ids bigint[]) returns void
+language plpgsql set enable_seqscan = off as $$
+begin
+    with moved as (delete from sluice.history h where h.id = any(ids) returning h.*)
+    insert into sluice.job (
+        due_at, ended_as,
+        id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+        has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
+        order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+        journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags)
+    overriding system value
+    select run_at, state,
+           id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+           has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
+           order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+           journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
+    from moved;
+end $$;
+revoke execute on function sluice.retrieve from public;
+
 -- Revives those of a page of children that faulted or were cancelled, and goes on below them and below those
 -- that succeeded. Returns those that someone else has locked.
 create or replace function sluice.revive_page(k sluice.cascade, page bigint[]) returns bigint[]
@@ -6442,24 +6799,25 @@ declare
     number integer := sluice.journal_of(k.parent);
     listed bigint[] := array(select i from unnest(page) i where exists (
                            select from sluice.child c where c.child = i and c.parent = k.parent and c.journal = number and c.step = any(k.groups) offset 0));
-    ended  bigint[] := array(select j.id from sluice.job j where j.id = any(listed) and j.state in ('faulted', 'cancelled'));
-    free   bigint[] := array(select j.id from sluice.job j where j.id = any(ended) and j.state in ('faulted', 'cancelled')
-                             order by j.id for no key update skip locked);
+    ended  bigint[] := sluice.replayable(listed);
+    free   bigint[] := sluice.lock_jobs(ended, wait => false);
 begin
+    free := array(select unnest(sluice.replayable(free)) order by 1);
     if free <> '{}' then
+        perform sluice.retrieve(free);
         -- A child that runs after its siblings, however they end, must not go by the ends that are being undone.
         with waiting as (update sluice.job j set met_to = null where j.id = any(free) and j.after_ended and j.has_parents returning j.id)
         update sluice.dependency d set status = 'new'
         where d.ctid = any(array(
             select (select l.ctid from sluice.dependency l
-                    where l.child = w.id and (select p.state from sluice.job p where p.id = l.parent) <> 'succeeded' order by l.parent desc limit 1)
+                    where l.child = w.id and (select p.state from sluice.any_job p where p.id = l.parent) <> 'succeeded' order by l.parent desc limit 1)
             from waiting w));
         perform sluice.restart(free, k.root);
         perform sluice.renew_broken_links(j.id) from sluice.job j where j.id = any(free) and j.has_parents;
     end if;
     perform sluice.cascade_replay(array(
-        select j.id from sluice.job j
-        where j.id = any(listed) and j.state = 'succeeded' and exists (select from sluice.own_child c where c.child = j.id and c.parent = k.parent offset 0)), k.root);
+        select j.id from sluice.any_job j
+        where j.id = any(listed) and j.state || '' = 'succeeded' and exists (select from sluice.own_child c where c.child = j.id and c.parent = k.parent offset 0)), k.root);
     return array(select unnest(ended) except select unnest(free));
 end $$;
 revoke execute on function sluice.revive_page from public;
@@ -6689,7 +7047,7 @@ begin
                 'the undo of step %s is over the limit of 10000: have one job undo many steps', to_json(step_name));
         end if;
     elsif u.undone_by is not null then
-        undoing := coalesce((select j.state from sluice.job j where j.id = u.undone_by), 'succeeded');
+        undoing := coalesce((select j.state from sluice.any_job j where j.id = u.undone_by), 'succeeded');
         -- To go on would build on what is no longer there, unless someone has called the undoing off.
         if undoing <> 'cancelled' and exists (
             select from sluice.steps s where s.job_id = a.job and s.name = step_name and s.finished_at <= u.undone_at)
@@ -6736,7 +7094,7 @@ begin
     answered as materialized (
         select g.*, case
             when g.state is null then coalesce((
-                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.job j where j.id = g.job), 'stale')
+                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.any_job j where j.id = g.job), 'stale')
             when g.repeats then 'busy'
             when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
             when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'
@@ -6773,6 +7131,19 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.settle_debts from public;
+
+-- Takes the weakest lock on those of some jobs that are live or have succeeded. On any other it would hold up a replay, which moves the row.
+create or replace function sluice.share_jobs(ids bigint[]) returns bigint[]
+language plpgsql as $$
+declare
+    shared bigint[] := array(select j.id from sluice.job j where j.id = any(ids) for key share);
+begin
+    if cardinality(shared) < cardinality(ids) then
+        shared := shared || array(select h.id from sluice.history h where h.id = any(ids) and h.state || '' = 'succeeded' for key share);
+    end if;
+    return shared;
+end $$;
+revoke execute on function sluice.share_jobs from public;
 
 create or replace function sluice.signal(job_id bigint, name text, payload jsonb default null, signal_id text default null) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -7080,7 +7451,7 @@ select s.job_id, s.place, s.name, s.kind, s.attempt,
        regexp_replace(s.result::text, 'attempt(\.[0-9]+){2,3}\.[0-9a-f]{64}', '[redacted]', 'g')::jsonb as result,
        s.timed_out, s.signal, s.children, s.created_at, s.due_at, s.finished_at, s.signals
 from sluice.step s
-where exists (select from sluice.job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
+where exists (select from sluice.any_job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
     'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
 
@@ -7117,7 +7488,7 @@ declare
                                    'deadline', sluice.deadline_of(j.id)))::sluice.ticket
         from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
-    perform sluice.add_tickets(outside);
+    perform sluice.add_tickets(outside), sluice.retrieve(locked);
     perform sluice.finish(locked, 'cancelled', why, null, by_actor);
 end $$;
 revoke execute on function sluice.stop from public;
@@ -7229,7 +7600,19 @@ declare
     spent  bigint[];
     waited bigint[];
     frees_slots boolean;
+    moved  bigint[];
 begin
+    -- A plain job, whose end is nobody else's business, goes straight to the history.
+    moved := sluice.archive(array(
+        select j.ctid from unnest(ids, tickets) u (id, ticket)
+        cross join lateral (select j.ctid from sluice.job j
+                            where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                              and j.state = 'running' and not j.watched and j.order_key is null and j.slot is null and j.start_by is null
+                            for update skip locked) j), outputs);
+    if cardinality(moved) = cardinality(ids) then
+        return moved;
+    end if;
+
     -- The claim of a running job has deleted its ticket.
     select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket) filter (where j.state <> 'running'), array_agg(u.id) filter (where j.waited),
            bool_or(j.slot is not null)
@@ -7252,7 +7635,7 @@ begin
     elsif frees_slots then
         perform sluice.wake('held', false);
     end if;
-    return coalesce(ended, '{}');
+    return coalesce(moved || ended, '{}');
 end $$;
 
 -- Ends an attempt that is held alone, at no cost to its job, which is next due at the given time.
@@ -7555,11 +7938,11 @@ begin
     end if;
 
     a := sluice.find_reporter(token);
-    select j.assignment = a.assignment and j.terms is not null as is_open, j.attempts, j.worker, j.backend, j.node into job from sluice.job j
-    where j.id = a.job and a.status <> 'unknown' for no key update;
-    if not found then
+    if a.status = 'unknown' or sluice.lock_jobs(array[a.job], wait => true) = '{}' then
         return 'unknown';
     end if;
+    select j.assignment = a.assignment and j.terms is not null as is_open, j.attempts, j.worker, j.backend, j.node into job from sluice.job j
+    where j.id = a.job;
     given := sluice.as_report(a, token, outcome, output, reason);
     select * into earlier from sluice.outside_report r where r.job_id = a.job and r.assignment = a.assignment;
 
@@ -7686,9 +8069,9 @@ begin
         from (select u.parent, u.child, max(u.replayed) as replayed from unnest(parents, children, replays) u (parent, child, replayed)
               group by u.parent, u.child) l
         cross join lateral (select * from sluice.links_from(l.child, l.parent) limit 1) d
-        cross join lateral (select j.ended_as from sluice.job j where j.id = l.parent offset 0) p
+        cross join lateral (select j.ended_as from sluice.any_job j where j.id = l.parent offset 0) p
         cross join lateral (select case when p.ended_as is null then 'waiting' when p.ended_as = 'succeeded' then 'met'
-                                        when (select j.after_ended from sluice.job j where j.id = l.child) then 'met'
+                                        when (select j.after_ended from sluice.any_job j where j.id = l.child) then 'met'
                                         else 'broken' end as status offset 0) s
         where d.parent = l.parent and d.status not in ('new', s.status)
         group by 1, 2, 3, 7 order by s.status = 'met', 1, 4
@@ -7706,7 +8089,7 @@ begin
             ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents' and not sluice.awaits_cancel(j.id));
             perform sluice.finish(ids, 'faulted', news.reason) where ids <> '{}';
         elsif news.replayed is not null then
-            ids := array(select j.id from sluice.job j
+            ids := array(select j.id from sluice.any_job j
                          where j.id = any(news.children) and case when j.state = 'faulted' and j.reason like 'dependency%'
                                                                   then not sluice.has_broken_link(j.id, news.last_parent) end);
             perform sluice.restart(ids, news.replayed) where ids <> '{}';
@@ -7752,7 +8135,7 @@ revoke execute on function sluice.tenants_in_line from public;
 create or replace function sluice.tenants_in_run(h sluice.health) returns bigint
 language plpgsql stable as $$
 begin
-    return (select count(distinct j.tenant) from sluice.job j where j.id = any(h.missed_jobs));
+    return (select count(distinct j.tenant) from sluice.any_job j where j.id = any(h.missed_jobs));
 end $$;
 revoke execute on function sluice.tenants_in_run from public;
 
@@ -8126,6 +8509,50 @@ begin
 end $$;
 revoke execute on function sluice.wake_lines from public;
 
+-- Watches the parents of a page of new dependencies. Parents take turns, so neither a wide one nor a locked one
+-- keeps the rest waiting. A parent's end needs the lock that watching it takes, and so cannot be missed.
+create or replace function sluice.watch_parents() returns integer
+language plpgsql as $$
+declare
+    after     bigint := (select c.parent from sluice.release_cursor c);
+    addresses tid[];
+    parents   bigint[];
+    unwatched bigint[];
+    locked    bigint[];
+    seen      integer;
+begin
+    select array_agg(p.ctid), array_agg(p.parent) into addresses, parents from (
+        (select d.ctid, d.parent from sluice.dependency d where d.status = 'new' and d.parent > after order by d.parent)
+        union all
+        (select d.ctid, d.parent from sluice.dependency d where d.status = 'new' and d.parent <= after order by d.parent)
+        limit sluice.page_size()) p;
+    if parents is null then
+        return 0;
+    elsif parents[sluice.page_size()] <> after then
+        update sluice.release_cursor set parent = parents[sluice.page_size()];
+    end if;
+
+    -- A write, so that a cancel or replay from an older snapshot fails to serialize.
+    unwatched := array(select j.id from sluice.any_job j where j.id = any(parents) and not j.watched and j.state <> 'succeeded');
+    locked := sluice.lock_jobs(unwatched, wait => false);
+    update sluice.job j set watched = true where j.id = any(locked);
+    update sluice.history h set watched = true where h.id = any(locked);
+    unwatched := array(select unnest(unwatched) except select unnest(locked));
+
+    with waiting as (
+        update sluice.dependency d set status = 'waiting'
+        where d.ctid = any(array(select k.ctid from sluice.dependency k where k.ctid = any(addresses) and k.parent <> all(unwatched)
+                                 for no key update skip locked))
+        returning d.parent, d.child),
+    listed as (insert into sluice.unmet_child select w.parent, w.child from waiting w on conflict do nothing),
+    ended as (
+        insert into sluice.changed_parent (parent, first_child, last_child)
+        select w.parent, min(w.child), max(w.child) from waiting w group by w.parent
+        having (select j.ended_as from sluice.any_job j where j.id = w.parent) is not null)
+    select count(*) into seen from waiting;
+    return seen;
+end $$;
+
 -- A worker that has answered nobody since it held its only tenant, or several, is as good as down.
 create or replace view sluice.worker_outage as
 select h.worker, h.down_since, h.last_error, h.next_probe_at, h.waits_until from sluice.health h where h.down_since is not null
@@ -8188,6 +8615,17 @@ left join sluice.worker_outage d on d.worker = o.worker
 left join sluice.declared_limit l on l.worker = o.worker;
 comment on view sluice.workers is
     'Each catalogued capability of a worker, and how that worker stands.';
+
+-- How an attempt ended itself, if it did. Only a suspended one can have had others after it.
+create or replace function sluice.yielded_as(job bigint, of_attempt integer) returns text
+language plpgsql stable
+set enable_seqscan = off set jit = off as $$
+begin
+    return (select case when j.yielded = of_attempt then j.yielded_as
+                        when j.yielded > of_attempt and exists (
+                            select from sluice.event e where e.job_id = job and e.attempt = of_attempt and e.type = 'suspended') then 'snooze' end
+            from sluice.any_job j where j.id = job);
+end $$;
 
 drop function sluice.add_fault_notices;
 
@@ -8391,7 +8829,7 @@ select j.id, j.capability, j.tenant, j.state,
        extract(epoch from j.timeout)::float8 as timeout_seconds,
        (select o.parent from sluice.own_child o where o.child = j.id limit 1) as parent_id,
        j.limits, j.tags
-from sluice.job j;
+from sluice.any_job j;
 comment on view sluice.jobs is
     'Every retained job, with why it waits or why it faulted.';
 
@@ -9993,6 +10431,19 @@ begin
 end $function$;
 comment on function sluice.forget is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.forget_debounce_keys(ids bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+begin
+    delete from sluice.debounce d
+    where d.ctid = any(array(
+        select (select k.ctid from sluice.debounce k
+                where k.hash = sluice.key_hash(j.tenant, j.capability, j.debounce_key) and k.job_id = j.id for update skip locked)
+        from sluice.job j where j.id = any(ids) and j.debounce_key is not null));
+end $function$;
+comment on function sluice.forget_debounce_keys is NULL;
+
 CREATE OR REPLACE PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[])
  LANGUAGE plpgsql
  SET search_path TO 'pg_catalog', 'pg_temp'
@@ -10038,6 +10489,22 @@ begin
     call sluice.grant_objects(profile, role_name, '{}');
 end $procedure$;
 comment on procedure sluice.grant_profile is 'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
+
+CREATE OR REPLACE VIEW sluice.groups AS
+ SELECT j.tenant,
+    j.group_key,
+    count(*) AS jobs,
+    count(*) FILTER (WHERE (j.state = 'queued'::text)) AS queued,
+    count(*) FILTER (WHERE (j.state = 'held'::text)) AS held,
+    count(*) FILTER (WHERE (j.state = 'running'::text)) AS running,
+    count(*) FILTER (WHERE (j.state = 'awaiting'::text)) AS awaiting,
+    count(*) FILTER (WHERE (j.state = 'succeeded'::text)) AS succeeded,
+    count(*) FILTER (WHERE (j.state = 'faulted'::text)) AS faulted,
+    count(*) FILTER (WHERE (j.state = 'cancelled'::text)) AS cancelled
+   FROM sluice.job j
+  WHERE (j.group_key IS NOT NULL)
+  GROUP BY j.tenant, j.group_key;
+comment on view sluice.groups is 'Each group''s jobs, counted by state.';
 
 CREATE OR REPLACE FUNCTION sluice.has_advanced(job bigint, of_assignment integer, latest integer)
  RETURNS boolean
@@ -11239,6 +11706,27 @@ end $function$;
 comment on function sluice.put_back_ticket is NULL;
 revoke execute on function sluice.put_back_ticket from public;
 
+CREATE OR REPLACE FUNCTION sluice.quartz_run(token text)
+ RETURNS jsonb
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+ SET "TimeZone" TO 'UTC'
+AS $function$
+declare
+    a sluice.bearer := sluice.require_current(sluice.find_attempt(token));
+begin
+    return (
+        select jsonb_build_object(
+            'scheduler', q.scheduler, 'trigger', j.firing -> 'trigger', 'input', case when jsonb_typeof(j.input) = 'object' then j.input end,
+            'job', q.detail || jsonb_build_object('data', case when q.saved_by = j.id then q.given else q.data end),
+            'scheduled_fire_time', j.run_at, 'previous_fire_time', j.firing -> 'previous', 'next_fire_time', j.firing -> 'next',
+            'recovering', j.attempts > 1)
+        from sluice.job j join sluice.quartz_job q on q.id = (j.firing -> 'job')::bigint where j.id = a.job);
+end $function$;
+comment on function sluice.quartz_run is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.read_children(token text, name text, first integer DEFAULT 0, most integer DEFAULT 100)
  RETURNS TABLE(index integer, id bigint, capability text, state text, output jsonb, reason text)
  LANGUAGE plpgsql
@@ -11533,6 +12021,29 @@ begin
 end $function$;
 comment on function sluice.record_miss is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.record_progress(ids bigint[], attempts integer[], reports jsonb)
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+    locked bigint[] := array(select j.id from sluice.job j where j.id = any(ids) for no key update skip locked);
+begin
+    insert into sluice.progress
+    select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1)
+    from unnest(ids, attempts) with ordinality u (id, attempt, place)
+    cross join lateral (select j.assignment from sluice.job j
+                        where j.id = u.id and j.attempts = u.attempt
+                          and (sluice.is_under_way(j.state, j.interrupted, j.reported) or j.yielded = u.attempt) offset 0) j
+    where u.id = any(locked) order by u.id, u.place desc
+    on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress;
+    return array(select j.id from sluice.job j where j.id = any(ids) and j.id <> all(locked));
+end $function$;
+comment on function sluice.record_progress is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.register(node_name text, lease interval, offers jsonb, declared jsonb, fresh boolean)
  RETURNS integer
  LANGUAGE plpgsql
@@ -11647,6 +12158,55 @@ begin
     end if;
 end $function$;
 comment on function sluice.release_alone is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.release_children()
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    room     integer := sluice.page_size();
+    moved    integer := 0;
+    taken    tid[];
+    fresh    integer;
+    reach    integer;
+    parents  bigint[];
+    children bigint[];
+    replays  bigint[];
+    free     bigint[];
+    changed  integer;
+begin
+    while room > 1 loop
+        select array_agg(p.ctid), count(*) filter (where not p.locked) into taken, fresh
+        from (select c.ctid, c.locked from sluice.changed_parent c order by c.locked, c.id limit room / 2) p;
+        exit when taken is null;
+        reach := room / cardinality(taken);
+        with change as (delete from sluice.changed_parent c where c.ctid = any(taken) returning c.*),
+        page as (
+            select c.*, u.child, u.place > reach as beyond from change c
+            cross join lateral (select k.child, row_number() over (order by k.child) as place from sluice.unmet_child k
+                                where k.parent = c.parent and k.child between c.first_child and c.last_child
+                                order by k.child limit reach + 1) u),
+        rest as (
+            insert into sluice.changed_parent (locked, parent, first_child, last_child, replayed)
+            select p.locked, p.parent, p.child, p.last_child, p.replayed from page p where p.beyond)
+        select array_agg(p.parent), array_agg(p.child), array_agg(p.replayed) into parents, children, replays from page p where not p.beyond;
+        room := room - greatest(cardinality(taken), cardinality(children), sluice.generation_cost());
+
+        free := array(select j.id from sluice.job j where j.id = any(children) for no key update skip locked);
+        with link as (select u.*, u.child = any(free) as is_free from unnest(parents, children, replays) u (parent, child, replayed)),
+        put_off as (
+            insert into sluice.changed_parent (locked, parent, first_child, last_child, replayed)
+            select true, l.parent, min(l.child), max(l.child), max(l.replayed) from link l
+            where not l.is_free and exists (select from sluice.job j where j.id = l.child offset 0) group by l.parent)
+        select array_agg(l.parent), array_agg(l.child), array_agg(l.replayed) into parents, children, replays from link l where l.is_free;
+
+        changed := (sluice.tell_children(parents, children, replays)).changed;
+        exit when fresh + changed = 0;
+        moved := moved + fresh + changed;
+    end loop;
+    return moved;
+end $function$;
+comment on function sluice.release_children is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.release_is_due()
  RETURNS boolean
@@ -11765,6 +12325,26 @@ begin
 end $function$;
 comment on function sluice.renew is NULL;
 revoke execute on function sluice.renew from public;
+
+CREATE OR REPLACE FUNCTION sluice.renew_broken_links(job_id bigint)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    addresses tid[];
+    parents   bigint[];
+begin
+    select array_agg(b.address), array_agg(b.parent) into addresses, parents
+    from (select * from sluice.links_from(job_id, (select coalesce(j.met_to, 0) from sluice.job j where j.id = job_id)) l
+          where l.status = 'broken' limit sluice.page_size() + 1) b;
+    if cardinality(addresses) > sluice.page_size() then
+        perform sluice.finish(array[job_id], 'faulted', format('dependency: job %s was %s', j.id, coalesce(j.ended_as, 'faulted')))
+        from sluice.job j where j.id = parents[1];
+    else
+        update sluice.dependency d set status = 'new' where d.ctid = any(addresses);
+    end if;
+end $function$;
+comment on function sluice.renew_broken_links is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.renew_lease(process_id integer, take_lock boolean, failing text[], OUT alive boolean, OUT buried text[], OUT quiet_predecessor boolean)
  RETURNS record
@@ -13290,6 +13870,51 @@ end $function$;
 comment on function sluice.wait_for is 'Answers done with a signal''s payload, or timed_out. While neither is so it ends the attempt, and answers suspended.';
 revoke execute on function sluice.wait_for from public;
 
+CREATE OR REPLACE FUNCTION sluice.watch_parents()
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+    after     bigint := (select c.parent from sluice.release_cursor c);
+    addresses tid[];
+    parents   bigint[];
+    unwatched bigint[];
+    seen      integer;
+begin
+    select array_agg(p.ctid), array_agg(p.parent) into addresses, parents from (
+        (select d.ctid, d.parent from sluice.dependency d where d.status = 'new' and d.parent > after order by d.parent)
+        union all
+        (select d.ctid, d.parent from sluice.dependency d where d.status = 'new' and d.parent <= after order by d.parent)
+        limit sluice.page_size()) p;
+    if parents is null then
+        return 0;
+    elsif parents[sluice.page_size()] <> after then
+        update sluice.release_cursor set parent = parents[sluice.page_size()];
+    end if;
+
+    -- A write, so that a cancel or replay from an older snapshot fails to serialize.
+    unwatched := array(select j.id from sluice.job j where j.id = any(parents) and not j.watched and j.state <> 'succeeded');
+    with watched as (
+        update sluice.job j set watched = true
+        where j.id = any(array(select k.id from sluice.job k where k.id = any(unwatched) for no key update skip locked))
+        returning j.id)
+    select array(select unnest(unwatched) except select w.id from watched w) into unwatched;
+
+    with waiting as (
+        update sluice.dependency d set status = 'waiting'
+        where d.ctid = any(array(select k.ctid from sluice.dependency k where k.ctid = any(addresses) and k.parent <> all(unwatched)
+                                 for no key update skip locked))
+        returning d.parent, d.child),
+    listed as (insert into sluice.unmet_child select w.parent, w.child from waiting w on conflict do nothing),
+    ended as (
+        insert into sluice.changed_parent (parent, first_child, last_child)
+        select w.parent, min(w.child), max(w.child) from waiting w group by w.parent
+        having (select j.ended_as from sluice.job j where j.id = w.parent) is not null)
+    select count(*) into seen from waiting;
+    return seen;
+end $function$;
+comment on function sluice.watch_parents is NULL;
+
 CREATE OR REPLACE VIEW sluice.worker_limit AS
  SELECT l.worker,
     min(l.concurrency) AS concurrency,
@@ -13363,6 +13988,21 @@ CREATE OR REPLACE VIEW sluice.workers AS
      LEFT JOIN sluice.worker_limit l ON ((l.worker = o.worker)));
 comment on view sluice.workers is 'Each catalogued capability of a worker, and how that worker stands.';
 
+CREATE OR REPLACE FUNCTION sluice.yielded_as(job bigint, of_attempt integer)
+ RETURNS text
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+begin
+    return (select case when j.yielded = of_attempt then j.yielded_as
+                        when j.yielded > of_attempt and exists (
+                            select from sluice.event e where e.job_id = job and e.attempt = of_attempt and e.type = 'suspended') then 'snooze' end
+            from sluice.job j where j.id = job);
+end $function$;
+comment on function sluice.yielded_as is NULL;
+
 drop function sluice.act_for;
 
 drop function sluice.actor;
@@ -13405,6 +14045,12 @@ drop function sluice.ancestry;
 
 drop function sluice.announce_schedules;
 
+drop function sluice.archive;
+
+drop function sluice.archive_page;
+
+drop function sluice.archived_with_key;
+
 drop function sluice.as_report;
 
 drop view sluice.audit;
@@ -13426,6 +14072,8 @@ drop function sluice.calling_role;
 drop function sluice.can_cancel;
 
 drop function sluice.cancel_page;
+
+drop function sluice.cancellable;
 
 drop function sluice.cascade_cancel;
 
@@ -13555,6 +14203,8 @@ drop function sluice.has_room_in;
 
 drop function sluice.has_undos;
 
+drop function sluice.history_has;
+
 drop function sluice.hold_at_first;
 
 drop function sluice.hold_tenant;
@@ -13607,6 +14257,8 @@ drop function sluice.journal_to_resume;
 
 drop function sluice.just_ahead;
 
+drop function sluice.keep_jobs;
+
 drop function sluice.keep_report;
 
 drop function sluice.kept_bytes;
@@ -13634,6 +14286,8 @@ drop function sluice.limits_from;
 drop function sluice.lineage;
 
 drop function sluice.lock_due_triggers;
+
+drop function sluice.lock_jobs;
 
 drop function sluice.lock_limits;
 
@@ -13747,9 +14401,13 @@ drop function sluice.renew_request;
 
 drop function sluice.reopen_journal;
 
+drop function sluice.replayable;
+
 drop function sluice.resume_firings;
 
 drop function sluice.retire_node;
+
+drop function sluice.retrieve;
 
 drop function sluice.revive_page;
 
@@ -13772,6 +14430,8 @@ drop function sluice.set_limit;
 drop function sluice.set_undo;
 
 drop function sluice.settle_debts;
+
+drop function sluice.share_jobs;
 
 drop function sluice.signal_by_key;
 
@@ -14034,6 +14694,8 @@ CREATE OR REPLACE VIEW sluice.wait AS
          OFFSET 0) c)
   WHERE (j.finished_at IS NULL);
 comment on view sluice.wait is 'Private: why each unfinished job waits.';
+
+drop view sluice.any_job;
 
 drop view sluice.declarations;
 
