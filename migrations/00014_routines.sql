@@ -3100,8 +3100,8 @@ end $$;
 comment on procedure sluice.grant_profile is
     'Adds a profile to those that a role has: producer, reporter, reader, operator, quartz or node. It can be repeated.';
 
--- Gives each of some locked jobs all the room that it needs or none, with the limiter locked. No job passes one that waits
--- for the same key, so a large cost gets its turn. Returns what each that may start holds, by id. The others are put to wait.
+-- Gives each of some locked jobs all the room that it needs or none, with the limiter locked.
+-- Returns what each that may start holds, by id. The others are put to wait.
 create or replace function sluice.grant_room(jobs tid[], metered text[], limited_worker text, hold_name text, moment timestamptz) returns jsonb
 language plpgsql as $$
 declare
@@ -3118,13 +3118,7 @@ declare
     of_key  integer[];
     costs   integer[];
     lined   boolean[];
-    -- Where each need's job was refused: the number of a need, or zero.
-    stops   integer[] := '{}';
-    first   integer := 1;
-    last    integer;
-    stop    integer;
-    k       integer;
-    led     numeric[];
+    stops   integer[];
     entries sluice.limit_entry[];
     granted jsonb;
     parked  bigint[];
@@ -3148,49 +3142,25 @@ begin
     if ids is null then
         return '{}';
     end if;
-
-    led := heads;
-    while first <= cardinality(ids) loop
-        last := first;
-        while ids[last + 1] = ids[first] loop
-            last := last + 1;
-        end loop;
-        stop := 0;
-        for i in first..last loop
-            k := of_key[i];
-            if costs[i] > most[k] then
-                stop := i;
-                places[i] := sluice.place_aside(costs[i]);
-                exit;
-            elsif stop = 0 and (costs[i] > free[k] or lined[i] and places[i] > heads[k]) then
-                stop := i;
-            end if;
-        end loop;
-        for i in first..last loop
-            stops[i] := stop;
-            k := of_key[i];
-            if stop = 0 then
-                free[k] := free[k] - costs[i];
-            elsif stop = i and lined[i] then
-                heads[k] := least(heads[k], places[i]);
-            end if;
-        end loop;
-        first := last + 1;
-    end loop;
+    stops := sluice.refusals(ids, places, of_key, costs, lined, free, most, heads);
 
     with need as materialized (
-        select n.*, names[n.k] as name, keys[n.k] as key, rated[n.k] as rated, led[n.k] as led, n.stop = n.i as stopped
+        select n.id, names[n.k] as name, keys[n.k] as key, n.cost, case when rated[n.k] then n.cost end as spent,
+               case when n.cost > most[n.k] then sluice.place_aside(n.cost) else n.place end as place,
+               n.stop = 0 as granted, n.stop = n.i and n.lined as parked, n.stop = n.i and not n.lined as refused,
+               -- A job that is ahead of the line has been woken from it, and no more room is kept for it. Null: there is no line.
+               n.lined and n.place < heads[n.k] and n.cost > most[n.k] is not true as woken
         from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)),
-    joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.stopped and n.lined)
-    -- A job that is ahead of the line has been woken from it, and no more room is kept for it.
-    select array_agg((n.name, n.key, case when n.stop = 0 then n.cost end, case when n.stop = 0 and n.rated then n.cost end, moment,
-                      case when n.place > n.led then 0 else -n.cost end, case when n.stopped and n.lined then n.place end, false)::sluice.limit_entry)
-               filter (where n.stop = 0 or n.lined and (n.stopped or n.place < n.led)),
-           array_agg(n.id) filter (where n.stopped and n.lined), array_agg(n.id) filter (where n.stopped and not n.lined),
-           array_agg(n.id) filter (where n.stopped and not n.lined and n.name <> 'sluice:worker'),
-           (select jsonb_object_agg(g.id, g.room)
-            from (select n.id, jsonb_agg(jsonb_build_object('name', n.name, 'key', n.key, 'cost', n.cost, 'spent', case when n.rated then n.cost end)) as room
-                  from need n where n.stop = 0 group by n.id) g)
+    joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.parked),
+    holdings as (
+        select n.id, jsonb_agg(jsonb_build_object('name', n.name, 'key', n.key, 'cost', n.cost, 'spent', n.spent)) as holding
+        from need n where n.granted group by n.id)
+    select array_agg((n.name, n.key, case when n.granted then n.cost end, case when n.granted then n.spent end, moment,
+                      case when n.woken is false then 0 else -n.cost end, case when n.parked then n.place end, false)::sluice.limit_entry)
+               filter (where n.granted or n.parked or n.woken),
+           array_agg(n.id) filter (where n.parked), array_agg(n.id) filter (where n.refused),
+           array_agg(n.id) filter (where n.refused and n.name <> 'sluice:worker'),
+           (select jsonb_object_agg(h.id, h.holding) from holdings h)
     into entries, parked, refused, unoffer, granted from need n;
     perform sluice.post_entries(entries, moment);
 
@@ -4545,6 +4515,28 @@ language sql immutable as $$
 $$;
 revoke execute on function sluice.needs from public;
 
+-- Locks the fronts of some keys' lines. It has an entry for each key, and again for each whose line it could not finish.
+create or replace function sluice.next_in_lines(
+    names text[], keys text[], moment timestamptz, share integer, out ids bigint[], out looks sluice.limit_entry[], out again sluice.limit_entry[])
+language plpgsql as $$
+begin
+    with line as materialized (
+        select k.name, k.key, s.head, w.ids, w.cost, w.more
+        from unnest(names, keys) k (name, key)
+        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken) end as room
+                            from sluice.standing(k.name, k.key, moment) s offset 0) s
+        cross join lateral (
+            select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
+            from sluice.front_of_line(k.name, k.key, s.head, s.room, s.most, share) w
+            left join lateral (select j.id from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j on true
+            where s.head is not null) w)
+    select array(select i from line l, unnest(l.ids) i where i is not null),
+           array_agg((l.name, l.key, 0, 0, null, l.cost, l.head, true)::sluice.limit_entry),
+           array_agg((l.name, l.key, 0, 0, null, 0, null, false)::sluice.limit_entry) filter (where l.more or l.cost = 0)
+    into ids, looks, again from line l;
+end $$;
+revoke execute on function sluice.next_in_lines from public;
+
 -- The first child of a group, from an index on, that is not final or is the last within reach. Nulls: all are final.
 create or replace function sluice.next_open_child(s sluice.step, first integer, reach integer, out place integer, out child bigint)
 language plpgsql stable as $$
@@ -4778,6 +4770,12 @@ select c.parent, c.child, c.detached from sluice.child c where not c.shared and 
 comment on view sluice.own_child is
     'Private: each job that a spawn added, with the job that made the call.';
 
+-- For so long, room is kept for the jobs that were woken. One whose worker is busy or down must not keep it from others.
+create or replace function sluice.patience() returns interval
+language sql immutable
+return interval '1 second';
+revoke execute on function sluice.patience from public;
+
 create or replace function sluice.pause(capability text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
@@ -4938,49 +4936,49 @@ revoke execute on function sluice.plan_replay from public;
 
 -- Adds entries to their keys' states, and says when the release pass is to look at each key next.
 -- An entry's head has joined the line, or if the pass has looked, is the first that it left there.
---
--- A key that has fallen idle keeps its row until that look, so that a key in steady use never has to be searched for in vain.
 create or replace function sluice.post_entries(entries sluice.limit_entry[], moment timestamptz) returns void
 language plpgsql as $$
-declare
-    -- For so long, room is kept for the jobs that were woken. One whose worker is busy or down must not keep it from others.
-    patience constant interval := '1 second';
 begin
-    with keys as materialized (
-        select e.name, e.key, e.looked, e.costs, e.times, s.address, s.look_at, l.rate_period, w.since, x.addresses, greatest(s.at, moment) as at,
-               greatest(0, coalesce(s.in_use, 0) + e.used) as in_use,
-               coalesce(s.spent, 0) - coalesce(x.cost, 0) + case when e.earliest > w.since then e.spent when e.earliest is null then 0
+    with summed as (
+        select e.name, e.key, bool_or(e.looked) as looked, min(e.head) as head,
+               coalesce(sum(e.used), 0)::bigint as used, coalesce(sum(e.woken), 0)::bigint as woken,
+               sum(e.spent)::bigint as spent, min(e.spent_at) filter (where e.spent <> 0) as earliest,
+               array_agg(e.spent) filter (where e.spent <> 0) as costs, array_agg(e.spent_at) filter (where e.spent <> 0) as times
+        from unnest(entries) e group by 1, 2),
+    keys as materialized (
+        select e.name, e.key, e.looked, e.costs, e.times, was.address, was.look_at, l.rate_period, w.since, expired.addresses,
+               greatest(was.at, moment) as at,
+               greatest(0, coalesce(was.in_use, 0) + e.used) as in_use,
+               coalesce(was.spent, 0) - coalesce(expired.cost, 0) + case
+                   when e.earliest is null then 0
+                   when e.earliest > w.since then e.spent
                    else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
-               greatest(0, case when s.woken_until > moment then s.woken else 0 end + e.woken) as woken,
-               case when e.woken > 0 then moment + patience else s.woken_until end as woken_until,
-               case when e.looked then e.head else least(s.head, e.head) end as head
-        from (select e.name, e.key, coalesce(sum(e.used), 0)::bigint as used, coalesce(sum(e.woken), 0)::bigint as woken, min(e.head) as head,
-                     bool_or(e.looked) as looked, sum(e.spent)::bigint as spent, min(e.spent_at) filter (where e.spent <> 0) as earliest,
-                     array_agg(e.spent) filter (where e.spent <> 0) as costs, array_agg(e.spent_at) filter (where e.spent <> 0) as times
-              from unnest(entries) e group by 1, 2) e
-        left join lateral (select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) s on true
+               greatest(0, case when was.woken_until > moment then was.woken else 0 end + e.woken) as woken,
+               case when e.woken > 0 then moment + sluice.patience() else was.woken_until end as woken_until,
+               case when e.looked then e.head else least(was.head, e.head) end as head
+        from summed e
+        left join lateral (
+            select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) was on true
         left join lateral sluice.limit_of(e.name, e.key) l on true
-        -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
         cross join lateral (select coalesce(moment - l.rate_period, 'infinity') as since) w
+        -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
         cross join lateral (
             select sum(o.cost)::bigint as cost, array_agg(o.ctid) as addresses from sluice.limit_spend o
-            where s.spent_from is not null and (o.name, o.key) = (e.name, e.key)
-              and o.at between s.spent_from and case when e.looked and s.spent = 0 then 'infinity' else w.since end) x),
-    replaced as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
-    expired as (delete from sluice.limit_spend r where r.ctid = any(array(select unnest(k.addresses) from keys k))),
-    added as (
+            where was.spent_from is not null and (o.name, o.key) = (e.name, e.key)
+              and o.at between was.spent_from and case when e.looked and was.spent = 0 then 'infinity' else w.since end) expired),
+    old_states as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
+    old_spends as (delete from sluice.limit_spend r where r.ctid = any(array(select unnest(k.addresses) from keys k))),
+    new_spends as (
         insert into sluice.limit_spend (name, key, at, cost)
-        select k.name, k.key, u.at, sum(u.cost) from keys k, unnest(k.costs, k.times) u (cost, at) where k.costs is not null and u.at > k.since group by 1, 2, 3)
+        select k.name, k.key, u.at, sum(u.cost) from keys k, unnest(k.costs, k.times) u (cost, at)
+        where k.costs is not null and u.at > k.since group by 1, 2, 3)
     insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
-    select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head,
-           case when k.head is null then case when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
-                when k.looked is not true then least(moment, k.look_at)
-                else least(case when k.woken > 0 then k.woken_until end,
-                           -- Nothing tells a capability that its workers have more slots.
-                           coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
-                                    case when k.name = 'sluice:capability' then moment + patience end),
-                           (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.since),
-                           moment + interval '10 minutes') end
+    select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head, case
+        when k.head is not null and k.looked
+            then (select n.at from sluice.next_chance(k.name, k.key, k.rate_period, case when k.woken > 0 then k.woken_until end, moment) n)
+        when k.head is not null then least(moment, k.look_at)
+        -- An idle key keeps its row until this look, so that one in steady use is never searched for in vain.
+        when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
     from keys k
     where (k.looked and k.head is null and k.in_use = 0 and k.spent = 0 and k.woken = 0) is not true;
 end $$;
@@ -5799,6 +5797,20 @@ begin
 end $$;
 revoke execute on function sluice.record_job_act from public;
 
+-- Finds where lines begin now that their fronts have been woken. The next pass comes back to those in again.
+create or replace function sluice.record_looks(looks sluice.limit_entry[], again sluice.limit_entry[], moment timestamptz) returns void
+language plpgsql as $$
+begin
+    perform sluice.post_entries(array(
+        select (e.name, e.key, 0, 0, null, e.woken,
+                (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
+        from unnest(looks) e), moment);
+    update sluice.limit_state s set look_at = moment
+    where s.ctid = any(array(select (select k.ctid from sluice.limit_state k where (k.name, k.key) = (e.name, e.key) order by k.id desc limit 1)
+                             from unnest(again) e)) and s.head is not null;
+end $$;
+revoke execute on function sluice.record_looks from public;
+
 -- Records a miss, after any answer that came before it, and says what the job's decision needs to know.
 --
 -- Every miss counts for its tenant. It counts for the worker too, unless it is personal, which is a refusal of the
@@ -6039,6 +6051,53 @@ begin
             where (s.job_id, s.journal, s.place) = (job, number, first) and coalesce(c.kept_at > s.created_at, c.attempt > s.attempt))));
 end $$;
 revoke execute on function sluice.redoes_checkpoint from public;
+
+-- Decides for jobs in order of place. No job passes one that waits for the same key, so a large cost gets its turn.
+-- The first five arrays have an element for each need, with a job's together, and the others one for each key.
+-- Returns for each need the number of the one at which its job is refused, or zero. A cost that could never be granted comes first.
+create or replace function sluice.refusals(
+    ids bigint[], places numeric[], of_key integer[], costs integer[], lined boolean[], free bigint[], most integer[], heads numeric[])
+returns integer[]
+language plpgsql immutable as $$
+declare
+    stops integer[] := '{}';
+    -- One job's needs.
+    first integer := 1;
+    last  integer;
+    stop  integer;
+    k     integer;
+begin
+    while first <= cardinality(ids) loop
+        last := first;
+        while ids[last + 1] = ids[first] loop
+            last := last + 1;
+        end loop;
+
+        stop := 0;
+        for i in first..last loop
+            k := of_key[i];
+            if costs[i] > most[k] then
+                stop := i;
+                exit;
+            elsif stop = 0 and (costs[i] > free[k] or lined[i] and places[i] > heads[k]) then
+                stop := i;
+            end if;
+        end loop;
+
+        for i in first..last loop
+            stops[i] := stop;
+            k := of_key[i];
+            if stop = 0 then
+                free[k] := free[k] - costs[i];
+            elsif stop = i and lined[i] and costs[i] > most[k] is not true then
+                heads[k] := least(heads[k], places[i]);
+            end if;
+        end loop;
+        first := last + 1;
+    end loop;
+    return stops;
+end $$;
+revoke execute on function sluice.refusals from public;
 
 -- The constraint's name tells this refusal from that of a role which lacks a grant.
 create or replace function sluice.refuse_reach(a sluice.bearer, what text) returns void
@@ -8448,7 +8507,6 @@ declare
     turn     record;
     woken    bigint[];
     offered  bigint[] := '{}';
-    -- An entry for each key that was looked at, and for each whose line the next pass must come back to.
     looks    sluice.limit_entry[];
     again    sluice.limit_entry[];
 begin
@@ -8468,21 +8526,7 @@ begin
     from sluice.due_keys(since, moment, page) k
     where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
-    with line as materialized (
-        select k.name, k.key, s.head, w.ids, w.cost, w.more
-        from unnest(names, keys) k (name, key)
-        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken) end as room
-                            from sluice.standing(k.name, k.key, moment) s offset 0) s
-        cross join lateral (
-            select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
-            from sluice.front_of_line(k.name, k.key, s.head, s.room, s.most, share) w
-            left join lateral (select j.id from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j on true
-            where s.head is not null) w)
-    select array(select i from line l, unnest(l.ids) i where i is not null),
-           array_agg((l.name, l.key, 0, 0, null, l.cost, l.head, true)::sluice.limit_entry),
-           array_agg((l.name, l.key, 0, 0, null, 0, null, false)::sluice.limit_entry) filter (where l.more or l.cost = 0)
-    into woken, looks, again from line l;
-
+    select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
     for i in 1..least(coalesce(cardinality(in_turns), 0), most_in_turns) loop
         turn := sluice.next_turns(in_turns[i], moment, sluice.page_size() / least(cardinality(in_turns), most_in_turns));
         offered := offered || turn.ids;
@@ -8495,13 +8539,7 @@ begin
     if looks is not null then
         delete from sluice.limit_line w where w.job_id = any(woken || offered);
         perform sluice.issue(woken), sluice.issue(offered, offer => true);
-        perform sluice.post_entries(array(
-            select (e.name, e.key, 0, 0, null, e.woken,
-                    (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
-            from unnest(looks) e), moment);
-        update sluice.limit_state s set look_at = moment
-        where s.ctid = any(array(select (select k.ctid from sluice.limit_state k where (k.name, k.key) = (e.name, e.key) order by k.id desc limit 1)
-                                 from unnest(again) e)) and s.head is not null;
+        perform sluice.record_looks(looks, again, moment);
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
     return cardinality(woken || offered)
@@ -8862,6 +8900,20 @@ union all
 select p.name from sluice.paused_capability p;
 comment on view sluice.metered_capability is
     'Private: the capabilities that are limited or paused.';
+
+-- When time alone may next give room to a line that has just been looked at.
+create or replace function sluice.next_chance(limit_name text, limit_key text, rate_period interval, woken_until timestamptz, moment timestamptz)
+returns table (at timestamptz)
+language sql stable as $$
+    select least(
+        woken_until,
+        (select min(r.at) + rate_period from sluice.limit_spend r where (r.name, r.key) = (limit_name, limit_key) and r.at > coalesce(moment - rate_period, 'infinity')),
+        coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) and p.until > moment),
+                 -- Nothing tells a capability that its workers have more slots.
+                 case when limit_name = 'sluice:capability' then moment + sluice.patience() end),
+        moment + interval '10 minutes')
+$$;
+revoke execute on function sluice.next_chance from public;
 
 do $$
 declare
@@ -14307,6 +14359,10 @@ drop function sluice.names_limit;
 
 drop function sluice.needs;
 
+drop function sluice.next_chance;
+
+drop function sluice.next_in_lines;
+
 drop function sluice.next_signal;
 
 drop function sluice.next_turns;
@@ -14324,6 +14380,8 @@ drop function sluice.note_late_report;
 drop function sluice.note_probe;
 
 drop view sluice.own_child;
+
+drop function sluice.patience;
 
 drop function sluice.pause_key;
 
@@ -14379,6 +14437,8 @@ drop function sluice.record_import;
 
 drop function sluice.record_job_act;
 
+drop function sluice.record_looks;
+
 drop function sluice.record_undo;
 
 drop function sluice.record_use;
@@ -14392,6 +14452,8 @@ drop function sluice.redate_limits;
 drop function sluice.redo;
 
 drop function sluice.redoes_checkpoint;
+
+drop function sluice.refusals;
 
 drop function sluice.refuse_reach;
 

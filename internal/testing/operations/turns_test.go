@@ -34,8 +34,8 @@ func TestPausedCapabilitiesAreNotLookedAtInEveryPass(t *testing.T) {
 	m.prepare(`select sluice.pause('c' || i) from generate_series(1, :n) i; select add(:n, '{"capability": "c#"}')`)
 	m.release()
 	m.counts(0, `select count(*) from sluice.due_keys('-infinity', now() + interval '1 minute', 1)`)
-	const look = `select sluice.limits_are_due(now())`
-	m.call(look) // This one is also planned.
+	const look = `select sluice.limits_are_due(now()) from set_config('enable_seqscan', 'off', true)` // As in a pulse.
+	m.call(look)                                                                                      // This one is also planned.
 	m.total = cost{}
 	m.call(look)
 	if m.total.buffers > 50 {

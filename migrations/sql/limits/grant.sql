@@ -12,8 +12,54 @@ language sql immutable as $$
     union all select 104, 'sluice:worker', worker, 1, false where worker is not null
 $$;
 
--- Gives each of some locked jobs all the room that it needs or none, with the limiter locked. No job passes one that waits
--- for the same key, so a large cost gets its turn. Returns what each that may start holds, by id. The others are put to wait.
+-- Decides for jobs in order of place. No job passes one that waits for the same key, so a large cost gets its turn.
+-- The first five arrays have an element for each need, with a job's together, and the others one for each key.
+-- Returns for each need the number of the one at which its job is refused, or zero. A cost that could never be granted comes first.
+create function sluice.refusals(
+    ids bigint[], places numeric[], of_key integer[], costs integer[], lined boolean[], free bigint[], most integer[], heads numeric[])
+returns integer[]
+language plpgsql immutable as $$
+declare
+    stops integer[] := '{}';
+    -- One job's needs.
+    first integer := 1;
+    last  integer;
+    stop  integer;
+    k     integer;
+begin
+    while first <= cardinality(ids) loop
+        last := first;
+        while ids[last + 1] = ids[first] loop
+            last := last + 1;
+        end loop;
+
+        stop := 0;
+        for i in first..last loop
+            k := of_key[i];
+            if costs[i] > most[k] then
+                stop := i;
+                exit;
+            elsif stop = 0 and (costs[i] > free[k] or lined[i] and places[i] > heads[k]) then
+                stop := i;
+            end if;
+        end loop;
+
+        for i in first..last loop
+            stops[i] := stop;
+            k := of_key[i];
+            if stop = 0 then
+                free[k] := free[k] - costs[i];
+            elsif stop = i and lined[i] and costs[i] > most[k] is not true then
+                heads[k] := least(heads[k], places[i]);
+            end if;
+        end loop;
+        first := last + 1;
+    end loop;
+    return stops;
+end $$;
+
+-- Gives each of some locked jobs all the room that it needs or none, with the limiter locked.
+-- Returns what each that may start holds, by id. The others are put to wait.
 create function sluice.grant_room(jobs tid[], metered text[], limited_worker text, hold_name text, moment timestamptz) returns jsonb
 language plpgsql as $$
 declare
@@ -30,13 +76,7 @@ declare
     of_key  integer[];
     costs   integer[];
     lined   boolean[];
-    -- Where each need's job was refused: the number of a need, or zero.
-    stops   integer[] := '{}';
-    first   integer := 1;
-    last    integer;
-    stop    integer;
-    k       integer;
-    led     numeric[];
+    stops   integer[];
     entries sluice.limit_entry[];
     granted jsonb;
     parked  bigint[];
@@ -60,49 +100,25 @@ begin
     if ids is null then
         return '{}';
     end if;
-
-    led := heads;
-    while first <= cardinality(ids) loop
-        last := first;
-        while ids[last + 1] = ids[first] loop
-            last := last + 1;
-        end loop;
-        stop := 0;
-        for i in first..last loop
-            k := of_key[i];
-            if costs[i] > most[k] then
-                stop := i;
-                places[i] := sluice.place_aside(costs[i]);
-                exit;
-            elsif stop = 0 and (costs[i] > free[k] or lined[i] and places[i] > heads[k]) then
-                stop := i;
-            end if;
-        end loop;
-        for i in first..last loop
-            stops[i] := stop;
-            k := of_key[i];
-            if stop = 0 then
-                free[k] := free[k] - costs[i];
-            elsif stop = i and lined[i] then
-                heads[k] := least(heads[k], places[i]);
-            end if;
-        end loop;
-        first := last + 1;
-    end loop;
+    stops := sluice.refusals(ids, places, of_key, costs, lined, free, most, heads);
 
     with need as materialized (
-        select n.*, names[n.k] as name, keys[n.k] as key, rated[n.k] as rated, led[n.k] as led, n.stop = n.i as stopped
+        select n.id, names[n.k] as name, keys[n.k] as key, n.cost, case when rated[n.k] then n.cost end as spent,
+               case when n.cost > most[n.k] then sluice.place_aside(n.cost) else n.place end as place,
+               n.stop = 0 as granted, n.stop = n.i and n.lined as parked, n.stop = n.i and not n.lined as refused,
+               -- A job that is ahead of the line has been woken from it, and no more room is kept for it. Null: there is no line.
+               n.lined and n.place < heads[n.k] and n.cost > most[n.k] is not true as woken
         from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)),
-    joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.stopped and n.lined)
-    -- A job that is ahead of the line has been woken from it, and no more room is kept for it.
-    select array_agg((n.name, n.key, case when n.stop = 0 then n.cost end, case when n.stop = 0 and n.rated then n.cost end, moment,
-                      case when n.place > n.led then 0 else -n.cost end, case when n.stopped and n.lined then n.place end, false)::sluice.limit_entry)
-               filter (where n.stop = 0 or n.lined and (n.stopped or n.place < n.led)),
-           array_agg(n.id) filter (where n.stopped and n.lined), array_agg(n.id) filter (where n.stopped and not n.lined),
-           array_agg(n.id) filter (where n.stopped and not n.lined and n.name <> 'sluice:worker'),
-           (select jsonb_object_agg(g.id, g.room)
-            from (select n.id, jsonb_agg(jsonb_build_object('name', n.name, 'key', n.key, 'cost', n.cost, 'spent', case when n.rated then n.cost end)) as room
-                  from need n where n.stop = 0 group by n.id) g)
+    joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.parked),
+    holdings as (
+        select n.id, jsonb_agg(jsonb_build_object('name', n.name, 'key', n.key, 'cost', n.cost, 'spent', n.spent)) as holding
+        from need n where n.granted group by n.id)
+    select array_agg((n.name, n.key, case when n.granted then n.cost end, case when n.granted then n.spent end, moment,
+                      case when n.woken is false then 0 else -n.cost end, case when n.parked then n.place end, false)::sluice.limit_entry)
+               filter (where n.granted or n.parked or n.woken),
+           array_agg(n.id) filter (where n.parked), array_agg(n.id) filter (where n.refused),
+           array_agg(n.id) filter (where n.refused and n.name <> 'sluice:worker'),
+           (select jsonb_object_agg(h.id, h.holding) from holdings h)
     into entries, parked, refused, unoffer, granted from need n;
     perform sluice.post_entries(entries, moment);
 

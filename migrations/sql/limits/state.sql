@@ -29,51 +29,69 @@ language sql stable as $$
     left join lateral (select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) offset 0) p on p.until > moment
 $$;
 
+-- For so long, room is kept for the jobs that were woken. One whose worker is busy or down must not keep it from others.
+create function sluice.patience() returns interval
+language sql immutable
+return interval '1 second';
+
+-- When time alone may next give room to a line that has just been looked at.
+create function sluice.next_chance(limit_name text, limit_key text, rate_period interval, woken_until timestamptz, moment timestamptz)
+returns table (at timestamptz)
+language sql stable as $$
+    select least(
+        woken_until,
+        (select min(r.at) + rate_period from sluice.limit_spend r where (r.name, r.key) = (limit_name, limit_key) and r.at > coalesce(moment - rate_period, 'infinity')),
+        coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) and p.until > moment),
+                 -- Nothing tells a capability that its workers have more slots.
+                 case when limit_name = 'sluice:capability' then moment + sluice.patience() end),
+        moment + interval '10 minutes')
+$$;
+
 -- Adds entries to their keys' states, and says when the release pass is to look at each key next.
 -- An entry's head has joined the line, or if the pass has looked, is the first that it left there.
---
--- A key that has fallen idle keeps its row until that look, so that a key in steady use never has to be searched for in vain.
 create function sluice.post_entries(entries sluice.limit_entry[], moment timestamptz) returns void
 language plpgsql as $$
-declare
-    -- For so long, room is kept for the jobs that were woken. One whose worker is busy or down must not keep it from others.
-    patience constant interval := '1 second';
 begin
-    with keys as materialized (
-        select e.name, e.key, e.looked, e.costs, e.times, s.address, s.look_at, l.rate_period, w.since, x.addresses, greatest(s.at, moment) as at,
-               greatest(0, coalesce(s.in_use, 0) + e.used) as in_use,
-               coalesce(s.spent, 0) - coalesce(x.cost, 0) + case when e.earliest > w.since then e.spent when e.earliest is null then 0
+    with summed as (
+        select e.name, e.key, bool_or(e.looked) as looked, min(e.head) as head,
+               coalesce(sum(e.used), 0)::bigint as used, coalesce(sum(e.woken), 0)::bigint as woken,
+               sum(e.spent)::bigint as spent, min(e.spent_at) filter (where e.spent <> 0) as earliest,
+               array_agg(e.spent) filter (where e.spent <> 0) as costs, array_agg(e.spent_at) filter (where e.spent <> 0) as times
+        from unnest(entries) e group by 1, 2),
+    keys as materialized (
+        select e.name, e.key, e.looked, e.costs, e.times, was.address, was.look_at, l.rate_period, w.since, expired.addresses,
+               greatest(was.at, moment) as at,
+               greatest(0, coalesce(was.in_use, 0) + e.used) as in_use,
+               coalesce(was.spent, 0) - coalesce(expired.cost, 0) + case
+                   when e.earliest is null then 0
+                   when e.earliest > w.since then e.spent
                    else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
-               greatest(0, case when s.woken_until > moment then s.woken else 0 end + e.woken) as woken,
-               case when e.woken > 0 then moment + patience else s.woken_until end as woken_until,
-               case when e.looked then e.head else least(s.head, e.head) end as head
-        from (select e.name, e.key, coalesce(sum(e.used), 0)::bigint as used, coalesce(sum(e.woken), 0)::bigint as woken, min(e.head) as head,
-                     bool_or(e.looked) as looked, sum(e.spent)::bigint as spent, min(e.spent_at) filter (where e.spent <> 0) as earliest,
-                     array_agg(e.spent) filter (where e.spent <> 0) as costs, array_agg(e.spent_at) filter (where e.spent <> 0) as times
-              from unnest(entries) e group by 1, 2) e
-        left join lateral (select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) s on true
+               greatest(0, case when was.woken_until > moment then was.woken else 0 end + e.woken) as woken,
+               case when e.woken > 0 then moment + sluice.patience() else was.woken_until end as woken_until,
+               case when e.looked then e.head else least(was.head, e.head) end as head
+        from summed e
+        left join lateral (
+            select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) was on true
         left join lateral sluice.limit_of(e.name, e.key) l on true
-        -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
         cross join lateral (select coalesce(moment - l.rate_period, 'infinity') as since) w
+        -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
         cross join lateral (
             select sum(o.cost)::bigint as cost, array_agg(o.ctid) as addresses from sluice.limit_spend o
-            where s.spent_from is not null and (o.name, o.key) = (e.name, e.key)
-              and o.at between s.spent_from and case when e.looked and s.spent = 0 then 'infinity' else w.since end) x),
-    replaced as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
-    expired as (delete from sluice.limit_spend r where r.ctid = any(array(select unnest(k.addresses) from keys k))),
-    added as (
+            where was.spent_from is not null and (o.name, o.key) = (e.name, e.key)
+              and o.at between was.spent_from and case when e.looked and was.spent = 0 then 'infinity' else w.since end) expired),
+    old_states as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
+    old_spends as (delete from sluice.limit_spend r where r.ctid = any(array(select unnest(k.addresses) from keys k))),
+    new_spends as (
         insert into sluice.limit_spend (name, key, at, cost)
-        select k.name, k.key, u.at, sum(u.cost) from keys k, unnest(k.costs, k.times) u (cost, at) where k.costs is not null and u.at > k.since group by 1, 2, 3)
+        select k.name, k.key, u.at, sum(u.cost) from keys k, unnest(k.costs, k.times) u (cost, at)
+        where k.costs is not null and u.at > k.since group by 1, 2, 3)
     insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
-    select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head,
-           case when k.head is null then case when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
-                when k.looked is not true then least(moment, k.look_at)
-                else least(case when k.woken > 0 then k.woken_until end,
-                           -- Nothing tells a capability that its workers have more slots.
-                           coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (k.name, k.key) and p.until > moment),
-                                    case when k.name = 'sluice:capability' then moment + patience end),
-                           (select min(r.at) + k.rate_period from sluice.limit_spend r where (r.name, r.key) = (k.name, k.key) and r.at > k.since),
-                           moment + interval '10 minutes') end
+    select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head, case
+        when k.head is not null and k.looked
+            then (select n.at from sluice.next_chance(k.name, k.key, k.rate_period, case when k.woken > 0 then k.woken_until end, moment) n)
+        when k.head is not null then least(moment, k.look_at)
+        -- An idle key keeps its row until this look, so that one in steady use is never searched for in vain.
+        when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
     from keys k
     where (k.looked and k.head is null and k.in_use = 0 and k.spent = 0 and k.woken = 0) is not true;
 end $$;

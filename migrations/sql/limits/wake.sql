@@ -59,6 +59,40 @@ language sql stable as $$
     from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit page
 $$;
 
+-- Locks the fronts of some keys' lines. It has an entry for each key, and again for each whose line it could not finish.
+create function sluice.next_in_lines(
+    names text[], keys text[], moment timestamptz, share integer, out ids bigint[], out looks sluice.limit_entry[], out again sluice.limit_entry[])
+language plpgsql as $$
+begin
+    with line as materialized (
+        select k.name, k.key, s.head, w.ids, w.cost, w.more
+        from unnest(names, keys) k (name, key)
+        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken) end as room
+                            from sluice.standing(k.name, k.key, moment) s offset 0) s
+        cross join lateral (
+            select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
+            from sluice.front_of_line(k.name, k.key, s.head, s.room, s.most, share) w
+            left join lateral (select j.id from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j on true
+            where s.head is not null) w)
+    select array(select i from line l, unnest(l.ids) i where i is not null),
+           array_agg((l.name, l.key, 0, 0, null, l.cost, l.head, true)::sluice.limit_entry),
+           array_agg((l.name, l.key, 0, 0, null, 0, null, false)::sluice.limit_entry) filter (where l.more or l.cost = 0)
+    into ids, looks, again from line l;
+end $$;
+
+-- Finds where lines begin now that their fronts have been woken. The next pass comes back to those in again.
+create function sluice.record_looks(looks sluice.limit_entry[], again sluice.limit_entry[], moment timestamptz) returns void
+language plpgsql as $$
+begin
+    perform sluice.post_entries(array(
+        select (e.name, e.key, 0, 0, null, e.woken,
+                (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
+        from unnest(looks) e), moment);
+    update sluice.limit_state s set look_at = moment
+    where s.ctid = any(array(select (select k.ctid from sluice.limit_state k where (k.name, k.key) = (e.name, e.key) order by k.id desc limit 1)
+                             from unnest(again) e)) and s.head is not null;
+end $$;
+
 -- Wakes the lines of a page of keys, and returns how many jobs. Given a capability it wakes that one's line alone, and given '' no capability's.
 create function sluice.wake_lines(only_capability text default null) returns integer
 language plpgsql as $$
@@ -79,7 +113,6 @@ declare
     turn     record;
     woken    bigint[];
     offered  bigint[] := '{}';
-    -- An entry for each key that was looked at, and for each whose line the next pass must come back to.
     looks    sluice.limit_entry[];
     again    sluice.limit_entry[];
 begin
@@ -99,21 +132,7 @@ begin
     from sluice.due_keys(since, moment, page) k
     where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
-    with line as materialized (
-        select k.name, k.key, s.head, w.ids, w.cost, w.more
-        from unnest(names, keys) k (name, key)
-        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken) end as room
-                            from sluice.standing(k.name, k.key, moment) s offset 0) s
-        cross join lateral (
-            select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
-            from sluice.front_of_line(k.name, k.key, s.head, s.room, s.most, share) w
-            left join lateral (select j.id from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j on true
-            where s.head is not null) w)
-    select array(select i from line l, unnest(l.ids) i where i is not null),
-           array_agg((l.name, l.key, 0, 0, null, l.cost, l.head, true)::sluice.limit_entry),
-           array_agg((l.name, l.key, 0, 0, null, 0, null, false)::sluice.limit_entry) filter (where l.more or l.cost = 0)
-    into woken, looks, again from line l;
-
+    select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
     for i in 1..least(coalesce(cardinality(in_turns), 0), most_in_turns) loop
         turn := sluice.next_turns(in_turns[i], moment, sluice.page_size() / least(cardinality(in_turns), most_in_turns));
         offered := offered || turn.ids;
@@ -126,13 +145,7 @@ begin
     if looks is not null then
         delete from sluice.limit_line w where w.job_id = any(woken || offered);
         perform sluice.issue(woken), sluice.issue(offered, offer => true);
-        perform sluice.post_entries(array(
-            select (e.name, e.key, 0, 0, null, e.woken,
-                    (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
-            from unnest(looks) e), moment);
-        update sluice.limit_state s set look_at = moment
-        where s.ctid = any(array(select (select k.ctid from sluice.limit_state k where (k.name, k.key) = (e.name, e.key) order by k.id desc limit 1)
-                                 from unnest(again) e)) and s.head is not null;
+        perform sluice.record_looks(looks, again, moment);
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
     return cardinality(woken || offered)
