@@ -25,7 +25,9 @@ comment on view sluice.any_job is
 create function sluice.archive(addresses tid[], outputs jsonb default null) returns bigint[]
 language plpgsql as $$
 declare
-    ids bigint[];
+    -- An index stores equal times once, and fills its pages best with ids in order.
+    moment timestamptz := clock_timestamp();
+    ids    bigint[];
 begin
     with moved as (delete from sluice.job j where j.ctid = any(addresses) returning j.*),
     added as (
@@ -34,14 +36,14 @@ begin
             has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
             order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
             journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags)
-        select id, created_at, run_at, started_at, coalesce(finished_at, clock_timestamp()), enqueued_event, started_event,
+        select id, created_at, run_at, started_at, coalesce(finished_at, moment), enqueued_event, started_event,
                case when ended_as is null then nextval('sluice.event_id') else succeeded_event end, secret, attempts, assignment, errors, priority,
                has_parents, watched, coalesce(ended_as, 'succeeded'), capability, tenant, worker, backend, node, input,
                case when ended_as is null then coalesce(outputs -> id::text, 'null') else output end, reason,
                case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
                order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
                journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
-        from moved returning id)
+        from moved order by id returning id)
     select array_agg(a.id) into ids from added a;
     return ids;
 end $$;
