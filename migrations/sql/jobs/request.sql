@@ -123,6 +123,15 @@ language sql stable
 return format('after names the ref %s, which no earlier job of this call has: put a parent before its children, and write an id without quotes',
               sluice.describe(to_jsonb(ref)));
 
+-- What read_request and the defaults make of an object that has only the usual fields. Null for any other.
+create function sluice.usual_request(object jsonb) returns sluice.job_request
+language sql immutable
+return case when case when jsonb_typeof(object) = 'object' then object - '{capability,input,tenant,key}'::text[] = '{}' end
+                 and jsonb_typeof(object -> 'capability') = 'string'
+                 and coalesce(jsonb_typeof(object -> 'tenant'), 'string') = 'string' and coalesce(jsonb_typeof(object -> 'key'), 'string') = 'string'
+            then (object ->> 'capability', coalesce(object -> 'input', '{}'), coalesce(object ->> 'tenant', 'default'), object ->> 'key', null, 2,
+                  null, null, null, null, null, null, null, null, null, null, null, null, null)::sluice.job_request end;
+
 -- Reads and checks an array of jobs. Places has the position, from 1, of each ref.
 create function sluice.read_requests(jobs jsonb, out requests sluice.job_request[], out places jsonb, out debounced boolean)
 language plpgsql stable as $$
@@ -133,8 +142,18 @@ declare
     r       sluice.job_request;
     ref     text;
 begin
-    requests := '{}';
     debounced := jobs @? 'lax $[*].debounce.key';
+    -- One statement reads a list of usual jobs quicker than the loop does. Its first job says whether to try.
+    r := sluice.usual_request(jobs -> 0);
+    if sluice.is_plainly_valid(r, largest) then
+        select array_agg(e.request) into requests from (select sluice.usual_request(o) as request from jsonb_array_elements(jobs) o offset 0) e
+        having bool_and(sluice.is_plainly_valid(e.request, largest) is true);
+        if found then
+            return;
+        end if;
+    end if;
+
+    requests := '{}';
     if jobs @? 'lax $[*].ref' then
         -- Of a ref that is repeated, this keeps the first place.
         select jsonb_object_agg(e.object ->> 'ref', e.place order by e.place desc) into places

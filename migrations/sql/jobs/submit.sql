@@ -90,6 +90,8 @@ declare
     tickets     sluice.ticket[];
     topics      text[];
     has_parents boolean;
+    -- A queue's name is a hash, which is too dear to work out for each job.
+    queues      jsonb := (select jsonb_object_agg(c.name, sluice.queue('route', c.name)) from (select distinct r.capability from unnest(requests) r) c (name));
 begin
     if debounced then
         select i.ids, i.drawn into ids, drawn from sluice.insert_debounced(requests, places is not null) i;
@@ -99,7 +101,7 @@ begin
 
     with added as (
         select j.id, j.ticket, j.capability, j.tenant, j.priority, j.run_at, j.start_by, j.order_key, j.hold,
-               j.run_at <= j.created_at as due, case when j.hold is null then sluice.queue('route', j.capability) end as queue
+               j.run_at <= j.created_at as due, case when j.hold is null then queues ->> j.capability end as queue
         from sluice.job j where j.id = any(drawn)),
     lines as (
         insert into sluice.changed_order_key (tenant, order_key, job_id)

@@ -92,7 +92,8 @@ begin
                   j.terms is not null as assigned,
                   j.slot = 'offered' and j.due_at <= moment as offered,
                   case when j.step = 'route' then sluice.queue('route', j.capability)
-                       when j.step = 'run' then sluice.queue('run', case when j.terms is null then chosen else j.worker end)
+                       when j.step = 'run' and j.terms is null then (select sluice.queue('run', chosen))
+                       when j.step = 'run' then sluice.queue('run', j.worker)
                        when j.step in ('check', 'recover') then sluice.queue('tend', j.worker)
                        when j.step is not null then 'common' end as queue)
     -- A job with a slot goes ahead of those that have yet to join the line, by
