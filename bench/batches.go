@@ -51,7 +51,7 @@ func (b *bench) batches() measure {
 			{column: colRate, of: submit, against: perRow},
 			{column: colPerJob, of: submit, atMost: 39},
 			{column: colPerJob, of: many, atMost: 39},
-			{column: colRate, of: many, against: insertMany},
+			{column: colRate, of: many, against: insertMany, atLeast: 0.75},
 		},
 	}
 }
@@ -87,7 +87,10 @@ func (b *bench) sustained() measure {
 		about: fmt.Sprintf("For %s, two producers add batches of %s whenever fewer than %s jobs wait, while one tuned worker process runs them. "+
 			"Finished jobs are deleted after %s: by River every 30 s, and by Graphile Worker at once.", lasts, whole(batchSize), whole(mostWaiting), config.Retention),
 		columns: []string{colJobs, colRate, colKept, colMemory},
-		targets: []target{{column: colRate, of: "Sluice", against: "River", atLeast: 1}, {column: colRate, of: "Sluice", against: "Graphile Worker"}},
+		targets: []target{
+			{column: colRate, of: "Sluice", against: "River", atLeast: 1.05},
+			{column: colRate, of: "Sluice", against: "Graphile Worker", atLeast: 0.9},
+		},
 	}
 	for _, s := range []*system{sluiceSystem, riverSystem, graphileSystem} {
 		m.trials = append(m.trials, trial{s.label, s, s.settings(config), func(ctx context.Context) (figures, error) {

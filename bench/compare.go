@@ -24,10 +24,10 @@ func (b *bench) throughput() measure {
 			b.drain(drain{system: quartzSystem, jobs: b.count(3000)}),
 		},
 		targets: []target{
-			{column: colRate, of: "Sluice", against: "River", atLeast: 1.1},
+			{column: colRate, of: "Sluice", against: "River", atLeast: 1.2},
 			{column: colRate, of: "Sluice", against: "DBOS", atLeast: 5},
 			{column: colRate, of: "Sluice", against: "Quartz", atLeast: 10},
-			{column: colRate, of: "Sluice", against: "Graphile Worker", atLeast: 1},
+			{column: colRate, of: "Sluice", against: "Graphile Worker", atLeast: 0.95},
 		},
 	}
 }

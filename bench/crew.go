@@ -33,7 +33,7 @@ func (b *bench) withCrew(ctx context.Context, s *system, db *database, config sp
 	defer func() { err = errors.Join(err, workers.stop()) }()
 	for i := range n {
 		config.Name = nodeName(i)
-		if b.cpuProfile != "" && s == sluiceSystem && i == 0 {
+		if b.cpuProfile != "" && s.key == sluiceSystem.key && i == 0 {
 			if err := os.MkdirAll(b.cpuProfile, 0o750); err != nil {
 				return err
 			}

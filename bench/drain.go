@@ -28,9 +28,8 @@ type drain struct {
 	jobs        int
 	// nodes defaults to one.
 	nodes int
-	// fixture defaults to the system's backlog. It holds kept jobs that have succeeded already.
+	// fixture defaults to the system's backlog.
 	fixture fixture
-	kept    int
 }
 
 func (b *bench) tuned() spec { return spec{Workers: b.workers} }
@@ -77,7 +76,7 @@ func (b *bench) empty(ctx context.Context, db *database, d drain) (figures, erro
 		if got[colMemory], err = workers.memory(ctx); err != nil {
 			return err
 		}
-		return d.system.verify(ctx, db, workers, calls, d.jobs+d.kept)
+		return d.system.verify(ctx, db, workers, calls, d.jobs)
 	})
 }
 

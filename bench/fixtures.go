@@ -8,19 +8,15 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// copyJobs adds $3 copies of each of the jobs $1 to $2, and of their tickets, with ids of their own.
+// copyJobs adds $3 copies of each of the waiting jobs $1 to $2, and of their tickets, with ids of their own.
 // If $4 is not zero, the copies take that many keys of their limit in turn. A copy waits for room where its model does.
-// Only this and [reminders] write to Sluice's private tables.
+// Only this, [keepJobs] and [reminders] write to Sluice's private tables.
 const copyJobs = `
 	with copy as materialized (
 		select j.id as model, nextval('sluice.job_id_seq') as id,
 		       case when j.ticket is not null then sluice.next_ticket() end as ticket,
 		       nextval('sluice.event_id') as enqueued_event,
-		       case when j.started_event is not null then nextval('sluice.event_id') end as started_event,
-		       case when j.succeeded_event is not null then nextval('sluice.event_id') end as succeeded_event,
-		       gen_random_uuid() as secret, t as created_at, t as run_at, t as due_at,
-		       case when j.finished_at is not null then t end as started_at,
-		       case when j.finished_at is not null then t end as finished_at
+		       gen_random_uuid() as secret, t as created_at, t as run_at, t as due_at
 		from (select j.*, clock_timestamp() as t from generate_series(1, $3::integer) i, sluice.job j
 		      where j.id between $1 and $2 order by i, j.id) j),
 	model as materialized (
@@ -134,19 +130,6 @@ func behindFullKey(config spec, n int) step {
 			})
 		})
 		if err != nil {
-			return err
-		}
-		return multiply(ctx, db, n, 0)
-	}
-}
-
-// finished adds n jobs that have succeeded, of which the first are run and the rest copied from those.
-func finished(n int) step {
-	return func(ctx context.Context, db *database) error {
-		if err := seedSluice(ctx, db, models, 1); err != nil {
-			return err
-		}
-		if err := withNode(ctx, db, spec{}, func(node crew) error { return sluiceSystem.finish(ctx, db, node, models) }); err != nil {
 			return err
 		}
 		return multiply(ctx, db, n, 0)

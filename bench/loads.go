@@ -25,13 +25,13 @@ func (b *bench) backlog() measure {
 	return measure{
 		name: "backlog", once: true,
 		about: "Sluice works off the whole of a large backlog, beside as many finished jobs. " +
-			"All but the first 100 of each kind are copies of real rows. It is too long to repeat.",
+			"The finished ones are written by SQL, and all but 100 of the others are copies. It is too long to repeat.",
 		columns: []string{colJobs, colRate, colMemory},
 		trials: []trial{
 			b.drain(drain{system: sluiceSystem, label: small, spec: b.tuned(), jobs: b.count(100_000)}),
 			b.drain(drain{
-				system: sluiceSystem, label: large, note: whole(n) + " finished jobs kept", spec: b.tuned(), jobs: n, kept: n,
-				fixture: sluiceFixture(fmt.Sprint("large ", n), finished(n), waiting(n, 1), vacuumed),
+				system: sluiceAfter(n), label: large, note: whole(n) + " finished jobs kept", spec: b.tuned(), jobs: n,
+				fixture: sluiceFixture(fmt.Sprint("large ", n), kept(n), waiting(n, 1), vacuumed),
 			}),
 		},
 		targets: []target{
@@ -53,7 +53,7 @@ func (b *bench) routes() measure {
 			b.drain(drain{system: sluiceSystem, label: rerouted, note: "the first worker declines", spec: spec{Workers: b.workers, Decline: true}, jobs: n}),
 			b.drain(drain{system: sluiceSystem, label: remote, spec: spec{Workers: min(b.workers, 500), HTTP: true}, jobs: n}),
 		},
-		targets: []target{{column: colRate, of: rerouted, against: direct, atLeast: 0.4}, {column: colRate, of: remote, against: direct}},
+		targets: []target{{column: colRate, of: rerouted, against: direct, atLeast: 0.45}, {column: colRate, of: remote, against: direct}},
 	}
 }
 

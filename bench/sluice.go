@@ -31,12 +31,8 @@ var sluiceSystem = &system{
 		return err
 	},
 	unfinished: `select count(*) > 0 from (select from sluice.jobs where capability = 'noop' and finished_at is null order by id desc limit 1) j`,
-	// A job counts only with its history.
-	succeeded: `
-		select least((select count(*) from sluice.jobs where state = 'succeeded'),
-		             count(*) filter (where type = 'enqueued'), count(*) filter (where type = 'started'), count(*) filter (where type = 'succeeded'))
-		from sluice.events`,
-	settings: func(s spec) string { return "concurrency " + whole(s.Workers) },
+	succeeded:  succeededAfter(0),
+	settings:   func(s spec) string { return "concurrency " + whole(s.Workers) },
 }
 
 // seedSluice enqueues n jobs on two connections, with the tenants taking turns.
