@@ -167,6 +167,12 @@ func TestJobsAreStoredAlikeOneAtATimeAndAsASet(t *testing.T) {
 	if got := sure(set.Submit(ctx, requests...)); !slices.EqualFunc(got, receipts, func(a, b jobs.Receipt) bool { return a.Created == b.Created }) {
 		t.Errorf("the receipts are %v, and one at a time %v", got, receipts)
 	}
+	// A list that has only the usual fields is read in another way.
+	usual := []jobs.Request{{Capability: "a"}, {Capability: "b", Tenant: "acme", Key: "usual", Input: "text"}, {Capability: "paused", Input: json.RawMessage("null")}}
+	sure(set.Submit(ctx, usual...))
+	for _, r := range usual {
+		sure(single.Submit(ctx, r))
+	}
 	want := strings.Split(single.text(stored), "\n")
 	for i, got := range strings.Split(set.text(stored), "\n") {
 		if got != want[i] || !strings.Contains(got, `"tracestate": "vendor=7"`) {

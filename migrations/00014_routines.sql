@@ -150,6 +150,8 @@ declare
     tickets     sluice.ticket[];
     topics      text[];
     has_parents boolean;
+    -- A queue's name is a hash, which is too dear to work out for each job.
+    queues      jsonb := (select jsonb_object_agg(c.name, sluice.queue('route', c.name)) from (select distinct r.capability from unnest(requests) r) c (name));
 begin
     if debounced then
         select i.ids, i.drawn into ids, drawn from sluice.insert_debounced(requests, places is not null) i;
@@ -159,7 +161,7 @@ begin
 
     with added as (
         select j.id, j.ticket, j.capability, j.tenant, j.priority, j.run_at, j.start_by, j.order_key, j.hold,
-               j.run_at <= j.created_at as due, case when j.hold is null then sluice.queue('route', j.capability) end as queue
+               j.run_at <= j.created_at as due, case when j.hold is null then queues ->> j.capability end as queue
         from sluice.job j where j.id = any(drawn)),
     lines as (
         insert into sluice.changed_order_key (tenant, order_key, job_id)
@@ -3783,7 +3785,8 @@ begin
                   j.terms is not null as assigned,
                   j.slot = 'offered' and j.due_at <= moment as offered,
                   case when j.step = 'route' then sluice.queue('route', j.capability)
-                       when j.step = 'run' then sluice.queue('run', case when j.terms is null then chosen else j.worker end)
+                       when j.step = 'run' and j.terms is null then (select sluice.queue('run', chosen))
+                       when j.step = 'run' then sluice.queue('run', j.worker)
                        when j.step in ('check', 'recover') then sluice.queue('tend', j.worker)
                        when j.step is not null then 'common' end as queue)
     -- A job with a slot goes ahead of those that have yet to join the line, by
@@ -5610,8 +5613,18 @@ declare
     r       sluice.job_request;
     ref     text;
 begin
-    requests := '{}';
     debounced := jobs @? 'lax $[*].debounce.key';
+    -- One statement reads a list of usual jobs quicker than the loop does. Its first job says whether to try.
+    r := sluice.usual_request(jobs -> 0);
+    if sluice.is_plainly_valid(r, largest) then
+        select array_agg(e.request) into requests from (select sluice.usual_request(o) as request from jsonb_array_elements(jobs) o offset 0) e
+        having bool_and(sluice.is_plainly_valid(e.request, largest) is true);
+        if found then
+            return;
+        end if;
+    end if;
+
+    requests := '{}';
     if jobs @? 'lax $[*].ref' then
         -- Of a ref that is repeated, this keeps the first place.
         select jsonb_object_agg(e.object ->> 'ref', e.place order by e.place desc) into places
@@ -8322,6 +8335,16 @@ union all
 select r.queue, r.args from sluice.river_job r where r.state = 'scheduled';
 comment on view sluice.usable_tickets is
     'Private: the unclaimed tickets, for a search by queue.';
+
+-- What read_request and the defaults make of an object that has only the usual fields. Null for any other.
+create or replace function sluice.usual_request(object jsonb) returns sluice.job_request
+language sql immutable
+return case when case when jsonb_typeof(object) = 'object' then object - '{capability,input,tenant,key}'::text[] = '{}' end
+                 and jsonb_typeof(object -> 'capability') = 'string'
+                 and coalesce(jsonb_typeof(object -> 'tenant'), 'string') = 'string' and coalesce(jsonb_typeof(object -> 'key'), 'string') = 'string'
+            then (object ->> 'capability', coalesce(object -> 'input', '{}'), coalesce(object ->> 'tenant', 'default'), object ->> 'key', null, 2,
+                  null, null, null, null, null, null, null, null, null, null, null, null, null)::sluice.job_request end;
+revoke execute on function sluice.usual_request from public;
 
 -- Why each unfinished job waits. "Offset 0" keeps a look-up from being planned as a scan, or made twice.
 create or replace view sluice.wait as
@@ -14546,6 +14569,8 @@ drop view sluice.unattended_quartz;
 drop function sluice.uncounted_needs;
 
 drop function sluice.up_since;
+
+drop function sluice.usual_request;
 
 drop function sluice.wait_for_any;
 
