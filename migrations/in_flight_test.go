@@ -137,6 +137,35 @@ func TestProducersCallsThatWaitForTheMigrationSucceed(t *testing.T) {
 }
 
 // A statement may call any of these after another call in it has waited, so none may be dropped, nor change its language.
+func TestJobsOfALimitedCapabilityThatWaitForTheMigrationGetTheirTurn(t *testing.T) {
+	eachReleasedSchema(t, func(t *testing.T, schema int64) {
+		pool := atSchema(t, schema)
+		run(t, pool, `insert into sluice.capability (name, concurrency) values ('work', 5); select sluice.enqueue('work')`)
+		script, err := migrations.PlainScriptTo(schema, reshaping)
+		must(t, err)
+		var calling sync.WaitGroup
+		defer calling.Wait()
+		must(t, pgx.BeginFunc(t.Context(), pool, func(migration pgx.Tx) error {
+			if _, err := migration.Exec(t.Context(), script); err != nil {
+				return err
+			}
+			calling.Go(func() {
+				if _, err := pool.Exec(t.Context(), `select sluice.enqueue('work')`); err != nil {
+					t.Error(err)
+				}
+			})
+			pgtest.Eventually(t, "the call to wait", func() bool { return t.Failed() || waiting(t, pool) == 1 })
+			return nil
+		}))
+		calling.Wait()
+		must(t, migrations.Up(t.Context(), pool))
+		run(t, pool, `select sluice.release()`)
+		if got := ask[int](t, pool, `select count(*) from sluice.job where slot = 'offered' and ticket is not null`); got != 2 {
+			t.Errorf("%d of the two jobs got their turn", got)
+		}
+	})
+}
+
 func TestMigrationKeepsEachFunctionThatAProducerMayHaveLookedUp(t *testing.T) {
 	eachReleasedSchema(t, func(t *testing.T, schema int64) {
 		pool := atSchema(t, schema)
