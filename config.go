@@ -52,6 +52,7 @@ type Config struct {
 	// ShutdownGrace is how long running attempts have to finish when Run's context ends. Default: 25s.
 	ShutdownGrace time.Duration
 	// Retention is how long final jobs are kept. Where nodes differ, the longest period holds for the whole cluster.
+	// A [Capability] can have its own.
 	Retention Retention
 
 	// MaxConnections is the most that the node opens beside the pool that it is given, at least 4. Default: 13.
@@ -96,6 +97,9 @@ type Capability struct {
 	// OnFault names a capability that gets a job for each of this one's faults, with a [jobs.Fault] as its input.
 	// That job's own fault gets none. Default: none.
 	OnFault *string
+	// Retention takes the place of [Config.Retention] for its jobs, in each field that is set. Of several nodes' the longest holds.
+	// Audit must be zero.
+	Retention Retention
 }
 
 // Retention says how long jobs are kept once final. A zero field stands for its default.
@@ -108,6 +112,13 @@ type Retention struct {
 	Cancelled time.Duration
 	// Audit is for the record of operators' acts, and defaults to 400 days.
 	Audit time.Duration
+}
+
+func (r Retention) validate() error {
+	if min(r.Succeeded, r.Faulted, r.Cancelled, r.Audit) < 0 {
+		return errors.New("retention is negative: use a positive duration")
+	}
+	return nil
 }
 
 func (r Retention) stored() store.Retention {
@@ -138,8 +149,6 @@ func (c Config) complete() (Config, error) {
 		return c, fmt.Errorf("max connections is %d: a node needs at least %d", c.MaxConnections, store.FewestConnections)
 	case c.ShutdownGrace < 0:
 		return c, fmt.Errorf("shutdown grace is %s: use a positive duration", c.ShutdownGrace)
-	case min(c.Retention.Succeeded, c.Retention.Faulted, c.Retention.Cancelled, c.Retention.Audit) < 0:
-		return c, errors.New("retention is negative: use a positive duration")
 	case slices.Contains(c.Backends, nil) || slices.Contains(c.Handlers, nil):
 		return c, errors.New("a backend or handler is nil: leave it out")
 	case slices.ContainsFunc(c.Middleware, func(m routing.Middleware) bool { return m == nil }):
@@ -147,6 +156,7 @@ func (c Config) complete() (Config, error) {
 	}
 	return c, errors.Join(
 		routing.ValidateName("the node's name", c.Name),
+		c.Retention.validate(),
 		checkEach("worker", c.Workers, func(w routing.Worker) string { return w.Name }, routing.Worker.Validate),
 		checkEach("capability", c.Capabilities, func(c Capability) string { return c.Name }, Capability.validate),
 		checkEach("limit", slices.Sorted(maps.Keys(c.NamedLimits)), func(name string) string { return name }, func(name string) error {
@@ -176,7 +186,11 @@ func (c Capability) validate() error {
 			return err
 		}
 	}
-	return errors.Join(routing.ValidateName("name", c.Name), c.Policy.Validate(), c.Strategy.Validate(), cmp.Or(c.Limit, &flow.Limit{}).Validate())
+	if c.Retention.Audit != 0 {
+		return errors.New("the audit's retention is the cluster's: set it in Config.Retention")
+	}
+	return errors.Join(
+		routing.ValidateName("name", c.Name), c.Policy.Validate(), c.Strategy.Validate(), c.Retention.validate(), cmp.Or(c.Limit, &flow.Limit{}).Validate())
 }
 
 func (c Config) backends() routing.Backends {
@@ -186,7 +200,10 @@ func (c Config) backends() routing.Backends {
 func (c Config) capabilities() []store.Capability {
 	var all []store.Capability
 	for _, capability := range c.Capabilities {
-		d := store.Capability{Name: capability.Name, OnFault: capability.OnFault}
+		kept := capability.Retention.stored()
+		d := store.Capability{
+			Name: capability.Name, OnFault: capability.OnFault, KeepSucceeded: kept.Succeeded, KeepFaulted: kept.Faulted, KeepCancelled: kept.Cancelled,
+		}
 		if capability.Policy != (outcome.Policy{}) {
 			d.Policy = new(store.Policy(capability.Policy.WithDefaults()))
 		}

@@ -32,6 +32,7 @@ capabilities:
     strategy: priority          # among workers of one priority: by name; or weighted, least_busy, fastest
     overflow: false             # true: a job passes a full worker for the next
     # on_fault: alert           # a capability that gets a job for each fault
+    # retention: {succeeded: 1h} # in place of the cluster's; also faulted and cancelled
     # limit: {concurrency: 20, per_tenant: 5, rate: 100/s, fair: true}
 
 # A job goes to the worker with the highest priority, and to the next if that one

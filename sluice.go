@@ -167,15 +167,15 @@ func (n *Node) work(ctx context.Context, s *store.Store, keeper *lease.Keeper) {
 	tasks.Go(func() { n.stalls.Reports(n.logger).Run(leased, n.logger) })
 	tasks.Go(func() { n.schedules.Run(ctx, s, keeper.Process) })
 	for _, state := range []jobs.State{jobs.Succeeded, jobs.Faulted, jobs.Cancelled} {
-		var cursor store.PurgeCursor
 		purge := loop.Loop{Name: "deleting old " + string(state) + " jobs", Every: 2 * time.Second, Do: func(ctx context.Context) (bool, error) {
-			return s.Purge(ctx, string(state), &cursor)
+			return s.Purge(ctx, string(state))
 		}}
 		tasks.Go(func() { purge.Run(ctx, n.logger) })
 	}
 	tasks.Go(func() {
 		loop.Loop{Name: "deleting old audit records", Every: 10 * time.Second, Do: s.PurgeAudit}.Run(ctx, n.logger)
 	})
+	tasks.Go(func() { loop.Loop{Name: "erasing tenants", Every: time.Second, Do: s.Erase}.Run(ctx, n.logger) })
 	n.draining.Store(false)
 	n.leftBehind.Store(false)
 	if n.keeper.Swap(keeper) == nil {

@@ -6,7 +6,7 @@ create table sluice.act (
     actor   text not null,
     role    text not null,
     action  text not null,
-    kind    text not null check (kind in ('job', 'group', 'schedule', 'capability', 'worker', 'node', 'role', 'limit')),
+    kind    text not null check (kind in ('job', 'group', 'schedule', 'capability', 'worker', 'node', 'role', 'limit', 'tenant')),
     subject text not null,
     -- Null for what belongs to the whole cluster.
     tenant  text,

@@ -22,6 +22,10 @@ type Capability struct {
 	Strategy string  `json:"strategy,omitempty"`
 	Overflow *bool   `json:"overflow,omitempty"`
 	OnFault  *string `json:"on_fault,omitempty"`
+	// The periods of retention are in microseconds, and each is declared by itself.
+	KeepSucceeded int64 `json:"retention.succeeded,omitempty"`
+	KeepFaulted   int64 `json:"retention.faulted,omitempty"`
+	KeepCancelled int64 `json:"retention.cancelled,omitempty"`
 }
 
 // Limit is a capability's, a worker's or a named limit, in which zero means none.

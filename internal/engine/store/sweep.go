@@ -1,9 +1,6 @@
 package store
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // TakeBackOrphans takes back a page of the tickets that dead processes had claimed, and returns how
 // many, or -1 if all that are left are locked.
@@ -75,21 +72,12 @@ func (s *Store) PurgeAudit(ctx context.Context) (more bool, err error) {
 	return value[bool](ctx, s, sweepTimeout, `select sluice.purge_audit()`)
 }
 
-// PurgeCursor is a place among the jobs that ended one way. The zero value is the beginning.
-type PurgeCursor struct {
-	finishedAt *time.Time
-	id         *int64
+// Purge deletes a page of the jobs that ended a given way and are past their retention, and reports whether to go on at once.
+func (s *Store) Purge(ctx context.Context, ending string) (more bool, err error) {
+	return value[bool](ctx, s, sweepTimeout, `select sluice.purge($1)`, ending)
 }
 
-// Purge deletes a page of the jobs that ended a given way and are past their retention, and reports whether to go on at once.
-// A sweep that must wait for its turn keeps its place, or it might never get past the jobs that have to stay.
-func (s *Store) Purge(ctx context.Context, ending string, at *PurgeCursor) (more bool, err error) {
-	var next PurgeCursor
-	err = s.row(ctx, sweepTimeout, `select after_time, after_id from sluice.purge($1, $2::timestamptz, $3::bigint)`,
-		[]any{ending, at.finishedAt, at.id}, &next.finishedAt, &next.id)
-	if mustWait := next.finishedAt != nil && next.id == nil; err != nil || mustWait {
-		return false, err
-	}
-	*at = next
-	return next.id != nil, nil
+// Erase does a page of a tenant's erasure, and reports whether to go on at once.
+func (s *Store) Erase(ctx context.Context) (more bool, err error) {
+	return value[bool](ctx, s, sweepTimeout, `select sluice.erase_page()`)
 }

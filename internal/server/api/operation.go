@@ -44,6 +44,7 @@ func (s *Server) operations(version string) *http.ServeMux {
 	s.quartzOperations()
 	s.clusterOperations()
 	s.limitOperations()
+	s.erasureOperations()
 	mux.HandleFunc("POST "+CallbackPath, s.callback)
 	describeCallback(s.api.OpenAPI())
 	openAnswers(s.api.OpenAPI())

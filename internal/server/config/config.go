@@ -112,6 +112,14 @@ type Capability struct {
 	Overflow           *bool                `yaml:"overflow"`
 	OnFault            *string              `yaml:"on_fault"`
 	Limit              *Limit               `yaml:"limit"`
+	Retention          JobRetention         `yaml:"retention"`
+}
+
+// JobRetention is how long a capability's finished jobs are kept. Zero stands for the cluster's period.
+type JobRetention struct {
+	Succeeded time.Duration `yaml:"succeeded" check:"positive"`
+	Faulted   time.Duration `yaml:"faulted" check:"positive"`
+	Cancelled time.Duration `yaml:"cancelled" check:"positive"`
 }
 
 // Policy returns the keys that c declares, with the others zero.

@@ -5,12 +5,15 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/internal/server/inspect"
+	"github.com/sluice/sluice/jobs"
 )
 
 type auditList struct {
 	Search inspect.ActFilter
 	Acts   []inspect.Act
 	Next   int64
+
+	Erasing []jobs.Erasure
 }
 
 // Link returns the address of the same list from below another id, or from its start.
@@ -37,6 +40,9 @@ func (d *dashboard) auditPage(r *http.Request) (v view, err error) {
 				return v, err
 			}
 		}
+	}
+	if list.Erasing, err = d.openErasures(r.Context()); err != nil {
+		return v, err
 	}
 	list.Acts, list.Next, err = inspect.Acts(r.Context(), d.Pool, list.Search, pageSize)
 	return view{template: auditTemplate, Title: "Audit", Section: "/audit", Data: list}, err

@@ -122,6 +122,7 @@ func New(config Config) http.Handler {
 	mux.Handle("POST /schedules/pause", d.act(d.steerSchedule(true, "Paused schedule “%s”.", "Schedule “%s” was paused already.")))
 	mux.Handle("POST /schedules/resume", d.act(d.steerSchedule(false, "Resumed schedule “%s”.", "Schedule “%s” was not paused.")))
 	mux.Handle("POST /schedules/fire", d.act(d.fireSchedule))
+	mux.Handle("POST /tenants/erase", d.act(d.erase))
 
 	mux.HandleFunc("POST /login", d.login)
 	mux.HandleFunc("POST /logout", d.logout)

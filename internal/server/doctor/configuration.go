@@ -41,6 +41,8 @@ const disagreements = `
 			('succeeded', s.keep_succeeded), ('faulted', s.keep_faulted), ('cancelled', s.keep_cancelled),
 			('audit', greatest(s.keep_audit, (select max(value::bigint) * interval '1 microsecond' from declared where (kind, name) = ('retention', 'audit'))))) k (state, period)
 		union all
+		select kind, name, setting, null, to_jsonb(max(value::bigint)), null from declared where setting like 'retention.%' group by 1, 2, 3
+		union all
 		select 'worker', s.worker, part.key, p.node, part.value, true
 		from live p join sluice.serving s on s.process = p.id join sluice.terms t on t.id = s.terms
 		     left join sluice.declarations l on (l.kind, l.name, l.declarer) = ('worker', s.worker, p.declarer),
@@ -49,8 +51,8 @@ const disagreements = `
 		select kind, name, setting, bool_or(node is null) as in_force,
 		       array_agg(distinct node) filter (where present) as nodes, array_agg(distinct node) filter (where not present) as gone,
 		       case when setting in ('timeout', 'delay', 'max_delay') then trim_scale(value::numeric / 1e9) || 's'
-		            when kind = 'retention' then case when value::numeric % 3600e6 = 0 then trim_scale(value::numeric / 3600e6) || 'h'
-		                                              else trim_scale(value::numeric / 1e6) || 's' end
+		            when kind = 'retention' or setting like 'retention.%'
+		                then case when value::numeric % 3600e6 = 0 then trim_scale(value::numeric / 3600e6) || 'h' else trim_scale(value::numeric / 1e6) || 's' end
 		            when value ? 'rate_period' then (value || jsonb_build_object('rate_period', trim_scale((value -> 'rate_period')::numeric / 1e6) || 's'))::text
 		            else value::text end as shown
 		from opinion group by kind, name, setting, value)

@@ -66,7 +66,7 @@ with gone as materialized (
     where not exists (select from sluice.process p where p.declarer = d.id))
 select x.declarer, x.kind, x.name, x.setting
 from gone g join sluice.declarations x on x.declarer = g.id
-where g.retired or g.id < any(g.kin) or case x.kind
+where g.retired or g.id < any(g.kin) or case case when x.kind = 'capability' and x.setting like 'retention.%' then 'retention' else x.kind end
     -- Whoever serves a worker declares all of its settings. A pull worker does so before it gets any job.
     when 'worker' then g.pulled or not exists (select from sluice.offer o where o.worker = x.name)
         or exists (select from sluice.offer o join sluice.live_serving s using (capability, worker) where o.worker = x.name)

@@ -12,12 +12,12 @@ from (values
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
-    ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,limits}'),
+    ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,erasures,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
-    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit}'),
+    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit,erase}'),
     -- A JVM deserializes what it finds in these tables, so no other profile may write them.
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
     ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
@@ -66,7 +66,7 @@ begin
             execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
         end loop;
         execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
-                       'sluice.granted_profile, sluice.act, sluice.audit from %I', grantee);
+                       'sluice.granted_profile, sluice.act, sluice.audit, sluice.erasure from %I', grantee);
         execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', grantee);
     end if;
     insert into sluice.granted_profile values (grantee, profile_name, objects)

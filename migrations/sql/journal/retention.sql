@@ -1,9 +1,9 @@
--- Whether the job that spawned a job may yet read it, as one that did not succeed does when it is replayed.
-create function sluice.is_needed_child(job_id bigint) returns boolean
+-- A job that spawned the given one and may yet read it, as one that did not succeed does when it is replayed.
+create function sluice.needy_spawner(job_id bigint) returns bigint
 language plpgsql stable as $$
 begin
-    return exists (select from sluice.child c where c.child = job_id and exists (
-        select from sluice.job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0));
+    return (select c.parent from sluice.child c where c.child = job_id and exists (
+        select from sluice.any_job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0) limit 1);
 end $$;
 
 -- Deletes what the attempts of jobs that are gone have kept, up to room rows of each table. Returns the most of any.

@@ -1,199 +1,255 @@
+-- Retention walks the history in order of end, with a cursor for each ending and each period that is in force for it.
+-- So a job with a long period is passed once for each shorter one. A job that is past its period and cannot go is spared:
+-- it is listed under its keeper, the job that needs it, and only keepers are looked at again.
 -- A parent stays until each of its children has succeeded or is gone, since a child that runs or is replayed reads it.
--- What does not fit in a page is left in purge_backlog, which the next page works on first.
 
-create function sluice.retention_cutoff(ending text) returns timestamptz
+-- How long the jobs of an ending are kept, by capability. The empty name has the cluster's period.
+create function sluice.retention_periods(ending text) returns jsonb
 language plpgsql stable as $$
 begin
-    return now() - (
-        select case ending when 'succeeded' then s.keep_succeeded when 'faulted' then s.keep_faulted when 'cancelled' then s.keep_cancelled end
-        from sluice.setting s);
+    return (
+        select jsonb_object_agg(p.name, p.microseconds) from (
+            select x.name, max(x.value::bigint) from sluice.declaration x
+            where x.kind = 'capability' and x.setting like 'retention.%' and x.setting = 'retention.' || ending group by x.name
+            union all
+            select '', sluice.microseconds(
+                case ending when 'succeeded' then s.keep_succeeded when 'faulted' then s.keep_faulted when 'cancelled' then s.keep_cancelled end)
+            from sluice.setting s) p (name, microseconds));
 end $$;
 
--- How many children a job has, counted no further than one beyond reach. Null if one of those needs it, or the job that spawned it.
-create function sluice.spent_children(job_id bigint, reach integer) returns integer
+create function sluice.period_of(capability text, periods jsonb) returns interval
+language sql immutable
+return coalesce(periods -> capability, periods -> '')::bigint * interval '1 microsecond';
+
+-- Those of some jobs that are past their periods.
+create function sluice.expired(ids bigint[]) returns bigint[]
+language plpgsql stable as $$
+begin
+    return array(
+        select j.id from (select e.state, sluice.retention_periods(e.state) as periods, e.ids, e.capabilities, e.times
+                          from (select a.state, array_agg(a.id) as ids, array_agg(a.capability) as capabilities, array_agg(a.finished_at) as times
+                                from sluice.any_job a where a.id = any(ids) group by a.state) e
+                          where e.times[1] is not null offset 0) e,
+                         unnest(e.ids, e.capabilities, e.times) j (id, capability, finished_at)
+        where j.finished_at < now() - sluice.period_of(j.capability, e.periods));
+end $$;
+
+-- A job that needs the given one: that which spawned it, or one of its first children. Without one,
+-- how many children it has, counted no further than one beyond reach.
+create function sluice.find_keeper(job_id bigint, reach integer, out keeper bigint, out children integer)
 language plpgsql stable as $$
 declare
-    state text;
-    seen  integer := 0;
+    link record;
 begin
-    if sluice.is_needed_child(job_id) then
-        return null;
+    keeper := sluice.needy_spawner(job_id);
+    if keeper is not null then
+        return;
     end if;
-    for state in select (select c.state from sluice.job c where c.id = d.child) from sluice.dependency d where d.parent = job_id limit reach + 1 loop
-        if state <> 'succeeded' then
-            return null;
+    children := 0;
+    for link in
+        select d.child, (select c.state from sluice.any_job c where c.id = d.child) from sluice.dependency d where d.parent = job_id limit reach + 1
+    loop
+        if link.state <> 'succeeded' then
+            select link.child, null into keeper, children;
+            return;
         end if;
-        seen := seen + 1;
+        children := children + 1;
     end loop;
-    return seen;
 end $$;
 
 -- The same for some jobs. Most have no children and were not spawned, which one look at them all shows.
-create function sluice.count_spent_children(ids bigint[], reach integer) returns table (id bigint, children integer)
+create function sluice.find_keepers(ids bigint[], reach integer) returns table (id bigint, keeper bigint, children integer)
 language plpgsql stable as $$
 declare
-    low   bigint;
-    high  bigint;
-    alone boolean;
+    low  bigint;
+    high bigint;
 begin
     select min(i), max(i) into low, high from unnest(ids) i;
-    alone := not exists (select from sluice.dependency d where d.parent between low and high)
-         and not exists (select from sluice.child c where c.child between low and high);
-    return query select i, case when alone then 0 else sluice.spent_children(i, reach) end from unnest(ids) i;
-end $$;
-
--- Deletes dependencies, and returns their parents.
-create function sluice.delete_links(addresses tid[]) returns bigint[]
-language plpgsql as $$
-declare
-    parents  bigint[];
-    children bigint[];
-begin
-    with deleted as (delete from sluice.dependency d where d.ctid = any(addresses) returning d.parent, d.child)
-    select array_agg(d.parent), array_agg(d.child) into parents, children from deleted d;
-    delete from sluice.unmet_child u
-    where u.ctid = any(array(select (select k.ctid from sluice.unmet_child k where (k.parent, k.child) = (l.parent, l.child))
-                             from unnest(parents, children) l (parent, child)));
-    return coalesce(parents, '{}');
-end $$;
-
--- Deletes up to room events, reports, keys and steps of jobs that are gone, and half as many dependencies, and returns how many in all.
--- A parent that only these jobs kept is looked at next, so that a chain goes in one sweep.
-create function sluice.delete_remains(ids bigint[], room integer) returns integer
-language plpgsql as $$
-declare
-    events  tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
-    reports tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
-    keys    tid[] := array(select m.ctid from sluice.merged_key m where m.job_id = any(ids) limit room);
-    links   tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
-    kept    integer := sluice.delete_journals(ids, room);
-    parents bigint[];
-begin
-    delete from sluice.event e where e.ctid = any(events);
-    delete from sluice.outside_report r where r.ctid = any(reports);
-    delete from sluice.merged_key m where m.ctid = any(keys);
-    if links <> '{}' then
-        parents := sluice.delete_links(links);
-        insert into sluice.purge_backlog
-        select false, j.id from sluice.job j where j.id = any(parents) and j.finished_at < sluice.retention_cutoff(j.ended_as)
-        on conflict do nothing;
-    end if;
-    if room in (cardinality(events), cardinality(reports), cardinality(keys), kept, 2 * cardinality(links)) then
-        insert into sluice.purge_backlog select true, unnest(ids) on conflict do nothing;
+    if exists (select from sluice.dependency d where d.parent between low and high)
+       or exists (select from sluice.child c where c.child between low and high) then
+        return query select i, k.keeper, k.children from unnest(ids) i, sluice.find_keeper(i, reach) k;
     else
-        delete from sluice.purge_backlog b where b.deleted and b.job_id = any(ids);
+        return query select i, null::bigint, 0 from unnest(ids) i;
     end if;
-    return cardinality(events) + cardinality(reports) + cardinality(keys) + kept + cardinality(links);
 end $$;
 
--- Deletes locked jobs that no child needs, and returns how many other rows went with them.
-create function sluice.delete_jobs(ids bigint[], room integer) returns integer
+-- Deletes or spares those of some jobs that are past their periods, and returns how many it deleted.
+create function sluice.purge_jobs(ids bigint[]) returns integer
 language plpgsql as $$
+declare
+    -- A job with more children than this is looked at by itself.
+    few    constant integer := 2;
+    locked bigint[];
 begin
-    delete from sluice.start_deadline d
-    where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
-                             from sluice.job j where j.id = any(ids) and j.start_by is not null));
-    perform sluice.forget_debounce_keys(ids);
-    delete from sluice.job j where j.id = any(ids);
-    return cardinality(sluice.delete_links(array(select d.ctid from sluice.dependency d where d.parent = any(ids))))
-         + sluice.delete_remains(ids, room);
+    if ids = '{}' then
+        return 0;
+    end if;
+    with judged as materialized (select * from sluice.find_keepers(sluice.expired(ids), few)),
+         needed as (insert into sluice.spared select k.keeper, k.id from judged k where k.keeper is not null on conflict do nothing)
+    select array(select k.id from judged k where k.keeper is null) into ids;
+
+    -- The lock conflicts with that of an enqueue that names the job as a parent, and
+    -- the next statement sees any such enqueue that has committed.
+    locked := array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+    with judged as materialized (select * from sluice.find_keepers(sluice.expired(locked), few)),
+         needed as (insert into sluice.spared
+                    select k.keeper, k.id from judged k where k.keeper is not null
+                    union all select 0, b.id from (select unnest(ids) except select unnest(locked)) b (id) on conflict do nothing),
+         wide as (insert into sluice.purge_backlog select false, k.id from judged k where k.children > few on conflict do nothing)
+    select array(select k.id from judged k where k.children <= few) into ids;
+    perform sluice.delete_jobs(ids, 8 * sluice.page_size()) where ids <> '{}';
+    return cardinality(ids);
 end $$;
 
--- How much of a page a job takes for the size of its input and output.
-create function sluice.weight(input jsonb, output jsonb) returns integer
-language sql stable
-return (pg_column_size(input) + coalesce(pg_column_size(output), 0)) / 8192;
-
--- Does a page of the backlog, and returns whether there was any. A parent of more children than a page
+-- Looks at a page of the backlog's jobs, and returns whether there was any. A parent of more children than a page
 -- holds lets go of them a page at a time, for as long as all of a page have succeeded.
 create function sluice.purge_backlog_page() returns boolean
 language plpgsql as $$
 declare
-    page     constant integer := 4 * sluice.page_size();
-    room     integer := page;
-    ids      bigint[] := array(select b.job_id from sluice.purge_backlog b where b.deleted order by b.job_id limit page);
-    next     bigint;
-    weight   integer;
-    children integer;
+    page   constant integer := 4 * sluice.page_size();
+    room   integer := page;
+    next   bigint;
+    weight integer;
+    need   record;
 begin
-    if ids <> '{}' then
-        perform sluice.delete_remains(ids, page);
-        return true;
-    end if;
     while room > 0 loop
         delete from sluice.purge_backlog b
         where b.ctid = (select k.ctid from sluice.purge_backlog k where not k.deleted order by k.job_id limit 1)
         returning b.job_id into next;
         exit when not found;
         room := room - sluice.generation_cost();
-        select sluice.weight(j.input, j.output) into weight from sluice.job j
-        where j.id = next and j.finished_at < sluice.retention_cutoff(j.ended_as) for update skip locked;
-        continue when not found;
-        children := sluice.spent_children(next, page);
-        if children <= page then
+        select sluice.weight(h.input, h.output) into weight from sluice.history h where h.id = next for update skip locked;
+        continue when sluice.expired(array[next]) = '{}';
+        need := sluice.find_keeper(next, page);
+        if need.keeper is not null or weight is null then
+            insert into sluice.spared values (coalesce(need.keeper, 0), next) on conflict do nothing;
+            room := room - page / 10;
+        elsif need.children <= page then
             room := room - weight - sluice.delete_jobs(array[next], page);
-        elsif children > page then
+        else
             perform sluice.delete_links(array(
                 select d.ctid from (select k.ctid, k.child from sluice.dependency k where k.parent = next limit page) d
-                where coalesce((select c.state from sluice.job c where c.id = d.child), 'succeeded') = 'succeeded'));
+                where coalesce((select c.state from sluice.any_job c where c.id = d.child), 'succeeded') = 'succeeded'));
             insert into sluice.purge_backlog values (false, next);
             room := 0;
-        else
-            room := room - page / 10;
         end if;
     end loop;
     return room < page;
 end $$;
 
--- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
--- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
--- made null.
-create function sluice.purge(ending text, inout after_time timestamptz, inout after_id bigint)
+-- Judges anew as many of the jobs that were spared for a keeper as fit in so much room, and returns how many.
+create function sluice.purge_spared(keeper_id bigint, room integer) returns integer
+language plpgsql as $$
+declare
+    ids constant bigint[] := sluice.first_that_fit(array(select s.job_id from sluice.spared s where s.keeper = keeper_id order by s.job_id limit room), room);
+begin
+    if ids <> '{}' then
+        delete from sluice.spared s where s.keeper = keeper_id and s.job_id = any(ids);
+        perform sluice.purge_jobs(ids);
+    end if;
+    return cardinality(ids);
+end $$;
+
+-- Looks at the next few keepers, and returns whether any has let go of its jobs. It goes on for a page while they do.
+create function sluice.review_keepers() returns boolean
+language plpgsql as $$
+declare
+    page      constant integer := 4 * sluice.page_size();
+    room      integer := page;
+    patience  integer := 20;
+    began     constant bigint := coalesce(pg_sequence_last_value('sluice.keeper_cursor'), 0);
+    passed    bigint := began;
+    keeper_id bigint;
+begin
+    while room > 0 and patience > 0 loop
+        keeper_id := (select min(s.keeper) from sluice.spared s where s.keeper > passed);
+        if keeper_id is null then
+            passed := 0;
+            exit;
+        elsif (select j.state <> 'succeeded' from sluice.any_job j where j.id = keeper_id) then
+            passed := keeper_id;
+            patience := patience - 1;
+        else
+            room := room - greatest(sluice.purge_spared(keeper_id, room), sluice.generation_cost());
+        end if;
+    end loop;
+    perform setval('sluice.keeper_cursor', passed) where passed <> began;
+    return room < page;
+end $$;
+
+-- Takes a cursor over the jobs that fit in so much room, and returns how much is left.
+--
+-- It begins again when the periods change. It also does, for any job that has come in behind it, once it has rested
+-- a second for every 20 jobs that it would have to pass anew.
+create function sluice.advance_purge(of_ending text, of_period interval, all_periods jsonb, room integer) returns integer
+language plpgsql as $$
+declare
+    cutoff constant timestamptz := now() - of_period;
+    k      sluice.purge_cursor;
+    seen   bigint[];
+    ids    bigint[];
+begin
+    select * into k from sluice.purge_cursor c where (c.ending, c.period) = (of_ending, of_period);
+    if not found or k.periods <> all_periods or k.finished_at > cutoff or k.caught_up and k.begun_at + k.passed / 20 * interval '1 second' <= now() then
+        k := (of_ending, of_period, all_periods, now(), '-infinity', 0, now(), 0, false);
+    end if;
+    seen := array(select h.id from sluice.history h
+                  where h.state = of_ending and h.finished_at < cutoff and h.finished_at >= k.finished_at and (h.finished_at, h.id) > (k.finished_at, k.job_id)
+                  order by h.finished_at, h.id limit room);
+    if seen = '{}' then
+        update sluice.purge_cursor c set caught_up = true where (c.ending, c.period) = (of_ending, of_period) and not c.caught_up;
+        return room;
+    end if;
+    ids := sluice.first_that_fit(seen, room);
+    k.job_id := ids[cardinality(ids)];
+    k.finished_at := coalesce((select h.finished_at from sluice.history h where h.id = k.job_id), k.finished_at);
+    k.caught_up := ids = seen and cardinality(seen) < room;
+    k.passed := k.passed + cardinality(ids) - sluice.purge_jobs(ids);
+    k.moved_at := clock_timestamp();
+    delete from sluice.purge_cursor c where (c.ending, c.period) = (of_ending, of_period);
+    insert into sluice.purge_cursor select k.*;
+    return case when k.caught_up then room - cardinality(ids) else 0 end;
+end $$;
+
+-- Deletes a page of the jobs that ended a given way longer ago than they are kept, and says whether to call again at once.
+create function sluice.purge(ending text) returns boolean
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_variable
 declare
-    page   constant integer := 4 * sluice.page_size();
-    -- A job with more children than this is looked at by itself.
-    few    constant integer := 2;
-    cutoff timestamptz := sluice.retention_cutoff(ending);
-    ids    bigint[];
-    times  timestamptz[];
-    more   boolean;
+    room    integer := 4 * sluice.page_size();
+    periods constant jsonb := sluice.retention_periods(ending);
+    spans   constant interval[] := array(select distinct p.value::bigint * interval '1 microsecond' from jsonb_each(periods) p order by 1);
+    span    interval;
+    unmoved bigint[];
 begin
-    -- A job that has ended may be one that a replay has yet to reach, or that a cancel has yet to go through.
-    if not pg_try_advisory_xact_lock(1397511491, 2)
-       or exists (select from (select k.locked from sluice.cascade k order by k.id limit page) k where k.locked is null)
-       or exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0) then
-        after_id := null;
-        return;
-    elsif sluice.purge_backlog_page() then
-        select coalesce(after_time, 'epoch'), coalesce(after_id, 0) into after_time, after_id;
-        return;
+    if not sluice.may_delete() then
+        return false;
+    elsif sluice.delete_leftovers() or sluice.purge_backlog_page() or sluice.review_keepers() then
+        return true;
     end if;
 
-    select array_agg(p.id) filter (where p.before < page), array_agg(p.finished_at) filter (where p.before < page),
-           count(*) = page or max(p.before) >= page
-    into ids, times, more
-    from (select p.*, sum(p.weight) over (rows unbounded preceding) - p.weight as before from (
-              select j.id, j.finished_at, sluice.weight(j.input, j.output) as weight from sluice.job j
-              where j.ended_as = ending and j.finished_at < cutoff and j.finished_at >= coalesce(after_time, '-infinity')
-                and (j.finished_at, j.id) > (coalesce(after_time, '-infinity'), coalesce(after_id, 0))
-              order by j.finished_at, j.id limit page) p) p;
-    after_time := times[cardinality(ids)];
-    after_id := ids[cardinality(ids)];
-    if ids is null then
-        return;
+    -- A job that moved to the history later would lie behind the cursors.
+    unmoved := array(select j.id from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1] limit room for update skip locked);
+    if unmoved <> '{}' then
+        perform sluice.archive(unmoved);
+        if cardinality(unmoved) = room then
+            return true;
+        end if;
     end if;
+    insert into sluice.spared
+    select 0, j.id from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1] limit room on conflict do nothing;
 
-    -- The lock conflicts with that of an enqueue that names the job as a parent, and
-    -- the next statement sees any such enqueue that has committed.
-    ids := array(select c.id from sluice.count_spent_children(ids, few) c where c.children is not null);
-    ids := array(select j.id from sluice.job j where j.id = any(ids) and j.finished_at < cutoff for update skip locked);
-    with counted as materialized (select * from sluice.count_spent_children(ids, few)),
-         wide as (insert into sluice.purge_backlog select false, c.id from counted c where c.children > few on conflict do nothing)
-    select array(select c.id from counted c where c.children <= few) into ids;
-    perform sluice.delete_jobs(ids, 2 * page);
-    if not more and not exists (select from sluice.purge_backlog b where b.job_id > 0) then
-        select null, null into after_time, after_id;
-    end if;
+    delete from sluice.purge_cursor c where c.ending = ending and c.period <> all(spans);
+    for span in
+        select s from unnest(spans) s order by (select c.moved_at from sluice.purge_cursor c where (c.ending, c.period) = (ending, s)) nulls first
+    loop
+        room := sluice.advance_purge(ending, span, periods, room);
+        if room = 0 then
+            return true;
+        end if;
+    end loop;
+    -- Those that were locked may still be, so they are no reason to call again.
+    perform sluice.purge_spared(0, room);
+    return exists (select from sluice.purge_backlog b where b.job_id > 0);
 end $$;

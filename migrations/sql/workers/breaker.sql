@@ -9,10 +9,10 @@ language sql stable
 return statement_timestamp() - microseconds * interval '1 microsecond';
 
 -- Keeps the outage that has just ended, and forgets a few that ended a week ago.
-create function sluice.remember_outage(worker_name text, began timestamptz, error text) returns void
+create function sluice.remember_outage(worker_name text, began timestamptz, error text, tenant_name text) returns void
 language plpgsql as $$
 begin
-    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), worker_name, began, error)
+    insert into sluice.outage (ended_at, worker, began_at, last_error, erred_for) values (clock_timestamp(), worker_name, began, error, tenant_name)
     on conflict do nothing;
     delete from sluice.outage o
     where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
@@ -22,14 +22,14 @@ create function sluice.save_health(h sluice.health, was sluice.health) returns v
 language plpgsql as $$
 begin
     update sluice.health k
-    set (misses, missed_jobs, missed_at, last_error, missed_late, answered_at, steady_at,
+    set (misses, missed_jobs, missed_at, last_error, erred_for, missed_late, answered_at, steady_at,
          down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at, avoid_until)
-      = (h.misses, h.missed_jobs, h.missed_at, h.last_error, h.missed_late, h.answered_at, h.steady_at,
+      = (h.misses, h.missed_jobs, h.missed_at, h.last_error, h.erred_for, h.missed_late, h.answered_at, h.steady_at,
          h.down_since, h.waits_until, h.probes, h.next_probe_at, h.prober, h.probe_job, h.probing_until, h.closed_at, h.avoid_until)
     where k.worker = h.worker;
     if h.down_since is distinct from was.down_since then
         perform sluice.wake('catalogue', false);
-        perform sluice.remember_outage(was.worker, was.down_since, was.last_error) where was.down_since is not null;
+        perform sluice.remember_outage(was.worker, was.down_since, was.last_error, was.erred_for) where was.down_since is not null;
     end if;
 end $$;
 
@@ -133,6 +133,7 @@ begin
         h.missed_at := at;
         h.missed_late := miss ? 'late';
         h.last_error := miss ->> 'error';
+        h.erred_for := miss ->> 'tenant';
     end if;
     if h.down_since is null and h.misses >= 5 and shared and sluice.tenants_in_run(h) = 1 then
         select 0, '{}' into h.misses, h.missed_jobs;

@@ -80,7 +80,7 @@ begin
     loop
         perform sluice.forget_tenant(t);
         if t.alone and h.answered_at > t.since is not true then
-            perform sluice.remember_outage(h.worker, t.held_since, t.last_error);
+            perform sluice.remember_outage(h.worker, t.held_since, t.last_error, t.tenant);
             h.closed_at := statement_timestamp();
         end if;
     end loop;

@@ -3,6 +3,7 @@
 from ._app import App
 from ._attempt import AsyncAttempt, Attempt
 from ._children import Child
+from ._erase import Erasure, erase, erase_async, erasure, erasure_async
 from ._errors import AttemptOver, Declined, Failed, NotSucceeded, Refused, Snooze, Unavailable, WaitTimedOut
 from ._handle import (
     Handle,
@@ -59,6 +60,7 @@ __all__ = [
     "Debounce",
     "Declined",
     "Enqueued",
+    "Erasure",
     "Failed",
     "Handle",
     "Job",
@@ -81,6 +83,10 @@ __all__ = [
     "cancel_async",
     "enqueue",
     "enqueue_async",
+    "erase",
+    "erase_async",
+    "erasure",
+    "erasure_async",
     "limits",
     "limits_async",
     "pause_limit",

@@ -77,6 +77,7 @@ func (p *Parts) Close() error {
 
 func (p *Parts) addCapability(e config.Capability) error {
 	capability := sluice.Capability{Name: e.Name, Policy: e.Policy(), OnFault: e.OnFault}
+	capability.Retention = sluice.Retention{Succeeded: e.Retention.Succeeded, Faulted: e.Retention.Faulted, Cancelled: e.Retention.Cancelled}
 	capability.Strategy, capability.Overflow = e.Routing()
 	if l := e.Limit; l != nil {
 		capability.Limit = new(l.Flow())

@@ -28,7 +28,7 @@ func Command() *cobra.Command {
 	group("Nodes", runCommand(), devCommand(), demoCommand(), checkCommand())
 	group("Jobs", enqueueCommand(), jobsCommand())
 	group("Schedules", schedules.Schedules(), schedules.Cron(), schedules.ImportQuartz())
-	group("The cluster", workersCommand(), capabilitiesCommand(), limitsCommand(), auditCommand(), doctor.Command())
+	group("The cluster", workersCommand(), capabilitiesCommand(), limitsCommand(), auditCommand(), eraseCommand(), doctor.Command())
 	return root
 }
 
