@@ -35,7 +35,6 @@ create table sluice.erasure (
     due_at     timestamptz not null default '-infinity',
     -- Where the round goes on: see sluice.advance_erasure.
     stage      text not null default 'schedules',
-    after_time timestamptz not null default '-infinity',
     after_id   bigint not null default 0,
     -- What this round has found that calls for another, and what the last one found.
     seen       text,

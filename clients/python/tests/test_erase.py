@@ -1,5 +1,6 @@
+from cluster import Cluster, eventually
+
 import sluice
-from conftest import Cluster, eventually
 
 
 def test_a_tenant_is_erased(cluster: Cluster, name: str) -> None:

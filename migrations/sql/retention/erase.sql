@@ -67,7 +67,7 @@ begin
         perform sluice.cascade_cancel(open);
         e.stopped_at := now();
     end if;
-    perform sluice.archive(array(select j.id from sluice.job j where j.id = any(ids) and j.ended_as is not null for update skip locked));
+    perform sluice.archive(array(select j.ctid from sluice.job j where j.id = any(ids) and j.ended_as is not null for update skip locked));
 end $$;
 
 -- Whether a worker has yet to be told to stop the outside work of one of a tenant's jobs.
@@ -86,8 +86,7 @@ language plpgsql as $$
 declare
     page constant integer := 4 * sluice.page_size();
     seen bigint[] := array(select h.id from sluice.history h
-                           where h.tenant = e.tenant and h.finished_at >= e.after_time and (h.finished_at, h.id) > (e.after_time, e.after_id)
-                           order by h.finished_at, h.id limit page);
+                           where (h.tenant, h.id) > (e.tenant, e.after_id) and h.tenant <= e.tenant order by h.tenant, h.id limit page);
     ids  bigint[] := sluice.first_that_fit(seen, page);
 begin
     more := cardinality(seen) = page or ids <> seen;
@@ -96,7 +95,6 @@ begin
     end if;
     e.seen := 'jobs';
     e.after_id := ids[cardinality(ids)];
-    e.after_time := coalesce((select h.finished_at from sluice.history h where h.id = e.after_id), e.after_time);
     ids := array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
     ids := array(select i from unnest(ids) i where not exists (
         select from sluice.dependency d
@@ -167,7 +165,7 @@ begin
         if page.more then
             return e;
         end if;
-        select 'history', '-infinity', 0 into e.stage, e.after_time, e.after_id;
+        select 'history', 0 into e.stage, e.after_id;
         if e.stopped_at > now() - pause then
             e.due_at := now() + pause;
             return e;
@@ -179,8 +177,10 @@ begin
         e.seen := 'outside work';
     end if;
     if e.seen is distinct from 'outside work' or e.stopped_at > now() - interval '30 seconds' is not true then
+        -- Producers share this lock, and might never all be without it at once.
+        perform pg_advisory_xact_lock(1397511491, 2);
         if not sluice.may_delete() then
-            e.due_at := now() + interval '20 milliseconds';
+            e.due_at := now() + pause;
             return e;
         elsif sluice.delete_leftovers() then
             return e;
@@ -226,8 +226,8 @@ begin
         update sluice.act a set detail = jsonb_build_object('jobs', e.jobs, 'finished_at', clock_timestamp()) where a.id = e.act;
     else
         update sluice.erasure k
-        set (due_at, stage, after_time, after_id, seen, waits_for, stopped_at, jobs)
-          = (e.due_at, e.stage, e.after_time, e.after_id, e.seen, e.waits_for, e.stopped_at, e.jobs)
+        set (due_at, stage, after_id, seen, waits_for, stopped_at, jobs)
+          = (e.due_at, e.stage, e.after_id, e.seen, e.waits_for, e.stopped_at, e.jobs)
         where k.tenant = e.tenant;
     end if;
     return true;
