@@ -93,13 +93,14 @@ func (s *Store) MarkInquiry(ctx context.Context, t *Ticket) error {
 	return err
 }
 
-// Unwanted waits until an attempt is no longer running, and reports whether it expired or was cancelled.
+// Unwanted waits until an attempt is no longer running, and reports whether it expired, or its job was cancelled or erased.
 func (s *Store) Unwanted(ctx context.Context, job int64, attempt int) (bool, error) {
 	return persist(ctx, s, "stopping outside work", func(ctx context.Context) (bool, error) {
 		var running, unwanted bool
 		err := s.row(ctx, CallTimeout, `
 			select exists (select from sluice.job where id = $1 and attempts = $2 and state = 'running'),
-			       exists (select from sluice.event where job_id = $1 and attempt = $2 and type in ('expired', 'cancelled'))`,
+			       exists (select from sluice.event where job_id = $1 and attempt = $2 and type in ('expired', 'cancelled'))
+			       or not exists (select from sluice.any_job where id = $1)`,
 			[]any{job, attempt}, &running, &unwanted)
 		if running {
 			return false, errBusy

@@ -76,6 +76,7 @@ func checkRoutesAreRecorded(t *testing.T, s *site) {
 		{"POST /v1/schedules/1/resume", "", "resume_schedule"},
 		{"POST /v1/schedules/1/fire", "", "fire_schedule"},
 		{"DELETE /v1/schedules/1", "", "unschedule"},
+		{"POST /v1/tenants/1/erase", "", "erase"},
 	}
 	tried := map[string]bool{}
 	for i, act := range acts {
@@ -91,7 +92,7 @@ func checkRoutesAreRecorded(t *testing.T, s *site) {
 		Paths map[string]map[string]struct{ Security security }
 	}](s.do("GET /openapi.json", "", admin)).Paths {
 		for method, operation := range methods {
-			route := strings.ToUpper(method) + " " + strings.NewReplacer("{id}", "1", "{name}", "1", "{group_key}", "1").Replace(path)
+			route := strings.ToUpper(method) + " " + strings.NewReplacer("{id}", "1", "{name}", "1", "{group_key}", "1", "{tenant}", "1").Replace(path)
 			if method != "get" && strings.Contains(fmt.Sprint(operation.Security), "admin") && !tried[route] {
 				t.Errorf("%s is an admin's: have it record its act, and add it to this test", route)
 			}

@@ -51,9 +51,11 @@ func TestEveryActionIsRecordedUnderItsCaller(t *testing.T) {
 	form.Set("key", "k")
 	form.Set("concurrency", "1")
 	form.Set("for", "1h")
+	form.Set("tenant", "acme")
+	form.Set("again", "acme")
 	paths := strings.Fields(`/faulted/replay /jobs/run-now /jobs/signal /jobs/cancel /jobs/replay /capabilities/pause /capabilities/resume
 		/workers/pause /workers/resume /workers/probe /schedules/pause /schedules/resume /schedules/fire
-		/limits/set /limits/pause /limits/resume /limits/remove`)
+		/limits/set /limits/pause /limits/resume /limits/remove /tenants/erase`)
 	for i, path := range paths {
 		w := s.do(path, form)
 		if got := s.count(`select count(*) from sluice.audit where actor = 'localhost'`); got != i+1 {

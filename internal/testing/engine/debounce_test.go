@@ -124,7 +124,7 @@ func TestTheKeyOfAnEditThatJoinedAJobIsKept(t *testing.T) {
 	}
 
 	c.exec(`update sluice.setting set keep_cancelled = '0'`)
-	c.until(`select not exists (select from sluice.merged_key) from sluice.purge('cancelled', null, null)`)
+	c.until(`select not exists (select from sluice.merged_key) from sluice.purge('cancelled')`)
 	want(t, "a key is free once its job is gone", c.add(keyed(5, "b")) > id, true)
 }
 

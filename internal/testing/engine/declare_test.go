@@ -178,7 +178,7 @@ func TestShortRetentionDeletesNoHistoryThatAnotherApplicationKeeps(t *testing.T)
 			for _, then := range []func(){func() {}, stop} {
 				then()
 				c.sweep()
-				c.exec(`select sluice.purge('succeeded', null, null)`)
+				c.exec(`select sluice.purge('succeeded')`)
 				c.succeeds(id)
 			}
 

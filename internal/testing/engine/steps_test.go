@@ -342,7 +342,7 @@ func TestRetentionSparesAwaitedChildrenAndThenTakesAll(t *testing.T) {
 	c.exec(`insert into sluice.progress values ($1, 1, '{}')`, id)
 	c.exec(`insert into sluice.checkpoint values ($1, 1, 1, '1')`, id)
 	c.exec(`update sluice.setting set keep_succeeded = '0', keep_cancelled = '0'`)
-	purge := `select sluice.purge('cancelled', null, null), sluice.purge('succeeded', null, null)`
+	purge := `select sluice.purge('cancelled'), sluice.purge('succeeded')`
 	c.exec(`select sluice.cancel($1)`, id+1)
 	c.exec(purge)
 	c.job(id + 1)

@@ -42,7 +42,7 @@ func TestUndoWaitsForAStepUnderWayAndAReplayWaitsForTheUndo(t *testing.T) {
 	want(t, "undos", query[int](c, `select count(*) from sluice.jobs where capability = 'part'`), 1)
 
 	c.exec(`update sluice.setting set keep_succeeded = '0'`)
-	c.until(`select not exists (select from sluice.undo) from (select sluice.purge('succeeded', null, null) offset 0) purged`)
+	c.until(`select not exists (select from sluice.undo) from (select sluice.purge('succeeded') offset 0) purged`)
 }
 
 func TestJobThatWakesToCodeThatDoesNotFitFaultsAndGoesOnOnceThatIsMended(t *testing.T) {

@@ -158,7 +158,8 @@ func TestNoProfileCanChangeTheRecord(t *testing.T) {
 			want(t, fmt.Sprintf(sql, relation), sqlstate.Of(role.try(fmt.Sprintf(sql, relation))), pgerrcode.InsufficientPrivilege)
 		}
 	}
-	for _, sql := range []string{`truncate sluice.act`, `update sluice.setting set keep_audit = '0'`, `select sluice.record_act('cancel', 'job', '1')`} {
+	for _, sql := range []string{`truncate sluice.act`, `update sluice.setting set keep_audit = '0'`, `select sluice.record_act('cancel', 'job', '1')`,
+		`insert into sluice.erasure (tenant, act) values ('default', 1)`} {
 		want(t, sql, sqlstate.Of(role.try(sql)), pgerrcode.InsufficientPrivilege)
 	}
 	role.exec(`update sluice.retention set usual = '0'; select sluice.enforce_retention(); select sluice.purge_audit()`)

@@ -62,7 +62,7 @@ func TestCancelsOfOneTransactionShareTheirFirstPages(t *testing.T) {
 	m.holds(3+1000, `state = 'cancelled'`)
 
 	// Retention must not take a parent before the cancel has gone through it.
-	m.prepare(`update sluice.setting set keep_cancelled = '0'; select sluice.purge('cancelled', null, null)`)
+	m.prepare(`update sluice.setting set keep_cancelled = '0'; select sluice.purge('cancelled')`)
 	m.release()
 	m.holds(0, `finished_at is null`)
 }

@@ -121,7 +121,7 @@ func (m *meter) purge(endings ...string) {
 	m.Helper()
 	m.prepare(`update sluice.setting set keep_succeeded = '0', keep_faulted = '0', keep_cancelled = '0'`)
 	for _, ending := range endings {
-		m.walk(`sluice.purge('`+ending+`', %s)`, "after_time")
+		m.repeat(`select sluice.purge('` + ending + `')`)
 	}
 }
 
@@ -171,10 +171,12 @@ var workloads = map[string][]pass{
 		}},
 		{"purge", func(m *meter) {
 			// Only the parent is old enough.
-			m.prepare(`select succeed(2, :n); update sluice.job set finished_at = 'infinity' where id between 2 and :n`)
+			m.prepare(`select succeed(2, :n); update sluice.job set finished_at = 'infinity' where id between 2 and :n;
+				update sluice.history set finished_at = 'infinity' where id between 2 and :n`)
 			m.purge("succeeded")
 			m.holds(1, `id = 1`)
-			m.prepare(`select succeed(:n + 1, :n + 1); update sluice.job set finished_at = 'infinity' where id = :n + 1`)
+			m.prepare(`select succeed(:n + 1, :n + 1); update sluice.job set finished_at = 'infinity' where id = :n + 1;
+				update sluice.history set finished_at = 'infinity' where id = :n + 1`)
 			m.purge("succeeded")
 			m.holds(0, `id = 1`)
 			m.counts(0, `select (select count(*) from sluice.dependency) + (select count(*) from sluice.unmet_child)`)

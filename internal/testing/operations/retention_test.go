@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
@@ -19,7 +18,10 @@ const year = 365 * 24 * time.Hour
 // age moves jobs back in time.
 func (d *db) age(by time.Duration, ids ...int64) {
 	d.t.Helper()
-	d.exec(`update sluice.job set created_at = created_at - $1::interval, finished_at = finished_at - $1::interval where id = any($2)`, by, ids)
+	const earlier = ` set created_at = created_at - $1::interval, finished_at = finished_at - $1::interval where id = any($2)`
+	// A node may move a job to the history between the two.
+	moved := query[[]int64](d, `with aged as (update sluice.job`+earlier+` returning id) select array(select unnest($2) except select id from aged)`, by, ids)
+	d.exec(`update sluice.history`+earlier, by, moved)
 }
 
 // cancelled makes n jobs that were cancelled just now.
@@ -111,7 +113,7 @@ func TestRetentionWorksInBatchesAndGetsPastWhatItMustKeep(t *testing.T) {
 	d := newDB(t)
 	d.exec(`create table batch as select pg_current_xact_id() as xact limit 0;
 		create function note() returns trigger language plpgsql as 'begin insert into public.batch values (pg_current_xact_id()); return null; end';
-		create trigger note after delete on sluice.job for each row execute function note()`)
+		create trigger note after delete on sluice.history for each row execute function note()`)
 	ids := d.cancelled(3600)
 	needed, spare := ids[:1100], ids[1100:]
 	d.add(jobs.Request{Capability: "never", After: needed})
@@ -128,28 +130,61 @@ func TestRetentionWorksInBatchesAndGetsPastWhatItMustKeep(t *testing.T) {
 	}
 }
 
-func TestRetentionKeepsItsPlaceWhileAnotherSweepHasTheTurn(t *testing.T) {
-	d := newDB(t)
-	ids := d.cancelled(1001)
-	d.add(jobs.Request{Capability: "never", After: ids[:1000]})
-	d.exec(`update sluice.job set finished_at = '2001-01-01' where id = any($1)`, ids)
-	node, err := store.Open(store.Config{Base: d.pool.Config()})
-	must(t, err)
-	defer node.Close()
-	var cursor store.PurgeCursor
-	page := func() bool {
-		more, err := node.Purge(t.Context(), "cancelled", &cursor)
-		must(t, err)
-		return more
+func TestRetentionDoesNotWalkAgainOverWhatItMustKeep(t *testing.T) {
+	t.Parallel()
+	m := newMeter(t, pgtest.URL(t), 2500)
+	m.prepare(`select add(:n, '{"group_key": "g"}'), add(:n, '{"group_key": "g", "capability": "long"}'), add(1, '{"group_key": "g"}');
+		select sluice.enqueue('work', after => array(select generate_series(1, :n)::bigint)), sluice.cancel_group('g');
+		select serve('books', 1, '[{"name": "long", "retention.cancelled": 3600000000}]')`)
+	m.purge("cancelled")
+	m.holds(2*m.size+1, `true`)
+	// The first search of the live table clears its index of the jobs that have moved.
+	m.purge("cancelled")
+	m.total = cost{}
+	m.purge("cancelled")
+	if m.total.rows > 0 || m.total.buffers > 100 {
+		t.Errorf("a sweep with nothing to delete costs %+v", m.total)
 	}
 
-	want(t, "more after a page of parents", page(), true)
-	other := d.begin(`select sluice.purge('succeeded', null, null)`)
-	want(t, "more out of turn", page(), false)
-	must(t, other.Commit(t.Context()))
-	want(t, "more after the last page", page(), false)
-	want(t, "the job behind the parents", d.kept(ids[1000]), 0)
-	want(t, "the place at the end", cursor, store.PurgeCursor{})
+	m.prepare(`select succeed(2 * :n + 2, 2 * :n + 2)`)
+	m.purge("cancelled")
+	m.holds(0, `id <= :n`)
+	m.holds(m.size, `capability = 'long'`)
+	m.prepare(`delete from sluice.declaration where setting = 'retention.cancelled'`)
+	m.purge("cancelled")
+	m.holds(1, `true`)
+	m.counts(0, `select count(*) from sluice.spared`)
+}
+
+func TestCapabilityKeepsItsJobsForTheLongestOfItsOwnPeriods(t *testing.T) {
+	pgtest.Hurry(t)
+	d := newDB(t)
+	node := func(name string, periods map[string]time.Duration) (stop func()) {
+		config := sluice.Config{Name: name, Workers: []routing.Worker{worker(name, echo)}}
+		for capability, period := range periods {
+			config.Capabilities = append(config.Capabilities, sluice.Capability{Name: capability, Retention: sluice.Retention{Cancelled: period}})
+		}
+		return d.start(config)
+	}
+	ended := func(capability string, ago time.Duration) int64 {
+		id := d.add(jobs.Request{Capability: capability})
+		d.exec(`select sluice.cancel($1)`, id)
+		d.age(ago, id)
+		return id
+	}
+	stop := node("books", map[string]time.Duration{"long": 2 * year})
+	node("echo", map[string]time.Duration{"long": time.Minute, "short": time.Hour})
+	long := ended("long", year)
+	young := []int64{long, ended("short", time.Minute), ended("usual", 2*time.Hour)}
+	d.gone(ended("long", 3*year), ended("short", 2*time.Hour), ended("usual", year))
+	want(t, "jobs within their periods", d.kept(young...), 3)
+
+	stop()
+	d.exec(`update sluice.declarer set left_at = now() - interval '1 day' where node = 'books'; select sluice.end_declarations()`)
+	d.gone(ended("usual", year))
+	want(t, "while its node is away", d.kept(long), 1)
+	node("books", nil)
+	d.gone(long)
 }
 
 func TestParentStaysWhileAChildMayStillRunOrBeReplayed(t *testing.T) {
@@ -207,7 +242,7 @@ func TestEnqueueThatNamesAParentBeingDeletedIsRefused(t *testing.T) {
 	d := newDB(t)
 	parent := d.cancelled(1)
 	d.age(year, parent...)
-	purge := d.begin(`select sluice.purge('cancelled', null, null)`)
+	purge := d.begin(`select sluice.purge('cancelled')`)
 	refused := make(chan error, 1)
 	go func() { refused <- errorOf(d.Enqueue(t.Context(), jobs.Request{Capability: "child", After: parent})) }()
 	d.until(`select exists (select from pg_stat_activity where $1 = any(pg_blocking_pids(pid)))`, int(purge.Conn().PgConn().PID()))
@@ -238,7 +273,7 @@ func TestRetentionRacingEnqueuesLeavesNoChildWithoutItsParent(t *testing.T) {
 	go func() {
 		var errs error
 		for range due {
-			errs = errors.Join(errs, d.try(`select sluice.purge('cancelled', null, null)`))
+			errs = errors.Join(errs, d.try(`select sluice.purge('cancelled')`))
 		}
 		purged <- errs
 	}()

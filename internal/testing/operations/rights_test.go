@@ -68,6 +68,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"signal_by_key":   {steerers, `('work', 'k', 'go')`},
 	"unschedule":      {steerers, `('hourly')`},
 
+	"erase":         {operators, `('acme')`},
 	"movable_jobs":  {operators, `()`},
 	"pause":         {operators, `('work')`},
 	"pause_limit":   {operators, `('api', 'acme', 'infinity')`},
@@ -100,7 +101,7 @@ var rights = map[string]struct{ who, arguments string }{
 
 	"capabilities": {who: watchers}, "nodes": {who: watchers}, "takers": {who: watchers}, "unserved": {who: watchers},
 	"audit": {who: watchers}, "unserved_jobs": {who: watchers}, "workers": {who: watchers}, "held_tenants": {who: watchers},
-	"limit_line": {who: watchers}, "limits": {who: watchers},
+	"limit_line": {who: watchers}, "limits": {who: watchers}, "erasures": {who: watchers},
 
 	"capability": {who: operators}, "declarations": {who: operators}, "paused_capability": {who: operators}, "process": {who: operators},
 	"serving": {who: operators}, "setting": {who: operators}, "terms": {who: operators}, "unattended_quartz": {who: operators},

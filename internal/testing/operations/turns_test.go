@@ -85,7 +85,7 @@ func TestRetentionPagesBySize(t *testing.T) {
 	m.prepare(`alter table sluice.job alter input set storage external;
 		select sluice.cancel(sluice.enqueue('work', to_jsonb(repeat('x', 1000000)))) from generate_series(1, :n);
 		update sluice.setting set keep_cancelled = '0'`)
-	m.call(`select sluice.purge('cancelled', null, null)`)
+	m.call(`select sluice.purge('cancelled')`)
 	m.holds(11, `true`)
 	m.purge("cancelled")
 	m.holds(0, `true`)

@@ -65,7 +65,7 @@ func TestRetentionSparesAnOldJobThatIsBecomingAChild(t *testing.T) {
 
 	n.exec(`select sluice.cancel(sluice.enqueue('other'))`)
 	n.exec(`update sluice.setting set keep_cancelled = '0'`)
-	n.until(`select not exists (select from sluice.jobs where capability = 'other') from sluice.purge('cancelled', null, null)`)
+	n.until(`select not exists (select from sluice.jobs where capability = 'other') from sluice.purge('cancelled')`)
 	must(t, tx.Commit(t.Context()))
 	n.want("{cancelled}", `select array_agg(state) from sluice.read_children($1, 'payouts')`, a.Token)
 }

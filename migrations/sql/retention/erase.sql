@@ -129,7 +129,7 @@ begin
         end if;
     end loop;
     perform sluice.note_change(s.name, s.key) from sluice.limit_state s where s.head is not null and sluice.is_tenants_key(s.name, s.key, tenant_name);
-    update sluice.capability c set last_tenant = '' where c.last_tenant = tenant_name;
+    update sluice.limit_turn k set last_tenant = '' where k.last_tenant = tenant_name;
     -- An error from before schema 14 may be any tenant's.
     update sluice.health h set last_error = 'erased', erred_for = '' where h.last_error is not null and coalesce(h.erred_for, tenant_name) = tenant_name;
     update sluice.outage o set last_error = 'erased', erred_for = '' where o.last_error is not null and coalesce(o.erred_for, tenant_name) = tenant_name;
