@@ -125,7 +125,7 @@ func TestErasureLeavesOnlyItsRecord(t *testing.T) {
 	want(t, "tables with the tenant's data", d.tablesWith("private"), "")
 	want(t, "tables with its name", d.tablesWith("acme"), "act")
 	want(t, "tables with rows of its jobs", d.orphans(), "")
-	want(t, "the record", query[string](d, 
+	want(t, "the record", query[string](d,
 		`select string_agg(concat(action, ' ', detail -> 'jobs'), ',') from sluice.act a where a::text ~ 'acme'`), fmt.Sprint("erase ", all+1))
 	want(t, "what another tenant keeps", query[string](d, `select concat_ws(' ', (select count(*) from sluice.jobs),
 		(select concurrency from sluice.limits where key = 'acm'), (select last_error from sluice.outage where worker = 'v'))`), "2 7 of another")
