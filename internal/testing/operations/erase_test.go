@@ -56,6 +56,7 @@ func TestErasureLeavesOnlyItsRecord(t *testing.T) {
 	d := newDB(t)
 	backend, awaited := newOutside()
 	watcher := stoppable{backend, make(chan int64, 10)}
+	awaited.MayEnqueue = []string{"*"}
 	late := make(chan struct{})
 	config := sluice.Config{
 		Backends: []routing.Backend{watcher}, Capabilities: []sluice.Capability{{Name: "fail", OnFault: new("echo")}},
@@ -97,10 +98,13 @@ func TestErasureLeavesOnlyItsRecord(t *testing.T) {
 	token := receive(t, backend.tasks).CallbackToken
 	d.exec(`select sluice.record_step($1, 'private', '"private"'), sluice.record_undo($1, 'private', '{"capability": "undo", "tenant": "acm"}'),
 	               sluice.heartbeat($1, '{"message": "private"}', '"private"'), sluice.signal($2, 'private', '"private"')`, token, awaiting)
-	spawned := query[int64](d, `select (sluice.spawn($1, 'private', '[{"capability": "outside", "run_at": "2099-01-01T00:00:00Z"}]'))[1]`, token)
+	spawned := query[int64](d, `select (sluice.spawn($1, 'private group', '[{"capability": "outside", "run_at": "2099-01-01T00:00:00Z"}]'))[1]`, token)
 	d.exec(`select count(sluice.enqueue('nobody', '"private"', 'acme')) from generate_series(1, 1100)`)
 	faults := other(fmt.Sprintf(`"after": [%d]`, running))
 	goesOn := other(fmt.Sprintf(`"after": [%d, %d], "after_mode": "ended"`, running, succeeded))
+	d.reach(add("outside", `"tenant": "acm", "input": 1`), jobs.Awaiting)
+	joiner := receive(t, backend.tasks).CallbackToken
+	d.exec(`select sluice.spawn($1, 'g', '[{"capability": "nobody", "tenant": "acme"}]')`, joiner)
 	d.until(`select exists (select from sluice.tenant_health) and exists (select from sluice.jobs where fault_of is not null)`)
 	all := query[int64](d, `select count(*) from sluice.jobs where tenant = 'acme'`)
 
@@ -128,7 +132,8 @@ func TestErasureLeavesOnlyItsRecord(t *testing.T) {
 	want(t, "the record", query[string](d,
 		`select string_agg(concat(action, ' ', detail -> 'jobs'), ',') from sluice.act a where a::text ~ 'acme'`), fmt.Sprint("erase ", all+1))
 	want(t, "what another tenant keeps", query[string](d, `select concat_ws(' ', (select count(*) from sluice.jobs),
-		(select concurrency from sluice.limits where key = 'acm'), (select last_error from sluice.outage where worker = 'v'))`), "2 7 of another")
+		(select concurrency from sluice.limits where key = 'acm'), (select last_error from sluice.outage where worker = 'v'))`), "3 7 of another")
+	want(t, "an erased child", query[string](d, `select sluice.join($1, 'g') || ' ' || state from sluice.read_children($1, 'g')`, joiner), "done cancelled")
 	want(t, "its key is free", d.reach(add("echo", `"key": "private"`), jobs.Succeeded).ID > succeeded, true)
 }
 

@@ -134,7 +134,7 @@ func TestRetentionDoesNotWalkAgainOverWhatItMustKeep(t *testing.T) {
 	t.Parallel()
 	m := newMeter(t, pgtest.URL(t), 2500)
 	m.prepare(`select add(:n, '{"group_key": "g"}'), add(:n, '{"group_key": "g", "capability": "long"}'), add(1, '{"group_key": "g"}');
-		select sluice.enqueue('work', after => array(select generate_series(1, :n)::bigint)), sluice.cancel_group('g');
+		select add(1, jsonb_build_object('after', array(select generate_series(1, :n)), 'after_mode', 'ended')), sluice.cancel_group('g');
 		select serve('books', 1, '[{"name": "long", "retention.cancelled": 3600000000}]')`)
 	m.purge("cancelled")
 	m.holds(2*m.size+1, `true`)
@@ -146,6 +146,7 @@ func TestRetentionDoesNotWalkAgainOverWhatItMustKeep(t *testing.T) {
 		t.Errorf("a sweep with nothing to delete costs %+v", m.total)
 	}
 
+	m.release()
 	m.prepare(`select succeed(2 * :n + 2, 2 * :n + 2)`)
 	m.purge("cancelled")
 	m.holds(0, `id <= :n`)

@@ -135,7 +135,7 @@ end $$;
 --   done
 --   busy       someone else has the job locked
 --   stale      the ticket is no longer the job's
---   cancelled  the same, because the job was cancelled
+--   cancelled  the same, because the job was cancelled or erased
 --   reported   an outside report came first, and is to be settled instead
 --   advanced   the decision counted earlier errors, and the attempt has made progress since
 --   outdated   the decision was made from an older catalogue
@@ -155,7 +155,8 @@ begin
     answered as materialized (
         select g.*, case
             when g.state is null then coalesce((
-                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.any_job j where j.id = g.job), 'stale')
+                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state else 'stale' end
+                from sluice.any_job j where j.id = g.job), 'cancelled')
             when g.repeats then 'busy'
             when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
             when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'

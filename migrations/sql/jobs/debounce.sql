@@ -186,14 +186,3 @@ begin
     where q.key is not null and q.ordinality = any(merged) order by 1
     on conflict (hash) do update set job_id = excluded.job_id;
 end $$;
-
--- Deletes the keys whose latest jobs these are. One that a producer has locked is about to get another.
-create function sluice.forget_debounce_keys(ids bigint[]) returns void
-language plpgsql as $$
-begin
-    delete from sluice.debounce d
-    where d.ctid = any(array(
-        select (select k.ctid from sluice.debounce k
-                where k.hash = sluice.key_hash(j.tenant, j.capability, j.debounce_key) and k.job_id = j.id for update skip locked)
-        from sluice.any_job j where j.id = any(ids) and j.debounce_key is not null));
-end $$;

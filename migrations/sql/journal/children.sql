@@ -48,7 +48,7 @@ begin
         select from jsonb_array_elements(case when jsonb_typeof(jobs) = 'array' then jobs else jsonb_build_array(jobs) end) with ordinality e (job, place)
         where not exists (
             select from sluice.child c
-            cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j
+            left join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j on true
             where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
               and to_jsonb(j.capability) = e.job -> 'capability'
               and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
@@ -223,8 +223,9 @@ begin
         raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
     end if;
     for index, id, capability, state, output, reason, allowed in
-        select c.place, c.child, j.capability, j.state, j.output, j.reason,
-               trusted or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
+        select c.place, c.child, coalesce(j.capability, ''), coalesce(j.state, 'cancelled'), j.output,
+               case when j.id is null then 'erased: its tenant was erased' else j.reason end,
+               trusted or j.id is null or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
                    or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
         from sluice.child c
         cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j

@@ -36,10 +36,10 @@ begin
 end $$;
 
 -- Whether a key of a limit is a tenant's own.
-create function sluice.is_tenants_key(limit_name text, limit_key text, tenant_name text) returns boolean
+create function sluice.owns_limit_key(limit_name text, limit_key text, tenant_name text) returns boolean
 language sql immutable
 return case when starts_with(limit_name, 'sluice:') then limit_name like 'sluice:%:%' and limit_key = tenant_name
-            else limit_key = tenant_name or starts_with(limit_key, tenant_name || ':') end;
+            else sluice.is_tenants_key(limit_key, array[tenant_name]) end;
 
 -- Cancels the tenant's jobs among the next of the live table, and moves them to the history. Nothing is undone, as that would take new jobs.
 create function sluice.erase_live_page(inout e sluice.erasure, out more boolean)
@@ -107,7 +107,7 @@ end $$;
 create function sluice.erase_traces(tenant_name text) returns boolean
 language plpgsql as $$
 declare
-    own  constant text := 'sluice.is_tenants_key(r.name, r.key, $1)';
+    own  constant text := 'sluice.owns_limit_key(r.name, r.key, $1)';
     -- Another tenant's jobs may have named the key.
     idle constant text := own || ' and not exists (select from sluice.limit_state s where (s.name, s.key) = (r.name, r.key) and (s.in_use > 0 or s.head is not null))';
     t    record;
@@ -119,7 +119,7 @@ begin
     for t in
         select * from (values
             ('act', 'r.tenant = $1 and r.kind <> ''tenant'''),
-            ('act', 'r.kind = ''limit'' and sluice.is_tenants_key(r.subject, r.detail ->> ''key'', $1)'),
+            ('act', 'r.kind = ''limit'' and sluice.owns_limit_key(r.subject, r.detail ->> ''key'', $1)'),
             ('notice', 'r.tenant = $1'), ('line_bookmark', 'r.tenant = $1'), ('tenant_health', 'r.tenant = $1'),
             ('quartz_job', 'r.tenant = $1'), ('quartz_import', 'r.tenant = $1'),
             ('limit_rule', own), ('limit_pause', own), ('limit_spend', idle), ('limit_state', idle), ('limit_change', idle)) v (relation, condition)
@@ -128,7 +128,7 @@ begin
             return true;
         end if;
     end loop;
-    perform sluice.note_change(s.name, s.key) from sluice.limit_state s where s.head is not null and sluice.is_tenants_key(s.name, s.key, tenant_name);
+    perform sluice.note_change(s.name, s.key) from sluice.limit_state s where s.head is not null and sluice.owns_limit_key(s.name, s.key, tenant_name);
     update sluice.limit_turn k set last_tenant = '' where k.last_tenant = tenant_name;
     -- An error from before schema 14 may be any tenant's.
     update sluice.health h set last_error = 'erased', erred_for = '' where h.last_error is not null and coalesce(h.erred_for, tenant_name) = tenant_name;
