@@ -173,7 +173,7 @@ func TestShortRetentionDeletesNoHistoryThatAnotherApplicationKeeps(t *testing.T)
 			books.Retention.Succeeded, hasty.Retention.Succeeded = period, 20*time.Second
 			stop := c.start(books)
 			id := c.succeeds(c.add(jobs.Request{})).ID
-			c.exec(`update sluice.job set finished_at = finished_at - interval '1 day'`)
+			c.exec(`select sluice.archive_page(); update sluice.history set finished_at = finished_at - interval '1 day'`)
 			c.start(hasty)
 			for _, then := range []func(){func() {}, stop} {
 				then()

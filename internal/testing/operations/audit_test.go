@@ -68,6 +68,9 @@ func TestEveryPublicFunctionThatSteersRecordsItsActOnceItChangesSomething(t *tes
 		{`resume_schedule('daily')`, `resume_schedule schedule daily default`, false},
 		{`fire_schedule('daily')`, `fire_schedule schedule daily default`, true},
 		{`unschedule('daily')`, `unschedule schedule daily default`, false},
+		{`set_limit('api', concurrency => 1)`, `set_limit limit api {"concurrency": 1}`, true},
+		{`pause_limit('api', 'k', 'infinity')`, `pause_limit limit api {"key": "k", "until": "infinity"}`, false},
+		{`erase('acme')`, `erase tenant acme acme`, false},
 	}
 	// These only read, add jobs, or name the actor. An attempt's own functions are the reporter's.
 	known := strings.Fields("act_for enqueue submit " + e.callable(e.role("reporter").user()))

@@ -133,6 +133,7 @@ func TestErasureLeavesOnlyItsRecord(t *testing.T) {
 		`select string_agg(concat(action, ' ', detail -> 'jobs'), ',') from sluice.act a where a::text ~ 'acme'`), fmt.Sprint("erase ", all+1))
 	want(t, "what another tenant keeps", query[string](d, `select concat_ws(' ', (select count(*) from sluice.jobs),
 		(select concurrency from sluice.limits where key = 'acm'), (select last_error from sluice.outage where worker = 'v'))`), "3 7 of another")
+	d.exec(`select sluice.spawn($1, 'g', '[{"capability": "nobody", "tenant": "acme"}]')`, joiner)
 	want(t, "an erased child", query[string](d, `select sluice.join($1, 'g') || ' ' || state from sluice.read_children($1, 'g')`, joiner), "done cancelled")
 	want(t, "its key is free", d.reach(add("echo", `"key": "private"`), jobs.Succeeded).ID > succeeded, true)
 }

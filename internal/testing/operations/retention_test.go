@@ -138,13 +138,16 @@ func TestRetentionDoesNotWalkAgainOverWhatItMustKeep(t *testing.T) {
 		select serve('books', 1, '[{"name": "long", "retention.cancelled": 3600000000}]')`)
 	m.purge("cancelled")
 	m.holds(2*m.size+1, `true`)
-	// The first search of the live table clears its index of the jobs that have moved.
-	m.purge("cancelled")
-	m.total = cost{}
-	m.purge("cancelled")
-	if m.total.rows > 0 || m.total.buffers > 100 {
-		t.Errorf("a sweep with nothing to delete costs %+v", m.total)
-	}
+	m.prepare(`create function jobs_read() returns bigint language sql
+		return (select sum(idx_tup_fetch + seq_tup_read) from pg_stat_xact_user_tables where relname in ('history', 'job', 'spared'));
+		create function sweep() returns bigint language plpgsql as $$
+		declare
+			before constant bigint := jobs_read();
+		begin
+			perform sluice.purge('cancelled');
+			return jobs_read() - before;
+		end $$`)
+	m.counts(0, `select sweep() / 10`)
 
 	m.release()
 	m.prepare(`select succeed(2 * :n + 2, 2 * :n + 2)`)

@@ -170,7 +170,7 @@ func (r tour) upkeep(stopSecond func(), second sluice.Config) {
 
 	repaired := p.add(jobs.Request{Capability: "echo", RunAt: time.Now().Add(time.Hour)})
 	r.owner.exec(`select sluice.register('dead', '1 second', '[]', '[]', true, null, '{"succeeded": 3600000000}', '[]');
-		update sluice.job set finished_at = finished_at - interval '2 hours' where key = 'once';
+		update sluice.history set finished_at = finished_at - interval '2 hours' where key = 'once';
 		update sluice.job set due_at = now() where capability = 'echo' and finished_at is null;
 		delete from sluice.river_job where state = 'scheduled'`)
 	r.node.start(second)

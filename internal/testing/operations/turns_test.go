@@ -82,9 +82,10 @@ func TestSmallGraphIsRevivedInTheReplaysOwnTransaction(t *testing.T) {
 func TestRetentionPagesBySize(t *testing.T) {
 	t.Parallel()
 	m := newMeter(t, pgtest.URL(t), 20)
-	m.prepare(`alter table sluice.job alter input set storage external;
+	m.prepare(`alter table sluice.job alter input set storage external; alter table sluice.history alter input set storage external;
 		select sluice.cancel(sluice.enqueue('work', to_jsonb(repeat('x', 1000000)))) from generate_series(1, :n);
 		update sluice.setting set keep_cancelled = '0'`)
+	m.repeat(`select sluice.archive_page()`)
 	m.call(`select sluice.purge('cancelled')`)
 	m.holds(11, `true`)
 	m.purge("cancelled")

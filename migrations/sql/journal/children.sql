@@ -50,8 +50,8 @@ begin
             select from sluice.child c
             left join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j on true
             where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
-              and to_jsonb(j.capability) = e.job -> 'capability'
-              and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
+              and (j.id is null or to_jsonb(j.capability) = e.job -> 'capability')
+              and (j.id is null or j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
                                                  and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
             offset 0));
 end $$;
@@ -228,7 +228,7 @@ begin
                trusted or j.id is null or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
                    or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
         from sluice.child c
-        cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j
+        left join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j on true
         where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
     loop
         if not allowed then

@@ -67,7 +67,7 @@ begin
         perform sluice.cascade_cancel(open);
         e.stopped_at := now();
     end if;
-    perform sluice.archive(array(select j.ctid from sluice.job j where j.id = any(ids) and j.ended_as is not null for update skip locked));
+    perform sluice.archive_page();
 end $$;
 
 -- Whether a worker has yet to be told to stop the outside work of one of a tenant's jobs.

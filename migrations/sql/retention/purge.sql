@@ -221,7 +221,6 @@ declare
     periods constant jsonb := sluice.retention_periods(ending);
     spans   constant interval[] := array(select distinct p.value::bigint * interval '1 microsecond' from jsonb_each(periods) p order by 1);
     span    interval;
-    unmoved tid[];
 begin
     if not sluice.may_delete() then
         return false;
@@ -230,15 +229,13 @@ begin
     end if;
 
     -- A job that moved to the history later would lie behind the cursors.
-    unmoved := array(select j.ctid from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1] limit room for update skip locked);
-    if unmoved <> '{}' then
-        perform sluice.archive(unmoved);
-        if cardinality(unmoved) = room then
+    if exists (select from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1]) then
+        if sluice.archive_page() then
             return true;
         end if;
+        insert into sluice.spared
+        select 0, j.id from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1] limit room on conflict do nothing;
     end if;
-    insert into sluice.spared
-    select 0, j.id from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1] limit room on conflict do nothing;
 
     delete from sluice.purge_cursor c where c.ending = ending and c.period <> all(spans);
     for span in
