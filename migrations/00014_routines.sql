@@ -80,6 +80,8 @@ drop function sluice.postpone;
 
 drop function sluice.probe_state;
 
+drop function sluice.purge;
+
 drop function sluice.read_debounce;
 
 drop function sluice.read_pulse;
@@ -733,6 +735,107 @@ begin
 end $$;
 revoke execute on function sluice.advance_cascade from public;
 
+-- Goes on with a round until a page is full. The stage that it returns is null once nothing is left.
+create or replace function sluice.advance_erasure(e sluice.erasure) returns sluice.erasure
+language plpgsql as $$
+declare
+    -- For the nodes to stop the cancelled attempts, and to record what comes of them.
+    pause constant interval := '1 second';
+    page  record;
+begin
+    e.due_at := now();
+    if e.stage = 'schedules' then
+        if exists (select from sluice.declaration x where x.kind = 'schedule' and x.setting = e.tenant) then
+            perform from sluice.catalogue for no key update;
+        end if;
+        if sluice.erase_rows('declaration', 'r.kind = ''schedule'' and r.setting = $1', e.tenant) then
+            return e;
+        elsif sluice.erase_rows('timetable', 'r.tenant = $1', e.tenant) then
+            return e;
+        end if;
+        select 'live', 0, null into e.stage, e.after_id, e.seen;
+    end if;
+
+    if e.stage = 'live' then
+        page := sluice.erase_live_page(e);
+        e := page.e;
+        if page.more then
+            return e;
+        end if;
+        select 'history', 0 into e.stage, e.after_id;
+        if e.stopped_at > now() - pause then
+            e.due_at := now() + pause;
+            return e;
+        end if;
+    end if;
+
+    -- A request to stop outside work is best made while its job is there, but the job does not wait long for a worker that is away.
+    if e.after_id = 0 and sluice.is_abandoning(e.tenant) then
+        e.seen := 'outside work';
+    end if;
+    if e.seen is distinct from 'outside work' or e.stopped_at > now() - interval '30 seconds' is not true then
+        -- Producers share this lock, and might never all be without it at once.
+        perform pg_advisory_xact_lock(1397511491, 2);
+        if not sluice.may_delete() then
+            e.due_at := now() + pause;
+            return e;
+        elsif sluice.delete_leftovers() then
+            return e;
+        end if;
+        page := sluice.erase_history_page(e);
+        e := page.e;
+        if page.more then
+            return e;
+        end if;
+    end if;
+
+    if e.seen is null and exists (select from sluice.changed_order_key k where k.tenant = e.tenant) then
+        e.seen := 'jobs';
+    end if;
+    if e.seen is not null then
+        select 'schedules', e.seen, now() + pause into e.stage, e.waits_for, e.due_at;
+    elsif not sluice.erase_traces(e.tenant) then
+        e.stage := null;
+    end if;
+    return e;
+end $$;
+revoke execute on function sluice.advance_erasure from public;
+
+-- Takes a cursor over the jobs that fit in so much room, and returns how much is left.
+--
+-- It begins again when the periods change. It also does, for any job that has come in behind it, once it has rested
+-- a second for every 20 jobs that it would have to pass anew.
+create or replace function sluice.advance_purge(of_ending text, of_period interval, all_periods jsonb, room integer) returns integer
+language plpgsql as $$
+declare
+    cutoff constant timestamptz := now() - of_period;
+    k      sluice.purge_cursor;
+    seen   bigint[];
+    ids    bigint[];
+begin
+    select * into k from sluice.purge_cursor c where (c.ending, c.period) = (of_ending, of_period);
+    if not found or k.periods <> all_periods or k.finished_at > cutoff or k.caught_up and k.begun_at + k.passed / 20 * interval '1 second' <= now() then
+        k := (of_ending, of_period, all_periods, now(), '-infinity', 0, now(), 0, false);
+    end if;
+    seen := array(select h.id from sluice.history h
+                  where h.state = of_ending and h.finished_at < cutoff and h.finished_at >= k.finished_at and (h.finished_at, h.id) > (k.finished_at, k.job_id)
+                  order by h.finished_at, h.id limit room);
+    if seen = '{}' then
+        update sluice.purge_cursor c set caught_up = true where (c.ending, c.period) = (of_ending, of_period) and not c.caught_up;
+        return room;
+    end if;
+    ids := sluice.first_that_fit(seen, room);
+    k.job_id := ids[cardinality(ids)];
+    k.finished_at := coalesce((select h.finished_at from sluice.history h where h.id = k.job_id), k.finished_at);
+    k.caught_up := ids = seen and cardinality(seen) < room;
+    k.passed := k.passed + cardinality(ids) - sluice.purge_jobs(ids);
+    k.moved_at := clock_timestamp();
+    delete from sluice.purge_cursor c where (c.ending, c.period) = (of_ending, of_period);
+    insert into sluice.purge_cursor select k.*;
+    return case when k.caught_up then room - cardinality(ids) else 0 end;
+end $$;
+revoke execute on function sluice.advance_purge from public;
+
 -- Moves a sequence past an id that is in use, unless it is past it. The margin is for what others draw meanwhile.
 create or replace function sluice.advance_sequence(name regclass, used bigint, margin bigint) returns void
 language plpgsql as $$
@@ -806,7 +909,7 @@ begin
     loop
         perform sluice.forget_tenant(t);
         if t.alone and h.answered_at > t.since is not true then
-            perform sluice.remember_outage(h.worker, t.held_since, t.last_error);
+            perform sluice.remember_outage(h.worker, t.held_since, t.last_error, t.tenant);
             h.closed_at := statement_timestamp();
         end if;
     end loop;
@@ -1553,11 +1656,12 @@ begin
         raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
     end if;
     for index, id, capability, state, output, reason, allowed in
-        select c.place, c.child, j.capability, j.state, j.output, j.reason,
-               trusted or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
+        select c.place, c.child, coalesce(j.capability, ''), coalesce(j.state, 'cancelled'), j.output,
+               case when j.id is null then 'erased: its tenant was erased' else j.reason end,
+               trusted or j.id is null or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
                    or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
         from sluice.child c
-        cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j
+        left join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j on true
         where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
     loop
         if not allowed then
@@ -2118,6 +2222,23 @@ comment on function sluice.define_schedule is
     'Creates or replaces a schedule, with any kind of timing.';
 revoke execute on function sluice.define_schedule from public;
 
+-- Deletes locked jobs of the history, and returns how many other rows went with them.
+create or replace function sluice.delete_jobs(ids bigint[], room integer) returns integer
+language plpgsql as $$
+begin
+    with deleted as (delete from sluice.history h where h.id = any(ids) returning h.id, h.tenant, h.capability, h.start_by, h.debounce_key),
+    deadlines as (
+        delete from sluice.start_deadline d
+        where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
+                                 from deleted j where j.start_by is not null)))
+    delete from sluice.debounce d
+    where d.ctid = any(array(
+        select (select k.ctid from sluice.debounce k
+                where k.hash = sluice.key_hash(j.tenant, j.capability, j.debounce_key) and k.job_id = j.id for update skip locked)
+        from deleted j where j.debounce_key is not null));
+    return sluice.delete_remains(ids, room);
+end $$;
+
 -- Deletes what the attempts of jobs that are gone have kept, up to room rows of each table. Returns the most of any.
 create or replace function sluice.delete_journals(ids bigint[], room integer) returns integer
 language plpgsql as $$
@@ -2137,33 +2258,45 @@ begin
     return greatest(cardinality(steps), cardinality(signals), cardinality(children));
 end $$;
 
--- Deletes up to room events, reports, keys and steps of jobs that are gone, and half as many dependencies, and returns how many in all.
+-- Deletes a page of what earlier pages have left of their jobs, and returns whether there was any.
+create or replace function sluice.delete_leftovers() returns boolean
+language plpgsql as $$
+declare
+    page constant integer := 4 * sluice.page_size();
+    ids  constant bigint[] := array(select b.job_id from sluice.purge_backlog b where b.deleted order by b.job_id limit page);
+begin
+    perform sluice.delete_remains(ids, page) where ids <> '{}';
+    return ids <> '{}';
+end $$;
+revoke execute on function sluice.delete_leftovers from public;
+
+-- Deletes up to room rows of each kind that belong to jobs that are gone, but half as many links to their parents, and returns how many in all.
 -- A parent that only these jobs kept is looked at next, so that a chain goes in one sweep.
 create or replace function sluice.delete_remains(ids bigint[], room integer) returns integer
 language plpgsql as $$
 declare
-    events  tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
-    reports tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
-    keys    tid[] := array(select m.ctid from sluice.merged_key m where m.job_id = any(ids) limit room);
-    links   tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
-    kept    integer := sluice.delete_journals(ids, room);
-    parents bigint[];
+    events     tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
+    reports    tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
+    keys       tid[] := array(select m.ctid from sluice.merged_key m where m.job_id = any(ids) limit room);
+    links      tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
+    dependants tid[] := array(select d.ctid from sluice.dependency d where d.parent = any(ids) limit room for update);
+    kept       integer := sluice.delete_journals(ids, room);
+    parents    bigint[];
 begin
     delete from sluice.event e where e.ctid = any(events);
     delete from sluice.outside_report r where r.ctid = any(reports);
     delete from sluice.merged_key m where m.ctid = any(keys);
+    perform sluice.delete_links(dependants) where dependants <> '{}';
     if links <> '{}' then
         parents := sluice.delete_links(links);
-        insert into sluice.purge_backlog
-        select false, j.id from sluice.job j where j.id = any(parents) and j.finished_at < sluice.retention_cutoff(j.ended_as)
-        on conflict do nothing;
+        insert into sluice.purge_backlog select false, unnest(sluice.expired(parents)) on conflict do nothing;
     end if;
-    if room in (cardinality(events), cardinality(reports), cardinality(keys), kept, 2 * cardinality(links)) then
+    if room in (cardinality(events), cardinality(reports), cardinality(keys), cardinality(dependants), kept, 2 * cardinality(links)) then
         insert into sluice.purge_backlog select true, unnest(ids) on conflict do nothing;
     else
         delete from sluice.purge_backlog b where b.deleted and b.job_id = any(ids);
     end if;
-    return cardinality(events) + cardinality(reports) + cardinality(keys) + kept + cardinality(links);
+    return cardinality(events) + cardinality(reports) + cardinality(keys) + cardinality(dependants) + kept + cardinality(links);
 end $$;
 
 -- A trigger that has no time left shows as COMPLETE for a minute, and then goes.
@@ -2600,6 +2733,165 @@ comment on function sluice.enqueue is
     'Adds a job, or finds the one that has its key, and returns its id.';
 revoke execute on function sluice.enqueue from public;
 
+create or replace function sluice.erase(tenant text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    insert into sluice.erasure (tenant, act) values (sluice.check_name('tenant', erase.tenant), 0) on conflict do nothing;
+    if not found then
+        return false;
+    end if;
+    perform sluice.record_act('erase', 'tenant', tenant, tenant);
+    update sluice.erasure e set act = currval('sluice.act_id_seq') where e.tenant = erase.tenant;
+    return true;
+end $$;
+comment on function sluice.erase is
+    'Has the nodes cancel a tenant''s jobs and delete all that is kept of it. Returns false if they are doing so already.';
+revoke execute on function sluice.erase from public;
+
+-- Deletes the tenant's next jobs of the history. One stays until the open jobs that run after it have heard how it ended.
+create or replace function sluice.erase_history_page(inout e sluice.erasure, out more boolean)
+language plpgsql as $$
+declare
+    page constant integer := 4 * sluice.page_size();
+    seen bigint[] := array(select h.id from sluice.history h
+                           where (h.tenant, h.id) > (e.tenant, e.after_id) and h.tenant <= e.tenant order by h.tenant, h.id limit page);
+    ids  bigint[] := sluice.first_that_fit(seen, page);
+begin
+    more := cardinality(seen) = page or ids <> seen;
+    if ids = '{}' then
+        return;
+    end if;
+    e.seen := 'jobs';
+    e.after_id := ids[cardinality(ids)];
+    ids := array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+    ids := array(select i from unnest(ids) i where not exists (
+        select from sluice.dependency d
+        where d.parent = i and d.status in ('new', 'waiting') and exists (select from sluice.job c where c.id = d.child and c.ended_as is null offset 0)));
+    perform sluice.delete_jobs(ids, 2 * page);
+    e.jobs := e.jobs + cardinality(ids);
+end $$;
+revoke execute on function sluice.erase_history_page from public;
+
+-- Cancels the tenant's jobs among the next of the live table, and moves them to the history. Nothing is undone, as that would take new jobs.
+create or replace function sluice.erase_live_page(inout e sluice.erasure, out more boolean)
+language plpgsql as $$
+declare
+    reach   constant integer := 40 * sluice.page_size();
+    seen    integer;
+    last_id bigint;
+    ids     bigint[];
+    open    bigint[];
+begin
+    select count(*), max(j.id), array_agg(j.id) filter (where j.tenant = e.tenant) into seen, last_id, ids
+    from (select j.id, j.tenant from sluice.job j where j.id > e.after_id order by j.id limit reach) j;
+    more := seen = reach or cardinality(ids) > sluice.page_size() is true;
+    ids := ids[:sluice.page_size()];
+    e.after_id := coalesce(ids[sluice.page_size()], last_id, 0);
+    if ids is null then
+        return;
+    end if;
+    e.seen := 'jobs';
+    open := array(select j.id from sluice.job j where j.id = any(ids) and j.ended_as is null for no key update skip locked);
+    if open <> '{}' then
+        delete from sluice.undo u where u.job_id = any(open);
+        perform sluice.stop(open, 'erased: its tenant is being erased');
+        perform sluice.cascade_cancel(open);
+        e.stopped_at := now();
+    end if;
+    perform sluice.archive_page();
+end $$;
+revoke execute on function sluice.erase_live_page from public;
+
+-- Does a page of the erasure whose turn it is, and says whether to call again at once. It runs as the owner, since a node may not
+-- write the audit record, and gives up rather than wait long for anyone's transaction.
+create or replace function sluice.erase_page() returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set lock_timeout = '250ms' as $$
+declare
+    e sluice.erasure;
+begin
+    -- One that is due far ahead was dated by a clock that has since gone back.
+    select * into e from sluice.erasure k where k.due_at not between now() and now() + interval '1 minute' order by k.due_at limit 1 for update skip locked;
+    if not found then
+        return false;
+    end if;
+    begin
+        e := sluice.advance_erasure(e);
+    exception when lock_not_available or deadlock_detected then
+        select now() + interval '1 second', 'an open transaction' into e.due_at, e.waits_for;
+    end;
+    if e.stage is null then
+        delete from sluice.erasure k where k.tenant = e.tenant;
+        update sluice.act a set detail = jsonb_build_object('jobs', e.jobs, 'finished_at', clock_timestamp()) where a.id = e.act;
+    else
+        update sluice.erasure k
+        set (due_at, stage, after_id, seen, waits_for, stopped_at, jobs)
+          = (e.due_at, e.stage, e.after_id, e.seen, e.waits_for, e.stopped_at, e.jobs)
+        where k.tenant = e.tenant;
+    end if;
+    return true;
+end $$;
+comment on function sluice.erase_page is
+    'Private: does a page of an erasure, and says whether there may be more.';
+revoke execute on function sluice.erase_page from public;
+
+-- Deletes a page of the rows of a table that meet a condition, in which $1 is the tenant. Returns whether there may be more.
+create or replace function sluice.erase_rows(relation text, condition text, tenant_name text) returns boolean
+language plpgsql as $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    deleted integer;
+begin
+    execute format('delete from sluice.%1$I where ctid = any(array(select r.ctid from sluice.%1$I r where %2$s limit %3$s for update))', relation, condition, page)
+    using tenant_name;
+    get diagnostics deleted = row_count;
+    return deleted = page;
+end $$;
+revoke execute on function sluice.erase_rows from public;
+
+-- Deletes a page of what names the tenant and belongs to no job, and returns whether there may be more.
+create or replace function sluice.erase_traces(tenant_name text) returns boolean
+language plpgsql as $$
+declare
+    own  constant text := 'sluice.owns_limit_key(r.name, r.key, $1)';
+    -- Another tenant's jobs may have named the key.
+    idle constant text := own || ' and not exists (select from sluice.limit_state s where (s.name, s.key) = (r.name, r.key) and (s.in_use > 0 or s.head is not null))';
+    t    record;
+begin
+    perform sluice.lock_limits(wait => true);
+    if sluice.take_changes(clock_timestamp()) >= 8 * sluice.page_size() then
+        return true;
+    end if;
+    for t in
+        select * from (values
+            ('act', 'r.tenant = $1 and r.kind <> ''tenant'''),
+            ('act', 'r.kind = ''limit'' and sluice.owns_limit_key(r.subject, r.detail ->> ''key'', $1)'),
+            ('notice', 'r.tenant = $1'), ('line_bookmark', 'r.tenant = $1'), ('tenant_health', 'r.tenant = $1'),
+            ('quartz_job', 'r.tenant = $1'), ('quartz_import', 'r.tenant = $1'),
+            ('limit_rule', own), ('limit_pause', own), ('limit_spend', idle), ('limit_state', idle), ('limit_change', idle)) v (relation, condition)
+    loop
+        if sluice.erase_rows(t.relation, t.condition, tenant_name) then
+            return true;
+        end if;
+    end loop;
+    perform sluice.note_change(s.name, s.key) from sluice.limit_state s where s.head is not null and sluice.owns_limit_key(s.name, s.key, tenant_name);
+    update sluice.limit_turn k set last_tenant = '' where k.last_tenant = tenant_name;
+    -- An error from before schema 14 may be any tenant's.
+    update sluice.health h set last_error = 'erased', erred_for = '' where h.last_error is not null and coalesce(h.erred_for, tenant_name) = tenant_name;
+    update sluice.outage o set last_error = 'erased', erred_for = '' where o.last_error is not null and coalesce(o.erred_for, tenant_name) = tenant_name;
+    -- The dashboard's answers may quote a key, a schedule or an error.
+    update sluice.dashboard_action a set notice = 'Done.' where a.notice <> 'Done.';
+    return false;
+end $$;
+revoke execute on function sluice.erase_traces from public;
+
+create or replace view sluice.erasures as
+select a.id, a.subject as tenant, a.at as asked_at, (a.detail ->> 'finished_at')::timestamptz as finished_at,
+       coalesce(e.jobs, (a.detail -> 'jobs')::bigint) as jobs, e.waits_for
+from sluice.act a left join sluice.erasure e on e.act = a.id where a.kind = 'tenant';
+comment on view sluice.erasures is
+    'Each erasure of a tenant, with how many jobs it has deleted, and when it finished.';
+
 create or replace view sluice.events as
 select e.id, e.job_id, e.type, e.attempt, e.worker, e.backend, e.node, e.reason, e.detail, e.at, e.actor
 from sluice.event e
@@ -2615,6 +2907,20 @@ select j.succeeded_event, j.id, 'succeeded', j.attempts, j.worker, j.backend, j.
 from sluice.any_job j where j.succeeded_event is not null;
 comment on view sluice.events is
     'Each job''s history, in order of id. Filter by job_id.';
+
+-- Those of some jobs that are past their periods.
+create or replace function sluice.expired(ids bigint[]) returns bigint[]
+language plpgsql stable as $$
+begin
+    return array(
+        select j.id from (select e.state, sluice.retention_periods(e.state) as periods, e.ids, e.capabilities, e.times
+                          from (select a.state, array_agg(a.id) as ids, array_agg(a.capability) as capabilities, array_agg(a.finished_at) as times
+                                from sluice.any_job a where a.id = any(ids) group by a.state) e
+                          where e.times[1] is not null offset 0) e,
+                         unnest(e.ids, e.capabilities, e.times) j (id, capability, finished_at)
+        where j.finished_at < now() - sluice.period_of(j.capability, e.periods));
+end $$;
+revoke execute on function sluice.expired from public;
 
 -- It spares a job that has kept a step or a checkpoint, since that one has begun its work.
 create or replace function sluice.fault_as_late(ids bigint[]) returns void
@@ -2662,6 +2968,47 @@ begin
     end if;
     return s;
 end $$;
+
+-- A job that needs the given one: that which spawned it, or one of its first children. Without one,
+-- how many children it has, counted no further than one beyond reach.
+create or replace function sluice.find_keeper(job_id bigint, reach integer, out keeper bigint, out children integer)
+language plpgsql stable as $$
+declare
+    link record;
+begin
+    keeper := sluice.needy_spawner(job_id);
+    if keeper is not null then
+        return;
+    end if;
+    children := 0;
+    for link in
+        select d.child, (select c.state from sluice.any_job c where c.id = d.child) from sluice.dependency d where d.parent = job_id limit reach + 1
+    loop
+        if link.state <> 'succeeded' then
+            select link.child, null into keeper, children;
+            return;
+        end if;
+        children := children + 1;
+    end loop;
+end $$;
+revoke execute on function sluice.find_keeper from public;
+
+-- The same for some jobs. Most have no children and were not spawned, which one look at them all shows.
+create or replace function sluice.find_keepers(ids bigint[], reach integer) returns table (id bigint, keeper bigint, children integer)
+language plpgsql stable as $$
+declare
+    low  bigint;
+    high bigint;
+begin
+    select min(i), max(i) into low, high from unnest(ids) i;
+    if exists (select from sluice.dependency d where d.parent between low and high)
+       or exists (select from sluice.child c where c.child between low and high) then
+        return query select i, k.keeper, k.children from unnest(ids) i, sluice.find_keeper(i, reach) k;
+    else
+        return query select i, null::bigint, 0 from unnest(ids) i;
+    end if;
+end $$;
+revoke execute on function sluice.find_keepers from public;
 
 -- The same for a report. A token that names only an assignment is taken to be that of the last attempt to have been given it.
 create or replace function sluice.find_reporter(token text) returns sluice.bearer
@@ -2853,6 +3200,18 @@ where p.conditions is not null and not p.draining and p.renewed_at + p.lease > n
 comment on view sluice.firing_process is
     'Private: the conditions that each live node knows.';
 
+-- As many of some jobs, from the first on, as fit in so much room.
+create or replace function sluice.first_that_fit(ids bigint[], room integer) returns bigint[]
+language plpgsql stable as $$
+begin
+    return array(
+        select p.id from (select w.id, sum(w.weight) over (rows unbounded preceding) - w.weight as before
+                          from (select i as id, coalesce((select sluice.weight(h.input, h.output) from sluice.history h where h.id = i), 1) as weight
+                                from unnest(ids) i offset 0) w) p
+        where p.before < room);
+end $$;
+revoke execute on function sluice.first_that_fit from public;
+
 -- The earliest change or look that is left, from a time on, in microseconds. It stays behind the clock, for those that are about to commit.
 create or replace function sluice.first_unseen(since timestamptz) returns bigint
 language plpgsql as $$
@@ -2921,17 +3280,6 @@ begin
       and not exists (select from sluice.offer o where o.worker = worker_name);
     perform sluice.wake('held', false);
     return true;
-end $$;
-
--- Deletes the keys whose latest jobs these are. One that a producer has locked is about to get another.
-create or replace function sluice.forget_debounce_keys(ids bigint[]) returns void
-language plpgsql as $$
-begin
-    delete from sluice.debounce d
-    where d.ctid = any(array(
-        select (select k.ctid from sluice.debounce k
-                where k.hash = sluice.key_hash(j.tenant, j.capability, j.debounce_key) and k.job_id = j.id for update skip locked)
-        from sluice.any_job j where j.id = any(ids) and j.debounce_key is not null));
 end $$;
 
 -- Ends a tenant's run of misses, and its hold.
@@ -3076,7 +3424,7 @@ begin
             execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
         end loop;
         execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
-                       'sluice.granted_profile, sluice.act, sluice.audit from %I', grantee);
+                       'sluice.granted_profile, sluice.act, sluice.audit, sluice.erasure from %I', grantee);
         execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', grantee);
     end if;
     insert into sluice.granted_profile values (grantee, profile_name, objects)
@@ -3212,11 +3560,11 @@ begin
         select from jsonb_array_elements(case when jsonb_typeof(jobs) = 'array' then jobs else jsonb_build_array(jobs) end) with ordinality e (job, place)
         where not exists (
             select from sluice.child c
-            cross join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j
+            left join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j on true
             where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
-              and to_jsonb(j.capability) = e.job -> 'capability'
-              and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
-                                                 and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
+              and (j.id is null or to_jsonb(j.capability) = e.job -> 'capability')
+              and (j.id is null or j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
+                                                                 and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
             offset 0));
 end $$;
 
@@ -3641,6 +3989,17 @@ begin
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
 
+-- Whether a worker has yet to be told to stop the outside work of one of a tenant's jobs.
+create or replace function sluice.is_abandoning(tenant_name text) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.claim c where c.args is not null and c.args ->> 'tenant' = tenant_name)
+        or exists (select from (select distinct o.worker from sluice.offer o) o
+                   where exists (select from sluice.usable_tickets t
+                                 where t.queue = sluice.queue('tend', o.worker) and t.args ->> 'step' = 'abandon' and t.args ->> 'tenant' = tenant_name offset 0));
+end $$;
+revoke execute on function sluice.is_abandoning from public;
+
 -- Whether so many jobs of one key, of this cost in all, are likely to be the beginning of more than it has room for.
 create or replace function sluice.is_burst(jobs bigint, cost bigint, free bigint) returns boolean
 language sql immutable
@@ -3661,14 +4020,6 @@ begin
     return timeout < (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = is_hasty.terms);
 end $$;
 revoke execute on function sluice.is_hasty from public;
-
--- Whether the job that spawned a job may yet read it, as one that did not succeed does when it is replayed.
-create or replace function sluice.is_needed_child(job_id bigint) returns boolean
-language plpgsql stable as $$
-begin
-    return exists (select from sluice.child c where c.child = job_id and exists (
-        select from sluice.job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0));
-end $$;
 
 create or replace function sluice.is_novel(rules jsonb, cron text) returns boolean
 language sql immutable
@@ -4392,6 +4743,19 @@ language sql immutable
 return t.only_job is not null and not miss ? 'personal';
 revoke execute on function sluice.may_be_the_job from public;
 
+-- Takes the turn to delete, unless another has it. Nobody has while a job that has ended may be one
+-- that a replay has yet to reach, or that a cancel has yet to go through.
+create or replace function sluice.may_delete() returns boolean
+language plpgsql as $$
+declare
+    page constant integer := 4 * sluice.page_size();
+begin
+    return pg_try_advisory_xact_lock(1397511491, 2)
+       and not exists (select from (select k.locked from sluice.cascade k order by k.id limit page) k where k.locked is null)
+       and not exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0);
+end $$;
+revoke execute on function sluice.may_delete from public;
+
 -- Whether a job that waits for a worker should be routed afresh: another can take it, and it
 -- has not started here or its policy reroutes errors.
 create or replace function sluice.may_leave(j sluice.job, worker_name text) returns boolean
@@ -4519,6 +4883,15 @@ language sql immutable as $$
     union all select 104, 'sluice:worker', worker, 1, false where worker is not null
 $$;
 revoke execute on function sluice.needs from public;
+
+-- A job that spawned the given one and may yet read it, as one that did not succeed does when it is replayed.
+create or replace function sluice.needy_spawner(job_id bigint) returns bigint
+language plpgsql stable as $$
+begin
+    return (select c.parent from sluice.child c where c.child = job_id and exists (
+        select from sluice.any_job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0) limit 1);
+end $$;
+revoke execute on function sluice.needy_spawner from public;
 
 -- Locks the fronts of some keys' lines. It has an entry for each key, and again for each whose line it could not finish.
 create or replace function sluice.next_in_lines(
@@ -4775,6 +5148,13 @@ select c.parent, c.child, c.detached from sluice.child c where not c.shared and 
 comment on view sluice.own_child is
     'Private: each job that a spawn added, with the job that made the call.';
 
+-- Whether a key of a limit is a tenant's own.
+create or replace function sluice.owns_limit_key(limit_name text, limit_key text, tenant_name text) returns boolean
+language sql immutable
+return case when starts_with(limit_name, 'sluice:') then limit_name like 'sluice:%:%' and limit_key = tenant_name
+            else sluice.is_tenants_key(limit_key, array[tenant_name]) end;
+revoke execute on function sluice.owns_limit_key from public;
+
 -- For so long, room is kept for the jobs that were woken. One whose worker is busy or down must not keep it from others.
 create or replace function sluice.patience() returns interval
 language sql immutable
@@ -4867,6 +5247,11 @@ comment on view sluice.paused_capability is 'Private: the capabilities that are 
 create or replace view sluice.paused_worker as
 select p.key as name, p.since from sluice.limit_pause p where p.name = 'sluice:worker';
 comment on view sluice.paused_worker is 'Private: the workers that an operator has taken out of service.';
+
+create or replace function sluice.period_of(capability text, periods jsonb) returns interval
+language sql immutable
+return coalesce(periods -> capability, periods -> '')::bigint * interval '1 microsecond';
+revoke execute on function sluice.period_of from public;
 
 -- A job's place in a line: by priority, then time, then id.
 create or replace function sluice.place(priority smallint, due_at timestamptz, job_id bigint) returns numeric
@@ -5109,12 +5494,12 @@ from (values
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
-    ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,limits}'),
+    ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,erasures,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
     ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
-    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit}'),
+    ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit,erase}'),
     -- A JVM deserializes what it finds in these tables, so no other profile may write them.
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
     ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
@@ -5147,58 +5532,46 @@ begin
     return last_id;
 end $$;
 
--- Deletes a page of the jobs that ended a given way longer ago than they are kept, and
--- returns where to go on from, or nulls at the end. When the sweep must wait for its turn, only after_id is
--- made null.
-create or replace function sluice.purge(ending text, inout after_time timestamptz, inout after_id bigint)
+-- Deletes a page of the jobs that ended a given way longer ago than they are kept, and says whether to call again at once.
+create or replace function sluice.purge(ending text) returns boolean
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_variable
 declare
-    page   constant integer := 4 * sluice.page_size();
-    -- A job with more children than this is looked at by itself.
-    few    constant integer := 2;
-    cutoff timestamptz := sluice.retention_cutoff(ending);
-    ids    bigint[];
-    times  timestamptz[];
-    more   boolean;
+    room    integer := 4 * sluice.page_size();
+    periods constant jsonb := sluice.retention_periods(ending);
+    spans   constant interval[] := array(select distinct p.value::bigint * interval '1 microsecond' from jsonb_each(periods) p order by 1);
+    span    interval;
 begin
-    -- A job that has ended may be one that a replay has yet to reach, or that a cancel has yet to go through.
-    if not pg_try_advisory_xact_lock(1397511491, 2)
-       or exists (select from (select k.locked from sluice.cascade k order by k.id limit page) k where k.locked is null)
-       or exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0) then
-        after_id := null;
-        return;
-    elsif sluice.purge_backlog_page() then
-        select coalesce(after_time, 'epoch'), coalesce(after_id, 0) into after_time, after_id;
-        return;
+    if not sluice.may_delete() then
+        return false;
+    elsif sluice.delete_leftovers() or sluice.purge_backlog_page() or sluice.review_keepers() then
+        return true;
     end if;
 
-    select array_agg(p.id) filter (where p.before < page), array_agg(p.finished_at) filter (where p.before < page),
-           count(*) = page or max(p.before) >= page
-    into ids, times, more
-    from (select p.*, sum(p.weight) over (rows unbounded preceding) - p.weight as before from (
-              select j.id, j.finished_at, sluice.weight(j.input, j.output) as weight from sluice.job j
-              where j.ended_as = ending and j.finished_at < cutoff and j.finished_at >= coalesce(after_time, '-infinity')
-                and (j.finished_at, j.id) > (coalesce(after_time, '-infinity'), coalesce(after_id, 0))
-              order by j.finished_at, j.id limit page) p) p;
-    after_time := times[cardinality(ids)];
-    after_id := ids[cardinality(ids)];
-    if ids is null then
-        return;
+    -- A job that moved to the history later would lie behind the cursors.
+    if exists (select from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1]) then
+        if sluice.archive_page() then
+            return true;
+        end if;
+        insert into sluice.spared
+        select 0, j.id from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1] limit room on conflict do nothing;
     end if;
 
-    -- The lock conflicts with that of an enqueue that names the job as a parent, and
-    -- the next statement sees any such enqueue that has committed.
-    ids := array(select c.id from sluice.count_spent_children(ids, few) c where c.children is not null);
-    ids := array(select j.id from sluice.job j where j.id = any(ids) and j.finished_at < cutoff for update skip locked);
-    with counted as materialized (select * from sluice.count_spent_children(ids, few)),
-         wide as (insert into sluice.purge_backlog select false, c.id from counted c where c.children > few on conflict do nothing)
-    select array(select c.id from counted c where c.children <= few) into ids;
-    perform sluice.delete_jobs(ids, 2 * page);
-    if not more and not exists (select from sluice.purge_backlog b where b.job_id > 0) then
-        select null, null into after_time, after_id;
-    end if;
+    delete from sluice.purge_cursor c where c.ending = ending and c.period <> all(spans);
+    for span in
+        select s from unnest(spans) s order by (select c.moved_at from sluice.purge_cursor c where (c.ending, c.period) = (ending, s)) nulls first
+    loop
+        room := sluice.advance_purge(ending, span, periods, room);
+        if room = 0 then
+            return true;
+        end if;
+    end loop;
+    -- Those that were locked may still be, so they are no reason to call again.
+    perform sluice.purge_spared(0, room);
+    return exists (select from sluice.purge_backlog b where b.job_id > 0);
 end $$;
+revoke execute on function sluice.purge from public;
 
 -- It runs as the owner, since a node may not write the record. What a node declares can only add to the owner's period.
 create or replace function sluice.purge_audit() returns boolean
@@ -5219,6 +5592,85 @@ end $$;
 comment on function sluice.purge_audit is
     'Private: deletes a page of the acts that are past their retention, and says whether there may be more.';
 revoke execute on function sluice.purge_audit from public;
+
+-- Looks at a page of the backlog's jobs, and returns whether there was any. A parent of more children than a page
+-- holds lets go of them a page at a time, for as long as all of a page have succeeded.
+create or replace function sluice.purge_backlog_page() returns boolean
+language plpgsql as $$
+declare
+    page   constant integer := 4 * sluice.page_size();
+    room   integer := page;
+    next   bigint;
+    weight integer;
+    need   record;
+begin
+    while room > 0 loop
+        delete from sluice.purge_backlog b
+        where b.ctid = (select k.ctid from sluice.purge_backlog k where not k.deleted order by k.job_id limit 1)
+        returning b.job_id into next;
+        exit when not found;
+        room := room - sluice.generation_cost();
+        select sluice.weight(h.input, h.output) into weight from sluice.history h where h.id = next for update skip locked;
+        continue when sluice.expired(array[next]) = '{}';
+        need := sluice.find_keeper(next, page);
+        if need.keeper is not null or weight is null then
+            insert into sluice.spared values (coalesce(need.keeper, 0), next) on conflict do nothing;
+            room := room - page / 10;
+        elsif need.children <= page then
+            room := room - weight - sluice.delete_jobs(array[next], page);
+        else
+            perform sluice.delete_links(array(
+                select d.ctid from (select k.ctid, k.child from sluice.dependency k where k.parent = next limit page) d
+                where coalesce((select c.state from sluice.any_job c where c.id = d.child), 'succeeded') = 'succeeded'));
+            insert into sluice.purge_backlog values (false, next);
+            room := 0;
+        end if;
+    end loop;
+    return room < page;
+end $$;
+
+-- Deletes or spares those of some jobs that are past their periods, and returns how many it deleted.
+create or replace function sluice.purge_jobs(ids bigint[]) returns integer
+language plpgsql as $$
+declare
+    -- A job with more children than this is looked at by itself.
+    few    constant integer := 2;
+    locked bigint[];
+begin
+    if ids = '{}' then
+        return 0;
+    end if;
+    with judged as materialized (select * from sluice.find_keepers(sluice.expired(ids), few)),
+         needed as (insert into sluice.spared select k.keeper, k.id from judged k where k.keeper is not null on conflict do nothing)
+    select array(select k.id from judged k where k.keeper is null) into ids;
+
+    -- The lock conflicts with that of an enqueue that names the job as a parent, and
+    -- the next statement sees any such enqueue that has committed.
+    locked := array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+    with judged as materialized (select * from sluice.find_keepers(sluice.expired(locked), few)),
+         needed as (insert into sluice.spared
+                    select k.keeper, k.id from judged k where k.keeper is not null
+                    union all select 0, b.id from (select unnest(ids) except select unnest(locked)) b (id) on conflict do nothing),
+         wide as (insert into sluice.purge_backlog select false, k.id from judged k where k.children > few on conflict do nothing)
+    select array(select k.id from judged k where k.children <= few) into ids;
+    perform sluice.delete_jobs(ids, 8 * sluice.page_size()) where ids <> '{}';
+    return cardinality(ids);
+end $$;
+revoke execute on function sluice.purge_jobs from public;
+
+-- Judges anew as many of the jobs that were spared for a keeper as fit in so much room, and returns how many.
+create or replace function sluice.purge_spared(keeper_id bigint, room integer) returns integer
+language plpgsql as $$
+declare
+    ids constant bigint[] := sluice.first_that_fit(array(select s.job_id from sluice.spared s where s.keeper = keeper_id order by s.job_id limit room), room);
+begin
+    if ids <> '{}' then
+        delete from sluice.spared s where s.keeper = keeper_id and s.job_id = any(ids);
+        perform sluice.purge_jobs(ids);
+    end if;
+    return cardinality(ids);
+end $$;
+revoke execute on function sluice.purge_spared from public;
 
 -- Puts a page of the schedules whose declarations have come or gone. One that an application's transaction has locked stays pending.
 create or replace function sluice.put_pulled_schedules() returns void
@@ -5876,6 +6328,7 @@ begin
         h.missed_at := at;
         h.missed_late := miss ? 'late';
         h.last_error := miss ->> 'error';
+        h.erred_for := miss ->> 'tenant';
     end if;
     if h.down_since is null and h.misses >= 5 and shared and sluice.tenants_in_run(h) = 1 then
         select 0, '{}' into h.misses, h.missed_jobs;
@@ -6132,6 +6585,16 @@ begin
             else 'add the capability to its may_enqueue, or "*" for every capability and tenant' end);
 end $$;
 revoke execute on function sluice.refuse_reach from public;
+
+-- Each public view has two triggers that call this. A migration that adds a view, or makes one anew, adds them too.
+create or replace function sluice.refuse_write() returns trigger
+language plpgsql as $$
+begin
+    raise feature_not_supported using message = format(
+        'sluice.%s is only for reading: to delete all that is kept of a tenant, call sluice.erase(tenant); '
+        'for other changes use functions such as sluice.cancel, or shorten retention', tg_table_name);
+end $$;
+revoke execute on function sluice.refuse_write from public;
 
 -- Adds a process, and publishes what it serves and declares. One that registers anew, having been declared dead, is not fresh.
 -- Only the last argument has a default, since a node of schema 12 or 13 calls it with the first five, and must fail.
@@ -6404,10 +6867,10 @@ language sql immutable
 return '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers,room}'::text[];
 
 -- Keeps the outage that has just ended, and forgets a few that ended a week ago.
-create or replace function sluice.remember_outage(worker_name text, began timestamptz, error text) returns void
+create or replace function sluice.remember_outage(worker_name text, began timestamptz, error text, tenant_name text) returns void
 language plpgsql as $$
 begin
-    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), worker_name, began, error)
+    insert into sluice.outage (ended_at, worker, began_at, last_error, erred_for) values (clock_timestamp(), worker_name, began, error, tenant_name)
     on conflict do nothing;
     delete from sluice.outage o
     where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
@@ -6793,6 +7256,21 @@ end $$;
 comment on function sluice.resume_worker is
     'Puts a paused worker back in service. Returns whether it was paused.';
 
+-- How long the jobs of an ending are kept, by capability. The empty name has the cluster's period.
+create or replace function sluice.retention_periods(ending text) returns jsonb
+language plpgsql stable as $$
+begin
+    return (
+        select jsonb_object_agg(p.name, p.microseconds) from (
+            select x.name, max(x.value::bigint) from sluice.declaration x
+            where x.kind = 'capability' and x.setting like 'retention.%' and x.setting = 'retention.' || ending group by x.name
+            union all
+            select '', sluice.microseconds(
+                case ending when 'succeeded' then s.keep_succeeded when 'faulted' then s.keep_faulted when 'cancelled' then s.keep_cancelled end)
+            from sluice.setting s) p (name, microseconds));
+end $$;
+revoke execute on function sluice.retention_periods from public;
+
 create or replace function sluice.retire(worker text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
@@ -6864,6 +7342,34 @@ begin
     from moved;
 end $$;
 revoke execute on function sluice.retrieve from public;
+
+-- Looks at the next few keepers, and returns whether any has let go of its jobs. It goes on for a page while they do.
+create or replace function sluice.review_keepers() returns boolean
+language plpgsql as $$
+declare
+    page      constant integer := 4 * sluice.page_size();
+    room      integer := page;
+    patience  integer := 20;
+    began     constant bigint := coalesce(pg_sequence_last_value('sluice.keeper_cursor'), 0);
+    passed    bigint := began;
+    keeper_id bigint;
+begin
+    while room > 0 and patience > 0 loop
+        keeper_id := (select min(s.keeper) from sluice.spared s where s.keeper > passed);
+        if keeper_id is null then
+            passed := 0;
+            exit;
+        elsif (select j.state <> 'succeeded' from sluice.any_job j where j.id = keeper_id) then
+            passed := keeper_id;
+            patience := patience - 1;
+        else
+            room := room - greatest(sluice.purge_spared(keeper_id, room), sluice.generation_cost());
+        end if;
+    end loop;
+    perform setval('sluice.keeper_cursor', passed) where passed <> began;
+    return room < page;
+end $$;
+revoke execute on function sluice.review_keepers from public;
 
 -- Revives those of a page of children that faulted or were cancelled, and goes on below them and below those
 -- that succeeded. Returns those that someone else has locked.
@@ -6983,14 +7489,14 @@ create or replace function sluice.save_health(h sluice.health, was sluice.health
 language plpgsql as $$
 begin
     update sluice.health k
-    set (misses, missed_jobs, missed_at, last_error, missed_late, answered_at, steady_at,
+    set (misses, missed_jobs, missed_at, last_error, erred_for, missed_late, answered_at, steady_at,
          down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at, avoid_until)
-      = (h.misses, h.missed_jobs, h.missed_at, h.last_error, h.missed_late, h.answered_at, h.steady_at,
+      = (h.misses, h.missed_jobs, h.missed_at, h.last_error, h.erred_for, h.missed_late, h.answered_at, h.steady_at,
          h.down_since, h.waits_until, h.probes, h.next_probe_at, h.prober, h.probe_job, h.probing_until, h.closed_at, h.avoid_until)
     where k.worker = h.worker;
     if h.down_since is distinct from was.down_since then
         perform sluice.wake('catalogue', false);
-        perform sluice.remember_outage(was.worker, was.down_since, was.last_error) where was.down_since is not null;
+        perform sluice.remember_outage(was.worker, was.down_since, was.last_error, was.erred_for) where was.down_since is not null;
     end if;
 end $$;
 revoke execute on function sluice.save_health from public;
@@ -7148,7 +7654,7 @@ revoke execute on function sluice.set_undo from public;
 --   done
 --   busy       someone else has the job locked
 --   stale      the ticket is no longer the job's
---   cancelled  the same, because the job was cancelled
+--   cancelled  the same, because the job was cancelled or erased
 --   reported   an outside report came first, and is to be settled instead
 --   advanced   the decision counted earlier errors, and the attempt has made progress since
 --   outdated   the decision was made from an older catalogue
@@ -7168,7 +7674,8 @@ begin
     answered as materialized (
         select g.*, case
             when g.state is null then coalesce((
-                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.any_job j where j.id = g.job), 'stale')
+                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state else 'stale' end
+                from sluice.any_job j where j.id = g.job), 'cancelled')
             when g.repeats then 'busy'
             when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
             when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'
@@ -7326,7 +7833,7 @@ with gone as materialized (
     where not exists (select from sluice.process p where p.declarer = d.id))
 select x.declarer, x.kind, x.name, x.setting
 from gone g join sluice.declarations x on x.declarer = g.id
-where g.retired or g.id < any(g.kin) or case x.kind
+where g.retired or g.id < any(g.kin) or case case when x.kind = 'capability' and x.setting like 'retention.%' then 'retention' else x.kind end
     -- Whoever serves a worker declares all of its settings. A pull worker does so before it gets any job.
     when 'worker' then g.pulled or not exists (select from sluice.offer o where o.worker = x.name)
         or exists (select from sluice.offer o join sluice.live_serving s using (capability, worker) where o.worker = x.name)
@@ -8616,6 +9123,11 @@ begin
     return seen;
 end $$;
 
+-- How much of a page a job takes for the size of its input and output.
+create or replace function sluice.weight(input jsonb, output jsonb) returns integer
+language sql stable
+return 1 + (coalesce(pg_column_size(input), 0) + coalesce(pg_column_size(output), 0)) / 8192;
+
 -- A worker that has answered nobody since it held its only tenant, or several, is as good as down.
 create or replace view sluice.worker_outage as
 select h.worker, h.down_since, h.last_error, h.next_probe_at, h.waits_until from sluice.health h where h.down_since is not null
@@ -8712,6 +9224,8 @@ drop function sluice.cool;
 
 drop function sluice.copy_dependencies;
 
+drop function sluice.count_spent_children;
+
 drop function sluice.count_starts;
 
 drop function sluice.declare_limit;
@@ -8720,9 +9234,13 @@ drop function sluice.due_schedules;
 
 drop function sluice.first_held_at;
 
+drop function sluice.forget_debounce_keys;
+
 drop function sluice.is_catalogued;
 
 drop function sluice.is_needed;
+
+drop function sluice.is_needed_child;
 
 drop function sluice.last_bookmarked;
 
@@ -8752,6 +9270,8 @@ drop function sluice.renew_limit_bookmark;
 
 drop function sluice.restore_claims;
 
+drop function sluice.retention_cutoff;
+
 drop view sluice.running_tickets;
 
 drop function sluice.save_breaker;
@@ -8761,6 +9281,8 @@ drop function sluice.search_capabilities;
 drop function sluice.search_pause;
 
 drop function sluice.slotted_jobs;
+
+drop function sluice.spent_children;
 
 drop function sluice.start;
 
@@ -9034,6 +9556,8 @@ drop function sluice.open_step;
 drop function sluice.postpone;
 
 drop function sluice.probe_state;
+
+drop function sluice.purge;
 
 drop function sluice.read_debounce;
 
@@ -10003,6 +10527,24 @@ end $function$;
 comment on function sluice.copy_dependencies is NULL;
 revoke execute on function sluice.copy_dependencies from public;
 
+CREATE OR REPLACE FUNCTION sluice.count_spent_children(ids bigint[], reach integer)
+ RETURNS TABLE(id bigint, children integer)
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    low   bigint;
+    high  bigint;
+    alone boolean;
+begin
+    select min(i), max(i) into low, high from unnest(ids) i;
+    alone := not exists (select from sluice.dependency d where d.parent between low and high)
+         and not exists (select from sluice.child c where c.child between low and high);
+    return query select i, case when alone then 0 else sluice.spent_children(i, reach) end from unnest(ids) i;
+end $function$;
+comment on function sluice.count_spent_children is NULL;
+revoke execute on function sluice.count_spent_children from public;
+
 CREATE OR REPLACE FUNCTION sluice.declare(capability_name text, policy jsonb, limits jsonb)
  RETURNS void
  LANGUAGE plpgsql
@@ -10115,6 +10657,21 @@ begin
 end $function$;
 comment on function sluice.define_schedule is 'Creates or replaces a schedule, with any kind of timing.';
 revoke execute on function sluice.define_schedule from public;
+
+CREATE OR REPLACE FUNCTION sluice.delete_jobs(ids bigint[], room integer)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+begin
+    delete from sluice.start_deadline d
+    where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
+                             from sluice.job j where j.id = any(ids) and j.start_by is not null));
+    perform sluice.forget_debounce_keys(ids);
+    delete from sluice.job j where j.id = any(ids);
+    return cardinality(sluice.delete_links(array(select d.ctid from sluice.dependency d where d.parent = any(ids))))
+         + sluice.delete_remains(ids, room);
+end $function$;
+comment on function sluice.delete_jobs is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.delete_journals(ids bigint[], room integer)
  RETURNS integer
@@ -10520,6 +11077,7 @@ begin
         from sluice.job j where j.id = any(ids) and j.debounce_key is not null));
 end $function$;
 comment on function sluice.forget_debounce_keys is NULL;
+revoke execute on function sluice.forget_debounce_keys from public;
 
 CREATE OR REPLACE PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[])
  LANGUAGE plpgsql
@@ -10848,6 +11406,7 @@ begin
         select from sluice.job p where p.id = c.parent and p.assignment = c.assignment and p.terms is not null offset 0));
 end $function$;
 comment on function sluice.is_needed_child is NULL;
+revoke execute on function sluice.is_needed_child from public;
 
 CREATE OR REPLACE FUNCTION sluice.is_novel(rules jsonb, cron text)
  RETURNS boolean
@@ -11770,6 +12329,49 @@ begin
     end if;
 end $function$;
 comment on function sluice.purge is NULL;
+revoke execute on function sluice.purge from public;
+
+CREATE OR REPLACE FUNCTION sluice.purge_backlog_page()
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+declare
+    page     constant integer := 4 * sluice.page_size();
+    room     integer := page;
+    ids      bigint[] := array(select b.job_id from sluice.purge_backlog b where b.deleted order by b.job_id limit page);
+    next     bigint;
+    weight   integer;
+    children integer;
+begin
+    if ids <> '{}' then
+        perform sluice.delete_remains(ids, page);
+        return true;
+    end if;
+    while room > 0 loop
+        delete from sluice.purge_backlog b
+        where b.ctid = (select k.ctid from sluice.purge_backlog k where not k.deleted order by k.job_id limit 1)
+        returning b.job_id into next;
+        exit when not found;
+        room := room - sluice.generation_cost();
+        select sluice.weight(j.input, j.output) into weight from sluice.job j
+        where j.id = next and j.finished_at < sluice.retention_cutoff(j.ended_as) for update skip locked;
+        continue when not found;
+        children := sluice.spent_children(next, page);
+        if children <= page then
+            room := room - weight - sluice.delete_jobs(array[next], page);
+        elsif children > page then
+            perform sluice.delete_links(array(
+                select d.ctid from (select k.ctid, k.child from sluice.dependency k where k.parent = next limit page) d
+                where coalesce((select c.state from sluice.job c where c.id = d.child), 'succeeded') = 'succeeded'));
+            insert into sluice.purge_backlog values (false, next);
+            room := 0;
+        else
+            room := room - page / 10;
+        end if;
+    end loop;
+    return room < page;
+end $function$;
+comment on function sluice.purge_backlog_page is NULL;
 
 CREATE OR REPLACE FUNCTION sluice.put_back_ticket(ticket bigint, pause interval)
  RETURNS void
@@ -12753,6 +13355,19 @@ begin
 end $function$;
 comment on function sluice.resume_worker is 'Puts a paused worker back in service. Returns whether it was paused.';
 
+CREATE OR REPLACE FUNCTION sluice.retention_cutoff(ending text)
+ RETURNS timestamp with time zone
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+    return now() - (
+        select case ending when 'succeeded' then s.keep_succeeded when 'faulted' then s.keep_faulted when 'cancelled' then s.keep_cancelled end
+        from sluice.setting s);
+end $function$;
+comment on function sluice.retention_cutoff is NULL;
+revoke execute on function sluice.retention_cutoff from public;
+
 CREATE OR REPLACE FUNCTION sluice.retire(worker text)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -13161,6 +13776,29 @@ begin
     return ids;
 end $function$;
 comment on function sluice.spawn is 'Enqueues a page of a named group of children, from the index first, unless the group has it. Returns their ids.';
+
+CREATE OR REPLACE FUNCTION sluice.spent_children(job_id bigint, reach integer)
+ RETURNS integer
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+declare
+    state text;
+    seen  integer := 0;
+begin
+    if sluice.is_needed_child(job_id) then
+        return null;
+    end if;
+    for state in select (select c.state from sluice.job c where c.id = d.child) from sluice.dependency d where d.parent = job_id limit reach + 1 loop
+        if state <> 'succeeded' then
+            return null;
+        end if;
+        seen := seen + 1;
+    end loop;
+    return seen;
+end $function$;
+comment on function sluice.spent_children is NULL;
+revoke execute on function sluice.spent_children from public;
 
 CREATE OR REPLACE FUNCTION sluice.start(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[])
  RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb)
@@ -13992,6 +14630,13 @@ begin
 end $function$;
 comment on function sluice.watch_parents is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.weight(input jsonb, output jsonb)
+ RETURNS integer
+ LANGUAGE sql
+ STABLE
+RETURN ((pg_column_size(input) + COALESCE(pg_column_size(output), 0)) / 8192);
+comment on function sluice.weight is NULL;
+
 CREATE OR REPLACE VIEW sluice.worker_limit AS
  SELECT l.worker,
     min(l.concurrency) AS concurrency,
@@ -14112,6 +14757,10 @@ drop function sluice.adopted_trigger;
 
 drop function sluice.advance_cascade;
 
+drop function sluice.advance_erasure;
+
+drop function sluice.advance_purge;
+
 drop function sluice.advance_sequence;
 
 drop function sluice.advanced_at;
@@ -14200,6 +14849,8 @@ drop function sluice.count_unmarked;
 
 drop function sluice.deadline_of;
 
+drop function sluice.delete_leftovers;
+
 drop function sluice.delete_spent_triggers;
 
 drop function sluice.delete_triggers;
@@ -14236,11 +14887,33 @@ drop function sluice.enforce_retention;
 
 drop function sluice.enforce_worker;
 
+drop function sluice.erase;
+
+drop function sluice.erase_history_page;
+
+drop function sluice.erase_live_page;
+
+drop function sluice.erase_page;
+
+drop function sluice.erase_rows;
+
+drop function sluice.erase_traces;
+
+drop view sluice.erasures;
+
+drop function sluice.expired;
+
+drop function sluice.find_keeper;
+
+drop function sluice.find_keepers;
+
 drop function sluice.find_reporter;
 
 drop function sluice.fire_triggers;
 
 drop view sluice.firing_process;
+
+drop function sluice.first_that_fit;
 
 drop function sluice.first_unseen;
 
@@ -14304,6 +14977,8 @@ drop function sluice.import_quartz_trigger;
 
 drop function sluice.inherit_tags;
 
+drop function sluice.is_abandoning;
+
 drop function sluice.is_burst;
 
 drop function sluice.is_hasty;
@@ -14313,8 +14988,6 @@ drop function sluice.is_quartz_job_blocked;
 drop function sluice.is_reviving;
 
 drop function sluice.is_serializable;
-
-drop function sluice.is_tenants_key;
 
 drop function sluice.is_within;
 
@@ -14378,11 +15051,15 @@ drop function sluice.max_depth;
 
 drop function sluice.may_be_the_job;
 
+drop function sluice.may_delete;
+
 drop function sluice.may_leave;
 
 drop function sluice.names_limit;
 
 drop function sluice.needs;
+
+drop function sluice.needy_spawner;
 
 drop function sluice.next_chance;
 
@@ -14406,6 +15083,8 @@ drop function sluice.note_probe;
 
 drop view sluice.own_child;
 
+drop function sluice.owns_limit_key;
+
 drop function sluice.patience;
 
 drop function sluice.pause_key;
@@ -14413,6 +15092,8 @@ drop function sluice.pause_key;
 drop function sluice.pause_limit;
 
 drop view sluice.paused_worker;
+
+drop function sluice.period_of;
 
 drop function sluice.place;
 
@@ -14429,6 +15110,10 @@ drop function sluice.probe_tenants;
 drop function sluice.prober_for;
 
 drop function sluice.purge_audit;
+
+drop function sluice.purge_jobs;
+
+drop function sluice.purge_spared;
 
 drop function sluice.put_pulled_schedules;
 
@@ -14482,6 +15167,8 @@ drop function sluice.refusals;
 
 drop function sluice.refuse_reach;
 
+drop function sluice.refuse_write;
+
 drop function sluice.register_quartz;
 
 drop function sluice.renew_request;
@@ -14492,9 +15179,13 @@ drop function sluice.replayable;
 
 drop function sluice.resume_firings;
 
+drop function sluice.retention_periods;
+
 drop function sluice.retire_node;
 
 drop function sluice.retrieve;
+
+drop function sluice.review_keepers;
 
 drop function sluice.revive_page;
 
@@ -14791,6 +15482,8 @@ drop view sluice.declarations;
 drop view sluice.declared_limit;
 
 drop view sluice.held_tenants;
+
+drop function sluice.is_tenants_key;
 
 drop function sluice.microseconds;
 

@@ -174,7 +174,7 @@ func (s *Store) settle(ctx context.Context, batch []Decision) ([]Status, error) 
 }
 
 // RecordStale adds to a job's history that a result came too late to count. If
-// unsure, it does so only if the result is not there already.
+// unsure, it does so only if the result is not there already. It locks the job, or the event could outlast an erasure.
 func (s *Store) RecordStale(ctx context.Context, a *Attempt, late Event, unsure bool) error {
 	record := func(detail json.RawMessage) error {
 		_, err := persist(ctx, s, "recording late results", func(ctx context.Context) (struct{}, error) {
@@ -182,7 +182,7 @@ func (s *Store) RecordStale(ctx context.Context, a *Attempt, late Event, unsure 
 				insert into sluice.event (job_id, type, attempt, worker, backend, node, reason, detail)
 				select j.id, 'stale', $2, $3, $4, $5, $6, nullif($7::text, '')::jsonb
 				from sluice.any_job j
-				where j.id = $1 and sluice.yielded_as($1, $2::integer) is null and not exists (
+				where j.id = $1 and j.id = any(sluice.keep_jobs(array[j.id])) and sluice.yielded_as($1, $2::integer) is null and not exists (
 					select from sluice.events e
 					where e.job_id = $1 and e.attempt = $2::integer
 					  and (e.type = 'stale' and e.reason = $6::text or $8::boolean and e.type = $9::text))`,

@@ -52,7 +52,7 @@ begin
             where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
               and (j.id is null or to_jsonb(j.capability) = e.job -> 'capability')
               and (j.id is null or j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
-                                                 and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
+                                                                 and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
             offset 0));
 end $$;
 
