@@ -54,6 +54,8 @@ type Job struct {
 	// AfterMode is set for a job that has parents.
 	AfterMode   AfterMode `json:"after_mode,omitempty"`
 	DebounceKey string    `json:"debounce_key,omitempty"`
+	// Tags are its own and those that it has inherited.
+	Tags Tags `json:"tags,omitempty"`
 	// ParentID is the job that spawned this one.
 	ParentID int64 `json:"parent_id,omitempty"`
 	// FaultOf is the job whose fault this one was added for, by its capability's on_fault.

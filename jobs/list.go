@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
-	"github.com/sluice/sluice/internal/plumbing/connect"
+	"github.com/sluice/sluice/internal/plumbing/sift"
+	"github.com/sluice/sluice/internal/plumbing/storable"
 )
 
 // Filter picks jobs. A zero field matches every job.
@@ -20,12 +22,14 @@ type Filter struct {
 	// Tenants, unless it is empty, keeps to the jobs of these, for a caller that may see no others. Text
 	// then passes over the reason of a job whose worker is down, which may quote another tenant's error.
 	Tenants []string
+	// Tags picks the jobs that have all of these.
+	Tags Tags
 	// ParentID picks the children that a job has spawned.
 	ParentID int64
 	// Cause is a [Job.Cause].
 	Cause string
 	// Text is a part of a job's key, group key, order key, input or reason, in any letter case.
-	// No index serves it, so on a large table give another field too.
+	// It is tried on each job that the other fields pick, as Worker and Cause are.
 	Text string
 	// Since and Until bound [Job.CreatedAt]. A job that was created at Until is left out.
 	Since, Until time.Time
@@ -35,35 +39,75 @@ type Filter struct {
 	Limit int
 }
 
-// List returns a page of jobs, newest first, without their input, output and parents.
-func (c *Client) List(ctx context.Context, f Filter) ([]Job, error) {
+// A Page is a part of a listing, newest first. Its jobs lack their input, output and parents.
+type Page struct {
+	Jobs []Job
+	// Next is the [Filter.Before] of the following page, which may be empty. It is 0 on the last.
+	Next int64
+}
+
+// searchBudget is how many jobs one page tries a text, a worker or a cause on.
+const searchBudget = 50_000
+
+// Search returns one page of jobs, at a bounded cost: it tries Text, Worker and Cause on at most 50,000 of the jobs that
+// the other fields pick. So a page may be short, or empty, and yet not be the last.
+func (c *Client) Search(ctx context.Context, f Filter) (Page, error) {
 	if err := f.check(); err != nil {
-		return nil, err
+		return Page{}, err
 	}
 	if f.Limit < 0 || f.Limit > 1000 {
-		return nil, invalidError{fmt.Errorf("limit is %d: use 1 to 1000", f.Limit)}
+		return Page{}, invalidError{fmt.Errorf("limit is %d: use 1 to 1000", f.Limit)}
 	}
-	sql := selectJob + `null::jsonb, null::jsonb, null::bigint[]` + fromMatching + `order by id desc limit $15`
-	page, err := search(ctx, c.pool, scanJob, sql, f.args(cmp.Or(f.Limit, 100)))
+	var page Page
+	q := f.query()
+	err := c.reading(ctx, func(tx pgx.Tx) error {
+		ids, next, err := q.Find(ctx, tx, cmp.Or(f.Before, math.MaxInt64), cmp.Or(f.Limit, defaultPage), searchBudget)
+		if err != nil {
+			return err
+		}
+		rows, _ := tx.Query(ctx, selectJob+`null::jsonb, null::jsonb, null::bigint[] from sluice.jobs v where `+sift.Among+` order by id desc`,
+			q.Args(pgx.NamedArgs{"ids": ids})...)
+		page.Next = next
+		page.Jobs, err = pgx.CollectRows(rows, scanJob)
+		return err
+	})
 	return page, explain("list", err)
+}
+
+const defaultPage = 100
+
+// List is [Client.Search], repeated until the page is full or no job is left. A rare text may have it read every job.
+func (c *Client) List(ctx context.Context, f Filter) ([]Job, error) {
+	found := []Job{}
+	for f.Limit = cmp.Or(f.Limit, defaultPage); ; {
+		page, err := c.Search(ctx, f)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, page.Jobs...)
+		if f.Before, f.Limit = page.Next, f.Limit-len(page.Jobs); f.Before == 0 || f.Limit == 0 {
+			return found, nil
+		}
+	}
 }
 
 // noJIT keeps PostgreSQL from compiling the expressions behind a job's reason, which can take seconds.
 const noJIT = `set local jit = off`
 
-// search returns the rows of a query that has fromMatching in it.
-func search[T any](ctx context.Context, pool connect.Pool, scan pgx.RowToFunc[T], sql string, args []any) (page []T, err error) {
-	err = pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: `begin; ` + noJIT}, func(tx pgx.Tx) (err error) {
-		rows, _ := tx.Query(ctx, sql, args...)
-		page, err = pgx.CollectRows(rows, scan)
-		return err
-	})
-	return page, err
+// reading has its statements share a snapshot, so that a job that one finds still matches when the next reads it.
+func (c *Client) reading(ctx context.Context, read func(pgx.Tx) error) error {
+	return pgx.BeginTxFunc(ctx, c.pool, pgx.TxOptions{BeginQuery: `begin; set transaction isolation level repeatable read, read only; ` + noJIT}, read)
 }
 
 func (f Filter) check() error {
 	if !f.Until.IsZero() && f.Since.After(f.Until) {
 		return invalidError{errors.New("since is later than until, so nothing can match: swap them")}
+	}
+	if length := utf8.RuneCountInString(f.Text); length > sift.LongestText {
+		return invalidError{fmt.Errorf("text has %d characters: search for at most %d of them", length, sift.LongestText)}
+	}
+	if err := cmp.Or(f.Tags.Validate(), storable.Text("text", f.Text)); err != nil {
+		return invalidError{err}
 	}
 	switch f.State {
 	case "", Queued, Held, Running, Awaiting, Succeeded, Faulted, Cancelled:
@@ -73,29 +117,25 @@ func (f Filter) check() error {
 	}
 }
 
-// args returns the fourteen arguments of fromMatching, and then more.
-// The statement is not prepared, so that it is planned for the filters that are set.
-func (f Filter) args(more ...any) []any {
-	return append([]any{
-		pgx.QueryExecModeExec, string(f.State), f.Capability, f.Tenant, f.Worker, f.Key, f.GroupKey, f.Schedule, f.Cause, f.Before,
-		zeronull.Timestamptz(f.Since), zeronull.Timestamptz(f.Until), f.Text, f.ParentID, f.Tenants,
-	}, more...)
+// query has every field but Before and Limit.
+func (f Filter) query() *sift.Query {
+	q := sift.New(sift.Fields{
+		State: string(f.State), Capability: f.Capability, Tenant: f.Tenant, Worker: f.Worker, Group: f.GroupKey, Schedule: f.Schedule,
+		Tags: f.Tags, ParentID: f.ParentID, Since: f.Since, Until: f.Until,
+	})
+	if len(f.Tenants) > 0 {
+		q.PickAny("tenant", f.Tenants)
+	}
+	if f.Key != "" {
+		q.Pick(`v.key = @key`, pgx.NamedArgs{"key": f.Key})
+	}
+	if f.Cause != "" {
+		q.Try(`v.cause = @cause`, pgx.NamedArgs{"cause": f.Cause})
+	}
+	if f.Text != "" {
+		q.Try(`concat_ws(chr(10), v.key, v.group_key, v.order_key, v.input) ~ @text
+		       or v.reason ~ @text and (not @confined::boolean or v.finished_at is not null or v.cause <> 'unavailable')`,
+			pgx.NamedArgs{"text": sift.Pattern(f.Text), "confined": len(f.Tenants) > 0})
+	}
+	return q
 }
-
-// The column state has no index, so a state is asked for in the terms of those that have.
-// A text that has a quote or a backslash is also looked for as JSON writes it.
-const fromMatching = `
-	from sluice.jobs
-	where case when $1::text = '' then true
-	           when $1 in ('succeeded', 'faulted', 'cancelled') then final_state = $1
-	           else state = $1 and finished_at is null end
-	  and ($2::text = '' or capability = $2) and ($3::text = '' or tenant = $3) and ($4::text = '' or worker = $4)
-	  and ($5::text = '' or key = $5) and ($6::text = '' or group_key = $6) and ($7::text = '' or schedule = $7)
-	  and ($8::text = '' or cause = $8) and ($9::bigint = 0 or id < $9)
-	  and ($10::timestamptz is null or created_at >= $10) and ($11::timestamptz is null or created_at < $11)
-	  and (coalesce(cardinality($14::text[]), 0) = 0 or tenant = any($14))
-	  and ($13::bigint = 0 or id = any(array(select c.child from sluice.own_child c where c.parent = $13)))
-	  and ($12::text = '' or strpos(lower(concat_ws(E'\n', key, group_key, order_key, input)), lower($12)) > 0
-	       or $12 ~ '["\\[:cntrl:]]' and strpos(lower(input::text), lower(left(substr(to_jsonb($12)::text, 2), -1))) > 0
-	       or strpos(lower(reason), lower($12)) > 0 and (coalesce(cardinality($14), 0) = 0 or finished_at is not null or cause <> 'unavailable'))
-	`

@@ -25,6 +25,11 @@ func WithLimit(name, key string, cost int) Option {
 	return func(r *Request) { r.Limits = append(r.Limits, Limit{name, key, cost}) }
 }
 
+// WithTag adds to [Request.Tags].
+func WithTag(name, value string) Option {
+	return func(r *Request) { r.Tags = r.Tags.with(name, value) }
+}
+
 // WithPriority sets [Request.Priority], from 1, which goes first, to 4.
 func WithPriority(priority int) Option { return func(r *Request) { r.Priority = priority } }
 

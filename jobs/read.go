@@ -20,14 +20,14 @@ import (
 const selectJob = `
 	select id, capability, tenant, state, reason, worker, attempts, priority, key, group_key, order_key, schedule,
 	       coalesce(after_mode, ''), debounce_key, coalesce(fault_of, 0), coalesce(parent_id, 0),
-	       cause, coalesce(blocked_by, 0), coalesce(progress, '{}'), start_by at time zone 'UTC', coalesce(timeout_seconds, 0), limits,
+	       cause, coalesce(blocked_by, 0), coalesce(progress, '{}'), start_by at time zone 'UTC', coalesce(timeout_seconds, 0), limits, tags,
 	       run_at at time zone 'UTC', created_at at time zone 'UTC', next_at at time zone 'UTC', finished_at at time zone 'UTC', `
 
 func scanJob(row pgx.CollectableRow) (j Job, err error) {
 	err = row.Scan(&j.ID, &j.Capability, &j.Tenant, &j.State, text(&j.Reason), text(&j.Worker), &j.Attempts, &j.Priority,
 		text(&j.Key), text(&j.GroupKey), text(&j.OrderKey), text(&j.Schedule),
 		&j.AfterMode, text(&j.DebounceKey), &j.FaultOf, &j.ParentID,
-		text(&j.Cause), &j.BlockedBy, &j.Progress, moment(&j.StartBy), &j.TimeoutSeconds, &j.Limits,
+		text(&j.Cause), &j.BlockedBy, &j.Progress, moment(&j.StartBy), &j.TimeoutSeconds, &j.Limits, &j.Tags,
 		&j.RunAt, &j.CreatedAt, moment(&j.NextAt), moment(&j.FinishedAt), document(&j.Input), document(&j.Output), &j.After)
 	return j, err
 }

@@ -61,7 +61,10 @@ func (c *Client) ReplayAll(ctx context.Context, s Selection, options ...ReplayOp
 		return Tally{}, invalidError{fmt.Errorf("state is %s, and only a faulted or cancelled job can be replayed: use one of those", s.State)}
 	}
 	r := redoOf(options)
-	change := bulkChange{call: `replay(id, $17::text, $18::boolean)`, args: []any{r.fromStep, r.afresh}, eligible: `finished_at <= $15`, oldestFirst: true}
+	change := bulkChange{
+		call: `replay(id, @step::text, @afresh::boolean)`, args: pgx.NamedArgs{"step": r.fromStep, "afresh": r.afresh},
+		eligible: `finished_at <= @began`, oldestFirst: true,
+	}
 	if s.DryRun || r.fromStep != nil {
 		change.plan = func(ids []int64) (*ReplayPlan, error) { return c.PlanReplay(ctx, ids, options...) }
 	}

@@ -32,6 +32,8 @@ type Request struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Limits are up to 8 limits, in all of which each attempt needs room before it starts.
 	Limits []Limit `json:"limits,omitempty"`
+	// Tags are for finding the job. The jobs that it spawns, and those for its fault or its undoing, inherit them.
+	Tags Tags `json:"tags,omitempty"`
 	// Priority is from 1, which goes first, to 4. Default: 2.
 	Priority int `json:"priority,omitempty"`
 	// GroupKey ties jobs and schedules to one case, to be watched or cancelled together.
@@ -98,7 +100,7 @@ func (r Request) encode() ([]byte, error) {
 	if r.Debounce.Key != "" && len(r.After)+len(r.AfterRefs) > 0 {
 		return nil, errors.New("debounce and after are both given, but a job cannot take on new parents: leave one out")
 	}
-	if err := cmp.Or(toUTC("run_at", &r.RunAt), toUTC("start_by", &r.StartBy), r.Debounce.validate(), ValidateLimits(r.Limits)); err != nil {
+	if err := cmp.Or(toUTC("run_at", &r.RunAt), toUTC("start_by", &r.StartBy), r.Debounce.validate(), ValidateLimits(r.Limits), r.Tags.Validate()); err != nil {
 		return nil, err
 	}
 	if raw, ok := r.Input.(json.RawMessage); ok && len(raw) == 0 {

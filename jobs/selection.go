@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/internal/plumbing/locks"
+	"github.com/sluice/sluice/internal/plumbing/sift"
 )
 
 // A Selection picks the jobs to cancel or replay.
@@ -43,13 +45,16 @@ func (c *Client) CancelAll(ctx context.Context, s Selection) (Tally, error) {
 	if s.State.Final() {
 		return Tally{}, invalidError{fmt.Errorf("state is %s, and only an unfinished job can be cancelled: use queued, held, running or awaiting", s.State)}
 	}
-	return c.changeAll(ctx, s, "cancel", bulkChange{call: `cancel(id)`, eligible: `finished_at is null and created_at <= $15`})
+	return c.changeAll(ctx, s, "cancel", bulkChange{call: `cancel(id)`, eligible: `finished_at is null and created_at <= @began`})
 }
 
 func (s Selection) check() error {
+	if len(s.Tags) == 0 {
+		s.Tags = nil
+	}
 	switch {
 	case reflect.DeepEqual(s.Filter, Filter{Tenants: s.Tenants, Before: s.Before, Limit: s.Limit}):
-		return invalidError{errors.New("the filter is empty, and would match every job: give a state, capability, tenant, worker, key, group key, parent, schedule, cause, text or time")}
+		return invalidError{errors.New("the filter is empty, and would match every job: give a state, capability, tenant, worker, key, group key, tag, parent, schedule, cause, text or time")}
 	case s.Limit < 0:
 		return invalidError{fmt.Errorf("limit is %d: use 1 or more, or leave it out", s.Limit)}
 	}
@@ -57,12 +62,12 @@ func (s Selection) check() error {
 }
 
 type bulkChange struct {
-	// call is that of the SQL function that changes one job, in which args are $17 and on.
+	// call is that of the SQL function that changes one job, and args are those that it names.
 	call string
-	args []any
+	args pgx.NamedArgs
 	// plan, if there is one, may refuse the change before it begins.
 	plan func(ids []int64) (*ReplayPlan, error)
-	// eligible is a further condition on a job, in which $15 is the time at which the change began.
+	// eligible is a further condition on a job, in which @began is the time at which the change began.
 	eligible    string
 	oldestFirst bool
 }
@@ -75,7 +80,9 @@ func (c *Client) changeAll(ctx context.Context, s Selection, doing string, chang
 	if err != nil {
 		return Tally{}, err
 	}
-	ids, err := c.matching(ctx, s.Filter, change.eligible, began)
+	q := s.query()
+	q.Pick(change.eligible, pgx.NamedArgs{"began": began})
+	ids, err := c.matching(ctx, q, s.Before, s.Limit)
 	if err != nil {
 		return Tally{}, explain(doing, err)
 	}
@@ -94,16 +101,18 @@ func (c *Client) changeAll(ctx context.Context, s Selection, doing string, chang
 		return tally, nil
 	}
 	sql := `select count(*) filter (where sluice.` + change.call + `)
-		from (select id` + fromMatching + `and ` + change.eligible + ` and id = any($16::bigint[]) order by id) page`
+		from (select id from sluice.jobs v where ` + q.Where() + ` and id = any(@page::bigint[]) order by id) page`
 	line := locks.NewLine(c.pool)
 	for page := range slices.Chunk(ids, 100) {
 		var changed int
+		args := pgx.NamedArgs{"page": page}
+		maps.Copy(args, change.args)
 		// A page gives way to a transaction that holds one of its jobs, since the nodes wait meanwhile for the others.
 		err := line.Run(ctx, locks.Patience, func(tx pgx.Tx) (err error) {
 			if _, err := tx.Exec(ctx, noJIT); err != nil {
 				return err
 			}
-			changed, err = queryValue[int](ctx, tx, doing, sql, append(s.args(began, page), change.args...)...)
+			changed, err = queryValue[int](ctx, tx, doing, sql, q.Args(args)...)
 			return err
 		})
 		if err != nil {
@@ -114,14 +123,15 @@ func (c *Client) changeAll(ctx context.Context, s Selection, doing string, chang
 	return tally, nil
 }
 
-// matching returns the ids of the eligible jobs, newest first.
-func (c *Client) matching(ctx context.Context, f Filter, eligible string, began time.Time) (ids []int64, err error) {
-	for limit := cmp.Or(f.Limit, math.MaxInt); len(ids) < limit; f.Before = ids[len(ids)-1] {
-		size := min(10_000, limit-len(ids))
-		page, err := search(ctx, c.pool, pgx.RowTo[int64], `select id`+fromMatching+`and `+eligible+` order by id desc limit $16`, f.args(began, size))
-		if ids = append(ids, page...); err != nil || len(page) < size {
-			return ids, err
-		}
+// matching returns the ids of the newest jobs below before. Either bound may be 0, for none.
+func (c *Client) matching(ctx context.Context, q *sift.Query, before int64, limit int) (ids []int64, err error) {
+	before, limit = cmp.Or(before, math.MaxInt64), cmp.Or(limit, math.MaxInt)
+	for err == nil && before != 0 && len(ids) < limit {
+		err = c.reading(ctx, func(tx pgx.Tx) error {
+			found, next, err := q.Find(ctx, tx, before, min(searchBudget, limit-len(ids)), searchBudget)
+			ids, before = append(ids, found...), next
+			return err
+		})
 	}
-	return ids, nil
+	return ids, err
 }

@@ -59,8 +59,9 @@ comment on table sluice.history is 'Private: jobs that have ended, apart from sl
 create index history_ended on sluice.history (state, finished_at);
 create index history_tenant on sluice.history (tenant, id);
 create index history_capability on sluice.history (capability, id);
+create index history_created on sluice.history (created_at);
 create index history_failed on sluice.history (state, id) where state <> 'succeeded';
-create index history_tags on sluice.history using gin (tags jsonb_path_ops) where tags is not null;
+create index history_tags on sluice.history using gin (tags jsonb_path_ops) with (gin_pending_list_limit = 512) where tags is not null;
 create index history_group on sluice.history (group_key, tenant) where group_key is not null;
 create index history_schedule on sluice.history (schedule, tenant, id) where schedule is not null;
 -- A key can be too long for a B-tree.

@@ -68,7 +68,7 @@ const putSQL = `
 		start_at => $11, end_at => $12, max_fires => $13, except_on => $14::text[]::date[],
 		misfire => $15, overlap => $16, order_key => $17, condition => $18,
 		period => $19, hours => $20, weekdays => $21::text[], calendars => $22::text::jsonb, compat => $23, missing_hour => $24,
-		limits => $25::text::jsonb)`
+		limits => $25::text::jsonb, tags => $26::text::jsonb)`
 
 func put(ctx context.Context, db querier, s Schedule) error {
 	if err := s.Validate(); err != nil {
@@ -76,8 +76,9 @@ func put(ctx context.Context, db querier, s Schedule) error {
 	}
 	input, inputErr := s.encodeInput()
 	limits, limitsErr := json.Marshal(s.Limits)
+	tags, tagsErr := json.Marshal(s.Tags)
 	calendars, err := json.Marshal(s.Calendars)
-	if err := cmp.Or(inputErr, limitsErr, err); err != nil {
+	if err := cmp.Or(inputErr, limitsErr, tagsErr, err); err != nil {
 		return err
 	}
 	_, err = db.Exec(ctx, putSQL,
@@ -87,7 +88,7 @@ func put(ctx context.Context, db querier, s Schedule) error {
 		string(cmp.Or(s.Misfire, MisfireOnce)), string(cmp.Or(s.Overlap, OverlapAllow)),
 		zeronull.Text(s.OrderKey), zeronull.Text(s.Condition),
 		zeronull.Text(s.Period), zeronull.Text(s.Hours), s.Weekdays, string(calendars), zeronull.Text(s.Compat), zeronull.Text(s.MissingHour),
-		string(limits),
+		string(limits), string(tags),
 	)
 	return explain(s.Name, err)
 }

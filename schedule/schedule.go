@@ -9,6 +9,7 @@
 package schedule
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -63,6 +64,8 @@ type Schedule struct {
 	GroupKey string
 	// Limits are named by each job.
 	Limits []jobs.Limit
+	// Tags are given to each job.
+	Tags jobs.Tags
 
 	// Cron is a Unix or Quartz expression; see [github.com/sluice/sluice/schedule/cron].
 	Cron string
@@ -162,7 +165,7 @@ func (s Schedule) check() error {
 	default:
 		return fmt.Errorf("overlap is %q: use allow, skip or queue", s.Overlap)
 	}
-	if err := jobs.ValidateLimits(s.Limits); err != nil {
+	if err := cmp.Or(jobs.ValidateLimits(s.Limits), s.Tags.Validate()); err != nil {
 		return err
 	}
 	if _, err := s.encodeInput(); err != nil {

@@ -55,7 +55,7 @@ func (s Status) Upcoming(n int) []time.Time {
 }
 
 const selectStatus = `
-	select name, tenant, capability, input, priority, group_key, limits,
+	select name, tenant, capability, input, priority, group_key, limits, tags,
 	       cron, (extract(epoch from every) * 1e9)::bigint, at, zone, start_at, end_at, max_fires, to_jsonb(except_on),
 	       misfire, overlap, order_key, condition,
 	       state, reason, next_fire_at, last_fire_at, fired, declared, created_at, timed_from, now(),
@@ -69,7 +69,7 @@ func scanStatus(row pgx.CollectableRow) (Status, error) {
 		input, stored []byte
 		now           time.Time
 	)
-	err := row.Scan(&s.Name, &s.Tenant, &s.Capability, &input, &s.Priority, text(&s.GroupKey), &s.Limits,
+	err := row.Scan(&s.Name, &s.Tenant, &s.Capability, &input, &s.Priority, text(&s.GroupKey), &s.Limits, &s.Tags,
 		text(&s.Cron), (*zeronull.Int8)(&s.Every), moment(&s.At), &s.Zone, moment(&s.StartAt), moment(&s.EndAt),
 		(*zeronull.Int8)(&s.MaxFires), &s.ExceptOn,
 		&s.Misfire, &s.Overlap, text(&s.OrderKey), text(&s.Condition),

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/sluice/sluice/internal/server/auth"
 )
 
@@ -28,6 +30,9 @@ type Options struct {
 	Open bool
 	// PublicURL is the address in browsers' address bars. It is needed only over plain HTTP, behind a proxy that rewrites Host.
 	PublicURL string
+	// Reads is the pool for listings, searches, pages, metrics and changes by a filter. It has the database and the
+	// rights of the node's. Default: four connections of the server's own.
+	Reads *pgxpool.Pool
 }
 
 // A Caller is whoever sent a request. The zero value may do nothing.

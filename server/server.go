@@ -22,7 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/server/dashboard"
 )
 
-// connections is the size of a server's own pool.
+// connections is the size of each of a server's own pools: that for writes, and that for reads.
 const connections = 4
 
 // A Server is the handlers of one node. As a whole it serves them all, below [Options.BasePath]:
@@ -53,7 +53,7 @@ func Handler(node *sluice.Node, options Options) http.Handler {
 
 // New returns a server for node. It does not use the database. The metrics count results from now on, so call it before the node runs.
 //
-// As requests need them, the server opens up to five connections of its own, with the address and credentials of the
+// As requests need them, the server opens up to nine connections of its own, with the address and credentials of the
 // node's pool. It is closed when the node stops. A node that is never run will do for a process that only serves HTTP,
 // except that it refuses pull workers' claims.
 func New(node *sluice.Node, options Options) (*Server, error) {
@@ -69,21 +69,21 @@ func New(node *sluice.Node, options Options) (*Server, error) {
 		return nil, err
 	}
 	parts := wiring.Of(node)
-	pool, closePool, err := poolOf(parts)
+	pool, reads, closePools, err := poolsOf(parts, options.Reads)
 	if err != nil {
 		return nil, err
 	}
 	version := version()
 	s := &Server{base: base}
 	s.api, err = api.New(api.Config{
-		Pool: pool, Access: access, BasePath: base, PublicURL: options.PublicURL,
+		Pool: pool, Reads: reads, Access: access, BasePath: base, PublicURL: options.PublicURL,
 		Health: node.Health, Pull: parts.Pull, Version: version, Logger: parts.Logger, Tracing: parts.Tracing, Secrets: parts.Secrets,
 	})
 	if err != nil {
-		closePool()
+		closePools()
 		return nil, err
 	}
-	s.dashboard = dashboard.New(dashboard.Config{Pool: pool, Access: access, BasePath: base, Version: version, Logger: parts.Logger})
+	s.dashboard = dashboard.New(dashboard.Config{Pool: reads, Writes: pool, Access: access, BasePath: base, Version: version, Logger: parts.Logger})
 	mux := s.api.Routes()
 	mux.Handle("GET /metrics", s.api.Metrics())
 	mux.Handle("/", s.dashboard)
@@ -94,7 +94,7 @@ func New(node *sluice.Node, options Options) (*Server, error) {
 		s.serving.Lock()
 		defer s.serving.Unlock()
 		s.api.Close()
-		closePool()
+		closePools()
 	})
 	parts.Listen()
 	parts.Observe(s.api.Observe)
@@ -102,16 +102,29 @@ func New(node *sluice.Node, options Options) (*Server, error) {
 	return s, nil
 }
 
-// poolOf leaves an application's pool alone: a slow count must not take its connections, and its defaults may not suit.
-func poolOf(node wiring.Parts) (pool *pgxpool.Pool, closePool func(), err error) {
-	if connect.Opened(node.Pool) {
-		return node.Pool, func() {}, nil
+// poolsOf leaves an application's pool alone: a slow count must not take its connections, and its defaults may not suit.
+func poolsOf(node wiring.Parts, given *pgxpool.Pool) (writes, reads *pgxpool.Pool, closeAll func(), err error) {
+	var opened []*pgxpool.Pool
+	closeAll = func() {
+		for _, pool := range opened {
+			pool.Close()
+		}
 	}
-	pool, err = connect.Open(node.Pool.Config(), connect.Options{Use: connect.Requests, Size: connections, Pooler: node.Pooler})
-	if err != nil {
-		return nil, nil, err
+	writes, reads = node.Pool, given
+	if !connect.Opened(writes) {
+		writes = nil
 	}
-	return pool, pool.Close, nil
+	for _, pool := range []**pgxpool.Pool{&writes, &reads} {
+		if *pool != nil {
+			continue
+		}
+		if *pool, err = connect.Open(node.Pool.Config(), connect.Options{Use: connect.Requests, Size: connections, Pooler: node.Pooler}); err != nil {
+			closeAll()
+			return nil, nil, nil, err
+		}
+		opened = append(opened, *pool)
+	}
+	return writes, reads, closeAll, nil
 }
 
 func (s *Server) closeWith(node *sluice.Node) {

@@ -78,6 +78,7 @@ type definition struct {
 	Misfire    schedule.Misfire `json:"misfire,omitempty"`
 	Overlap    schedule.Overlap `json:"overlap,omitempty"`
 	Limits     []jobs.Limit     `json:"limits,omitempty"`
+	Tags       jobs.Tags        `json:"tags,omitempty"`
 }
 
 func (d PullDeclared) definitions() []definition {
@@ -85,7 +86,7 @@ func (d PullDeclared) definitions() []definition {
 	for i, s := range d.Schedules {
 		all[i] = definition{
 			Name: s.Name, Tenant: s.Tenant, Capability: s.Capability, Input: s.Input, Priority: s.Priority, Cron: s.Cron, Zone: s.Zone,
-			StartAt: s.StartAt.UTC(), EndAt: s.EndAt.UTC(), Misfire: s.Misfire, Overlap: s.Overlap, Limits: s.Limits,
+			StartAt: s.StartAt.UTC(), EndAt: s.EndAt.UTC(), Misfire: s.Misfire, Overlap: s.Overlap, Limits: s.Limits, Tags: s.Tags,
 		}
 		if s.Every != 0 {
 			all[i].Every = journal.Interval(s.Every)

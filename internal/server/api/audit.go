@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -35,18 +34,14 @@ type auditPage struct {
 
 func (s *Server) listActs(ctx context.Context, in *auditQuery) (page auditPage, err error) {
 	f := inspect.ActFilter{Actor: in.Actor, Action: in.Action, Subject: in.Subject, Tenant: in.Tenant, JobID: in.JobID, Within: in.within}
-	now := time.Now()
-	if f.Since, err = inspect.ParseTime(in.Since, now); err != nil {
-		return page, invalid(fmt.Errorf("since: %w", err))
-	}
-	if f.Until, err = inspect.ParseTime(in.Until, now); err != nil {
-		return page, invalid(fmt.Errorf("until: %w", err))
+	if f.Since, f.Until, err = inspect.ParseSpan(in.Since, in.Until, time.Now()); err != nil {
+		return page, invalid(err)
 	}
 	if f.Before, err = parseCursor(in.Cursor); err != nil {
 		return page, err
 	}
 	var next int64
-	if page.Acts, next, err = inspect.Acts(ctx, s.pool, f, in.Limit); next != 0 {
+	if page.Acts, next, err = inspect.Acts(ctx, s.read.pool, f, in.Limit); next != 0 {
 		page.Next = strconv.FormatInt(next, 10)
 	}
 	return page, err

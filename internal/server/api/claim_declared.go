@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/pull"
 	"github.com/sluice/sluice/internal/server/auth"
+	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
 	"github.com/sluice/sluice/schedule"
 )
@@ -25,6 +26,7 @@ type claimSchedule struct {
 	Input      json.RawMessage `json:"input,omitempty" doc:"Each job's input. Default: {}."`
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
 	Limits     []namedLimit    `json:"limits,omitempty" maxItems:"8" doc:"Named by each job."`
+	Tags       jobs.Tags       `json:"tags,omitempty" maxProperties:"16" doc:"Given to each job."`
 	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give either cron or every."`
 	Every      *span           `json:"every,omitempty"`
 	Zone       string          `json:"zone,omitempty" doc:"Default: UTC."`
@@ -71,7 +73,7 @@ func (c claimSchedule) parse(capabilities []string) (schedule.Schedule, error) {
 	}
 	s, err := Timetable{
 		Capability: c.Capability, Priority: c.Priority, Cron: c.Cron, Zone: c.Zone, StartAt: c.StartAt, EndAt: c.EndAt, Misfire: c.Misfire, Overlap: c.Overlap,
-		Limits: c.Limits,
+		Limits: c.Limits, Tags: c.Tags,
 	}.schedule(c.Tenant, c.Name)
 	if s.Every, s.Input = c.Every.orDefault(), nil; len(c.Input) > 0 {
 		s.Input = c.Input

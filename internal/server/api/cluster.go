@@ -32,7 +32,7 @@ type workerList struct {
 }
 
 func (s *Server) listWorkers(ctx context.Context, _ *struct{}) (workerList, error) {
-	found, err := inspect.Workers(ctx, s.pool)
+	found, err := inspect.Workers(ctx, s.read.pool)
 	slices.SortStableFunc(found, func(a, b inspect.Worker) int { return cmp.Compare(a.Name, b.Name) })
 	return workerList{found}, err
 }
@@ -42,7 +42,7 @@ type nodeList struct {
 }
 
 func (s *Server) listNodes(ctx context.Context, _ *struct{}) (nodeList, error) {
-	found, err := inspect.Nodes(ctx, s.pool)
+	found, err := inspect.Nodes(ctx, s.read.pool)
 	return nodeList{found}, err
 }
 
@@ -51,7 +51,7 @@ type unservedList struct {
 }
 
 func (s *Server) listUnserved(ctx context.Context, _ *struct{}) (unservedList, error) {
-	found, err := inspect.UnservedWork(ctx, s.pool)
+	found, err := inspect.UnservedWork(ctx, s.read.pool)
 	return unservedList{found}, err
 }
 
@@ -60,7 +60,7 @@ type capabilityList struct {
 }
 
 func (s *Server) listCapabilities(ctx context.Context, _ *struct{}) (capabilityList, error) {
-	found, err := inspect.Capabilities(ctx, s.pool)
+	found, err := inspect.Capabilities(ctx, s.read.pool)
 	return capabilityList{found}, err
 }
 

@@ -26,6 +26,7 @@ type newJob struct {
 	StartBy    string          `json:"start_by,omitempty" format:"date-time" doc:"A job that has not started by then is faulted."`
 	Timeout    *span           `json:"timeout,omitempty" doc:"How long an attempt may go without a result or progress. Default: the worker's."`
 	Limits     []namedLimit    `json:"limits,omitempty" maxItems:"8" doc:"Each attempt needs room in all of these before it starts."`
+	Tags       jobs.Tags       `json:"tags,omitempty" maxProperties:"16" doc:"Pairs of text to find the job by, which its children inherit."`
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"1 goes first. Default: 2."`
 	GroupKey   label           `json:"group_key,omitempty" maxLength:"200" doc:"Ties jobs and schedules to one case."`
 	OrderKey   label           `json:"order_key,omitempty" maxLength:"200" doc:"The tenant's jobs with this key run one at a time, in order."`
@@ -71,7 +72,7 @@ func (j newJob) request() (jobs.Request, error) {
 	r := jobs.Request{
 		Capability: j.Capability, Input: j.Input, Tenant: string(j.Tenant), Key: string(j.Key), RunAt: runAt, StartBy: startBy,
 		Priority: priority, GroupKey: string(j.GroupKey), OrderKey: string(j.OrderKey), Ref: string(j.Ref),
-		AfterMode: jobs.AfterMode(j.AfterMode), Debounce: j.Debounce.Debounce, Detached: j.Detached, Limits: limits,
+		AfterMode: jobs.AfterMode(j.AfterMode), Debounce: j.Debounce.Debounce, Detached: j.Detached, Limits: limits, Tags: j.Tags,
 	}
 	if j.Timeout != nil {
 		if r.Timeout = time.Duration(*j.Timeout); r.Timeout == 0 {

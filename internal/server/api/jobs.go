@@ -33,7 +33,7 @@ func (s *Server) jobOperations() {
 	handle(s, operation{"run-job-now", "POST /v1/jobs/{id}/run-now", auth.Admin, "End a job's back-off or delay"}, s.changeJob(s.jobs.RunNowTx))
 	handle(s, operation{"signal-job", "POST /v1/jobs/{id}/signal", auth.Enqueue, "Send a job a named signal"}, s.signal)
 	handle(s, operation{"signal-job-by-key", "POST /v1/jobs/signal", auth.Enqueue, "Send a named signal to the job that has a key"}, s.signalByKey)
-	handle(s, operation{"cancel-jobs", "POST /v1/jobs/cancel", auth.Admin, "Cancel the unfinished jobs that match a filter"}, s.changeJobs(s.jobs.CancelAll))
+	handle(s, operation{"cancel-jobs", "POST /v1/jobs/cancel", auth.Admin, "Cancel the unfinished jobs that match a filter"}, s.changeJobs(s.read.jobs.CancelAll))
 	handle(s, operation{"replay-jobs", "POST /v1/jobs/replay", auth.Admin, "Replay the faulted or cancelled jobs that match a filter"}, s.replayJobs)
 	handle(s, operation{"get-group", "GET /v1/groups/{group_key}", auth.Read, "Count a group's jobs by state"}, s.getGroup)
 	handle(s, operation{"cancel-group", "POST /v1/groups/{group_key}/cancel", auth.Admin, "Cancel a group's jobs and schedules"}, s.cancelGroup)
@@ -44,7 +44,7 @@ type jobPath struct {
 }
 
 func (s *Server) getJob(ctx context.Context, in *jobPath) (jobs.Job, error) {
-	job, err := s.jobs.Get(ctx, in.ID)
+	job, err := s.read.jobs.Get(ctx, in.ID)
 	return tenantsOf(ctx).shown(job), err
 }
 
@@ -64,7 +64,7 @@ func (s *Server) listEvents(ctx context.Context, in *historyQuery) (history, err
 	if err != nil {
 		return history{}, err
 	}
-	events, more, err := s.jobs.EventsAfter(ctx, in.ID, after, in.Limit)
+	events, more, err := s.read.jobs.EventsAfter(ctx, in.ID, after, in.Limit)
 	if !more {
 		return history{Events: events}, err
 	}
@@ -82,35 +82,36 @@ func parseCursor(cursor string) (int64, error) {
 
 // JobFilter is exported so that huma sees its fields where it is embedded.
 type JobFilter struct {
-	State      string `query:"state" enum:"queued,held,running,awaiting,succeeded,faulted,cancelled"`
-	Capability string `query:"capability"`
-	Tenant     string `query:"tenant"`
-	Worker     string `query:"worker"`
-	Key        string `query:"key"`
-	GroupKey   string `query:"group_key"`
-	ParentID   int64  `query:"parent_id" minimum:"1" doc:"Only the children that this job has spawned."`
-	Schedule   string `query:"schedule"`
-	Cause      string `query:"cause" doc:"The first word of the reason."`
-	Text       string `query:"text" doc:"A part of the key, group key, order key, input or reason, in any letter case."`
-	Since      string `query:"since" doc:"Only jobs created at this time or later. Like 2027-01-31T09:00:00Z, or how long ago, like 90m or 7d."`
-	Until      string `query:"until" doc:"Only jobs created before this time."`
+	State      string   `query:"state" enum:"queued,held,running,awaiting,succeeded,faulted,cancelled"`
+	Capability string   `query:"capability"`
+	Tenant     string   `query:"tenant"`
+	Worker     string   `query:"worker"`
+	Key        string   `query:"key"`
+	GroupKey   string   `query:"group_key"`
+	Tag        []string `query:"tag,explode" maxItems:"16" doc:"Only jobs with this tag, written like customer:c-17. Repeat it for jobs that have several."`
+	ParentID   int64    `query:"parent_id" minimum:"1" doc:"Only the children that this job has spawned."`
+	Schedule   string   `query:"schedule"`
+	Cause      string   `query:"cause" doc:"The first word of the reason."`
+	Text       string   `query:"text" doc:"A part of the key, group key, order key, input or reason, in any letter case. A page tries it on at most 50,000 jobs."`
+	Since      string   `query:"since" doc:"Only jobs created at this time or later. Like 2027-01-31T09:00:00Z, or how long ago, like 90m or 7d."`
+	Until      string   `query:"until" doc:"Only jobs created before this time. The same date as since is that whole day."`
 
 	tenants tenants
 }
 
 func (f JobFilter) filter(limit int) (jobs.Filter, error) {
-	now := time.Now()
-	since, err := inspect.ParseTime(f.Since, now)
+	since, until, err := inspect.ParseSpan(f.Since, f.Until, time.Now())
 	if err != nil {
-		return jobs.Filter{}, invalid(fmt.Errorf("since: %w", err))
+		return jobs.Filter{}, invalid(err)
 	}
-	until, err := inspect.ParseTime(f.Until, now)
+	tags, err := jobs.ParseTags(f.Tag...)
 	if err != nil {
-		return jobs.Filter{}, invalid(fmt.Errorf("until: %w", err))
+		return jobs.Filter{}, err
 	}
 	return jobs.Filter{
 		State: jobs.State(f.State), Capability: f.Capability, Tenant: f.Tenant, Tenants: f.tenants, Worker: f.Worker,
-		Key: f.Key, GroupKey: f.GroupKey, ParentID: f.ParentID, Schedule: f.Schedule, Cause: f.Cause, Text: f.Text, Since: since, Until: until, Limit: limit,
+		Key: f.Key, GroupKey: f.GroupKey, Tags: tags, ParentID: f.ParentID,
+		Schedule: f.Schedule, Cause: f.Cause, Text: f.Text, Since: since, Until: until, Limit: limit,
 	}, nil
 }
 
@@ -122,7 +123,7 @@ type jobQuery struct {
 
 type jobPage struct {
 	Jobs []jobs.Job `json:"jobs" nullable:"false" doc:"Without their input, output and parents."`
-	Next string     `json:"next,omitempty" doc:"The cursor of the following page, which may be empty. Absent on the last."`
+	Next string     `json:"next,omitempty" doc:"The cursor of the following page, which may be empty. Absent on the last, and only there: a short page may have one."`
 }
 
 func (s *Server) listJobs(ctx context.Context, in *jobQuery) (page jobPage, err error) {
@@ -133,8 +134,9 @@ func (s *Server) listJobs(ctx context.Context, in *jobQuery) (page jobPage, err 
 	if filter.Before, err = parseCursor(in.Cursor); err != nil {
 		return page, err
 	}
-	if page.Jobs, err = s.jobs.List(ctx, filter); len(page.Jobs) == in.Limit {
-		page.Next = strconv.FormatInt(page.Jobs[in.Limit-1].ID, 10)
+	found, err := search(ctx, s, func() (jobs.Page, error) { return s.read.jobs.Search(ctx, filter) })
+	if page.Jobs = found.Jobs; found.Next != 0 {
+		page.Next = strconv.FormatInt(found.Next, 10)
 	}
 	for i, job := range page.Jobs {
 		page.Jobs[i] = in.tenants.shown(job)
@@ -160,7 +162,7 @@ func (s *Server) wait(ctx context.Context, in *waitQuery) (jobs.Job, error) {
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
-	job, err := s.jobs.Wait(waiting, in.ID)
+	job, err := s.read.jobs.Wait(waiting, in.ID)
 	if err != nil && waiting.Err() != nil {
 		return s.getJob(ctx, &jobPath{in.ID})
 	}
@@ -197,7 +199,7 @@ func (s *Server) changeJobs(do func(context.Context, jobs.Selection) (jobs.Tally
 		if err != nil {
 			return tally{}, err
 		}
-		done, err := do(ctx, jobs.Selection{Filter: filter, DryRun: in.DryRun})
+		done, err := search(ctx, s, func() (jobs.Tally, error) { return do(ctx, jobs.Selection{Filter: filter, DryRun: in.DryRun}) })
 		if err == nil || done.Changed == 0 {
 			return tally(done), err
 		}

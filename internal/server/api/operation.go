@@ -158,10 +158,10 @@ func checkQuery(raw string, writes bool) error {
 		return fmt.Errorf("the query cannot be read: %w: percent-encode its values", err)
 	}
 	for name, values := range query {
-		if len(values) > 1 {
+		if len(values) > 1 && name != "tag" {
 			return fmt.Errorf("the query has %.40q more than once: keep one", name)
 		}
-		if values[0] == "" && (writes || name == "tenant") {
+		if slices.Contains(values, "") && (writes || name == "tenant") {
 			return fmt.Errorf("the query's %.40s is empty: give it a value, or leave it out", name)
 		}
 	}

@@ -44,7 +44,7 @@ func (s *Server) replayJob(ctx context.Context, in *replayRequest) (answer repla
 		return answer, err
 	}
 	if in.DryRun {
-		answer.Plan, err = s.jobs.PlanReplay(ctx, []int64{in.ID}, options...)
+		answer.Plan, err = s.read.jobs.PlanReplay(ctx, []int64{in.ID}, options...)
 	} else {
 		answer.Changed, err = write(ctx, s, func(tx pgx.Tx) (bool, error) { return s.jobs.ReplayTx(ctx, tx, in.ID, options...) })
 	}
@@ -65,6 +65,6 @@ func (s *Server) replayJobs(ctx context.Context, in *replayAllRequest) (tally, e
 		return tally{}, err
 	}
 	return s.changeJobs(func(ctx context.Context, selection jobs.Selection) (jobs.Tally, error) {
-		return s.jobs.ReplayAll(ctx, selection, options...)
+		return s.read.jobs.ReplayAll(ctx, selection, options...)
 	})(ctx, &in.JobSelection)
 }

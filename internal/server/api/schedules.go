@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
 	"github.com/sluice/sluice/internal/server/auth"
+	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -33,6 +34,7 @@ type Timetable struct {
 	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
 	GroupKey   label           `json:"group_key,omitempty"`
 	Limits     []namedLimit    `json:"limits,omitempty" maxItems:"8" doc:"Named by each job."`
+	Tags       jobs.Tags       `json:"tags,omitempty" maxProperties:"16" doc:"Given to each job."`
 	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give exactly one of cron, every, period and at."`
 	Every      string          `json:"every,omitempty" doc:"Like 90s or 1h30m."`
 	At         string          `json:"at,omitempty" format:"date-time"`
@@ -68,7 +70,7 @@ func (t Timetable) schedule(tenant, name string) (schedule.Schedule, error) {
 		Name: name, Tenant: tenant, Capability: t.Capability, Input: t.Input, Priority: priority, GroupKey: string(t.GroupKey),
 		Cron: t.Cron, Every: every, At: at, Zone: t.Zone, StartAt: startAt, EndAt: endAt, MaxFires: t.MaxFires, ExceptOn: t.ExceptOn,
 		Misfire: schedule.Misfire(t.Misfire), Overlap: schedule.Overlap(t.Overlap), OrderKey: string(t.OrderKey), Condition: string(t.Condition),
-		Period: t.Period, Hours: t.Hours, Weekdays: t.Weekdays, Calendars: t.Calendars, Limits: limits,
+		Period: t.Period, Hours: t.Hours, Weekdays: t.Weekdays, Calendars: t.Calendars, Limits: limits, Tags: t.Tags,
 		Compat: schedule.Compat(t.Compat), MissingHour: schedule.MissingHour(t.MissingHour),
 	}, cmp.Or(priorityErr, atErr, startErr, endErr, everyErr, limitsErr)
 }
@@ -91,7 +93,7 @@ func newScheduleStatus(s schedule.Status) scheduleStatus {
 	t := Timetable{
 		Capability: s.Capability, Priority: &s.Priority, GroupKey: label(s.GroupKey), Cron: s.Cron, At: formatTime(s.At), Zone: s.Zone,
 		StartAt: formatTime(s.StartAt), EndAt: formatTime(s.EndAt), MaxFires: s.MaxFires, ExceptOn: s.ExceptOn,
-		Misfire: string(s.Misfire), Overlap: string(s.Overlap), OrderKey: label(s.OrderKey), Condition: label(s.Condition), Limits: showLimits(s.Limits),
+		Misfire: string(s.Misfire), Overlap: string(s.Overlap), OrderKey: label(s.OrderKey), Condition: label(s.Condition), Limits: showLimits(s.Limits), Tags: s.Tags,
 		Period: s.Period, Hours: s.Hours, Weekdays: s.Weekdays, Calendars: s.Calendars, Compat: string(s.Compat), MissingHour: string(s.MissingHour),
 	}
 	if s.Every != 0 {
@@ -127,7 +129,7 @@ type schedulePage struct {
 }
 
 func (s *Server) listSchedules(ctx context.Context, in *scheduleQuery) (schedulePage, error) {
-	found, err := s.schedules.List(ctx, schedule.Filter{
+	found, err := s.read.schedules.List(ctx, schedule.Filter{
 		Tenant: in.Tenant, Tenants: in.tenants, Capability: in.Capability, GroupKey: in.GroupKey,
 		State: schedule.State(in.State), Limit: in.Limit, Cursor: in.Cursor,
 	})
@@ -144,7 +146,7 @@ type schedulePath struct {
 }
 
 func (s *Server) getSchedule(ctx context.Context, in *schedulePath) (scheduleStatus, error) {
-	found, err := s.schedules.Get(ctx, string(in.Tenant), in.Name)
+	found, err := s.read.schedules.Get(ctx, string(in.Tenant), in.Name)
 	if err != nil {
 		return scheduleStatus{}, err
 	}

@@ -35,7 +35,9 @@ const (
 
 // Config describes a server. Pool, Access and Health are required.
 type Config struct {
-	Pool   *pgxpool.Pool
+	Pool *pgxpool.Pool
+	// Reads is the pool for listings, searches and metrics. Default: Pool.
+	Reads  *pgxpool.Pool
 	Access *auth.Access
 	// BasePath is where clients reach the routes. The caller strips it from requests.
 	BasePath string
@@ -60,6 +62,7 @@ type Server struct {
 	jobs      *jobs.Client
 	schedules *schedule.Client
 	flow      flowClient
+	read      reads
 	access    *auth.Access
 	origins   *http.CrossOriginProtection
 	health    func() sluice.Health
@@ -102,9 +105,10 @@ func New(c Config) (*Server, error) {
 		access: c.Access, origins: origins, health: c.Health, pull: c.Pull, secrets: c.Secrets, logger: cmp.Or(c.Logger, slog.Default()),
 		tracer: cmp.Or(c.Tracing, otel.GetTracerProvider()).Tracer("github.com/sluice/sluice"),
 	}
-	s.flow, s.callbacks = flowClient{flow.NewClient(c.Pool), s}, &callbackPools{shared: c.Pool, reserve: reserve}
+	s.read = newReads(cmp.Or(c.Reads, c.Pool))
+	s.flow, s.callbacks = flowClient{flow.NewClient(s.read.pool), s}, &callbackPools{shared: c.Pool, reserve: reserve}
 	s.writes, s.reports = locks.NewLine(connect.To(c.Pool)), locks.NewLine(s.callbacks)
-	s.metrics = telemetry.NewMetrics(c.Pool, c.Health, c.Version, s.logger)
+	s.metrics = telemetry.NewMetrics(s.read.pool, c.Health, c.Version, s.logger)
 	s.waiters, s.claims = newRoom("requests that wait", maxWaiters), newRoom("claims that wait", maxClaims)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.routes = s.operations(c.Version)

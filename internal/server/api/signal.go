@@ -60,8 +60,8 @@ func (s *Server) signalByKey(ctx context.Context, in *keyedSignalRequest) (chang
 }
 
 func (s *Server) listSteps(ctx context.Context, in *jobPath) (inspect.Journal, error) {
-	if _, err := s.jobs.Get(ctx, in.ID); err != nil {
+	if _, err := s.read.jobs.Get(ctx, in.ID); err != nil {
 		return inspect.Journal{}, err
 	}
-	return inspect.ReadJournal(ctx, s.pool, in.ID)
+	return inspect.ReadJournal(ctx, s.read.pool, in.ID)
 }

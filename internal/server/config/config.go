@@ -330,25 +330,26 @@ type Condition struct {
 // A Schedule has exactly one of Cron, Every and At set.
 type Schedule struct {
 	Place
-	Name       string          `yaml:"name"`
-	Capability string          `yaml:"capability"`
-	Tenant     string          `yaml:"tenant"`
-	Input      json.RawMessage `yaml:"input"`
-	Cron       string          `yaml:"cron"`
-	Every      time.Duration   `yaml:"every" check:"positive"`
-	At         time.Time       `yaml:"at"`
-	Zone       string          `yaml:"zone"`
-	Misfire    string          `yaml:"misfire" check:"once|skip|catch_up"`
-	Overlap    string          `yaml:"overlap" check:"allow|skip|queue"`
-	OrderKey   string          `yaml:"order_key"`
-	Condition  string          `yaml:"condition"`
-	GroupKey   string          `yaml:"group_key"`
-	Priority   int             `yaml:"priority" check:"positive"`
-	Limits     []JobLimit      `yaml:"limits"`
-	StartAt    time.Time       `yaml:"start_at"`
-	EndAt      time.Time       `yaml:"end_at"`
-	MaxFires   int             `yaml:"max_fires" check:"positive"`
-	ExceptOn   []Date          `yaml:"except_on"`
+	Name       string            `yaml:"name"`
+	Capability string            `yaml:"capability"`
+	Tenant     string            `yaml:"tenant"`
+	Input      json.RawMessage   `yaml:"input"`
+	Cron       string            `yaml:"cron"`
+	Every      time.Duration     `yaml:"every" check:"positive"`
+	At         time.Time         `yaml:"at"`
+	Zone       string            `yaml:"zone"`
+	Misfire    string            `yaml:"misfire" check:"once|skip|catch_up"`
+	Overlap    string            `yaml:"overlap" check:"allow|skip|queue"`
+	OrderKey   string            `yaml:"order_key"`
+	Condition  string            `yaml:"condition"`
+	GroupKey   string            `yaml:"group_key"`
+	Priority   int               `yaml:"priority" check:"positive"`
+	Limits     []JobLimit        `yaml:"limits"`
+	Tags       map[string]string `yaml:"tags"`
+	StartAt    time.Time         `yaml:"start_at"`
+	EndAt      time.Time         `yaml:"end_at"`
+	MaxFires   int               `yaml:"max_fires" check:"positive"`
+	ExceptOn   []Date            `yaml:"except_on"`
 
 	Period      string     `yaml:"period"`
 	Hours       string     `yaml:"hours"`

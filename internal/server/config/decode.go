@@ -201,7 +201,7 @@ func nameOf(n *yaml.Node) string {
 	return ""
 }
 
-// dictionary decodes env or headers, whose keys keep their letter case.
+// dictionary decodes env, headers or tags, whose keys keep their letter case.
 func (d *decoder) dictionary(n *yaml.Node, v reflect.Value, at Place) error {
 	if n.Kind != yaml.MappingNode {
 		return at.errorf("this takes names and values, as in {NAME: value}")

@@ -82,9 +82,9 @@ func (d *dashboard) once(r *http.Request, do action) (string, error) {
 	text, err := do(r)
 	// Should either fail, a repeat is told that the result is unknown.
 	if err != nil {
-		_, _ = connect.To(d.Pool).Exec(ctx, `delete from sluice.dashboard_action where digest = $1`, digest)
+		_, _ = connect.To(d.Writes).Exec(ctx, `delete from sluice.dashboard_action where digest = $1`, digest)
 	} else {
-		_, _ = connect.To(d.Pool).Exec(ctx, `update sluice.dashboard_action set notice = $2 where digest = $1`, digest, text)
+		_, _ = connect.To(d.Writes).Exec(ctx, `update sluice.dashboard_action set notice = $2 where digest = $1`, digest, text)
 	}
 	return text, err
 }
@@ -93,7 +93,7 @@ func (d *dashboard) once(r *http.Request, do action) (string, error) {
 func (d *dashboard) firstNotice(ctx context.Context, digest []byte) (string, error) {
 	for deadline := time.Now().Add(replayFor + locks.Patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		var text *string
-		err := connect.To(d.Pool).QueryRow(ctx, `select notice from sluice.dashboard_action where digest = $1`, digest).Scan(&text)
+		err := connect.To(d.Writes).QueryRow(ctx, `select notice from sluice.dashboard_action where digest = $1`, digest).Scan(&text)
 		switch {
 		case errors.Is(err, pgx.ErrNoRows):
 			return "", refusalError{http.StatusConflict, "The form was sent twice, and the first was refused. Try once more to see why."}

@@ -25,8 +25,10 @@ import (
 
 // Config is what the dashboard needs of its node.
 type Config struct {
-	// Pool has the rights of a node. Counts and searches take at most half of its connections.
+	// Pool is for pages, and has the rights of a node. Counts and searches take at most half of its connections.
 	Pool *pgxpool.Pool
+	// Writes is the pool for actions and sessions. Default: Pool.
+	Writes *pgxpool.Pool
 	// Access decides who may look (read) and who may act (admin).
 	Access *auth.Access
 	// BasePath is where browsers reach the dashboard, such as "/sluice". It starts every address that
@@ -71,6 +73,7 @@ type dashboard struct {
 // hosts and cross-site writes.
 func New(config Config) http.Handler {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Writes = cmp.Or(config.Writes, config.Pool)
 	config.BasePath = strings.TrimSuffix(config.BasePath, "/")
 	reader := newReader(config.Pool, config.Logger)
 	d := &dashboard{
@@ -78,7 +81,7 @@ func New(config Config) http.Handler {
 		site:      config.Pool.Config().ConnConfig.Database + " " + config.BasePath,
 		jobs:      jobs.NewClient(config.Pool),
 		schedules: schedule.NewClient(config.Pool),
-		writes:    locks.NewLine(connect.To(config.Pool)),
+		writes:    locks.NewLine(connect.To(config.Writes)),
 
 		reader:      reader,
 		backlog:     newCache(reader, readBacklog),

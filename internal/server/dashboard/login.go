@@ -37,7 +37,7 @@ func visitorOf(r *http.Request) visitor { return r.Context().Value(visitorKey{})
 func (d *dashboard) identify(r *http.Request) visitor {
 	for _, s := range d.sessions(r) {
 		var ended bool
-		err := connect.To(d.Pool).QueryRow(r.Context(), `select exists (select from sluice.ended_session where id = $1)`, s.ID).Scan(&ended)
+		err := connect.To(d.Writes).QueryRow(r.Context(), `select exists (select from sluice.ended_session where id = $1)`, s.ID).Scan(&ended)
 		if !ended {
 			return visitor{s.Caller, true, err}
 		}
@@ -115,7 +115,7 @@ func (d *dashboard) endSessions(w http.ResponseWriter, r *http.Request) {
 	for _, s := range d.sessions(r) {
 		d.setCookie(w, r, s.CookieName, "", -1)
 		// A row outlasts its cookie by a day, for nodes whose clocks are behind.
-		_, err := connect.To(d.Pool).Exec(r.Context(), `
+		_, err := connect.To(d.Writes).Exec(r.Context(), `
 			with old as (delete from sluice.ended_session where id = any(array(
 				select id from sluice.ended_session where expires_at < now() - interval '1 day' limit 100 for update skip locked)))
 			insert into sluice.ended_session values ($1, $2) on conflict do nothing`, s.ID, s.Expires)

@@ -10,9 +10,11 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/plumbing/sift"
 	"github.com/sluice/sluice/internal/server/inspect"
 	"github.com/sluice/sluice/schedule"
 )
@@ -26,7 +28,7 @@ var searchStates = []string{
 // A search is as it was typed. Its times are read anew each time that it runs, since they may count back from now.
 type search struct {
 	inspect.Search
-	Since, Until, EndedSince string
+	Since, Until, EndedSince, Parent string
 	// Before is the cursor: only jobs with a lower id.
 	Before int64
 }
@@ -35,7 +37,7 @@ type search struct {
 func (s *search) fields() map[string]*string {
 	return map[string]*string{
 		"text": &s.Text, "state": &s.State, "cause": &s.Cause, "error": &s.Error, "capability": &s.Capability, "tenant": &s.Tenant,
-		"worker": &s.Worker, "schedule": &s.Schedule, "group": &s.Group, "key": &s.Key,
+		"worker": &s.Worker, "schedule": &s.Schedule, "group": &s.Group, "key": &s.Key, "tag": &s.Tag, "parent_id": &s.Parent,
 		"since": &s.Since, "until": &s.Until, "ended_since": &s.EndedSince,
 	}
 }
@@ -54,6 +56,12 @@ func parseSearch(r *http.Request) (s search, err error) {
 			return s, err
 		}
 	}
+	if length := utf8.RuneCountInString(s.Text); length > sift.LongestText {
+		return s, badRequest("The text has %d characters. Search for at most %d of them.", length, sift.LongestText)
+	}
+	if s.Tag != "" && !strings.Contains(s.Tag, ":") {
+		return s, badRequest("The tag %.60q has no colon. Write it like customer:c-17.", s.Tag)
+	}
 	_, err = s.at(time.Now())
 	return s, err
 }
@@ -69,6 +77,15 @@ func (s search) at(now time.Time) (inspect.Search, error) {
 		if *bound.time, err = inspect.ParseTime(bound.text, now); err != nil {
 			return meant, badRequest("%s: %v.", bound.name, err)
 		}
+	}
+	if s.Parent != "" {
+		var err error
+		if meant.ParentID, err = parseID(strings.TrimPrefix(s.Parent, "#")); err != nil {
+			return meant, err
+		}
+	}
+	if inspect.IsDate(s.Until) {
+		meant.Until = meant.Until.AddDate(0, 0, 1)
 	}
 	if !meant.Until.IsZero() && meant.Since.After(meant.Until) {
 		return meant, badRequest("Since is later than Until, so nothing can match. Swap them.")
@@ -101,6 +118,8 @@ const (
 	firstStretch = 2000
 	leastStretch = 100
 	mostStretch  = 100_000
+	// pageBudget is how many jobs a page tries before it leaves the rest to the next.
+	pageBudget = 500_000
 )
 
 // results are those of a search so far.
@@ -111,8 +130,9 @@ type results struct {
 	// Reached is the lowest id that has been looked at.
 	Reached int64
 
-	meant inspect.Search
-	size  int
+	finder inspect.Finder
+	// size is that of the next stretch, and tried counts those so far.
+	size, tried int
 }
 
 // readStretch takes a search on by one stretch.
@@ -123,20 +143,23 @@ func readStretch(ctx context.Context, tx pgx.Tx, s search, r results) (_ results
 			return r, false, err
 		}
 		r.Reached, r.size = cmp.Or(s.Before, math.MaxInt64), firstStretch
-		if r.meant, err = s.at(now); err != nil {
+		meant, err := s.at(now)
+		if err != nil {
+			return r, false, err
+		}
+		if r.finder, err = inspect.NewFinder(ctx, tx, meant); err != nil {
 			return r, false, err
 		}
 	}
 	began := time.Now()
-	stretch, err := inspect.NextStretch(ctx, tx, r.Reached, r.size)
-	if err != nil {
-		return r, false, err
-	}
-	hits, err := inspect.Jobs(ctx, tx, r.meant, stretch, pageSize+1-len(r.Jobs))
-	r.Jobs, r.Reached = slices.Concat(r.Jobs, hits), stretch.From
+	hits, next, err := r.finder.Find(ctx, tx, r.Reached, pageSize+1-len(r.Jobs), r.size)
+	r.Jobs, r.Reached, r.tried = slices.Concat(r.Jobs, hits), next, r.tried+r.size
 	r.size = min(max(int(int64(r.size)*int64(stretchTime)/int64(time.Since(began)+1)), leastStretch), 4*r.size, mostStretch)
 	if len(r.Jobs) > pageSize {
 		r.Jobs, r.Older = r.Jobs[:pageSize], strconv.FormatInt(r.Jobs[pageSize-1].ID, 10)
+	}
+	if r.Older == "" && r.Reached > 0 && r.tried >= pageBudget {
+		r.Older = strconv.FormatInt(r.Reached, 10)
 	}
 	return r, r.Older == "" && r.Reached > 0, err
 }

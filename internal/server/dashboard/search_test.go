@@ -19,7 +19,10 @@ func TestSearchMatchesEachField(t *testing.T) {
 	s.fault(1, "a", "policy: no Total")
 	s.exec(`update sluice.job set worker = 'w', schedule = 'nightly', created_at = '2020-01-31 09:30Z' where id = 4`)
 	s.exec(`update sluice.job set attempts = 1 where id = 1; insert into sluice.event (job_id, type, reason) values (1, 'errored', 'connection reset')`)
+	s.exec(`update sluice.job set tags = '{"customer": "c:17"}', input = '{"name": "Müller", "invoice": 4711}' where id = 3`)
 	for query, want := range map[string]string{
+		"tag=customer:c:17": "3", "tag=customer:c": "", "text=MÜLLER": "3", "text=" + url.QueryEscape(`"invoice":4711`): "3",
+		"tenant=Acme": "2", "text=Acme": "2", "tenant=Acm": "", "capability=B": "3 2", "since=2020-01-31&until=2020-01-31": "4",
 		"": "4 3 2 1", "key=+INV-1+": "3 2 1", "key=INV-%25": "", "group=INV-1": "2", "capability=a": "4 1", "tenant=acme": "2", "worker=w": "4",
 		"schedule=nightly": "4", "state=Faulted": "4", "state=unfinished": "3 2 1", "state=held": "3", "state=queued&capability=b": "2", "before=3": "2 1",
 		"text=nv-": "3 2 1", "text=ann": "2", "text=" + url.QueryEscape(`"100%" o\n`): "2", "text=a_n": "", "text=total": "4", "text=RESET": "1", "text=acme": "2",

@@ -2,10 +2,12 @@ package inspect
 
 import (
 	"context"
+	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgtype/zeronull"
+	"github.com/jackc/pgx/v5"
 
+	"github.com/sluice/sluice/internal/plumbing/sift"
 	"github.com/sluice/sluice/jobs"
 )
 
@@ -42,8 +44,12 @@ type Search struct {
 	// State may also be "unfinished", "in_progress", "overdue" or "not_due".
 	State string
 	// Cause may also be the [Why] of an unfinished job that has none. Error is a [Fault.Error].
-	Cause, Error                                string
+	Cause, Error string
+	// A Capability or a Tenant that no job has stands for those that differ from it in letter case alone.
 	Capability, Tenant, Worker, Schedule, Group string
+	// Tag is written name:value.
+	Tag      string
+	ParentID int64
 	// Key matches a job's key, group key or order key.
 	Key string
 	// Text is a part of one of those, of the input, or of the reason of any event, in any letter case.
@@ -53,57 +59,98 @@ type Search struct {
 	Since, Until, EndedSince time.Time
 }
 
-// Stretch is the jobs whose ids lie from From up to Before, which is left out.
-type Stretch struct{ From, Before int64 }
+// A Finder takes a search through the jobs, newest first. It needs the node's profile.
+type Finder struct{ query *sift.Query }
 
-// NextStretch returns the newest size jobs below the id before. From is 0 if there are fewer. It needs the node's profile.
-func NextStretch(ctx context.Context, db DB, before int64, size int) (Stretch, error) {
-	return collectOne[Stretch](ctx, db, `
-		select coalesce((select j.id from sluice.job j where j.id < $1::bigint order by j.id desc offset $2::int - 1 limit 1), 0) as "from",
-		       coalesce((select max(j.id) + 1 from sluice.job j where j.id < $1), 0) as before`, before, size)
+// states are the conditions for what [Search.State] has beyond a job's own states.
+var states = map[string]string{
+	"unfinished":  `v.finished_at is null`,
+	"in_progress": `v.finished_at is null and v.state in ('running', 'awaiting')`,
+	"overdue":     `v.finished_at is null and v.state in ('queued', 'held') and ` + isDue,
+	"not_due":     `v.finished_at is null and v.state in ('queued', 'held') and not ` + isDue,
 }
 
-// Causes are worked out only for the page, unless the search asks for one. In an input, a quote or a backslash is escaped.
-const searchSQL = selectSummaries + `
-	where v.id = any(array(
-		select j.id from sluice.job j
-		where j.id >= $1::bigint and j.id < $2::bigint
-		  and case when $4::text = '' then true
-		           when $4 in ('succeeded', 'faulted', 'cancelled') then j.ended_as = $4
-		           else j.finished_at is null and case $4
-		               when 'unfinished' then true
-		               when 'in_progress' then j.state in ('running', 'awaiting')
-		               when 'overdue' then j.state in ('queued', 'held') and j.due_at <= now()
-		               when 'not_due' then j.state in ('queued', 'held') and j.due_at > now()
-		               else j.state = $4 end end
-		  and ($5::text = '' or j.capability = $5) and ($6::text = '' or j.tenant = $6) and ($7::text = '' or j.worker = $7)
-		  and ($8::text = '' or j.schedule = $8) and ($9::text = '' or j.group_key = $9)
-		  and ($10::text = '' or j.key = $10 or j.group_key = $10 or j.order_key = $10)
-		  and ($11::timestamptz is null or j.created_at >= $11) and ($12::timestamptz is null or j.created_at < $12)
-		  and ($13::timestamptz is null or j.finished_at >= $13)
-		  and ($14::text = '' or $14 in (j.tenant, j.capability, j.worker, j.schedule)
-		       or strpos(lower(concat_ws(E'\n', j.key, j.group_key, j.order_key, j.reason, j.input)), lower($14)) > 0
-		       or $14 ~ '["\\[:cntrl:]]' and strpos(lower(j.input::text), lower(left(substr(to_jsonb($14)::text, 2), -1))) > 0
-		       or j.attempts > (j.state = 'succeeded')::int
-		          and exists (select from sluice.event e where e.job_id = j.id and strpos(lower(e.reason), lower($14)) > 0 offset 0))
-		  and ($15::text = '' or $15 = coalesce((select c.cause from sluice.jobs c where c.id = j.id),
-		       case when j.state not in ('queued', 'held') then j.state when j.due_at <= now() then 'ready' else 'later' end))
-		  and ($16::text = '' or sluice.error_kind(j.reason) = $16)
-		order by j.id desc limit $3))
-	order by v.id desc`
+const isDue = `(select j.due_at <= now() from sluice.job j where j.id = v.id)`
 
-// Jobs lists the matches within a stretch, newest first. No index serves most searches, since every job
-// would pay for it, so the size of the stretch is what bounds the cost. It needs the node's profile.
-func Jobs(ctx context.Context, db DB, s Search, within Stretch, limit int) ([]Summary, error) {
-	return collect[Summary](ctx, db, searchSQL, within.From, within.Before, limit,
-		s.State, s.Capability, s.Tenant, s.Worker, s.Schedule, s.Group, s.Key,
-		zeronull.Timestamptz(s.Since), zeronull.Timestamptz(s.Until), zeronull.Timestamptz(s.EndedSince), s.Text, s.Cause, s.Error)
+// NewFinder prepares a search.
+func NewFinder(ctx context.Context, db DB, s Search) (Finder, error) {
+	fields := sift.Fields{Worker: s.Worker, Schedule: s.Schedule, Group: s.Group, ParentID: s.ParentID, Since: s.Since, Until: s.Until}
+	if name, value, ok := strings.Cut(s.Tag, ":"); ok {
+		fields.Tags = map[string]string{name: value}
+	}
+	state, broad := states[s.State]
+	if !broad {
+		fields.State = s.State
+	}
+	q := sift.New(fields)
+	if broad {
+		q.Pick(state, nil)
+	}
+	for column, typed := range map[string]string{"tenant": s.Tenant, "capability": s.Capability} {
+		if typed == "" {
+			continue
+		}
+		names, err := spellings(ctx, db, column, typed)
+		if err != nil {
+			return Finder{}, err
+		}
+		q.PickAny(column, names)
+	}
+	if !s.EndedSince.IsZero() {
+		q.Pick(`v.final_state is not null and v.finished_at >= @ended::timestamptz`, pgx.NamedArgs{"ended": s.EndedSince})
+	}
+	if s.Key != "" {
+		q.Try(`@key::text in (v.key, v.group_key, v.order_key)`, pgx.NamedArgs{"key": s.Key})
+	}
+	if s.Text != "" {
+		// The reason of a job that waits is dear to work out, and any error in it is in an event too.
+		q.Try(`v.tenant ~ @name or v.capability ~ @name or v.worker ~ @name or v.schedule ~ @name
+		       or concat_ws(chr(10), v.key, v.group_key, v.order_key, case when v.finished_at is not null then v.reason end, v.input) ~ @text
+		       or v.attempts > (v.state = 'succeeded')::int and exists (select from sluice.event e where e.job_id = v.id and e.reason ~ @text offset 0)`,
+			pgx.NamedArgs{"text": sift.Pattern(s.Text), "name": sift.NamePattern(s.Text)})
+	}
+	if s.Cause != "" {
+		q.Try(`@cause = coalesce(v.cause, case when v.state not in ('queued', 'held') then v.state when `+isDue+` then 'ready' else 'later' end)`,
+			pgx.NamedArgs{"cause": s.Cause})
+	}
+	if s.Error != "" {
+		q.Try(`v.finished_at is not null and sluice.error_kind(v.reason) = @error`, pgx.NamedArgs{"error": s.Error})
+	}
+	return Finder{q}, nil
+}
+
+// spellings returns the names that someone means who types a tenant or a capability.
+func spellings(ctx context.Context, db DB, column, typed string) ([]string, error) {
+	// The history is asked for one name after another, through its index. Every spelling sorts between the two that have one letter case.
+	sql := strings.ReplaceAll(`
+		with recursive kept (name) as (
+			select min(h.NAME) from sluice.history h where h.NAME >= least($3::text, $4::text)
+			union all
+			select (select min(h.NAME) from sluice.history h where h.NAME > k.name) from kept k where k.name < greatest($3, $4))
+		select case when (select min(h.NAME) from sluice.history h where h.NAME >= $1::text) = $1 or exists (select from sluice.job j where j.NAME = $1) then '{}'
+		            else array(select k.name from kept k where k.name ~ $2::text union select j.NAME from sluice.job j where j.NAME ~ $2) end as names`, "NAME", column)
+	found, err := collectOne[struct{ Names []string }](ctx, db, sql, typed, sift.NamePattern(typed), strings.ToLower(typed), strings.ToUpper(typed))
+	if len(found.Names) == 0 {
+		return []string{typed}, err
+	}
+	return found.Names, err
+}
+
+// Find lists up to limit matches with an id below before. What no index serves, it tries on at most budget jobs.
+// Next is where to go on, as before, or 0 if no job is left.
+func (f Finder) Find(ctx context.Context, tx pgx.Tx, before int64, limit, budget int) (found []Summary, next int64, err error) {
+	ids, next, err := f.query.Find(ctx, tx, before, limit, budget)
+	if err != nil || len(ids) == 0 {
+		return nil, next, err
+	}
+	found, err = collect[Summary](ctx, tx, selectSummaries+`where v.id = any($1::bigint[]) order by v.id desc`, ids)
+	return found, next, err
 }
 
 // Named lists, by index, the job that has the id and the newest of those that have exactly the key. It needs the node's profile.
 func Named(ctx context.Context, db DB, id int64, key string, limit int) ([]Summary, error) {
 	return collect[Summary](ctx, db, selectSummaries+`
 		where v.id = any($1::bigint || array(
-			select k.id from (select j.id from sluice.job j where j.key = $2::text offset 0) k order by k.id desc limit $3))
+			select k.id from (select j.id from sluice.jobs j where j.key = $2::text offset 0) k order by k.id desc limit $3))
 		order by v.id = $1 desc, v.id desc`, id, key, limit)
 }

@@ -42,3 +42,23 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	}
 	return time.Time{}, fmt.Errorf("%.40q is not a time: write it like 2027-01-31T09:00:00Z, 2027-01-31 09:00 or 2027-01-31, or how long ago, like 90m or 7d", text)
 }
+
+// IsDate reports whether text names a day, and no time of it.
+func IsDate(text string) bool {
+	_, err := time.Parse(time.DateOnly, strings.TrimSpace(text))
+	return err == nil
+}
+
+// ParseSpan reads both bounds as [ParseTime] does. The same date in both is that whole day.
+func ParseSpan(sinceText, untilText string, now time.Time) (since, until time.Time, err error) {
+	if since, err = ParseTime(sinceText, now); err != nil {
+		return since, until, fmt.Errorf("since: %w", err)
+	}
+	if until, err = ParseTime(untilText, now); err != nil {
+		return since, until, fmt.Errorf("until: %w", err)
+	}
+	if IsDate(untilText) && until.Equal(since) {
+		until = until.AddDate(0, 0, 1)
+	}
+	return since, until, nil
+}

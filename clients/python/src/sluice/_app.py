@@ -20,6 +20,7 @@ class _TaskSettings(TypedDict, total=False):
     retry: Retry
     priority: int
     limits: Limits
+    tags: Mapping[str, str]
     alone: bool
 
 
@@ -81,8 +82,8 @@ class App(Worker):
             if required := task._parameters.required:
                 raise TypeError(f"the periodic task {task.name!r} gets no arguments: give {required[0]!r} a default")
             self._register(task, settings)
-            limits = fields({"limits": task.job().get("limits")})
-            self._declared("schedules", []).append({"name": task.name, "capability": task.name, **schedule, **limits})
+            own = fields({"limits": task.job().get("limits"), "tags": settings.get("tags")})
+            self._declared("schedules", []).append({"name": task.name, "capability": task.name, **schedule, **own})
             return task if tenant is None else task.using(tenant=tenant)
 
         return cast(_Decorator, declare)
@@ -90,11 +91,13 @@ class App(Worker):
     def _new_task(self, function: Callable[..., Any], settings: Mapping[str, Any]) -> Task[..., Any]:
         if unknown := settings.keys() - _TaskSettings.__optional_keys__:
             raise TypeError(
-                f"a task has no setting {min(unknown)!r}: it has name, timeout, retry, priority, limits and alone"
+                f"a task has no setting {min(unknown)!r}: it has name, timeout, retry, priority, limits, tags and alone"
             )
         if not callable(function):
             raise TypeError(f'{function!r} is not a function: write @app.task, or @app.task(name="resize")')
         options: Options = {"priority": settings["priority"]} if "priority" in settings else {}
+        if "tags" in settings:
+            options["tags"] = settings["tags"]
         return Task(self, settings.get("name") or function.__name__, function, options, settings.get("limits") or ())
 
     def _register(self, task: Task[..., Any], settings: Mapping[str, Any]) -> Task[..., Any]:

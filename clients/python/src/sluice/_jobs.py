@@ -1,6 +1,6 @@
 """Enqueueing and signalling. Each call takes effect when the caller's transaction commits."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, Required, TypedDict, Unpack, cast
 
@@ -55,6 +55,7 @@ class Options(TypedDict, total=False):
     timeout: Duration | None
     detached: bool | None
     limits: Sequence[JobLimit] | None
+    tags: Mapping[str, str] | None
 
 
 class Job(Options, total=False):

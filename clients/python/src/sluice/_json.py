@@ -143,5 +143,5 @@ def _field(name: str, value: object) -> object:
     if isinstance(value, timedelta | int | float) and name in {"wait", "max_wait", "delay", "max_delay", "timeout"}:
         return duration(value)
     if isinstance(value, Mapping):
-        return fields(value)
+        return dict(value) if name == "tags" else fields(value)
     return value

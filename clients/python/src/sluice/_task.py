@@ -65,9 +65,11 @@ class Task(Generic[P, R]):
         return _Enqueue(self, follow_async)
 
     def using(self, **options: Unpack[Options]) -> Task[P, R]:
-        """Is the same task, with options for the jobs that are made of it."""
+        """Is the same task, with options for the jobs that are made of it. Tags add to those that it has."""
         task = copy.copy(self)
         task._options = self._options | options
+        if tags := self._options.get("tags"):
+            task._options["tags"] = {**tags, **(options.get("tags") or {})}
         return task
 
     def job(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:

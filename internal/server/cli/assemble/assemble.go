@@ -20,6 +20,8 @@ type Parts struct {
 
 	// RequestConnections is the size of the pool for the API and the dashboard, or zero for that which the URL gives.
 	RequestConnections int
+	// ReadConnections is that of the pool for their reads, under a budget. Zero then says that it has no room for one.
+	ReadConnections int
 
 	database config.Database
 	// shared are the pools of those without a URL of their own, under a budget.
@@ -103,8 +105,8 @@ func (p *Parts) addSchedule(e config.Schedule) error {
 	s := schedule.Schedule{
 		Name: e.Name, Tenant: e.Tenant, Capability: e.Capability, Input: e.Input, Priority: e.Priority, GroupKey: e.GroupKey,
 		Cron: e.Cron, Every: e.Every, At: e.At, Zone: e.Zone, StartAt: e.StartAt, EndAt: e.EndAt, MaxFires: int64(e.MaxFires),
-		OrderKey: e.OrderKey,
-		Misfire:  schedule.Misfire(e.Misfire), Overlap: schedule.Overlap(e.Overlap), Condition: e.Condition,
+		OrderKey: e.OrderKey, Tags: e.Tags,
+		Misfire: schedule.Misfire(e.Misfire), Overlap: schedule.Overlap(e.Overlap), Condition: e.Condition,
 		Period: e.Period, Hours: e.Hours, Weekdays: e.Weekdays, Compat: schedule.Compat(e.Compat), MissingHour: schedule.MissingHour(e.MissingHour),
 	}
 	for _, l := range e.Limits {

@@ -53,7 +53,7 @@ func (p *Parts) shareConnections(c *config.Config) error {
 	b, err := divide(c.Database.MaxConnections,
 		slices.ContainsFunc(c.Workers, func(w config.Worker) bool { return w.SQL != nil && p.isOwn(w.SQL.URL) }),
 		slices.ContainsFunc(c.Conditions, func(e config.Condition) bool { return p.isOwn(e.URL) }))
-	p.MaxConnections, p.RequestConnections = b.node, b.requests-1 // The API opens the last for callbacks.
+	p.MaxConnections, p.RequestConnections, p.ReadConnections = b.node, b.requests-b.requests/2, b.requests/2
 	if err == nil && b.workers > 0 {
 		p.sharedByWorkers, err = p.pool("", b.workers, nil)
 	}

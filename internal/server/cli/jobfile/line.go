@@ -93,6 +93,8 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 		return expect(setDuration(&r.Timeout, strings.Trim(string(value), `"`)), `a duration above zero, like "90s" or "10m"`)
 	case "limits":
 		return expect(setLimits(r, value), `a list like [{"name": "llm-tokens", "key": "acme", "cost": 1200}], with costs from 1`)
+	case "tags":
+		return json.Unmarshal(value, &r.Tags)
 	case "ref":
 		return text(&r.Ref)
 	case "after_mode":
@@ -106,7 +108,7 @@ func set(r *jobs.Request, name string, value json.RawMessage) error {
 	case "after":
 		return expect(setParents(r, value), `a list of job ids and of earlier lines' refs, like [1, "extract"]`)
 	}
-	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, start_by, timeout, limits, priority, group_key, order_key, after, after_mode, debounce, detached or ref", name)
+	return fmt.Errorf("unknown field %.60q: use capability, input, tenant, key, run_at, start_by, timeout, limits, tags, priority, group_key, order_key, after, after_mode, debounce, detached or ref", name)
 }
 
 func setParents(r *jobs.Request, list json.RawMessage) bool {

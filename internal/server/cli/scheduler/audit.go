@@ -20,8 +20,7 @@ func auditCommand() *cobra.Command {
 	flags.StringVar(&f.Subject, "subject", "", "only acts on what has this `NAME`")
 	flags.StringVar(&f.Tenant, "tenant", "", "only acts on this `TENANT`'s jobs and schedules")
 	flags.Int64Var(&f.JobID, "job-id", 0, "only acts on the job with this `ID`")
-	flags.Var(timeBound{&f.Since}, "since", "only acts at this `TIME` or later, like 2027-01-31T09:00:00Z, or 90m or 7d ago")
-	flags.Var(timeBound{&f.Until}, "until", "only acts before this `TIME`")
+	spanFlags(flags, &f.Since, &f.Until, "acts")
 	flags.Int64Var(&f.Before, "before", 0, "only acts older than this `ID`")
 	limit := flags.Int("limit", 100, "list at most `N` acts, up to 1000")
 

@@ -48,6 +48,7 @@ list the "ref" of earlier lines.`,
 	flags.DurationVar(&e.within, "start-within", 0, "fault the job if it has not started within this `DURATION` from now")
 	flags.DurationVar(&r.Timeout, "job-timeout", 0, "expire an attempt after this `DURATION` without a result or progress, in place of the worker's timeout")
 	flags.Var(limitsFlag{&r.Limits}, "limit", "need room in a limit, written `NAME[:KEY][=COST]`; repeat it for up to 8")
+	flags.Var(tagsFlag{&r.Tags}, "tag", "give the job a tag, written `NAME:VALUE`; repeat it for up to 16")
 	flags.IntVar(&r.Priority, "priority", 2, "`N` from 1 (first) to 4")
 	flags.StringVar(&r.GroupKey, "group-key", "", "tie the job to the group with this `KEY`")
 	flags.StringVar(&r.OrderKey, "order-key", "", "run after the tenant's earlier jobs with this `KEY`")

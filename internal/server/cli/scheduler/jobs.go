@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/sluice/sluice/internal/server/cli/render"
-	"github.com/sluice/sluice/internal/server/inspect"
 	"github.com/sluice/sluice/jobs"
 )
 
@@ -31,26 +29,15 @@ func filterFlags(cmd *cobra.Command, f *jobs.Filter) {
 	flags.StringVar(&f.Worker, "worker", "", "only jobs whose latest attempt was this `WORKER`'s")
 	flags.StringVar(&f.Key, "key", "", "only jobs with this idempotency `KEY`")
 	flags.StringVar(&f.GroupKey, "group-key", "", "only the group with this `KEY`")
+	flags.Var(tagsFlag{&f.Tags}, "tag", "only jobs with this tag, written `NAME:VALUE`; repeat it for jobs that have several")
 	flags.Int64Var(&f.ParentID, "parent-id", 0, "only the children that the job with this `ID` has spawned")
 	flags.StringVar(&f.Schedule, "schedule", "", "only jobs that this `SCHEDULE` fired")
 	flags.StringVar(&f.Cause, "cause", "", "only jobs whose reason starts with this `WORD`, such as retries_exhausted")
 	flags.StringVar(&f.Text, "text", "", "only jobs with this `TEXT` in a key, the input or the reason")
-	flags.Var(timeBound{&f.Since}, "since", "only jobs created at this `TIME` or later, like 2027-01-31T09:00:00Z, or 90m or 7d ago")
-	flags.Var(timeBound{&f.Until}, "until", "only jobs created before this `TIME`")
+	spanFlags(flags, &f.Since, &f.Until, "jobs created")
 	flags.Int64Var(&f.Before, "before", 0, "only jobs older than this `ID`")
 	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(
 		[]string{"queued", "held", "running", "awaiting", "succeeded", "faulted", "cancelled"}, cobra.ShellCompDirectiveNoFileComp))
-}
-
-// A timeBound is the value of --since or --until.
-type timeBound struct{ at *time.Time }
-
-func (b timeBound) String() string { return render.Time(*b.at) }
-func (timeBound) Type() string     { return "time" }
-
-func (b timeBound) Set(text string) (err error) {
-	*b.at, err = inspect.ParseTime(text, time.Now())
-	return err
 }
 
 func listJobs() *cobra.Command {
@@ -61,15 +48,15 @@ func listJobs() *cobra.Command {
 	cmd.Flags().IntVar(&f.Limit, "limit", 100, "list at most `N` jobs, up to 1000")
 
 	cmd.RunE = onDatabase(func(cmd *cobra.Command, pool *pgxpool.Pool, _ []string) error {
-		page, err := jobs.NewClient(pool).List(cmd.Context(), f)
+		page, err := jobs.NewClient(pool).Search(cmd.Context(), f)
 		if err != nil {
 			return err
 		}
-		if len(page) > 0 && len(page) == f.Limit {
-			defer fmt.Fprintf(cmd.ErrOrStderr(), "There may be more: add --before %d\n", page[len(page)-1].ID)
+		if page.Next != 0 {
+			defer fmt.Fprintf(cmd.ErrOrStderr(), "There may be more: add --before %d\n", page.Next)
 		}
 		header := []string{"ID", "CAPABILITY", "TENANT", "STATE", "WORKER", "ATTEMPTS", "CREATED", "REASON"}
-		return printList(cmd, *asJSON, page, header, func(j jobs.Job) []string {
+		return printList(cmd, *asJSON, page.Jobs, header, func(j jobs.Job) []string {
 			return []string{
 				strconv.FormatInt(j.ID, 10), j.Capability, j.Tenant, string(j.State), j.Worker,
 				strconv.Itoa(j.Attempts), render.Time(j.CreatedAt), render.Clip(j.Reason, 80),

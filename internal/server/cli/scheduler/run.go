@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice"
@@ -63,6 +64,16 @@ func runNode(ctx context.Context, c *config.Config, logger *slog.Logger, started
 		return err
 	}
 	defer pool.Close()
+	// Without a budget, the server opens a pool for its reads. The smallest budgets leave it one connection for all.
+	var reads *pgxpool.Pool
+	if parts.ReadConnections > 0 {
+		if reads, err = connect.Open(pool.Config(), connect.Options{Use: connect.Requests, Size: parts.ReadConnections}); err != nil {
+			return err
+		}
+		defer reads.Close()
+	} else if parts.RequestConnections > 0 {
+		reads = pool
+	}
 	// A node that could not start listens on nothing. During an upgrade, it waits to see.
 	upgrading, err := store.UpgradeAnnounced(ctx, pool)
 	if err == nil && !upgrading {
@@ -94,7 +105,7 @@ func runNode(ctx context.Context, c *config.Config, logger *slog.Logger, started
 	if err != nil {
 		return c.Wrap(err)
 	}
-	web, err := newServer(node, c.HTTP, logger)
+	web, err := newServer(node, reads, c.HTTP, logger)
 	if err != nil {
 		return c.Wrap(err)
 	}

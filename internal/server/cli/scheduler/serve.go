@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/server/address"
 	"github.com/sluice/sluice/internal/server/api"
@@ -33,8 +35,8 @@ func listen(c config.Server) (net.Listener, error) {
 	return listener, nil
 }
 
-func newServer(node *sluice.Node, c config.Server, logger *slog.Logger) (*http.Server, error) {
-	options := server.Options{BasePath: c.BasePath, PublicURL: c.PublicURL, Open: c.Open}
+func newServer(node *sluice.Node, reads *pgxpool.Pool, c config.Server, logger *slog.Logger) (*http.Server, error) {
+	options := server.Options{BasePath: c.BasePath, PublicURL: c.PublicURL, Open: c.Open, Reads: reads}
 	for _, t := range c.Tokens {
 		token := server.Token{Name: t.Name, Secret: t.Token, Confinement: server.Confinement{Capabilities: t.Capabilities, Tenants: t.Tenants, Workers: t.Workers}}
 		for _, scope := range t.Scopes {

@@ -83,6 +83,7 @@ func (s story) print(w io.Writer) error {
 		fact("after mode", string(s.AfterMode))
 	}
 	fact("debounce key", s.DebounceKey)
+	fact("tags", strings.Join(s.Tags.Pairs(), ", "))
 	if s.FaultOf != 0 {
 		fact("fault of", fmt.Sprint("job ", s.FaultOf))
 	}

@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import threading
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from asgiref.sync import async_to_sync
@@ -31,6 +31,8 @@ class Task(base.Task):  # type: ignore[type-arg]  # Django's own takes no parame
     """How long an attempt may take, in place of the worker's timeout."""
     limits: Limits = dataclasses.field(default=(), hash=False)
     """The named limits that it needs room in, or a function that makes them of its arguments."""
+    tags: Mapping[str, str] | Callable[..., Mapping[str, str]] | None = dataclasses.field(default=None, hash=False)
+    """Pairs of text to find its jobs by, or a function that makes them of its arguments."""
 
 
 class Backend(BaseTaskBackend):
@@ -56,6 +58,7 @@ class Backend(BaseTaskBackend):
         self.validate_task(task)
         call = _results.write(task, args, kwargs)
         limits: Limits = getattr(task, "limits", ())
+        tags = getattr(task, "tags", None)
         job_id = enqueue(
             connections[_settings.database()],
             _results.PREFIX + task.queue_name,
@@ -64,6 +67,7 @@ class Backend(BaseTaskBackend):
             run_at=_results.aware(task.run_after) if task.run_after else None,
             timeout=getattr(task, "timeout", None),
             limits=(limits(*args, **kwargs) if callable(limits) else limits) or None,
+            tags=tags(*args, **kwargs) if callable(tags) else tags,
         )
         result = _results.unstarted(task, job_id, call, timezone.now())
         signals.task_enqueued.send(type(self), task_result=result)

@@ -59,6 +59,13 @@ public final class NewJob {
     return this;
   }
 
+  /** Adds one of up to 16 tags to find the job by, which its children inherit. */
+  public NewJob tag(String name, String value) {
+    var tags = fields.has("tags") ? (ObjectNode) fields.get("tags") : fields.putObject("tags");
+    tags.put(name, value);
+    return this;
+  }
+
   /** Has a spawned child outlive its parent's cancel. */
   public NewJob detached() {
     return set("detached", true);
