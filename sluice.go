@@ -176,6 +176,9 @@ func (n *Node) work(ctx context.Context, s *store.Store, keeper *lease.Keeper) {
 		loop.Loop{Name: "deleting old audit records", Every: 10 * time.Second, Do: s.PurgeAudit}.Run(ctx, n.logger)
 	})
 	tasks.Go(func() { loop.Loop{Name: "erasing tenants", Every: time.Second, Do: s.Erase}.Run(ctx, n.logger) })
+	tasks.Go(func() {
+		loop.Loop{Name: "adding up endings", Every: 5 * time.Second, Do: s.FoldTallies}.Run(ctx, n.logger)
+	})
 	n.draining.Store(false)
 	n.leftBehind.Store(false)
 	if n.keeper.Swap(keeper) == nil {

@@ -67,6 +67,11 @@ func (s *Store) Archive(ctx context.Context) (more bool, err error) {
 	return value[bool](ctx, s, sweepTimeout, `select sluice.archive_page()`)
 }
 
+// FoldTallies adds a page of the latest endings to the tallies, and reports whether there may be more.
+func (s *Store) FoldTallies(ctx context.Context) (more bool, err error) {
+	return value[bool](ctx, s, sweepTimeout, `select greatest(sluice.count_old_jobs(), sluice.fold_tallies())`)
+}
+
 // PurgeAudit deletes a page of the operators' acts that are past their retention, and reports whether there may be more.
 func (s *Store) PurgeAudit(ctx context.Context) (more bool, err error) {
 	return value[bool](ctx, s, sweepTimeout, `select sluice.purge_audit()`)

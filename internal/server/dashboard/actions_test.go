@@ -123,15 +123,18 @@ func TestActionGivesWayToAnOpenTransactionAndSaysSoInPlace(t *testing.T) {
 func TestReplayAllTakesOnlyTheJobsThatItsRowCounted(t *testing.T) {
 	s := newSite(t)
 	const errored = `retries_exhausted: worker "w" errored: `
-	s.fault(2*replayPage+50, "c", errored+"HTTP 503 Service Unavailable")
+	ofAcme := func(n int) {
+		s.exec(`select sluice.finish(array(select sluice.enqueue('c', tenant => 'acme') from generate_series(1, $1::int)), 'faulted', $2)`,
+			n, errored+"HTTP 503 Service Unavailable")
+	}
+	s.fault(10, "c", errored+"HTTP 503 Service Unavailable")
+	ofAcme(2*replayPage + 40)
 	s.fault(2, "c", errored+"HTTP 429 Too Many Requests")
 	s.fault(3, "other", errored+"HTTP 503 Service Unavailable")
-	s.exec(`update sluice.job set tenant = 'acme' where id > 10`)
 	s.shows("/faulted", "c Retries exhausted 250", "c Retries exhausted 2 ")
 	form := formAfter(s.shows("/faulted?tenant=acme", "c Retries exhausted 240"), "/faulted/replay")
 	form.Del("once")
-	s.fault(1, "c", errored+"HTTP 503 Service Unavailable")
-	s.exec(`update sluice.job set tenant = 'acme' where id = 256`)
+	ofAcme(1)
 
 	// How many jobs one request has time for depends on the machine.
 	queued := 0

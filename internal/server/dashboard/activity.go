@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sluice/sluice/internal/server/inspect"
 )
 
@@ -96,16 +94,16 @@ func band(o inspect.Outage, p inspect.Periods, now time.Time) stretch {
 	return stretch{X: min(at(o.BeganAt), 100-width), Width: width, Title: fmt.Sprintf("%s was down for %s", o.Worker, duration(end.Sub(o.BeganAt)))}
 }
 
-func readActivity(ctx context.Context, tx pgx.Tx, f focus) (activity, error) {
-	now, err := inspect.Now(ctx, tx)
+func readActivity(ctx context.Context, db inspect.DB, f focus) (activity, error) {
+	now, err := inspect.Now(ctx, db)
 	if err != nil {
 		return activity{}, err
 	}
-	tallies, err := inspect.History(ctx, tx, f.Span.periods(now), f.Scope)
+	tallies, err := inspect.History(ctx, db, f.Span.periods(now), f.Scope)
 	if err != nil {
 		return activity{}, err
 	}
-	outages, err := inspect.Outages(ctx, tx, now.Add(-f.Span.length), f.Scope, maxRows)
+	outages, err := inspect.Outages(ctx, db, now.Add(-f.Span.length), f.Scope, maxRows)
 	return newActivity(f, now, tallies, outages), err
 }
 
@@ -141,16 +139,13 @@ func newActivity(f focus, now time.Time, tallies []inspect.Tally, outages []insp
 type history struct {
 	focus
 	Spans    []span
-	Activity figure[activity]
+	Activity activity
 }
 
 // Link returns the address of the same page over another span.
 func (h history) Link(path string, s span) string {
 	return link(path, "capability", h.Capability, "worker", h.Worker, "span", s.Name)
 }
-
-// Plot returns one of the activity's charts as a figure of its own.
-func (h history) Plot(c chart) figure[chart] { return figure[chart]{c, h.Activity.freshness} }
 
 var activityTemplate = layout("activity.html")
 
@@ -160,5 +155,14 @@ func (d *dashboard) activityPage(r *http.Request) (view, error) {
 		return view{}, err
 	}
 	f := focus{s, inspect.Scope{Capability: field(r, "capability"), Worker: field(r, "worker")}}
-	return view{template: activityTemplate, Title: "Activity", Section: "/activity", Data: history{f, spans, d.activity.request(f)()}}, nil
+	a, err := readActivity(r.Context(), d.Pool, f)
+	return d.counted(r, view{template: activityTemplate, Title: "Activity", Section: "/activity", Data: history{f, spans, a}}, err)
+}
+
+// counted has a page of counts say so while they lack jobs from before an upgrade.
+func (d *dashboard) counted(r *http.Request, v view, err error) (view, error) {
+	if err == nil {
+		v.Uncounted, err = inspect.Uncounted(r.Context(), d.Pool)
+	}
+	return v, err
 }

@@ -18,6 +18,7 @@ type span struct {
 	format            string
 }
 
+// spans are those of sluice.tally_width.
 var spans = []span{
 	{"15m", "15 minutes", 15 * time.Minute, 15 * time.Second, 3 * time.Minute, "15:04"},
 	{"1h", "hour", time.Hour, time.Minute, 10 * time.Minute, "15:04"},
@@ -33,10 +34,9 @@ func parseSpan(name string) (span, error) {
 	return spans[i], nil
 }
 
-// periods has one for each bar. Bars begin at round times, so the first and the last are only partly within the span.
+// periods has one for each bar. Bars begin at round times, so the first begins before the span, and the last is not yet full.
 func (s span) periods(now time.Time) inspect.Periods {
-	since := now.UTC().Add(-s.length)
-	return inspect.Periods{First: since.Truncate(s.bar), Since: since, Each: s.bar, Count: int(s.length/s.bar) + 1}
+	return inspect.Periods{First: now.UTC().Add(-s.length).Truncate(s.bar), Each: s.bar, Count: int(s.length/s.bar) + 1}
 }
 
 // Bar says how long one bar is.

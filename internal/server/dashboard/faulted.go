@@ -1,18 +1,11 @@
 package dashboard
 
 import (
-	"context"
 	"net/http"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/internal/server/inspect"
 	"github.com/sluice/sluice/jobs"
 )
-
-func readFaults(ctx context.Context, tx pgx.Tx, f inspect.FaultFilter) ([]inspect.Fault, error) {
-	return inspect.Faults(ctx, tx, f, maxRows)
-}
 
 var faultedTemplate = layout("faulted.html")
 
@@ -22,10 +15,11 @@ func (d *dashboard) faultedPage(r *http.Request) (view, error) {
 		return view{}, err
 	}
 	s.State = string(jobs.Faulted)
-	faults, found := d.faults.request(inspect.FaultFilter{Capability: s.Capability, Tenant: s.Tenant}), d.searches.request(s)
-	return view{template: faultedTemplate, Title: "Faulted", Section: "/faulted", Data: struct {
+	found := d.searches.request(s)
+	faults, err := inspect.Faults(r.Context(), d.Pool, inspect.FaultFilter{Capability: s.Capability, Tenant: s.Tenant}, maxRows)
+	return d.counted(r, view{template: faultedTemplate, Title: "Faulted", Section: "/faulted", Data: struct {
 		Search  search
-		Faults  figure[[]inspect.Fault]
+		Faults  []inspect.Fault
 		Results figure[results]
-	}{s, faults(), found()}}, nil
+	}{s, faults, found()}}, err)
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sluice/sluice/internal/server/inspect"
 )
 
@@ -23,7 +21,7 @@ var overviewTemplate = layout("overview.html")
 type overview struct {
 	history
 	Backlog   figure[backlog]
-	Faults    figure[faultCounts]
+	Faults    faultCounts
 	Schedules figure[[]inspect.TroubledSchedule]
 	// These have the first few.
 	Stalled []inspect.Node
@@ -40,8 +38,8 @@ type faultCounts struct {
 	More int
 }
 
-func readFaultCounts(ctx context.Context, tx pgx.Tx, _ struct{}) (faultCounts, error) {
-	all, err := inspect.FaultCounts(ctx, tx)
+func readFaultCounts(ctx context.Context, db inspect.DB) (faultCounts, error) {
+	all, err := inspect.FaultCounts(ctx, db)
 	counts := faultCounts{Most: firstFew(all), More: max(0, len(all)-maxAlerts)}
 	for _, c := range all {
 		counts.Total += c.Jobs
@@ -62,13 +60,16 @@ func (d *dashboard) overviewPage(r *http.Request) (view, error) {
 		return view{}, err
 	}
 	o := overview{history: history{focus: focus{Span: s}, Spans: spans}}
-	backlog, faults := d.backlog.request(struct{}{}), d.faultCounts.request(struct{}{})
-	schedules, activity := d.troubled.request(struct{}{}), d.activity.request(o.focus)
+	backlog, schedules := d.backlog.request(struct{}{}), d.troubled.request(struct{}{})
 	if err := o.readFleet(r.Context(), d.Pool); err != nil {
 		return view{}, err
 	}
-	o.Backlog, o.Faults, o.Schedules, o.Activity = backlog(), faults(), schedules(), activity()
-	return view{template: overviewTemplate, Title: "Overview", Section: "/", Data: o}, nil
+	if o.Faults, err = readFaultCounts(r.Context(), d.Pool); err != nil {
+		return view{}, err
+	}
+	o.Activity, err = readActivity(r.Context(), d.Pool, o.focus)
+	o.Backlog, o.Schedules = backlog(), schedules()
+	return d.counted(r, view{template: overviewTemplate, Title: "Overview", Section: "/", Data: o}, err)
 }
 
 func (o *overview) readFleet(ctx context.Context, db inspect.DB) error {

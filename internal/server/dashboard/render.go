@@ -52,6 +52,8 @@ type view struct {
 	Title string
 	// Section is the path of the navigation's entry that the page belongs to.
 	Section string
+	// Uncounted says that the counts lack some jobs from before an upgrade.
+	Uncounted bool
 	// Data is whatever the template expects.
 	Data any
 }

@@ -146,7 +146,7 @@ func (d *dashboard) replayFault(r *http.Request) (string, error) {
 	if err != nil {
 		return "", badRequest("The field until is %.40q. Use a time like 2027-01-01T00:00:00Z.", r.Form.Get("until"))
 	}
-	filter := inspect.FaultFilter{Capability: r.Form.Get("capability"), Tenant: r.Form.Get("tenant"), Cause: r.Form.Get("cause"), Error: r.Form.Get("error")}
+	filter := inspect.FaultFilter{Capability: r.Form.Get("capability"), Tenant: r.Form.Get("tenant"), Error: r.Form.Get("error")}
 	if filter.Capability == "" {
 		return "", badRequest("The form names no capability. Use a button of the page Faulted.")
 	}

@@ -41,6 +41,14 @@ func (s scheduleRow) Local(t time.Time) string {
 	return t.Format("Mon 2 Jan 2006, 15:04:05 ") + name
 }
 
+// Count writes one of the counts in Runs.
+func (scheduleRow) Count(runs int64) string {
+	if runs > inspect.MostRuns {
+		return number(inspect.MostRuns) + "+"
+	}
+	return number(runs)
+}
+
 // Late reports whether the next slot is overdue.
 func (s scheduleRow) Late(now time.Time) bool {
 	return len(s.Coming) > 0 && now.Sub(s.Coming[0]) > lateAfter
@@ -50,7 +58,6 @@ type scheduleList struct {
 	Search schedule.Filter
 	States []schedule.State
 	Rows   []scheduleRow
-	Runs   figure[[]inspect.Runs]
 	Next   string
 }
 
@@ -86,26 +93,19 @@ func (d *dashboard) fillRows(ctx context.Context, list *scheduleList, all []sche
 	for i, s := range all {
 		names[i] = inspect.ScheduleName{Tenant: s.Tenant, Name: s.Name}
 	}
-	var key pageOfSchedules
-	copy(key[:], names)
-	runs := d.runs.request(key)
+	runs, err := inspect.ScheduleRuns(ctx, d.Pool, names)
+	if err != nil {
+		return err
+	}
 	paused, err := inspect.PausedSchedules(ctx, d.Pool, names)
-	list.Runs = runs()
 	for i, s := range all {
 		row := scheduleRow{Status: s, Coming: s.Upcoming(3), Paused: slices.Contains(paused, names[i])}
-		if at := slices.IndexFunc(list.Runs.Value, func(r inspect.Runs) bool { return r.ScheduleName == names[i] }); at >= 0 {
-			row.Runs = list.Runs.Value[at]
+		if at := slices.IndexFunc(runs, func(r inspect.Runs) bool { return r.ScheduleName == names[i] }); at >= 0 {
+			row.Runs = runs[at]
 		}
 		list.Rows = append(list.Rows, row)
 	}
 	return err
-}
-
-// A pageOfSchedules is an array so that it can be a cache's key. Empty names fill it up, and match nothing.
-type pageOfSchedules [pageSize]inspect.ScheduleName
-
-func readRuns(ctx context.Context, tx pgx.Tx, page pageOfSchedules) ([]inspect.Runs, error) {
-	return inspect.ScheduleRuns(ctx, tx, page[:])
 }
 
 func readTroubledSchedules(ctx context.Context, tx pgx.Tx, _ struct{}) ([]inspect.TroubledSchedule, error) {

@@ -76,7 +76,8 @@ const waitsSQL = `
 // Waits sums up every unfinished job, in no order. It needs the node's profile.
 func Waits(ctx context.Context, tx pgx.Tx) ([]Wait, error) {
 	// With so many keys the planner expects a group for each job, and would sort them all on disk.
-	if _, err := tx.Exec(ctx, `set local enable_sort = off`); err != nil {
+	// The table may be as large as the history that it held before an upgrade.
+	if _, err := tx.Exec(ctx, `set local enable_sort = off; set local enable_seqscan = off`); err != nil {
 		return nil, err
 	}
 	return collect[Wait](ctx, tx, waitsSQL, ErringAfter)

@@ -11,17 +11,17 @@ import (
 )
 
 // Periods are Count stretches of time, end to end from First, each a whole number of seconds long.
-// Nothing counts before Since, which lies within the first.
+// They are the bars of a span in sluice.tally_width, since older tallies are too wide for narrower ones.
 type Periods struct {
-	First, Since time.Time
-	Each         time.Duration
-	Count        int
+	First time.Time
+	Each  time.Duration
+	Count int
 }
 
 // Scope narrows a history. A zero field matches all.
 type Scope struct{ Capability, Worker string }
 
-// Tally is how often one thing happened to one capability's jobs on one worker, within one period.
+// Tally is how often one thing happened to one capability's jobs on one worker, within one period. Several may be of the same.
 type Tally struct {
 	Capability string
 	// Worker is empty for a job that ended before any attempt.
@@ -33,31 +33,22 @@ type Tally struct {
 	Durations Durations
 }
 
-// A success is in its job's row alone. All else is in the events, which a replay leaves as they are.
-const historySQL = `
-	with happened (capability, worker, what, at, class) as (
-		select j.capability, j.worker, 'succeeded', j.finished_at,
-		       floor(ln(greatest(date_part('epoch', j.finished_at - j.started_at) * 1e6, 1)) * $7::float8)::int
-		from sluice.job j where j.ended_as = 'succeeded' and j.finished_at >= $2::timestamptz
-		union all
-		select (select j.capability from sluice.job j where j.id = e.job_id), e.worker, e.type, e.at, null
-		from sluice.event e
-		where e.at >= $2 and e.type in ('faulted', 'cancelled', 'declined', 'failed', 'expired', 'errored', 'interrupted')),
-	counted as (
-		select h.capability, coalesce(h.worker, '') as worker, floor(date_part('epoch', h.at - $1::timestamptz) / $3::int)::int as period,
-		       h.what, h.class, count(*) as count
-		from happened h where ($5::text = '' or h.capability = $5) and ($6::text = '' or h.worker = $6)
-		group by 1, 2, 3, 4, 5)
-	select capability, worker, period, what, sum(count)::bigint as count, jsonb_object_agg(class, count) filter (where class is not null) as durations
-	from counted where period < $4::int and capability is not null group by 1, 2, 3, 4`
-
-// History counts the ends of jobs and attempts. It reads what jobs leave behind in any case, so it costs
-// them nothing, and reaches back only as far as they are kept. It needs the node's profile.
+// History counts the ends of jobs and attempts, whether or not the jobs are still kept. It needs the node's profile.
 func History(ctx context.Context, db DB, p Periods, s Scope) ([]Tally, error) {
-	return collect[Tally](ctx, db, historySQL, p.First, p.Since, int(p.Each.Seconds()), p.Count, s.Capability, s.Worker, classesPerE)
+	return collect[Tally](ctx, db, `
+		select t.capability, t.worker, period::int, t.what, t.count, t.durations
+		from sluice.tallies($1) t, floor(date_part('epoch', t.at - $1::timestamptz) / $2::int) period
+		where period < $3::int and $4::text in ('', t.capability) and $5::text in ('', t.worker)`,
+		p.First, int(p.Each.Seconds()), p.Count, s.Capability, s.Worker)
 }
 
-// classesPerE makes each class of durations 5% wider than the one before.
+// Uncounted reports whether the counts still lack some jobs from before an upgrade. It needs the node's profile.
+func Uncounted(ctx context.Context, db DB) (bool, error) {
+	row, err := collectOne[struct{ Exists bool }](ctx, db, `select exists (select from sluice.uncounted)`)
+	return row.Exists, err
+}
+
+// classesPerE is that of sluice.duration_class.
 const classesPerE = 20
 
 // Durations counts attempts by the logarithm of the microseconds that they took.

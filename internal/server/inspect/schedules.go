@@ -53,6 +53,7 @@ func PausedSchedules(ctx context.Context, db DB, named []ScheduleName) ([]Schedu
 // Runs sums up the jobs of one schedule that are still kept, however they were fired.
 type Runs struct {
 	ScheduleName
+	// These are counted no further than one beyond [MostRuns].
 	Jobs, Faulted int64
 	// Last is the newest job.
 	Last   int64
@@ -64,14 +65,31 @@ type Runs struct {
 	Reason  string
 }
 
-// ScheduleRuns leaves out the schedules that have no job. It reads every job, and needs the node's profile.
+// MostRuns is how many of a schedule's jobs are counted.
+const MostRuns = 100
+
+// Of the ended jobs that have yet to move to the history, which are many only after an upgrade, it looks at the latest.
+const runsSQL = withNames + `,
+	unmoved as materialized (
+		select j.* from unnest('{succeeded,faulted,cancelled}'::text[]) e (state), lateral (
+			select j.id, j.tenant, j.schedule from sluice.job j where j.ended_as = e.state order by j.finished_at desc limit 1000) j
+		where j.schedule is not null)
+	select n.tenant, n.name, r.jobs, r.last, l.created_at at time zone 'UTC' as last_at, l.state,
+	       (select count(*) from (select from sluice.fault f where f.schedule = n.name and f.tenant = n.tenant limit $3::int) f) as faulted,
+	       coalesce(r.ended, 0) as ended, coalesce(e.state, '') as ended_as, coalesce(sluice.error_line(e.reason), '') as reason
+	from named n
+	cross join lateral (
+		select least(count(*), $3) as jobs, max(j.id) as last, max(j.id) filter (where j.ended) as ended
+		from (select j.id, false from sluice.job j where j.tenant = n.tenant and j.schedule = n.name and j.finished_at is null
+		      union all
+		      select u.id, true from unmoved u where u.tenant = n.tenant and u.schedule = n.name
+		      union all
+		      (select h.id, true from sluice.history h where h.tenant = n.tenant and h.schedule = n.name order by h.id desc limit $3)) j (id, ended)) r
+	cross join lateral (select j.created_at, j.state from sluice.any_job j where j.id = r.last limit 1) l
+	left join lateral (select j.state, j.reason from sluice.any_job j where j.id = r.ended limit 1) e on true`
+
+// ScheduleRuns leaves out the schedules that have no job. It needs the node's profile.
 func ScheduleRuns(ctx context.Context, db DB, named []ScheduleName) ([]Runs, error) {
 	tenants, names := splitNames(named)
-	return collect[Runs](ctx, db, withNames+`
-		select r.tenant, r.name, r.jobs, r.faulted, r.last, l.created_at at time zone 'UTC' as last_at, l.state,
-		       coalesce(r.ended, 0) as ended, coalesce(e.state, '') as ended_as, coalesce(sluice.error_line(e.reason), '') as reason
-		from (select n.tenant, n.name, count(*) as jobs, count(*) filter (where j.ended_as = 'faulted') as faulted,
-		             max(j.id) as last, max(j.id) filter (where j.ended_as is not null) as ended
-		      from named n join sluice.any_job j on j.tenant = n.tenant and j.schedule = n.name group by 1, 2) r
-		join sluice.any_job l on l.id = r.last left join sluice.any_job e on e.id = r.ended`, tenants, names)
+	return collect[Runs](ctx, db, runsSQL, tenants, names, MostRuns+1)
 }

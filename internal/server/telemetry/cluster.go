@@ -22,8 +22,6 @@ const (
 	freshFor = 10 * time.Second
 	// readTime is below the 10 seconds that Prometheus gives a scrape by default.
 	readTime = 8 * time.Second
-	// jobBudget is how many unfinished jobs one reading looks at.
-	jobBudget = 100_000
 )
 
 // clusterSQL returns a row for each sample: the key of its gauge, its label values and its value.
@@ -32,30 +30,30 @@ const (
 var clusterSQL string
 
 var gauges = map[string]*prometheus.Desc{
-	"jobs":      gauge("sluice_jobs", "Unfinished jobs.", "capability", "state"),
-	"due":       gauge("sluice_due_jobs", "Jobs that are due, and wait only for a worker or a limit.", "capability"),
-	"oldest":    gauge("sluice_oldest_due_seconds", "How long the oldest due job has been due.", "capability"),
-	"unserved":  gauge("sluice_unserved_jobs", "Due jobs that no live node accepts.", "capability"),
-	"erring":    gauge("sluice_erring_jobs", "Unfinished jobs that have erred five times or more with no progress between.", "capability"),
-	"truncated": gauge("sluice_jobs_truncated", "1 if only the oldest unfinished jobs were counted.", "capability"),
-	"faulted":   gauge("sluice_recently_faulted_jobs", "Jobs that faulted in the last 15 minutes and have not been replayed.", "capability"),
-	"paused":    gauge("sluice_capability_paused", "1 if the capability is paused.", "capability"),
-	"worker":    gauge("sluice_worker_live_nodes", "Live nodes that serve a worker's capability.", "capability", "worker"),
-	"down":      gauge("sluice_worker_down", "1 while the worker's breaker is open.", "worker"),
-	"since":     gauge("sluice_worker_down_seconds", "How long the worker has been down.", "worker"),
-	"probe":     gauge("sluice_worker_next_probe_seconds", "How long until a worker that is down is next tried.", "worker"),
-	"out":       gauge("sluice_worker_paused", "1 if the worker is out of service.", "worker"),
-	"slots":     gauge("sluice_worker_concurrency_limit", "The worker's limit of attempts at once, or 0 for none.", "worker"),
-	"rate":      gauge("sluice_worker_rate_limit", "The worker's limit of starts a second, or 0 for none.", "worker"),
-	"held":      gauge("sluice_worker_held_tenants", "Tenants whose jobs wait because the worker keeps missing them.", "worker"),
-	"waiting":   gauge("sluice_limit_waiting_jobs", "Jobs that wait at any of the limit's keys.", "limit"),
-	"fullest":   gauge("sluice_limit_fullest_ratio", "The share of its concurrency or rate that the limit's fullest key uses.", "limit"),
-	"lined":     gauge("sluice_limit_waiting_keys", "The limit's keys at which jobs wait.", "limit"),
-	"resting":   gauge("sluice_limit_paused_keys", "The limit's keys that are paused.", "limit"),
-	"nodes":     gauge("sluice_live_nodes", "Nodes whose lease holds."),
-	"stalled":   gauge("sluice_stalled_nodes", "Live nodes that say that they are failing to record or release work."),
-	"invalid":   gauge("sluice_invalid_schedules", "Schedules that cannot fire."),
-	"lag":       gauge("sluice_schedule_lag_seconds", "How late the oldest unfired slot is."),
+	"jobs":     gauge("sluice_jobs", "Unfinished jobs.", "capability", "state"),
+	"due":      gauge("sluice_due_jobs", "Jobs that are due, and wait only for a worker or a limit.", "capability"),
+	"oldest":   gauge("sluice_oldest_due_seconds", "How long the oldest due job has been due.", "capability"),
+	"unserved": gauge("sluice_unserved_jobs", "Due jobs that no live node accepts.", "capability"),
+	"erring":   gauge("sluice_erring_jobs", "Unfinished jobs that have erred five times or more with no progress between.", "capability"),
+	"age":      gauge("sluice_jobs_count_age_seconds", "How long ago the unfinished jobs were counted."),
+	"faulted":  gauge("sluice_recently_faulted_jobs", "Jobs that faulted in the last 15 minutes and have not been replayed.", "capability"),
+	"paused":   gauge("sluice_capability_paused", "1 if the capability is paused.", "capability"),
+	"worker":   gauge("sluice_worker_live_nodes", "Live nodes that serve a worker's capability.", "capability", "worker"),
+	"down":     gauge("sluice_worker_down", "1 while the worker's breaker is open.", "worker"),
+	"since":    gauge("sluice_worker_down_seconds", "How long the worker has been down.", "worker"),
+	"probe":    gauge("sluice_worker_next_probe_seconds", "How long until a worker that is down is next tried.", "worker"),
+	"out":      gauge("sluice_worker_paused", "1 if the worker is out of service.", "worker"),
+	"slots":    gauge("sluice_worker_concurrency_limit", "The worker's limit of attempts at once, or 0 for none.", "worker"),
+	"rate":     gauge("sluice_worker_rate_limit", "The worker's limit of starts a second, or 0 for none.", "worker"),
+	"held":     gauge("sluice_worker_held_tenants", "Tenants whose jobs wait because the worker keeps missing them.", "worker"),
+	"waiting":  gauge("sluice_limit_waiting_jobs", "Jobs that wait at any of the limit's keys.", "limit"),
+	"fullest":  gauge("sluice_limit_fullest_ratio", "The share of its concurrency or rate that the limit's fullest key uses.", "limit"),
+	"lined":    gauge("sluice_limit_waiting_keys", "The limit's keys at which jobs wait.", "limit"),
+	"resting":  gauge("sluice_limit_paused_keys", "The limit's keys that are paused.", "limit"),
+	"nodes":    gauge("sluice_live_nodes", "Nodes whose lease holds."),
+	"stalled":  gauge("sluice_stalled_nodes", "Live nodes that say that they are failing to record or release work."),
+	"invalid":  gauge("sluice_invalid_schedules", "Schedules that cannot fire."),
+	"lag":      gauge("sluice_schedule_lag_seconds", "How late the oldest unfired slot is."),
 }
 
 var databaseUp = gauge("sluice_database_up", "1 if the cluster's gauges could be read. They are left out otherwise.")
@@ -66,8 +64,9 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 
 // cluster collects the gauges that come from the database, and so are the same on every node.
 type cluster struct {
-	pool   *pgxpool.Pool
-	logger *slog.Logger
+	pool    *pgxpool.Pool
+	logger  *slog.Logger
+	backlog *backlog
 
 	mu      sync.Mutex
 	readAt  time.Time
@@ -99,23 +98,29 @@ func (c *cluster) Collect(to chan<- prometheus.Metric) {
 }
 
 func (c *cluster) read() (metrics []prometheus.Metric, err error) {
-	var samples []sample
 	ctx, cancel := context.WithTimeout(context.Background(), readTime)
 	defer cancel()
-	err = pgx.BeginFunc(ctx, c.pool, func(tx pgx.Tx) error {
-		// Whatever the statistics say, each limit is to end a walk along an index.
-		if _, err := tx.Exec(ctx, `
-			select set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true)`); err != nil {
-			return err
-		}
-		samples, err = readSamples(ctx, tx)
-		return err
-	})
+	samples, err := readOnly(ctx, c.pool, func(tx pgx.Tx) ([]sample, error) { return readSamples(ctx, tx) })
+	if err != nil {
+		return nil, err
+	}
+	unfinished, err := c.backlog.read(ctx)
+	samples = append(samples, unfinished...)
 	for _, s := range samples {
 		metric, invalid := prometheus.NewConstMetric(gauges[s.Key], prometheus.GaugeValue, s.Value, s.Labels...)
 		metrics, err = append(metrics, metric), cmp.Or(err, invalid)
 	}
 	return metrics, err
+}
+
+func readOnly(ctx context.Context, pool *pgxpool.Pool, read func(pgx.Tx) ([]sample, error)) (samples []sample, err error) {
+	// Whatever the statistics say, only what is unfinished or recent is to be read.
+	const begin = `begin read only; set local jit = off; set local enable_seqscan = off; set local max_parallel_workers_per_gather = 0`
+	err = pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error {
+		samples, err = read(tx)
+		return err
+	})
+	return samples, err
 }
 
 // A sample is one value of the gauge that has its key.
@@ -126,7 +131,7 @@ type sample struct {
 }
 
 func readSamples(ctx context.Context, tx pgx.Tx) ([]sample, error) {
-	rows, _ := tx.Query(ctx, clusterSQL, jobBudget, other, inspect.ErringAfter)
+	rows, _ := tx.Query(ctx, clusterSQL, other)
 	samples, err := pgx.CollectRows(rows, pgx.RowToStructByName[sample])
 	if err != nil {
 		return nil, err

@@ -31,7 +31,7 @@ type Metrics struct {
 func NewMetrics(pool *pgxpool.Pool, health func() sluice.Health, version string, logger *slog.Logger) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		&cluster{pool: pool, logger: logger})
+		&cluster{pool: pool, logger: logger, backlog: &backlog{pool: pool}})
 	with := promauto.With(registry)
 	with.NewGauge(prometheus.GaugeOpts{
 		Name: "sluice_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},

@@ -36,8 +36,8 @@ func scrape(t testing.TB, m *Metrics, want ...string) string {
 	return recorder.Body.String()
 }
 
-// backlogSQL adds $2 due jobs of the capability $1.
-const backlogSQL = `
+// dueSQL adds $2 due jobs of the capability $1.
+const dueSQL = `
 	insert into sluice.job (created_at, run_at, due_at, priority, has_parents, state, capability, tenant, input)
 	select now(), now(), now(), 2, false, 'queued', $1::text, 'default', '{}' from generate_series(1, $2::integer)`
 
@@ -58,7 +58,7 @@ func TestGaugesTellDueWorkFromLaterWorkAndAreCached(t *testing.T) {
 		`sluice_due_jobs{capability="known"} 1`, `sluice_oldest_due_seconds{capability="known"} 3.600`,
 		`sluice_unserved_jobs{capability="known"} 1`, `sluice_unserved_jobs{capability="(other)"} 2`,
 		`sluice_recently_faulted_jobs{capability="known"} 1`, `sluice_capability_paused{capability="idle"} 1`,
-		`sluice_jobs_truncated{capability="known"} 0`, "sluice_schedule_lag_seconds 7.200", "sluice_live_nodes 0", "sluice_database_up 1",
+		"sluice_jobs_count_age_seconds ", "sluice_schedule_lag_seconds 7.200", "sluice_live_nodes 0", "sluice_database_up 1",
 	}
 	scrape(t, m, want...)
 	asked := pool.Stat().AcquireCount()
@@ -81,19 +81,18 @@ func TestJobsThatKeepErringAreCountedUntilTheyEnd(t *testing.T) {
 	scrape(t, newMetrics(pool), `sluice_erring_jobs{capability="known"} 3`, `sluice_erring_jobs{capability="idle"} 0`)
 }
 
-func TestAFloodIsCountedInPartAndHidesNoOtherCapability(t *testing.T) {
+func TestGaugesCountEveryJobBehindLaterOnesAndAmongManyCapabilities(t *testing.T) {
 	t.Parallel()
 	pool := pgtest.Pool(t)
 	exec(t, pool, `
-		insert into sluice.capability (name) values ('x-flooded'), ('y-quiet');
-		select sluice.enqueue('stray-' || i) from generate_series(1, 600) i`)
-	exec(t, pool, backlogSQL, "x-flooded", 1000)
-	exec(t, pool, backlogSQL, "y-quiet", 3)
-	// The budget is shared by the two, and by the first 501 strays.
-	scrape(t, newMetrics(pool),
-		`sluice_due_jobs{capability="x-flooded"} 198`, `sluice_jobs_truncated{capability="x-flooded"} 1`,
-		`sluice_due_jobs{capability="y-quiet"} 3`, `sluice_jobs_truncated{capability="y-quiet"} 0`,
-		`sluice_due_jobs{capability="(other)"} 501`, `sluice_jobs_truncated{capability="(other)"} 1`)
+		select sluice.register('north', '1 hour', '[{"capability": "c", "worker": "w", "backend": "local", "tenants": ["served"],
+		                                             "priority": 0, "concurrency": 1, "terms": {}}]', '[]', true, null, '{}', '[]');
+		insert into sluice.job (created_at, run_at, due_at, priority, has_parents, state, capability, tenant, input)
+		select now(), at, at, 2, false, 'queued', replace(capability, '#', n::text), replace(tenant, '#', n::text), '{}'
+		from (values ('c', 'a', now() + interval '1 day', 5000), ('c', 'served', now(), 7), ('c', 't#', now() - interval '1 hour', 1000),
+		             ('stray#', 'a', now(), 600)) k (capability, tenant, at, jobs), generate_series(1, jobs) n`)
+	scrape(t, newMetrics(pool), `sluice_jobs{capability="c",state="queued"} 6007`, `sluice_due_jobs{capability="c"} 1007`,
+		`sluice_unserved_jobs{capability="c"} 1000`, `sluice_oldest_due_seconds{capability="c"} 36`, `sluice_unserved_jobs{capability="(other)"} 600`)
 }
 
 func TestWithoutTheDatabaseTheNodesOwnMetricsRemain(t *testing.T) {
@@ -107,10 +106,10 @@ func TestWithoutTheDatabaseTheNodesOwnMetricsRemain(t *testing.T) {
 // BenchmarkScrape reads the gauges afresh with a million jobs due.
 func BenchmarkScrape(b *testing.B) {
 	pool := pgtest.Pool(b)
-	exec(b, pool, backlogSQL, "work", 1_000_000)
+	exec(b, pool, dueSQL, "work", 1_000_000)
 	exec(b, pool, `analyze sluice.job`)
 	for b.Loop() {
-		scrape(b, newMetrics(pool), `sluice_due_jobs{capability="(other)"} 100000`)
+		scrape(b, newMetrics(pool), `sluice_due_jobs{capability="(other)"} 1e+06`)
 	}
 }
 

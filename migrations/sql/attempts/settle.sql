@@ -31,11 +31,14 @@ begin
                         where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
                         for no key update skip locked) j;
 
-    update sluice.job j
-    set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
-        succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
-        interrupted = false, has_turn = false
-    where j.ctid = any(locked);
+    with done as (
+        update sluice.job j
+        set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
+            succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
+            interrupted = false, has_turn = false
+        where j.ctid = any(locked) returning j.capability, j.worker, j.finished_at - j.started_at as took)
+    insert into sluice.tally_change (capability, worker, what, count, classes)
+    select d.capability, d.worker, 'succeeded', count(*), array_agg(sluice.duration_class(d.took)) from done d group by 1, 2;
     if spent is not null then
         perform sluice.discard_tickets(spent);
     end if;

@@ -30,6 +30,10 @@ declare
     ids    bigint[];
 begin
     with moved as (delete from sluice.job j where j.ctid = any(addresses) returning j.*),
+    counted as (
+        insert into sluice.tally_change (capability, worker, what, count, classes)
+        select capability, worker, 'succeeded', count(*), array_agg(sluice.duration_class(clock_timestamp() - started_at))
+        from moved where ended_as is null group by capability, worker),
     added as (
         insert into sluice.history (
             id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,

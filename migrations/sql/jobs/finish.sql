@@ -35,9 +35,9 @@ begin
         perform sluice.announce_end(waited);
     end if;
     if ending = 'cancelled' then
-        perform sluice.add_undo_jobs(ids);
+        perform sluice.forget_faults(ids), sluice.add_undo_jobs(ids);
     else
-        perform sluice.add_fault_jobs(ids);
+        perform sluice.note_faults(ids), sluice.add_fault_jobs(ids);
         perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
     end if;
 end $$;

@@ -19,7 +19,7 @@ begin
         insert into sluice.changed_order_key (tenant, order_key, job_id)
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
-    perform sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
+    perform sluice.forget_faults(ids), sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
     insert into sluice.event (job_id, type, reason, detail, actor)
     select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone,
            case when id = replayed then sluice.actor() end

@@ -1,26 +1,56 @@
--- What a reason comes to, on one line. Of a traceback that is its start, and the last line in the form "Name: message",
--- which is where Python, Java and Node.js put the error. Any other long text keeps both its ends.
-create function sluice.error_line(reason text) returns text
+-- A reason without what says only where it happened: the frames of a traceback, and whatever a Python program printed before one.
+create function sluice.error_text(reason text) returns text
 language plpgsql immutable strict cost 1000 as $$
 declare
-    line text;
+    frames constant text := '(?:' || concat_ws('|',
+        -- The line in which a long text was cut, and Python.
+        '(?:' || chr(8230) || '[^\n]*(?=\n)|\n +File "[^\n]*)(?:\n {4}[^\n]*)*',
+        '\s*Traceback \(most recent call last\):|\n +\[Previous line repeated[^\n]*|\n+(?:During handling of the|The) above exception[^\n]*\n',
+        -- Java, .NET and Node.js; Ruby; PHP; Go.
+        '\n[ \t]+(?:at |\.\.\. \d+ )[^\n]*', '\n[ \t]+from [^\n]*:\d+:in [^\n]*', '\n#\d+ [^\n]*', '\n+goroutine \d+ \[.*') || ')+';
+    before integer := strpos(reason, E'\nTraceback (most recent call last):');
+begin
+    if strpos(reason, E'\n') = 0 then
+        return reason;
+    elsif before > 0 and strpos(left(reason, before), 'Traceback (') = 0 and strpos(left(reason, before), chr(8230)) = 0 then
+        reason := coalesce(substring(reason from '^[^\n]*?exit status \d+:'), split_part(reason, E'\n', 1)) || substr(reason, before);
+    end if;
+    return regexp_replace(regexp_replace(replace(reason, E'\r', ''), frames, E'\n...', 'g'), '(\s+\.\.\.)*\s*$', '');
+end $$;
+
+-- The same on one line. A long one keeps both its ends.
+create function sluice.error_line(reason text) returns text
+language plpgsql immutable strict cost 1000 as $$
 begin
     if strpos(reason, E'\n') > 0 then
-        select l.line into line from string_to_table(reason, E'\n') with ordinality l (line, n)
-        where l.n > 1 and l.line ~ '^(Caused by: )?[[:alpha:]][\w.$]*(: \S|(Error|Exception)\s*$)' order by l.n desc limit 1;
-        reason := coalesce(rtrim(split_part(split_part(split_part(reason, E'\n', 1), chr(8230), 1), 'Traceback (', 1), E' \r') || ' ... ' || rtrim(line, E'\r'),
-                           regexp_replace(reason, '\s+', ' ', 'g'));
+        reason := regexp_replace(sluice.error_text(reason), '\s+', ' ', 'g');
     end if;
     return case when length(reason) > 400 then left(reason, 200) || ' ... ' || right(reason, 195) else reason end;
 end $$;
 
--- A digest that is the same for reasons which differ only in ids, amounts, times and addresses.
--- The worker's name counts, and so does a number that is an error's code.
+-- A digest that is the same for reasons which differ only in ids, amounts, times, addresses and the names of files.
+-- Every line of the error counts, once. So do the worker's name, and a number that is an error's code.
+-- It is stored in sluice.fault, so a change to it parts the faults that are there from later ones.
 create function sluice.error_kind(reason text) returns text
 language plpgsql immutable strict cost 1000 as $$
 declare
-    kept constant text := 'worker "[^"]*"|\m(?:status|code|errno|sqlstate)\W{1,3}\d\w{0,4}\M'
-        '|\m(?:http|error|errored|failed|said|answered|returned|responded|response|got|with|upstream|server|provider|api)\W{1,3}[45]\d\d\M';
+    suffix constant text := '\.(?:(?!com|net|org|gov|edu|dev|app)[a-z][a-z\d]{2}|(?:xls|doc|ppt)[xm]|(?:nd|geo)?jsonl?|jpeg|tiff|html|yaml|web[pm]|heic|avro|parquet|gz|md|7z)';
+    files  constant text := concat_ws('|',
+        '''[^''\n]*' || suffix || '''', '"[^"\n]*' || suffix || '"',
+        '(?:(?<![\w:/])/[^:"\n]*|[^\s"(=]+)' || suffix || '(?![\w(]|\.\w)',
+        '(?<![\w:/])(?:[.~]*/|[a-z]:\\|(?:s3|gs|file)://)[^\s:''"]+');
+    codes  constant text := concat_ws('|',
+        '\m(?:status|code|errno|sqlstate)\W{1,3}\d\w{0,4}\M',
+        '\m(?:error|err|msg|reply|(?:smtp|mysql|mariadb|http)[a-z]*)\W{1,3}\d{3,5}\M(?![.-]\d)',
+        '\m(?:errored|failed|said|answered|returned|responded|response|got|with|upstream|server|provider|api)\W{1,3}[45]\d\d\M',
+        ': [45]\d\d(?=[ -][a-z45])', '\(\d{3,5}(?=, b?[''"])', '\m(?:ora|pls|tns)-\d{5}\M', '\m[45]\.\d\.\d{1,3}(?= )');
+    plain  text := sluice.error_text(reason);
 begin
-    return left(md5(regexp_replace(sluice.error_line(reason), '(' || kept || ')|[\w.+-]+@[\w.-]+|[\w-]*\d[\w.-]*', '\1', 'gi')), 16);
+    if length(plain) > 8000 then
+        plain := left(plain, 4000) || right(plain, 4000);
+    end if;
+    plain := regexp_replace(plain, files || '|[\w.+-]+@[\w.-]+|\)=\([^\n]*\)', '', 'gi');
+    plain := regexp_replace(plain, '(worker "[^"]*"|' || codes || ')|[\w-]*\d[\w.-]*', '\1', 'gi');
+    return left(md5(array_to_string(array(
+        select distinct btrim(l, E' \t') collate "C" from string_to_table(plain, E'\n') l where l <> '...' order by 1), E'\n')), 16);
 end $$;
