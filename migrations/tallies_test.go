@@ -82,3 +82,20 @@ func TestTalliesFollowTransactionsThatEndInAnyOrder(t *testing.T) {
 		t.Errorf("once the jobs of b are deleted, the counts are %q", left)
 	}
 }
+
+func TestFoldedChangesThatAnOpenTransactionKeepsAreNotReadAgain(t *testing.T) {
+	t.Parallel()
+	pool := pgtest.Pool(t)
+	old, err := pool.Begin(t.Context())
+	must(t, err)
+	defer old.Rollback(t.Context())
+	_, err = old.Exec(t.Context(), `select sluice.cancel(sluice.enqueue('c'))`)
+	must(t, err)
+	run(t, pool, `insert into sluice.tally_change (capability, what, count) select 'c', 'failed', 1 from generate_series(1, 9999)`)
+	run(t, pool, `select sluice.fold_tallies() from generate_series(1, 10)`)
+	run(t, pool, `create function blocks() returns bigint language sql return pg_stat_get_xact_blocks_fetched('sluice.tally_change'::regclass)`)
+	if got := ask[string](t, pool, `
+		select concat_ws(' ', -blocks() + 0 * (select count(*) from sluice.tallies('-infinity')) + blocks(), (select sum(count) from sluice.tallies('-infinity')))`); got != "0 9999" {
+		t.Errorf("the blocks of changes that are read, and the count, are %s", got)
+	}
+}
