@@ -35,6 +35,7 @@ create table sluice.fault (
 create index fault_latest on sluice.fault (capability, at);
 create index fault_of_kind on sluice.fault (kind, capability, at, job_id);
 create index fault_of_tenant on sluice.fault (tenant, kind, capability, at, job_id);
+create index fault_newest on sluice.fault (kind, job_id);
 create index fault_of_schedule on sluice.fault (schedule, tenant) where schedule is not null;
 comment on table sluice.fault is 'Private: each job that is faulted, with the kind of its error.';
 
