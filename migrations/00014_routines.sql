@@ -375,6 +375,20 @@ begin
 end $$;
 revoke execute on function sluice.add_request from public;
 
+-- Adds each to the tally that is right for its age, if it is of the last week.
+create or replace function sluice.add_tallies(more sluice.tally[]) returns void
+language plpgsql as $$
+begin
+    with widths as materialized (select * from sluice.tally_width)
+    insert into sluice.tally as t
+    select w.width, date_bin(w.width, m.at, 'epoch'), m.capability, m.worker, m.what, sum(m.count), sluice.sum_durations(array_agg(m.durations))
+    from unnest(more) m, lateral (select min(w.width) as width from widths w where w.since <= m.at) w
+    where w.width is not null group by 1, 2, 3, 4, 5
+    on conflict (width, at, capability, worker, what)
+    do update set count = t.count + excluded.count, durations = sluice.sum_durations(array[t.durations, excluded.durations]);
+end $$;
+revoke execute on function sluice.add_tallies from public;
+
 -- Enqueues what undoes the steps of jobs that have just been cancelled: the last step first, and each after the one before.
 -- The size of the input and the costs are not checked again, since a refusal would keep the job from ending.
 create or replace function sluice.add_undo_jobs(ids bigint[]) returns void
@@ -917,6 +931,18 @@ begin
 end $$;
 revoke execute on function sluice.after_tenants_answers from public;
 
+-- The tallies that no span shows at their width any more, a whole wider bar at a time.
+create or replace function sluice.aged_tallies(most integer) returns tid[]
+language plpgsql stable as $$
+begin
+    return array(
+        select t.ctid from sluice.tally_width w cross join lateral (
+            select t.ctid from sluice.tally t
+            where t.width = w.width and t.at < w.since limit most) t
+        limit most);
+end $$;
+revoke execute on function sluice.aged_tallies from public;
+
 -- A job, its parent, and so on up, to one more than the greatest depth.
 create or replace function sluice.ancestry(job bigint) returns bigint[]
 language plpgsql stable as $$
@@ -1026,6 +1052,10 @@ declare
     ids    bigint[];
 begin
     with moved as (delete from sluice.job j where j.ctid = any(addresses) returning j.*),
+    counted as (
+        insert into sluice.tally_change (capability, worker, what, count, classes)
+        select capability, worker, 'succeeded', count(*), array_agg(sluice.duration_class(clock_timestamp() - started_at))
+        from moved where ended_as is null group by capability, worker),
     added as (
         insert into sluice.history (
             id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
@@ -1964,6 +1994,57 @@ begin
 end $$;
 revoke execute on function sluice.could_probe from public;
 
+create or replace function sluice.count_events() returns trigger
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    insert into sluice.tally_change (at, capability, worker, what, count)
+    select min(e.at), j.capability, e.worker, e.type, count(*)
+    from added e cross join lateral (select j.capability from sluice.job j where j.id = e.job_id offset 0) j
+    where sluice.is_counted(e.type) group by j.capability, e.worker, e.type, date_bin('15 s', e.at, 'epoch');
+    return null;
+end $$;
+revoke execute on function sluice.count_events from public;
+
+-- Counts a page of the jobs from before there were tallies, newest first, and returns whether to go on at once.
+create or replace function sluice.count_old_jobs() returns boolean
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    old     sluice.uncounted;
+    first   bigint;
+    faulted bigint[];
+begin
+    select * into old from sluice.uncounted for update skip locked;
+    if not found then
+        return false;
+    end if;
+    select min(j.id), array_agg(j.id) filter (where j.state = 'faulted') into first, faulted
+    from (select j.id, j.state from sluice.any_job j where j.id <= old.last_job order by j.id desc limit page) j;
+    -- The page waits for a transaction that is replaying or deleting one of its faults.
+    if cardinality(faulted) > (select count(*) from (select from sluice.job j where j.id = any(faulted) and j.state = 'faulted' for share skip locked) j)
+                            + (select count(*) from (select from sluice.history h where h.id = any(faulted) and h.state = 'faulted' for share skip locked) h) then
+        return false;
+    end if;
+    perform sluice.note_faults(faulted);
+
+    insert into sluice.tally_change (at, capability, worker, what, count, classes)
+    select min(h.at), h.capability, h.worker, h.what, count(*), array_agg(h.class) filter (where h.class is not null)
+    from (select j.finished_at, j.capability, j.worker, j.state, sluice.duration_class(j.finished_at - j.started_at) from sluice.any_job j
+          where j.id between first and old.last_job and j.state = 'succeeded' and coalesce(j.succeeded_event, 0) <= old.last_event
+          union all
+          select e.at, (select j.capability from sluice.any_job j where j.id = e.job_id limit 1), e.worker, e.type, null from sluice.event e
+          where e.job_id between first and old.last_job and e.id <= old.last_event and sluice.is_counted(e.type)) h (at, capability, worker, what, class)
+    where h.capability is not null group by h.capability, h.worker, h.what, date_bin('15 s', h.at, 'epoch');
+
+    if exists (select from sluice.any_job j where j.id < first) then
+        update sluice.uncounted set last_job = first - 1;
+    else
+        delete from sluice.uncounted;
+    end if;
+    return true;
+end $$;
+revoke execute on function sluice.count_old_jobs from public;
+
 -- Counts the jobs that are under way on a worker against its new limit. One that someone has locked counts as a debt meanwhile.
 create or replace function sluice.count_on_worker(worker_name text) returns void
 language plpgsql as $$
@@ -2226,6 +2307,7 @@ revoke execute on function sluice.define_schedule from public;
 create or replace function sluice.delete_jobs(ids bigint[], room integer) returns integer
 language plpgsql as $$
 begin
+    perform sluice.forget_faults(ids);
     with deleted as (delete from sluice.history h where h.id = any(ids) returning h.id, h.tenant, h.capability, h.start_by, h.debounce_key),
     deadlines as (
         delete from sluice.start_deadline d
@@ -2446,6 +2528,12 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.drop_passed_bookmark from public;
+
+-- Each class of durations is 5% wider than the one before. Package inspect has the inverse.
+create or replace function sluice.duration_class(took interval) returns smallint
+language sql immutable
+return floor(20 * ln(greatest(date_part('epoch', took) * 1e6, 1)))::smallint;
+revoke execute on function sluice.duration_class from public;
 
 create or replace view sluice.earlier_steps as
 select s.job_id, s.place, s.name, s.kind, s.attempt,
@@ -2858,6 +2946,11 @@ declare
     idle constant text := own || ' and not exists (select from sluice.limit_state s where (s.name, s.key) = (r.name, r.key) and (s.in_use > 0 or s.head is not null))';
     t    record;
 begin
+    -- Its counts of faults have come to 0, and go when they are folded.
+    perform sluice.fold_tallies();
+    if exists (select from sluice.fault_counts(tenant_name)) then
+        return true;
+    end if;
     perform sluice.lock_limits(wait => true);
     if sluice.take_changes(clock_timestamp()) >= 8 * sluice.page_size() then
         return true;
@@ -2891,6 +2984,64 @@ select a.id, a.subject as tenant, a.at as asked_at, (a.detail ->> 'finished_at')
 from sluice.act a left join sluice.erasure e on e.act = a.id where a.kind = 'tenant';
 comment on view sluice.erasures is
     'Each erasure of a tenant, with how many jobs it has deleted, and when it finished.';
+
+-- A digest that is the same for reasons which differ only in ids, amounts, times, addresses and the names of files.
+-- Every line of the error counts, once. So do the worker's name, and a number that is an error's code.
+-- It is stored in sluice.fault, so a change to it parts the faults that are there from later ones.
+create or replace function sluice.error_kind(reason text) returns text
+language plpgsql immutable strict cost 1000 as $$
+declare
+    suffix constant text := '\.(?:(?!com|net|org|gov|edu|dev|app)[a-z][a-z\d]{2}|(?:xls|doc|ppt)[xm]|(?:nd|geo)?jsonl?|jpeg|tiff|html|yaml|web[pm]|heic|avro|parquet|gz|md|7z)';
+    files  constant text := concat_ws('|',
+        '''[^''\n]*' || suffix || '''', '"[^"\n]*' || suffix || '"',
+        '(?:(?<![\w:/])/[^:"\n]*|[^\s"(=]+)' || suffix || '(?![\w(]|\.\w)',
+        '(?<![\w:/])(?:[.~]*/|[a-z]:\\|(?:s3|gs|file)://)[^\s:''"]+');
+    codes  constant text := concat_ws('|',
+        '\m(?:status|code|errno|sqlstate)\W{1,3}\d\w{0,4}\M',
+        '\m(?:error|err|msg|reply|(?:smtp|mysql|mariadb|http)[a-z]*)\W{1,3}\d{3,5}\M(?![.-]\d)',
+        '\m(?:errored|failed|said|answered|returned|responded|response|got|with|upstream|server|provider|api)\W{1,3}[45]\d\d\M',
+        ': [45]\d\d(?=[ -][a-z45])', '\(\d{3,5}(?=, b?[''"])', '\m(?:ora|pls|tns)-\d{5}\M', '\m[45]\.\d\.\d{1,3}(?= )');
+    plain  text := sluice.error_text(reason);
+begin
+    if length(plain) > 8000 then
+        plain := left(plain, 4000) || right(plain, 4000);
+    end if;
+    plain := regexp_replace(plain, files || '|[\w.+-]+@[\w.-]+|\)=\([^\n]*\)', '', 'gi');
+    plain := regexp_replace(plain, '(worker "[^"]*"|' || codes || ')|[\w-]*\d[\w.-]*', '\1', 'gi');
+    return left(md5(array_to_string(array(
+        select distinct btrim(l, E' \t') collate "C" from string_to_table(plain, E'\n') l where l <> '...' order by 1), E'\n')), 16);
+end $$;
+
+-- The same on one line. A long one keeps both its ends.
+create or replace function sluice.error_line(reason text) returns text
+language plpgsql immutable strict cost 1000 as $$
+begin
+    if strpos(reason, E'\n') > 0 then
+        reason := regexp_replace(sluice.error_text(reason), '\s+', ' ', 'g');
+    end if;
+    return case when length(reason) > 400 then left(reason, 200) || ' ... ' || right(reason, 195) else reason end;
+end $$;
+
+-- A reason without what says only where it happened: the frames of a traceback, and whatever a Python program printed before one.
+create or replace function sluice.error_text(reason text) returns text
+language plpgsql immutable strict cost 1000 as $$
+declare
+    frames constant text := '(?:' || concat_ws('|',
+        -- The line in which a long text was cut, and Python.
+        '(?:' || chr(8230) || '[^\n]*(?=\n)|\n +File "[^\n]*)(?:\n {4}[^\n]*)*',
+        '\s*Traceback \(most recent call last\):|\n +\[Previous line repeated[^\n]*|\n+(?:During handling of the|The) above exception[^\n]*\n',
+        -- Java, .NET and Node.js; Ruby; PHP; Go.
+        '\n[ \t]+(?:at |\.\.\. \d+ )[^\n]*', '\n[ \t]+from [^\n]*:\d+:in [^\n]*', '\n#\d+ [^\n]*', '\n+goroutine \d+ \[.*') || ')+';
+    before integer := strpos(reason, E'\nTraceback (most recent call last):');
+begin
+    if strpos(reason, E'\n') = 0 then
+        return reason;
+    elsif before > 0 and strpos(left(reason, before), 'Traceback (') = 0 and strpos(left(reason, before), chr(8230)) = 0 then
+        reason := coalesce(substring(reason from '^[^\n]*?exit status \d+:'), split_part(reason, E'\n', 1)) || substr(reason, before);
+    end if;
+    return regexp_replace(regexp_replace(replace(reason, E'\r', ''), frames, E'\n...', 'g'), '(\s+\.\.\.)*\s*$', '');
+end $$;
+revoke execute on function sluice.error_text from public;
 
 create or replace view sluice.events as
 select e.id, e.job_id, e.type, e.attempt, e.worker, e.backend, e.node, e.reason, e.detail, e.at, e.actor
@@ -3057,9 +3208,9 @@ begin
         perform sluice.announce_end(waited);
     end if;
     if ending = 'cancelled' then
-        perform sluice.add_undo_jobs(ids);
+        perform sluice.forget_faults(ids), sluice.add_undo_jobs(ids);
     else
-        perform sluice.add_fault_jobs(ids);
+        perform sluice.note_faults(ids), sluice.add_fault_jobs(ids);
         perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
     end if;
 end $$;
@@ -3222,6 +3373,62 @@ begin
 end $$;
 revoke execute on function sluice.first_unseen from public;
 
+create or replace function sluice.fold_fault_changes(addresses tid[]) returns void
+language plpgsql as $$
+declare
+    emptied tid[];
+begin
+    with folded as (delete from sluice.fault_change c where c.ctid = any(addresses) returning c.*),
+    counted as (
+        insert into sluice.fault_count as k
+        select coalesce(f.tenant, ''), f.capability, f.kind, sum(f.jobs) from folded f
+        group by f.capability, f.kind, rollup (f.tenant) having sum(f.jobs) <> 0
+        on conflict (tenant, capability, kind) do update set jobs = k.jobs + excluded.jobs
+        returning k.ctid, k.jobs)
+    select array_agg(c.ctid) into emptied from counted c where c.jobs = 0;
+    delete from sluice.fault_count k where k.ctid = any(emptied);
+end $$;
+revoke execute on function sluice.fold_fault_changes from public;
+
+-- Does a page of each kind of upkeep, on one node at a time, and returns whether to go on at once. With nothing to do, it writes nothing.
+create or replace function sluice.fold_tallies() returns boolean
+language plpgsql set enable_seqscan = off set enable_bitmapscan = on set jit = off as $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    seen    pg_snapshot;
+    endings tid[];
+    faults  tid[];
+    aged    tid[];
+begin
+    if not pg_try_advisory_xact_lock(1397511491, 26) then
+        return false;
+    end if;
+    seen := pg_current_snapshot();
+    endings := array(select c.address from sluice.new_tally_changes c limit page);
+    faults := array(select c.address from sluice.new_fault_changes c limit page);
+    if endings <> '{}' or faults <> '{}' then
+        perform sluice.fold_tally_changes(endings), sluice.fold_fault_changes(faults);
+        -- A snapshot does not list its own transaction, which may yet add changes.
+        update sluice.fold
+        set server = pg_postmaster_start_time(), next_xid = pg_snapshot_xmax(seen), open_xids = array(select pg_snapshot_xip(seen)) || pg_current_xact_id()
+        where page not in (cardinality(endings), cardinality(faults));
+    end if;
+    aged := sluice.aged_tallies(page);
+    perform sluice.widen_tallies(aged) where aged <> '{}';
+    return page in (cardinality(endings), cardinality(faults), cardinality(aged));
+end $$;
+revoke execute on function sluice.fold_tallies from public;
+
+create or replace function sluice.fold_tally_changes(addresses tid[]) returns void
+language plpgsql as $$
+begin
+    perform sluice.add_tallies(array(
+        select (null, c.at, c.capability, c.worker, c.what, c.count, c.durations)::sluice.tally
+        from sluice.new_tally_changes c where c.address = any(addresses)));
+    delete from sluice.tally_change c where c.ctid = any(addresses);
+end $$;
+revoke execute on function sluice.fold_tally_changes from public;
+
 -- Does the same for leases, heartbeats, outages and rates, and says whether more may be left. The jobs are sluice.repair's.
 create or replace function sluice.follow_clock() returns boolean
 language plpgsql
@@ -3281,6 +3488,16 @@ begin
     perform sluice.wake('held', false);
     return true;
 end $$;
+
+-- Takes locked jobs that are replayed, cancelled or deleted out of the faults, if they are there.
+create or replace function sluice.forget_faults(ids bigint[]) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    with forgotten as (delete from sluice.fault f where f.job_id = any(ids) returning f.tenant, f.capability, f.kind)
+    insert into sluice.fault_change (tenant, capability, kind, jobs)
+    select f.tenant, f.capability, f.kind, -count(*) from forgotten f group by 1, 2, 3;
+end $$;
+revoke execute on function sluice.forget_faults from public;
 
 -- Ends a tenant's run of misses, and its hold.
 create or replace function sluice.forget_tenant(t sluice.tenant_health) returns void
@@ -4005,6 +4222,12 @@ create or replace function sluice.is_burst(jobs bigint, cost bigint, free bigint
 language sql immutable
 return jobs > 16 and 20 * cost > free;
 revoke execute on function sluice.is_burst from public;
+
+-- Success is not among them, since it leaves no row in sluice.event.
+create or replace function sluice.is_counted(event_type text) returns boolean
+language sql immutable
+return event_type in ('faulted', 'cancelled', 'declined', 'failed', 'expired', 'errored', 'interrupted');
+revoke execute on function sluice.is_counted from public;
 
 -- Whether a start on the worker needs the worker's lock, because its breaker is open.
 create or replace function sluice.is_guarded(worker_name text) returns boolean
@@ -5033,6 +5256,23 @@ begin
     perform sluice.wake('held', false);
 end $$;
 revoke execute on function sluice.note_change from public;
+
+-- Files locked jobs that have faulted under the kinds of their errors.
+create or replace function sluice.note_faults(ids bigint[]) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    with faulted as materialized (
+        select j.id, j.finished_at, j.capability, j.tenant, j.schedule, coalesce(j.reason, '') as reason from sluice.any_job j where j.id = any(ids)),
+    noted as (
+        insert into sluice.fault (job_id, at, capability, tenant, kind, schedule)
+        select f.id, f.finished_at, f.capability, f.tenant, k.kind, f.schedule
+        from (select sluice.error_kind(f.reason) as kind, array_agg(f) as jobs from faulted f group by f.reason offset 0) k,
+             unnest(k.jobs) f (id bigint, finished_at timestamptz, capability text, tenant text, schedule text, reason text)
+        on conflict do nothing returning tenant, capability, kind)
+    insert into sluice.fault_change (tenant, capability, kind, jobs)
+    select n.tenant, n.capability, n.kind, count(*) from noted n group by 1, 2, 3;
+end $$;
+revoke execute on function sluice.note_faults from public;
 
 -- Records an import, and returns the record of the one before it, or null.
 create or replace function sluice.note_import(scheduler_name text, of_kind text, of_group text, of_name text, tenant_name text, start bigint, row_digest text)
@@ -7116,7 +7356,7 @@ begin
         insert into sluice.changed_order_key (tenant, order_key, job_id)
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
-    perform sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
+    perform sluice.forget_faults(ids), sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
     insert into sluice.event (job_id, type, reason, detail, actor)
     select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone,
            case when id = replayed then sluice.actor() end
@@ -8203,11 +8443,14 @@ begin
                         where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
                         for no key update skip locked) j;
 
-    update sluice.job j
-    set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
-        succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
-        interrupted = false, has_turn = false
-    where j.ctid = any(locked);
+    with done as (
+        update sluice.job j
+        set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
+            succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
+            interrupted = false, has_turn = false
+        where j.ctid = any(locked) returning j.capability, j.worker, j.finished_at - j.started_at as took)
+    insert into sluice.tally_change (capability, worker, what, count, classes)
+    select d.capability, d.worker, 'succeeded', count(*), array_agg(sluice.duration_class(d.took)) from done d group by 1, 2;
     if spent is not null then
         perform sluice.discard_tickets(spent);
     end if;
@@ -8218,6 +8461,12 @@ begin
     end if;
     return coalesce(moved || ended, '{}');
 end $$;
+
+create or replace function sluice.sum_durations(parts jsonb[]) returns jsonb
+language sql immutable
+return (select jsonb_object_agg(k.class, k.count)
+        from (select d.key as class, sum(d.value::bigint) as count from unnest(parts) p, jsonb_each(p) d group by 1) k);
+revoke execute on function sluice.sum_durations from public;
 
 -- Ends an attempt that is held alone, at no cost to its job, which is next due at the given time.
 create or replace function sluice.suspend(a sluice.bearer, why text, step_name text, due timestamptz, others text[] default null) returns void
@@ -8631,6 +8880,13 @@ begin
 end $$;
 revoke execute on function sluice.take_tickets from public;
 
+-- The dashboard's spans, and the widths of their bars.
+create or replace view sluice.tally_width as
+select w.width, date_bin(coalesce(lead(w.width) over (order by w.width), w.width), now() - w.span - w.width, 'epoch') as since
+from (values (interval '15 s', interval '15 min'), ('1 min', '1 hour'), ('30 min', '24 hours'), ('3 hours', '168 hours')) w (width, span);
+comment on view sluice.tally_width is
+    'Private: how far back the tallies of each width reach.';
+
 -- Brings dependencies into line with their parents, and faults, revives or sends on the children, which the
 -- caller has locked. Replays has the job whose replay each follows from, if any.
 create or replace function sluice.tell_children(parents bigint[], children bigint[], replays bigint[], out changed integer, out revived bigint[])
@@ -8807,6 +9063,12 @@ language sql stable as $$
     where (j.state in ('running', 'awaiting') or j.interrupted) and not sluice.has_room_in(j.slot, j.holding, n.name)
 $$;
 revoke execute on function sluice.uncounted_needs from public;
+
+create or replace view sluice.unfolded as
+select coalesce(f.next_xid, '0') as next_xid, f.open_xids
+from (select) one left join sluice.fold f on f.server = pg_postmaster_start_time();
+comment on view sluice.unfolded is
+    'Private: the transactions that may have changes: these open ones, and all from the next on.';
 
 create or replace function sluice.unschedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
@@ -9128,6 +9390,17 @@ create or replace function sluice.weight(input jsonb, output jsonb) returns inte
 language sql stable
 return 1 + (coalesce(pg_column_size(input), 0) + coalesce(pg_column_size(output), 0)) / 8192;
 
+create or replace function sluice.widen_tallies(addresses tid[]) returns void
+language plpgsql as $$
+declare
+    wider sluice.tally[];
+begin
+    with aged as (delete from sluice.tally t where t.ctid = any(addresses) returning t)
+    select array_agg(a.t) into wider from aged a;
+    perform sluice.add_tallies(wider);
+end $$;
+revoke execute on function sluice.widen_tallies from public;
+
 -- A worker that has answered nobody since it held its only tenant, or several, is as good as down.
 create or replace view sluice.worker_outage as
 select h.worker, h.down_since, h.last_error, h.next_probe_at, h.waits_until from sluice.health h where h.down_since is not null
@@ -9448,6 +9721,21 @@ select p.name from sluice.paused_capability p;
 comment on view sluice.metered_capability is
     'Private: the capabilities that are limited or paused.';
 
+create or replace view sluice.new_fault_changes as
+select c.ctid as address, c.tenant, c.capability, c.kind, c.jobs
+from sluice.fault_change c
+where c.xid >= (select u.next_xid from sluice.unfolded u) or c.xid = any((select u.open_xids from sluice.unfolded u)::xid8[]);
+comment on view sluice.new_fault_changes is
+    'Private: all of sluice.fault_change.';
+
+create or replace view sluice.new_tally_changes as
+select c.ctid as address, c.at, c.capability, coalesce(c.worker, '') as worker, c.what, c.count::bigint,
+       (select jsonb_object_agg(k.class, k.count) from (select class, count(*) from unnest(c.classes) class group by 1) k) as durations
+from sluice.tally_change c
+where c.xid >= (select u.next_xid from sluice.unfolded u) or c.xid = any((select u.open_xids from sluice.unfolded u)::xid8[]);
+comment on view sluice.new_tally_changes is
+    'Private: all of sluice.tally_change, in the shape of tallies.';
+
 -- When time alone may next give room to a line that has just been looked at.
 create or replace function sluice.next_chance(limit_name text, limit_key text, rate_period interval, woken_until timestamptz, moment timestamptz)
 returns table (at timestamptz)
@@ -9461,6 +9749,29 @@ language sql stable as $$
         moment + interval '10 minutes')
 $$;
 revoke execute on function sluice.next_chance from public;
+
+-- What has ended since a time at which a bar begins. Several rows may be of one bar.
+create or replace function sluice.tallies(since timestamptz)
+returns table (at timestamptz, capability text, worker text, what text, count bigint, durations jsonb)
+language sql stable set enable_seqscan = off set enable_bitmapscan = on set jit = off as $$
+    select t.at, t.capability, t.worker, t.what, t.count, t.durations
+    from sluice.tally t where t.width = any(array(select w.width from sluice.tally_width w)) and t.at >= since
+    union all
+    select min(c.at), c.capability, c.worker, c.what, sum(c.count)::bigint, sluice.sum_durations(array_agg(c.durations))
+    from sluice.new_tally_changes c where c.at >= since group by c.capability, c.worker, c.what, date_bin('15 s', c.at, 'epoch')
+$$;
+revoke execute on function sluice.tallies from public;
+
+-- The faulted jobs of a tenant, or of all if that is empty. A kind whose changes cancel out has a row of 0 until they are folded.
+create or replace function sluice.fault_counts(of_tenant text) returns table (capability text, kind text, jobs bigint)
+language sql stable set enable_seqscan = off set enable_bitmapscan = on set jit = off as $$
+    select f.capability, f.kind, sum(f.jobs)::bigint
+    from (select k.capability, k.kind, k.jobs from sluice.fault_count k where k.tenant = of_tenant
+          union all
+          select c.capability, c.kind, c.jobs from sluice.new_fault_changes c where of_tenant in ('', c.tenant)) f
+    group by 1, 2
+$$;
+revoke execute on function sluice.fault_counts from public;
 
 do $$
 declare
@@ -10803,6 +11114,37 @@ begin
 end $function$;
 comment on function sluice.enqueue is 'Adds a job, or finds the one that has its key, and returns its id.';
 revoke execute on function sluice.enqueue from public;
+
+CREATE OR REPLACE FUNCTION sluice.error_kind(reason text)
+ RETURNS text
+ LANGUAGE plpgsql
+ IMMUTABLE STRICT COST 1000
+AS $function$
+declare
+    kept constant text := 'worker "[^"]*"|\m(?:status|code|errno|sqlstate)\W{1,3}\d\w{0,4}\M'
+        '|\m(?:http|error|errored|failed|said|answered|returned|responded|response|got|with|upstream|server|provider|api)\W{1,3}[45]\d\d\M';
+begin
+    return left(md5(regexp_replace(sluice.error_line(reason), '(' || kept || ')|[\w.+-]+@[\w.-]+|[\w-]*\d[\w.-]*', '\1', 'gi')), 16);
+end $function$;
+comment on function sluice.error_kind is NULL;
+
+CREATE OR REPLACE FUNCTION sluice.error_line(reason text)
+ RETURNS text
+ LANGUAGE plpgsql
+ IMMUTABLE STRICT COST 1000
+AS $function$
+declare
+    line text;
+begin
+    if strpos(reason, E'\n') > 0 then
+        select l.line into line from string_to_table(reason, E'\n') with ordinality l (line, n)
+        where l.n > 1 and l.line ~ '^(Caused by: )?[[:alpha:]][\w.$]*(: \S|(Error|Exception)\s*$)' order by l.n desc limit 1;
+        reason := coalesce(rtrim(split_part(split_part(split_part(reason, E'\n', 1), chr(8230), 1), 'Traceback (', 1), E' \r') || ' ... ' || rtrim(line, E'\r'),
+                           regexp_replace(reason, '\s+', ' ', 'g'));
+    end if;
+    return case when length(reason) > 400 then left(reason, 200) || ' ... ' || right(reason, 195) else reason end;
+end $function$;
+comment on function sluice.error_line is NULL;
 
 CREATE OR REPLACE VIEW sluice.events AS
  SELECT e.id,
@@ -14733,6 +15075,8 @@ drop function sluice.add_children;
 
 drop function sluice.add_notices;
 
+drop function sluice.add_tallies;
+
 drop function sluice.add_undo_jobs;
 
 drop function sluice.admit_suspect;
@@ -14766,6 +15110,8 @@ drop function sluice.advance_sequence;
 drop function sluice.advanced_at;
 
 drop function sluice.after_tenants_answers;
+
+drop function sluice.aged_tallies;
 
 drop function sluice.ancestry;
 
@@ -14835,6 +15181,10 @@ drop function sluice.claims_to_take_back;
 
 drop function sluice.could_probe;
 
+drop function sluice.count_events;
+
+drop function sluice.count_old_jobs;
+
 drop function sluice.count_on_worker;
 
 drop function sluice.count_redo_cancels;
@@ -14869,6 +15219,8 @@ drop function sluice.drop_passed_bookmark;
 
 drop function sluice.due_keys;
 
+drop function sluice.duration_class;
+
 drop view sluice.earlier_steps;
 
 drop function sluice.end_declarations;
@@ -14901,7 +15253,11 @@ drop function sluice.erase_traces;
 
 drop view sluice.erasures;
 
+drop function sluice.error_text;
+
 drop function sluice.expired;
+
+drop function sluice.fault_counts;
 
 drop function sluice.find_keeper;
 
@@ -14917,7 +15273,15 @@ drop function sluice.first_that_fit;
 
 drop function sluice.first_unseen;
 
+drop function sluice.fold_fault_changes;
+
+drop function sluice.fold_tallies;
+
+drop function sluice.fold_tally_changes;
+
 drop function sluice.follow_clock;
+
+drop function sluice.forget_faults;
 
 drop function sluice.forget_tenant;
 
@@ -14980,6 +15344,8 @@ drop function sluice.inherit_tags;
 drop function sluice.is_abandoning;
 
 drop function sluice.is_burst;
+
+drop function sluice.is_counted;
 
 drop function sluice.is_hasty;
 
@@ -15061,6 +15427,10 @@ drop function sluice.needs;
 
 drop function sluice.needy_spawner;
 
+drop view sluice.new_fault_changes;
+
+drop view sluice.new_tally_changes;
+
 drop function sluice.next_chance;
 
 drop function sluice.next_in_lines;
@@ -15074,6 +15444,8 @@ drop function sluice.node_mark;
 drop function sluice.note_ahead;
 
 drop function sluice.note_change;
+
+drop function sluice.note_faults;
 
 drop function sluice.note_import;
 
@@ -15229,6 +15601,8 @@ drop function sluice.stored_limit;
 
 drop function sluice.strictest;
 
+drop function sluice.sum_durations;
+
 drop function sluice.suspend_at;
 
 drop function sluice.suspend_until_any;
@@ -15236,6 +15610,10 @@ drop function sluice.suspend_until_any;
 drop function sluice.take_changes;
 
 drop function sluice.take_notices;
+
+drop function sluice.tallies;
+
+drop view sluice.tally_width;
 
 drop function sluice.tenant_probe_is_asked;
 
@@ -15259,6 +15637,8 @@ drop view sluice.unattended_quartz;
 
 drop function sluice.uncounted_needs;
 
+drop view sluice.unfolded;
+
 drop function sluice.up_since;
 
 drop function sluice.usual_request;
@@ -15270,6 +15650,8 @@ drop function sluice.wait_too;
 drop function sluice.waiting_queues;
 
 drop function sluice.wake_lines;
+
+drop function sluice.widen_tallies;
 
 drop view sluice.worker_outage;
 

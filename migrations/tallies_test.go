@@ -95,7 +95,7 @@ func TestFoldedChangesThatAnOpenTransactionKeepsAreNotReadAgain(t *testing.T) {
 	run(t, pool, `select sluice.fold_tallies() from generate_series(1, 10)`)
 	run(t, pool, `create function blocks() returns bigint language sql return pg_stat_get_xact_blocks_fetched('sluice.tally_change'::regclass)`)
 	if got := ask[string](t, pool, `
-		select concat_ws(' ', -blocks() + 0 * (select count(*) from sluice.tallies('-infinity')) + blocks(), (select sum(count) from sluice.tallies('-infinity')))`); got != "0 9999" {
-		t.Errorf("the blocks of changes that are read, and the count, are %s", got)
+		select concat_ws(' ', -blocks() + 0 * (select count(*) from sluice.tallies('-infinity')) + blocks(), (select sum(count) from sluice.tallies('-infinity')))`); got != "1 9999" {
+		t.Errorf("the blocks of changes that are read, and the count, are %s; want only the open transaction's block", got)
 	}
 }

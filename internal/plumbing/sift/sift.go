@@ -33,7 +33,9 @@ type Fields struct {
 type Query struct {
 	// The indexes of the ordered give their jobs newest first, or have few for each value. Those of the scattered do neither.
 	ordered, scattered, tried []string
-	args                      pgx.NamedArgs
+	// drawn selects the candidates from another table, if it is not empty.
+	drawn string
+	args  pgx.NamedArgs
 }
 
 // New returns the query for f.
@@ -85,6 +87,12 @@ func (q *Query) PickAny(column string, values []string) {
 // Try adds a condition that no index serves.
 func (q *Query) Try(condition string, args pgx.NamedArgs) {
 	q.tried = append(q.tried, condition)
+	maps.Copy(q.args, args)
+}
+
+// Draw has Find take the candidates from a query for their id, and try all other conditions on them. It must come after those.
+func (q *Query) Draw(sql string, args pgx.NamedArgs) {
+	q.drawn, q.tried, q.ordered, q.scattered = sql, slices.Concat(q.ordered, q.scattered, q.tried), nil, nil
 	maps.Copy(q.args, args)
 }
 
@@ -149,6 +157,9 @@ func (q *Query) candidates(ctx context.Context, db DB, before int64, size int) (
 	const newest = ` order by v.id desc limit @size`
 	args := pgx.NamedArgs{"before": before, "size": size, "reach": size + glance}
 	from := ` from sluice.jobs v where v.id < @before::bigint and ` + all(q.ordered)
+	if q.drawn != "" {
+		from = ` from (` + q.drawn + `) v where v.id < @before::bigint`
+	}
 	if len(q.scattered) == 0 {
 		return q.ids(ctx, db, `select v.id`+from+newest, args)
 	}

@@ -2,7 +2,7 @@
 //
 // The questions are package inspect's. A page makes two kinds of read. One whose
 // cost is bounded, such as a look-up by id, it makes itself. One whose cost grows with
-// the number of jobs goes through a cache, for which the page waits only briefly.
+// what is unfinished, and a search, go through a cache, for which the page waits only briefly.
 package dashboard
 
 import (
@@ -57,16 +57,12 @@ type dashboard struct {
 	schedules *schedule.Client
 	writes    *locks.Line
 
-	reader      *reader
-	backlog     *cache[struct{}, backlog]
-	troubled    *cache[struct{}, []inspect.TroubledSchedule]
-	runs        *cache[pageOfSchedules, []inspect.Runs]
-	faults      *cache[inspect.FaultFilter, []inspect.Fault]
-	faultCounts *cache[struct{}, faultCounts]
-	usage       *cache[struct{}, usage]
-	fullest     *cache[limitChoice, []inspect.Limit]
-	activity    *cache[focus, activity]
-	searches    *cache[search, results]
+	reader   *reader
+	backlog  *cache[struct{}, backlog]
+	troubled *cache[struct{}, []inspect.TroubledSchedule]
+	usage    *cache[struct{}, usage]
+	fullest  *cache[limitChoice, []inspect.Limit]
+	searches *cache[search, results]
 }
 
 // New returns the dashboard, to be mounted at "/". The caller refuses foreign
@@ -83,16 +79,12 @@ func New(config Config) http.Handler {
 		schedules: schedule.NewClient(config.Pool),
 		writes:    locks.NewLine(connect.To(config.Writes)),
 
-		reader:      reader,
-		backlog:     newCache(reader, readBacklog),
-		troubled:    newCache(reader, readTroubledSchedules),
-		runs:        newCache(reader, readRuns),
-		faults:      newCache(reader, readFaults),
-		faultCounts: newCache(reader, readFaultCounts),
-		usage:       newCache(reader, readUsage),
-		fullest:     newCache(reader, readFullest),
-		activity:    newCache(reader, readActivity),
-		searches:    newCacheInSteps(reader, readStretch),
+		reader:   reader,
+		backlog:  newCache(reader, readBacklog),
+		troubled: newCache(reader, readTroubledSchedules),
+		usage:    newCache(reader, readUsage),
+		fullest:  newCache(reader, readFullest),
+		searches: newCacheInSteps(reader, readStretch),
 	}
 
 	mux := http.NewServeMux()

@@ -58,7 +58,7 @@ func TestPagesMetricsAndDoctorReadNoMoreOfALongHistory(t *testing.T) {
 			"metrics": s.blocks(func() { metrics.shows("/metrics", "sluice_database_up 1") }),
 			"doctor":  s.blocks(func() { doctor.Doctor{Pool: pool, Pooler: true}.Examine(t.Context()) }),
 		}
-		for _, path := range []string{"/", "/?span=7d", "/activity?span=7d", "/faulted", "/faulted?tenant=t1&capability=c0", "/schedules",
+		for _, path := range []string{"/", "/?span=7d", "/activity?span=7d", "/faulted", "/faulted?capability=c0&error=none", "/faulted?tenant=t1&capability=c0", "/schedules",
 			"/waiting", "/workers", "/limits", "/audit", "/jobs/10"} {
 			blocks[path] = s.blocks(func() { siteOn(t, pool).shows(path) })
 		}

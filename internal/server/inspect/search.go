@@ -86,6 +86,7 @@ func NewFinder(ctx context.Context, db DB, s Search) (Finder, error) {
 	if broad {
 		q.Pick(state, nil)
 	}
+	meant := map[string]string{}
 	for column, typed := range map[string]string{"tenant": s.Tenant, "capability": s.Capability} {
 		if typed == "" {
 			continue
@@ -95,6 +96,9 @@ func NewFinder(ctx context.Context, db DB, s Search) (Finder, error) {
 			return Finder{}, err
 		}
 		q.PickAny(column, names)
+		if len(names) == 1 {
+			meant[column] = names[0]
+		}
 	}
 	if !s.EndedSince.IsZero() {
 		q.Pick(`v.final_state is not null and v.finished_at >= @ended::timestamptz`, pgx.NamedArgs{"ended": s.EndedSince})
@@ -114,7 +118,9 @@ func NewFinder(ctx context.Context, db DB, s Search) (Finder, error) {
 			pgx.NamedArgs{"cause": s.Cause})
 	}
 	if s.Error != "" {
-		q.Try(`v.finished_at is not null and sluice.error_kind(v.reason) = @error`, pgx.NamedArgs{"error": s.Error})
+		q.Draw(`select f.job_id as id from sluice.fault f
+		        where f.kind = @error and (@fault_of::text = '' or f.capability = @fault_of) and (@fault_for::text = '' or f.tenant = @fault_for)`,
+			pgx.NamedArgs{"error": s.Error, "fault_of": meant["capability"], "fault_for": meant["tenant"]})
 	}
 	return Finder{q}, nil
 }

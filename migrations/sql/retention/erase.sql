@@ -112,6 +112,11 @@ declare
     idle constant text := own || ' and not exists (select from sluice.limit_state s where (s.name, s.key) = (r.name, r.key) and (s.in_use > 0 or s.head is not null))';
     t    record;
 begin
+    -- Its counts of faults have come to 0, and go when they are folded.
+    perform sluice.fold_tallies();
+    if exists (select from sluice.fault_counts(tenant_name)) then
+        return true;
+    end if;
     perform sluice.lock_limits(wait => true);
     if sluice.take_changes(clock_timestamp()) >= 8 * sluice.page_size() then
         return true;
