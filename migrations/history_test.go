@@ -31,7 +31,7 @@ func TestEndedJobsOfAReleaseKeepTheirKeysAndReplayOnceMoved(t *testing.T) {
 			t.Errorf("the jobs moved, a duplicate and a replay are %s", got)
 		}
 		stored = ask[string](t, pool, kept)
-		must(t, migrations.Down(t.Context(), pool, migrations.DownOptions{To: 13}))
+		must(t, migrations.Down(t.Context(), pool, migrations.DownOptions{To: 13, DestroyJobs: true}))
 		same("back at 13")
 	})
 }

@@ -17,7 +17,8 @@ begin
         cross join lateral (select j.ctid from sluice.job j
                             where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
                               and j.state = 'running' and not j.watched and j.order_key is null and j.slot is null and j.start_by is null
-                            for update skip locked) j), outputs);
+                            for update skip locked) j
+        order by u.id), outputs);
     if cardinality(moved) = cardinality(ids) then
         return moved;
     end if;

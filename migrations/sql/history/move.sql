@@ -21,15 +21,15 @@ comment on view sluice.any_job is
     'Private: every kept job, live or in the history.';
 
 -- Moves jobs that are locked for update to the history, and returns them. One that has yet to end succeeds on the way,
--- with the output that has its id.
+-- with the output that has its id. They go in the order given: the indexes fill their pages best by id.
 create function sluice.archive(addresses tid[], outputs jsonb default null) returns bigint[]
 language plpgsql as $$
 declare
-    -- An index stores equal times once, and fills its pages best with ids in order.
+    -- An index stores equal times once.
     moment timestamptz := clock_timestamp();
     ids    bigint[];
 begin
-    with moved as (delete from sluice.job j where j.ctid = any(addresses) returning j.*),
+    with moved as (delete from sluice.job j using unnest(addresses) a (address) where j.ctid = a.address returning j.*),
     counted as (
         insert into sluice.tally_change (capability, worker, what, count, classes)
         select capability, worker, 'succeeded', count(*), array_agg(sluice.duration_class(clock_timestamp() - started_at))
@@ -47,7 +47,7 @@ begin
                case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
                order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
                journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
-        from moved order by id returning id)
+        from moved returning id)
     select array_agg(a.id) into ids from added a;
     return ids;
 end $$;
