@@ -788,7 +788,7 @@ begin
         e.seen := 'outside work';
     end if;
     if e.seen is distinct from 'outside work' or e.stopped_at > now() - interval '30 seconds' is not true then
-        -- Producers share this lock, and might never all be without it at once.
+        -- Pages of retention might never leave this lock free.
         perform pg_advisory_xact_lock(1397511491, 2);
         if not sluice.may_delete() then
             e.due_at := now() + pause;
@@ -1043,15 +1043,15 @@ begin
 end $$;
 
 -- Moves jobs that are locked for update to the history, and returns them. One that has yet to end succeeds on the way,
--- with the output that has its id.
+-- with the output that has its id. They go in the order given: the indexes fill their pages best by id.
 create or replace function sluice.archive(addresses tid[], outputs jsonb default null) returns bigint[]
 language plpgsql as $$
 declare
-    -- An index stores equal times once, and fills its pages best with ids in order.
+    -- An index stores equal times once.
     moment timestamptz := clock_timestamp();
     ids    bigint[];
 begin
-    with moved as (delete from sluice.job j where j.ctid = any(addresses) returning j.*),
+    with moved as (delete from sluice.job j using unnest(addresses) a (address) where j.ctid = a.address returning j.*),
     counted as (
         insert into sluice.tally_change (capability, worker, what, count, classes)
         select capability, worker, 'succeeded', count(*), array_agg(sluice.duration_class(clock_timestamp() - started_at))
@@ -1069,7 +1069,7 @@ begin
                case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
                order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
                journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
-        from moved order by id returning id)
+        from moved returning id)
     select array_agg(a.id) into ids from added a;
     return ids;
 end $$;
@@ -2851,7 +2851,7 @@ begin
     end if;
     e.seen := 'jobs';
     e.after_id := ids[cardinality(ids)];
-    ids := array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+    ids := sluice.lock_unkept(ids);
     ids := array(select i from unnest(ids) i where not exists (
         select from sluice.dependency d
         where d.parent = i and d.status in ('new', 'waiting') and exists (select from sluice.job c where c.id = d.child and c.ended_as is null offset 0)));
@@ -4555,7 +4555,6 @@ end $$;
 revoke execute on function sluice.keep_beat from public;
 
 -- Keeps retention away from jobs until the transaction ends, and blocks nothing else. Returns those that exist.
--- Where it cannot lock a job's row, it shares the lock that a page of retention takes.
 create or replace function sluice.keep_jobs(ids bigint[]) returns bigint[]
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
@@ -4576,7 +4575,7 @@ begin
         return kept;
     end if;
 
-    perform pg_advisory_xact_lock_shared(1397511491, 2);
+    perform pg_advisory_xact_lock_shared(1397511498, l.key) from (select distinct sluice.keep_lock(i) from unnest(ids) i) l (key);
     ids := array(select j.id from sluice.any_job j where j.id = any(ids));
     if not sluice.sees_latest() then
         foreach job_id in array ids loop
@@ -4591,6 +4590,12 @@ begin
     return kept || ids;
 end $$;
 revoke execute on function sluice.keep_jobs from public;
+
+-- The advisory lock that stands for a job's row. Jobs share a few, since a transaction can hold only so many.
+create or replace function sluice.keep_lock(job_id bigint) returns integer
+language sql immutable
+return job_id % 128;
+revoke execute on function sluice.keep_lock from public;
 
 -- Stores the report of a locked job's open assignment, and has a node settle it. The node that is running
 -- the attempt does so when its call returns, unless the report is to be settled at once.
@@ -4918,6 +4923,15 @@ begin
              = (select count(*) from sluice.quartz_trigger t where (t.job_name, t.job_group, t.scheduler) = (of_name, of_group, scheduler_name)));
 end $$;
 revoke execute on function sluice.lock_quartz_job from public;
+
+-- Locks for deletion those of some jobs in the history that nobody keeps or has locked, and returns them.
+create or replace function sluice.lock_unkept(ids bigint[]) returns bigint[]
+language plpgsql as $$
+begin
+    ids := array(select i from unnest(ids) i where pg_try_advisory_xact_lock(1397511498, sluice.keep_lock(i)));
+    return array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+end $$;
+revoke execute on function sluice.lock_unkept from public;
 
 -- Whether an attempt has ended at a wait, and its job is suspended there still. If so, this locks the job.
 create or replace function sluice.lock_waiting(a sluice.bearer) returns boolean
@@ -5850,7 +5864,7 @@ begin
         returning b.job_id into next;
         exit when not found;
         room := room - sluice.generation_cost();
-        select sluice.weight(h.input, h.output) into weight from sluice.history h where h.id = next for update skip locked;
+        select sluice.weight(h.input, h.output) into weight from sluice.history h where h.id = next and sluice.lock_unkept(array[next]) <> '{}';
         continue when sluice.expired(array[next]) = '{}';
         need := sluice.find_keeper(next, page);
         if need.keeper is not null or weight is null then
@@ -5886,7 +5900,7 @@ begin
 
     -- The lock conflicts with that of an enqueue that names the job as a parent, and
     -- the next statement sees any such enqueue that has committed.
-    locked := array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+    locked := sluice.lock_unkept(ids);
     with judged as materialized (select * from sluice.find_keepers(sluice.expired(locked), few)),
          needed as (insert into sluice.spared
                     select k.keeper, k.id from judged k where k.keeper is not null
@@ -8429,7 +8443,8 @@ begin
         cross join lateral (select j.ctid from sluice.job j
                             where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
                               and j.state = 'running' and not j.watched and j.order_key is null and j.slot is null and j.start_by is null
-                            for update skip locked) j), outputs);
+                            for update skip locked) j
+        order by u.id), outputs);
     if cardinality(moved) = cardinality(ids) then
         return moved;
     end if;
@@ -15375,6 +15390,8 @@ drop function sluice.just_ahead;
 
 drop function sluice.keep_jobs;
 
+drop function sluice.keep_lock;
+
 drop function sluice.keep_report;
 
 drop function sluice.kept_bytes;
@@ -15410,6 +15427,8 @@ drop function sluice.lock_limits;
 drop function sluice.lock_parked_triggers;
 
 drop function sluice.lock_quartz_job;
+
+drop function sluice.lock_unkept;
 
 drop function sluice.lock_waiting;
 

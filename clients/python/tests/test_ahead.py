@@ -109,7 +109,7 @@ def test_silence_counts_no_crash_against_a_job_that_was_ahead_unless_it_repeats(
         before = cluster.events(job_id).count("interrupted")
         eventually(lambda: claim(ahead).json()["attempts"])
         eventually(lambda: cluster.events(job_id).count("interrupted") > before)
-        return len(cluster.rows("select crashes from sluice.job where id = %s", job_id)[0]["crashes"] or [])
+        return len(cluster.rows("select crashes from sluice.any_job where id = %s", job_id)[0]["crashes"] or [])
 
     assert "ahead is 3" in claim(3).json()["detail"]
     job_id = cluster.enqueue(name)

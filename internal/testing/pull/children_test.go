@@ -58,7 +58,7 @@ func TestAChildThatWouldWaitForItsParentIsRefused(t *testing.T) {
 
 func TestRetentionSparesAnOldJobThatIsBecomingAChild(t *testing.T) {
 	n := newNode(t)
-	n.exec(`select sluice.cancel(sluice.enqueue('pay', key => 'k'))`)
+	n.exec(`select sluice.cancel(sluice.enqueue('pay', key => 'k')); select sluice.archive_page()`)
 	n.add(1)
 	a := n.take()
 	tx := n.open(`select sluice.spawn($1, 'payouts', '{"capability": "pay", "key": "k"}')`, a.Token)

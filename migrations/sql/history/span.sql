@@ -66,8 +66,12 @@ begin
     return shared;
 end $$;
 
+-- The advisory lock that stands for a job's row. Jobs share a few, since a transaction can hold only so many.
+create function sluice.keep_lock(job_id bigint) returns integer
+language sql immutable
+return job_id % 128;
+
 -- Keeps retention away from jobs until the transaction ends, and blocks nothing else. Returns those that exist.
--- Where it cannot lock a job's row, it shares the lock that a page of retention takes.
 create function sluice.keep_jobs(ids bigint[]) returns bigint[]
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
@@ -88,7 +92,7 @@ begin
         return kept;
     end if;
 
-    perform pg_advisory_xact_lock_shared(1397511491, 2);
+    perform pg_advisory_xact_lock_shared(1397511498, l.key) from (select distinct sluice.keep_lock(i) from unnest(ids) i) l (key);
     ids := array(select j.id from sluice.any_job j where j.id = any(ids));
     if not sluice.sees_latest() then
         foreach job_id in array ids loop
@@ -101,4 +105,12 @@ begin
         end loop;
     end if;
     return kept || ids;
+end $$;
+
+-- Locks for deletion those of some jobs in the history that nobody keeps or has locked, and returns them.
+create function sluice.lock_unkept(ids bigint[]) returns bigint[]
+language plpgsql as $$
+begin
+    ids := array(select i from unnest(ids) i where pg_try_advisory_xact_lock(1397511498, sluice.keep_lock(i)));
+    return array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
 end $$;

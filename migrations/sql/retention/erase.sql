@@ -95,7 +95,7 @@ begin
     end if;
     e.seen := 'jobs';
     e.after_id := ids[cardinality(ids)];
-    ids := array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+    ids := sluice.lock_unkept(ids);
     ids := array(select i from unnest(ids) i where not exists (
         select from sluice.dependency d
         where d.parent = i and d.status in ('new', 'waiting') and exists (select from sluice.job c where c.id = d.child and c.ended_as is null offset 0)));
@@ -182,7 +182,7 @@ begin
         e.seen := 'outside work';
     end if;
     if e.seen is distinct from 'outside work' or e.stopped_at > now() - interval '30 seconds' is not true then
-        -- Producers share this lock, and might never all be without it at once.
+        -- Pages of retention might never leave this lock free.
         perform pg_advisory_xact_lock(1397511491, 2);
         if not sluice.may_delete() then
             e.due_at := now() + pause;

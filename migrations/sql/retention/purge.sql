@@ -90,7 +90,7 @@ begin
 
     -- The lock conflicts with that of an enqueue that names the job as a parent, and
     -- the next statement sees any such enqueue that has committed.
-    locked := array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+    locked := sluice.lock_unkept(ids);
     with judged as materialized (select * from sluice.find_keepers(sluice.expired(locked), few)),
          needed as (insert into sluice.spared
                     select k.keeper, k.id from judged k where k.keeper is not null
@@ -118,7 +118,7 @@ begin
         returning b.job_id into next;
         exit when not found;
         room := room - sluice.generation_cost();
-        select sluice.weight(h.input, h.output) into weight from sluice.history h where h.id = next for update skip locked;
+        select sluice.weight(h.input, h.output) into weight from sluice.history h where h.id = next and sluice.lock_unkept(array[next]) <> '{}';
         continue when sluice.expired(array[next]) = '{}';
         need := sluice.find_keeper(next, page);
         if need.keeper is not null or weight is null then
