@@ -56,11 +56,25 @@ create table sluice.limit_line (
     cost   integer not null,
     place  numeric not null,
     -- Only in a capability's line.
-    tenant text
+    tenant text,
+    -- For how long the key is to keep room for the job once it has woken it, if longer than for any job.
+    patience interval
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = off);
 create index limit_line_order on sluice.limit_line (name, key, place);
 create index limit_line_tenant on sluice.limit_line (key, tenant, place) where tenant is not null;
 comment on table sluice.limit_line is 'Private: the jobs that wait for room, each at the first of its keys that had none.';
+
+create table sluice.limit_kept (
+    job_id bigint not null,
+    name   text not null,
+    key    text not null,
+    cost   integer not null,
+    place  numeric not null,
+    until  timestamptz not null,
+    primary key (job_id, name, key)
+);
+create index limit_kept_until on sluice.limit_kept (name, key, until);
+comment on table sluice.limit_kept is 'Private: the room that a key keeps for a job which waits for another. A row goes when its job starts or ends.';
 
 create table sluice.limit_change (
     at       timestamptz not null default clock_timestamp(),
@@ -97,7 +111,8 @@ create sequence sluice.limit_rewind minvalue 0;
 create type sluice.limit_entry as (
     name text, key text, used bigint, spent bigint, spent_at timestamptz, woken bigint, head numeric, looked boolean);
 
-alter table sluice.job add holding jsonb;
+alter table sluice.job add holding jsonb, add stops smallint;
+comment on column sluice.job.stops is 'How often it has been stopped at the head of a line since its last start, if it needs several keys.';
 comment on column sluice.job.holding is 'What its latest attempt was granted. It holds that while its slot is taken.';
 
 alter table sluice.paused_capability rename to old_paused_capability;
@@ -106,8 +121,8 @@ alter table sluice.paused_worker rename to old_paused_worker;
 -- +goose Down
 alter table sluice.old_paused_worker rename to paused_worker;
 alter table sluice.old_paused_capability rename to paused_capability;
-alter table sluice.job drop holding;
+alter table sluice.job drop holding, drop stops;
 drop type sluice.limit_entry;
 drop sequence sluice.limit_cursor, sluice.limit_rewind;
 drop table sluice.limit_rule, sluice.limit_pause, sluice.limit_state, sluice.limit_spend, sluice.limit_line, sluice.limit_change,
-    sluice.limit_turn, sluice.limit_debt;
+    sluice.limit_kept, sluice.limit_turn, sluice.limit_debt;

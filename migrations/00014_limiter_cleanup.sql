@@ -2,6 +2,7 @@
 create trigger leave_limits after update of slot, hold, attempts on sluice.job for each row
 when (old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts or new.state = 'awaiting' and old.state <> 'awaiting')
       or old.slot = 'offered' and new.slot is null
+      or old.stops > 1 and (new.stops is null or new.ended_as is not null)
       or old.hold = 'room' and new.hold is distinct from 'room' and new.ticket is null)
 execute function sluice.leave_limits();
 

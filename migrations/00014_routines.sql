@@ -2517,6 +2517,14 @@ begin
 end $$;
 revoke execute on function sluice.drop_fired_imports from public;
 
+create or replace function sluice.drop_kept(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    with gone as (delete from sluice.limit_kept k where k.job_id = any(ids) returning k.name, k.key)
+    insert into sluice.limit_change (name, key) select distinct g.name, g.key from gone g;
+end $$;
+revoke execute on function sluice.drop_kept from public;
+
 -- A change lies behind the bookmark only if its sequence was set back. The pass then begins from the beginning again.
 create or replace function sluice.drop_passed_bookmark() returns void
 language plpgsql as $$
@@ -3674,6 +3682,8 @@ comment on procedure sluice.grant_profile is
 create or replace function sluice.grant_room(jobs tid[], metered text[], limited_worker text, hold_name text, moment timestamptz) returns jsonb
 language plpgsql as $$
 declare
+    -- Room is kept for 68 minutes at most.
+    most_stops constant integer := 6;
     -- These have an element for each key.
     names   text[];
     keys    text[];
@@ -3681,6 +3691,8 @@ declare
     most    integer[];
     heads   numeric[];
     rated   boolean[];
+    -- Whether it is only full, and neither paused nor unknown.
+    is_open boolean[];
     -- These have one for each need, and a job's are together.
     ids     bigint[];
     places  numeric[];
@@ -3691,6 +3703,8 @@ declare
     entries sluice.limit_entry[];
     granted jsonb;
     parked  bigint[];
+    -- Those of the parked that need several keys, and are next at an open one.
+    firsts  bigint[];
     refused bigint[];
     unoffer bigint[];
 begin
@@ -3702,10 +3716,11 @@ begin
                      (select r.name from sluice.limit_rule r where hold_name is not null and (r.name, r.key) = (hold_name, j.tenant)) as hold
               from sluice.job j where j.ctid = any(jobs) offset 0) j,
              sluice.needs(j.limits, j.tenant, j.capability, j.per_tenant, limited_worker, j.hold) n)
-    select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated
+    select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated, is_open
     from (select array_agg(n.id), array_agg(n.place), array_agg(n.k), array_agg(n.cost), array_agg(n.lined)
           from (select * from need n order by n.place, n.turn) n) a,
-         (select array_agg(n.name), array_agg(n.key), array_agg(s.free), array_agg(s.most), array_agg(s.head), array_agg(s.rate_period is not null)
+         (select array_agg(n.name), array_agg(n.key), array_agg(s.free), array_agg(s.most), array_agg(s.head), array_agg(s.rate_period is not null),
+                 array_agg(s.paused_until is null and s.most is not null)
           from (select distinct on (n.k) n.name, n.key from need n order by n.k) n
           cross join lateral (select * from sluice.standing(n.name, n.key, moment) offset 0) s) b;
     if ids is null then
@@ -3718,24 +3733,32 @@ begin
                case when n.cost > most[n.k] then sluice.place_aside(n.cost) else n.place end as place,
                n.stop = 0 as granted, n.stop = n.i and n.lined as parked, n.stop = n.i and not n.lined as refused,
                -- A job that is ahead of the line has been woken from it, and no more room is kept for it. Null: there is no line.
-               n.lined and n.place < heads[n.k] and n.cost > most[n.k] is not true as woken
+               n.lined and n.place < heads[n.k] and n.cost > most[n.k] is not true as woken,
+               is_open[n.k] and n.cost <= most[n.k] and n.place > heads[n.k] is not true and n.id in (ids[n.i - 1], ids[n.i + 1]) as at_head
         from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)),
-    joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.parked),
+    joined as (
+        insert into sluice.limit_line (job_id, name, key, cost, place, patience)
+        select n.id, n.name, n.key, n.cost, n.place, case when n.at_head then (select sluice.patience_after(j.stops + 1) from sluice.job j where j.id = n.id) end
+        from need n where n.parked),
     holdings as (
         select n.id, jsonb_agg(jsonb_build_object('name', n.name, 'key', n.key, 'cost', n.cost, 'spent', n.spent)) as holding
         from need n where n.granted group by n.id)
     select array_agg((n.name, n.key, case when n.granted then n.cost end, case when n.granted then n.spent end, moment,
                       case when n.woken is false then 0 else -n.cost end, case when n.parked then n.place end, false)::sluice.limit_entry)
                filter (where n.granted or n.parked or n.woken),
-           array_agg(n.id) filter (where n.parked), array_agg(n.id) filter (where n.refused),
+           array_agg(n.id) filter (where n.parked), array_agg(n.id) filter (where n.parked and n.at_head), array_agg(n.id) filter (where n.refused),
            array_agg(n.id) filter (where n.refused and n.name <> 'sluice:worker'),
            (select jsonb_object_agg(h.id, h.holding) from holdings h)
-    into entries, parked, refused, unoffer, granted from need n;
+    into entries, parked, firsts, refused, unoffer, granted from need n;
     perform sluice.post_entries(entries, moment);
 
     if parked is not null then
         perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(parked)));
-        update sluice.job j set state = 'held', hold = 'room', ticket = null, step = null, slot = null where j.id = any(parked);
+        update sluice.job j
+        set state = 'held', hold = 'room', ticket = null, step = null, slot = null,
+            stops = case when j.id = any(firsts) then least(coalesce(j.stops, 0) + 1, most_stops) else j.stops end
+        where j.id = any(parked);
+        perform sluice.drop_kept(array(select unnest(parked) except select unnest(firsts)));
         perform sluice.wake('held', false);
     end if;
     if refused is not null then
@@ -4682,6 +4705,9 @@ revoke execute on function sluice.latest from public;
 create or replace function sluice.leave_limits() returns trigger
 language plpgsql set enable_seqscan = off as $$
 begin
+    if old.stops > 1 and (new.stops is null or new.ended_as is not null) then
+        perform sluice.drop_kept(array[old.id]);
+    end if;
     if old.hold = 'room' then
         perform sluice.leave_lines(array[old.id]);
     elsif old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) then
@@ -5085,7 +5111,7 @@ begin
         select 'unreleased', s.id, null from sample s
         where case s.hold
             when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
-            when 'room' then (select w.name <> 'sluice:capability' and w.place <= k.head and w.cost <= k.free is not false and w.cost > k.most is not true
+            when 'room' then (select w.name <> 'sluice:capability' and w.place <= k.head and w.cost <= k.free - k.kept is not false and w.cost > k.most is not true
                               from sluice.limit_line w, sluice.standing(w.name, w.key, now()) k where w.job_id = s.id) is not false
             else s.state = 'held' and not exists (
                 select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end
@@ -5138,7 +5164,7 @@ begin
     with line as materialized (
         select k.name, k.key, s.head, w.ids, w.cost, w.more
         from unnest(names, keys) k (name, key)
-        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken) end as room
+        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken - s.kept) end as room
                             from sluice.standing(k.name, k.key, moment) s offset 0) s
         cross join lateral (
             select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
@@ -5415,6 +5441,14 @@ language sql immutable
 return interval '1 second';
 revoke execute on function sluice.patience from public;
 
+-- Two busy keys may never have room at the same moment. So a job that has been stopped at the head of a line twice has its room
+-- kept while it waits for the other key, and four times as long with each stop. That soon outlasts the quicker key's jobs,
+-- and a key that stays full wakes nobody, so it adds no stops.
+create or replace function sluice.patience_after(stops integer) returns interval
+language sql immutable
+return case when stops > 1 then 4 ^ (stops - 1) * interval '1 second' end;
+revoke execute on function sluice.patience_after from public;
+
 create or replace function sluice.pause(capability text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
@@ -5598,7 +5632,9 @@ begin
                    when e.earliest > w.since then e.spent
                    else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
                greatest(0, case when was.woken_until > moment then was.woken else 0 end + e.woken) as woken,
-               case when e.woken > 0 then moment + sluice.patience() else was.woken_until end as woken_until,
+               -- Later wakes do not put this off, or a busy key would keep room for ever for a job that never came.
+               case when e.woken > 0 and (was.woken > 0 and was.woken_until > moment) is not true
+                    then moment + sluice.patience() else was.woken_until end as woken_until,
                case when e.looked then e.head else least(was.head, e.head) end as head
         from summed e
         left join lateral (
@@ -8112,15 +8148,17 @@ comment on view sluice.spent_declaration is
 
 -- A key at a moment. Most is the largest cost that it could ever grant, and free what it can now. Both are null without a bound.
 -- An unknown limit has nothing free. Unposted is the use that its state has yet to hear of.
+-- Kept is the room that the head of its line has to leave to earlier jobs, which wait for other keys.
 create or replace function sluice.standing(limit_name text, limit_key text, moment timestamptz, unposted bigint default 0)
-returns table (free bigint, most integer, rate_period interval, paused_until timestamptz, woken bigint, head numeric)
+returns table (free bigint, most integer, rate_period interval, paused_until timestamptz, woken bigint, head numeric, kept bigint)
 language sql stable as $$
     select case when p.until is not null or l.source is null and not starts_with(limit_name, 'sluice:') then 0
                 else least(l.concurrency - coalesce(s.in_use, 0) - unposted,
                            l.rate - greatest(0, s.spent - (select coalesce(sum(r.cost), 0) from sluice.limit_spend r
                                                            where (r.name, r.key) = (limit_name, limit_key) and s.spent_from <= moment - l.rate_period
                                                              and r.at between s.spent_from and moment - l.rate_period)))::bigint end,
-           least(l.concurrency, l.rate), l.rate_period, p.until, case when s.woken_until > moment then s.woken else 0 end, s.head
+           least(l.concurrency, l.rate), l.rate_period, p.until, case when s.woken_until > moment then s.woken else 0 end, s.head,
+           (select coalesce(sum(k.cost), 0) from sluice.limit_kept k where (k.name, k.key) = (limit_name, limit_key) and k.until > moment and k.place < s.head)
     from (select) one
     left join lateral (select * from sluice.limit_state s where (s.name, s.key) = (limit_name, limit_key) order by s.id desc limit 1) s on true
     left join sluice.limit_of(limit_name, limit_key) l on true
@@ -8237,7 +8275,7 @@ begin
         node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, (own -> j.capability)::integer, on_terms),
         journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
-        slot = case when granted ? j.id::text then 'taken' end, holding = granted -> j.id::text
+        slot = case when granted ? j.id::text then 'taken' end, holding = granted -> j.id::text, stops = null
     where j.ctid = any(locked)
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
               case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
@@ -8279,6 +8317,16 @@ begin
     return started;
 end $$;
 revoke execute on function sluice.start_firings from public;
+
+-- Takes jobs that the pass has woken out of their lines.
+create or replace function sluice.step_out_of_lines(ids bigint[], moment timestamptz) returns void
+language plpgsql as $$
+begin
+    with gone as (delete from sluice.limit_line w where w.job_id = any(ids) returning w.*)
+    insert into sluice.limit_kept select g.job_id, g.name, g.key, g.cost, g.place, moment + g.patience from gone g where g.patience is not null
+    on conflict (job_id, name, key) do update set cost = excluded.cost, place = excluded.place, until = excluded.until;
+end $$;
+revoke execute on function sluice.step_out_of_lines from public;
 
 -- A step may keep its attempt's token, as in an address to report to. Whoever read that could decide the job, so both views blank it.
 create or replace view sluice.steps as
@@ -9346,7 +9394,7 @@ begin
     end loop;
 
     if looks is not null then
-        delete from sluice.limit_line w where w.job_id = any(woken || offered);
+        perform sluice.step_out_of_lines(woken || offered, moment);
         perform sluice.issue(woken), sluice.issue(offered, offer => true);
         perform sluice.record_looks(looks, again, moment);
     end if;
@@ -9757,6 +9805,7 @@ returns table (at timestamptz)
 language sql stable as $$
     select least(
         woken_until,
+        (select min(k.until) from sluice.limit_kept k where (k.name, k.key) = (limit_name, limit_key) and k.until > moment),
         (select min(r.at) + rate_period from sluice.limit_spend r where (r.name, r.key) = (limit_name, limit_key) and r.at > coalesce(moment - rate_period, 'infinity')),
         coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) and p.until > moment),
                  -- Nothing tells a capability that its workers have more slots.
@@ -15230,6 +15279,8 @@ drop function sluice.doubled_children;
 
 drop function sluice.drop_fired_imports;
 
+drop function sluice.drop_kept;
+
 drop function sluice.drop_passed_bookmark;
 
 drop function sluice.due_keys;
@@ -15478,6 +15529,8 @@ drop function sluice.owns_limit_key;
 
 drop function sluice.patience;
 
+drop function sluice.patience_after;
+
 drop function sluice.pause_key;
 
 drop function sluice.pause_limit;
@@ -15611,6 +15664,8 @@ drop view sluice.spent_declaration;
 drop function sluice.standing;
 
 drop function sluice.start_firings;
+
+drop function sluice.step_out_of_lines;
 
 drop function sluice.steps_to_reopen;
 

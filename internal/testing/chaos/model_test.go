@@ -118,7 +118,7 @@ func (m *model) work() (moved bool) {
 	return moved || tickets > 0
 }
 
-// settle works until nothing moves. A job that has room may then wait only while room is saved up for a larger one.
+// settle works until nothing moves. A job that has room may then wait only while room is saved up for a larger one, or kept for one with several keys.
 func (m *model) settle() {
 	for round := 0; m.work(); round++ {
 		if round == 50 {
@@ -127,6 +127,17 @@ func (m *model) settle() {
 	}
 	m.waits += len(m.waiting)
 	short := map[limitKey]bool{}
+	var kept limitKey
+	var keeper int64
+	rows, _ := m.conn.Query(m.t.Context(), `select name, key, job_id from sluice.limit_kept`)
+	_, err := pgx.ForEachRow(rows, []any{&kept.name, &kept.key, &keeper}, func() error {
+		short[kept] = true
+		if len(m.waiting[keeper]) < 2 {
+			return fmt.Errorf("%v keeps room for job %d, which waits for no other key: %s", kept, keeper, m)
+		}
+		return nil
+	})
+	must(m.t, err)
 	for _, needs := range m.waiting {
 		for _, n := range needs {
 			if k := (limitKey{n.Name, n.Key}); !m.fits(n) && n.Cost <= m.bound(k) {

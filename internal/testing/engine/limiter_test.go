@@ -89,6 +89,50 @@ func TestKeysGrantAllOrNoneInOrderAndByCost(t *testing.T) {
 		select count(*) from (select from sluice.limit_state union all select from sluice.limit_line union all select from sluice.limit_change) r`), 0)
 }
 
+func TestJobWithTwoBusyKeysGetsItsTurn(t *testing.T) {
+	const a, b = `{"name": "a"}`, `{"name": "b"}`
+	for name, then := range map[string]func(c byHand){
+		"it starts":       func(c byHand) { c.end("{4}"); c.runs("{3}"); c.end("{3}"); c.runs("{5,6}") },
+		"it is cancelled": func(c byHand) { c.exec(`select sluice.cancel(3)`); c.runs("{4,5}") },
+		"a key is paused": func(c byHand) {
+			c.end("{4}")
+			c.exec(`select sluice.release()`)
+			c.exec(`select sluice.pause_limit('a', '', 'infinity')`)
+			c.runs("{5}")
+		},
+		"a key stays full": func(c byHand) {
+			c.until(`select sluice.release() is not null and state = 'queued' from sluice.job where id = 5`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newByHand(t)
+			c.exec(`select sluice.set_limit('a', concurrency => 1), sluice.set_limit('b', concurrency => 1)`)
+			c.submit(a, b, a+","+b, a, b, a, b)
+			c.runs("{1,2}")
+			c.end("{1}")
+			c.runs("{2,4}")
+			c.end("{2}")
+			c.runs("{4}")
+			then(c)
+		})
+	}
+}
+
+func TestBusyKeyTakesBackTheRoomOfAJobThatNeverCame(t *testing.T) {
+	c := newByHand(t)
+	c.exec(`select sluice.set_limit('api', concurrency => 2)`)
+	c.exec(`select sluice.submit(jsonb_agg('{"capability": "work", "limits": [{"name": "api"}]}'::jsonb)) from generate_series(1, 400)`)
+	c.exec(`select sluice.release()`)
+	c.exec(`select sluice.cancel(1)`)
+	for query[int](c.cluster, `select count(*) from sluice.job where state = 'running'`) < 2 {
+		if !query[bool](c.cluster, `select exists (select from sluice.limit_line)`) {
+			t.Fatal("the whole line went one at a time")
+		}
+		c.exec(`select sluice.succeed(array_agg(id), array_agg(ticket), '{}'), pg_sleep(0.005) from sluice.job where state = 'running'`)
+		c.step()
+	}
+}
+
 func TestBurstForOneKeyTakesNoTickets(t *testing.T) {
 	const job = `jsonb_build_object('capability', 'work', 'limits', '[{"name": "declared"}]'::jsonb)`
 	for name, burst := range map[string]struct {

@@ -85,7 +85,7 @@ func TestAMoveKeepsEveryColumnThatAReplayDoesNotSetAnew(t *testing.T) {
 		select string_agg(attname, ' ' order by attname) from (
 			select attname from pg_attribute where attrelid = 'sluice.job'::regclass and attnum > 0 and not attisdropped
 			except select attname from pg_attribute where attrelid = 'sluice.history'::regclass) a`),
-		"asked due_at ended_as has_turn held_version hold in_progress_since interrupted met_to misses reported slot step terms ticket")
+		"asked due_at ended_as has_turn held_version hold in_progress_since interrupted met_to misses reported slot step stops terms ticket")
 
 	d.exec(`
 		select sluice.enqueue('work', '[1]', 'acme', (select string_agg(chr(20000 + i * 7919 % 9973), '') from generate_series(1, 2000) i),

@@ -126,7 +126,7 @@ begin
         node = on_node, worker = on_worker, backend = on_backend,
         assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, (own -> j.capability)::integer, on_terms),
         journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
-        slot = case when granted ? j.id::text then 'taken' end, holding = granted -> j.id::text
+        slot = case when granted ? j.id::text then 'taken' end, holding = granted -> j.id::text, stops = null
     where j.ctid = any(locked)
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
               case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,

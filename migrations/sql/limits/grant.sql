@@ -63,6 +63,8 @@ end $$;
 create function sluice.grant_room(jobs tid[], metered text[], limited_worker text, hold_name text, moment timestamptz) returns jsonb
 language plpgsql as $$
 declare
+    -- Room is kept for 68 minutes at most.
+    most_stops constant integer := 6;
     -- These have an element for each key.
     names   text[];
     keys    text[];
@@ -70,6 +72,8 @@ declare
     most    integer[];
     heads   numeric[];
     rated   boolean[];
+    -- Whether it is only full, and neither paused nor unknown.
+    is_open boolean[];
     -- These have one for each need, and a job's are together.
     ids     bigint[];
     places  numeric[];
@@ -80,6 +84,8 @@ declare
     entries sluice.limit_entry[];
     granted jsonb;
     parked  bigint[];
+    -- Those of the parked that need several keys, and are next at an open one.
+    firsts  bigint[];
     refused bigint[];
     unoffer bigint[];
 begin
@@ -91,10 +97,11 @@ begin
                      (select r.name from sluice.limit_rule r where hold_name is not null and (r.name, r.key) = (hold_name, j.tenant)) as hold
               from sluice.job j where j.ctid = any(jobs) offset 0) j,
              sluice.needs(j.limits, j.tenant, j.capability, j.per_tenant, limited_worker, j.hold) n)
-    select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated
+    select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated, is_open
     from (select array_agg(n.id), array_agg(n.place), array_agg(n.k), array_agg(n.cost), array_agg(n.lined)
           from (select * from need n order by n.place, n.turn) n) a,
-         (select array_agg(n.name), array_agg(n.key), array_agg(s.free), array_agg(s.most), array_agg(s.head), array_agg(s.rate_period is not null)
+         (select array_agg(n.name), array_agg(n.key), array_agg(s.free), array_agg(s.most), array_agg(s.head), array_agg(s.rate_period is not null),
+                 array_agg(s.paused_until is null and s.most is not null)
           from (select distinct on (n.k) n.name, n.key from need n order by n.k) n
           cross join lateral (select * from sluice.standing(n.name, n.key, moment) offset 0) s) b;
     if ids is null then
@@ -107,24 +114,32 @@ begin
                case when n.cost > most[n.k] then sluice.place_aside(n.cost) else n.place end as place,
                n.stop = 0 as granted, n.stop = n.i and n.lined as parked, n.stop = n.i and not n.lined as refused,
                -- A job that is ahead of the line has been woken from it, and no more room is kept for it. Null: there is no line.
-               n.lined and n.place < heads[n.k] and n.cost > most[n.k] is not true as woken
+               n.lined and n.place < heads[n.k] and n.cost > most[n.k] is not true as woken,
+               is_open[n.k] and n.cost <= most[n.k] and n.place > heads[n.k] is not true and n.id in (ids[n.i - 1], ids[n.i + 1]) as at_head
         from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)),
-    joined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from need n where n.parked),
+    joined as (
+        insert into sluice.limit_line (job_id, name, key, cost, place, patience)
+        select n.id, n.name, n.key, n.cost, n.place, case when n.at_head then (select sluice.patience_after(j.stops + 1) from sluice.job j where j.id = n.id) end
+        from need n where n.parked),
     holdings as (
         select n.id, jsonb_agg(jsonb_build_object('name', n.name, 'key', n.key, 'cost', n.cost, 'spent', n.spent)) as holding
         from need n where n.granted group by n.id)
     select array_agg((n.name, n.key, case when n.granted then n.cost end, case when n.granted then n.spent end, moment,
                       case when n.woken is false then 0 else -n.cost end, case when n.parked then n.place end, false)::sluice.limit_entry)
                filter (where n.granted or n.parked or n.woken),
-           array_agg(n.id) filter (where n.parked), array_agg(n.id) filter (where n.refused),
+           array_agg(n.id) filter (where n.parked), array_agg(n.id) filter (where n.parked and n.at_head), array_agg(n.id) filter (where n.refused),
            array_agg(n.id) filter (where n.refused and n.name <> 'sluice:worker'),
            (select jsonb_object_agg(h.id, h.holding) from holdings h)
-    into entries, parked, refused, unoffer, granted from need n;
+    into entries, parked, firsts, refused, unoffer, granted from need n;
     perform sluice.post_entries(entries, moment);
 
     if parked is not null then
         perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(parked)));
-        update sluice.job j set state = 'held', hold = 'room', ticket = null, step = null, slot = null where j.id = any(parked);
+        update sluice.job j
+        set state = 'held', hold = 'room', ticket = null, step = null, slot = null,
+            stops = case when j.id = any(firsts) then least(coalesce(j.stops, 0) + 1, most_stops) else j.stops end
+        where j.id = any(parked);
+        perform sluice.drop_kept(array(select unnest(parked) except select unnest(firsts)));
         perform sluice.wake('held', false);
     end if;
     if refused is not null then

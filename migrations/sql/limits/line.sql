@@ -52,6 +52,29 @@ begin
     insert into sluice.limit_change (name, key) select distinct g.name, g.key from gone g;
 end $$;
 
+-- Two busy keys may never have room at the same moment. So a job that has been stopped at the head of a line twice has its room
+-- kept while it waits for the other key, and four times as long with each stop. That soon outlasts the quicker key's jobs,
+-- and a key that stays full wakes nobody, so it adds no stops.
+create function sluice.patience_after(stops integer) returns interval
+language sql immutable
+return case when stops > 1 then 4 ^ (stops - 1) * interval '1 second' end;
+
+-- Takes jobs that the pass has woken out of their lines.
+create function sluice.step_out_of_lines(ids bigint[], moment timestamptz) returns void
+language plpgsql as $$
+begin
+    with gone as (delete from sluice.limit_line w where w.job_id = any(ids) returning w.*)
+    insert into sluice.limit_kept select g.job_id, g.name, g.key, g.cost, g.place, moment + g.patience from gone g where g.patience is not null
+    on conflict (job_id, name, key) do update set cost = excluded.cost, place = excluded.place, until = excluded.until;
+end $$;
+
+create function sluice.drop_kept(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    with gone as (delete from sluice.limit_kept k where k.job_id = any(ids) returning k.name, k.key)
+    insert into sluice.limit_change (name, key) select distinct g.name, g.key from gone g;
+end $$;
+
 -- Of some locked jobs that are due and have no ticket stored, holds and returns those whose key has a line or a burst.
 -- Earlier are jobs that only count towards a burst.
 create function sluice.join_lines(ids bigint[], earlier bigint[] default '{}') returns bigint[]

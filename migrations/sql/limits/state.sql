@@ -14,15 +14,17 @@ end $$;
 
 -- A key at a moment. Most is the largest cost that it could ever grant, and free what it can now. Both are null without a bound.
 -- An unknown limit has nothing free. Unposted is the use that its state has yet to hear of.
+-- Kept is the room that the head of its line has to leave to earlier jobs, which wait for other keys.
 create function sluice.standing(limit_name text, limit_key text, moment timestamptz, unposted bigint default 0)
-returns table (free bigint, most integer, rate_period interval, paused_until timestamptz, woken bigint, head numeric)
+returns table (free bigint, most integer, rate_period interval, paused_until timestamptz, woken bigint, head numeric, kept bigint)
 language sql stable as $$
     select case when p.until is not null or l.source is null and not starts_with(limit_name, 'sluice:') then 0
                 else least(l.concurrency - coalesce(s.in_use, 0) - unposted,
                            l.rate - greatest(0, s.spent - (select coalesce(sum(r.cost), 0) from sluice.limit_spend r
                                                            where (r.name, r.key) = (limit_name, limit_key) and s.spent_from <= moment - l.rate_period
                                                              and r.at between s.spent_from and moment - l.rate_period)))::bigint end,
-           least(l.concurrency, l.rate), l.rate_period, p.until, case when s.woken_until > moment then s.woken else 0 end, s.head
+           least(l.concurrency, l.rate), l.rate_period, p.until, case when s.woken_until > moment then s.woken else 0 end, s.head,
+           (select coalesce(sum(k.cost), 0) from sluice.limit_kept k where (k.name, k.key) = (limit_name, limit_key) and k.until > moment and k.place < s.head)
     from (select) one
     left join lateral (select * from sluice.limit_state s where (s.name, s.key) = (limit_name, limit_key) order by s.id desc limit 1) s on true
     left join sluice.limit_of(limit_name, limit_key) l on true
@@ -40,6 +42,7 @@ returns table (at timestamptz)
 language sql stable as $$
     select least(
         woken_until,
+        (select min(k.until) from sluice.limit_kept k where (k.name, k.key) = (limit_name, limit_key) and k.until > moment),
         (select min(r.at) + rate_period from sluice.limit_spend r where (r.name, r.key) = (limit_name, limit_key) and r.at > coalesce(moment - rate_period, 'infinity')),
         coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) and p.until > moment),
                  -- Nothing tells a capability that its workers have more slots.
@@ -67,7 +70,9 @@ begin
                    when e.earliest > w.since then e.spent
                    else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
                greatest(0, case when was.woken_until > moment then was.woken else 0 end + e.woken) as woken,
-               case when e.woken > 0 then moment + sluice.patience() else was.woken_until end as woken_until,
+               -- Later wakes do not put this off, or a busy key would keep room for ever for a job that never came.
+               case when e.woken > 0 and (was.woken > 0 and was.woken_until > moment) is not true
+                    then moment + sluice.patience() else was.woken_until end as woken_until,
                case when e.looked then e.head else least(was.head, e.head) end as head
         from summed e
         left join lateral (
@@ -152,6 +157,9 @@ end $$;
 create function sluice.leave_limits() returns trigger
 language plpgsql set enable_seqscan = off as $$
 begin
+    if old.stops > 1 and (new.stops is null or new.ended_as is not null) then
+        perform sluice.drop_kept(array[old.id]);
+    end if;
     if old.hold = 'room' then
         perform sluice.leave_lines(array[old.id]);
     elsif old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) then

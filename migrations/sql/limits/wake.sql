@@ -67,7 +67,7 @@ begin
     with line as materialized (
         select k.name, k.key, s.head, w.ids, w.cost, w.more
         from unnest(names, keys) k (name, key)
-        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken) end as room
+        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken - s.kept) end as room
                             from sluice.standing(k.name, k.key, moment) s offset 0) s
         cross join lateral (
             select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
@@ -143,7 +143,7 @@ begin
     end loop;
 
     if looks is not null then
-        delete from sluice.limit_line w where w.job_id = any(woken || offered);
+        perform sluice.step_out_of_lines(woken || offered, moment);
         perform sluice.issue(woken), sluice.issue(offered, offer => true);
         perform sluice.record_looks(looks, again, moment);
     end if;

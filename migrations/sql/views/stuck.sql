@@ -94,7 +94,7 @@ begin
         select 'unreleased', s.id, null from sample s
         where case s.hold
             when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
-            when 'room' then (select w.name <> 'sluice:capability' and w.place <= k.head and w.cost <= k.free is not false and w.cost > k.most is not true
+            when 'room' then (select w.name <> 'sluice:capability' and w.place <= k.head and w.cost <= k.free - k.kept is not false and w.cost > k.most is not true
                               from sluice.limit_line w, sluice.standing(w.name, w.key, now()) k where w.job_id = s.id) is not false
             else s.state = 'held' and not exists (
                 select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end
