@@ -51,8 +51,8 @@ func TestEveryActionIsRecordedUnderItsCaller(t *testing.T) {
 	form.Set("key", "k")
 	form.Set("concurrency", "1")
 	form.Set("for", "1h")
-	form.Set("tenant", "acme")
-	form.Set("again", "acme")
+	form.Set("tenant", "default")
+	form.Set("again", "default")
 	paths := strings.Fields(`/faulted/replay /jobs/run-now /jobs/signal /jobs/cancel /jobs/replay /capabilities/pause /capabilities/resume
 		/workers/pause /workers/resume /workers/probe /schedules/pause /schedules/resume /schedules/fire
 		/limits/set /limits/pause /limits/resume /limits/remove /tenants/erase`)
