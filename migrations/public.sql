@@ -62,6 +62,16 @@ create table sluice.earlier_steps (
     "signals" text[]
 );
 
+-- Each erasure of a tenant, with how many jobs it has deleted, and when it finished.
+create table sluice.erasures (
+    "id" bigint,
+    "tenant" text,
+    "asked_at" timestamp with time zone,
+    "finished_at" timestamp with time zone,
+    "jobs" bigint,
+    "waits_for" text
+);
+
 -- Each job's history, in order of id. Filter by job_id.
 create table sluice.events (
     "id" bigint not null,
@@ -284,6 +294,10 @@ returns void language sql as '';
 -- Adds a job, or finds the one that has its key, and returns its id.
 create function sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[], limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb)
 returns bigint language sql as '';
+
+-- Has the nodes cancel a tenant's jobs and delete all that is kept of it. Returns false if they are doing so already.
+create function sluice.erase(tenant text)
+returns boolean language sql as '';
 
 -- Enqueues a schedule's job now. Returns its id, or null if there is no such schedule.
 create function sluice.fire_schedule(name text, tenant text DEFAULT 'default'::text)
