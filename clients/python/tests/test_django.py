@@ -113,11 +113,14 @@ def test_what_no_retry_can_mend_fails_at_once(cluster: Cluster, tasks: Any) -> N
         assert reason in cluster.reason(cluster.enqueue("django.default", call), "failed")
 
 
-def test_a_task_makes_its_limits_of_its_arguments(tasks: Any) -> None:
+def test_a_task_makes_its_limits_and_tags_of_its_arguments(tasks: Any) -> None:
     task = dataclasses.replace(tasks.hang_async, limits=lambda path: [{"name": "disk", "key": path}])
+    task = dataclasses.replace(task, tags=lambda path: {"path": path})
     with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("select cast(limits as text) from sluice.jobs where id = %s", [task.enqueue("/a").id])
-        assert cursor.fetchall() == [('[{"key": "/a", "cost": 1, "name": "disk"}]',)]
+        cursor.execute(
+            "select cast(limits as text), tags ->> 'path' from sluice.jobs where id = %s", [task.enqueue("/a").id]
+        )
+        assert cursor.fetchall() == [('[{"key": "/a", "cost": 1, "name": "disk"}]', "/a")]
         transaction.set_rollback(True)
 
 

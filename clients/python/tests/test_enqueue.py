@@ -127,3 +127,15 @@ def test_mistakes_are_named(cluster: Cluster, name: str) -> None:
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="prioirty"):
         sluice.enqueue(cluster.connection, name, prioirty=1)  # type: ignore[call-arg]
     assert inputs(cluster, name) == []
+
+
+def test_the_tags_of_a_call_add_to_its_tasks(cluster: Cluster, name: str) -> None:
+    @sluice.App(name).task(name=name, tags={"team": "billing", "timeout": "none"})
+    def charge() -> None: ...
+
+    job = charge.enqueue(cluster.connection, tags={"customer": "c-17", "team": "sales"})
+    assert cluster.rows(
+        "select 1 from sluice.jobs where id = %s and tags = %s::jsonb",
+        job.id,
+        '{"customer": "c-17", "team": "sales", "timeout": "none"}',
+    )

@@ -34,6 +34,12 @@ class JsonTest {
   }
 
   @Test
+  void tagsAddUp() {
+    var job = NewJob.of("any").tag("customer", "c-17").tag("team", "billing");
+    assertEquals("{\"customer\":\"c-17\",\"team\":\"billing\"}", Json.text(job.fields.get("tags")));
+  }
+
+  @Test
   void timesNeedNoModule() {
     var day = LocalDate.of(2027, 1, 31);
     assertCarried(
