@@ -77,7 +77,7 @@ const waitsSQL = `
 func Waits(ctx context.Context, tx pgx.Tx) ([]Wait, error) {
 	// With so many keys the planner expects a group for each job, and would sort them all on disk.
 	// The table may be as large as the history that it held before an upgrade.
-	if _, err := tx.Exec(ctx, `set local enable_sort = off; set local enable_seqscan = off`); err != nil {
+	if _, err := tx.Exec(ctx, `set local enable_sort = off; set local enable_incremental_sort = off; set local enable_seqscan = off`); err != nil {
 		return nil, err
 	}
 	return collect[Wait](ctx, tx, waitsSQL, ErringAfter)

@@ -65,7 +65,7 @@ func (b *backlog) count(ctx context.Context) {
 	began := time.Now()
 	samples, err := readOnly(ctx, b.pool, func(tx pgx.Tx) ([]sample, error) {
 		// The planner expects a group for each job, and would sort them all.
-		if _, err := tx.Exec(ctx, `set local enable_sort = off; set local statement_timeout = '10min'`); err != nil {
+		if _, err := tx.Exec(ctx, `set local enable_sort = off; set local enable_incremental_sort = off; set local statement_timeout = '10min'`); err != nil {
 			return nil, err
 		}
 		rows, _ := tx.Query(ctx, backlogSQL, other, inspect.ErringAfter)
