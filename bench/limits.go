@@ -15,7 +15,8 @@ const (
 	quota   = "quota"
 	fewKeys = 1000
 
-	colCost = "µs/job"
+	colCost      = "µs/job"
+	colJobBlocks = "blocks/job"
 )
 
 var (
@@ -51,7 +52,7 @@ func (b *bench) limits() measure {
 		name: "limits",
 		about: fmt.Sprintf("The first %s jobs of a backlog in Sluice, under each kind of limit. "+
 			"The old snapshot's trial counts the blocks that a steady stream reads, before and after many jobs have run under the snapshot.", whole(n)),
-		columns: []string{colRate, colCost, colBlocksBefore, colBlocksLast, colBlocksGrowth},
+		columns: []string{colRate, colCost, colJobBlocks, colBlocksBefore, colBlocksLast, colBlocksGrowth},
 		trials: []trial{
 			first(plain, "10 other capabilities", spec{Workers: b.workers, Others: others}, waiting(n, tenants)),
 			first(beside, "those have limits, and one holds 1,000 jobs", elsewhere, declared(elsewhere), paused, waiting(n, tenants)),
@@ -69,6 +70,8 @@ func (b *bench) limits() measure {
 			{column: colRate, of: keyed, against: plain, atLeast: 0.5},
 			{column: colCost, of: manyKeys, against: keyed, atMost: 1.5},
 			{column: colCost, of: besideFull, against: keyed, atMost: 1.5},
+			{column: colJobBlocks, of: manyKeys, against: keyed, atMost: 1.5},
+			{column: colJobBlocks, of: besideFull, against: keyed, atMost: 1.5},
 			{column: colBlocksGrowth, of: old, atMost: 5},
 		},
 	}
@@ -78,8 +81,12 @@ func (b *bench) limits() measure {
 func (b *bench) firstJobs(label, note string, config spec, n int, f fixture) trial {
 	return trial{label, sluiceSystem, sluiceSystem.settings(config) + "; " + note, func(ctx context.Context) (figures, error) {
 		return b.in(ctx, f, func(db *database) (figures, error) {
+			before, err := blocksRead(ctx, db)
+			if err != nil {
+				return nil, err
+			}
 			got := figures{}
-			err := b.withCrew(ctx, sluiceSystem, db, config, 1, func(node crew) error {
+			err = b.withCrew(ctx, sluiceSystem, db, config, 1, func(node crew) error {
 				began := time.Now()
 				if err := node.start(); err != nil {
 					return err
@@ -92,10 +99,15 @@ func (b *bench) firstJobs(label, note string, config spec, n int, f fixture) tri
 			if err != nil {
 				return nil, err
 			}
+			after, err := blocksRead(ctx, db)
+			if err != nil {
+				return nil, err
+			}
 			succeeded, err := queryValue[int](ctx, db, `select count(*) from sluice.jobs where state = 'succeeded' and attempts = 1`)
 			if err == nil && succeeded < n {
 				err = fmt.Errorf("%d of %d jobs are stored as a success", succeeded, n)
 			}
+			got[colJobBlocks] = (after - before) / float64(succeeded)
 			return got, err
 		})
 	}}

@@ -2951,7 +2951,8 @@ language plpgsql as $$
 declare
     own  constant text := 'sluice.owns_limit_key(r.name, r.key, $1)';
     -- Another tenant's jobs may have named the key.
-    idle constant text := own || ' and not exists (select from sluice.limit_state s where (s.name, s.key) = (r.name, r.key) and (s.in_use > 0 or s.head is not null))';
+    idle constant text := own || ' and not exists (select from sluice.limit_state s where (s.name, s.key) = (r.name, r.key) and (s.in_use > 0 or s.head is not null))'
+                              || ' and not exists (select from sluice.limit_line w where (w.name, w.key) = (r.name, r.key))';
     t    record;
 begin
     -- Its counts of faults have come to 0, and go when they are folded.

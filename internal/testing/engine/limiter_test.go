@@ -177,6 +177,16 @@ func TestJobThatJoinsALineWhichHasGoneStillRuns(t *testing.T) {
 	c.runs("{3}")
 }
 
+func TestErasureSparesALineThatItsKeyHasYetToHearOf(t *testing.T) {
+	c := newByHand(t)
+	c.exec(`select sluice.submit(jsonb_agg('{"capability": "work", "limits": [{"name": "declared", "key": "acme"}]}'::jsonb)) from generate_series(1, 20)`)
+	// As if it had committed late, behind the cursor.
+	c.exec(`update sluice.limit_change set at = at - interval '1 hour'`)
+	c.exec(`select setval('sluice.limit_cursor', (extract(epoch from now()) * 1e6)::bigint)`)
+	c.exec(`select sluice.erase_traces('acme')`)
+	c.runs("{1}")
+}
+
 func TestTrueCostAndPauseBindTheNextJobs(t *testing.T) {
 	c := newByHand(t)
 	const job = `{"name": "tokens", "cost": 60}`
