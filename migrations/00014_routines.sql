@@ -996,7 +996,7 @@ select id, created_at, run_at, started_at, finished_at, enqueued_event, started_
        order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
        journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags,
        ended_as, due_at, ticket, step, hold, slot, terms, held_version, asked, has_turn, interrupted, reported,
-       misses, in_progress_since, met_to
+       misses, in_progress_since, met_to, stops
 from sluice.job
 union all
 select id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
@@ -1004,7 +1004,7 @@ select id, created_at, run_at, started_at, finished_at, enqueued_event, started_
        order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
        journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags,
        state, run_at, null, null, null, null, null, null, null, false, false, false,
-       0, null, null
+       0, null, null, null
 from sluice.history;
 comment on view sluice.any_job is
     'Private: every kept job, live or in the history.';
