@@ -205,6 +205,10 @@ begin
     k.finished_at := coalesce((select h.finished_at from sluice.history h where h.id = k.job_id), k.finished_at);
     k.caught_up := ids = seen and cardinality(seen) < room;
     k.passed := k.passed + cardinality(ids) - sluice.purge_jobs(ids);
+    -- With no rest, it would put a parent that must stay in the backlog again as soon as that had been judged.
+    if exists (select from sluice.purge_backlog b where not b.deleted) then
+        k.passed := greatest(k.passed, 20);
+    end if;
     k.moved_at := clock_timestamp();
     delete from sluice.purge_cursor c where (c.ending, c.period) = (of_ending, of_period);
     insert into sluice.purge_cursor select k.*;
