@@ -1013,6 +1013,49 @@ from sluice.history;
 comment on view sluice.any_job is
     'Private: every kept job, live or in the history.';
 
+-- Adds one entry in the caller's transaction, which has locked the job.
+create or replace function sluice.append_entry(a sluice.bearer, kind text, level text, body text) returns void
+language plpgsql as $$
+begin
+    perform pg_advisory_xact_lock(1397511499, sluice.log_turn(a.job, kind));
+    perform sluice.append_log(kind, array[a.job], array[a.attempt], '{1}', '{}', array[level], array[body], '{}');
+exception when unique_violation then
+    raise serialization_failure using message = format('job %s has written a %s since this transaction began: try the transaction again', a.job, kind);
+end $$;
+revoke execute on function sluice.append_entry from public;
+
+-- Adds entries for writers that have their turn. Each entry names its writer by its place in ids, and is passed over if that id is null.
+create or replace function sluice.append_log(of_kind text, ids bigint[], attempts integer[],
+                                  writers integer[], times timestamptz[], levels text[], bodies text[], drops bigint[]) returns void
+language plpgsql as $$
+declare
+    moment constant timestamptz := clock_timestamp();
+    long   record;
+begin
+    for long in
+        with writer as materialized (
+            select w.*, coalesce(l.seq, 0) as seq, coalesce(l.reach, 0) as reach
+            from unnest(ids, attempts) with ordinality w (id, attempt, place)
+            left join lateral (select e.seq, e.reach from sluice.log_entry e where e.job_id = w.id and e.kind = of_kind order by e.seq desc limit 1) l on true
+            where w.id is not null),
+        added as (
+            insert into sluice.log_entry (job_id, kind, seq, reach, at, attempt, dropped, level, message, data)
+            select w.id, of_kind, w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
+                   case when e.at between moment - interval '1 day' and moment then e.at else moment end, w.attempt, nullif(e.dropped, 0),
+                   case when e.dropped > 0 then 'warn' when of_kind = 'line' then e.level end,
+                   case when e.dropped > 0 then sluice.dropped_line(e.dropped) when of_kind = 'line' then e.body end,
+                   case when of_kind = 'message' then sluice.check_message(e.body::jsonb) end
+            from unnest(writers, times, levels, bodies, drops) with ordinality e (writer, at, level, body, dropped, place)
+            join writer w on w.place = e.writer
+            window turn as (partition by w.id order by e.place rows unbounded preceding)
+            returning job_id, reach)
+        select a.job_id, max(a.reach) as size from added a where a.reach > 2 * 1048576 group by a.job_id
+    loop
+        perform sluice.trim_log(long.job_id, of_kind, long.size);
+    end loop;
+end $$;
+revoke execute on function sluice.append_log from public;
+
 -- Carries out decisions for jobs that are locked and fenced, each kind as a set. A reroute or a move
 -- that names no worker holds the job as unserved.
 create or replace function sluice.apply_decisions(by_node text, decisions sluice.decision[]) returns void
@@ -1531,6 +1574,18 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.check_limit from public;
+
+create or replace function sluice.check_message(data jsonb) returns jsonb
+language plpgsql stable as $$
+declare
+    excess text := sluice.excess(data, 65536);
+begin
+    if excess is not null then
+        raise invalid_parameter_value using message = format('the message %s: store it elsewhere and emit a reference', excess);
+    end if;
+    return data;
+end $$;
+revoke execute on function sluice.check_message from public;
 
 -- Refuses a definition that is wrong, or that would replace a schedule beyond the claim's reach: an operator's, a node's, or
 -- one for other work. A worker may give its own schedule another capability, if its token allows the former one.
@@ -2332,6 +2387,7 @@ declare
     steps    tid[] := array(select s.ctid from sluice.step s where s.job_id = any(ids) limit room);
     signals  tid[] := array(select s.ctid from sluice.sent_signal s where s.job_id = any(ids) limit room);
     children tid[] := array(select c.ctid from sluice.child c where c.parent = any(ids) limit room);
+    entries  tid[] := array(select e.ctid from sluice.log_entry e where e.job_id = any(ids) limit room);
 begin
     delete from sluice.progress p where p.job_id = any(ids);
     delete from sluice.undo u where u.job_id = any(ids);
@@ -2341,7 +2397,8 @@ begin
     delete from sluice.step s where s.ctid = any(steps);
     delete from sluice.sent_signal s where s.ctid = any(signals);
     delete from sluice.child c where c.ctid = any(children);
-    return greatest(cardinality(steps), cardinality(signals), cardinality(children));
+    delete from sluice.log_entry e where e.ctid = any(entries);
+    return greatest(cardinality(steps), cardinality(signals), cardinality(children), cardinality(entries));
 end $$;
 
 -- Deletes a page of what earlier pages have left of their jobs, and returns whether there was any.
@@ -2541,6 +2598,11 @@ begin
 end $$;
 revoke execute on function sluice.drop_passed_bookmark from public;
 
+create or replace function sluice.dropped_line(dropped bigint) returns text
+language sql immutable
+return '[' || dropped::text || case dropped when 1 then ' line dropped]' else ' lines dropped]' end;
+revoke execute on function sluice.dropped_line from public;
+
 -- Each class of durations is 5% wider than the one before. Package inspect has the inverse.
 create or replace function sluice.duration_class(took interval) returns smallint
 language sql immutable
@@ -2555,6 +2617,17 @@ from sluice.step s
 where exists (select from sluice.any_job j where j.id = s.job_id and coalesce(j.journal, j.assignment) <> s.journal);
 comment on view sluice.earlier_steps is
     'The steps that a replay has had redone, as they were before, in order of created_at. Filter by job_id.';
+
+create or replace function sluice.emit(token text, data jsonb) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+begin
+    perform sluice.append_entry(sluice.hold_attempt(token, alone => false), 'message', null,
+                                sluice.redact(sluice.check_message(coalesce(data, 'null')), token)::text);
+end $$;
+comment on function sluice.emit is
+    'Stores a message of the current attempt, for whoever watches its job.';
+revoke execute on function sluice.emit from public;
 
 -- Ends a page of the spent declarations, and says whether to call again at once.
 -- It gives up rather than wait long for anyone's transaction.
@@ -4975,6 +5048,41 @@ begin
 end $$;
 revoke execute on function sluice.lock_waiting from public;
 
+create or replace function sluice.log(token text, message text, level text default 'info') returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+    a     sluice.bearer := sluice.find_attempt(token);
+    line  text := replace(coalesce(message, ''), token, '[redacted]');
+    named text := lower(coalesce(level, ''));
+    usual text := case when named in ('trace', 'debug') then 'debug' when named in ('', 'info', 'notice') then 'info'
+                       when named in ('warn', 'warning') then 'warn'
+                       when named in ('error', 'critical', 'fatal', 'alert', 'emergency') then 'error' end;
+begin
+    if usual is null then
+        raise invalid_parameter_value using message = format('level is %L: use debug, info, warn or error', left(level, 40));
+    elsif a.status = 'unknown' or sluice.keep_jobs(array[a.job]) = '{}' then
+        a.status := 'unknown';
+    elsif (select sluice.takes_lines(j.finished_at) from sluice.any_job j where j.id = a.job) then
+        a.status := 'current';
+    end if;
+    perform sluice.append_entry(sluice.require_current(a), 'line', usual, case when length(line) > 8192 then left(line, 8189) || '...' else line end);
+end $$;
+comment on function sluice.log is
+    'Adds a line to the log of an attempt''s job, also after the attempt, until the job has been final for ten minutes.';
+revoke execute on function sluice.log from public;
+
+-- The second key of the advisory lock that is a writer's turn.
+create or replace function sluice.log_turn(job bigint, kind text) returns integer
+language sql immutable
+return case kind when 'line' then job % 2147483648 else ~ (job % 2147483648) end;
+revoke execute on function sluice.log_turn from public;
+
+create or replace view sluice.logs as
+select e.job_id, e.attempt, e.at, e.level, e.message, e.seq as id from sluice.log_entry e where e.kind = 'line';
+comment on view sluice.logs is
+    'Each job''s log. A job''s lines commit in the order of their ids.';
+
 -- The seconds until a schedule needs planning or an unconditional one is due, and the conditions that are due.
 create or replace function sluice.look_at_timetable(conditions text[], out seconds float8, out due text[])
 language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -5785,10 +5893,10 @@ select p.profile, o.name
 from (values
     ('{reporter,reader,producer,operator,quartz,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
-    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_cost,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
+    ('{reporter,producer}', '{attempt,heartbeat,log,emit,complete,take_result,record_cost,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
-    ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
+    ('{reader,producer,operator}', '{jobs,events,logs,groups,schedules,schedule_exists}'),
     ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,erasures,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
@@ -6558,6 +6666,43 @@ begin
     perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.any_job j where j.id = job_id;
 end $$;
 revoke execute on function sluice.record_job_act from public;
+
+-- A node's group commit, which waits for nobody. Says of each token: stored, busy, over or unknown.
+create or replace function sluice.record_log(of_kind text, tokens text[], writers integer[], times timestamptz[], levels text[], bodies text[], drops bigint[])
+returns text[]
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    bearers  sluice.bearer[] := array(select sluice.find_attempt(t) from unnest(tokens) t);
+    ids      bigint[] := array(select b.job from unnest(bearers) b where b.status <> 'unknown');
+    locked   bigint[];
+    attempts integer[];
+    statuses text[];
+begin
+    if of_kind = 'message' then
+        locked := array(select j.id from sluice.job j where j.id = any(ids) for share skip locked);
+    else
+        locked := array(select j.id from sluice.job j where j.id = any(ids) for key share skip locked);
+        if cardinality(locked) < cardinality(ids) then
+            locked := locked || array(select h.id from sluice.history h where h.id = any(ids) for key share skip locked);
+        end if;
+    end if;
+    locked := array(select i from unnest(locked) i where pg_try_advisory_xact_lock(1397511499, sluice.log_turn(i, of_kind)));
+
+    select array_agg(w.status order by w.place), array_agg(case w.status when 'stored' then w.job end order by w.place), array_agg(w.attempt order by w.place)
+    into statuses, ids, attempts
+    from (select b.ordinality as place, b.job, b.attempt,
+                 case when b.status = 'unknown' or j.open is null then 'unknown'
+                      when not j.open then 'over' when b.job = any(locked) then 'stored' else 'busy' end as status
+          from unnest(bearers) with ordinality b
+          left join lateral (
+              select case of_kind when 'line' then sluice.takes_lines(j.finished_at)
+                     else j.attempts = b.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) end is true as open
+              from sluice.any_job j where j.id = b.job limit 1) j on true) w;
+    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops);
+    return statuses;
+end $$;
+revoke execute on function sluice.record_log from public;
 
 -- Finds where lines begin now that their fronts have been woken. The next pass comes back to those in again.
 create or replace function sluice.record_looks(looks sluice.limit_entry[], again sluice.limit_entry[], moment timestamptz) returns void
@@ -8948,6 +9093,12 @@ begin
 end $$;
 revoke execute on function sluice.take_tickets from public;
 
+-- The last lines of an attempt that has timed out or crashed come after it, so lines are not fenced by the attempt.
+create or replace function sluice.takes_lines(finished_at timestamptz) returns boolean
+language sql stable
+return finished_at is null or finished_at > now() - interval '10 minutes';
+revoke execute on function sluice.takes_lines from public;
+
 -- The dashboard's spans, and the widths of their bars.
 create or replace view sluice.tally_width as
 select w.width, date_bin(coalesce(lead(w.width) over (order by w.width), w.width), now() - w.span - w.width, 'epoch') as since
@@ -9105,6 +9256,21 @@ begin
     return coalesce(own_timeout, (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = terms));
 end $$;
 revoke execute on function sluice.timeout_under from public;
+
+-- Keeps the first MiB and the last, and puts one entry in place of those between.
+create or replace function sluice.trim_log(job bigint, of_kind text, size bigint) returns void
+language plpgsql as $$
+begin
+    with gone as (
+        delete from sluice.log_entry e
+        where e.job_id = job and e.kind = of_kind and e.reach > 1048576 and e.reach <= size - 1048576
+        returning e.seq, e.reach, e.at, e.attempt, e.dropped)
+    insert into sluice.log_entry (job_id, kind, seq, reach, at, attempt, dropped, level, message)
+    select job, of_kind, g.seq, g.reach, g.at, g.attempt, t.dropped,
+           case of_kind when 'line' then 'warn' end, case of_kind when 'line' then sluice.dropped_line(t.dropped) end
+    from (select * from gone order by seq desc limit 1) g, (select sum(coalesce(dropped, 1))::bigint as dropped from gone) t;
+end $$;
+revoke execute on function sluice.trim_log from public;
 
 -- It reads one trigger of each scheduler, however many that has.
 create or replace view sluice.unattended_quartz as
@@ -15186,6 +15352,10 @@ drop function sluice.ancestry;
 
 drop function sluice.announce_schedules;
 
+drop function sluice.append_entry;
+
+drop function sluice.append_log;
+
 drop function sluice.archive;
 
 drop function sluice.archive_page;
@@ -15235,6 +15405,8 @@ drop function sluice.check_costs;
 drop function sluice.check_in_quartz;
 
 drop function sluice.check_limit;
+
+drop function sluice.check_message;
 
 drop function sluice.check_pulled_schedule;
 
@@ -15288,11 +15460,15 @@ drop function sluice.drop_kept;
 
 drop function sluice.drop_passed_bookmark;
 
+drop function sluice.dropped_line;
+
 drop function sluice.due_keys;
 
 drop function sluice.duration_class;
 
 drop view sluice.earlier_steps;
+
+drop function sluice.emit;
 
 drop function sluice.end_declarations;
 
@@ -15488,6 +15664,12 @@ drop function sluice.lock_unkept;
 
 drop function sluice.lock_waiting;
 
+drop function sluice.log;
+
+drop function sluice.log_turn;
+
+drop view sluice.logs;
+
 drop function sluice.max_depth;
 
 drop function sluice.may_be_the_job;
@@ -15596,6 +15778,8 @@ drop function sluice.record_import;
 
 drop function sluice.record_job_act;
 
+drop function sluice.record_log;
+
 drop function sluice.record_looks;
 
 drop function sluice.record_undo;
@@ -15690,6 +15874,8 @@ drop function sluice.take_changes;
 
 drop function sluice.take_notices;
 
+drop function sluice.takes_lines;
+
 drop function sluice.tallies;
 
 drop view sluice.tally_width;
@@ -15711,6 +15897,8 @@ drop function sluice.time_left;
 drop function sluice.time_since_progress;
 
 drop function sluice.timeout_under;
+
+drop function sluice.trim_log;
 
 drop view sluice.unattended_quartz;
 

@@ -184,6 +184,7 @@ func (j *Job[Out]) execute() (outcome.Outcome, error) {
 	j.Task.Deadline = time.Now().Add(j.Task.Timeout)
 
 	a := j.memory.begin()
+	a.number = j.Task.Attempt
 	running := journal.With(j.t.Context(), a)
 	reply, err := e.Execute(running, j.Backend, j.Task)
 	used, unread := journal.From(running).Costs.Totals()

@@ -24,6 +24,8 @@ type memory struct {
 	current    *attempt
 	progress   jobs.Progress
 	checkpoint json.RawMessage
+	lines      []jobs.LogLine
+	messages   []json.RawMessage
 	// steps are in the order in which they were begun.
 	steps     []*step
 	named     map[string]*step
@@ -121,6 +123,7 @@ func (m *memory) keepCheckpoint(checkpoint json.RawMessage) {
 // attempt is the [journal.Journal] of one attempt.
 type attempt struct {
 	*memory
+	number    int
 	completed json.RawMessage
 }
 

@@ -18,11 +18,12 @@ import (
 )
 
 // storedJournal is the [journal.Journal] of an attempt on this node. It calls the
-// SQL functions that an outside worker does, but for steps and progress, which go by group commit, and for children, which no reach bounds.
+// SQL functions that an outside worker does, but for steps, progress and logs, which go by group commit, and for children, which no reach bounds.
 type storedJournal struct {
 	d        *Dispatcher
 	a        *attempt
 	progress atomic.Pointer[progressWriter]
+	log      atomic.Pointer[logWriter]
 	// advanced is when it last kept a step or a checkpoint.
 	advanced atomic.Pointer[time.Time]
 	// suspended says that the attempt is known to have ended, and completing that it has if a transaction committed.

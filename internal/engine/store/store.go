@@ -73,6 +73,7 @@ type Store struct {
 	progress  *batcher[entry, bool]
 	advances  *batcher[progressQuery, time.Time]
 	pulled    *batcher[int64, *Pulled]
+	logs      *Logs
 }
 
 // Open returns a store. It connects when first used.
@@ -88,6 +89,9 @@ func Open(config Config) (*Store, error) {
 	s.misses = newBatcher(s.recordMisses, func(m Miss) int { return len(m.Error) })
 	s.advances = newBatcher(s.readAdvances, func(progressQuery) int { return 0 })
 	s.pulled = newBatcher(s.loadPulled, func(int64) int { return 0 })
+	s.logs = NewLogs(func(ctx context.Context, sql string, args ...any) ([]string, error) {
+		return value[[]string](ctx, s, CallTimeout, sql, args...)
+	})
 
 	listen, listenPooled := config.Base, config.Pooler
 	if config.ListenURL != "" {

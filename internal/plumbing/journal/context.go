@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/internal/plumbing/joblog"
 	"github.com/sluice/sluice/jobs"
 )
 
@@ -41,8 +42,11 @@ func From(ctx context.Context) *Run {
 
 // Value implements [context.Context].
 func (r *Run) Value(k any) any {
-	if k == (key{}) {
+	switch k.(type) {
+	case key:
 		return r
+	case joblog.Key:
+		return r.Journal
 	}
 	return r.Context.Value(k)
 }

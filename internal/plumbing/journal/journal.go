@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluice/sluice/internal/plumbing/joblog"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
 )
@@ -38,6 +39,9 @@ type Journal interface {
 	Load(ctx context.Context) (Kept, error)
 	// Progress does not wait.
 	Progress(p jobs.Progress)
+	joblog.Log
+	// Emit returns once the message is stored.
+	Emit(ctx context.Context, data json.RawMessage) error
 	// Checkpoint commits by itself if tx is nil.
 	Checkpoint(ctx context.Context, tx Tx, checkpoint json.RawMessage) error
 	Complete(ctx context.Context, tx Tx, output json.RawMessage) error

@@ -98,6 +98,14 @@ func (s Set) Text(text string) string {
 	return out.String()
 }
 
+// Without blanks an attempt's token in a text or a document.
+func Without[Text ~string | ~[]byte](text Text, token string) Text {
+	if token == "" {
+		return text
+	}
+	return Text(strings.ReplaceAll(string(text), token, blank))
+}
+
 // longestMessage is the most characters that the database takes in a progress message.
 const longestMessage = 1000
 

@@ -8,10 +8,10 @@ select p.profile, o.name
 from (values
     ('{reporter,reader,producer,operator,quartz,node}', '{schema_version}'),
     ('{reporter,producer}', '{report,take_report}'),
-    ('{reporter,producer}', '{attempt,heartbeat,complete,take_result,record_cost,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
+    ('{reporter,producer}', '{attempt,heartbeat,log,emit,complete,take_result,record_cost,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
-    ('{reader,producer,operator}', '{jobs,events,groups,schedules,schedule_exists}'),
+    ('{reader,producer,operator}', '{jobs,events,logs,groups,schedules,schedule_exists}'),
     ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,erasures,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),

@@ -13,6 +13,7 @@ declare
     steps    tid[] := array(select s.ctid from sluice.step s where s.job_id = any(ids) limit room);
     signals  tid[] := array(select s.ctid from sluice.sent_signal s where s.job_id = any(ids) limit room);
     children tid[] := array(select c.ctid from sluice.child c where c.parent = any(ids) limit room);
+    entries  tid[] := array(select e.ctid from sluice.log_entry e where e.job_id = any(ids) limit room);
 begin
     delete from sluice.progress p where p.job_id = any(ids);
     delete from sluice.undo u where u.job_id = any(ids);
@@ -22,5 +23,6 @@ begin
     delete from sluice.step s where s.ctid = any(steps);
     delete from sluice.sent_signal s where s.ctid = any(signals);
     delete from sluice.child c where c.ctid = any(children);
-    return greatest(cardinality(steps), cardinality(signals), cardinality(children));
+    delete from sluice.log_entry e where e.ctid = any(entries);
+    return greatest(cardinality(steps), cardinality(signals), cardinality(children), cardinality(entries));
 end $$;

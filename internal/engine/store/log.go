@@ -1,0 +1,99 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"time"
+
+	"github.com/sluice/sluice/internal/plumbing/joblog"
+	"github.com/sluice/sluice/internal/plumbing/locks"
+)
+
+// mostLogWriters bounds a batch, whose transaction takes an advisory lock for each.
+const mostLogWriters = 128
+
+// Logs writes jobs' lines and messages by group commit. Its methods return [ErrGone] for a token that may write
+// no more, and wait for a job that someone has locked until their context ends, with [locks.ErrBusy].
+type Logs struct {
+	lines, messages *batcher[logWrite, string]
+}
+
+// logWrite is what one attempt adds at once. A message is a line whose text is JSON.
+type logWrite struct {
+	token string
+	lines []joblog.Line
+}
+
+func (w logWrite) size() (size int) {
+	for _, line := range w.lines {
+		size += line.Size()
+	}
+	return max(size, batchBytes/mostLogWriters)
+}
+
+// NewLogs returns a writer that sends each batch by query, which runs a statement and returns its one value.
+func NewLogs(query func(ctx context.Context, sql string, args ...any) ([]string, error)) *Logs {
+	batcherOf := func(kind string) *batcher[logWrite, string] {
+		return newBatcher(func(ctx context.Context, batch []logWrite) ([]string, error) {
+			var (
+				tokens, levels, bodies []string
+				writers                []int32
+				times                  []time.Time
+				drops                  []int64
+			)
+			for _, w := range batch {
+				tokens = append(tokens, w.token)
+				for _, l := range w.lines {
+					writers, times, drops = append(writers, int32(len(tokens))), append(times, l.At), append(drops, l.Dropped)
+					levels, bodies = append(levels, l.Level), append(bodies, l.Message)
+				}
+			}
+			return query(ctx, `select sluice.record_log($1, $2::text[], $3::integer[], $4::timestamptz[], $5::text[], $6::text[], $7::bigint[])`,
+				kind, tokens, writers, times, levels, bodies, drops)
+		}, logWrite.size)
+	}
+	return &Logs{lines: batcherOf("line"), messages: batcherOf("message")}
+}
+
+// Log stores lines that have been through [joblog.Line.Fit].
+func (l *Logs) Log(ctx context.Context, token string, lines []joblog.Line) error {
+	return writeLog(ctx, l.lines, logWrite{token, lines})
+}
+
+// Emit stores a message.
+func (l *Logs) Emit(ctx context.Context, token string, data json.RawMessage) error {
+	return writeLog(ctx, l.messages, logWrite{token, []joblog.Line{{Message: string(data)}}})
+}
+
+func writeLog(ctx context.Context, b *batcher[logWrite, string], w logWrite) error {
+	for wait := 2 * time.Millisecond; ; wait = min(2*wait, 400*time.Millisecond) {
+		switch status, err := b.do(ctx, w); {
+		case err != nil, status == "stored":
+			return err
+		case status != "busy":
+			return ErrGone
+		}
+		select {
+		case <-ctx.Done():
+			return locks.ErrBusy
+		case <-time.After(wait/2 + rand.N(wait/2)):
+		}
+	}
+}
+
+// Log is [Logs.Log], and outlasts outages.
+func (s *Store) Log(ctx context.Context, token string, lines []joblog.Line) error {
+	_, err := persist(ctx, s, "recording jobs' logs", func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.logs.Log(ctx, token, lines)
+	})
+	return err
+}
+
+// Emit is [Logs.Emit], and outlasts outages.
+func (s *Store) Emit(ctx context.Context, token string, data json.RawMessage) error {
+	_, err := persist(ctx, s, "recording jobs' messages", func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.logs.Emit(ctx, token, data)
+	})
+	return err
+}
