@@ -112,6 +112,9 @@ var doors = map[string]door{
 	"POST /v1/limits/{name}/pause":  {needs: server.Admin, body: `{"key": "acme", "duration": "1s"}`},
 	"POST /v1/limits/{name}/resume": {needs: server.Admin, body: `{"key": "acme"}`},
 
+	"POST /v1/tenants/{tenant}/erase":  {needs: server.Admin},
+	"GET /v1/tenants/{tenant}/erasure": {server.Read, "", "", []try{{id: "rival", status: 403, has: "tenants"}}},
+
 	"GET /v1/workers":                     {needs: server.Read},
 	"GET /v1/nodes":                       {needs: server.Read},
 	"GET /v1/unserved":                    {needs: server.Read},
@@ -154,6 +157,7 @@ var doors = map[string]door{
 	"GET /find":                 {needs: server.Read},
 	"GET /jobs":                 {needs: server.Read},
 	"GET /jobs/{id}":            {needs: server.Read},
+	"GET /limits":               {needs: server.Read},
 	"GET /schedules":            {needs: server.Read},
 	"GET /waiting":              {needs: server.Read},
 	"GET /workers":              {needs: server.Read},
@@ -164,9 +168,14 @@ var doors = map[string]door{
 	"POST /jobs/replay":         {needs: server.Admin},
 	"POST /jobs/run-now":        {needs: server.Admin},
 	"POST /jobs/signal":         {needs: server.Admin},
+	"POST /limits/pause":        {needs: server.Admin},
+	"POST /limits/remove":       {needs: server.Admin},
+	"POST /limits/resume":       {needs: server.Admin},
+	"POST /limits/set":          {needs: server.Admin},
 	"POST /schedules/fire":      {needs: server.Admin},
 	"POST /schedules/pause":     {needs: server.Admin},
 	"POST /schedules/resume":    {needs: server.Admin},
+	"POST /tenants/erase":       {needs: server.Admin},
 	"POST /workers/pause":       {needs: server.Admin},
 	"POST /workers/probe":       {needs: server.Admin},
 	"POST /workers/resume":      {needs: server.Admin},
@@ -185,7 +194,7 @@ func (v visitor) send(t *testing.T, route, id, query, body string) (status int, 
 	if route == "GET /" {
 		path = "/nowhere"
 	}
-	path = strings.NewReplacer("{id}", cmp.Or(id, "1"), "{group_key}", "g", "{name}", "echoer", "{$}", "").Replace(path)
+	path = strings.NewReplacer("{id}", cmp.Or(id, "1"), "{tenant}", cmp.Or(id, "acme"), "{group_key}", "g", "{name}", "echoer", "{$}", "").Replace(path)
 	contentType := "application/json"
 	if route == "POST /login" {
 		contentType, body = "application/x-www-form-urlencoded", "token="+v.token
@@ -276,6 +285,8 @@ func TestRule18EveryRouteGivesEachCallerOnlyWhatItWasGiven(t *testing.T) {
 		must(t, a.pool.QueryRow(t.Context(), sql).Scan(&text))
 		return text
 	}
+	value(`insert into sluice.act (actor, role, action, kind, subject, tenant, detail)
+		values ('a', 'a', 'erase', 'tenant', 'acme', 'acme', jsonb_build_object('jobs', 0, 'finished_at', now())) returning ''`)
 	const schedule = `sluice.schedule('echoer', 'work', every => '1000h', group_key => 'g', tenant => '%s')::text`
 	for _, tenant := range []string{"acme", "rival"} {
 		value(fmt.Sprintf(`select sluice.enqueue('work', '"%s"', tenant => '%[1]s', key => 'k', group_key => 'g', run_at => '2100-01-01')::text`, tenant))
@@ -308,6 +319,9 @@ func TestRule18EveryRouteGivesEachCallerOnlyWhatItWasGiven(t *testing.T) {
 			for _, try := range tries {
 				if try.status == http.StatusOK && strings.Contains(route, "schedules") {
 					value(`select ` + fmt.Sprintf(schedule, "acme")) // An earlier request may have deleted it.
+				}
+				if try.status == 0 && route == "POST /v1/tenants/{tenant}/erase" {
+					try.id = "gone" // The other routes need acme.
 				}
 				if try.body == "=" {
 					try.body = d.body
