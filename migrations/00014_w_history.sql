@@ -68,6 +68,10 @@ create index history_schedule on sluice.history (schedule, tenant, id) where sch
 create index history_by_key on sluice.history using spgist (key) where key is not null;
 create unique index history_key on sluice.history (key_hash) where key_hash is not null;
 
+-- An enqueue that has waited for this migration looks for its key in sluice.job alone. A watched job that is
+-- completed stays there until a node moves it, and nodes start only once those calls have ended.
+update sluice.job set watched = true where state = 'running' and finished_at is null and ended_as is null and key_hash is not null and not watched;
+
 -- A hash index walks over all the equals of a key to add one.
 drop index sluice.job_by_key;
 

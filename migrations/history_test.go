@@ -35,3 +35,19 @@ func TestEndedJobsOfAReleaseKeepTheirKeysAndReplayOnceMoved(t *testing.T) {
 		same("back at 13")
 	})
 }
+
+func TestKeyOfAJobThatIsCompletedDuringTheUpgradeStaysWhereAWaitingEnqueueLooks(t *testing.T) {
+	eachReleasedSchema(t, func(t *testing.T, schema int64) {
+		pool := atSchema(t, schema)
+		run(t, pool, `
+			insert into sluice.terms (spec) values ('{"timeout": 60000000000}');
+			select sluice.enqueue('work', key => 'k');
+			update sluice.job set state = 'running', step = 'run', worker = 'w', backend = 'w', attempts = 1, assignment = 1,
+				started_at = now(), terms = (select id from sluice.terms)`)
+		must(t, migrations.UpTo(t.Context(), pool, reshaping))
+		run(t, pool, `select sluice.succeed(array_agg(id), array_agg(ticket), '{}') from sluice.job`)
+		if n := ask[int](t, pool, `select count(*) from sluice.job where key = 'k' and state = 'succeeded'`); n != 1 {
+			t.Errorf("sluice.job has %d jobs that have succeeded with the key", n)
+		}
+	})
+}
