@@ -27,7 +27,7 @@ type Erasure struct {
 }
 
 // Erase has the nodes cancel a tenant's jobs and delete all that is kept of it, which cannot be undone. It reports false if
-// they are doing so already. A job that is enqueued for the tenant before [Client.Erasure] shows the end may be erased too.
+// they are doing so already. A job that is enqueued afterwards stays, unless Erase is called again.
 // It needs an operator's grants, and the default tenant must be named like any other.
 func (c *Client) Erase(ctx context.Context, tenant string) (bool, error) {
 	return erase(ctx, c.pool, tenant)

@@ -401,6 +401,7 @@ declare
     added    record;
 begin
     for u in select * from sluice.undo k where k.job_id = any(ids) and k.undone_by is null order by k.job_id, k.place desc loop
+        continue when sluice.is_being_erased(u.job_id);
         r := sluice.check_request(sluice.read_request(u.request - 'limits'), 1 << 28);
         r.limits := sluice.read_limits(u.request -> 'limits');
         if previous.job_id = u.job_id then
@@ -758,19 +759,8 @@ declare
     page  record;
 begin
     e.due_at := now();
-    if e.stage = 'schedules' then
-        if exists (select from sluice.declaration x where x.kind = 'schedule' and x.setting = e.tenant) then
-            perform from sluice.catalogue for no key update;
-        end if;
-        if sluice.erase_rows('declaration', 'r.kind = ''schedule'' and r.setting = $1', e.tenant) then
-            return e;
-        elsif sluice.erase_rows('timetable', 'r.tenant = $1', e.tenant) then
-            return e;
-        end if;
-        select 'live', 0, null into e.stage, e.after_id, e.seen;
-    end if;
-
     if e.stage = 'live' then
+        e.seen := case when e.after_id > 0 then e.seen end;
         page := sluice.erase_live_page(e);
         e := page.e;
         if page.more then
@@ -803,11 +793,11 @@ begin
         end if;
     end if;
 
-    if e.seen is null and exists (select from sluice.changed_order_key k where k.tenant = e.tenant) then
+    if e.seen is null and exists (select from sluice.changed_order_key k where k.tenant = e.tenant and coalesce(k.job_id, 0) <= e.last_job) then
         e.seen := 'jobs';
     end if;
     if e.seen is not null then
-        select 'schedules', e.seen, now() + pause into e.stage, e.waits_for, e.due_at;
+        select 'live', 0, e.seen, now() + pause into e.stage, e.after_id, e.waits_for, e.due_at;
     elsif not sluice.erase_traces(e.tenant) then
         e.stage := null;
     end if;
@@ -2908,17 +2898,32 @@ revoke execute on function sluice.enqueue from public;
 
 create or replace function sluice.erase(tenant text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+#variable_conflict use_variable
+declare
+    begun boolean;
 begin
-    insert into sluice.erasure (tenant, act) values (sluice.check_name('tenant', erase.tenant), 0) on conflict do nothing;
-    if not found then
-        return false;
+    tenant := sluice.check_name('tenant', tenant);
+    perform pg_advisory_xact_lock(1397511526, hashtext(tenant));
+    if exists (select from sluice.declaration x where x.kind = 'schedule' and x.setting = tenant) then
+        perform from sluice.catalogue for no key update;
+        delete from sluice.declaration x where x.kind = 'schedule' and x.setting = tenant;
     end if;
-    perform sluice.record_act('erase', 'tenant', tenant, tenant);
-    update sluice.erasure e set act = currval('sluice.act_id_seq') where e.tenant = erase.tenant;
-    return true;
+    -- This waits for any firing under way.
+    delete from sluice.timetable t where t.tenant = tenant;
+    delete from sluice.quartz_job q where q.tenant = tenant;
+    delete from sluice.quartz_import q where q.tenant = tenant;
+
+    insert into sluice.erasure as e (tenant, act, last_job) values (tenant, 0, coalesce(pg_sequence_last_value('sluice.job_id_seq'), 0))
+    on conflict on constraint erasure_pkey do update set last_job = excluded.last_job, stage = 'live', after_id = 0
+    returning e.act = 0 into begun;
+    if begun then
+        perform sluice.record_act('erase', 'tenant', tenant, tenant);
+        update sluice.erasure e set act = currval('sluice.act_id_seq') where e.tenant = tenant;
+    end if;
+    return begun;
 end $$;
 comment on function sluice.erase is
-    'Has the nodes cancel a tenant''s jobs and delete all that is kept of it. Returns false if they are doing so already.';
+    'Has the nodes cancel a tenant''s jobs and delete all that is kept of it. Returns false if they are doing so already, and then adds what has come since.';
 revoke execute on function sluice.erase from public;
 
 -- Deletes the tenant's next jobs of the history. One stays until the open jobs that run after it have heard how it ended.
@@ -2934,8 +2939,12 @@ begin
     if ids = '{}' then
         return;
     end if;
-    e.seen := 'jobs';
     e.after_id := ids[cardinality(ids)];
+    ids := array(select h.id from sluice.history h where h.id = any(ids) and sluice.erasure_takes(e, h.id, h.fault_of));
+    if ids = '{}' then
+        return;
+    end if;
+    e.seen := 'jobs';
     ids := sluice.lock_unkept(ids);
     ids := array(select i from unnest(ids) i where not exists (
         select from sluice.dependency d
@@ -2945,7 +2954,7 @@ begin
 end $$;
 revoke execute on function sluice.erase_history_page from public;
 
--- Cancels the tenant's jobs among the next of the live table, and moves them to the history. Nothing is undone, as that would take new jobs.
+-- Cancels the tenant's jobs among the next of the live table, and moves them to the history.
 create or replace function sluice.erase_live_page(inout e sluice.erasure, out more boolean)
 language plpgsql as $$
 declare
@@ -2955,8 +2964,8 @@ declare
     ids     bigint[];
     open    bigint[];
 begin
-    select count(*), max(j.id), array_agg(j.id) filter (where j.tenant = e.tenant) into seen, last_id, ids
-    from (select j.id, j.tenant from sluice.job j where j.id > e.after_id order by j.id limit reach) j;
+    select count(*), max(j.id), array_agg(j.id) filter (where j.tenant = e.tenant and sluice.erasure_takes(e, j.id, j.fault_of)) into seen, last_id, ids
+    from (select j.id, j.tenant, j.fault_of from sluice.job j where j.id > e.after_id order by j.id limit reach) j;
     more := seen = reach or cardinality(ids) > sluice.page_size() is true;
     ids := ids[:sluice.page_size()];
     e.after_id := coalesce(ids[sluice.page_size()], last_id, 0);
@@ -2966,7 +2975,6 @@ begin
     e.seen := 'jobs';
     open := array(select j.id from sluice.job j where j.id = any(ids) and j.ended_as is null for no key update skip locked);
     if open <> '{}' then
-        delete from sluice.undo u where u.job_id = any(open);
         perform sluice.stop(open, 'erased: its tenant is being erased');
         perform sluice.cascade_cancel(open);
         e.stopped_at := now();
@@ -3022,7 +3030,7 @@ begin
 end $$;
 revoke execute on function sluice.erase_rows from public;
 
--- Deletes a page of what names the tenant and belongs to no job, and returns whether there may be more.
+-- Deletes a page of what names the tenant and belongs to none of its later jobs, and returns whether there may be more.
 create or replace function sluice.erase_traces(tenant_name text) returns boolean
 language plpgsql as $$
 declare
@@ -3030,11 +3038,14 @@ declare
     -- Another tenant's jobs may have named the key.
     idle constant text := own || ' and not exists (select from sluice.limit_state s where (s.name, s.key) = (r.name, r.key) and (s.in_use > 0 or s.head is not null))'
                               || ' and not exists (select from sluice.limit_line w where (w.name, w.key) = (r.name, r.key))';
+    -- An act since the request stays if its job does, or any of the tenant's for an act on none.
+    past constant text := 'r.id < (select e.act from sluice.erasure e where e.tenant = $1)'
+                              || ' or not exists (select from sluice.any_job j where j.tenant = $1 and j.id >= coalesce(r.job_id, 0) and j.id <= coalesce(r.job_id, j.id))';
     t    record;
 begin
     -- Its counts of faults have come to 0, and go when they are folded.
     perform sluice.fold_tallies();
-    if exists (select from sluice.fault_counts(tenant_name)) then
+    if exists (select from sluice.fault_counts(tenant_name) f where f.jobs = 0) then
         return true;
     end if;
     perform sluice.lock_limits(wait => true);
@@ -3043,10 +3054,10 @@ begin
     end if;
     for t in
         select * from (values
-            ('act', 'r.tenant = $1 and r.kind <> ''tenant'''),
+            ('act', 'r.tenant = $1 and r.kind <> ''tenant'' and (' || past || ')'),
             ('act', 'r.kind = ''limit'' and sluice.owns_limit_key(r.subject, r.detail ->> ''key'', $1)'),
-            ('notice', 'r.tenant = $1'), ('line_bookmark', 'r.tenant = $1'), ('tenant_health', 'r.tenant = $1'),
-            ('quartz_job', 'r.tenant = $1'), ('quartz_import', 'r.tenant = $1'),
+            ('notice', 'r.tenant = $1 and not exists (select from sluice.any_job j where j.id = r.job_id offset 0)'),
+            ('line_bookmark', 'r.tenant = $1'), ('tenant_health', 'r.tenant = $1'),
             ('limit_rule', own), ('limit_pause', own), ('limit_spend', idle), ('limit_state', idle), ('limit_change', idle)) v (relation, condition)
     loop
         if sluice.erase_rows(t.relation, t.condition, tenant_name) then
@@ -3063,6 +3074,11 @@ begin
     return false;
 end $$;
 revoke execute on function sluice.erase_traces from public;
+
+create or replace function sluice.erasure_takes(e sluice.erasure, job_id bigint, fault_of bigint) returns boolean
+language sql immutable
+return least(job_id, fault_of) <= e.last_job;
+revoke execute on function sluice.erasure_takes from public;
 
 create or replace view sluice.erasures as
 select a.id, a.subject as tenant, a.at as asked_at, (a.detail ->> 'finished_at')::timestamptz as finished_at,
@@ -4317,6 +4333,14 @@ begin
                                  where t.queue = sluice.queue('tend', o.worker) and t.args ->> 'step' = 'abandon' and t.args ->> 'tenant' = tenant_name offset 0));
 end $$;
 revoke execute on function sluice.is_abandoning from public;
+
+-- Whether an erasure is to take a job of the live table.
+create or replace function sluice.is_being_erased(job_id bigint) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (select from sluice.job j join sluice.erasure e on e.tenant = j.tenant where j.id = job_id and sluice.erasure_takes(e, j.id, j.fault_of));
+end $$;
+revoke execute on function sluice.is_being_erased from public;
 
 -- Whether so many jobs of one key, of this cost in all, are likely to be the beginning of more than it has room for.
 create or replace function sluice.is_burst(jobs bigint, cost bigint, free bigint) returns boolean
@@ -5793,7 +5817,7 @@ begin
       and case when held.latest < clock_timestamp() and j.step in ('route', 'run')
                then exists (select from sluice.tickets t where t.id = j.ticket offset 0) else true end
     for no key update;
-    if not found then
+    if not found or sluice.is_being_erased(job.id) then
         return null;
     end if;
 
@@ -7535,6 +7559,17 @@ begin
     return a;
 end $$;
 
+-- Refuses an attempt that would add jobs which its tenant's erasure misses. With the lock, either this sees the erasure, or that sees their ids.
+create or replace function sluice.require_unerased(a sluice.bearer) returns void
+language plpgsql as $$
+begin
+    perform pg_advisory_xact_lock_shared(1397511526, hashtext(j.tenant)) from sluice.job j where j.id = a.job;
+    if sluice.is_being_erased(a.job) then
+        raise sqlstate 'SL409' using message = format('the tenant of job %s is being erased, so it may enqueue nothing more: stop working on it', a.job);
+    end if;
+end $$;
+revoke execute on function sluice.require_unerased from public;
+
 -- Has locked jobs go on where they stopped, because of the replay of one of them or of an ancestor. Redone is for their history.
 create or replace function sluice.restart(ids bigint[], replayed bigint, redone jsonb default null) returns void
 language plpgsql as $$
@@ -8602,6 +8637,7 @@ begin
         select '{}', '{}' into ids, created;
         return;
     end if;
+    perform sluice.require_unerased(a);
     given := sluice.read_requests((
         select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
         from jsonb_array_elements(jobs) with ordinality e (job, place)));
@@ -15498,6 +15534,8 @@ drop function sluice.erase_rows;
 
 drop function sluice.erase_traces;
 
+drop function sluice.erasure_takes;
+
 drop view sluice.erasures;
 
 drop function sluice.error_text;
@@ -15589,6 +15627,8 @@ drop function sluice.import_quartz_trigger;
 drop function sluice.inherit_tags;
 
 drop function sluice.is_abandoning;
+
+drop function sluice.is_being_erased;
 
 drop function sluice.is_burst;
 
@@ -15809,6 +15849,8 @@ drop function sluice.renew_request;
 drop function sluice.reopen_journal;
 
 drop function sluice.replayable;
+
+drop function sluice.require_unerased;
 
 drop function sluice.resume_firings;
 

@@ -32,9 +32,11 @@ create index declaration_retention on sluice.declaration (setting) where kind = 
 create table sluice.erasure (
     tenant     text primary key,
     act        bigint not null,
+    -- The last id that had been drawn when it was asked for.
+    last_job   bigint not null,
     due_at     timestamptz not null default '-infinity',
     -- Where the round goes on: see sluice.advance_erasure.
-    stage      text not null default 'schedules',
+    stage      text not null default 'live',
     after_id   bigint not null default 0,
     -- What this round has found that calls for another, and what the last one found.
     seen       text,

@@ -295,7 +295,7 @@ returns void language sql as '';
 create function sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[], limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb)
 returns bigint language sql as '';
 
--- Has the nodes cancel a tenant's jobs and delete all that is kept of it. Returns false if they are doing so already.
+-- Has the nodes cancel a tenant's jobs and delete all that is kept of it. Returns false if they are doing so already, and then adds what has come since.
 create function sluice.erase(tenant text)
 returns boolean language sql as '';
 

@@ -119,6 +119,7 @@ func TestErasureLeavesOnlyItsRecord(t *testing.T) {
 	want(t, "a late report", errors.Is(d.Report(t.Context(), token, outcome.Succeed("private")), jobs.ErrUnknownToken), true)
 	stop()
 	add("echo", ``)
+	want(t, "begun anew", query[bool](d, `select sluice.erase('acme')`), false)
 	erasure, err := d.Erasure(t.Context(), "acme")
 	must(t, err)
 	want(t, "finished early", erasure.FinishedAt, time.Time{})
@@ -136,6 +137,47 @@ func TestErasureLeavesOnlyItsRecord(t *testing.T) {
 	d.exec(`select sluice.spawn($1, 'g', '[{"capability": "nobody", "tenant": "acme"}]')`, joiner)
 	want(t, "an erased child", query[string](d, `select sluice.join($1, 'g') || ' ' || state from sluice.read_children($1, 'g')`, joiner), "done cancelled")
 	want(t, "its key is free", d.reach(add("echo", `"key": "private"`), jobs.Succeeded).ID > succeeded, true)
+}
+
+func TestErasureTakesWhatComesOfOldJobsAndSparesAFlowOfNewOnes(t *testing.T) {
+	pgtest.Hurry(t)
+	d := newDB(t)
+	backend, awaited := newOutside()
+	awaited.MayEnqueue = []string{"*"}
+	config := sluice.Config{
+		Backends: []routing.Backend{backend}, Capabilities: []sluice.Capability{{Name: "fail", OnFault: new("echo")}},
+		Workers: []routing.Worker{
+			worker("echo", echo), awaited,
+			worker("fail", func(context.Context, routing.Task) (outcome.Outcome, error) { return outcome.Fail("no"), nil }),
+		},
+	}
+	stop := d.start(config)
+	old := d.reach(query[int64](d, `select sluice.enqueue('outside', tenant => 'acme')`), jobs.Awaiting).ID
+	token := receive(t, backend.tasks).CallbackToken
+	stop()
+	const edit = `select sluice.submit(jsonb_build_object(
+		'capability', 'echo', 'tenant', 'acme', 'input', $1::text, 'debounce', '{"key": "doc", "wait": "1h"}'::jsonb))`
+	d.exec(edit, "private")
+	d.exec(`select sluice.record_undo($1, 'step', '{"capability": "undo", "input": "private"}'),
+	               sluice.schedule('old', 'echo', '"private"', 'acme', every => '1 second')`, token)
+	faults := query[int64](d, `select sluice.enqueue('fail', tenant => 'acme', key => 'private')`)
+
+	d.exec(`select sluice.erase('acme')`)
+	wantError(t, d.try(fmt.Sprintf(`select sluice.spawn('%s', 'g', '[{"capability": "echo", "input": "private"}]')`, token)), "being erased")
+	d.exec(`select sluice.cancel($1), sluice.finish(array[$2::bigint], 'faulted', 'no')`, old, faults)
+	want(t, "jobs for the fault", query[int](d, `select count(*) from sluice.jobs where fault_of = $1`, faults), 1)
+	d.exec(edit, "new")
+	d.exec(`select sluice.schedule('new', 'echo', tenant => 'acme', every => '1000 hours'), sluice.cancel(sluice.enqueue('echo', tenant => 'acme'))`)
+	d.start(config)
+	flowed := 0
+	pgtest.Eventually(t, "the erasure to finish", func() bool {
+		flowed++
+		return query[bool](d, `select sluice.enqueue('fail', tenant => 'acme', order_key => 'flow') > 0 and finished_at is not null from sluice.erasures`)
+	})
+	want(t, "tables with the old data", d.tablesWith("private"), "")
+	want(t, "the new jobs, edits, schedules and cancels", query[string](d, `select concat_ws(' ',
+		(select count(*) from sluice.jobs where capability = 'fail'), (select count(*) from sluice.jobs where input = '"new"'),
+		(select string_agg(name, ',') from sluice.schedules), (select count(*) from sluice.audit where action = 'cancel'))`), fmt.Sprint(flowed, " 1 new 1"))
 }
 
 func TestPublicViewsRefuseWrites(t *testing.T) {

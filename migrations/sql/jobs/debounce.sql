@@ -63,7 +63,7 @@ begin
       and case when held.latest < clock_timestamp() and j.step in ('route', 'run')
                then exists (select from sluice.tickets t where t.id = j.ticket offset 0) else true end
     for no key update;
-    if not found then
+    if not found or sluice.is_being_erased(job.id) then
         return null;
     end if;
 

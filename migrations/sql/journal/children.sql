@@ -21,6 +21,7 @@ begin
         select '{}', '{}' into ids, created;
         return;
     end if;
+    perform sluice.require_unerased(a);
     given := sluice.read_requests((
         select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
         from jsonb_array_elements(jobs) with ordinality e (job, place)));

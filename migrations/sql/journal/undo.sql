@@ -82,6 +82,7 @@ declare
     added    record;
 begin
     for u in select * from sluice.undo k where k.job_id = any(ids) and k.undone_by is null order by k.job_id, k.place desc loop
+        continue when sluice.is_being_erased(u.job_id);
         r := sluice.check_request(sluice.read_request(u.request - 'limits'), 1 << 28);
         r.limits := sluice.read_limits(u.request -> 'limits');
         if previous.job_id = u.job_id then
