@@ -94,6 +94,7 @@ func (s *eventStream) next() (jsonrpc.Message, []byte, error) {
 		}
 		// A server may hang up after its last message, without the blank line that ends an event.
 		if message, err := jsonrpc.DecodeMessage(data); err == nil {
+			s.link.logNotification(s.call.Context(), message)
 			return message, data, nil
 		} else if broken == nil {
 			return nil, nil, errNoMessage

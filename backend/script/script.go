@@ -3,6 +3,7 @@
 // The program reads the job's input on stdin and writes its output to stdout.
 // Exit status 0 is Success, 65 Failed and 69 Declined, with the end of stderr as
 // the reason; 75 says that it is unavailable, and any other is an ordinary error.
+// Both streams go to the job's log as they are written.
 // It sees none of the node's environment but PATH, HOME and the locale.
 //
 // The program and all that it starts are killed when the attempt ends, and when
@@ -16,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -24,6 +26,8 @@ import (
 
 	"github.com/sluice/sluice/backend/internal/program"
 	"github.com/sluice/sluice/backend/internal/workertext"
+	"github.com/sluice/sluice/internal/plumbing/joblog"
+	"github.com/sluice/sluice/internal/plumbing/secret"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )
@@ -44,6 +48,8 @@ type Backend struct {
 	routing.External
 	config  Config
 	secrets []string
+	// unlogged is the secrets in all their forms.
+	unlogged secret.Set
 }
 
 // New checks the config and returns its backend. It does not look for the
@@ -53,7 +59,8 @@ func New(external routing.External, config Config) (*Backend, error) {
 		return nil, err
 	}
 	config.Command, config.Env = slices.Clone(config.Command), maps.Clone(config.Env)
-	return &Backend{External: external, config: config, secrets: program.Secrets(config.Env)}, nil
+	secrets := program.Secrets(config.Env)
+	return &Backend{External: external, config: config, secrets: secrets, unlogged: secret.Of(secrets)}, nil
 }
 
 // Execute runs the program once.
@@ -61,13 +68,17 @@ func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	stdout, stderr := &head{limit: task.MaxOutput, stop: stop}, &program.Tail{}
+	printed := &lines{log: joblog.From(ctx), level: joblog.Info, secrets: b.unlogged}
+	warned := &lines{log: joblog.From(ctx), level: joblog.Warn, secrets: b.unlogged, patience: promptAfter}
 
 	name := b.config.Command[0]
 	cmd := exec.CommandContext(running, name, b.config.Command[1:]...)
 	cmd.Dir, cmd.Env = b.config.Dir, program.Environment(taskVariables(task), b.config.Env)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(task.Input), stdout, stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(task.Input), io.MultiWriter(stdout, printed), io.MultiWriter(stderr, warned)
 	cmd.WaitDelay = linger
 	err := program.Run(cmd)
+	printed.flush()
+	warned.flush()
 
 	switch {
 	case ctx.Err() != nil:

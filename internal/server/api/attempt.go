@@ -29,6 +29,9 @@ func (s *Server) attemptOperations() {
 	}
 	handleAttempt(s, "get-attempt", "GET ", "Read the attempt, with its checkpoint, steps and parents", s.getAttempt)
 	handleAttempt(s, "heartbeat", "POST /heartbeat", "Store progress and a checkpoint, and learn whether to go on", s.heartbeat)
+	logs := newLogWrites(s)
+	handleAttempt(s, "log", "POST /log", "Add lines to the job's log", logs.log)
+	handleAttempt(s, "emit", "POST /emit", "Send a message to whoever watches the job", logs.emit)
 	handleAttempt(s, "attempt-result", "POST /result", "End the attempt, and enqueue what follows it", s.attemptResult)
 	handleAttempt(s, "record-step", "POST /steps", "Keep the result of a named step", s.recordStep)
 	handleAttempt(s, "record-undo", "POST /undo", "Name the job that undoes a step if this job is cancelled", s.recordUndo)

@@ -26,10 +26,19 @@ const (
 
 // decode reads a request's body into v, and refuses whatever it would otherwise drop or change.
 func decode(body []byte, v any) error {
+	if isLog(v) {
+		body = bytes.ToValidUTF8(body, []byte("\uFFFD"))
+	}
 	if err := bearable(body, maxBody); err != nil {
 		return err
 	}
 	return decodeStrictly(body, v)
+}
+
+// isLog reports whether v takes any text, since a log is better kept with U+FFFD in it than lost.
+func isLog(v any) bool {
+	_, is := v.(*newLines)
+	return is
 }
 
 // bearable says why a JSON document of a fitting length is still not to be handed to the database.
@@ -54,7 +63,7 @@ func decodeStrictly(document []byte, v any) error {
 		}
 		return errors.New("more follows the JSON object: send one")
 	}
-	if err := shapeOf(reflect.TypeOf(v)).check(bytes.TrimSpace(document), "it", &census{}); err != nil {
+	if err := shapeOf(reflect.TypeOf(v)).check(bytes.TrimSpace(document), "it", &census{anyText: isLog(v)}); err != nil {
 		return err
 	}
 	return unmarshal(document, v)

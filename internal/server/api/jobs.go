@@ -26,6 +26,7 @@ func (s *Server) jobOperations() {
 	handle(s, operation{"list-jobs", "GET /v1/jobs", auth.Read, "List jobs, newest first"}, s.listJobs)
 	handle(s, operation{"get-job", "GET /v1/jobs/{id}", auth.Read, "Get a job"}, s.getJob)
 	handle(s, operation{"list-events", "GET /v1/jobs/{id}/events", auth.Read, "Get a job's history"}, s.listEvents)
+	handle(s, operation{"list-logs", "GET /v1/jobs/{id}/logs", auth.Read, "Get a job's log"}, s.listLogs)
 	handle(s, operation{"list-steps", "GET /v1/jobs/{id}/steps", auth.Read, "Get a job's steps, children and signals"}, s.listSteps)
 	handle(s, operation{waitID, "GET /v1/jobs/{id}/wait", auth.Read, "Get a job once it is final, or as it is at the timeout"}, s.wait)
 	handle(s, operation{"cancel-job", "POST /v1/jobs/{id}/cancel", auth.Admin, "Cancel a job that is not final, or has faulted with steps to undo"}, s.changeJob(s.jobs.CancelTx))

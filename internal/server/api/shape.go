@@ -72,8 +72,8 @@ func newShape(t reflect.Type, tag reflect.StructTag) *shape {
 // A census is the state of a walk through one body.
 type census struct {
 	items int
-	// inResults is set within a list of results, each of which is refused by itself for text that cannot be stored.
-	inResults bool
+	// anyText is set in a log, and within a list of results, each of which is refused by itself for text that cannot be stored.
+	anyText bool
 }
 
 // check refuses a valid value that is too much, or of which the decoder would drop or change a part.
@@ -118,12 +118,12 @@ func (s *shape) checkFields(object []byte, c *census) error {
 		if seen[i] {
 			return fmt.Errorf("%s is given twice: keep one", f.name)
 		}
-		seen[i], c.inResults = true, c.inResults || f.name == "results"
+		seen[i], c.anyText = true, c.anyText || f.name == "results"
 		if err := f.check(value, f.name, c); err != nil {
 			return err
 		}
 		// An output is passed on as it is, and one that cannot be stored fails its attempt.
-		if f.name == "output" || c.inResults {
+		if f.name == "output" || c.anyText {
 			continue
 		}
 		if err := storable.JSON(value); err != nil {
