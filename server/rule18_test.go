@@ -72,6 +72,7 @@ var doors = map[string]door{
 		{query: "text=rival", status: 200, has: `"jobs":[]`}, {query: "key=k&limit=1", status: 200, has: `"id":1,`},
 	}},
 	"GET /v1/jobs/{id}":          {server.Read, "", "", byID},
+	"GET /v1/jobs/{id}/logs":     {server.Read, "", "", byID},
 	"GET /v1/jobs/{id}/events":   {server.Read, "", "", byID},
 	"GET /v1/jobs/{id}/steps":    {server.Read, "", "", byID},
 	"GET /v1/jobs/{id}/wait":     {server.Read, "timeout=0s", "", byID},
@@ -139,6 +140,8 @@ var doors = map[string]door{
 	"POST /v1/attempt/sleep":     {needs: attempt},
 	"POST /v1/attempt/steps":     {needs: attempt},
 	"POST /v1/attempt/suspend":   {needs: attempt},
+	"POST /v1/attempt/log":       {needs: attempt},
+	"POST /v1/attempt/emit":      {needs: attempt},
 	"POST /v1/attempt/undo":      {needs: attempt},
 	"POST /v1/attempt/wait":      {needs: attempt},
 
