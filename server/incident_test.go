@@ -53,7 +53,8 @@ func TestMain(m *testing.M) {
 // An incident is a node's dashboard in Chromium, through nginx as the manual has it.
 type incident struct {
 	browser
-	url, database string
+	// api is the node's own address, for workers.
+	url, api, database string
 	pool          *pgxpool.Pool
 }
 
@@ -73,7 +74,7 @@ func newIncident(t *testing.T, config sluice.Config) incident {
 
 	address, origin := freeAddress(t)
 	startNginx(t, address, documented(t, "/sluice", web.URL))
-	i := incident{newBrowser(t), origin + "/sluice", database, pool}
+	i := incident{newBrowser(t), origin + "/sluice", web.URL + "/sluice", database, pool}
 	i.signIn(i.url + "/")
 	i.reads("Throughput")
 	return i

@@ -50,7 +50,7 @@ type Override struct {
 const shortestWait = 250 * time.Millisecond
 
 // Claim waits for attempts, each of which is then to be delivered. If ctx ends first, it hands back any that had started.
-func (s *Service) Claim(ctx context.Context, c Claim) ([]Handout, error) {
+func (s *Service) Claim(ctx context.Context, c Claim) (given []Handout, err error) {
 	if !s.working() || s.isDraining() {
 		return nil, ErrNotWorking
 	}
@@ -59,6 +59,8 @@ func (s *Service) Claim(ctx context.Context, c Claim) ([]Handout, error) {
 	if err := s.register(ctx, r); err != nil {
 		return nil, err
 	}
+	exit := s.instances.enter(c)
+	defer func() { exit(given) }()
 	if c.Wait < time.Second {
 		r.supply.Load().Sources.Wake()
 	}

@@ -26,6 +26,7 @@ func (s *Service) Loops() []loop.Loop {
 	return []loop.Loop{
 		{Name: "renewing pull workers", Every: loopEvery, Do: s.renew()},
 		{Name: "looking for silent pull workers", Every: loopEvery, Do: s.sweep()},
+		{Name: "noting the instances of pull workers", Every: noteInstancesEvery, Do: s.noteInstances},
 	}
 }
 

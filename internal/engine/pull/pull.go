@@ -76,6 +76,7 @@ type Service struct {
 	// running says that config is set, and listening that workers can reach this node.
 	running, listening atomic.Bool
 	recent             recentHandouts
+	instances          instances
 	// publishing is held to register a worker. They take turns in the database anyway, and would each wait there on one of the node's connections.
 	publishing turn
 
@@ -92,6 +93,7 @@ type Service struct {
 func New() *Service {
 	return &Service{
 		publishing: make(turn, 1), registrations: map[string]*registration{}, active: map[string][]*registration{}, loads: map[string]store.PullLoad{},
+		instances: instances{seen: map[instanceKey]*instance{}},
 	}
 }
 

@@ -119,6 +119,19 @@ func (s *Store) RenewPullWorkers(ctx context.Context, process int32, heard []Ter
 		process, ids, encode(rooms), wanted)
 }
 
+// A PullInstance is a process of a pull worker, with the attempts that it has lately been given.
+type PullInstance struct {
+	Worker  string  `json:"worker"`
+	Name    string  `json:"name"`
+	Tickets []int64 `json:"tickets"`
+}
+
+// NoteInstances records that they have been seen.
+func (s *Store) NoteInstances(ctx context.Context, seen []PullInstance) error {
+	_, err := value[bool](ctx, s, CallTimeout, `select true from sluice.note_instances($1::text::jsonb)`, encode(seen))
+	return err
+}
+
 // SweepPulled deals with a page of the pulled attempts that have fallen due within a period, or with zero ever.
 func (s *Store) SweepPulled(ctx context.Context, process int32, patience, within time.Duration) (more bool, err error) {
 	return value[bool](ctx, s, CallTimeout,

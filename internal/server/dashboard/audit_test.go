@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -52,11 +53,18 @@ func TestEveryActionIsRecordedUnderItsCaller(t *testing.T) {
 	form.Set("concurrency", "1")
 	form.Set("for", "1h")
 	form.Set("tenant", "default")
+	form.Set("shown", "2999-01-01T00:00:00Z")
 	form.Set("again", "default")
-	paths := strings.Fields(`/faulted/replay /jobs/run-now /jobs/signal /jobs/cancel /jobs/replay /capabilities/pause /capabilities/resume
+	paths := strings.Fields(`/faulted/replay /jobs/run-now /jobs/signal /jobs/cancel /jobs/replay /jobs/replay-found /capabilities/pause /capabilities/resume
 		/workers/pause /workers/resume /workers/probe /schedules/pause /schedules/resume /schedules/fire
 		/limits/set /limits/pause /limits/resume /limits/remove /tenants/erase`)
 	for i, path := range paths {
+		form := maps.Clone(form)
+		if path == "/jobs/replay-found" {
+			s.fault(1, "c", "policy: no")
+			form.Del("key")
+			form.Del("until")
+		}
 		w := s.do(path, form)
 		if got := s.count(`select count(*) from sluice.audit where actor = 'localhost'`); got != i+1 {
 			t.Fatalf("%d acts are recorded after %s, which answered %d %s", got, path, w.Code, cookieOf(w))

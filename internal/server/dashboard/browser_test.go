@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/testing/pgtest"
+	"github.com/sluice/sluice/job"
 	"github.com/sluice/sluice/jobs"
 )
 
@@ -103,7 +104,7 @@ func TestBrowserSignsInFindsAndReplaysByKeyboardAlone(t *testing.T) {
 	b.script(`document.querySelector("#picked button").focus()`)
 	b.press(kb.Tab + " ")
 	b.until(`document.querySelectorAll("[name=id]:checked").length === 3`)
-	b.script(`document.querySelector("#picked button").focus()`)
+	b.script(`window.confirm = () => true; document.querySelector("#picked button").focus()`)
 	b.press(kb.Enter)
 	b.reads("Replayed 3 jobs.")
 	b.until(`!document.querySelector(":checked")`)
@@ -116,6 +117,17 @@ func TestBrowserSignsInFindsAndReplaysByKeyboardAlone(t *testing.T) {
 	b.script(`window.confirm = () => true`)
 	b.press(kb.Enter)
 	b.reads("Cancelled job 1.")
+
+	b.script(`window.confirm = (question) => { window.asked = question; return false }; document.querySelector("[data-key=replay] button").click()`)
+	b.until(`window.asked === "Replay job 1? No step or checkpoint is kept, so all of the work runs."`)
+
+	// The session ends between two refreshes.
+	b.script(`document.getElementById("pulse").click(); window.confirm = () => true;
+		fetch("/logout", {method: "POST"}).then(() => document.querySelector("[data-key=replay] button").click())`)
+	b.reads("Nothing was changed, since your session has ended.")
+	b.until(`document.activeElement.id === "token"`)
+	b.press(adminToken + kb.Enter)
+	b.reads("It was cancelled")
 
 	b.script(`document.querySelector("[action='/logout'] button").focus()`)
 	b.press(kb.Enter)
@@ -193,6 +205,35 @@ func TestBrowserActsInPlaceAndOnce(t *testing.T) {
 	b.exec(`select sluice.fire_schedule('s47')`)
 	b.script(row + `.nextElementSibling.querySelector("button").click()`)
 	b.until(inPlace + ` && document.querySelector(".notice.bad").innerText.includes("“s47” was not fired")`)
+}
+
+func TestBrowserHoldsAFormStillAndAsksOfAButtonThatTookAnothersPlace(t *testing.T) {
+	b := newBrowser(t)
+	const review = jobs.Kind[int, string]("review")
+	b.start(nodeWith(review.Worker(func(ctx context.Context, _ int) (string, error) {
+		if _, err := job.WaitFor[string](ctx, "legal", 0); err != nil {
+			return "", err
+		}
+		return job.WaitFor[string](ctx, "finance", 0)
+	})))
+	b.enqueue(review.Request(0))
+	b.open("/jobs/1")
+	b.until(`(window.form = document.querySelector("[data-key=signal]")).elements.name.value === "legal"`)
+	b.script(`form.elements.payload.focus(); window.place = form.getBoundingClientRect().top`)
+	b.press(`"half`)
+	b.exec(`select sluice.signal(1, 'legal', '"yes"')`)
+	b.reads(`waits for the signal "finance"`)
+	b.until(`form.elements.name.value === "legal" && Math.abs(form.getBoundingClientRect().top - place) < 1`)
+	b.press(`"` + kb.Enter)
+	b.reads("Sent job 1 the signal “legal”.")
+	b.until(`form.elements.name.value === "finance" && form.elements.payload.value === ""`)
+
+	b.open("/workers")
+	b.script(`window.asked = []; window.confirm = (question) => asked.push(question) === 1;
+		const form = document.querySelector("#capabilities form");
+		new MutationObserver(() => form.hasAttribute("aria-busy") || form.querySelector("button").click()).observe(form, {attributeFilter: ["aria-busy"]});
+		form.querySelector("button").click()`)
+	b.until(`asked.join(" ") === "Start no more jobs of review, on any node? Resume?"`)
 }
 
 func TestBrowserTicksNoOtherJobsAfterBack(t *testing.T) {

@@ -91,6 +91,7 @@ func New(config Config) http.Handler {
 	mux.Handle("GET /{$}", d.look(d.overviewPage))
 	mux.Handle("GET /jobs", d.look(d.searchPage))
 	mux.Handle("GET /jobs/{id}", d.look(d.jobPage))
+	mux.Handle("GET /jobs/{id}/{part}", d.look(d.partPage))
 	mux.Handle("GET /find", d.look(d.find))
 	mux.Handle("GET /waiting", d.look(d.waitingPage))
 	mux.Handle("GET /faulted", d.look(d.faultedPage))
@@ -102,6 +103,7 @@ func New(config Config) http.Handler {
 
 	mux.Handle("POST /jobs/cancel", d.act(d.cancel))
 	mux.Handle("POST /jobs/replay", d.act(d.replaySelected))
+	mux.Handle("POST /jobs/replay-found", d.act(d.replayFound))
 	mux.Handle("POST /jobs/run-now", d.act(d.runNow))
 	mux.Handle("POST /jobs/signal", d.act(d.signal))
 	mux.Handle("POST /faulted/replay", d.act(d.replayFault))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -90,4 +91,36 @@ func TestAFaultedJobWithStepsToUndoCanBeCancelled(t *testing.T) {
 	if page := s.shows("/jobs/1", "It was cancelled").Body.String(); strings.Contains(page, "Cancel job") {
 		t.Error("the cancelled job still has the button")
 	}
+}
+
+func TestACancelCountsEveryJobThatWouldFault(t *testing.T) {
+	s := newSite(t)
+	s.start(nodeWith(concludes("w", "other", 0, nil)))
+	s.exec(`select sluice.enqueue('c'); select sluice.enqueue('c', after => array[n]::bigint[]) from generate_series(1, 4) n`)
+	s.exec(`select sluice.enqueue('c', after => '{2,3}'); select sluice.enqueue('c', after => '{5}', after_mode => 'ended'); select sluice.enqueue('c', after => '{7}')`)
+	s.shows("/jobs/1", "To cancel it faults 5 dependent jobs.")
+	s.act("/jobs/cancel", url.Values{"id": {"1"}}, "That faults 5 dependent jobs.")
+	s.shows("/faulted", "c Dependency 5")
+	for _, path := range []string{"/jobs/1", "/jobs/5"} {
+		if page := s.shows(path).Body.String(); !strings.Contains(page, `data-confirm="Replay job 1? No step or checkpoint is kept`) {
+			t.Errorf("%s does not say what a replay runs, and ask", path)
+		}
+	}
+}
+
+func TestAParentListsAllOfItsFaultedChildrenAndReplaysThem(t *testing.T) {
+	s := newSite(t)
+	const parent = jobs.Kind[int, int]("parent")
+	s.start(nodeWith(parent.Worker(func(ctx context.Context, n int) (int, error) {
+		return 0, job.Spawn(ctx, "parts", slices.Repeat([]jobs.Request{{Capability: "part"}}, n))
+	})))
+	s.enqueue(parent.Request(9))
+	s.shows("/jobs/1", "It ran, and succeeded", "9 queued", "See all")
+	s.exec(`select sluice.finish(array[n]::bigint[], 'faulted', 'policy: no page ' || n) from generate_series(2, 9) n`)
+	s.fault(1, "part", "policy: no child")
+	page := s.shows("/jobs/1", "no page 2", "no page 9", "Replay 8 faulted")
+	if got := strings.Join(listed(page), " "); got != "9 8 7 6 5 4 3 2" {
+		t.Errorf("it lists %s", got)
+	}
+	s.replayFound(page, "Replayed 8 jobs.")
 }

@@ -142,9 +142,12 @@ const maxShownJSON = 16 << 10
 // indentJSON lays out a value for reading, and cuts one that is too long for a page.
 func indentJSON(value json.RawMessage) string {
 	if len(value) > maxShownJSON {
-		return fmt.Sprintf("%s\n\nCut short. The API and the view sluice.jobs have all %s.",
-			clip(maxShownJSON, string(value)), plural(int64(len(value)), "byte"))
+		return fmt.Sprintf("%s\n\nCut short, of %s.", clip(maxShownJSON, string(value)), plural(int64(len(value)), "byte"))
 	}
+	return layOut(value)
+}
+
+func layOut(value json.RawMessage) string {
 	// Indenting a deeply nested value squares its size.
 	var laidOut bytes.Buffer
 	if bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{")) > 250 || json.Indent(&laidOut, value, "", "  ") != nil {

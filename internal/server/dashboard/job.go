@@ -3,6 +3,7 @@ package dashboard
 import (
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/inspect"
@@ -25,10 +26,13 @@ type jobDetail struct {
 	// Acts are the latest maxActs.
 	Acts []inspect.Act
 	// These are read only for a job that may take a cancel, and Bounds only for one that is due.
-	Standing inspect.Standing
-	Bounds   []inspect.Bound
-	// Replay is planned only for an admin, and a job that can be replayed.
-	Replay replayOffer
+	Standing  inspect.Standing
+	Bounds    []inspect.Bound
+	Instances instances
+	// Replay is planned only for an admin, and a job that can be replayed. RootReplay takes its place if there is a [jobDetail.Root].
+	Replay, RootReplay replayOffer
+	// FaultedChildren is searched for only if the journal has some.
+	FaultedChildren figure[results]
 	// Found is the number that was typed to find the job.
 	Found string
 }
@@ -42,27 +46,85 @@ func (d *dashboard) jobPage(r *http.Request) (view, error) {
 	if j.Story, err = inspect.ReadStory(r.Context(), d.Pool, id); err != nil {
 		return view{}, err
 	}
-	if j.Acts, _, err = inspect.Acts(r.Context(), d.Pool, inspect.ActFilter{JobID: id}, maxActs); err != nil {
-		return view{}, err
-	}
-	cut := max(0, len(j.Events)-maxEvents)
-	j.Events, j.Earlier = j.Events[cut:], j.Earlier+int64(cut)
-	j.Timeline = newTimeline(j.Events, j.State.Final(), j.ReadAt)
-	if j.Why() == inspect.Ready {
-		j.Backlog = d.backlog.request(struct{}{})()
-	}
-	if !j.State.Final() || j.State == jobs.Faulted {
-		if j.Standing, err = inspect.ReadStanding(r.Context(), d.Pool, id); err != nil {
+	for _, read := range []func(*http.Request, *jobDetail) error{d.readPast, d.readPresent, d.readOffers} {
+		if err := read(r, &j); err != nil {
 			return view{}, err
 		}
 	}
-	if j.State.Final() && j.State != jobs.Succeeded && j.Root() == 0 && d.allows(r, auth.Admin) {
-		j.Replay, err = d.offerReplay(r, id)
+	return view{template: jobTemplate, Title: fmt.Sprint("Job ", id), Section: "/jobs", Data: j}, nil
+}
+
+// readPast adds what the job has done, and what has been done to it.
+func (d *dashboard) readPast(r *http.Request, j *jobDetail) (err error) {
+	cut := max(0, len(j.Events)-maxEvents)
+	j.Events, j.Earlier = j.Events[cut:], j.Earlier+int64(cut)
+	j.Timeline = newTimeline(j.Events, j.State.Final(), j.ReadAt)
+	if j.HasFaultedChildren() {
+		j.FaultedChildren = d.searches.request(j.ChildSearch())()
 	}
-	if why := j.Why(); err == nil && (why == inspect.Ready || why == "limit" || why == "worker_limit") {
-		j.Bounds, err = inspect.Bounds(r.Context(), d.Pool, id)
+	j.Acts, _, err = inspect.Acts(r.Context(), d.Pool, inspect.ActFilter{JobID: j.ID}, maxActs)
+	return err
+}
+
+// readPresent adds what bears on it now.
+func (d *dashboard) readPresent(r *http.Request, j *jobDetail) (err error) {
+	if j.State.Final() && j.State != jobs.Faulted {
+		return nil
 	}
-	return view{template: jobTemplate, Title: fmt.Sprint("Job ", id), Section: "/jobs", Data: j}, err
+	why := j.Why()
+	if why == inspect.Ready {
+		j.Backlog = d.backlog.request(struct{}{})()
+	}
+	if why == inspect.Ready || why == "limit" || why == "worker_limit" {
+		if j.Bounds, err = inspect.Bounds(r.Context(), d.Pool, j.ID); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(j.Workers, inspect.Candidate.Pulls) {
+		if j.Instances, err = inspect.Instances(r.Context(), d.Pool); err != nil {
+			return err
+		}
+	}
+	j.Standing, err = inspect.ReadStanding(r.Context(), d.Pool, j.ID)
+	return err
+}
+
+// readOffers adds what a replay would do.
+func (d *dashboard) readOffers(r *http.Request, j *jobDetail) (err error) {
+	switch {
+	case !j.State.Final() || j.State == jobs.Succeeded || !d.allows(r, auth.Admin):
+	case j.Root() != 0:
+		j.RootReplay, err = d.offerReplay(r.Context(), j.Root(), redo{})
+	default:
+		j.Replay, err = d.offerReplay(r.Context(), j.ID, redoOf(r))
+	}
+	return err
+}
+
+// HasFaultedChildren reports whether any of its groups has one.
+func (j jobDetail) HasFaultedChildren() bool {
+	return slices.ContainsFunc(j.Children, func(g inspect.ChildGroup) bool {
+		return slices.ContainsFunc(g.States, func(s inspect.ChildState) bool { return s.State == jobs.Faulted })
+	})
+}
+
+// ChildSearch finds its faulted children.
+func (j jobDetail) ChildSearch() search {
+	return search{Search: inspect.Search{State: string(jobs.Faulted)}, Parent: fmt.Sprint(j.ID)}
+}
+
+// Failure returns the end of its latest attempt, if that went wrong after the last step that it kept.
+func (j jobDetail) Failure() *jobs.Event {
+	for i, e := range slices.Backward(j.Events) {
+		switch e.Type {
+		case jobs.EventErrored, jobs.EventFailed, jobs.EventExpired:
+			return &j.Events[i]
+		case jobs.EventStarted:
+			return nil
+		default:
+		}
+	}
+	return nil
 }
 
 // Root returns the ancestor that has to be replayed before the job can run, or 0.

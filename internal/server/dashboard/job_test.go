@@ -62,4 +62,10 @@ func TestNodeThatHasGoneStaysListedWithItsWorkers(t *testing.T) {
 	})
 	s.shows("/workers", "north Gone died or lost the database", " ago w ", "south Gone stopped", "ago sender")
 	s.shows("/", "Node gone north died or lost the database 10 min", "It served w.")
+
+	s.serve("read")
+	if page := words(s.shows("/", "Node back north is back.")); strings.Contains(page, "Node gone") {
+		t.Errorf("it is still gone: %s", page)
+	}
+	s.shows("/workers", "north Live", "died or lost the database, and is back")
 }

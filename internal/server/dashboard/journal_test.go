@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -57,5 +58,33 @@ func TestAJobsPageShowsItsProgressStepsAndChildrenAndSendsASignal(t *testing.T) 
 	s.act("/jobs/signal", form("late", ""), "Job 1 is succeeded, so it takes no signal.")
 	if n := s.count(`select count(*) from sluice.signals`); n != 2 {
 		t.Errorf("%d signals were sent, want 2", n)
+	}
+}
+
+func TestWhatAJobsPageCutsCanBeOpened(t *testing.T) {
+	s := newSite(t)
+	const long = jobs.Kind[string, string]("long")
+	text := strings.Repeat("word ", maxShownJSON/4) + markup[:10] + " the end"
+	s.start(nodeWith(long.Worker(func(ctx context.Context, in string) (string, error) {
+		if _, err := job.Step(ctx, "fetch", func(context.Context) (string, error) { return in, nil }); err != nil {
+			return "", err
+		}
+		if _, err := job.WaitFor[string](ctx, "go", 0); err != nil {
+			return "", err
+		}
+		return job.Step(ctx, "charge", func(context.Context) (string, error) { return "", errors.New("the card has expired") })
+	})))
+	s.enqueue(long.Request(text))
+	s.exec(`select sluice.signal(1, 'go', to_jsonb($1::text))`, text)
+	page := s.shows("/jobs/1", "What came next errored", "the card has expired").Body.String()
+	for _, path := range []string{"/jobs/1/input", "/jobs/1/step-1", "/jobs/1/signal-1"} {
+		if s.shows(path, text); !strings.Contains(page, `href="`+path+`"`) {
+			t.Errorf("the page has no link to %s", path)
+		}
+	}
+	for _, path := range []string{"/jobs/1/output", "/jobs/1/step-9", "/jobs/1/step-x", "/jobs/1/other", "/jobs/2/input"} {
+		if w := s.do(path, nil); w.Code != http.StatusNotFound {
+			t.Errorf("%s answers %d", path, w.Code)
+		}
 	}
 }

@@ -100,18 +100,23 @@ func (d *dashboard) login(w http.ResponseWriter, r *http.Request) {
 		d.askForToken(w, r, r.PostForm.Get("back"), "This node has no such token with the read or admin scope and without tenants.")
 		return
 	}
-	d.endSessions(w, r)
+	_ = d.endSessions(w, r) // It is logged, and no reason to keep the operator out.
 	d.setCookie(w, r, session.CookieName, session.CookieValue, int(sessionTime.Seconds()))
 	d.goBack(w, r)
 }
 
 func (d *dashboard) logout(w http.ResponseWriter, r *http.Request) {
-	d.endSessions(w, r)
+	if err := d.endSessions(w, r); err != nil {
+		r.Header.Del("Cookie") // The page is drawn for someone who has left.
+		d.refuse(w, d.withVisitor(r), refusalError{http.StatusServiceUnavailable, "The sign-out was not stored, since the database gave no answer. " +
+			"This browser has dropped its session, but a copy of its cookie would be good for up to 12 hours. To end that sooner, replace the token."})
+		return
+	}
 	d.redirect(w, r, "/")
 }
 
 // endSessions takes the browser's cookies, and stores that no copy of them is good any more.
-func (d *dashboard) endSessions(w http.ResponseWriter, r *http.Request) {
+func (d *dashboard) endSessions(w http.ResponseWriter, r *http.Request) (failed error) {
 	for _, s := range d.sessions(r) {
 		d.setCookie(w, r, s.CookieName, "", -1)
 		// A row outlasts its cookie by a day, for nodes whose clocks are behind.
@@ -121,8 +126,10 @@ func (d *dashboard) endSessions(w http.ResponseWriter, r *http.Request) {
 			insert into sluice.ended_session values ($1, $2) on conflict do nothing`, s.ID, s.Expires)
 		if err != nil {
 			d.Logger.WarnContext(r.Context(), "a sign-out was not stored, so a copy of its cookie is good until it expires", "by", s.Name, "error", err)
+			failed = err
 		}
 	}
+	return failed
 }
 
 // setCookie keeps the cookie from the host's other applications.

@@ -135,3 +135,16 @@ func TestLoginReturnsOnlyToThisSite(t *testing.T) {
 		}
 	}
 }
+
+func TestASignOutThatIsNotStoredSaysSo(t *testing.T) {
+	s := newSite(t, tokens...)
+	cookie := cookieOf(s.do("/login", url.Values{"token": {readToken}}))
+	s.exec(`alter table sluice.ended_session rename to away`)
+	w := s.do("/logout", url.Values{}, "Cookie", cookie)
+	if page := words(w); w.Code != http.StatusServiceUnavailable || !strings.Contains(page, "The sign-out was not stored") || strings.Contains(page, "Sign out") {
+		t.Errorf("it answers %d: %s", w.Code, page)
+	}
+	if c, err := http.ParseSetCookie(w.Header().Get("Set-Cookie")); err != nil || c.MaxAge >= 0 {
+		t.Errorf("the browser keeps its cookie: %v, %v", c, err)
+	}
+}

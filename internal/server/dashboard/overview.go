@@ -23,35 +23,51 @@ type overview struct {
 	Backlog   figure[backlog]
 	Faults    faultCounts
 	Schedules figure[[]inspect.TroubledSchedule]
-	// These have the first few.
-	Stalled []inspect.Node
-	Died    []inspect.GoneNode
-	Down    []inspect.Worker
+	Stalled   few[inspect.Node]
+	// Died has the nodes that are still gone, and Back those that have returned.
+	Died, Back few[inspect.GoneNode]
+	Down       few[inspect.Worker]
 
 	Live, Silent int64
 }
 
+// A few are the first alerts of a kind. More counts the others.
+type few[T any] struct {
+	First []T
+	More  int
+}
+
+func firstFew[T any](all []T) few[T] {
+	shown := min(len(all), maxAlerts)
+	return few[T]{all[:shown], len(all) - shown}
+}
+
+// fewOf returns the first few that are wanted.
+func fewOf[T any](all []T, wanted func(T) bool) few[T] {
+	return firstFew(slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !wanted(one) }))
+}
+
+// A rest is the data of the template "rest", which stands for the alerts that are not shown.
+type rest struct {
+	More       int
+	What, Link string
+}
+
+// Rest words the others, and says where they are listed.
+func (f few[T]) Rest(what, base, path string) rest { return rest{f.More, what, base + path} }
+
 type faultCounts struct {
+	few[inspect.FaultCount]
 	Total int64
-	// Most has the first few capabilities, and More counts the others.
-	Most []inspect.FaultCount
-	More int
 }
 
 func readFaultCounts(ctx context.Context, db inspect.DB) (faultCounts, error) {
 	all, err := inspect.FaultCounts(ctx, db)
-	counts := faultCounts{Most: firstFew(all), More: max(0, len(all)-maxAlerts)}
+	counts := faultCounts{few: firstFew(all)}
 	for _, c := range all {
 		counts.Total += c.Jobs
 	}
 	return counts, err
-}
-
-func firstFew[T any](all []T) []T { return all[:min(len(all), maxAlerts)] }
-
-// few returns the first few that are wanted.
-func few[T any](all []T, wanted func(T) bool) []T {
-	return firstFew(slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !wanted(one) }))
 }
 
 func (d *dashboard) overviewPage(r *http.Request) (view, error) {
@@ -77,18 +93,20 @@ func (o *overview) readFleet(ctx context.Context, db inspect.DB) error {
 	if err != nil {
 		return err
 	}
-	o.Stalled, o.Live = few(nodes, inspect.Node.IsStalled), inspect.CountLive(nodes)
+	o.Stalled, o.Live = fewOf(nodes, inspect.Node.IsStalled), inspect.CountLive(nodes)
 	for _, n := range nodes {
 		o.Silent += int64(rank(n.Live && n.Silent))
 	}
-	gone, err := inspect.GoneNodes(ctx, db, maxAlerts)
+	gone, err := inspect.GoneNodes(ctx, db, maxFleet)
 	if err != nil {
 		return err
 	}
-	o.Died = few(gone, func(n inspect.GoneNode) bool { return n.Died && n.Age < mourning })
+	gone = slices.DeleteFunc(gone, func(n inspect.GoneNode) bool { return !n.Died || n.Age >= mourning })
+	o.Died = fewOf(gone, func(n inspect.GoneNode) bool { return n.BackAt == nil })
+	o.Back = fewOf(gone, func(n inspect.GoneNode) bool { return n.BackAt != nil })
 	workers, err := inspect.Workers(ctx, db)
 	listed := map[string]bool{}
-	o.Down = few(workers, func(w inspect.Worker) bool {
+	o.Down = fewOf(workers, func(w inspect.Worker) bool {
 		first := !listed[w.Name]
 		listed[w.Name] = true
 		return first && w.Status == inspect.WorkerDown
@@ -97,16 +115,16 @@ func (o *overview) readFleet(ctx context.Context, db inspect.DB) error {
 }
 
 // Stuck returns the first few waits that only an operator can end.
-func (o overview) Stuck() []inspect.Wait {
-	return few(o.Backlog.Value.Waits, func(w inspect.Wait) bool { return w.Why().NeedsOperator() })
+func (o overview) Stuck() few[inspect.Wait] {
+	return fewOf(o.Backlog.Value.Waits, func(w inspect.Wait) bool { return w.Why().NeedsOperator() })
 }
 
 // Erring returns the first few capabilities with jobs that keep erring.
-func (o overview) Erring() []*load {
-	return few(o.Backlog.Value.Capabilities, func(l *load) bool { return l.Erring > 0 })
+func (o overview) Erring() few[*load] {
+	return fewOf(o.Backlog.Value.Capabilities, func(l *load) bool { return l.Erring > 0 })
 }
 
 // BackingOff returns the first few capabilities with other jobs that wait after errors.
-func (o overview) BackingOff() []*load {
-	return few(o.Backlog.Value.Capabilities, func(l *load) bool { return l.BackingOff > l.Erring })
+func (o overview) BackingOff() few[*load] {
+	return fewOf(o.Backlog.Value.Capabilities, func(l *load) bool { return l.BackingOff > l.Erring })
 }

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -35,13 +36,13 @@ type replayOffer struct {
 	Plan *jobs.ReplayPlan
 }
 
-// offerReplay plans the replay that the address asks about. If the job no longer has that step, it plans the plain one.
-func (d *dashboard) offerReplay(r *http.Request, id int64) (offer replayOffer, err error) {
-	offer.redo = redoOf(r)
-	offer.Plan, err = d.jobs.PlanReplay(r.Context(), []int64{id}, offer.options()...)
+// offerReplay plans the replay that is asked about. If the job no longer has that step, it plans the plain one.
+func (d *dashboard) offerReplay(ctx context.Context, id int64, asked redo) (offer replayOffer, err error) {
+	offer.redo = asked
+	offer.Plan, err = d.jobs.PlanReplay(ctx, []int64{id}, offer.options()...)
 	if errors.Is(err, jobs.ErrInvalid) {
 		offer.redo = redo{}
-		offer.Plan, err = d.jobs.PlanReplay(r.Context(), []int64{id})
+		offer.Plan, err = d.jobs.PlanReplay(ctx, []int64{id})
 	}
 	return offer, err
 }

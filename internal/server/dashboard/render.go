@@ -48,6 +48,8 @@ type view struct {
 	redirect string
 	// status is 200 unless it is set.
 	status int
+	// still keeps a page that may be very large from refreshing.
+	still bool
 
 	Title string
 	// Section is the path of the navigation's entry that the page belongs to.
@@ -112,7 +114,7 @@ func (d *dashboard) look(page func(*http.Request) (view, error)) http.Handler {
 			d.redirect(w, r, v.redirect)
 			return
 		}
-		f := frame{view: v, Live: true}
+		f := frame{view: v, Live: !v.still}
 		if err == nil {
 			f.Now, err = inspect.Now(r.Context(), d.Pool)
 		}

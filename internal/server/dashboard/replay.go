@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/internal/plumbing/locks"
 	"github.com/sluice/sluice/internal/server/inspect"
+	"github.com/sluice/sluice/jobs"
 )
 
 const (
@@ -139,35 +141,71 @@ func (d *dashboard) replaySelected(r *http.Request) (string, error) {
 	return all.report("")
 }
 
-// replayFault replays a fault's jobs, oldest first. It leaves those that faulted later than the operator's page showed.
+// replayFault replays a fault's jobs, oldest first.
 func (d *dashboard) replayFault(r *http.Request) (string, error) {
-	ctx := r.Context()
-	until, err := time.Parse(time.RFC3339Nano, r.Form.Get("until"))
-	if err != nil {
-		return "", badRequest("The field until is %.40q. Use a time like 2027-01-01T00:00:00Z.", r.Form.Get("until"))
-	}
 	filter := inspect.FaultFilter{Capability: r.Form.Get("capability"), Tenant: r.Form.Get("tenant"), Error: r.Form.Get("error")}
 	if filter.Capability == "" {
 		return "", badRequest("The form names no capability. Use a button of the page Faulted.")
+	}
+	var last inspect.Ending
+	return d.replayAll(r, r.Form.Get("until"), func(until time.Time) (ids []int64, more bool, err error) {
+		page, err := inspect.FaultedJobs(r.Context(), d.Pool, filter, last, until, replayPage)
+		for _, ending := range page {
+			ids, last = append(ids, ending.ID), ending
+		}
+		return ids, len(page) > 0, err
+	})
+}
+
+// replayFound replays the faulted jobs that a search matches, on all of its pages.
+func (d *dashboard) replayFound(r *http.Request) (string, error) {
+	s, err := parseSearch(r)
+	if err != nil {
+		return "", err
+	} else if !s.Replayable() {
+		return "", badRequest("Only a search for faulted jobs, or for jobs in any state, can be replayed. Give it a text or another field too.")
+	}
+	s.State = string(jobs.Faulted)
+	before := int64(math.MaxInt64)
+	return d.replayAll(r, r.Form.Get("shown"), func(until time.Time) (ids []int64, more bool, err error) {
+		var found []inspect.Summary
+		_, err = d.reader.run(func(ctx context.Context, tx pgx.Tx) error {
+			finder, err := s.finder(ctx, tx, until)
+			if err == nil {
+				found, before, err = finder.Find(ctx, tx, before, replayPage, firstStretch)
+			}
+			return err
+		})
+		for _, job := range found {
+			if job.FinishedAt != nil && !job.FinishedAt.After(until) {
+				ids = append(ids, job.ID)
+			}
+		}
+		return ids, before > 0, err
+	})
+}
+
+// replayAll replays one page after another. It leaves the jobs that faulted later than the operator's page showed.
+func (d *dashboard) replayAll(r *http.Request, shown string, next func(until time.Time) (ids []int64, more bool, err error)) (string, error) {
+	ctx := r.Context()
+	until, err := time.Parse(time.RFC3339Nano, shown)
+	if err != nil {
+		return "", badRequest("The time until which to replay is %.40q. Use one like 2027-01-01T00:00:00Z.", shown)
 	}
 	now, err := inspect.Now(ctx, d.Pool)
 	if err != nil {
 		return "", err
 	}
-	all, last := replay{began: now, until: until}, inspect.Ending{}
+	all := replay{began: now, until: until}
 	for began := time.Now(); time.Since(began) < replayFor; {
-		page, err := inspect.FaultedJobs(ctx, d.Pool, filter, last, until, replayPage)
+		ids, more, err := next(until)
+		if err == nil && len(ids) > 0 {
+			err = d.replayJobs(ctx, ids, &all)
+		}
 		if err != nil {
 			return d.stoppedShort(ctx, all, err)
-		} else if len(page) == 0 {
+		} else if !more {
 			return all.report("")
-		}
-		ids := make([]int64, len(page))
-		for i, ending := range page {
-			ids[i], last = ending.ID, ending
-		}
-		if err := d.replayJobs(ctx, ids, &all); err != nil {
-			return d.stoppedShort(ctx, all, err)
 		}
 	}
 	return all.report("That is all that one request has time for. Replay again for the rest.")

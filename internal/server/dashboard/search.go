@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/plumbing/sift"
 	"github.com/sluice/sluice/internal/server/inspect"
+	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -93,6 +94,21 @@ func (s search) at(now time.Time) (inspect.Search, error) {
 	return meant, nil
 }
 
+func (s search) finder(ctx context.Context, tx pgx.Tx, now time.Time) (inspect.Finder, error) {
+	meant, err := s.at(now)
+	if err != nil {
+		return inspect.Finder{}, err
+	}
+	return inspect.NewFinder(ctx, tx, meant)
+}
+
+// Replayable reports whether it may match faulted jobs, and picks among them.
+func (s search) Replayable() bool {
+	state := jobs.State(s.State)
+	s.State, s.Before = "", 0
+	return (state == "" || state == jobs.Faulted) && s != search{}
+}
+
 func parseID(text string) (int64, error) {
 	id, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || id < 1 {
@@ -135,6 +151,27 @@ type results struct {
 	size, tried int
 }
 
+// Faulted counts the faulted among its jobs.
+func (r results) Faulted() (n int64) {
+	for _, job := range r.Jobs {
+		n += int64(rank(job.State == jobs.Faulted))
+	}
+	return n
+}
+
+// A listing is the data of the templates that show what a search has found.
+type listing struct {
+	Page    frame
+	Search  search
+	Results figure[results]
+}
+
+// List pairs a search and its results with the page.
+func (f frame) List(s search, r figure[results]) listing { return listing{f, s, r} }
+
+// Shown is when the results were read.
+func (l listing) Shown() moment { return l.Page.At(l.Page.Now.Add(-l.Results.Age)) }
+
 // readStretch takes a search on by one stretch.
 func readStretch(ctx context.Context, tx pgx.Tx, s search, r results) (_ results, more bool, err error) {
 	if r.size == 0 {
@@ -143,11 +180,7 @@ func readStretch(ctx context.Context, tx pgx.Tx, s search, r results) (_ results
 			return r, false, err
 		}
 		r.Reached, r.size = cmp.Or(s.Before, math.MaxInt64), firstStretch
-		meant, err := s.at(now)
-		if err != nil {
-			return r, false, err
-		}
-		if r.finder, err = inspect.NewFinder(ctx, tx, meant); err != nil {
+		if r.finder, err = s.finder(ctx, tx, now); err != nil {
 			return r, false, err
 		}
 	}

@@ -3,6 +3,8 @@ package dashboard
 import (
 	"fmt"
 	"html"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"strings"
@@ -90,5 +92,33 @@ func TestEachCountOfWaitingJobsLinksToExactlyThose(t *testing.T) {
 		if got := listed(s.shows(html.UnescapeString(l[1]))); fmt.Sprint(len(got)) != l[2] {
 			t.Errorf("the count %s leads to %s, which lists %v", l[2], l[1], got)
 		}
+	}
+}
+
+// replayFound sends a page's form that replays what was found.
+func (s *site) replayFound(page *httptest.ResponseRecorder, notice string) {
+	s.t.Helper()
+	action := regexp.MustCompile(`action="(/jobs/replay-found[^"]*)"`).FindStringSubmatch(page.Body.String())
+	if action == nil {
+		s.t.Fatalf("there is no such form in: %s", words(page))
+	}
+	s.act(html.UnescapeString(action[1]), formAfter(page, `data-key="replay found"`), notice)
+}
+
+func TestASearchsFaultedJobsAreReplayedOnAllPagesAndNoOthers(t *testing.T) {
+	s := newSite(t)
+	s.exec(`select sluice.finish(array[sluice.enqueue('c')], 'faulted', format('policy: cannot parse scan-%s.pdf', translate(n::text, '0123456789', 'abcdefghij')))
+		from generate_series(1, 260) n`)
+	s.fault(1, "c", "policy: the disk is full")
+	s.exec(`select sluice.cancel(sluice.enqueue('c', key => 'cannot parse'))`)
+	s.shows("/faulted", "c Policy 260")
+	page := s.shows("/jobs?text=CANNOT+parse", "Replay all faulted")
+	s.fault(1, "c", "policy: cannot parse later.pdf")
+	s.replayFound(page, "Replayed 260 jobs.")
+	if n := s.count(`select count(*) from sluice.jobs where finished_at is not null`); n != 3 {
+		t.Errorf("%d jobs were left, want 3", n)
+	}
+	if w := s.do("/jobs/replay-found", url.Values{"shown": {"2999-01-01T00:00:00Z"}}); w.Code != http.StatusBadRequest {
+		t.Errorf("a search for everything: %d %s", w.Code, words(w))
 	}
 }

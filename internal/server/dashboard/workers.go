@@ -17,10 +17,28 @@ type fleet struct {
 	Gone         []inspect.GoneNode
 	Capabilities []inspect.Capability
 	Held         []inspect.HeldTenant
+	Instances    instances
 	Usage        figure[usage]
 	// Cut says that a table lacks rows.
 	Cut bool
 }
+
+// instances are those of pull workers.
+type instances []inspect.Instance
+
+// Of counts the live processes that serve a worker: its instances, or else its nodes.
+func (all instances) Of(w inspect.Worker) (live int64) {
+	if !w.Pulls() || w.LiveNodes == 0 {
+		return w.LiveNodes
+	}
+	for _, one := range all {
+		live += int64(rank(one.Live && one.Worker == w.Name))
+	}
+	return max(live, 1) // A node may have yet to note the first.
+}
+
+// Listed returns those that the page has room for.
+func (all instances) Listed() []inspect.Instance { return firstRows(all) }
 
 // A usage is summed up for each row of the page.
 type usage struct {
@@ -73,9 +91,13 @@ func (d *dashboard) workersPage(r *http.Request) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
+	pulling, err := inspect.Instances(r.Context(), d.Pool)
+	if err != nil {
+		return view{}, err
+	}
 	capabilities, err := inspect.Capabilities(r.Context(), d.Pool)
 	return view{template: workersTemplate, Title: "Workers and nodes", Section: "/workers", Data: fleet{
 		Workers: firstRows(workers), Nodes: firstRows(nodes), Gone: firstRows(gone), Capabilities: firstRows(capabilities), Usage: usage(),
-		Held: firstRows(held), Cut: max(len(workers), len(held), len(nodes), len(capabilities)) > maxFleet,
+		Held: firstRows(held), Instances: pulling, Cut: max(len(workers), len(pulling), len(held), len(nodes), len(capabilities)) > maxFleet,
 	}}, err
 }

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,13 +62,16 @@ func (g ChildGroup) Describe() string {
 	return strings.Join(parts, ", ")
 }
 
-// SentSignal is a signal without its payload.
+// SentSignal is a signal without its whole payload.
 type SentSignal struct {
 	Name   string    `json:"name"`
 	ID     string    `json:"signal_id,omitempty"`
 	SentAt time.Time `json:"sent_at"`
 	// Taken says that a wait has had it.
 	Taken bool `json:"taken"`
+	// Place counts a job's signals. Start is the first 200 characters of the payload.
+	Place int64  `json:"-"`
+	Start string `json:"-"`
 }
 
 // ReadJournal returns a job's journal, which is empty if there is no such job. The producer's profile will do.
@@ -89,7 +93,8 @@ func ReadJournal(ctx context.Context, pool *pgxpool.Pool, id int64) (j Journal, 
 		j.Children = append(j.Children, ChildGroup{step.Name, step.Children, states})
 	}
 	j.Signals, err = collect[SentSignal](ctx, pool, `
-		select name, coalesce(signal_id, '') as id, sent_at at time zone 'UTC' as sent_at, taken_at is not null as taken
+		select name, coalesce(signal_id, '') as id, sent_at at time zone 'UTC' as sent_at, taken_at is not null as taken,
+		       place, coalesce(left(nullif(payload, 'null')::text, 200), '') as start
 		from sluice.signals where job_id = $1 order by place desc limit $2`, id, maxSignals)
 	if err != nil {
 		return j, err
@@ -98,6 +103,21 @@ func ReadJournal(ctx context.Context, pool *pgxpool.Pool, id int64) (j Journal, 
 	parent, err := collectOne[struct{ ID int64 }](ctx, pool, `select coalesce(min(parent_id), 0) as id from sluice.children where job_id = $1`, id)
 	j.SpawnedBy = parent.ID
 	return j, err
+}
+
+// StepResult returns the result of the step at a place, or nil.
+func StepResult(ctx context.Context, db DB, job, place int64) (json.RawMessage, error) {
+	return readJSON(ctx, db, `select result from sluice.steps where job_id = $1 and place = $2::bigint`, job, place)
+}
+
+// SignalPayload returns the payload of the signal at a place, or nil.
+func SignalPayload(ctx context.Context, db DB, job, place int64) (json.RawMessage, error) {
+	return readJSON(ctx, db, `select payload from sluice.signals where job_id = $1 and place = $2::bigint`, job, place)
+}
+
+func readJSON(ctx context.Context, db DB, sql string, args ...any) (json.RawMessage, error) {
+	row, err := collectOne[struct{ Value []byte }](ctx, db, `select (`+sql+`)::text as value`, args...)
+	return row.Value, err
 }
 
 // Awaited returns the sleep, wait or join that the job is suspended at, or nil.

@@ -50,20 +50,25 @@ type GoneNode struct {
 	Age time.Duration
 	// Died says that it went without draining.
 	Died bool
+	// BackAt is when a live node of the same name started, if one has since.
+	BackAt *time.Time
 }
 
 // GoneNodes lists those of the last week: the latest limit that died, and as many that stopped, latest first.
 // While no node is left to remove a dead one, [Nodes] has it too. It needs the node's profile.
 func GoneNodes(ctx context.Context, db DB, limit int) ([]GoneNode, error) {
 	return collect[GoneNode](ctx, db, `
-		select n.name, n.process, n.workers, n.started_at at time zone 'UTC' as started_at, n.renewed_at at time zone 'UTC' as last_seen_at,
-		       now() - n.renewed_at as age, true as died
-		from sluice.nodes n where not n.live
-		union all
-		select g.node, g.id, g.workers, g.started_at at time zone 'UTC', g.last_seen_at at time zone 'UTC', now() - g.last_seen_at, g.died
-		from unnest('{true,false}'::boolean[]) way (died), lateral (
-			select * from sluice.gone_process g
-			where g.died = way.died and g.last_seen_at > now() - interval '7 days' and not exists (select from sluice.process p where p.id = g.id)
-			order by g.last_seen_at desc limit $1) g
-		order by last_seen_at desc`, limit)
+		with node as materialized (select name, process, workers, started_at, renewed_at, live from sluice.nodes),
+		gone as (
+			select n.name, n.process, n.workers, n.started_at, n.renewed_at as last_seen_at, true as died from node n where not n.live
+			union all
+			select g.node, g.id, g.workers, g.started_at, g.last_seen_at, g.died
+			from unnest('{true,false}'::boolean[]) way (died), lateral (
+				select * from sluice.gone_process g
+				where g.died = way.died and g.last_seen_at > now() - interval '7 days' and not exists (select from sluice.process p where p.id = g.id)
+				order by g.last_seen_at desc limit $1) g)
+		select g.name, g.process, g.workers, g.started_at at time zone 'UTC' as started_at, g.last_seen_at at time zone 'UTC' as last_seen_at,
+		       now() - g.last_seen_at as age, g.died,
+		       (select min(n.started_at) from node n where n.live and n.name = g.name and n.started_at > g.last_seen_at) at time zone 'UTC' as back_at
+		from gone g order by g.last_seen_at desc`, limit)
 }

@@ -17,7 +17,7 @@ type Standing struct {
 	Paused bool
 	// Deadline is when the attempt that is under way expires.
 	Deadline *time.Time
-	// Dependants counts the unfinished jobs that would fault if it were cancelled.
+	// Dependants counts the unfinished jobs that would fault if it were cancelled: those that run after it, after its children, or after one another.
 	Dependants int64
 	// Children counts the unfinished descendants that its cancel would stop. MoreChildren says that the tree was too large to count whole.
 	Children     int64
@@ -36,16 +36,20 @@ func ReadStanding(ctx context.Context, db DB, job int64) (Standing, error) {
 		    union
 		    select c.child from tree t cross join lateral (select o.child from sluice.own_child o where o.parent = t.id and not o.detached offset 0) c),
 		below as (
-		    select count(*) filter (where (select k.finished_at is null from sluice.job k where k.id = t.id)) as open, count(*) as seen
-		    from (select id from tree where id <> $1 limit $3) t)
+		    select t.id, exists (select from sluice.job k where k.id = t.id and k.finished_at is null offset 0) as open
+		    from (select id from tree where id <> $1 limit $3) t),
+		ending (id) as (
+		    select id from root where state <> 'faulted' union select id from below where open
+		    union
+		    select d.child from ending e cross join lateral (
+		        select d.child from sluice.dependency d
+		        where d.parent = e.id and (select c.finished_at is null and c.after_ended is null from sluice.job c where c.id = d.child) offset 0) d)
 		select exists (select from sluice.paused_capability p where p.name = j.capability and j.state <> 'faulted') as paused,
 		       case when j.state in ('running', 'awaiting') then sluice.deadline_of(j.id) end at time zone 'UTC' as deadline,
-		       (select count(*) from (
-		            select from sluice.dependency d
-		            where d.parent = j.id and (select c.finished_at is null and c.after_ended is null from sluice.job c where c.id = d.child) limit $2) waiting) as dependants,
+		       (select count(*) from (select from ending e where e.id <> $1 and e.id not in (select id from below) limit $2) waiting) as dependants,
 		       b.open as children, b.seen = $3 as more_children,
 		       (select count(*) from sluice.undo u where u.job_id = j.id and u.undone_by is null) as undos
-		from below b left join root j on true`, job, MaxDependants, maxDescendants)
+		from (select count(*) filter (where open) as open, count(*) as seen from below) b left join root j on true`, job, MaxDependants, maxDescendants)
 }
 
 // Bound is one limit that a job is under, with how much of it is in use.

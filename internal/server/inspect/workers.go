@@ -114,7 +114,7 @@ func Candidates(ctx context.Context, db DB, job int64) ([]Candidate, error) {
 type Usage struct {
 	Worker, Capability string
 	Process            int64
-	// Slots is the worker's concurrency there, which its capabilities share.
+	// Slots is the worker's concurrency there, which its capabilities share. One of a pull worker's registrations has the slots of all.
 	Running, Slots int64
 }
 
@@ -123,7 +123,8 @@ func Usages(ctx context.Context, db DB) ([]Usage, error) {
 	return collect[Usage](ctx, db, `
 		select worker, capability, process, sum(running)::bigint as running, sum(slots)::bigint as slots
 		from (select s.worker, s.capability, s.process, 0 as running,
-		             case when s.backend = sluice.pull_backend() then sluice.pull_capacity(s.worker) else s.concurrency end as slots
+		             case when s.backend <> sluice.pull_backend() then s.concurrency
+		                  when row_number() over (partition by s.worker, s.capability) = 1 then sluice.pull_capacity(s.worker) else 0 end as slots
 		      from sluice.live_serving s
 		      union all
 		      select j.worker, j.capability, c.process, 1, 0
@@ -132,3 +133,21 @@ func Usages(ctx context.Context, db DB) ([]Usage, error) {
 		          where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' offset 0) j) u
 		group by worker, capability, process`)
 }
+
+// Instance is a process of a pull worker. Those that give no name count as one.
+type Instance struct {
+	Worker, Name string
+	Running      int64
+	SeenAt       time.Time
+	Live         bool
+}
+
+// Instances lists by worker those that have been seen in the last hour, the live ones first. It needs the node's profile.
+func Instances(ctx context.Context, db DB) ([]Instance, error) {
+	return collect[Instance](ctx, db, `
+		select i.worker, i.name, i.running, i.seen_at at time zone 'UTC' as seen_at, i.live from sluice.pull_instances i
+		where i.live or i.seen_at > now() - interval '1 hour' order by not i.live, i.worker, i.name`)
+}
+
+// Pulls reports whether it is a pull worker.
+func (w Worker) Pulls() bool { return w.Backend == "sluice:pull" }

@@ -7,13 +7,17 @@ if (localStorage.theme) root.dataset.theme = localStorage.theme;
 // A form with a field named "id" has that field as its property id.
 const keyOf = (node) => node.dataset?.key ?? node.getAttribute?.("id");
 
-// morph makes node look like fresh, and keeps every element that both have, with its focus.
+// inUse tells whether the operator is filling in a form: a field of it has the focus, or has been changed.
+const inUse = (form) => [...form.querySelectorAll("input:not([type=hidden], [type=checkbox]), select, textarea")].some((field) =>
+  field === document.activeElement || (field.options ? field.selectedIndex !== Math.max(0, [...field.options].findIndex((o) => o.defaultSelected)) : field.value !== field.defaultValue));
+
+// morph makes node look like fresh, and keeps every element that both have, with its focus. It leaves a form that is in use.
 function morph(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
     return;
   }
-  if (node.hasAttribute("data-keep")) return;
+  if (node.hasAttribute("data-keep") || (node.nodeName === "FORM" && inUse(node))) return;
   for (const name of node.getAttributeNames()) {
     if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
   }
@@ -54,10 +58,13 @@ async function parse(response) {
 // show makes the document that of a newer page, where the operator is.
 function show(page) {
   const focused = document.activeElement;
+  const form = [...document.querySelectorAll("main form")].find(inUse);
+  const top = form?.getBoundingClientRect().top;
   document.title = page.title;
   for (const part of ["main", ".top nav"]) morph(document.querySelector(part), page.querySelector(part));
   // A row that changed places has lost the focus.
   if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (form?.isConnected) scrollBy(0, form.getBoundingClientRect().top - top);
 }
 
 // Counts the starts and ends of actions. So it is odd during one, and a refresh can tell that one has overtaken it.
@@ -72,10 +79,16 @@ async function act(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
   const address = button?.getAttribute("formaction") ?? form.getAttribute("action");
   const response = await fetch(address, { method: "POST", body, signal: AbortSignal.timeout(30000) });
-  if (response.status === 401) return location.reload();
+  if (response.status === 401) {
+    sessionStorage.complaint = "Nothing was changed, since your session has ended. Sign in, and then try again.";
+    return location.reload();
+  }
   const page = await parse(response);
   if (!response.ok) return complain(page.querySelector(".alone p")?.textContent ?? `The node answers ${response.status}.`);
-  if (!page.querySelector(".notice.bad")) form.reset();
+  if (!page.querySelector(".notice.bad")) {
+    form.reset();
+    if (inUse(form)) document.activeElement.blur();
+  }
   show(page);
   document.getElementById("notice").replaceChildren(...page.getElementById("notice").childNodes);
 }
@@ -86,10 +99,9 @@ function hindrance(main, fresh) {
   if (main.querySelector("input:checked") || (!selection.isCollapsed && selection.containsNode(main, true))) {
     return "Held for your selection";
   }
-  const row = main.querySelector(":focus-visible")?.closest("[data-key]");
-  if (row && ![...fresh.querySelectorAll("[data-key]")].some((other) => keyOf(other) === keyOf(row))) {
-    return "Held for the focused row";
-  }
+  const goes = (row) => row && ![...fresh.querySelectorAll("[data-key]")].some((other) => keyOf(other) === keyOf(row));
+  if ([...main.querySelectorAll("form")].some((form) => inUse(form) && goes(form.closest("[data-key]")))) return "Held for your form";
+  if (goes(main.querySelector(":focus-visible")?.closest("[data-key]"))) return "Held for the focused row";
 }
 
 function keepFresh(pulse) {
@@ -128,6 +140,8 @@ function keepFresh(pulse) {
 
 addEventListener("DOMContentLoaded", () => {
   label(document);
+  if (sessionStorage.complaint) complain(sessionStorage.complaint);
+  delete sessionStorage.complaint;
   document.getElementById("notice").addEventListener("click", ({ currentTarget, target }) => target.closest("a") || currentTarget.replaceChildren());
   const theme = document.getElementById("theme");
   theme.hidden = false;
@@ -145,16 +159,28 @@ addEventListener("DOMContentLoaded", () => {
   if (pulse) keepFresh(pulse);
 });
 
+// The button that was last pressed: what it said, where it was, and when its action ended.
+let pressed;
+
+// inItsPlace tells whether a button has just taken the place of that one, as Resume does of Pause.
+function inItsPlace(button) {
+  if (!button || !pressed || Date.now() - pressed.at > 3000 || button.textContent === pressed.text) return false;
+  const [a, b] = [button.getBoundingClientRect(), pressed.box];
+  return a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+}
+
 addEventListener("submit", async (event) => {
   const { target: form, submitter } = event;
   if (!form.elements.once) return;
   event.preventDefault();
-  const question = submitter?.dataset.confirm ?? form.dataset.confirm;
+  const question = submitter?.dataset.confirm ?? form.dataset.confirm ?? (inItsPlace(submitter) && `${submitter.textContent}?`);
   if (turn % 2 === 1 || (question && !confirm(question))) return;
   turn++;
+  const place = submitter && { text: submitter.textContent, box: submitter.getBoundingClientRect() };
   form.setAttribute("aria-busy", "true");
   await act(form, submitter).catch(() => complain("The node gave no answer, so what was done is not known. Look before you try again."));
   form.removeAttribute("aria-busy");
+  pressed = place && { ...place, at: Date.now() };
   turn++;
 });
 
