@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strconv"
 
 	"github.com/sluice/sluice/internal/plumbing/journal"
@@ -34,6 +35,9 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 		value, err := fn(context.WithValue(ctx, inStep{}, name))
 		if err != nil {
 			free(run, name)
+			if ctx.Err() == nil {
+				Logger(ctx).ErrorContext(ctx, fmt.Sprintf("step %q failed: %v", name, err))
+			}
 			return err
 		}
 		if result, err = encode(what, value); err == nil {

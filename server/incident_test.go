@@ -55,7 +55,7 @@ type incident struct {
 	browser
 	// api is the node's own address, for workers.
 	url, api, database string
-	pool          *pgxpool.Pool
+	pool               *pgxpool.Pool
 }
 
 func newIncident(t *testing.T, config sluice.Config) incident {

@@ -4,9 +4,12 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,6 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/job"
 	"github.com/sluice/sluice/jobs"
+	"github.com/sluice/sluice/migrations"
 )
 
 // A browser is a headless Chromium in front of a site that reaches its database through PgBouncer.
@@ -150,7 +154,7 @@ func TestBrowserRefreshKeepsFocusTypedTextAndSelections(t *testing.T) {
 	b.reads("third")
 	b.until(`document.activeElement.pathname === "/jobs/1" && document.querySelectorAll("tbody tr").length === 3`)
 
-	b.script(`getSelection().selectAllChildren(document.querySelector("td.name"))`)
+	b.script(`getSelection().selectAllChildren(document.querySelector("td .name"))`)
 	b.reads("Held for your selection")
 	b.until(`getSelection().toString() === "third"`)
 
@@ -257,4 +261,71 @@ func TestBrowserRecoversItsTitleWhenTheDatabaseReturns(t *testing.T) {
 	b.until(`document.title.startsWith("Service Unavailable")`)
 	b.exec(`alter view sluice.away rename to nodes`)
 	b.until(`document.title.startsWith("Workers and nodes") && document.querySelector("nav [aria-current]").innerText === "Workers"`)
+}
+
+func TestBrowserFollowsALogByAttemptAndLeavesTheReadersPlace(t *testing.T) {
+	b := newBrowser(t)
+	const chatty = jobs.Kind[int, int]("chatty")
+	batches := make(chan []string)
+	w := chatty.Worker(func(ctx context.Context, _ int) (int, error) {
+		for {
+			select {
+			case <-ctx.Done():
+				return 0, ctx.Err()
+			case lines := <-batches:
+				if lines == nil {
+					return 0, errors.New("try again")
+				}
+				for _, line := range lines {
+					job.Logger(ctx).Info(line)
+				}
+			}
+		}
+	})
+	w.Timeout, w.Retry.Delay = time.Hour, time.Millisecond
+	b.start(nodeWith(w))
+	b.enqueue(chatty.Request(0))
+	b.open("/jobs/1")
+	batches <- []string{markup}
+	batches <- nil
+	batches <- append(slices.Repeat([]string{"filler"}, 60), "second")
+	b.reads(markup)
+	b.until(`/Attempt 1.*img.*Attempt 2.*second/s.test((window.log = document.querySelector("#log .trace")).innerText) && !log.querySelector("img")`)
+	b.until(`log.scrollHeight > log.clientHeight && log.querySelector("p:last-child").getBoundingClientRect().bottom <= log.getBoundingClientRect().bottom`)
+
+	b.script(`log.scrollTop = -200; window.line = log.querySelectorAll("p")[40]; window.place = line.getBoundingClientRect().top`)
+	// These are well over what a job keeps.
+	for range 8 {
+		batches <- slices.Repeat([]string{strings.Repeat("long ", 1500)}, 50)
+	}
+	batches <- []string{"the last"}
+	b.reads("dropped in all")
+	b.until(`line.isConnected && line.getBoundingClientRect().top === place`)
+	b.script(`log.scrollTop = 0`)
+	b.reads("the last")
+	b.script(`document.querySelector("#log header a").click()`)
+	b.until(`/Attempt 1.*second.*lines dropped.*the last/s.test(document.getElementById("part").innerText)`)
+}
+
+func TestBrowserSearchesAsPeopleTypeInEachLocale(t *testing.T) {
+	b := newBrowser(t)
+	for _, locale := range []string{"C", "C.utf8"} {
+		pool := unprepared(t, pgtest.InLocale(t, locale))
+		if err := migrations.Up(t.Context(), pool); err != nil {
+			t.Fatal(err)
+		}
+		b.site = siteOn(t, pool)
+		b.server = httptest.NewServer(b.site)
+		t.Cleanup(b.server.Close)
+		b.exec(`select sluice.enqueue('c', '{"name": "Müller"}'), sluice.enqueue('c', '{"invoice": 4711}'), sluice.enqueue('c', tenant => 'ärzte');
+			update sluice.job set created_at = '2020-01-31 09:30Z' where id = 2`)
+		for _, c := range []struct{ field, typed, ids string }{
+			{"text", "MÜLLER", "1"}, {"text", `"invoice":4711`, "2"}, {"tenant", "Ärzte", "3"}, {"since", "2020-01-31" + kb.Tab + "2020-01-31", "2"},
+		} {
+			b.open("/jobs")
+			b.script(`document.querySelector("[name=` + c.field + `]").focus()`)
+			b.press(c.typed + kb.Enter)
+			b.until(`location.search && [...document.querySelectorAll("th.id")].map((id) => id.innerText).join() === "` + c.ids + `"`)
+		}
+	}
 }

@@ -14,15 +14,18 @@ const (
 	maxEvents  = 200
 	maxParents = 20
 	maxActs    = 5
+	maxLines   = 200
 )
 
-var jobTemplate = layout("job.html", "journal.html")
+var jobTemplate = layout("job.html", "journal.html", "log.html")
 
 type jobDetail struct {
 	// Story has only the latest maxEvents.
 	inspect.Story
 	Backlog  figure[backlog]
 	Timeline timeline
+	// Log has the latest maxLines.
+	Log inspect.Log
 	// Acts are the latest maxActs.
 	Acts []inspect.Act
 	// These are read only for a job that may take a cancel, and Bounds only for one that is due.
@@ -61,6 +64,9 @@ func (d *dashboard) readPast(r *http.Request, j *jobDetail) (err error) {
 	j.Timeline = newTimeline(j.Events, j.State.Final(), j.ReadAt)
 	if j.HasFaultedChildren() {
 		j.FaultedChildren = d.searches.request(j.ChildSearch())()
+	}
+	if j.Log, err = inspect.ReadLog(r.Context(), d.Pool, j.ID, maxLines); err != nil {
+		return err
 	}
 	j.Acts, _, err = inspect.Acts(r.Context(), d.Pool, inspect.ActFilter{JobID: j.ID}, maxActs)
 	return err

@@ -76,7 +76,7 @@ func TestWhatAJobsPageCutsCanBeOpened(t *testing.T) {
 	})))
 	s.enqueue(long.Request(text))
 	s.exec(`select sluice.signal(1, 'go', to_jsonb($1::text))`, text)
-	page := s.shows("/jobs/1", "What came next errored", "the card has expired").Body.String()
+	page := s.shows("/jobs/1", "What came next errored", `step "charge" failed: the card has expired`).Body.String()
 	for _, path := range []string{"/jobs/1/input", "/jobs/1/step-1", "/jobs/1/signal-1"} {
 		if s.shows(path, text); !strings.Contains(page, `href="`+path+`"`) {
 			t.Errorf("the page has no link to %s", path)

@@ -51,6 +51,12 @@ func URL(t testing.TB) string {
 	return clone(t, name)
 }
 
+// InLocale is [Empty] with a locale of its own.
+func InLocale(t testing.TB, locale string) string {
+	t.Helper()
+	return clone(t, "template0 encoding 'UTF8' locale '"+locale+"'")
+}
+
 // Pool returns a pool on a new, migrated database.
 func Pool(t testing.TB) *pgxpool.Pool {
 	t.Helper()

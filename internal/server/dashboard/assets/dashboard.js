@@ -11,13 +11,15 @@ const keyOf = (node) => node.dataset?.key ?? node.getAttribute?.("id");
 const inUse = (form) => [...form.querySelectorAll("input:not([type=hidden], [type=checkbox]), select, textarea")].some((field) =>
   field === document.activeElement || (field.options ? field.selectedIndex !== Math.max(0, [...field.options].findIndex((o) => o.defaultSelected)) : field.value !== field.defaultValue));
 
-// morph makes node look like fresh, and keeps every element that both have, with its focus. It leaves a form that is in use.
+// morph makes node look like fresh, and keeps every element that both have, with its focus.
+// It leaves a form that is in use, and a log in which the operator has scrolled back.
 function morph(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
     return;
   }
-  if (node.hasAttribute("data-keep") || (node.nodeName === "FORM" && inUse(node))) return;
+  const scrolledBack = node.matches(".trace") && node.scrollTop < -1;
+  if (node.hasAttribute("data-keep") || scrolledBack || (node.nodeName === "FORM" && inUse(node))) return;
   for (const name of node.getAttributeNames()) {
     if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
   }
@@ -123,7 +125,7 @@ function keepFresh(pulse) {
     say(held ?? "Live");
   }
 
-  const later = () => setTimeout(tick, main.querySelector("[data-reading]") ? 500 : 3000);
+  const later = () => setTimeout(tick, main.querySelector("[data-reading]") ? 500 : main.querySelector("[data-following]") ? 1000 : 3000);
   async function tick() {
     if (!stopped && !document.hidden) await refresh().catch(() => say("Stale: no answer from the node"));
     later();

@@ -1,0 +1,135 @@
+//go:build peers && unix
+
+package server_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/backend/local"
+	"github.com/sluice/sluice/backend/mcp"
+	"github.com/sluice/sluice/backend/script"
+	"github.com/sluice/sluice/internal/testing/pgtest"
+	"github.com/sluice/sluice/job"
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+// An errand is the input of a worker in any language. The worker logs "working on N". Then, to fail, it ends with
+// the error "invoice N is <b>locked</b>". To hang, it waits for a cancel, and logs "told to stop".
+type errand struct {
+	Do string `json:"do"`
+	N  int    `json:"n"`
+}
+
+// pullWorkers each start a worker that claims errands of a capability from the API at an address, and tries each once.
+var pullWorkers = map[string]func(t *testing.T, api, capability string){}
+
+func goErrand(ctx context.Context, e errand) (outcome.Outcome, error) {
+	job.Logger(ctx).Info(fmt.Sprint("working on ", e.N))
+	if e.Do == "fail" {
+		return nil, fmt.Errorf("invoice %d is <b>locked</b>", e.N)
+	}
+	<-ctx.Done()
+	job.Logger(ctx).Info("told to stop")
+	return nil, ctx.Err()
+}
+
+const scriptErrand = `
+import json, signal, sys, time
+errand = json.load(sys.stdin)
+signal.signal(signal.SIGTERM, lambda *_: sys.exit("told to stop"))
+print("working on", errand["n"], flush=True)
+if errand["do"] == "fail":
+    sys.exit(f"invoice {errand['n']} is <b>locked</b>")
+time.sleep(600)`
+
+// mcpErrands serves them as a tool. Nobody listens to a call that has been cancelled, so it tells of that by closing stopped.
+func mcpErrands(t *testing.T, stopped chan<- struct{}) string {
+	tools := sdk.NewServer(&sdk.Implementation{Name: "errands", Version: "1"}, nil)
+	sdk.AddTool(tools, &sdk.Tool{Name: "errand"}, func(ctx context.Context, call *sdk.CallToolRequest, e errand) (*sdk.CallToolResult, struct{}, error) {
+		if err := call.Session.Log(ctx, &sdk.LoggingMessageParams{Level: "info", Data: fmt.Sprint("working on ", e.N)}); err != nil {
+			return nil, struct{}{}, err
+		} else if e.Do == "fail" {
+			return nil, struct{}{}, fmt.Errorf("invoice %d is <b>locked</b>", e.N)
+		}
+		<-ctx.Done()
+		close(stopped)
+		return nil, struct{}{}, ctx.Err()
+	})
+	web := httptest.NewServer(sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return tools }, nil))
+	t.Cleanup(web.Close)
+	return web.URL
+}
+
+func TestBrowserShowsTheErrorsLogsAndCancelsOfWorkersInEachLanguage(t *testing.T) {
+	toolStopped := make(chan struct{})
+	command, scriptErr := script.New(routing.External{BackendName: "script"}, script.Config{Command: []string{"python3", "-c", scriptErrand}})
+	tool, mcpErr := mcp.New(routing.External{BackendName: "mcp"}, mcp.Config{URL: mcpErrands(t, toolStopped), Tool: "errand"})
+	must(t, errors.Join(scriptErr, mcpErr))
+	t.Cleanup(func() { _ = tool.Close() })
+	workers := []routing.Worker{
+		{Name: "go", Function: local.Func(goErrand)},
+		{Name: "script", Function: routing.None{}, Backend: "script"},
+		{Name: "mcp", Function: routing.None{}, Backend: "mcp"},
+	}
+	languages := slices.Sorted(maps.Keys(pullWorkers))
+	for n := range workers {
+		w := &workers[n]
+		w.Capabilities, w.Timeout, w.Retry = []string{"by-" + w.Name}, time.Hour, outcome.Retry{MaxAttempts: 1}
+		languages = append(languages, w.Name)
+	}
+	i := newIncident(t, sluice.Config{Backends: []routing.Backend{command, tool}, Workers: workers})
+	for language, start := range pullWorkers {
+		start(t, i.api, "by-"+language)
+	}
+
+	for _, language := range languages {
+		t.Run(language, func(t *testing.T) {
+			i := i
+			i.t = t
+			send := func(e errand) string {
+				return fmt.Sprint("/jobs/", pgtest.Value[int64](t, i.pool, `select sluice.enqueue($1, $2)`, "by-"+language, e))
+			}
+			send(errand{"fail", 4711})
+			failed, hung := send(errand{"fail", 4712}), send(errand{"hang", 4713})
+
+			i.open(i.url+failed, "Replay job")
+			i.within("verdict", "invoice 4712 is <b>locked</b>")
+			i.within("log", "working on 4712")
+			i.open(i.url+"/faulted?capability=by-"+language, "By error")
+			i.until(`document.querySelectorAll("#faults tbody tr").length === 1 && document.querySelector("#faults td.n").innerText === "2"`)
+
+			i.open(i.url+hung, "Cancel job")
+			i.within("log", "working on 4713")
+			i.submit("/jobs/cancel")
+			i.within("verdict", "It was cancelled")
+			if language != "mcp" {
+				i.within("log", "told to stop")
+				return
+			}
+			select {
+			case <-toolStopped:
+			case <-i.ctx.Done():
+				t.Error("the tool was not told to stop")
+			}
+		})
+	}
+	i.fits("/jobs/2", "working on 4712")
+}
+
+// within waits until the element with an id has a text.
+func (i incident) within(id, text string) {
+	i.t.Helper()
+	i.until(fmt.Sprintf(`document.getElementById(%q).innerText.includes(%q)`, id, text))
+}
