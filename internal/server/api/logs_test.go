@@ -179,3 +179,25 @@ func TestFunctionsAndScriptsLogHoweverTheyEnd(t *testing.T) {
 	s.waitForLines(panicked, `"level":"error","message":"refused order=7 card.msg=\"bad key [redacted]\" card.level=2"`)
 	s.waitForLines(late, "too late")
 }
+
+func TestALogThatGrowsPastItsBoundKeepsItsStartAndEndAndItsFollower(t *testing.T) {
+	s := newSite(t)
+	next := s.runRemote(httpbackend.Async)
+	job := s.enqueue(`{"capability": "remote"}`)
+	r := remote{s, next()}
+	const batches, each = 10, 400
+	cursor := ""
+	for batch := range batches {
+		lines := make([]string, each)
+		for i := range lines {
+			lines[i] = fmt.Sprintf(`{"message": "%-1000d"}`, batch*each+i)
+		}
+		r.call("POST /log", `{"lines": [`+strings.Join(lines, ",")+`]}`).is(200)
+		fresh := s.logOf(job, cursor)
+		if len(fresh) != each {
+			t.Fatalf("a reader that keeps up got %d lines of batch %d", len(fresh), batch)
+		}
+		cursor = strconv.FormatInt(fresh[each-1].ID, 10)
+	}
+	wantStartAndEnd(t, s.logOf(job, ""), batches*each)
+}
