@@ -3130,7 +3130,7 @@ language plpgsql immutable strict cost 1000 as $$
 declare
     frames constant text := '(?:' || concat_ws('|',
         -- The line in which a long text was cut, and Python.
-        '(?:' || chr(8230) || '[^\n]*(?=\n)|\n +File "[^\n]*)(?:\n {4}[^\n]*)*',
+        '(?:\u2026[^\n]*(?=\n)|\n +File "[^\n]*)(?:\n {4}[^\n]*)*',
         '\s*Traceback \(most recent call last\):|\n +\[Previous line repeated[^\n]*|\n+(?:During handling of the|The) above exception[^\n]*\n',
         -- Java, .NET and Node.js; Ruby; PHP; Go.
         '\n[ \t]+(?:at |\.\.\. \d+ )[^\n]*', '\n[ \t]+from [^\n]*:\d+:in [^\n]*', '\n#\d+ [^\n]*', '\n+goroutine \d+ \[.*') || ')+';
@@ -3138,7 +3138,7 @@ declare
 begin
     if strpos(reason, E'\n') = 0 then
         return reason;
-    elsif before > 0 and strpos(left(reason, before), 'Traceback (') = 0 and strpos(left(reason, before), chr(8230)) = 0 then
+    elsif before > 0 and left(reason, before) !~ 'Traceback \(|\u2026' then
         reason := coalesce(substring(reason from '^[^\n]*?exit status \d+:'), split_part(reason, E'\n', 1)) || substr(reason, before);
     end if;
     return regexp_replace(regexp_replace(replace(reason, E'\r', ''), frames, E'\n...', 'g'), '(\s+\.\.\.)*\s*$', '');
@@ -9738,7 +9738,7 @@ begin
               union select w.name from sluice.paused_worker w
               union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
                     where k.pull_terms is null
-              union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
+              union select l.worker from unnest(pull_workers) w, lateral (select * from sluice.declared_limit l where l.worker = w offset 0) l) n (name)
         cross join lateral (select exists (select from sluice.tenant_health t where t.worker = n.name) as missing offset 0) t
         left join sluice.health h on h.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);

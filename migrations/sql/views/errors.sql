@@ -4,7 +4,7 @@ language plpgsql immutable strict cost 1000 as $$
 declare
     frames constant text := '(?:' || concat_ws('|',
         -- The line in which a long text was cut, and Python.
-        '(?:' || chr(8230) || '[^\n]*(?=\n)|\n +File "[^\n]*)(?:\n {4}[^\n]*)*',
+        '(?:\u2026[^\n]*(?=\n)|\n +File "[^\n]*)(?:\n {4}[^\n]*)*',
         '\s*Traceback \(most recent call last\):|\n +\[Previous line repeated[^\n]*|\n+(?:During handling of the|The) above exception[^\n]*\n',
         -- Java, .NET and Node.js; Ruby; PHP; Go.
         '\n[ \t]+(?:at |\.\.\. \d+ )[^\n]*', '\n[ \t]+from [^\n]*:\d+:in [^\n]*', '\n#\d+ [^\n]*', '\n+goroutine \d+ \[.*') || ')+';
@@ -12,7 +12,7 @@ declare
 begin
     if strpos(reason, E'\n') = 0 then
         return reason;
-    elsif before > 0 and strpos(left(reason, before), 'Traceback (') = 0 and strpos(left(reason, before), chr(8230)) = 0 then
+    elsif before > 0 and left(reason, before) !~ 'Traceback \(|\u2026' then
         reason := coalesce(substring(reason from '^[^\n]*?exit status \d+:'), split_part(reason, E'\n', 1)) || substr(reason, before);
     end if;
     return regexp_replace(regexp_replace(replace(reason, E'\r', ''), frames, E'\n...', 'g'), '(\s+\.\.\.)*\s*$', '');

@@ -40,7 +40,7 @@ begin
               union select w.name from sluice.paused_worker w
               union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
                     where k.pull_terms is null
-              union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
+              union select l.worker from unnest(pull_workers) w, lateral (select * from sluice.declared_limit l where l.worker = w offset 0) l) n (name)
         cross join lateral (select exists (select from sluice.tenant_health t where t.worker = n.name) as missing offset 0) t
         left join sluice.health h on h.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
