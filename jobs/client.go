@@ -21,6 +21,7 @@ import (
 
 	"github.com/sluice/sluice/internal/plumbing/connect"
 	"github.com/sluice/sluice/internal/plumbing/sqlstate"
+	"github.com/sluice/sluice/internal/plumbing/watch"
 	"github.com/sluice/sluice/routing"
 )
 
@@ -36,10 +37,15 @@ var (
 )
 
 // Client is safe for concurrent use.
-type Client struct{ pool connect.Pool }
+type Client struct {
+	pool    connect.Pool
+	streams *watch.Reader
+}
 
 // NewClient returns a client that works on pool. A program that calls only the Tx methods may pass nil.
-func NewClient(pool *pgxpool.Pool) *Client { return &Client{connect.To(pool)} }
+func NewClient(pool *pgxpool.Pool) *Client {
+	return &Client{connect.To(pool), watch.NewReader(connect.To(pool), func(error) {})}
+}
 
 // querier is a pool or a transaction.
 type querier interface {

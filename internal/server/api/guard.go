@@ -34,7 +34,7 @@ func trust(publicURL string) (*http.CrossOriginProtection, error) {
 func (s *Server) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if s.access.Open() && !hasOwnToken(r.URL.Path) {
+		if s.access.Open() && !hasOwnToken(r.URL.Path) && jobTokenOf(r) == "" {
 			if sign := fromElsewhere(r); sign != "" {
 				Refuse(w, r, http.StatusForbidden, sign+", and an open node serves only this machine: "+
 					"use localhost directly, or set http.tokens (in Go, Options.Authorize)")

@@ -38,6 +38,7 @@ func (s *Server) operations(version string) *http.ServeMux {
 	mux := http.NewServeMux()
 	s.api = humago.New(mux, config)
 	s.jobOperations()
+	s.streamOperations(mux)
 	s.attemptOperations()
 	s.pullOperations()
 	s.scheduleOperations()

@@ -78,7 +78,8 @@ type Server struct {
 	writes, reports *locks.Line
 	callbacks       *callbackPools
 
-	waiters, claims *room
+	waiters, claims, streams *room
+	shutdowns                shutdowns
 	// stopping ends at Stop, and cuts waiting short.
 	stopping context.Context
 	stop     context.CancelFunc
@@ -105,11 +106,12 @@ func New(c Config) (*Server, error) {
 		access: c.Access, origins: origins, health: c.Health, pull: c.Pull, secrets: c.Secrets, logger: cmp.Or(c.Logger, slog.Default()),
 		tracer: cmp.Or(c.Tracing, otel.GetTracerProvider()).Tracer("github.com/sluice/sluice"),
 	}
-	s.read = newReads(cmp.Or(c.Reads, c.Pool))
+	s.read = newReads(cmp.Or(c.Reads, c.Pool), s.logger)
 	s.flow, s.callbacks = flowClient{flow.NewClient(s.read.pool), s}, &callbackPools{shared: c.Pool, reserve: reserve}
 	s.writes, s.reports = locks.NewLine(connect.To(c.Pool)), locks.NewLine(s.callbacks)
 	s.metrics = telemetry.NewMetrics(s.read.pool, c.Health, c.Version, s.logger)
 	s.waiters, s.claims = newRoom("requests that wait", maxWaiters), newRoom("claims that wait", maxClaims)
+	s.streams = newRoom("open streams", maxStreams)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.routes = s.operations(c.Version)
 	if c.BasePath != "" {
@@ -163,7 +165,7 @@ func (s *Server) Metrics() http.Handler {
 // Observe counts a result in the metrics.
 func (s *Server) Observe(r jobs.Result) { s.metrics.Observe(r) }
 
-// Stop has the requests that are waiting answer at once, and no later one wait.
+// Stop has the requests that are waiting answer at once, and no later one wait. It ends the streams.
 func (s *Server) Stop() { s.stop() }
 
 // Stopping is closed by [Server.Stop].

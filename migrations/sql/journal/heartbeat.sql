@@ -36,9 +36,9 @@ begin
         return false;
     end if;
     if progress is not null then
-        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token))
-        on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress
-        where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
+        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token), a.attempt)
+        on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress, attempt = excluded.attempt
+        where (p.attempt, p.progress) is distinct from (excluded.attempt, excluded.progress);
     end if;
     if checkpoint is not null then
         insert into sluice.checkpoint as c (job_id, journal, attempt, checkpoint, kept_at)
@@ -88,12 +88,12 @@ declare
     locked bigint[] := sluice.lock_jobs(ids, wait => false);
 begin
     insert into sluice.progress
-    select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1)
+    select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1), u.attempt
     from unnest(ids, attempts) with ordinality u (id, attempt, place)
     cross join lateral (select j.assignment from sluice.any_job j
                         where j.id = u.id and j.attempts = u.attempt
                           and (sluice.is_under_way(j.state, j.interrupted, j.reported) or j.yielded = u.attempt) offset 0) j
     where u.id = any(locked) order by u.id, u.place desc
-    on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress;
+    on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress, attempt = excluded.attempt;
     return array(select j.id from sluice.any_job j where j.id = any(ids) and j.id <> all(locked));
 end $$;
