@@ -48,7 +48,7 @@ func (b *bench) measures() []measure {
 		b.throughput(), b.defaults(), b.latency(), b.enqueue(), b.wal(), b.stale(), b.idle(),
 		b.routes(), b.steps(), b.nodes(), b.limits(), b.schedules(), b.backlog(), b.soaking(),
 		b.batches(), b.capabilities(), b.ordered(), b.pull(), b.sustained(), b.snapshot(), b.outage(), b.shed(), b.strategies(),
-		b.quartzRuns(), b.quartzTriggers(), b.python(), b.history(),
+		b.quartzRuns(), b.quartzTriggers(), b.python(), b.history(), b.streams(),
 	}
 }
 

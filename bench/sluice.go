@@ -104,6 +104,7 @@ func sluiceConfig(s spec, t *tally) (sluice.Config, error) {
 		return routing.Worker{
 			Name: name, Capabilities: []string{capability}, Concurrency: s.Workers,
 			Function: local.Func(func(ctx context.Context, in input) (outcome.Outcome, error) {
+				logLines(ctx, s.Lines)
 				err := sluiceSteps(ctx, s.Steps)
 				t.record(in)
 				return conclusion, err

@@ -38,6 +38,8 @@ type spec struct {
 	Profile string `json:"profile"`
 	// Steps is how many a job of Sluice or DBOS has.
 	Steps int `json:"steps"`
+	// Lines is how many a job of Sluice logs.
+	Lines int `json:"lines"`
 	// Retention is how long Sluice and River keep a finished job.
 	Retention time.Duration `json:"retention"`
 

@@ -4,6 +4,7 @@ package recipes
 import (
 	"context"
 	_ "embed"
+	"iter"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -29,6 +30,10 @@ type App struct {
 	Shop   Shop
 	// Model asks a language model, and says how many tokens that took.
 	Model func(ctx context.Context, q Question) (answer string, tokens int, err error)
+	// Compose has a language model write about a topic, a piece at a time.
+	Compose func(ctx context.Context, topic string) iter.Seq2[string, error]
+	// SluiceURL is where browsers reach a node.
+	SluiceURL string
 	// Export writes out a customer's data.
 	Export func(ctx context.Context, customer string) (struct{}, error)
 	// Fetch reads a page.

@@ -12,6 +12,7 @@ from (values
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,logs,groups,schedules,schedule_exists}'),
+    ('{reader,producer,operator}', '{watch,job_token}'),
     ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,erasures,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
