@@ -31,6 +31,11 @@ const (
 	// longestPause is also that after a failure.
 	longestPause = time.Second
 	lookTime     = 30 * time.Second
+
+	// For each crowd of positions, one more quick look, which only messages answer, comes between two whole ones.
+	crowd = 1000
+	// mostPages is how many positions sluice.watch answers at once.
+	mostPages = 250
 )
 
 // An Event is a part of a stream. Readers at the same position share its Data.
@@ -82,7 +87,7 @@ func NewReader(pool connect.Pool, report func(error)) *Reader {
 // Read returns the page of events after a position, which is empty if there is no news.
 // The stream of a final job always has its end, even after that.
 func (r *Reader) Read(ctx context.Context, at Position) ([]Event, error) {
-	pages, err := r.look(ctx, []Position{at})
+	pages, err := r.look(ctx, []Position{at}, false)
 	return pages[at], err
 }
 
@@ -119,7 +124,7 @@ func (r *Reader) join(at Position) *wait {
 }
 
 func (r *Reader) keepLooking() {
-	for pause, failing := shortestPause, false; ; {
+	for pause, failing, quick := shortestPause, false, 0; ; {
 		<-time.After(pause)
 		positions := r.awaited()
 		if len(positions) == 0 {
@@ -127,8 +132,14 @@ func (r *Reader) keepLooking() {
 		}
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(context.Background(), lookTime)
-		pages, err := r.look(ctx, positions)
+		onMessages := quick < len(positions)/crowd
+		pages, err := r.look(ctx, positions, onMessages)
 		cancel()
+		if onMessages {
+			quick++
+		} else if len(pages) < mostPages {
+			quick = 0
+		}
 		pause = min(max(shortestPause, 2*time.Since(began)), longestPause)
 		if err != nil {
 			if pause = longestPause; !failing {
@@ -161,7 +172,7 @@ func (r *Reader) deliver(pages map[Position][]Event, err error) {
 	}
 }
 
-func (r *Reader) look(ctx context.Context, positions []Position) (map[Position][]Event, error) {
+func (r *Reader) look(ctx context.Context, positions []Position, onMessages bool) (map[Position][]Event, error) {
 	jobs, after := make([]int64, len(positions)), make([]string, len(positions))
 	for i, at := range positions {
 		jobs[i], after[i] = at.Job, at.After
@@ -171,7 +182,8 @@ func (r *Reader) look(ctx context.Context, positions []Position) (map[Position][
 		place int
 		event Event
 	)
-	rows, _ := r.pool.Query(ctx, `select place, coalesce(id, ''), event, data from sluice.watch($1, array_replace($2::text[], '', null))`, jobs, after)
+	rows, _ := r.pool.Query(ctx, `
+		select place, coalesce(id, ''), event, data from sluice.watch($1, array_replace($2::text[], '', null), $3)`, jobs, after, onMessages)
 	_, err := pgx.ForEachRow(rows, []any{&place, &event.ID, &event.Type, (*[]byte)(&event.Data)}, func() error {
 		at := positions[place-1]
 		pages[at], event = append(pages[at], event), Event{}

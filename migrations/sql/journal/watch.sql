@@ -44,22 +44,21 @@ create function sluice.progress_mark(progress jsonb, attempt integer) returns te
 language sql immutable
 return to_hex(jsonb_hash_extended(progress, attempt));
 
--- Most streams have no news, so that is found out for all at once, by three searches of an index each.
-create function sluice.watch(job_ids bigint[], after text[] default null) returns table (place integer, id text, event text, data jsonb)
+-- Most streams have no news, which takes three searches of an index to find out, or one where only messages count as news.
+create function sluice.watch(job_ids bigint[], after text[] default null, on_messages boolean default false)
+returns table (place integer, id text, event text, data jsonb)
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 begin
     return query
     select news.place::integer, page.id, page.event, page.data
     from (select w.* from unnest(job_ids, after) with ordinality w (job, after, place)
-          left join lateral (select j.attempts from sluice.job j where j.id = w.job and j.finished_at is null offset 0) live on true
-          where live.attempts is null
-             or live.attempts > 0 and (
-                    exists (select from sluice.log_entry e
-                            where e.job_id = w.job and e.kind = 'message' and e.seq > coalesce(split_part(w.after, '-', 2)::bigint, 0) offset 0)
-                 or exists (select from sluice.progress p
-                            where p.job_id = w.job and p.attempt = live.attempts
-                              and sluice.progress_mark(p.progress, p.attempt) <> coalesce(split_part(w.after, '-', 3), '') offset 0))
+          where exists (select from sluice.log_entry e
+                        where e.job_id = w.job and e.kind = 'message' and e.seq > coalesce(split_part(w.after, '-', 2)::bigint, 0) offset 0)
+             or not on_messages and not exists (
+                    select from sluice.job j left join sluice.progress p on p.job_id = w.job and p.attempt = j.attempts
+                    where j.id = w.job and j.finished_at is null
+                      and (p.job_id is null or sluice.progress_mark(p.progress, p.attempt) = split_part(w.after, '-', 3)) offset 0)
           limit 250) news
     cross join lateral sluice.stream_page(news.job, news.after) page;
 end $$;
