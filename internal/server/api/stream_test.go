@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -212,4 +213,32 @@ func TestStreamsShareAConnectionOutlastTimeoutsAndEndAtShutdown(t *testing.T) {
 	}
 	must(t, web.Config.Shutdown(t.Context()))
 	staying.hears("closed")
+}
+
+func TestReaderThatTakesNothingHoldsUpNoOneAndALateOneIsToldWhatWasDropped(t *testing.T) {
+	const sent = 150 // More than sockets hold.
+	s, orders := newSite(t), make(chan string, 1)
+	path, large := s.enqueue(`{"capability": "obey", "input": ""}`), strings.Repeat("x", 60_000)
+	s.run(sluice.Config{Workers: []routing.Worker{obeying(orders)}})
+	listen(t, s.url+path+"/stream", "")
+	l := listen(t, s.url+path+"/stream", "")
+	for i := range sent {
+		if orders <- large; i%10 == 9 {
+			l.hears(slices.Repeat([]string{`message {"data":"` + large + `","attempt":1}`}, 10)...)
+		}
+	}
+	orders <- "succeed"
+	l.hears(`end {"state":"succeeded","attempt":1}`)
+
+	var kept, dropped int64
+	for u, err := range jobs.NewClient(s.pool).Watch(t.Context(), 1, "") {
+		must(t, err)
+		if dropped += u.Dropped; u.Type == jobs.UpdateMessage && u.Dropped == 0 {
+			kept++
+		}
+	}
+	if dropped == 0 || kept+dropped != sent {
+		t.Errorf("of %d messages %d were kept and %d dropped", sent, kept, dropped)
+	}
+	s.stop() // It waits for every stream.
 }
