@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -76,6 +77,8 @@ var doors = map[string]door{
 	"GET /v1/jobs/{id}/events":   {server.Read, "", "", byID},
 	"GET /v1/jobs/{id}/steps":    {server.Read, "", "", byID},
 	"GET /v1/jobs/{id}/wait":     {server.Read, "timeout=0s", "", byID},
+	"GET /v1/jobs/{id}/stream":   {server.Read, "", "", byID},
+	"POST /v1/jobs/{id}/token":   {server.Read, "", "", byID},
 	"POST /v1/jobs/{id}/cancel":  {server.Admin, "", "", byID},
 	"POST /v1/jobs/{id}/replay":  {server.Admin, "", "", append([]try{{id: "2", query: "dry_run=true", status: 404}}, byID...)},
 	"POST /v1/jobs/{id}/run-now": {server.Admin, "", "", byID},
@@ -145,6 +148,8 @@ var doors = map[string]door{
 	"POST /v1/attempt/undo":      {needs: attempt},
 	"POST /v1/attempt/wait":      {needs: attempt},
 
+	"OPTIONS /v1/jobs/{id}/stream": {needs: nothing},
+
 	"GET /healthz":       {needs: nothing},
 	"GET /readyz":        {needs: nothing},
 	"GET /openapi.json":  {needs: nothing},
@@ -192,6 +197,14 @@ type visitor struct {
 	token, user string
 }
 
+// A leaver goes away once a stream has begun.
+type leaver struct {
+	*httptest.ResponseRecorder
+	leave func()
+}
+
+func (l leaver) Flush() { l.leave() }
+
 func (v visitor) send(t *testing.T, route, id, query, body string) (status int, answer string) {
 	method, path, _ := strings.Cut(route, " ")
 	if route == "GET /" {
@@ -202,7 +215,9 @@ func (v visitor) send(t *testing.T, route, id, query, body string) (status int, 
 	if route == "POST /login" {
 		contentType, body = "application/x-www-form-urlencoded", "token="+v.token
 	}
-	r, w := httptest.NewRequestWithContext(t.Context(), method, path+"?"+query, strings.NewReader(body)), httptest.NewRecorder()
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	r, w := httptest.NewRequestWithContext(ctx, method, path+"?"+query, strings.NewReader(body)), leaver{httptest.NewRecorder(), leave}
 	r.Header = http.Header{"Authorization": {"Bearer " + v.token}, "User": {v.user}, "Content-Type": {contentType}}
 	v.at.ServeHTTP(w, r)
 	return w.Code, w.Body.String()

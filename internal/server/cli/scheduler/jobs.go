@@ -16,7 +16,7 @@ import (
 
 func jobsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "jobs", Short: "List, show, cancel, replay, hasten and signal jobs"}
-	cmd.AddCommand(listJobs(), showJob(), listEvents(), showLog(), cancelJobs(), replayJobs(), runJobsNow(), signalJob())
+	cmd.AddCommand(listJobs(), showJob(), listEvents(), showLog(), cancelJobs(), replayJobs(), runJobsNow(), signalJob(), watchJob(), jobToken())
 	return cmd
 }
 
