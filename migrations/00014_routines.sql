@@ -1554,6 +1554,20 @@ comment on function sluice.check_in_quartz is
     'Private: the heartbeat of a JVM that runs a Quartz scheduler.';
 revoke execute on function sluice.check_in_quartz from public;
 
+-- Returns no row unless the token is the job's and has time left. Both sides are hashed again, so that the time taken says nothing of it.
+create or replace function sluice.check_job_token(job bigint, token text) returns table (tenant text, seconds_left float8)
+language plpgsql
+set enable_seqscan = off set jit = off as $$
+declare
+    expiry bigint := substring(token from '^job\.[0-9]+\.([0-9]{1,18})\.');
+begin
+    seconds_left := expiry / 1000.0 - extract(epoch from clock_timestamp());
+    if seconds_left > 0 and sha256(convert_to(token, 'UTF8')) = sha256(convert_to(sluice.sign_job_token(job, expiry), 'UTF8')) then
+        return query select j.tenant, seconds_left from sluice.any_job j where j.id = job;
+    end if;
+end $$;
+revoke execute on function sluice.check_job_token from public;
+
 create or replace function sluice.check_limit(limit_name text, limit_key text) returns void
 language plpgsql stable as $$
 begin
@@ -4524,6 +4538,22 @@ begin
 end $$;
 revoke execute on function sluice.job_ahead from public;
 
+create or replace function sluice.job_token(job_id bigint, expires_in interval default null) returns table (token text, expires_at timestamptz)
+language plpgsql security definer set search_path = pg_catalog, pg_temp set timezone = 'UTC' as $$
+begin
+    if expires_in not between interval '1 second' and interval '24 hours' then
+        raise invalid_parameter_value using message = format('expires_in is %s: use from 1 second to 24 hours', expires_in);
+    end if;
+    expires_at := date_trunc('milliseconds', clock_timestamp() + coalesce(expires_in, interval '1 hour'));
+    token := sluice.sign_job_token(job_id, (extract(epoch from expires_at) * 1000)::bigint);
+    if token is not null then
+        return next;
+    end if;
+end $$;
+comment on function sluice.job_token is
+    'Makes a token that reads one job''s stream over HTTP, by default for an hour. Returns no row if there is no such job.';
+revoke execute on function sluice.job_token from public;
+
 -- The job that has an idempotency key, or that took the input of a request with it.
 create or replace function sluice.job_with_key(key_hash bytea) returns bigint
 language plpgsql stable as $$
@@ -4664,9 +4694,9 @@ begin
         return false;
     end if;
     if progress is not null then
-        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token))
-        on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress
-        where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
+        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token), a.attempt)
+        on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress, attempt = excluded.attempt
+        where (p.attempt, p.progress) is distinct from (excluded.attempt, excluded.progress);
     end if;
     if checkpoint is not null then
         insert into sluice.checkpoint as c (job_id, journal, attempt, checkpoint, kept_at)
@@ -5941,6 +5971,7 @@ from (values
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
     ('{reader,producer,operator}', '{jobs,events,logs,groups,schedules,schedule_exists}'),
+    ('{reader,producer,operator}', '{watch,job_token}'),
     ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,erasures,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
@@ -5955,6 +5986,11 @@ from (values
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
 comment on view sluice.profile_object is
     'Private: what each profile holds.';
+
+create or replace function sluice.progress_mark(progress jsonb, attempt integer) returns text
+language sql immutable
+return to_hex(jsonb_hash_extended(progress, attempt));
+revoke execute on function sluice.progress_mark from public;
 
 -- Drops the spent entries from a page of a process's claims, and returns where it stopped, or null at the end.
 create or replace function sluice.prune_claims(by_process integer, after_id bigint) returns bigint
@@ -6859,13 +6895,13 @@ declare
     locked bigint[] := sluice.lock_jobs(ids, wait => false);
 begin
     insert into sluice.progress
-    select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1)
+    select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1), u.attempt
     from unnest(ids, attempts) with ordinality u (id, attempt, place)
     cross join lateral (select j.assignment from sluice.any_job j
                         where j.id = u.id and j.attempts = u.attempt
                           and (sluice.is_under_way(j.state, j.interrupted, j.reported) or j.yielded = u.attempt) offset 0) j
     where u.id = any(locked) order by u.id, u.place desc
-    on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress;
+    on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress, attempt = excluded.attempt;
     return array(select j.id from sluice.any_job j where j.id = any(ids) and j.id <> all(locked));
 end $$;
 
@@ -8228,6 +8264,16 @@ begin
 end $$;
 revoke execute on function sluice.share_jobs from public;
 
+-- A job's token is job.JOB.EXPIRY.HASH, with its expiry in milliseconds since 1970. It is derived from the job's secret, so nothing stores one.
+create or replace function sluice.sign_job_token(job bigint, expiry bigint) returns text
+language plpgsql stable
+set enable_seqscan = off set jit = off as $$
+begin
+    return (select concat_ws('.', 'job', job, expiry, encode(sha256('stream'::bytea || uuid_send(j.secret) || int8send(expiry)), 'hex'))
+            from sluice.any_job j where j.id = job);
+end $$;
+revoke execute on function sluice.sign_job_token from public;
+
 create or replace function sluice.signal(job_id bigint, name text, payload jsonb default null, signal_id text default null) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -8601,6 +8647,46 @@ language sql stable
 return jsonb_strip_nulls(jsonb_build_object(
     'concurrency', concurrency, 'per_tenant', per_tenant, 'rate', rate, 'rate_period', sluice.microseconds(rate_period), 'fair', nullif(fair, false)));
 revoke execute on function sluice.stored_limit from public;
+
+-- The next page of one stream. Progress is that of the latest attempt and follows the last message, so attempts never go back.
+create or replace function sluice.stream_page(job bigint, after text) returns table (id text, event text, data jsonb)
+language plpgsql stable as $$
+declare
+    last_seq bigint := coalesce(split_part(after, '-', 2)::bigint, 0);
+    told     text := coalesce(split_part(after, '-', 3), '');
+    room     integer := 65536;
+    j        record;
+    m        record;
+begin
+    select a.attempts, a.state, a.finished_at, p.progress, sluice.progress_mark(p.progress, p.attempt) as mark into j
+    from sluice.any_job a left join sluice.progress p on p.job_id = job and p.attempt = a.attempts where a.id = job;
+    if not found then
+        return query values (after, 'gone', '{}'::jsonb);
+        return;
+    end if;
+    for m in select e.seq, e.attempt, e.data, e.dropped from sluice.log_entry e
+             where e.job_id = job and e.kind = 'message' and e.seq > last_seq order by e.seq loop
+        if room <= 0 then
+            return;
+        end if;
+        id := concat_ws('-', job, m.seq, told, '');
+        event := 'message';
+        data := jsonb_build_object('attempt', m.attempt, 'data', m.data)
+                || case when m.dropped is null then '{}' else jsonb_build_object('dropped', least(m.dropped, m.seq - last_seq)) end;
+        room := room - greatest(octet_length(data::text), 128);
+        last_seq := m.seq;
+        return next;
+    end loop;
+    if j.mark <> told then
+        told := j.mark;
+        return query values (concat_ws('-', job, last_seq, told, ''), 'progress', jsonb_build_object('attempt', j.attempts, 'progress', j.progress));
+    end if;
+    if j.finished_at is not null then
+        return query values (concat_ws('-', job, last_seq, told, to_hex(hashtextextended(j.state, (extract(epoch from j.finished_at) * 1e6)::bigint))),
+                             'end', jsonb_build_object('attempt', j.attempts, 'state', j.state));
+    end if;
+end $$;
+revoke execute on function sluice.stream_page from public;
 
 -- A limit that keeps all those of a capability, a worker or a name. Its rate has the smallest burst, in a period so long
 -- that no other rate is passed: 10/s and 100/m make 10/6s.
@@ -9637,6 +9723,28 @@ begin
         + ((due = page or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
 end $$;
 revoke execute on function sluice.wake_lines from public;
+
+-- Most streams have no news, which takes three searches of an index to find out, or one where only messages count as news.
+create or replace function sluice.watch(job_ids bigint[], after text[] default null, on_messages boolean default false)
+returns table (place integer, id text, event text, data jsonb)
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+begin
+    return query
+    select news.place::integer, page.id, page.event, page.data
+    from (select w.* from unnest(job_ids, after) with ordinality w (job, after, place)
+          where exists (select from sluice.log_entry e
+                        where e.job_id = w.job and e.kind = 'message' and e.seq > coalesce(split_part(w.after, '-', 2)::bigint, 0) offset 0)
+             or not on_messages and not exists (
+                    select from sluice.job j left join sluice.progress p on p.job_id = w.job and p.attempt = j.attempts
+                    where j.id = w.job and j.finished_at is null
+                      and (p.job_id is null or sluice.progress_mark(p.progress, p.attempt) = split_part(w.after, '-', 3)) offset 0)
+          limit 250) news
+    cross join lateral sluice.stream_page(news.job, news.after) page;
+end $$;
+comment on function sluice.watch is
+    'The next events of jobs'' streams, each after the id that was last read of it, for up to 250 that have any. Place counts job_ids from 1.';
+revoke execute on function sluice.watch from public;
 
 -- Watches the parents of a page of new dependencies. Parents take turns, so neither a wide one nor a locked one
 -- keeps the rest waiting. A parent's end needs the lock that watching it takes, and so cannot be missed.
@@ -15467,6 +15575,8 @@ drop function sluice.check_costs;
 
 drop function sluice.check_in_quartz;
 
+drop function sluice.check_job_token;
+
 drop function sluice.check_limit;
 
 drop function sluice.check_message;
@@ -15673,6 +15783,8 @@ drop function sluice.is_within;
 
 drop function sluice.job_ahead;
 
+drop function sluice.job_token;
+
 drop function sluice.job_with_key;
 
 drop function sluice.join_capability_lines;
@@ -15809,6 +15921,8 @@ drop function sluice.probe_tenants;
 
 drop function sluice.prober_for;
 
+drop function sluice.progress_mark;
+
 drop view sluice.pull_instances;
 
 drop function sluice.purge_audit;
@@ -15917,6 +16031,8 @@ drop function sluice.settle_debts;
 
 drop function sluice.share_jobs;
 
+drop function sluice.sign_job_token;
+
 drop function sluice.signal_by_key;
 
 drop function sluice.signals_of;
@@ -15934,6 +16050,8 @@ drop function sluice.steps_to_reopen;
 drop function sluice.stop;
 
 drop function sluice.stored_limit;
+
+drop function sluice.stream_page;
 
 drop function sluice.strictest;
 
@@ -15990,6 +16108,8 @@ drop function sluice.wait_too;
 drop function sluice.waiting_queues;
 
 drop function sluice.wake_lines;
+
+drop function sluice.watch;
 
 drop function sluice.widen_tallies;
 

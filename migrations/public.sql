@@ -160,6 +160,16 @@ create table sluice.limits (
     "source" text
 );
 
+-- Each job's log. A job's lines commit in the order of their ids.
+create table sluice.logs (
+    "job_id" bigint,
+    "attempt" integer,
+    "at" timestamp with time zone,
+    "level" text,
+    "message" text,
+    "id" bigint
+);
+
 -- Each process that holds a lease. Stalled lists what it has been failing to do for over five seconds, with the error.
 create table sluice.nodes (
     "name" text,
@@ -291,6 +301,10 @@ returns void language sql as '';
 create function sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text, limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb)
 returns void language sql as '';
 
+-- Stores a message of the current attempt, for whoever watches its job.
+create function sluice.emit(token text, data jsonb)
+returns void language sql as '';
+
 -- Adds a job, or finds the one that has its key, and returns its id.
 create function sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[], limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb)
 returns bigint language sql as '';
@@ -307,9 +321,18 @@ returns bigint language sql as '';
 create function sluice.heartbeat(token text, progress jsonb DEFAULT NULL::jsonb, checkpoint jsonb DEFAULT NULL::jsonb)
 returns boolean language sql as '';
 
+-- Makes a token that reads one job's stream over HTTP, by default for an hour. Returns no row if there is no such job.
+create table sluice.job_token_row (token text, expires_at timestamp with time zone);
+create function sluice.job_token(job_id bigint, expires_in interval DEFAULT NULL::interval)
+returns setof sluice.job_token_row language sql as '';
+
 -- Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.
 create function sluice.join(token text, name text, timeout interval DEFAULT NULL::interval, suspend boolean DEFAULT true)
 returns text language sql as '';
+
+-- Adds a line to the log of an attempt's job, also after the attempt, until the job has been final for ten minutes.
+create function sluice.log(token text, message text, level text DEFAULT 'info'::text)
+returns void language sql as '';
 
 -- Starts no more of a capability's attempts. Returns whether anything changed.
 create function sluice.pause(capability text)
@@ -445,3 +468,8 @@ returns record language sql as '';
 -- Does what wait_for does, for the oldest signal that has any of some names, and says which it was.
 create function sluice.wait_for_any(token text, signals text[], timeout interval DEFAULT NULL::interval, name text DEFAULT NULL::text, suspend boolean DEFAULT true, OUT state text, OUT payload jsonb, OUT signal text)
 returns record language sql as '';
+
+-- The next events of jobs' streams, each after the id that was last read of it, for up to 250 that have any. Place counts job_ids from 1.
+create table sluice.watch_row (place integer, id text, event text, data jsonb);
+create function sluice.watch(job_ids bigint[], after text[] DEFAULT NULL::text[], on_messages boolean DEFAULT false)
+returns setof sluice.watch_row language sql as '';
