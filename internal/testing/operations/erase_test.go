@@ -98,6 +98,7 @@ func TestErasureLeavesOnlyItsRecord(t *testing.T) {
 	token := receive(t, backend.tasks).CallbackToken
 	d.exec(`select sluice.record_step($1, 'private', '"private"'), sluice.record_undo($1, 'private', '{"capability": "undo", "tenant": "acm"}'),
 	               sluice.heartbeat($1, '{"message": "private"}', '"private"'), sluice.signal($2, 'private', '"private"')`, token, awaiting)
+	d.exec(`select sluice.log($1, 'private'), sluice.emit($1, '"private"') from generate_series(1, 1100)`, token)
 	spawned := query[int64](d, `select (sluice.spawn($1, 'private group', '[{"capability": "outside", "run_at": "2099-01-01T00:00:00Z"}]'))[1]`, token)
 	d.exec(`select count(sluice.enqueue('nobody', '"private"', 'acme')) from generate_series(1, 1100)`)
 	faults := other(fmt.Sprintf(`"after": [%d]`, running))
