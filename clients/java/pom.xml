@@ -103,7 +103,7 @@
         <jackson.version>2.13.5</jackson.version>
         <slf4j.version>1.7.36</slf4j.version>
         <maven.test.dependency.excludes>tools.jackson.core:jackson-databind,tools.jackson.core:jackson-core</maven.test.dependency.excludes>
-        <test>JsonTest,KeptTest,JobsTest,ResultsTest,WorkerTest#odd*+every*,SluiceJobStoreTest,SpringTest</test>
+        <test>JobLogTest#neighbours*,JsonTest,KeptTest,JobsTest,ResultsTest,WorkerTest#odd*+every*,SluiceJobStoreTest,SpringTest</test>
       </properties>
     </profile>
     <!-- Error Prone and javac's own warnings, as errors. .mvn/jvm.config opens the compiler to it. -->

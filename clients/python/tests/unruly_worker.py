@@ -14,6 +14,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,7 +54,20 @@ def note(attempt: sluice.Attempt) -> Iterator[None]:
         (directory / f"{attempt.job_id}.unwound").touch()
 
 
+def say(how: str) -> object:
+    logging.info("about to %s", how)
+    thread = threading.Thread(target=logging.getLogger(__name__).info, args=["%s, says a thread", how])
+    thread.start()
+    thread.join()
+    try:
+        return misbehave(how)
+    finally:
+        logging.info("cleaning up")
+
+
 def misbehave(how: str) -> object:
+    if how.startswith("say "):
+        return say(how.removeprefix("say "))
     match how:
         case "sleep":
             time.sleep(600)

@@ -7,9 +7,15 @@ from ._erase import Erasure, erase, erase_async, erasure, erasure_async
 from ._errors import AttemptOver, Declined, Failed, NotSucceeded, Refused, Snooze, Unavailable, WaitTimedOut
 from ._handle import (
     Handle,
+    JobToken,
+    LogLine,
     Status,
     cancel,
     cancel_async,
+    job_token,
+    job_token_async,
+    logs,
+    logs_async,
     replay,
     replay_async,
     result,
@@ -49,6 +55,7 @@ from ._limits import (
     set_limit_async,
 )
 from ._task import Task
+from ._watch import Event, watch, watch_async
 from ._worker import Limit, Outage, Retry, Worker
 
 __all__ = [
@@ -61,12 +68,15 @@ __all__ = [
     "Declined",
     "Enqueued",
     "Erasure",
+    "Event",
     "Failed",
     "Handle",
     "Job",
     "JobLimit",
+    "JobToken",
     "Limit",
     "LimitUsage",
+    "LogLine",
     "NotSucceeded",
     "Options",
     "Outage",
@@ -87,8 +97,12 @@ __all__ = [
     "erase_async",
     "erasure",
     "erasure_async",
+    "job_token",
+    "job_token_async",
     "limits",
     "limits_async",
+    "logs",
+    "logs_async",
     "pause_limit",
     "pause_limit_async",
     "remove_limit",
@@ -111,4 +125,6 @@ __all__ = [
     "status_async",
     "submit",
     "submit_async",
+    "watch",
+    "watch_async",
 ]

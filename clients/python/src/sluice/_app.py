@@ -6,7 +6,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypedDict, Ty
 
 from ._attempt import AsyncAttempt, Attempt
 from ._jobs import Limits, Options
-from ._json import Duration, duration, fields
+from ._json import Duration, fields
 from ._task import Task
 from ._worker import Retry, Worker
 
@@ -67,15 +67,23 @@ class App(Worker):
         end_at: datetime | None = None,
         misfire: Literal["once", "skip", "catch_up"] | None = None,
         overlap: Literal["allow", "skip", "queue"] | None = None,
+        succeed_within: Duration | None = None,
+        on_miss: Task[..., Any] | str | None = None,
         tenant: str | None = None,
         **settings: Unpack[_TaskSettings],
     ) -> _Decorator:
-        """Makes a task that the nodes enqueue on a schedule of the same name, until the app runs without it."""
+        """Makes a task that the nodes enqueue on a schedule of the same name, until the app runs without it.
+
+        A slot that has not succeeded within succeed_within is late, and on_miss, a task or capability, gets a job.
+        """
+        if on_miss is not None and succeed_within is None:
+            raise TypeError("on_miss needs succeed_within, which says when a slot is late: give that too")
         if (cron is None) == (every is None):
             raise TypeError("a periodic task has either cron or every: give one")
-        timing = {"cron": cron, "every": None if every is None else duration(every), "zone": zone}
+        timing = {"cron": cron, "every": every, "zone": zone}
         rules = {"start_at": start_at, "end_at": end_at, "misfire": misfire, "overlap": overlap}
-        schedule = fields({**timing, **rules, "tenant": tenant, "priority": settings.get("priority")})
+        alert = {"succeed_within": succeed_within, "on_miss": on_miss.name if isinstance(on_miss, Task) else on_miss}
+        schedule = fields({**timing, **rules, **alert, "tenant": tenant, "priority": settings.get("priority")})
 
         def declare(function: Callable[..., Any]) -> Task[..., Any]:
             task = self._new_task(function, settings)

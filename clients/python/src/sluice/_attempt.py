@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
+from . import _kept
 from ._children import Child, Groups, Mappable
 from ._database import AsyncConnection, Connection, query, query_async
 from ._errors import AttemptOver
 from ._jobs import Job
 from ._journal import Journal, Signal
 from ._json import Duration, encode, fields
-from ._kept import result_type
 from ._link import Link
 
 A = TypeVar("A")
@@ -92,6 +92,9 @@ class _Facts:
         with self._link.branches.busy():
             await self._journal.keep("the checkpoint", "heartbeat", {"checkpoint": written})
 
+    async def _emit(self, data: object) -> None:
+        await self._call("emit", {"data": _kept.write(data)})
+
     async def _keep(self, name: str, result: object, kind: object) -> Mapping[str, Any]:
         what = f"the result of step {name!r}"
         written = self._journal.write(what, result, kind)
@@ -120,12 +123,16 @@ class AsyncAttempt(_Facts):
         """Stores where to resume. The next attempt has it as last_checkpoint."""
         await self._checkpoint(value)
 
+    async def emit(self, data: object) -> None:
+        """Sends a message to whoever watches the job, and returns once it is stored."""
+        await self._emit(data)
+
     async def step(self, name: str, work: Callable[[], Awaitable[T]], *, returns: object = None) -> T:
         """Returns the kept result, or awaits work and keeps its result. Either way it has been through JSON.
 
         It is read as the type in returns, or in work's annotation. If it does not fit, the attempt is Failed.
         """
-        kind = returns or result_type(work)
+        kind = returns or _kept.result_type(work)
         if (kept := self._journal.begin(name, "step")) is None:
             with self._link.branches.busy():
                 kept = await self._keep(name, await work(), kind)
@@ -199,12 +206,16 @@ class Attempt(_Facts):
         """Stores where to resume. The next attempt has it as last_checkpoint."""
         self._await(self._checkpoint(value))
 
+    def emit(self, data: object) -> None:
+        """Sends a message to whoever watches the job, and returns once it is stored."""
+        self._await(self._emit(data))
+
     def step(self, name: str, work: Callable[[], T], *, returns: object = None) -> T:
         """Returns the kept result, or calls work and keeps its result. Either way it has been through JSON.
 
         It is read as the type in returns, or in work's annotation. If it does not fit, the attempt is Failed.
         """
-        kind = returns or result_type(work)
+        kind = returns or _kept.result_type(work)
         if (kept := self._journal.begin(name, "step")) is None:
             with self._link.branches.busy():
                 kept = self._await(self._keep(name, work(), kind))

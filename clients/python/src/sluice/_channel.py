@@ -7,6 +7,7 @@
 | answer, call, status, text             | call, attempt, call, route, body or None           |
 | deadline, attempt, time                | progress, attempt, text                            |
 | over, attempt; and then stop, attempt  | completing, attempt                                |
+|                                        | line, attempt, level, message                      |
 | ping                                   | pong                                               |
 | stalled                                | blocked, by which attempt                          |
 
@@ -14,6 +15,7 @@ Under `serve` the supervisor also gets settings and drain, and sends stuck, log 
 """
 
 import asyncio
+import collections
 import contextlib
 import marshal
 import os
@@ -52,14 +54,27 @@ class Channel:
         end.setblocking(True)
         _private.add(end)
         self._end = end
-        self._sending = threading.Lock()
+        self._sending = threading.RLock()
+        self._unsent = collections.deque[bytes]()
         self._pid = os.getpid()
 
     def send(self, *message: object) -> None:
         """Does nothing once the other end has gone, which the reader finds out."""
-        if os.getpid() == self._pid:
-            with self._sending, contextlib.suppress(OSError):
-                self._end.sendall(_frame(message))
+        if os.getpid() != self._pid:
+            return
+        frame = _frame(message)
+        with self._sending:
+            self._unsent.append(frame)
+            if len(self._unsent) > 1:  # A finalizer or a signal's handler logs in the middle of this thread's send.
+                return
+            try:
+                while self._unsent:
+                    self._end.sendall(self._unsent[0])
+                    self._unsent.popleft()
+            except OSError:
+                pass
+            finally:
+                self._unsent.clear()
 
     def __iter__(self) -> Iterator[Message]:
         unread = bytearray()

@@ -5,8 +5,8 @@ import concurrent.futures
 import contextlib
 import contextvars
 import inspect
+import logging
 import os
-import re
 import sys
 import threading
 import traceback
@@ -14,10 +14,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from ._attempt import AsyncAttempt, Attempt
+from ._capture import capturing
 from ._errors import Declined, Failed, Refused, Snooze, Unavailable
 from ._json import duration, fields
 from ._link import Link
 from ._node import log
+from ._outbox import storable
 
 Function = Callable[[Attempt], object] | Callable[[AsyncAttempt], Awaitable[object]]
 Hook = Callable[[Any], contextlib.AbstractContextManager[object] | contextlib.AbstractAsyncContextManager[object]]
@@ -26,7 +28,6 @@ Start = Callable[[Link, Callable[[], None]], None]
 """Has some thread do an attempt's work."""
 
 _LONGEST_REASON = 4000
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def is_async(function: object) -> bool:
@@ -46,13 +47,14 @@ async def conclude(
     link: Link, function: Callable[[Any], Any], hooks: Sequence[Hook] = (), start: Start = in_new_thread
 ) -> Result:
     """Returns once the function has. The result counts only if the attempt is not over."""
-    if is_async(function):
-        result = await _await(link, function, hooks)
-    else:
-        called, context = concurrent.futures.Future[Result](), contextvars.copy_context()
-        called.set_running_or_notify_cancel()
-        start(link, lambda: called.set_result(context.run(_call, link, function, hooks)))
-        result = await asyncio.wrap_future(called)
+    with capturing(link.write):
+        if is_async(function):
+            result = await _await(link, function, hooks)
+        else:
+            called, context = concurrent.futures.Future[Result](), contextvars.copy_context()
+            called.set_running_or_notify_cancel()
+            start(link, lambda: called.set_result(context.run(_call, link, function, hooks)))
+            result = await asyncio.wrap_future(called)
     link.branches.close()
     if link.failure:
         result = _conclusion(link, link.failure)
@@ -77,7 +79,7 @@ def _call(link: Link, function: Callable[[Attempt], object], hooks: Sequence[Cal
                     _exit_as_child(sys.exception())
         return _success(link, output)
     except BaseException as error:
-        return _conclusion(link, error)
+        return _raised(link, error)
 
 
 async def _await(link: Link, function: Callable[[AsyncAttempt], Any], hooks: Sequence[Hook]) -> Result:
@@ -93,7 +95,7 @@ async def _await(link: Link, function: Callable[[AsyncAttempt], Any], hooks: Seq
             output = await function(attempt)
         return _success(link, output)
     except BaseException as error:
-        return _conclusion(link, error)
+        return _raised(link, error)
     finally:
         link.running = False
 
@@ -111,6 +113,14 @@ def _success(link: Link, output: object) -> Result:
     if link.completing:  # If the transaction has committed, the attempt is over and this changes nothing.
         return {"outcome": "error", "reason": "the transaction that was to complete the job did not commit"}
     return {"outcome": "success", "output": output}
+
+
+def _raised(link: Link, error: BaseException) -> Result:
+    result = _conclusion(link, error)
+    stopped = link.over.is_set() and not isinstance(error, Exception)
+    if result["outcome"] in {"error", "failed"} and not stopped:
+        link.write(logging.ERROR, "".join(traceback.format_exception(error)).rstrip())
+    return result
 
 
 def _conclusion(link: Link, error: BaseException) -> Result:
@@ -134,8 +144,7 @@ def _conclusion(link: Link, error: BaseException) -> Result:
 
 
 def _reason(text: str) -> str:
-    """A node would refuse the whole result for one character that PostgreSQL cannot store."""
-    return _UNSTORABLE.sub("\ufffd", text[:_LONGEST_REASON])
+    return storable(text[:_LONGEST_REASON])
 
 
 def _describe(error: BaseException) -> str:

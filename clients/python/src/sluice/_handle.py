@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 from . import _jobs, _kept
@@ -26,6 +27,8 @@ _LOOK = (
     f" from (select) one left join sluice.jobs j on j.id = {_ID}"
 )
 _REPLAY = f"select sluice.replay({_ID}, cast({{from_step}} as text), cast({{afresh}} as boolean))"
+_LOGS = f"select attempt, at, level, message from sluice.logs where job_id = {_ID} order by id"
+_TOKEN = f"select token, expires_at from sluice.job_token({_ID}, make_interval(secs => cast({{seconds}} as float8)))"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
 
 
@@ -36,6 +39,18 @@ class Status(NamedTuple):
     output: Any
     progress: Mapping[str, Any] | None
     attempts: int
+
+
+class LogLine(NamedTuple):
+    attempt: int
+    at: datetime
+    level: str
+    message: str
+
+
+class JobToken(NamedTuple):
+    token: str
+    expires_at: datetime
 
 
 def _status(job_id: int) -> Plan[Status]:
@@ -88,6 +103,18 @@ def _run_now(job_id: int) -> Plan[bool]:
     return _jobs.whether(f"select sluice.run_now({_ID})", id=job_id)
 
 
+def _logs(job_id: int) -> Plan[list[LogLine]]:
+    """Returns what a job's attempts have logged, oldest first."""
+    return [LogLine(*row) for row in (yield Statement(_LOGS, {"id": job_id}))]
+
+
+def _job_token(job_id: int, expires_in: Duration = 3600) -> Plan[JobToken]:
+    """Makes a token for a browser, which reads this job's stream and nothing else."""
+    for row in (yield Statement(_TOKEN, {"id": job_id, "seconds": float(seconds(expires_in))})):
+        return JobToken(*row)
+    raise _missing(job_id)
+
+
 def _decode(text: str | None) -> Any:
     return None if text is None else decode(text.encode())
 
@@ -101,6 +128,8 @@ result, result_async = both(_result)
 cancel, cancel_async = both(_cancel)
 replay, replay_async = both(_replay)
 run_now, run_now_async = both(_run_now)
+logs, logs_async = both(_logs)
+job_token, job_token_async = both(_job_token)
 
 
 @dataclass(frozen=True)
@@ -129,6 +158,12 @@ class Handle(Generic[R_co]):
     def run_now(self, connection: Connection) -> bool:
         return run_now(connection, self.id)
 
+    def logs(self, connection: Connection) -> list[LogLine]:
+        return logs(connection, self.id)
+
+    def job_token(self, connection: Connection, expires_in: Duration = 3600) -> JobToken:
+        return job_token(connection, self.id, expires_in)
+
     def signal(
         self, connection: Connection, name: str, payload: object = None, *, signal_id: str | None = None
     ) -> bool:
@@ -150,6 +185,12 @@ class Handle(Generic[R_co]):
 
     async def run_now_async(self, connection: AsyncConnection) -> bool:
         return await run_now_async(connection, self.id)
+
+    async def logs_async(self, connection: AsyncConnection) -> list[LogLine]:
+        return await logs_async(connection, self.id)
+
+    async def job_token_async(self, connection: AsyncConnection, expires_in: Duration = 3600) -> JobToken:
+        return await job_token_async(connection, self.id, expires_in)
 
     async def signal_async(
         self, connection: AsyncConnection, name: str, payload: object = None, *, signal_id: str | None = None

@@ -27,6 +27,8 @@ class Host:
                 lease.relay(call, route, body)
             case ("progress", _, progress):
                 lease.show(progress)
+            case ("line", _, level, text):
+                lease.write(level, text)
             case ("completing", _):  # What follows the commit is part of the function's work.
                 lease.spare(until=lease.expires)
             case ("ended", _, result, _):

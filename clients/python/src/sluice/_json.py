@@ -13,6 +13,7 @@ Duration = timedelta | float
 """A timedelta, or a number of seconds."""
 
 _DEEPEST_ANSWER = 1100  # An input may be 1,000 levels deep.
+_DURATIONS = frozenset({"wait", "max_wait", "delay", "max_delay", "timeout", "every", "succeed_within"})
 
 
 class _Digits(float):
@@ -140,7 +141,7 @@ def fields(options: Mapping[str, object]) -> dict[str, object]:
 def _field(name: str, value: object) -> object:
     if isinstance(value, datetime):
         return moment(name, value)
-    if isinstance(value, timedelta | int | float) and name in {"wait", "max_wait", "delay", "max_delay", "timeout"}:
+    if isinstance(value, timedelta | int | float) and name in _DURATIONS:
         return duration(value)
     if isinstance(value, Mapping):
         return dict(value) if name == "tags" else fields(value)

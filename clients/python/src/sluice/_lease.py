@@ -11,11 +11,13 @@ from typing import Any
 from ._errors import AttemptOver, Refused
 from ._json import decode, encode
 from ._node import OVER, PATIENCE, Node, detail_of, log
+from ._outbox import Outbox
 from ._results import Results
 
 _PROGRESS_EVERY = 1.0
 _ASK_AFTER_DEADLINE_EVERY = 0.25
 _TIME_TO_CLEAN_UP = 10.0
+_TIME_TO_SEND_LINES = 5.0
 
 _ids = itertools.count(1)
 
@@ -43,6 +45,8 @@ class Lease:
         self._beating: asyncio.Task[None] | None = None
         self._requests: set[asyncio.Task[None]] = set()
         self._progress: str | None = None
+        self._lines: Outbox | None = None
+        self._sending_lines: asyncio.Task[None] | None = None
         self._gone = self._handing_back = False
 
     @property
@@ -61,6 +65,15 @@ class Lease:
 
     def show(self, progress: str) -> None:
         self._progress = progress
+
+    def write(self, level: str, message: str) -> None:
+        if self._lines is None:
+            self._lines = Outbox()
+        self._lines.add(level, message)
+
+    def send_lines(self) -> None:
+        if self._lines and not (self._sending_lines and not self._sending_lines.done()):
+            self._sending_lines = self._start(self._send_lines(self._lines))
 
     def spare(self, until: float = 0.0) -> None:
         if not self._handing_back:
@@ -85,6 +98,7 @@ class Lease:
 
     async def conclude(self, results: Results) -> None:
         """Tells a node how the attempt has ended."""
+        await self._flush_lines()
         with contextlib.suppress(AttemptOver):
             self._raise_if_gone()
             if (result := self.ended.result()) is not None:
@@ -94,6 +108,8 @@ class Lease:
             elif self._handing_back:
                 with contextlib.suppress(Refused):
                     await self._node.call("results", "v1/attempt/hand-back", self._token, "{}", decode)
+        if self._sending_lines:  # What had to let the result pass.
+            await asyncio.wait([self._sending_lines], timeout=_TIME_TO_SEND_LINES)
 
     async def close(self) -> None:
         self._gone = True
@@ -112,6 +128,23 @@ class Lease:
         if self._gone:
             raise AttemptOver
 
+    async def _send_lines(self, lines: Outbox) -> None:
+        while lines:
+            try:
+                await self._node.call("logs", "v1/attempt/log", self._token, lines.take(), bytes)
+            except Refused as refusal:
+                if refusal.status not in OVER:
+                    log.warning("job %s: lines of its log are dropped: %s", self.job_id, refusal)
+
+    async def _flush_lines(self) -> None:
+        """Gives the log a while to go ahead of what ends the attempt, but never the time that a result needs."""
+        self.send_lines()
+        if self._sending_lines:
+            left = math.inf if self._gone else (self.expires - time.monotonic()) / 2
+            await asyncio.wait(
+                [self._sending_lines], timeout=1 if self._handing_back else min(left, _TIME_TO_SEND_LINES)
+            )
+
     async def _deliver(self, results: Results, result: str) -> None:
         try:
             await results.send(self._token, result, self._raise_if_gone)
@@ -121,6 +154,8 @@ class Lease:
                     await results.send(self._token, unsendable(refusal), self._raise_if_gone)
 
     async def _relay(self, call: int, route: str, body: str | None) -> None:
+        if route in {"suspend", "result"}:
+            await self._flush_lines()
         if route == "suspend" and self._progress is not None:
             await self._beat(PATIENCE)
         try:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from ._branches import Branches
 from ._errors import AttemptOver, Failed, Refused
 from ._node import OVER
+from ._outbox import level_name, shorten
 
 _GREATEST_COST = 1_000_000_000
 
@@ -21,6 +22,9 @@ class Line(Protocol):
         """Posts body to a route below /v1/attempt/, or gets the route if it is None. It may raise Refused."""
 
     def show(self, progress: Mapping[str, object]) -> None: ...
+
+    def write(self, level: str, message: str) -> None:
+        """Adds a line to the job's log, without waiting for a node."""
 
     def completing(self) -> None: ...
 
@@ -66,6 +70,10 @@ class Link:
     def show(self, progress: Mapping[str, object]) -> None:
         self.raise_if_over()
         self._line.show(progress)
+
+    def write(self, level: int, message: str) -> None:
+        """Also works once the attempt is over, for what its function says as it cleans up."""
+        self._line.write(level_name(level), shorten(message))
 
     def use(self, limit: str, cost: int) -> None:
         self.raise_if_over()

@@ -1,8 +1,11 @@
 """Requests to a node, repeated until they are answered."""
 
 import asyncio
+import functools
 import logging
+import os
 import random
+import ssl
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
@@ -11,7 +14,7 @@ import httpx
 from ._errors import Refused
 
 T = TypeVar("T")
-Lane = Literal["claims", "heartbeats", "calls", "results"]
+Lane = Literal["claims", "heartbeats", "calls", "results", "logs"]
 
 log = logging.getLogger("sluice")
 
@@ -25,7 +28,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 # A node hangs up on a longer body, so its refusal may never be read.
 _LONGEST_BODY = 8 << 20
 # Requests at once. No heartbeat waits behind another kind of request.
-_LANES: dict[Lane, int] = {"claims": 1, "heartbeats": 32, "calls": 32, "results": 16}
+_LANES: dict[Lane, int] = {"claims": 1, "heartbeats": 32, "calls": 32, "results": 16, "logs": 16}
 
 
 class Node:
@@ -41,8 +44,8 @@ class Node:
 
     @classmethod
     def at(cls, url: str) -> "Node":
-        tls, limits = httpx.create_ssl_context(), httpx.Limits(max_connections=None)
-        return cls(lambda: httpx.AsyncClient(base_url=url, verify=tls, limits=limits))
+        verify, limits = tls(), httpx.Limits(max_connections=None)
+        return cls(lambda: httpx.AsyncClient(base_url=url, verify=verify, limits=limits))
 
     async def close(self) -> None:
         while self._idle:
@@ -65,7 +68,7 @@ class Node:
         """
         if body is not None and len(body) > _LONGEST_BODY:
             raise Refused(413, f"it has {len(body)} bytes, and a node takes {_LONGEST_BODY}: send a reference")
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        headers = {"Content-Type": "application/json"} | bearer(token)
         pause = _FIRST_PAUSE
         while True:
             async with self._lanes[lane]:
@@ -77,8 +80,7 @@ class Node:
                     )
                     if answer.status_code == httpx.codes.OK:
                         return read(answer.content)
-                    if answer.status_code in _REFUSALS or (body is None and _is_missing(answer)):
-                        raise Refused(answer.status_code, _detail(answer))
+                    raise_if_refused(answer)
                     trouble = f"{_detail(answer)} (HTTP {answer.status_code})"
                 except httpx.InvalidURL as error:
                     raise Refused(400, str(error)) from None
@@ -92,12 +94,41 @@ class Node:
             pause = min(2 * pause, _LONGEST_PAUSE, patience / 3)
 
 
+def address(url: str | None) -> httpx.URL:
+    parsed = httpx.URL((url or os.environ.get("SLUICE_URL") or "http://localhost:8080").strip())
+    if parsed.scheme not in {"http", "https"} or not parsed.host or parsed.userinfo:
+        raise ValueError("url is not a node's address: write it like http://localhost:8080, with no user")
+    return parsed
+
+
+def check_token(token: str | None) -> str:
+    token = (token or os.environ.get("SLUICE_TOKEN") or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("token has a character that no header can carry: use printable ASCII")
+    return token
+
+
+def bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+@functools.cache
+def tls() -> ssl.SSLContext:
+    """Is shared, since it takes tens of milliseconds to make."""
+    return httpx.create_ssl_context()
+
+
+def raise_if_refused(answer: httpx.Response) -> None:
+    if answer.status_code in _REFUSALS or (answer.request.method == "GET" and is_missing(answer)):
+        raise Refused(answer.status_code, _detail(answer))
+
+
 def detail_of(refusal: Refused) -> str:
     """Is what to make the same refusal from in another process."""
     return str(refusal).removesuffix(f" (HTTP {refusal.status})")
 
 
-def _is_missing(answer: httpx.Response) -> bool:
+def is_missing(answer: httpx.Response) -> bool:
     """Some proxies answer 404 while they have no node."""
     from_node: bool = answer.headers.get("Content-Type", "").startswith("application/problem+json")
     return answer.status_code == httpx.codes.NOT_FOUND and from_node

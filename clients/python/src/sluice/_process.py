@@ -22,7 +22,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
-from . import _channel, _tickets
+from . import _capture, _channel, _tickets
 from ._channel import Channel, Message
 from ._errors import AttemptOver
 from ._execution import in_new_thread
@@ -106,7 +106,11 @@ class _Process(Runner):
                 super().receive(message)
 
     def may_begin(self) -> bool:
-        return self._tickets is None or bool(self._tickets.read(1))
+        if self._tickets and not self._tickets.read(1):
+            return False
+        run = current.get()
+        _capture.adopt_new_threads(run.link.write if run and len(self.runs) == 1 else None)
+        return True
 
     def resident(self) -> int:
         flush()  # The next attempt may get this process killed.

@@ -68,6 +68,10 @@ class Run:
             except (TypeError, ValueError) as error:
                 log.warning("job %s: its progress is dropped: %s", self.link.claimed["job_id"], error)
 
+    def write(self, level: str, message: str) -> None:
+        """Sends it at once, so that the supervisor has it if this process is killed."""
+        self._runner.channel.send("line", self.id, level, message)
+
     def completing(self) -> None:
         self._runner.channel.send("completing", self.id)
 

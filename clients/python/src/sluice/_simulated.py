@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from ._errors import Refused
-from ._handle import State
+from ._handle import LogLine, State
 from ._json import decode, encode
 
 _Body = dict[str, Any]
@@ -44,6 +44,9 @@ class SimulatedJob:
         self.reason: str | None = None
         """Why it waits, or did not succeed."""
         self.progress: _Body | None = None
+        self.logs: list[LogLine] = []
+        self.messages: list[Any] = []
+        """What its attempts have emitted."""
         self.limits: list[_Body] = [{"key": "", "cost": 1, **limit} for limit in request.get("limits", ())]
         self.used: dict[str, int] = {}
         """The true costs that its attempts have reported, summed by limit."""
@@ -93,6 +96,9 @@ class SimulatedLine:
 
     def show(self, progress: Mapping[str, object]) -> None:
         self._job.progress = dict(progress)
+
+    def write(self, level: str, message: str) -> None:
+        self._job.logs.append(LogLine(self._attempt, self._node.now, level, message))
 
     def completing(self) -> None:
         pass
@@ -260,6 +266,10 @@ class SimulatedNode:
         job.progress = body.get("progress", job.progress)
         if body.get("checkpoint") not in (None, job._checkpoint):
             job._checkpoint, job._errors, job.idle_attempts = body["checkpoint"], 0, 0
+        return {}
+
+    def _post_emit(self, job: SimulatedJob, body: _Body) -> _Body:
+        job.messages.append(body["data"])
         return {}
 
     def _post_steps(self, job: SimulatedJob, body: _Body) -> _Body:

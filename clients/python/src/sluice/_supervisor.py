@@ -192,6 +192,7 @@ class Supervisor:
             now = time.monotonic()
             for lease in self._leases:
                 lease.keep_alive(now)
+                lease.send_lines()
             self._shed(now)
             self._hosts.watch(now)
 

@@ -10,14 +10,12 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import Literal, TypedDict, TypeVar, Unpack
 
-import httpx
-
 from . import _django, _inherited, _process
 from ._embedded import Application
 from ._execution import Function, Hook, is_async
 from ._forker import Forker, run_and_exit
 from ._json import Duration, duration, encode, fields, seconds
-from ._node import log
+from ._node import address, check_token, log
 from ._pool import MOST_PROCESSES, SHARED, Kind, Pool, Renewal
 from ._runner import Work
 from ._signals import on_stop
@@ -87,12 +85,7 @@ class Worker:
         start: Literal["fork", "spawn"] = "fork",
         **settings: Unpack[_Settings],
     ) -> None:
-        self._url = httpx.URL((url or os.environ.get("SLUICE_URL") or "http://localhost:8080").strip())
-        self._token = (token or os.environ.get("SLUICE_TOKEN") or "").strip()
-        if self._url.scheme not in {"http", "https"} or not self._url.host or self._url.userinfo:
-            raise ValueError("url is not a node's address: write it like http://localhost:8080, with no user")
-        if not (self._token.isascii() and self._token.isprintable()):
-            raise ValueError("token has a character that no header can carry: use printable ASCII")
+        self._url, self._token = address(url), check_token(token)
         if concurrency < 1:
             raise ValueError(f"concurrency is {concurrency}: use 1 or more")
         if not isinstance(processes, int) or processes < 0:

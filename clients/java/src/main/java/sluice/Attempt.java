@@ -13,6 +13,7 @@ import java.util.Set;
 import java.util.TreeSet;
 import java.util.concurrent.Callable;
 import java.util.concurrent.TimeoutException;
+import org.slf4j.Logger;
 
 /**
  * One try at a job. Once it is over, its handler's thread is interrupted, and every method that writes throws {@link
@@ -113,6 +114,17 @@ public final class Attempt {
     link.throwIfOver();
     var progress = Json.object().put("done", done).put("total", total);
     link.unsentProgress.set(message == null ? progress : progress.put("message", message));
+  }
+
+  /** Sends a message to whoever watches the job, and returns once it is stored. */
+  public void emit(Object data) throws InterruptedException {
+    journal.throwIfStopped();
+    journal.call("emit", Json.object().set("data", Json.tree(data)));
+  }
+
+  /** Returns a logger that writes to the job's log alone: at any level, from any thread, and with any provider of SLF4J. */
+  public Logger logger() {
+    return JobLogger.of(link.lines.log);
   }
 
   /** Reports the true cost under one of the job's limits, in place of the estimate. An attempt's calls add up. */

@@ -12,6 +12,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.slf4j.event.Level;
 
 /** The life of one attempt: its handler and its result on one thread, and its heartbeats on another. */
 final class Execution {
@@ -65,6 +66,11 @@ final class Execution {
   void forsake() {
     LOG.error("job {} was running when System.exit was called, and counts as a crash", link.jobId());
     link.stop();
+    try {
+      link.lines.flush(TIME_TO_UNWIND);
+    } catch (InterruptedException e) {
+      LOG.debug("the worker is closing already");
+    }
   }
 
   boolean isConcluded() {
@@ -82,6 +88,7 @@ final class Execution {
       LOG.warn("job {} has not stopped, and is handed back all the same", link.jobId());
     }
     link.handBack();
+    link.lines.flush(TIME_TO_UNWIND);
   }
 
   /** Spends the time of a hand-back on the result, since a hand-back would repeat work that is done. */
@@ -123,11 +130,11 @@ final class Execution {
 
   private ObjectNode conclude(Journal journal) {
     Object output;
-    try {
+    try (var capture = link.lines.log.capture()) {
       link.onStop(Thread.currentThread()::interrupt);
       output = handler.run(new Attempt(link, journal));
     } catch (Throwable e) {
-      return resultOf(e);
+      return logged(e, resultOf(e));
     } finally {
       link.onStop(null);
       Thread.interrupted();
@@ -140,6 +147,15 @@ final class Execution {
     } catch (IllegalArgumentException | StackOverflowError e) {
       return unsendable(e);
     }
+  }
+
+  /** Puts the stack trace in the job's log, unless it only says how the attempt was stopped, or that it is to wait. */
+  private ObjectNode logged(Throwable thrown, ObjectNode result) {
+    boolean stopped = link.over && (thrown instanceof AttemptOverException || thrown instanceof InterruptedException);
+    if (!stopped && Set.of("error", "failed").contains(result.path("outcome").asText())) {
+      link.lines.log.write(Level.ERROR, "", thrown);
+    }
+    return result;
   }
 
   private ObjectNode resultOf(Throwable thrown) {

@@ -3,6 +3,7 @@ package sluice;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.NoSuchElementException;
@@ -25,6 +26,12 @@ public final class Jobs {
       this("default", capability, key);
     }
   }
+
+  /** A line of a job's log. Its level is debug, info, warn or error. */
+  public record LogLine(int attempt, Instant at, String level, String message) {}
+
+  /** Reads one job's stream and nothing else. */
+  public record Token(String token, Instant expiresAt) {}
 
   private static final long FIRST_PAUSE_MILLIS = 10;
   private static final long LONGEST_PAUSE_MILLIS = 500;
@@ -102,7 +109,7 @@ public final class Jobs {
       statement.setLong(1, jobId);
       try (var rows = statement.executeQuery()) {
         if (!rows.next()) {
-          throw new NoSuchElementException("there is no job " + jobId + ": it was never committed, or retention has removed it");
+          throw missing(jobId);
         }
         var state = Result.State.of(rows.getString("state"));
         var output = state == Result.State.SUCCEEDED ? rows.getString("output") : null;
@@ -128,6 +135,38 @@ public final class Jobs {
       Thread.sleep(Math.min(pause, left));
     }
     return result(connection, jobId, type);
+  }
+
+  /** Returns what a job's attempts have logged, oldest first. */
+  public static List<LogLine> logs(Connection connection, long jobId) throws SQLException {
+    try (var statement = connection.prepareStatement("select attempt, at, level, message from sluice.logs where job_id = ? order by id")) {
+      statement.setLong(1, jobId);
+      try (var rows = statement.executeQuery()) {
+        var lines = new ArrayList<LogLine>();
+        while (rows.next()) {
+          lines.add(new LogLine(rows.getInt(1), rows.getTimestamp(2).toInstant(), rows.getString(3), rows.getString(4)));
+        }
+        return lines;
+      }
+    }
+  }
+
+  /** Makes a token with which a browser can watch this job, for at most a day. */
+  public static Token token(Connection connection, long jobId, Duration expiresIn) throws SQLException {
+    try (var statement = connection.prepareStatement("select token, expires_at from sluice.job_token(?, ? * interval '1 millisecond')")) {
+      statement.setLong(1, jobId);
+      statement.setLong(2, expiresIn.toMillis());
+      try (var rows = statement.executeQuery()) {
+        if (!rows.next()) {
+          throw missing(jobId);
+        }
+        return new Token(rows.getString(1), rows.getTimestamp(2).toInstant());
+      }
+    }
+  }
+
+  private static NoSuchElementException missing(long jobId) {
+    return new NoSuchElementException("there is no job " + jobId + ": it was never committed, or retention has removed it");
   }
 
   private static boolean ask(Connection connection, String sql, Object... values) throws SQLException {

@@ -13,6 +13,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Supplier;
+import org.slf4j.event.Level;
 
 /** An attempt's steps, sleeps and waits: what earlier attempts have kept, and what this one adds. */
 final class Journal {
@@ -80,12 +81,23 @@ final class Journal {
     if (kept == null) {
       branches.enter();
       try {
-        kept = keep(what, "steps", Json.object().put("name", name), "result", work.call());
+        kept = keep(what, "steps", Json.object().put("name", name), "result", perform(name, work));
       } finally {
         branches.leave();
       }
     }
     return read(what, kept.get("result"), type);
+  }
+
+  private <T> T perform(String name, Callable<T> work) throws Exception {
+    try (var capture = link.lines.log.capture()) { // A branch has a thread of its own.
+      return work.call();
+    } catch (Exception e) {
+      if (!link.over && !(e instanceof InterruptedException)) {
+        link.lines.log.write(Level.ERROR, "step \"" + name + "\" failed: " + Execution.brief(e), null);
+      }
+      throw e;
+    }
   }
 
   void undo(String step, NewJob job) throws InterruptedException {

@@ -6,6 +6,7 @@ import java.time.Duration;
 import java.time.Instant;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicReference;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -13,11 +14,13 @@ import org.slf4j.LoggerFactory;
 /** One attempt's side of the protocol, shared by its handler's thread and the thread that sends its heartbeats. */
 final class Link {
   static final Duration PATIENCE = Duration.ofSeconds(30);
+  private static final Duration TIME_TO_SEND_LINES = Duration.ofSeconds(5);
   private static final long GREATEST_COST = 1_000_000_000;
   private static final Logger LOG = LoggerFactory.getLogger(Link.class);
 
   final JsonNode claimed;
   final AtomicReference<JsonNode> unsentProgress = new AtomicReference<>();
+  final LogSender lines;
   volatile boolean over;
   /** A transaction of the handler's has completed the job, and may have committed. */
   volatile boolean completing;
@@ -28,9 +31,10 @@ final class Link {
   private Runnable stopper;
   private boolean stopped;
 
-  Link(Node node, JsonNode claimed) {
+  Link(Node node, JsonNode claimed, Executor threads) {
     this.node = node;
     this.claimed = claimed;
+    lines = new LogSender(node, this, threads);
   }
 
   long jobId() {
@@ -70,6 +74,9 @@ final class Link {
   }
 
   JsonNode call(String route, JsonNode body, Duration patience) throws InterruptedException {
+    if (route.equals("result") || route.equals("suspend")) {
+      flushLines();
+    }
     try {
       var answer = node.call(node.request("v1/attempt/" + route, token(), body, patience), this::throwIfOver);
       if (answer.path("state").asText().equals("suspended")) {
@@ -105,6 +112,12 @@ final class Link {
     if (unsentProgress.get() != null) {
       beat(PATIENCE);
     }
+  }
+
+  /** Gives the log a while to go ahead of what ends the attempt, but never the time that a result needs. */
+  private void flushLines() throws InterruptedException {
+    var spare = over ? TIME_TO_SEND_LINES : Duration.between(Instant.now(), deadline()).dividedBy(2);
+    lines.flush(spare.compareTo(TIME_TO_SEND_LINES) < 0 ? spare : TIME_TO_SEND_LINES);
   }
 
   void handBack() throws InterruptedException {

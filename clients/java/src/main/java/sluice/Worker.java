@@ -125,7 +125,7 @@ public final class Worker implements AutoCloseable {
 
   private void begin(JsonNode answer) {
     for (var claimed : answer.path("attempts")) {
-      var execution = new Execution(new Link(node, claimed), handlers.get(claimed.path("capability").asText()), heartbeat);
+      var execution = new Execution(new Link(node, claimed, threads), handlers.get(claimed.path("capability").asText()), heartbeat);
       Runnable release = () -> release(execution);
       synchronized (running) {
         running.add(execution);

@@ -150,7 +150,7 @@ final class Firings {
         session.array("text", String[]::new, runs, run -> run.data == null ? null : "\\x" + HexFormat.of().formatHex(run.data)));
   }
 
-  private static Set<Long> ids(ResultSet row, String column) throws SQLException {
+  static Set<Long> ids(ResultSet row, String column) throws SQLException {
     return new HashSet<>(List.of((Long[]) row.getArray(column).getArray()));
   }
 

@@ -13,6 +13,7 @@ import org.quartz.impl.triggers.SimpleTriggerImpl;
 import org.quartz.spi.OperableTrigger;
 import org.quartz.spi.TriggerFiredBundle;
 import org.quartz.utils.ClassUtils;
+import sluice.JobLog;
 
 /** An attempt that this JVM has, from its firing until its end is recorded. One thread at a time works on it. */
 final class Run {
@@ -22,6 +23,7 @@ final class Run {
   final OperableTrigger due;
   /** The trigger as it has moved on, which is how its job sees it. */
   final OperableTrigger fired;
+  final JobLog log = new JobLog(() -> {});
   /** It is a recovery or a replay, so its trigger's last time is long past. */
   private final boolean again;
 

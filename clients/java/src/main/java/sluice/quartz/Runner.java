@@ -43,6 +43,7 @@ final class Runner {
 
   private final Database database;
   private final Firings firings;
+  private final Logs logs;
   private final SchedulerSignaler signaler;
   private final String name;
   private final int threads;
@@ -70,6 +71,7 @@ final class Runner {
   Runner(Database database, Firings firings, SchedulerSignaler signaler, String name, int poolSize, boolean fires) {
     this.database = database;
     this.firings = firings;
+    logs = new Logs(database);
     this.signaler = signaler;
     this.name = name;
     this.fires = fires;
@@ -269,6 +271,7 @@ final class Runner {
       firing = true;
     }
     try {
+      logs.storeAll(ending);
       var turn = firings.turn(process, ending, room, fires, this::handBack);
       var recorded = new HashSet<>(ending);
       recorded.removeIf(run -> turn.busy().contains(run.jobId));
@@ -312,6 +315,7 @@ final class Runner {
             spawn("interrupt", () -> interrupt.accept(run.id()));
           }
         }
+        logs.storeSome(runs);
       } catch (Throwable e) {
         reapFrom = System.nanoTime() + MILLISECONDS.toNanos(firings.heartbeat());
         if (!failing) {

@@ -18,6 +18,7 @@ import org.quartz.spi.SchedulerSignaler;
 import org.quartz.spi.TriggerFiredBundle;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.slf4j.event.Level;
 
 /**
  * Learns what Quartz does not tell a store: a job's exception, a veto, and that a listener threw and so ended a run.
@@ -108,7 +109,7 @@ final class Watch implements JobRunShellFactory {
     public void run() {
       run.error = null;
       CURRENT.set(this);
-      try {
+      try (var capture = run.log.capture()) {
         inner.run();
       } finally {
         CURRENT.remove();
@@ -150,6 +151,9 @@ final class Watch implements JobRunShellFactory {
       shell.executed = true;
       shell.thrown = thrown;
       shell.run.error = thrown == null ? null : Shown.reason(thrown);
+      if (thrown != null) {
+        shell.run.log.write(Level.ERROR, "", thrown);
+      }
     }
   }
 

@@ -54,6 +54,7 @@ import org.quartz.impl.triggers.SimpleTriggerImpl;
 import org.quartz.listeners.JobListenerSupport;
 import org.quartz.listeners.TriggerListenerSupport;
 import org.quartz.utils.DBConnectionManager;
+import org.slf4j.LoggerFactory;
 import sluice.Cluster;
 
 class SluiceJobStoreTest {
@@ -147,6 +148,7 @@ class SluiceJobStoreTest {
   void aJobThatThrowsIsFaultedAndCanBeReplayedInTheDashboardAfterItsTriggerIsGone() throws Exception {
     var id = UUID.randomUUID();
     body = context -> {
+      LoggerFactory.getLogger(Any.class).info("saving");
       throw new IllegalStateException("no \0 disk");
     };
     scheduler.scheduleJob(job(Any.class), newTrigger().usingJobData(new JobDataMap(Map.of("id", id, "odd\0", "\ud800\""))).build());
@@ -154,6 +156,9 @@ class SluiceJobStoreTest {
     awaitJobs("faulted", 1);
     assertTrue(jobs("reason", "true").get(0).contains("IllegalStateException: no \ufffd disk"));
     assertFalse(scheduler.checkExists(JOB));
+    var log = CLUSTER.column("select message from sluice.logs where job_id = ?::bigint order by id", jobs("id", "true").get(0));
+    assertEquals(List.of(2, "saving"), List.of(log.size(), log.get(0)));
+    assertTrue(log.get(1).contains("Any.execute"), log.get(1));
 
     body = context -> seen.add(context.getMergedJobDataMap().get("id"));
     var button = (HttpURLConnection) URI.create(CLUSTER.url() + "/jobs/replay").toURL().openConnection();
