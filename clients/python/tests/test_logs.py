@@ -36,14 +36,18 @@ def test_neighbours_on_one_loop_keep_their_own_lines_and_the_applications_log_is
             log.debug("too fine")
             logging.getLogger("httpx").info("a library's URL")
             await both.wait()
-            raise KeyError(attempt.input)
+            await attempt.step("find", lambda: {}[attempt.input])
         await asyncio.to_thread(log.warning, "%s again", attempt.input)
 
     serve(greet)
     for who, job_id in {who: cluster.enqueue(name, who) for who in ("ann", "bob")}.items():
         cluster.final(job_id)
-        expected = [f"1 info hello {who}\ufffd", f"1 error KeyError: '{who}'", f"2 warn {who} again"]
-        assert lines(cluster, job_id) == expected
+        assert lines(cluster, job_id) == [
+            f"1 info hello {who}\ufffd",
+            f"1 error step \"find\" failed: KeyError: '{who}'",
+            f"1 error KeyError: '{who}'",
+            f"2 warn {who} again",
+        ]
     assert sorted(each.message for each in caplog.records if each.name == log.name) == ["ann again", "bob again"]
 
 

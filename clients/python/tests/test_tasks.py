@@ -248,3 +248,19 @@ def test_a_periodic_task_has_its_terms_and_stops_with_its_code(cluster: Cluster,
         assert (job["attempts"], f"True for {name}" in job["reason"]) == (2, True)
     with serving(version()):
         eventually(lambda: cluster.rows("select 1 from sluice.schedules where name = %s and state = 'done'", name))
+
+
+def test_a_periodic_task_that_does_not_succeed_in_time_alerts_another(cluster: Cluster, name: str) -> None:
+    app = sluice.App(name, url=cluster.url, token=TOKEN, grace=0, heartbeat=2)
+    alerts: list[str] = []
+
+    @app.task(name=f"{name} alert")
+    def alert(schedule: str, tenant: str, slot: datetime, cause: str, job_id: int | None) -> None:
+        alerts.append(schedule)
+
+    @app.periodic(name=name, every=1, succeed_within=1, on_miss=alert)
+    def close_day() -> None:
+        raise sluice.Failed("the books do not balance")
+
+    with serving(app):
+        assert eventually(lambda: alerts)[0] == name

@@ -2,6 +2,9 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
+import logging
+import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar, cast
@@ -92,6 +95,17 @@ class _Facts:
         with self._link.branches.busy():
             await self._journal.keep("the checkpoint", "heartbeat", {"checkpoint": written})
 
+    @contextlib.contextmanager
+    def _in_step(self, name: str) -> Iterator[None]:
+        """A step that raises keeps nothing, so only the log can name it."""
+        try:
+            with self._link.branches.busy():
+                yield
+        except Exception as error:
+            summary = "".join(traceback.format_exception_only(error)).rstrip()
+            self._link.write(logging.ERROR, f'step "{name}" failed: {summary}')
+            raise
+
     async def _emit(self, data: object) -> None:
         await self._call("emit", {"data": _kept.write(data)})
 
@@ -134,7 +148,7 @@ class AsyncAttempt(_Facts):
         """
         kind = returns or _kept.result_type(work)
         if (kept := self._journal.begin(name, "step")) is None:
-            with self._link.branches.busy():
+            with self._in_step(name):
                 kept = await self._keep(name, await work(), kind)
         return cast(T, self._result(name, kind, kept))
 
@@ -217,7 +231,7 @@ class Attempt(_Facts):
         """
         kind = returns or _kept.result_type(work)
         if (kept := self._journal.begin(name, "step")) is None:
-            with self._link.branches.busy():
+            with self._in_step(name):
                 kept = self._await(self._keep(name, work(), kind))
         return cast(T, self._result(name, kind, kept))
 

@@ -17,7 +17,7 @@ from ._results import Results
 _PROGRESS_EVERY = 1.0
 _ASK_AFTER_DEADLINE_EVERY = 0.25
 _TIME_TO_CLEAN_UP = 10.0
-_TIME_TO_SEND_LINES = 5.0
+_TIME_TO_SEND_LINES, _TIME_ONCE_OVER = 5.0, 1.0
 
 _ids = itertools.count(1)
 
@@ -140,10 +140,8 @@ class Lease:
         """Gives the log a while to go ahead of what ends the attempt, but never the time that a result needs."""
         self.send_lines()
         if self._sending_lines:
-            left = math.inf if self._gone else (self.expires - time.monotonic()) / 2
-            await asyncio.wait(
-                [self._sending_lines], timeout=1 if self._handing_back else min(left, _TIME_TO_SEND_LINES)
-            )
+            spare = _TIME_ONCE_OVER if self.over else (self.expires - time.monotonic()) / 2
+            await asyncio.wait([self._sending_lines], timeout=min(spare, _TIME_TO_SEND_LINES))
 
     async def _deliver(self, results: Results, result: str) -> None:
         try:
