@@ -33,7 +33,7 @@ type errand struct {
 }
 
 // pullWorkers each start a worker that claims errands of a capability from the API at an address, and tries each once.
-var pullWorkers = map[string]func(t *testing.T, api, capability string){}
+var pullWorkers = map[string]func(t *testing.T, api, capability string){"python": pythonWorker, "java": javaWorker}
 
 func goErrand(ctx context.Context, e errand) (outcome.Outcome, error) {
 	job.Logger(ctx).Info(fmt.Sprint("working on ", e.N))
