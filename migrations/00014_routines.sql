@@ -5126,6 +5126,27 @@ comment on function sluice.log is
     'Adds a line to the log of an attempt''s job, also after the attempt, until the job has been final for ten minutes.';
 revoke execute on function sluice.log from public;
 
+-- Adds lines to the logs of a scheduler's runs, which have no tokens. It waits for nobody, and returns the jobs to try again.
+create or replace function sluice.log_firings(
+    scheduler_name text, ids bigint[], attempts integer[], times timestamptz[], levels text[], messages text[], drops bigint[]) returns bigint[]
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+    own    bigint[] := array(select j.id from sluice.any_job j
+                             where j.id = any(ids) and j.capability = sluice.quartz_capability(scheduler_name) and sluice.takes_lines(j.finished_at));
+    locked bigint[] := array(select j.id from sluice.job j where j.id = any(own) for key share skip locked)
+                    || array(select h.id from sluice.history h where h.id = any(own) for key share skip locked);
+begin
+    locked := array(select i from unnest(locked) i where pg_try_advisory_xact_lock(1397511499, sluice.log_turn(i, 'line')));
+    perform sluice.append_log(
+        'line', array(select case when i = any(locked) then i end from unnest(ids) i), attempts, array(select generate_subscripts(ids, 1)),
+        times, levels, array(select left(m, 8192) from unnest(messages) m), drops);
+    return array(select unnest(own) except select unnest(locked));
+end $$;
+comment on function sluice.log_firings is
+    'Private: stores what the runs of a Quartz scheduler have logged.';
+revoke execute on function sluice.log_firings from public;
+
 -- The second key of the advisory lock that is a writer's turn.
 create or replace function sluice.log_turn(job bigint, kind text) returns integer
 language sql immutable
@@ -5980,7 +6001,7 @@ from (values
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit,erase}'),
     -- A JVM deserializes what it finds in these tables, so no other profile may write them.
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
-    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
+    ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,log_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
     -- For the doctor. None of these holds a job's data or a secret.
     ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs,unattended_quartz}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
@@ -15844,6 +15865,8 @@ drop function sluice.lock_unkept;
 drop function sluice.lock_waiting;
 
 drop function sluice.log;
+
+drop function sluice.log_firings;
 
 drop function sluice.log_turn;
 
