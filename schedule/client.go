@@ -68,7 +68,8 @@ const putSQL = `
 		start_at => $11, end_at => $12, max_fires => $13, except_on => $14::text[]::date[],
 		misfire => $15, overlap => $16, order_key => $17, condition => $18,
 		period => $19, hours => $20, weekdays => $21::text[], calendars => $22::text::jsonb, compat => $23, missing_hour => $24,
-		limits => $25::text::jsonb, tags => $26::text::jsonb)`
+		limits => $25::text::jsonb, tags => $26::text::jsonb,
+		succeed_within => $27::bigint * interval '1 microsecond', on_miss => $28, timeout => $29::bigint * interval '1 microsecond')`
 
 func put(ctx context.Context, db querier, s Schedule) error {
 	if err := s.Validate(); err != nil {
@@ -88,7 +89,7 @@ func put(ctx context.Context, db querier, s Schedule) error {
 		string(cmp.Or(s.Misfire, MisfireOnce)), string(cmp.Or(s.Overlap, OverlapAllow)),
 		zeronull.Text(s.OrderKey), zeronull.Text(s.Condition),
 		zeronull.Text(s.Period), zeronull.Text(s.Hours), s.Weekdays, string(calendars), zeronull.Text(s.Compat), zeronull.Text(s.MissingHour),
-		string(limits), string(tags),
+		string(limits), string(tags), zeronull.Int8(s.SucceedWithin.Microseconds()), zeronull.Text(s.OnMiss), zeronull.Int8(s.Timeout.Microseconds()),
 	)
 	return explain(s.Name, err)
 }
@@ -98,7 +99,7 @@ func (c *Client) Pause(ctx context.Context, tenant, name string) error {
 	return change(ctx, c.pool, `select sluice.pause_schedule($1, $2)`, tenant, name)
 }
 
-// Resume ends a pause. Slots that passed meanwhile make no jobs, except that
+// Resume ends a pause. Slots that passed meanwhile are missed, except that
 // of a one-shot schedule, which goes by its misfire policy.
 func (c *Client) Resume(ctx context.Context, tenant, name string) error {
 	return change(ctx, c.pool, `select sluice.resume_schedule($1, $2)`, tenant, name)
@@ -164,6 +165,8 @@ type Filter struct {
 	Tenants []string
 	// NamePart is a part of the name, in any letter case.
 	NamePart string
+	// Troubled, if set, keeps to the schedules whose [Status.Troubled] is the same.
+	Troubled *bool
 	// Limit is the size of a page: 100 by default, and 1,000 at most. Large inputs make a page shorter.
 	Limit int
 	// Cursor is the [Page.Next] of the page before.
@@ -181,7 +184,7 @@ const listSQL = selectStatus + `
 	where (tenant, name) > ($1, $2)
 	  and ($3 = '' or tenant = $3) and ($4 = '' or capability = $4)
 	  and ($5 = '' or group_key = $5) and ($6 = '' or state = $6) and strpos(lower(name), lower($8)) > 0
-	  and (coalesce(cardinality($9::text[]), 0) = 0 or tenant = any($9))
+	  and (coalesce(cardinality($9::text[]), 0) = 0 or tenant = any($9)) and ($10::boolean is null or troubled = $10)
 	order by tenant, name
 	limit $7`
 
@@ -195,7 +198,7 @@ func (c *Client) List(ctx context.Context, f Filter) (Page, error) {
 		}
 	}
 	limit := min(cmp.Or(max(f.Limit, 0), defaultPage), maxPage)
-	rows, _ := c.pool.Query(ctx, listSQL, last[0], last[1], f.Tenant, f.Capability, f.GroupKey, string(f.State), limit+1, f.NamePart, f.Tenants)
+	rows, _ := c.pool.Query(ctx, listSQL, last[0], last[1], f.Tenant, f.Capability, f.GroupKey, string(f.State), limit+1, f.NamePart, f.Tenants, f.Troubled)
 	page, err := readPage(rows, limit)
 	if err != nil {
 		return Page{}, fmt.Errorf("listing schedules: %w", err)

@@ -66,6 +66,8 @@ type Schedule struct {
 	Limits []jobs.Limit
 	// Tags are given to each job.
 	Tags jobs.Tags
+	// Timeout, if set, limits each attempt of each job, as [jobs.WithTimeout] does.
+	Timeout time.Duration
 
 	// Cron is a Unix or Quartz expression; see [github.com/sluice/sluice/schedule/cron].
 	Cron string
@@ -93,6 +95,11 @@ type Schedule struct {
 	OrderKey string
 	// Condition names a [Condition] to ask before each firing.
 	Condition string
+
+	// SucceedWithin, if set, is how soon after each slot its job must have succeeded. A slot that has not is late, whatever the reason.
+	SucceedWithin time.Duration
+	// OnMiss is a capability that gets one job for each late slot, with a [Miss] as its input.
+	OnMiss string
 
 	// Period is the time between slots in a calendar's units, like "1 month" or "2 weeks". They count as
 	// those of Every do, and keep their time of day. A month that is too short has its slot on its last day.
@@ -148,6 +155,12 @@ func (s Schedule) check() error {
 		return fmt.Errorf("every is %v: it must be between 10 ms and 100 years", s.Every)
 	case s.Priority < 0 || s.Priority > 4:
 		return fmt.Errorf("priority is %d: it runs from 1 (first) to 4", s.Priority)
+	case s.SucceedWithin != 0 && (s.SucceedWithin < time.Millisecond || s.SucceedWithin > timing.MaxInterval):
+		return fmt.Errorf("succeed_within is %v: it must be between 1 ms and 100 years", s.SucceedWithin)
+	case s.Timeout != 0 && (s.Timeout < time.Millisecond || s.Timeout > timing.MaxInterval):
+		return fmt.Errorf("timeout is %v: it must be between 1 ms and 100 years", s.Timeout)
+	case s.OnMiss != "" && s.SucceedWithin == 0:
+		return errors.New("on_miss needs succeed_within, which says when a slot is late")
 	case s.MaxFires < 0:
 		return fmt.Errorf("max_fires is %d: give at least 1, or leave it out for no limit", s.MaxFires)
 	case !s.EndAt.IsZero() && s.EndAt.Before(s.StartAt):

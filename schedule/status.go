@@ -32,6 +32,12 @@ type Status struct {
 	NextFireAt, LastFireAt time.Time
 	// Fired counts the slots that became jobs since the timing last changed.
 	Fired int64
+	// Missed counts the slots that made no job and have not been dealt with; see [Client.Missed].
+	Missed int64
+	// LateSlot is the oldest slot that is past SucceedWithin and has not succeeded, or zero.
+	LateSlot time.Time
+	// Troubled is set if it is invalid or overdue, or has a late slot, a faulted job or a slot that no node was there to fire.
+	Troubled bool
 	// Declared is set for a schedule that came from a node's configuration.
 	Declared  bool
 	CreatedAt time.Time
@@ -60,7 +66,8 @@ const selectStatus = `
 	       misfire, overlap, order_key, condition,
 	       state, reason, next_fire_at, last_fire_at, fired, declared, created_at, timed_from, now(),
 	       jsonb_build_object('period', period, 'hours', hours, 'weekdays', weekdays, 'calendars', calendars,
-	                          'compat', compat, 'missing_hour', missing_hour)
+	                          'compat', compat, 'missing_hour', missing_hour),
+	       (extract(epoch from succeed_within) * 1e9)::bigint, on_miss, (extract(epoch from timeout) * 1e9)::bigint, missed, late_slot, troubled
 	from sluice.schedules `
 
 func scanStatus(row pgx.CollectableRow) (Status, error) {
@@ -74,7 +81,8 @@ func scanStatus(row pgx.CollectableRow) (Status, error) {
 		(*zeronull.Int8)(&s.MaxFires), &s.ExceptOn,
 		&s.Misfire, &s.Overlap, text(&s.OrderKey), text(&s.Condition),
 		&s.State, text(&s.Reason), moment(&s.NextFireAt), moment(&s.LastFireAt), &s.Fired, &s.Declared,
-		&s.CreatedAt, &s.timedFrom, &now, &stored)
+		&s.CreatedAt, &s.timedFrom, &now, &stored,
+		(*zeronull.Int8)(&s.SucceedWithin), text(&s.OnMiss), (*zeronull.Int8)(&s.Timeout), &s.Missed, moment(&s.LateSlot), &s.Troubled)
 	if err != nil {
 		return Status{}, err
 	}

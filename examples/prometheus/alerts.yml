@@ -115,6 +115,13 @@ groups:
         annotations:
           summary: A schedule's slot is {{ $value | humanizeDuration }} overdue.
 
+      - alert: SluiceSlotHasNotSucceeded
+        expr: max(sluice_late_schedules) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value }} schedules have a slot that did not succeed in time."
+          description: "`scheduler doctor` names them. Replay, backfill or dismiss the slots."
+
       - alert: SluiceScheduleIsInvalid
         expr: max(sluice_invalid_schedules) > 0
         for: 10m

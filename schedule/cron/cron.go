@@ -6,8 +6,8 @@
 //
 // When the clocks change, a fixed time that does not exist fires once at the
 // end of the gap, and one that occurs twice fires the first time. An
-// expression with * or a step in its hour field fires whenever the clock shows
-// a matching time: never in a gap, and in both passes of a repeated hour.
+// expression whose hours start with * or cover the day fires whenever the clock
+// shows a matching time: never in a gap, and in both passes of a repeated hour.
 package cron
 
 import (
@@ -30,7 +30,7 @@ type Expr struct {
 	seconds, minutes, hours, months set
 	days                            dayRule
 	years                           []int // sorted; nil means every year
-	realTime                        bool  // the hour field has * or a step
+	realTime                        bool  // the hour field starts with * or covers the day
 	wholeMinutes                    bool  // there is no field for seconds
 	warning                         string
 }
@@ -68,6 +68,12 @@ func (e *Expr) Next(after time.Time, zone *time.Location) (time.Time, bool) {
 		t = later(end, fire.Add(-2*day)) // no change of offset moves a match further
 	}
 	return time.Time{}, false
+}
+
+// Never reports whether the expression names no date that exists, as with the 30th of February.
+func (e *Expr) Never() bool {
+	_, found := e.nextReading(time.Unix(0, 0).UTC())
+	return !found
 }
 
 // Covers reports whether the expression matches the second of t, or its minute if it has no field for seconds.

@@ -87,6 +87,8 @@ func TestClockChanges(t *testing.T) {
 		{"several missing times fire once", "0,30 2,3 * * *", berlin, spring, "2027-03-28T03:00+02:00 2027-03-28T03:30+02:00"},
 		{"gap months ahead", "30 2 28 3 *", berlin, "2026-06-01T00:00Z", "2027-03-28T03:00+02:00"},
 		{"real time passes over the gap", "30 * * * *", berlin, spring, "2027-03-28T01:30+01:00 2027-03-28T03:30+02:00"},
+		{"hours with a step are fixed", "15 2-23/24 * * *", berlin, autumn, "2027-10-31T02:15+02:00 2027-11-01T02:15+01:00"},
+		{"hours that cover the day are not", "15 0-23 * * *", berlin, "2027-10-31T02:00+02:00", "2027-10-31T02:15+02:00 2027-10-31T02:15+01:00"},
 		{"repeated time fires the first time", "30 2 * * *", berlin, autumn, "2027-10-31T02:30+02:00 2027-11-01T02:30+01:00"},
 		{"not again when asked in the second pass", "30 2 * * *", berlin, "2027-10-31T02:10+01:00", "2027-11-01T02:30+01:00"},
 		{"a step fires in both passes", "30 0/2 * * *", berlin, autumn, "2027-10-31T02:30+02:00 2027-10-31T02:30+01:00 2027-10-31T04:30+01:00"},

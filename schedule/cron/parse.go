@@ -65,7 +65,7 @@ func parse(fields []string) (*Expr, error) {
 		d = plain
 	}
 
-	e := &Expr{realTime: strings.ContainsAny(fields[2], "*/"), wholeMinutes: d == unix}
+	e := &Expr{wholeMinutes: d == unix}
 	if d == quartz {
 		e.warning = weekdayWarning(weekdays)
 	}
@@ -73,6 +73,7 @@ func parse(fields []string) (*Expr, error) {
 	e.seconds, errs[0] = secondField.parse(d, fields[0])
 	e.minutes, errs[1] = minuteField.parse(d, fields[1])
 	e.hours, errs[2] = hourField.parse(d, fields[2])
+	e.realTime = strings.HasPrefix(fields[2], "*") || e.hours.hasAllBelow(24)
 	e.days, errs[3] = parseDays(d, dates, weekdays)
 	e.months, errs[4] = monthField.parse(d, fields[4])
 	e.years, errs[5] = parseYears(d, fields[6])

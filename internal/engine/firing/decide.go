@@ -2,11 +2,13 @@ package firing
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/internal/plumbing/timing"
 	"github.com/sluice/sluice/schedule"
+	"github.com/sluice/sluice/schedule/cron"
 )
 
 const (
@@ -15,6 +17,15 @@ const (
 	lateBehind = 2 * time.Second
 
 	maxCatchUp = 1000
+	// missedPerJob is how many missed slots take as much of a batch as a job does.
+	missedPerJob = 100
+)
+
+// Why a slot made no job. The database adds overlap.
+const (
+	causeDown      = "down"
+	causePaused    = "paused"
+	causeCondition = "condition"
 )
 
 // decideBatch decides about as many schedules as fit one transaction. The rest stay due.
@@ -23,6 +34,9 @@ func decideBatch(due []store.DueSchedule) []store.Firing {
 	for _, e := range due {
 		s := decide(e)
 		firings = append(firings, s)
+		for _, gap := range s.Missed {
+			jobs += 1 + int(min(gap.Slots/missedPerJob, batchJobs))
+		}
 		if jobs += len(s.Slots); jobs >= batchJobs {
 			break
 		}
@@ -37,7 +51,12 @@ func decide(e store.DueSchedule) store.Firing {
 	if err := cmp.Or(e.Unreadable, err); err != nil {
 		return s.Refused(store.Invalid, err)
 	}
-	if s = withSlots(s, t, e); t.GaveUp() && s.Next.IsZero() {
+	if e.NextFireAt.IsZero() && neverFires(e.Cron) {
+		return s.Refused(store.Invalid, fmt.Errorf("cron expression %q names no date that exists: correct its day or month", e.Cron))
+	}
+	before := *t // a misfire may move the phase
+	s = withSlots(s, t, e)
+	if s.Missed = missed(s, &before, e); t.GaveUp() && s.Next.IsZero() {
 		s.Reason = "its calendars leave it no slot as far ahead as a node looks: check them against its timing"
 	}
 	return s
@@ -50,6 +69,11 @@ func withSlots(s store.Firing, t *timing.Slots, e store.DueSchedule) store.Firin
 		if s.Next, ok = t.Next(e.PlanAfter); !ok {
 			s.Reason = "it has no slot left"
 		}
+		return s
+	}
+
+	if e.Paused {
+		s.Next, _ = t.Next(e.Now)
 		return s
 	}
 
@@ -87,6 +111,42 @@ func withSlots(s store.Firing, t *timing.Slots, e store.DueSchedule) store.Firin
 	s.Slots = append([]time.Time{first}, t.Latest(first, e.Now, keep)...)
 	s.Slots = s.Slots[max(0, len(s.Slots)-keep):]
 	return s
+}
+
+func neverFires(expression string) bool {
+	parsed, err := cron.Parse(expression)
+	return err == nil && parsed.Never()
+}
+
+// missed returns the slots that a firing passes by.
+func missed(s store.Firing, t *timing.Slots, e store.DueSchedule) []store.Gap {
+	if e.NextFireAt.IsZero() {
+		if e.PausedAfter.IsZero() {
+			return nil
+		}
+		first, ok := t.Next(e.PausedAfter)
+		if !ok {
+			return nil
+		}
+		return gaps(t.Runs(first, e.PlanAfter.UTC()), causePaused)
+	}
+	until, cause := e.Now, causeDown
+	if len(s.Slots) > 0 {
+		until = s.Slots[0].Add(-timing.Instant)
+	}
+	if e.Paused {
+		cause = causePaused
+	} else if e.Asks > 1 {
+		cause = causeCondition
+	}
+	return gaps(t.Runs(e.NextFireAt.UTC(), until.UTC()), cause)
+}
+
+func gaps(runs []timing.Run, cause string) (all []store.Gap) {
+	for _, run := range runs {
+		all = append(all, store.Gap{Run: run, Cause: cause})
+	}
+	return all
 }
 
 func skipped(s store.Firing, reason string) store.Firing {

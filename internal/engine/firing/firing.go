@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/loop"
 	"github.com/sluice/sluice/internal/engine/store"
+	"github.com/sluice/sluice/internal/plumbing/timing"
 	"github.com/sluice/sluice/schedule"
 )
 
@@ -27,6 +28,8 @@ const (
 	// A batch holds at most batchSchedules due and as many new schedules, and ends early at batchJobs.
 	batchSchedules = 500
 	batchJobs      = 1000
+	// watchEvery is the longest that a slot which has not succeeded in time goes unraised.
+	watchEvery = time.Second
 	// claimMargin is the time to record a condition's answer in.
 	claimMargin = 2 * time.Second
 )
@@ -103,6 +106,10 @@ func (r *Runner) Run(ctx context.Context, s *store.Store, process func() int32) 
 			running.Go(func() { r.serve(ctx, c) })
 		}
 	}
+	running.Go(func() { loop.Loop{Name: "watching schedules", Every: watchEvery, Do: s.JudgeSlots}.Run(ctx, r.logger) })
+	running.Go(func() {
+		loop.Loop{Name: "deleting old missed slots", Every: 5 * watchEvery, Do: s.PurgeSlots}.Run(ctx, r.logger)
+	})
 	var wait time.Duration
 	loop.Loop{
 		Name: "firing schedules", Every: 4 * lookEvery, Pause: func() time.Duration { return wait },
@@ -167,6 +174,7 @@ func (r *Runner) fireIf(ctx context.Context, c condition) error {
 			f = f.Refused(store.PutOff, fmt.Errorf("condition %q: %w", c.Name, err))
 			r.logger.WarnContext(ctx, "a condition gave no answer; asking again", "schedule", due.Name, "tenant", due.Tenant, "error", f.Reason)
 		case !holds:
+			f.Missed = append(f.Missed, gaps(timing.Pack(f.Slots), causeCondition)...)
 			f = skipped(f, fmt.Sprintf("condition %q was false", c.Name))
 		}
 	}

@@ -29,6 +29,9 @@ type DueSchedule struct {
 	TimedFrom, NextFireAt time.Time
 	// PlanAfter is where to look for the next slot, if that is not known.
 	PlanAfter time.Time
+	Paused    bool
+	// PausedAfter, if set, says that the slots after it and up to PlanAfter passed in a pause, and are yet to be recorded.
+	PausedAfter time.Time
 	// Asks is how often the condition was asked about this slot, this time included.
 	Asks int
 	// Now is by the database's clock.
@@ -43,6 +46,13 @@ type Firing struct {
 	Slots   []time.Time     `json:"slots,omitempty"`
 	Next    time.Time       `json:"next,omitzero"` // zero: the schedule is done
 	Reason  string          `json:"reason,omitempty"`
+	Missed  []Gap           `json:"missed,omitempty"`
+}
+
+// Gap is a run of slots that make no job.
+type Gap struct {
+	timing.Run
+	Cause string `json:"cause"`
 }
 
 // ScheduleVerdict is the kind of a [Firing].
@@ -88,14 +98,15 @@ func (s *Store) readSchedules(ctx context.Context, from string, args ...any) ([]
 	rows, _ := s.Pool.Query(ctx, `
 		select id, version, name, tenant, case when asks > 0 then input end,
 		       cron, (extract(epoch from every) * 1e9)::bigint, at, zone, start_at, end_at, to_jsonb(except_on),
-		       misfire, timed_from, plan_after, next_fire_at, asks, now(), rules
+		       misfire, timed_from, plan_after, next_fire_at, asks, now(), rules, paused, paused_after
 		from `+from, args...)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (d DueSchedule, err error) {
 		var rules []byte
 		err = row.Scan(&d.ID, &d.Version, &d.Name, &d.Tenant, (*[]byte)(&d.Input),
 			(*zeronull.Text)(&d.Cron), (*zeronull.Int8)(&d.Every), (*zeronull.Timestamptz)(&d.At), &d.Zone,
 			(*zeronull.Timestamptz)(&d.StartAt), (*zeronull.Timestamptz)(&d.EndAt), &d.ExceptOn,
-			&d.Misfire, &d.TimedFrom, &d.PlanAfter, (*zeronull.Timestamptz)(&d.NextFireAt), &d.Asks, &d.Now, &rules)
+			&d.Misfire, &d.TimedFrom, &d.PlanAfter, (*zeronull.Timestamptz)(&d.NextFireAt), &d.Asks, &d.Now, &rules,
+			&d.Paused, (*zeronull.Timestamptz)(&d.PausedAfter))
 		d.Rules, d.Unreadable = timing.ReadRules(rules)
 		return d, err
 	})
@@ -140,6 +151,16 @@ func (s *Store) advanceSchedules(ctx context.Context, firings []Firing) (refusal
 		refusal = fmt.Sprint("the database gave no answer within ", CallTimeout)
 	}
 	return refusal, err
+}
+
+// JudgeSlots raises a page of the slots that have not succeeded in time, and reports whether there may be more.
+func (s *Store) JudgeSlots(ctx context.Context) (more bool, err error) {
+	return value[bool](ctx, s, sweepTimeout, `select sluice.judge_slots()`)
+}
+
+// PurgeSlots deletes a page of the missed and late slots that are past their retention, and reports whether there may be more.
+func (s *Store) PurgeSlots(ctx context.Context) (more bool, err error) {
+	return value[bool](ctx, s, sweepTimeout, `select sluice.purge_slots()`)
 }
 
 // DeclareSchedule puts a schedule as one from a node's configuration.

@@ -30,7 +30,9 @@ type Slots struct {
 	exclusions []exclusion
 	// stepwise is set if a slot depends on the one before, so that a search must not leap.
 	stepwise bool
-	gaveUp   bool
+	// every is the interval, if the beat is nothing more.
+	every  time.Duration
+	gaveUp bool
 }
 
 // New reads the timing of a schedule that has had it since timedFrom. Current is its next slot, if that is known.
@@ -89,6 +91,7 @@ func (t *Slots) setBeat(s Spec, c clock, origin time.Time) error {
 
 // Restart has an interval count from origin.
 func (t *Slots) Restart(origin time.Time, every time.Duration) {
+	t.every = every
 	t.beat = func(after time.Time) (time.Time, bool) { return nextTick(origin, every, after), true }
 }
 

@@ -34,6 +34,10 @@ type claimSchedule struct {
 	EndAt      string          `json:"end_at,omitempty" format:"date-time"`
 	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up"`
 	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue"`
+
+	SucceedWithin *span `json:"succeed_within,omitempty" doc:"How soon after each slot its job must have succeeded."`
+	OnMiss        label `json:"on_miss,omitempty" doc:"A capability that gets a job for each slot that has not."`
+	Timeout       *span `json:"timeout,omitempty" doc:"Of each attempt of each job."`
 }
 
 // overrides checks each as the settings of a worker that has only that capability.
@@ -73,7 +77,7 @@ func (c claimSchedule) parse(capabilities []string) (schedule.Schedule, error) {
 	}
 	s, err := Timetable{
 		Capability: c.Capability, Priority: c.Priority, Cron: c.Cron, Zone: c.Zone, StartAt: c.StartAt, EndAt: c.EndAt, Misfire: c.Misfire, Overlap: c.Overlap,
-		Limits: c.Limits, Tags: c.Tags,
+		Limits: c.Limits, Tags: c.Tags, SucceedWithin: c.SucceedWithin, OnMiss: c.OnMiss, Timeout: c.Timeout,
 	}.schedule(c.Tenant, c.Name)
 	if s.Every, s.Input = c.Every.orDefault(), nil; len(c.Input) > 0 {
 		s.Input = c.Input

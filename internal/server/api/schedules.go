@@ -25,6 +25,9 @@ func (s *Server) scheduleOperations() {
 	handle(s, operation{"pause-schedule", "POST /v1/schedules/{name}/pause", auth.Admin, "Pause a schedule"}, s.changeSchedule(`select sluice.pause_schedule($1, $2)`))
 	handle(s, operation{"resume-schedule", "POST /v1/schedules/{name}/resume", auth.Admin, "Resume a schedule"}, s.changeSchedule(`select sluice.resume_schedule($1, $2)`))
 	handle(s, operation{"fire-schedule", "POST /v1/schedules/{name}/fire", auth.Admin, "Enqueue a schedule's job now"}, s.fireSchedule)
+	handle(s, operation{"list-missed-slots", "GET /v1/schedules/{name}/missed", auth.Read, "List the slots that made no job"}, s.listMissed)
+	handle(s, operation{"backfill-schedule", "POST /v1/schedules/{name}/backfill", auth.Admin, "Make a job for each missed slot of a span"}, s.backfill)
+	handle(s, operation{"dismiss-slots", "POST /v1/schedules/{name}/dismiss", auth.Admin, "Forget the missed and late slots of a span"}, s.dismissSlots)
 }
 
 // Timetable has the arguments of sluice.define_schedule. It is exported so that huma sees its fields where it is embedded.
@@ -47,6 +50,10 @@ type Timetable struct {
 	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue"`
 	OrderKey   label           `json:"order_key,omitempty"`
 	Condition  label           `json:"condition,omitempty" doc:"The name of a condition in the nodes' configuration."`
+
+	SucceedWithin *span `json:"succeed_within,omitempty" doc:"How soon after each slot its job must have succeeded."`
+	OnMiss        label `json:"on_miss,omitempty" doc:"A capability that gets a job for each slot that has not."`
+	Timeout       *span `json:"timeout,omitempty" doc:"Of each attempt of each job."`
 
 	Period      string              `json:"period,omitempty" doc:"Like 1 month, 2 weeks or 3 days. Slots keep their time of day."`
 	Hours       string              `json:"hours,omitempty" doc:"Like 08:30-17:30. With it, every starts anew each day."`
@@ -71,6 +78,7 @@ func (t Timetable) schedule(tenant, name string) (schedule.Schedule, error) {
 		Cron: t.Cron, Every: every, At: at, Zone: t.Zone, StartAt: startAt, EndAt: endAt, MaxFires: t.MaxFires, ExceptOn: t.ExceptOn,
 		Misfire: schedule.Misfire(t.Misfire), Overlap: schedule.Overlap(t.Overlap), OrderKey: string(t.OrderKey), Condition: string(t.Condition),
 		Period: t.Period, Hours: t.Hours, Weekdays: t.Weekdays, Calendars: t.Calendars, Limits: limits, Tags: t.Tags,
+		SucceedWithin: t.SucceedWithin.orDefault(), OnMiss: string(t.OnMiss), Timeout: t.Timeout.orDefault(),
 		Compat: schedule.Compat(t.Compat), MissingHour: schedule.MissingHour(t.MissingHour),
 	}, cmp.Or(priorityErr, atErr, startErr, endErr, everyErr, limitsErr)
 }
@@ -85,6 +93,9 @@ type scheduleStatus struct {
 	LastFireAt time.Time      `json:"last_fire_at,omitzero"`
 	Upcoming   []time.Time    `json:"upcoming,omitempty" doc:"The next five slots. Not in a listing."`
 	Fired      int64          `json:"fired"`
+	Missed     int64          `json:"missed" doc:"How many slots made no job and have not been dealt with."`
+	LateSlot   time.Time      `json:"late_slot,omitzero" doc:"The oldest slot that is past succeed_within and has not succeeded."`
+	Troubled   bool           `json:"troubled"`
 	Declared   bool           `json:"declared" doc:"It comes from a node's configuration."`
 	CreatedAt  time.Time      `json:"created_at"`
 }
@@ -96,13 +107,22 @@ func newScheduleStatus(s schedule.Status) scheduleStatus {
 		Misfire: string(s.Misfire), Overlap: string(s.Overlap), OrderKey: label(s.OrderKey), Condition: label(s.Condition), Limits: showLimits(s.Limits), Tags: s.Tags,
 		Period: s.Period, Hours: s.Hours, Weekdays: s.Weekdays, Calendars: s.Calendars, Compat: string(s.Compat), MissingHour: string(s.MissingHour),
 	}
+	t.SucceedWithin, t.OnMiss, t.Timeout = showSpan(s.SucceedWithin), label(s.OnMiss), showSpan(s.Timeout)
 	if s.Every != 0 {
 		t.Every = s.Every.String()
 	}
 	return scheduleStatus{
 		Name: s.Name, Tenant: s.Tenant, Timetable: t, State: s.State, Reason: s.Reason,
 		NextFireAt: s.NextFireAt.UTC(), LastFireAt: s.LastFireAt.UTC(), Fired: s.Fired, Declared: s.Declared, CreatedAt: s.CreatedAt.UTC(),
+		Missed: s.Missed, LateSlot: s.LateSlot.UTC(), Troubled: s.Troubled,
 	}
+}
+
+func showSpan(d time.Duration) *span {
+	if d == 0 {
+		return nil
+	}
+	return new(span(d))
 }
 
 func formatTime(t time.Time) string {

@@ -351,6 +351,10 @@ type Schedule struct {
 	MaxFires   int               `yaml:"max_fires" check:"positive"`
 	ExceptOn   []Date            `yaml:"except_on"`
 
+	SucceedWithin time.Duration `yaml:"succeed_within" check:"positive"`
+	OnMiss        string        `yaml:"on_miss"`
+	Timeout       time.Duration `yaml:"timeout" check:"positive"`
+
 	Period      string     `yaml:"period"`
 	Hours       string     `yaml:"hours"`
 	Weekdays    []string   `yaml:"weekdays"`

@@ -25,6 +25,7 @@ type scheduleRow struct {
 	// Paused may be so of a schedule whose state is invalid.
 	Paused bool
 	Runs   inspect.Runs
+	Spans  []inspect.SlotSpan
 }
 
 // Local writes t in the schedule's own zone.
@@ -40,6 +41,9 @@ func (s scheduleRow) Local(t time.Time) string {
 	}
 	return t.Format("Mon 2 Jan 2006, 15:04:05 ") + name
 }
+
+// Exact writes t so that a form gives it back unchanged.
+func (scheduleRow) Exact(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // Count writes one of the counts in Runs.
 func (scheduleRow) Count(runs int64) string {
@@ -77,7 +81,7 @@ func (d *dashboard) schedulesPage(r *http.Request) (view, error) {
 	if f.State != "" && !slices.Contains(scheduleStates, f.State) {
 		return view{}, badRequest("The state is %.40q. Use active, paused, invalid or done.", f.State)
 	}
-	page, err := d.schedules.List(r.Context(), f)
+	page, err := d.troubledFirst(r.Context(), f)
 	if err != nil {
 		return view{}, err
 	}
@@ -86,6 +90,26 @@ func (d *dashboard) schedulesPage(r *http.Request) (view, error) {
 		err = d.fillRows(r.Context(), &list, page.Schedules)
 	}
 	return view{template: schedulesTemplate, Title: "Schedules", Section: "/schedules", Data: list}, err
+}
+
+// soundCursor marks a cursor among the schedules that are not troubled. No cursor of the client's has this character.
+const soundCursor = "."
+
+// troubledFirst returns a page of the troubled schedules, followed by the others.
+func (d *dashboard) troubledFirst(ctx context.Context, f schedule.Filter) (page schedule.Page, err error) {
+	cursor, pastTroubled := strings.CutPrefix(f.Cursor, soundCursor)
+	if !pastTroubled {
+		f.Troubled, cursor = new(true), ""
+		if page, err = d.schedules.List(ctx, f); err != nil || page.Next != "" {
+			return page, err
+		}
+	}
+	f.Troubled, f.Cursor, f.Limit = new(false), cursor, max(f.Limit-len(page.Schedules), 1)
+	sound, err := d.schedules.List(ctx, f)
+	if page.Schedules = append(page.Schedules, sound.Schedules...); sound.Next != "" {
+		page.Next = soundCursor + sound.Next
+	}
+	return page, err
 }
 
 func (d *dashboard) fillRows(ctx context.Context, list *scheduleList, all []schedule.Status) error {
@@ -97,17 +121,32 @@ func (d *dashboard) fillRows(ctx context.Context, list *scheduleList, all []sche
 	if err != nil {
 		return err
 	}
+	spans, err := inspect.MissedSpans(ctx, d.Pool, names)
+	if err != nil {
+		return err
+	}
 	paused, err := inspect.PausedSchedules(ctx, d.Pool, names)
 	for i, s := range all {
 		row := scheduleRow{Status: s, Coming: s.Upcoming(3), Paused: slices.Contains(paused, names[i])}
 		if at := slices.IndexFunc(runs, func(r inspect.Runs) bool { return r.ScheduleName == names[i] }); at >= 0 {
 			row.Runs = runs[at]
 		}
+		row.Spans = slices.DeleteFunc(slices.Clone(spans), func(s inspect.SlotSpan) bool { return s.ScheduleName != names[i] })
 		list.Rows = append(list.Rows, row)
 	}
 	return err
 }
 
 func readTroubledSchedules(ctx context.Context, tx pgx.Tx, _ struct{}) ([]inspect.TroubledSchedule, error) {
-	return inspect.TroubledSchedules(ctx, tx, lateAfter, maxAlerts)
+	troubled, err := inspect.TroubledSchedules(ctx, tx, lateAfter, maxAlerts)
+	if err != nil {
+		return nil, err
+	}
+	failing, err := inspect.FailingSchedules(ctx, tx, maxAlerts)
+	for _, f := range failing {
+		if len(troubled) < maxAlerts && !slices.ContainsFunc(troubled, func(t inspect.TroubledSchedule) bool { return t.Name == f.Name && t.Tenant == f.Tenant }) {
+			troubled = append(troubled, f)
+		}
+	}
+	return troubled, err
 }

@@ -57,3 +57,20 @@ func TestPausedScheduleWithAnUnknownConditionShowsBoth(t *testing.T) {
 		select sluice.schedule('gated', 'c', every => '1 day', condition => 'open'), sluice.pause_schedule('gated')`)
 	s.shows("/schedules", "invalid paused", "no live node knows condition", "Resume")
 }
+
+func TestTroubledSchedulesComeFirstUntilTheirSlotsAreDealtWith(t *testing.T) {
+	s := newSite(t)
+	s.exec(`select sluice.schedule('a' || n, 'c', every => '1 day') from generate_series(1, 300) n;
+		select sluice.schedule('nightly', 'c', every => '1 day'), sluice.fire_schedule('nightly') from generate_series(1, 4);
+		select sluice.finish('{1,2,3}', 'faulted', 'policy: no total');
+		select sluice.archive(array(select ctid from sluice.job where id = 4));
+		insert into sluice.gap (schedule_id, since, until, step, slots, cause)
+		select id, '2020-01-01Z', '2020-01-05Z', '24 hours', 5, 'down' from sluice.timetable where name = 'nightly'`)
+	s.shows("/", "nightly is in trouble: a job has faulted, no node fired some slots")
+	form := formAfter(s.shows("/schedules", "active, faulting", "5 slots missed", "Replay faulted"), `/schedules/backfill`)
+	s.act("/schedules/replay", form, "Replayed 3 faulted jobs of “nightly”.")
+	s.act("/schedules/backfill", formAfter(s.shows("/schedules"), `/schedules/backfill`), "Backfilled 5 slots of “nightly”.")
+	if left := s.count(`select count(*) from sluice.schedules where troubled`); left != 0 {
+		t.Errorf("%d schedules are still troubled", left)
+	}
+}

@@ -21,6 +21,10 @@ func (d Doctor) schedules(ctx context.Context) ([]Finding, error) {
 	if err != nil {
 		return nil, err
 	}
+	lapsed, err := d.lapsedSchedules(ctx)
+	if troubled = append(troubled, lapsed...); err != nil {
+		return troubled, err
+	}
 	stranded, err := d.strandedSchedules(ctx)
 	if err != nil {
 		return append(troubled, stranded...), err
@@ -67,6 +71,24 @@ func (d Doctor) troubledSchedules(ctx context.Context) (found []Finding, err err
 		}
 	}
 	return found, nil
+}
+
+// lapsedSchedules finds the slots that have not succeeded in time, and notes those that no node was there to fire.
+func (d Doctor) lapsedSchedules(ctx context.Context) (found []Finding, err error) {
+	lapsed, err := inspect.LapsedSchedules(ctx, d.Pool, mostSchedules)
+	for _, s := range lapsed {
+		advice := fmt.Sprintf("`scheduler schedules missed %s --tenant %s` lists the slots without a job: `backfill` or `dismiss` them",
+			shellWord(s.Name), shellWord(s.Tenant))
+		if s.LateSlot != nil {
+			found = append(found, Finding{true,
+				fmt.Sprintf("schedule %q of tenant %q did not succeed in time for its slot at %s", s.Name, s.Tenant, s.LateSlot.UTC().Format(time.RFC3339)),
+				"see why its job waits, or replay it if it has faulted; " + advice})
+		} else {
+			found = append(found, Finding{false,
+				fmt.Sprintf("schedule %q of tenant %q missed %s that no node fired in time", s.Name, s.Tenant, count(s.Down, "slot")), advice})
+		}
+	}
+	return found, err
 }
 
 // strandedSchedules finds those that a clock which was ahead has moved past slots that are still to come.

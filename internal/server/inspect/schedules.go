@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/jobs"
 )
 
-// TroubledSchedule is invalid, or else has a slot that is overdue.
+// TroubledSchedule is invalid, has a slot that is overdue, or else is failing.
 type TroubledSchedule struct {
 	Name, Tenant string
 	// Reason is cut at 300 characters.
@@ -28,6 +28,53 @@ func TroubledSchedules(ctx context.Context, db DB, late time.Duration, limit int
 		where s.state = 'invalid' or s.state = 'active' and due < now() - $1::interval
 		      and (s.compat is null or not starts_with(coalesce(s.reason, ''), 'waiting for an earlier job'))
 		order by invalid desc, late desc, s.tenant, s.name limit $2`, late, limit)
+}
+
+// FailingSchedules lists those with a late slot, a faulted job or a slot that no node fired. Each reason says which. It needs the node's profile.
+func FailingSchedules(ctx context.Context, db DB, limit int) ([]TroubledSchedule, error) {
+	return collect[TroubledSchedule](ctx, db, `
+		select s.name, s.tenant, r.reason, false as invalid, interval '0' as late
+		from sluice.schedules s, concat_ws(', ',
+			case when s.late_slot is not null then 'a slot has not succeeded in time' end,
+			(select 'a job has faulted' from sluice.fault f where f.schedule = s.name and f.tenant = s.tenant limit 1),
+			(select 'no node fired some slots' from sluice.missed_slots m where m.schedule = s.name and m.tenant = s.tenant and m.cause = 'down' limit 1)) r (reason)
+		where s.troubled and r.reason <> '' order by s.late_slot, s.tenant, s.name limit $1`, limit)
+}
+
+// LapsedSchedule has slots that someone should deal with.
+type LapsedSchedule struct {
+	Name, Tenant string
+	// LateSlot is the oldest that is past succeed_within and has not succeeded.
+	LateSlot *time.Time
+	// Down counts those that no node was there to fire.
+	Down int64
+}
+
+// LapsedSchedules lists those with a late slot, and then those with slots that no node fired.
+func LapsedSchedules(ctx context.Context, db DB, limit int) ([]LapsedSchedule, error) {
+	return collect[LapsedSchedule](ctx, db, `
+		select s.name, s.tenant, s.late_slot, coalesce(m.down, 0) as down
+		from sluice.schedules s left join (
+			select tenant, schedule as name, sum(coalesce(slots, 1))::bigint as down from sluice.missed_slots where cause = 'down' group by 1, 2) m using (tenant, name)
+		where s.late_slot is not null or m.down > 0
+		order by s.late_slot, s.tenant, s.name limit $1`, limit)
+}
+
+// SlotSpan is a stretch of a schedule's slots that made no job.
+type SlotSpan struct {
+	ScheduleName
+	Since, Until time.Time
+	Slots        int64
+	Cause        string
+}
+
+// MissedSpans returns the latest five spans of each schedule, with those that no node fired first.
+func MissedSpans(ctx context.Context, db DB, named []ScheduleName) ([]SlotSpan, error) {
+	tenants, names := splitNames(named)
+	return collect[SlotSpan](ctx, db, withNames+`
+		select n.tenant, n.name, m.since, m.until, coalesce(m.slots, 0) as slots, m.cause
+		from named n, lateral (
+			select * from sluice.missed_slots m where m.tenant = n.tenant and m.schedule = n.name order by m.cause <> 'down', m.since desc limit 5) m`, tenants, names)
 }
 
 // ScheduleName tells a schedule from all others.

@@ -53,6 +53,8 @@ var gauges = map[string]*prometheus.Desc{
 	"nodes":    gauge("sluice_live_nodes", "Nodes whose lease holds."),
 	"stalled":  gauge("sluice_stalled_nodes", "Live nodes that say that they are failing to record or release work."),
 	"invalid":  gauge("sluice_invalid_schedules", "Schedules that cannot fire."),
+	"late":     gauge("sluice_late_schedules", "Schedules with a slot that is past succeed_within and has not succeeded."),
+	"missed":   gauge("sluice_missed_slots", "Slots that made no job and have not been dealt with.", "cause"),
 	"lag":      gauge("sluice_schedule_lag_seconds", "How late the oldest unfired slot is."),
 }
 

@@ -17,5 +17,10 @@ from (select distinct worker from sluice.offer) w
 union all
 select 'invalid', '{}', count(*) from sluice.schedules where state = 'invalid'
 union all
+select 'late', '{}', count(*) from sluice.schedules where succeed_within is not null and late_slot is not null
+union all
+select 'missed', array[c.cause], (select coalesce(sum(coalesce(g.slots, 1)), 0) from sluice.gap g where g.cause = c.cause)
+from unnest('{down,paused,overlap,condition,various}'::text[]) c (cause)
+union all
 select 'lag', '{}', greatest(extract(epoch from now() - min(due_at)), 0)
 from sluice.timetable where due_at is not null and condition is null

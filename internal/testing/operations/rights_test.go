@@ -56,6 +56,8 @@ var rights = map[string]struct{ who, arguments string }{
 	"submit":          {producers, `('{"capability": "work"}')`},
 
 	"act_for":         {steerers, `('Ada')`},
+	"backfill":        {steerers, `('hourly', '-infinity', 'infinity')`},
+	"dismiss_slots":   {steerers, `('hourly', '-infinity', 'infinity')`},
 	"cancel":          {steerers, `(1)`},
 	"cancel_group":    {steerers, `('case')`},
 	"fire_schedule":   {steerers, `('hourly')`},

@@ -11,6 +11,10 @@ declare
 begin
     s.input := coalesce(s.input, '{}');
     perform sluice.check_schedule(s), sluice.check_costs(sluice.read_limits(s.limits)), sluice.read_tags(s.tags);
+    if s.on_miss <> all(only_capabilities) then
+        raise invalid_parameter_value using message = format(
+            'on_miss of the schedule %s is %s, which this worker''s token does not allow: list it among the token''s capabilities', to_json(s.name), to_json(s.on_miss));
+    end if;
     if exists (
         select from sluice.declarations x
         where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant)
@@ -56,7 +60,8 @@ begin
             perform sluice.act_for(left(latest.node, 200));
             perform sluice.define_schedule(
                 s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
-                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits, tags => s.tags);
+                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits, tags => s.tags,
+                succeed_within => s.succeed_within, on_miss => s.on_miss, timeout => s.timeout);
             perform sluice.mark_declared(s.name, s.tenant);
         exception
             when lock_not_available then null;

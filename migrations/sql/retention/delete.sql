@@ -77,7 +77,7 @@ end $$;
 create function sluice.delete_jobs(ids bigint[], room integer) returns integer
 language plpgsql as $$
 begin
-    perform sluice.forget_faults(ids);
+    perform sluice.forget_faults(ids), sluice.unwatch_jobs(ids);
     with deleted as (delete from sluice.history h where h.id = any(ids) returning h.id, h.tenant, h.capability, h.start_by, h.debounce_key),
     deadlines as (
         delete from sluice.start_deadline d

@@ -17,12 +17,27 @@ select t.name, t.tenant, t.capability,
        t.declared_at is not null as declared, t.created_at, t.timed_from,
        t.rules ->> 'period' as period, t.rules ->> 'hours' as hours,
        case when t.rules ? 'weekdays' then array(select jsonb_array_elements_text(t.rules -> 'weekdays')) end as weekdays,
-       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour, t.limits, t.tags
+       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour, t.limits, t.tags,
+       t.succeed_within, t.on_miss, t.timeout,
+       (select coalesce(sum(coalesce(g.slots, 1)), 0)::bigint from sluice.gap g where g.schedule_id = t.id) as missed,
+       late.slot as late_slot,
+       not t.retired and (
+           t.state = 'invalid' or t.state = 'active' and c.unknown or late.slot is not null
+           or coalesce(t.due_at is not null and t.next_fire_at < now() - interval '1 minute', false)
+           or exists (select from sluice.gap g where g.schedule_id = t.id and g.cause in ('down', 'various'))
+           or exists (select from sluice.fault f where f.schedule = t.name and f.tenant = t.tenant)) as troubled
 from sluice.timetable t,
      -- Derived, not stored, so that it ends by itself when a node brings the condition.
      lateral (select t.condition is not null
                  and exists (select from sluice.firing_process)
-                 and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c;
+                 and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c,
+     -- Derived too, so that it shows while no node runs, and ends when the slot's job succeeds.
+     lateral (select case when t.succeed_within is not null and not t.retired then coalesce(
+         (select w.slot from sluice.watch w
+          where w.schedule_id = t.id and w.due_at <= now()
+            and not exists (select from sluice.any_job j where j.id = w.job_id and j.state = 'succeeded' offset 0)
+          order by w.slot limit 1),
+         case when t.state = 'active' and t.next_fire_at + t.succeed_within <= now() then t.next_fire_at end) end as slot) late;
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
 
@@ -35,7 +50,7 @@ begin
     perform sluice.check_name('name', s.name), sluice.check_name('capability', s.capability),
             sluice.check_name('tenant', s.tenant);
     perform sluice.check_name(what, value)
-    from (values ('group_key', s.group_key), ('order_key', s.order_key), ('condition', s.condition)) optional (what, value)
+    from (values ('group_key', s.group_key), ('order_key', s.order_key), ('condition', s.condition), ('on_miss', s.on_miss)) optional (what, value)
     where value is not null;
 
     problem := case
@@ -54,6 +69,9 @@ begin
         when s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
         when s.order_key is not null and s.overlap <> 'queue' then 'order_key needs overlap queue'
         when s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
+        when s.succeed_within not between interval '1 millisecond' and interval '36500 days' then 'succeed_within must be between 1 ms and 100 years'
+        when s.timeout not between interval '1 millisecond' and interval '36500 days' then 'timeout must be between 1 ms and 100 years'
+        when s.on_miss is not null and s.succeed_within is null then 'on_miss needs succeed_within, which says when a slot is late'
         when s.max_fires < 1 then 'max_fires must be at least 1, or null for no limit'
         when least(s.at, s.start_at, s.end_at) < '1970-01-01Z' or greatest(s.at, s.start_at, s.end_at) >= '10000-01-01Z'
             then 'at, start_at and end_at must lie in the years 1970 to 9999'
@@ -86,7 +104,8 @@ begin
             select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
             where f.value <> w.value and f.key in (
                 'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
-                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits', 'tags')
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits', 'tags',
+                'succeed_within', 'on_miss', 'timeout')
             union select 'declared' where was.declared_at is not null and source is distinct from 'pulled' order by 1);
     end if;
     perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
@@ -101,7 +120,7 @@ create function sluice.define_schedule(
     priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
     max_fires bigint = null, except_on date[] = null, order_key text = null,
     period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null,
-    limits jsonb = null, tags jsonb = null
+    limits jsonb = null, tags jsonb = null, succeed_within interval = null, on_miss text = null, timeout interval = null
 ) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
@@ -119,9 +138,12 @@ begin
         'compat', compat, 'missing_hour', missing_hour)), '{}');
     s.limits := sluice.read_limits(limits);
     s.tags := sluice.read_tags(tags);
+    select succeed_within, on_miss, timeout into s.succeed_within, s.on_miss, s.timeout;
     perform sluice.check_schedule(s), sluice.check_costs(s.limits);
     -- A day is 24 hours here, whatever the session's zone.
     s.every := make_interval(secs => extract(epoch from s.every));
+    s.succeed_within := make_interval(secs => extract(epoch from s.succeed_within));
+    s.timeout := make_interval(secs => extract(epoch from s.timeout));
     s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
     s.plan_after := coalesce(s.at - interval '1 microsecond', now());
     -- Any less plain first slot is for a node to find.
@@ -133,16 +155,24 @@ begin
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
-        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits, tags)
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits, tags, succeed_within, on_miss, timeout)
     values (
         s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
-        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits, s.tags)
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits, s.tags,
+        s.succeed_within, s.on_miss, s.timeout)
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
         misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition, limits = s.limits, tags = s.tags,
+        succeed_within = s.succeed_within, on_miss = s.on_miss, timeout = s.timeout,
         retry_at = null, declared_at = null, retired = false,
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
+    if s.succeed_within is null then
+        delete from sluice.watch w where w.schedule_id = was.id;
+    else
+        update sluice.watch w set due_at = w.slot + s.succeed_within
+        where w.schedule_id = was.id and w.raised_at is null and w.due_at <> w.slot + s.succeed_within;
+    end if;
 
     if (was.cron, was.every, was.at, was.zone, was.start_at, nullif(was.rules - '{calendars,compat}'::text[], '{}'))
         is distinct from (s.cron, s.every, s.at, s.zone, s.start_at, nullif(s.rules - '{calendars,compat}'::text[], '{}')) then
@@ -157,6 +187,7 @@ begin
         -- New bounds keep the rhythm, the count and any slot that is due.
         s.timed_from := was.timed_from;
         s.fired := was.fired;
+        s.paused_after := was.paused_after;
         s.plan_after := greatest(was.last_fire_at, least(s.plan_after,
             case when was.state = 'active' then coalesce(was.next_fire_at - interval '1 microsecond', was.plan_after) end));
         s.next_fire_at := null;
@@ -166,7 +197,7 @@ begin
     update sluice.timetable t
     set cron = s.cron, every = s.every, at = s.at, zone = s.zone, start_at = s.start_at, end_at = s.end_at,
         max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, timed_from = s.timed_from, fired = s.fired,
-        plan_after = s.plan_after, next_fire_at = s.next_fire_at, reason = null, asks = 0, failures = 0,
+        plan_after = s.plan_after, next_fire_at = s.next_fire_at, paused_after = s.paused_after, reason = null, asks = 0, failures = 0,
         state = case when s.fired >= s.max_fires then 'done' else 'active' end
     where t.id = was.id;
 end $$;

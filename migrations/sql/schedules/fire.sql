@@ -10,6 +10,8 @@ begin
         now() + interval '1 minute',
         (select now() from sluice.timetable where state = 'active' and next_fire_at is null
          order by plan_after limit 1),
+        (select next_fire_at from sluice.timetable where paused and state = 'active' and not retired and at is null
+         order by next_fire_at limit 1),
         (select due_at from sluice.timetable where due_at is not null and condition is null
          order by due_at limit 1)) - now());
     due := array(
@@ -28,6 +30,10 @@ begin
     return query
         select * from sluice.timetable where state = 'active' and next_fire_at is null
         order by plan_after limit most for no key update skip locked;
+    -- A paused schedule's slots pass too, to be recorded. A one-shot keeps its own.
+    return query
+        select * from sluice.timetable where paused and state = 'active' and not retired and at is null and next_fire_at <= now()
+        order by next_fire_at limit most for no key update skip locked;
 end $$;
 
 -- Keeps other nodes from a due schedule while the caller asks its condition.
@@ -62,11 +68,13 @@ declare
     slots  timestamptz[];
     -- The tenants and lines that get a job here, of schedules that wait for an empty line.
     filled text[] := '{}';
+    ids    bigint[];
+    watched boolean := false;
 begin
     for s in
-        select step.verdict, step.slots, step.next, step.reason, t.*
-        from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text),
-             lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, quartz_job,
+        select step.verdict, step.slots, step.next, step.reason, step.missed, t.*
+        from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text, missed jsonb),
+             lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, quartz_job, succeed_within,
                              pg_column_size(input) + coalesce(pg_column_size(quartz_trigger), 0) as size,
                              case when overlap = 'queue' and rules ->> 'compat' = 'quartz' and next_fire_at is not null
                                   then coalesce(order_key, 'schedule:' || md5(name)) end as line
@@ -96,9 +104,17 @@ begin
             end if;
         end if;
 
+        if s.missed is not null then
+            perform sluice.record_gaps(s.id, s.missed, s.last_fire_at, s.succeed_within);
+        end if;
+        watched := watched or s.succeed_within is not null;
         foreach slot in array coalesce(s.slots, '{}') loop
             if s.overlap = 'skip' and (slot > s.slots[1] or sluice.has_unfinished_job(s.tenant, s.name)) then
                 s.reason := 'skipped a slot: an earlier job was unfinished';
+                perform sluice.record_gaps(
+                    s.id, jsonb_agg(jsonb_build_object('since', k, 'until', k, 'step', 1, 'slots', 1, 'cause', 'overlap') order by k),
+                    s.last_fire_at, s.succeed_within)
+                from unnest(s.slots) k where k >= slot;
                 exit;
             elsif room <= 0 then
                 s.next := slot;
@@ -119,11 +135,18 @@ begin
         set version = t.version + 1, next_fire_at = s.next, last_fire_at = s.last_fire_at, fired = s.fired,
             earlier_fire_at = t.last_fire_at,
             state = case when s.verdict = 'invalid' then 'invalid' when s.next is null then 'done' else 'active' end,
-            reason = s.reason, asks = 0, failures = 0, retry_at = null
+            reason = s.reason, asks = 0, failures = 0, retry_at = null, paused_after = null
         where t.id = s.id;
         exit when room <= 0;
     end loop;
     if owners is not null then
-        perform sluice.fire_slots(owners, slots);
+        ids := sluice.fire_slots(owners, slots);
+    end if;
+    if watched then
+        insert into sluice.watch (schedule_id, slot, due_at, job_id)
+        select t.id, j.run_at, j.run_at + t.succeed_within, j.id
+        from sluice.job j, lateral (select * from sluice.timetable t where (t.tenant, t.name) = (j.tenant, j.schedule) offset 0) t
+        where j.id = any(ids) and t.succeed_within is not null
+        on conflict on constraint watch_pkey do update set job_id = excluded.job_id, cause = null;
     end if;
 end $$;

@@ -43,18 +43,21 @@ begin
             select j.id from sluice.job j
             where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.run_at > moment and j.attempts = 0 limit 1001)));
         s.state := case when s.state = 'done' and s.fired >= s.max_fires is not true then 'active' else s.state end;
+        perform sluice.close_gaps(s.id, moment, 'infinity');
+        delete from sluice.watch w where w.schedule_id = s.id and w.slot > moment;
         s.last_fire_at := case when s.last_fire_at <= moment then s.last_fire_at end;
         s.timed_from := least(s.timed_from, moment);
         s.plan_after := moment;
         s.next_fire_at := null;
     elsif s.paused and s.state = 'active' and coalesce(s.next_fire_at, s.plan_after) <= moment then
-        -- Slots that passed during the pause were not missed but unwanted.
+        -- Slots that passed during the pause make no jobs. A node records those that none has seen pass.
+        s.paused_after := coalesce(s.paused_after, s.next_fire_at - interval '1 microsecond', s.plan_after);
         s.plan_after := moment;
         s.next_fire_at := null;
     end if;
     update sluice.timetable t
     set version = t.version + 1, paused = false, retry_at = null, plan_after = s.plan_after, next_fire_at = s.next_fire_at,
-        state = s.state, fired = s.fired, last_fire_at = s.last_fire_at, timed_from = s.timed_from
+        state = s.state, fired = s.fired, last_fire_at = s.last_fire_at, timed_from = s.timed_from, paused_after = s.paused_after
     where t.id = s.id;
     return true;
 end $$;
@@ -69,7 +72,8 @@ end $$;
 
 -- Makes a job for each pair of a schedule, which the caller has locked, and a slot. This is
 -- sluice.add_request for many jobs at once, without the checks that their schedules have passed.
-create function sluice.fire_slots(schedules bigint[], slots timestamptz[]) returns bigint[]
+-- With in_line, the jobs of a schedule with overlap skip take turns too.
+create function sluice.fire_slots(schedules bigint[], slots timestamptz[], in_line boolean = false) returns bigint[]
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     ids     bigint[];
@@ -77,10 +81,11 @@ declare
 begin
     with added as (
         insert into sluice.job (created_at, run_at, due_at, has_parents, state,
-                                capability, tenant, input, priority, group_key, schedule, order_key, limits, tags, firing)
+                                capability, tenant, input, priority, group_key, schedule, order_key, limits, tags, timeout, firing)
         select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant,
                case when s.quartz_job is null then s.input else sluice.quartz_input(s) end, s.priority, s.group_key, s.name,
-               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end, s.limits, s.tags,
+               case when s.overlap = 'queue' or in_line and s.overlap = 'skip' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end,
+               s.limits, s.tags, s.timeout,
                -- A schedule's slots are neighbours in the arrays.
                case when s.quartz_job is not null then jsonb_build_object(
                    'job', s.quartz_job, 'trigger', s.quartz_trigger,

@@ -105,7 +105,7 @@ func (p *Parts) addSchedule(e config.Schedule) error {
 	s := schedule.Schedule{
 		Name: e.Name, Tenant: e.Tenant, Capability: e.Capability, Input: e.Input, Priority: e.Priority, GroupKey: e.GroupKey,
 		Cron: e.Cron, Every: e.Every, At: e.At, Zone: e.Zone, StartAt: e.StartAt, EndAt: e.EndAt, MaxFires: int64(e.MaxFires),
-		OrderKey: e.OrderKey, Tags: e.Tags,
+		OrderKey: e.OrderKey, Tags: e.Tags, SucceedWithin: e.SucceedWithin, OnMiss: e.OnMiss, Timeout: e.Timeout,
 		Misfire: schedule.Misfire(e.Misfire), Overlap: schedule.Overlap(e.Overlap), Condition: e.Condition,
 		Period: e.Period, Hours: e.Hours, Weekdays: e.Weekdays, Compat: schedule.Compat(e.Compat), MissingHour: schedule.MissingHour(e.MissingHour),
 	}

@@ -49,6 +49,13 @@ type listed struct {
 	Compat      schedule.Compat      `json:"compat,omitempty"`
 	MissingHour schedule.MissingHour `json:"missing_hour,omitempty"`
 
+	SucceedWithin string    `json:"succeed_within,omitempty"`
+	OnMiss        string    `json:"on_miss,omitempty"`
+	Timeout       string    `json:"timeout,omitempty"`
+	Missed        int64     `json:"missed,omitempty"`
+	LateSlot      time.Time `json:"late_slot,omitzero"`
+	Troubled      bool      `json:"troubled,omitempty"`
+
 	when string
 }
 
@@ -60,12 +67,11 @@ func newListed(s schedule.Status) listed {
 		StartAt: s.StartAt.UTC(), EndAt: s.EndAt.UTC(), MaxFires: s.MaxFires, ExceptOn: s.ExceptOn,
 		Misfire: s.Misfire, Overlap: s.Overlap, OrderKey: s.OrderKey, Condition: s.Condition, Declared: s.Declared, CreatedAt: s.CreatedAt.UTC(),
 		Period: s.Period, Hours: s.Hours, Weekdays: s.Weekdays, Calendars: s.Calendars, Compat: s.Compat, MissingHour: s.MissingHour,
+		Every: duration(s.Every), SucceedWithin: duration(s.SucceedWithin), OnMiss: s.OnMiss, Timeout: duration(s.Timeout),
+		Missed: s.Missed, LateSlot: s.LateSlot.UTC(), Troubled: s.Troubled,
 		when: s.When(),
 	}
 	l.Input, _ = s.Input.(json.RawMessage)
-	if s.Every != 0 {
-		l.Every = s.Every.String()
-	}
 	if !s.At.IsZero() {
 		l.when = "at " + render.Time(l.At)
 	}
@@ -73,6 +79,13 @@ func newListed(s schedule.Status) listed {
 		l.when += ", except " + c.String()
 	}
 	return l
+}
+
+func duration(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return d.String()
 }
 
 func list() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/schedule"
 )
 
-// Schedules returns the command that groups list, pause, resume, fire and delete.
+// Schedules returns the command that groups those for schedules.
 func Schedules() *cobra.Command {
 	cmd := &cobra.Command{Use: "schedules", Short: "List and manage schedules"}
 	cmd.AddCommand(
@@ -19,6 +19,7 @@ func Schedules() *cobra.Command {
 		onOne("pause", "Stop a schedule from firing", saying("paused", (*schedule.Client).Pause)),
 		onOne("resume", "Let a paused or stranded schedule fire again", saying("resumed", (*schedule.Client).Resume)),
 		onOne("fire", "Enqueue a schedule's job now, and print its id", fire),
+		missed(), backfill(), dismiss(),
 		onOne("delete", "Delete a schedule, leaving its jobs", saying("deleted", (*schedule.Client).Delete)),
 	)
 	return cmd

@@ -1,0 +1,43 @@
+-- +goose Up
+alter table sluice.timetable add succeed_within interval, add on_miss text, add timeout interval, add paused_after timestamptz;
+comment on column sluice.timetable.paused_after is 'The slots after this, up to plan_after, passed in a pause and are yet to be recorded.';
+create index timetable_paused on sluice.timetable (next_fire_at) where paused and state = 'active' and not retired and at is null;
+create index timetable_watched on sluice.timetable (next_fire_at) where succeed_within is not null and state = 'active' and not retired;
+
+create table sluice.gap (
+    id          bigint generated always as identity primary key,
+    schedule_id bigint not null references sluice.timetable on delete cascade,
+    since       timestamptz not null,
+    until       timestamptz not null,
+    -- Null for a span that is only summed up, whose slots cannot be told.
+    step        interval,
+    slots       bigint,
+    cause       text not null,
+    recorded_at timestamptz not null default now()
+);
+create index gap_of_schedule on sluice.gap (schedule_id, since);
+create index gap_oldest on sluice.gap (recorded_at);
+comment on table sluice.gap is 'Private: evenly spaced slots that made no job. Read sluice.missed_slots.';
+
+create table sluice.watch (
+    schedule_id bigint not null references sluice.timetable on delete cascade,
+    slot        timestamptz not null,
+    due_at      timestamptz not null,
+    job_id      bigint,
+    -- Why it has no job.
+    cause       text,
+    raised_at   timestamptz,
+    primary key (schedule_id, slot)
+);
+create index watch_due on sluice.watch (due_at) where raised_at is null;
+create index watch_raised on sluice.watch (raised_at) where raised_at is not null;
+create index watch_of_job on sluice.watch (job_id) where job_id is not null;
+comment on table sluice.watch is 'Private: the slots that must succeed by a time, and those that did not.';
+
+-- A node looks at these again, and finds those invalid whose expression can never fire.
+update sluice.timetable set state = 'active' where state = 'done' and cron is not null and last_fire_at is null and reason = 'it has no slot left';
+
+-- +goose Down
+drop table sluice.watch, sluice.gap;
+drop index sluice.timetable_paused, sluice.timetable_watched;
+alter table sluice.timetable drop succeed_within, drop on_miss, drop timeout, drop paused_after;
