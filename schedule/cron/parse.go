@@ -73,7 +73,9 @@ func parse(fields []string) (*Expr, error) {
 	e.seconds, errs[0] = secondField.parse(d, fields[0])
 	e.minutes, errs[1] = minuteField.parse(d, fields[1])
 	e.hours, errs[2] = hourField.parse(d, fields[2])
-	e.realTime = strings.HasPrefix(fields[2], "*") || e.hours.hasAllBelow(24)
+	// 0/2 and 0-23/2 are other ways to write */2.
+	from, _, stepped := strings.Cut(fields[2], "/")
+	e.realTime = strings.HasPrefix(from, "*") || stepped && (from == "0" || from == "0-23") || e.hours.hasAllBelow(24)
 	e.days, errs[3] = parseDays(d, dates, weekdays)
 	e.months, errs[4] = monthField.parse(d, fields[4])
 	e.years, errs[5] = parseYears(d, fields[6])

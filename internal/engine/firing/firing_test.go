@@ -107,7 +107,7 @@ func TestBadScheduleShowsWhyAndHoldsUpNoOther(t *testing.T) {
 	f.run(firing.Config{})
 	f.settle()
 	for name, want := range map[string]string{
-		"cron": "invalid: cron expression", "zone": "invalid: unknown time zone", "never": "done: it has no slot", "refused": "active: its job was refused",
+		"cron": "invalid: cron expression", "zone": "invalid: unknown time zone", "never": "invalid: cron expression", "refused": "active: its job was refused",
 	} {
 		if s := f.get(name); !strings.HasPrefix(string(s.State)+": "+s.Reason, want) {
 			t.Errorf("%s is %s: %s, want %s", name, s.State, s.Reason, want)

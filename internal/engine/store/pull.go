@@ -79,6 +79,10 @@ type definition struct {
 	Overlap    schedule.Overlap `json:"overlap,omitempty"`
 	Limits     []jobs.Limit     `json:"limits,omitempty"`
 	Tags       jobs.Tags        `json:"tags,omitempty"`
+
+	SucceedWithin string `json:"succeed_within,omitempty"`
+	OnMiss        string `json:"on_miss,omitempty"`
+	Timeout       string `json:"timeout,omitempty"`
 }
 
 func (d PullDeclared) definitions() []definition {
@@ -87,12 +91,17 @@ func (d PullDeclared) definitions() []definition {
 		all[i] = definition{
 			Name: s.Name, Tenant: s.Tenant, Capability: s.Capability, Input: s.Input, Priority: s.Priority, Cron: s.Cron, Zone: s.Zone,
 			StartAt: s.StartAt.UTC(), EndAt: s.EndAt.UTC(), Misfire: s.Misfire, Overlap: s.Overlap, Limits: s.Limits, Tags: s.Tags,
-		}
-		if s.Every != 0 {
-			all[i].Every = journal.Interval(s.Every)
+			Every: intervalIfSet(s.Every), SucceedWithin: intervalIfSet(s.SucceedWithin), OnMiss: s.OnMiss, Timeout: intervalIfSet(s.Timeout),
 		}
 	}
 	return all
+}
+
+func intervalIfSet(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return journal.Interval(d)
 }
 
 // RegisterPullWorker publishes what a pull worker serves, until it has not been heard of for a lease.

@@ -30,6 +30,8 @@ func (s *span) UnmarshalJSON(value []byte) error {
 	return nil
 }
 
+func (s span) MarshalJSON() ([]byte, error) { return json.Marshal(time.Duration(s).String()) }
+
 func (span) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeString, Examples: []any{"90s"}}, {Type: huma.TypeNumber}}}
 }

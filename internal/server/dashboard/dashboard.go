@@ -119,6 +119,9 @@ func New(config Config) http.Handler {
 	mux.Handle("POST /schedules/pause", d.act(d.steerSchedule(true, "Paused schedule “%s”.", "Schedule “%s” was paused already.")))
 	mux.Handle("POST /schedules/resume", d.act(d.steerSchedule(false, "Resumed schedule “%s”.", "Schedule “%s” was not paused.")))
 	mux.Handle("POST /schedules/fire", d.act(d.fireSchedule))
+	mux.Handle("POST /schedules/replay", d.act(d.replaySlots))
+	mux.Handle("POST /schedules/backfill", d.act(d.steerSlots("backfill", "Backfilled %s of “%s”.")))
+	mux.Handle("POST /schedules/dismiss", d.act(d.steerSlots("dismiss_slots", "Dismissed %s of “%s”.")))
 	mux.Handle("POST /tenants/erase", d.act(d.erase))
 
 	mux.HandleFunc("POST /login", d.login)

@@ -99,7 +99,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"schedule_exists": {readers, `('hourly')`},
 
 	"children": {who: readers}, "earlier_steps": {who: readers}, "events": {who: readers}, "groups": {who: readers}, "jobs": {who: readers},
-	"own_child": {who: readers}, "schedules": {who: readers}, "signals": {who: readers}, "steps": {who: readers},
+	"own_child": {who: readers}, "schedules": {who: readers}, "missed_slots": {who: readers}, "signals": {who: readers}, "steps": {who: readers},
 
 	"capabilities": {who: watchers}, "nodes": {who: watchers}, "takers": {who: watchers}, "unserved": {who: watchers},
 	"audit": {who: watchers}, "unserved_jobs": {who: watchers}, "workers": {who: watchers}, "held_tenants": {who: watchers},
