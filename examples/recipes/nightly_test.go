@@ -8,7 +8,6 @@ import (
 	"github.com/sluice/sluice/examples/recipes"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/schedule"
-	"github.com/sluice/sluice/sluicetest"
 )
 
 func TestNightsThatDidNotRunAreTold(t *testing.T) {
@@ -20,7 +19,7 @@ func TestNightsThatDidNotRunAreTold(t *testing.T) {
 	}
 	// No node ran for two nights, and none has a worker that closes a day.
 	w.exec(`update sluice.timetable set next_fire_at = '2020-03-01 02:00 Europe/Berlin'`)
-	sluicetest.Start(t, w.Pool, w.Config())
+	w.run(w.Config())
 	pgtest.Eventually(t, "two alerts", func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()

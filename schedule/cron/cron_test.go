@@ -92,7 +92,7 @@ func TestClockChanges(t *testing.T) {
 		{"repeated time fires the first time", "30 2 * * *", berlin, autumn, "2027-10-31T02:30+02:00 2027-11-01T02:30+01:00"},
 		{"not again when asked in the second pass", "30 2 * * *", berlin, "2027-10-31T02:10+01:00", "2027-11-01T02:30+01:00"},
 		{"a step fires in both passes", "30 0/2 * * *", berlin, autumn, "2027-10-31T02:30+02:00 2027-10-31T02:30+01:00 2027-10-31T04:30+01:00"},
-		{"both passes of the very last match", "0 30 2/23 31 10 ? 2027", berlin, autumn, "2027-10-31T02:30+02:00 2027-10-31T02:30+01:00 end"},
+		{"both passes of the very last match", "0 30 */23 30 10 ? 2027", "America/Nuuk", "2027-10-30T12:00-01:00", "2027-10-30T23:30-01:00 2027-10-30T23:30-02:00 end"},
 		{"gap at midnight", "@daily", "America/Havana", "2027-03-13T12:00Z", "2027-03-14T01:00-04:00 2027-03-15T00:00-04:00"},
 		{"gap of half an hour", "15 2 * * *", "Australia/Lord_Howe", "2027-10-02T00:00Z", "2027-10-03T02:30+11:00"},
 		{"gap of a whole day", "0 9 * * *", "Pacific/Apia", "2011-12-29T10:00-10:00", "2011-12-31T00:00+14:00 2011-12-31T09:00+14:00"},
