@@ -26,7 +26,7 @@ func (a *App) Config() sluice.Config {
 			Pay.Worker(a.pay), Import.Worker(a.importFile), Review.Worker(a.review),
 			ImportAll.Worker(importAll), Reindex.Worker(a.reindex), Alert.Worker(a.alert),
 			Fulfil.Worker(a.fulfil), Release.Worker(a.Shop.Release), Refund.Worker(a.Shop.Refund), Trial.Worker(a.trial),
-			Ask.Worker(a.ask), Export.Worker(a.Export), Crawl.Worker(a.Fetch), Draft.Worker(a.draft),
+			Ask.Worker(a.ask), Export.Worker(a.Export), Crawl.Worker(a.Fetch), DayNotClosed.Worker(a.dayNotClosed), Draft.Worker(a.draft),
 		},
 	}
 }

@@ -187,7 +187,7 @@ func TestTheManualShowsEachRecipeAsItIs(t *testing.T) {
 	if html, err := os.ReadFile("live.html"); err != nil || !strings.Contains(string(page), string(html)) {
 		t.Errorf("docs/recipes.md does not show live.html as it is (%v)", err)
 	}
-	for _, name := range []string{"payment.go", "import.go", "approval.go", "fanout.go", "reindex.go", "alert.go", "undo.go", "deploy.go", "quotas.go", "tiers.go", "crawl.go", "live.go"} {
+	for _, name := range []string{"payment.go", "import.go", "approval.go", "fanout.go", "reindex.go", "alert.go", "undo.go", "deploy.go", "quotas.go", "tiers.go", "crawl.go", "nightly.go", "live.go"} {
 		file, err := os.ReadFile(name)
 		if _, code, _ := strings.Cut(string(file), ")\n\n"); err != nil || !strings.Contains(string(page), "```go\n"+code+"```\n") {
 			t.Errorf("docs/recipes.md does not show %s as it is, below its imports (%v)", name, err)
