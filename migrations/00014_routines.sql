@@ -50,6 +50,8 @@ drop function sluice.declare;
 
 drop function sluice.finish;
 
+drop function sluice.fire_slots;
+
 drop function sluice.has_advanced;
 
 drop function sluice.insert_debounced;
@@ -844,6 +846,101 @@ begin
 end $$;
 revoke execute on function sluice.advance_purge from public;
 
+-- Makes the jobs and moves the schedules on. It passes over one that has changed or is locked.
+create or replace function sluice.advance_schedules(steps jsonb) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    -- Bytes of input that it may still copy. Without a bound, a batch could outlast every caller.
+    room   bigint := 8 << 20;
+    s      record;
+    slot   timestamptz;
+    owners bigint[];
+    slots  timestamptz[];
+    -- The tenants and lines that get a job here, of schedules that wait for an empty line.
+    filled text[] := '{}';
+    ids    bigint[];
+    watched boolean := false;
+begin
+    for s in
+        select step.verdict, step.slots, step.next, step.reason, step.missed, t.*
+        from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text, missed jsonb),
+             lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, quartz_job, succeed_within,
+                             pg_column_size(input) + coalesce(pg_column_size(quartz_trigger), 0) as size,
+                             case when overlap = 'queue' and rules ->> 'compat' = 'quartz' and next_fire_at is not null
+                                  then coalesce(order_key, 'schedule:' || md5(name)) end as line
+                      from sluice.timetable where id = step.id and version = step.version
+                      for no key update skip locked) t
+    loop
+        if s.verdict = 'retry' then
+            update sluice.timetable t
+            set version = t.version + 1, reason = s.reason, failures = t.failures + 1,
+                retry_at = now() + least(interval '500 milliseconds' * 2 ^ least(t.failures, 6), interval '30 seconds')
+            where t.id = s.id;
+            continue;
+        end if;
+
+        if s.line is not null and s.verdict = 'advance' then
+            -- The slot stays due, and is judged afresh, as missed or not, once the line is empty.
+            if (s.tenant, s.line)::text = any(filled) or sluice.line_is_busy(s.tenant, s.line, s.quartz_job) then
+                update sluice.timetable t
+                set version = t.version + 1, asks = 0, reason = 'waiting for an earlier job with its order key to end',
+                    retry_at = now() + least(greatest((now() - t.next_fire_at) / 20, '200 milliseconds'), '2 seconds')
+                where t.id = s.id;
+                continue;
+            elsif s.slots is not null then
+                filled := filled || (s.tenant, s.line)::text;
+                s.next := coalesce(s.slots[2], s.next);
+                s.slots := s.slots[1:1];
+            end if;
+        end if;
+
+        if s.missed is not null then
+            perform sluice.record_gaps(s.id, s.missed, s.last_fire_at, s.succeed_within);
+        end if;
+        watched := watched or s.succeed_within is not null;
+        foreach slot in array coalesce(s.slots, '{}') loop
+            if s.overlap = 'skip' and (slot > s.slots[1] or sluice.has_unfinished_job(s.tenant, s.name)) then
+                s.reason := 'skipped a slot: an earlier job was unfinished';
+                perform sluice.record_gaps(
+                    s.id, jsonb_agg(jsonb_build_object('since', k, 'until', k, 'step', 1, 'slots', 1, 'cause', 'overlap') order by k),
+                    s.last_fire_at, s.succeed_within)
+                from unnest(s.slots) k where k >= slot;
+                exit;
+            elsif room <= 0 then
+                s.next := slot;
+                exit;
+            end if;
+            owners := array_append(owners, s.id);
+            slots := array_append(slots, slot);
+            room := room - s.size;
+            s.last_fire_at := slot;
+            s.fired := s.fired + 1;
+            if s.fired >= s.max_fires then
+                s.next := null;
+                exit;
+            end if;
+        end loop;
+
+        update sluice.timetable t
+        set version = t.version + 1, next_fire_at = s.next, last_fire_at = s.last_fire_at, fired = s.fired,
+            earlier_fire_at = t.last_fire_at,
+            state = case when s.verdict = 'invalid' then 'invalid' when s.next is null then 'done' else 'active' end,
+            reason = s.reason, asks = 0, failures = 0, retry_at = null, paused_after = null
+        where t.id = s.id;
+        exit when room <= 0;
+    end loop;
+    if owners is not null then
+        ids := sluice.fire_slots(owners, slots);
+    end if;
+    if watched then
+        insert into sluice.watch (schedule_id, slot, due_at, job_id)
+        select t.id, j.run_at, j.run_at + t.succeed_within, j.id
+        from sluice.job j, lateral (select * from sluice.timetable t where (t.tenant, t.name) = (j.tenant, j.schedule) offset 0) t
+        where j.id = any(ids) and t.succeed_within is not null
+        on conflict on constraint watch_pkey do update set job_id = excluded.job_id, cause = null;
+    end if;
+end $$;
+
 -- Moves a sequence past an id that is in use, unless it is past it. The margin is for what others draw meanwhile.
 create or replace function sluice.advance_sequence(name regclass, used bigint, margin bigint) returns void
 language plpgsql as $$
@@ -1259,6 +1356,29 @@ begin
 end $$;
 revoke execute on function sluice.awaits_cancel from public;
 
+create or replace function sluice.backfill(name text, since timestamptz, until timestamptz, tenant text = 'default', dry_run boolean = false) returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off set timezone = 'UTC' as $$
+declare
+    s     constant sluice.timetable := sluice.schedule_of_span(name, tenant, since, until, dry_run is not true);
+    total constant bigint := (select coalesce(sum(w.slots), 0) from sluice.gaps_within(s.id, backfill.since, backfill.until) w);
+    most  constant integer := least(10000, greatest(1, (64 << 20) / pg_column_size(s.input)));
+begin
+    if dry_run or total = 0 then
+        return total;
+    elsif total > most then
+        raise invalid_parameter_value using message = format('the span has %s missed slots, and one backfill runs at most %s: give a shorter span', total, most);
+    end if;
+    perform sluice.fire_missed(s, array(
+        select slot from sluice.gaps_within(s.id, backfill.since, backfill.until) w, generate_series(w.since, w.until, w.step) slot order by slot));
+    perform sluice.close_gaps(s.id, since, until);
+    perform sluice.record_act('backfill', 'schedule', s.name, s.tenant, jsonb_build_object('since', since, 'until', until, 'slots', total));
+    return total;
+end $$;
+comment on function sluice.backfill is
+    'Makes a job for each missed slot of a schedule from since to until, both included. Returns how many.';
+revoke execute on function sluice.backfill from public;
+
 create or replace view sluice.blocker as
 select j.id, case j.hold
     when 'parents' then (select d.parent from sluice.dependency d where d.child = j.id and d.status <> 'met' limit 1)
@@ -1601,6 +1721,10 @@ declare
 begin
     s.input := coalesce(s.input, '{}');
     perform sluice.check_schedule(s), sluice.check_costs(sluice.read_limits(s.limits)), sluice.read_tags(s.tags);
+    if s.on_miss <> all(only_capabilities) then
+        raise invalid_parameter_value using message = format(
+            'on_miss of the schedule %s is %s, which this worker''s token does not allow: list it among the token''s capabilities', to_json(s.name), to_json(s.on_miss));
+    end if;
     if exists (
         select from sluice.declarations x
         where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant)
@@ -1704,6 +1828,51 @@ begin
     return r;
 end $$;
 revoke execute on function sluice.check_request from public;
+
+create or replace function sluice.check_schedule(s sluice.timetable) returns void
+language plpgsql as $$
+declare
+    excess  text := sluice.excess(s.input, (select max_input_bytes from sluice.setting));
+    problem text;
+begin
+    perform sluice.check_name('name', s.name), sluice.check_name('capability', s.capability),
+            sluice.check_name('tenant', s.tenant);
+    perform sluice.check_name(what, value)
+    from (values ('group_key', s.group_key), ('order_key', s.order_key), ('condition', s.condition), ('on_miss', s.on_miss)) optional (what, value)
+    where value is not null;
+
+    problem := case
+        when num_nonnulls(s.cron, s.every, s.at, s.rules -> 'period') <> 1 then 'give exactly one of cron, every and at, or else period'
+        when s.rules ?| '{hours,weekdays}' and s.every <= interval '24 hours' is not true
+            then 'hours and weekdays need every, of 24 hours at most; with cron or period, use a calendar'
+        when jsonb_typeof(s.rules -> 'calendars') <> 'array' then 'calendars must be an array, like [{"weekdays": ["SAT", "SUN"]}]'
+        when s.rules ->> 'compat' <> 'quartz' then 'compat must be quartz, or null'
+        when s.rules ->> 'missing_hour' not in ('later', 'skip') then 'missing_hour must be later or skip'
+        when sluice.excess(s.rules, 1 << 20) is not null then 'its calendars take more than 1 MiB: use fewer dates'
+        when octet_length(s.cron) > 1000 then 'cron is longer than 1000 bytes: use ranges and steps'
+        when date_trunc('month', s.every) <> interval '0' then 'every cannot count months or years, whose lengths vary: use cron, or the period of sluice.define_schedule'
+        when s.every not between interval '10 milliseconds' and interval '36500 days' then 'every must be between 10 ms and 100 years'
+        when length(s.zone) > 200 then 'zone must be a name such as Europe/Berlin'
+        when s.misfire not in ('once', 'skip', 'catch_up') then 'misfire must be once, skip or catch_up'
+        when s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
+        when s.order_key is not null and s.overlap <> 'queue' then 'order_key needs overlap queue'
+        when s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
+        when s.succeed_within not between interval '1 millisecond' and interval '36500 days' then 'succeed_within must be between 1 ms and 100 years'
+        when s.timeout not between interval '1 millisecond' and interval '36500 days' then 'timeout must be between 1 ms and 100 years'
+        when s.on_miss is not null and s.succeed_within is null then 'on_miss needs succeed_within, which says when a slot is late'
+        when s.max_fires < 1 then 'max_fires must be at least 1, or null for no limit'
+        when least(s.at, s.start_at, s.end_at) < '1970-01-01Z' or greatest(s.at, s.start_at, s.end_at) >= '10000-01-01Z'
+            then 'at, start_at and end_at must lie in the years 1970 to 9999'
+        when s.end_at < s.start_at then 'end_at is before start_at'
+        when cardinality(s.except_on) > 10000 then 'except_on holds more than 10000 dates'
+        when exists (select from unnest(s.except_on) d where d is null or d not between '1970-01-01' and '9999-12-31')
+            then 'except_on must hold only dates in the years 1970 to 9999'
+        when excess is not null then 'input ' || excess || ': store it elsewhere and pass a reference'
+    end;
+    if problem is not null then
+        raise invalid_parameter_value using message = problem, detail = 'The schedule is "' || s.name || '".';
+    end if;
+end $$;
 
 create or replace function sluice.check_used(used jsonb) returns jsonb
 language plpgsql stable as $$
@@ -1938,6 +2107,25 @@ language sql stable as $$
         else only_these is null or c.tickets && only_these end
 $$;
 revoke execute on function sluice.claims_to_take_back from public;
+
+-- Takes a span's slots out of the record, and returns how many.
+create or replace function sluice.close_gaps(of_schedule bigint, span_since timestamptz, span_until timestamptz) returns bigint
+language plpgsql set timezone = 'UTC' as $$
+declare
+    closed bigint;
+begin
+    with cut as (
+        delete from sluice.gap g using sluice.gaps_within(of_schedule, span_since, span_until) w where g.id = w.id
+        returning g.*, w.since as cut_since, w.until as cut_until, w.slots as cut_slots),
+    kept as (
+        insert into sluice.gap (schedule_id, since, until, step, slots, cause, recorded_at)
+        select of_schedule, side.since, side.until, c.step, extract(epoch from side.until - side.since) / extract(epoch from c.step) + 1, c.cause, c.recorded_at
+        from cut c, lateral (values (c.since, c.cut_since - c.step), (c.cut_until + c.step, c.until)) side (since, until)
+        where side.since <= side.until)
+    select coalesce(sum(c.cut_slots), 0) into closed from cut c;
+    return closed;
+end $$;
+revoke execute on function sluice.close_gaps from public;
 
 -- Only a node can run a worker's map_output. So with one the completion is a report, which nothing can displace or cancel.
 create or replace function sluice.complete(token text, output jsonb default null, used jsonb default null) returns void
@@ -2293,7 +2481,7 @@ create or replace function sluice.define_schedule(
     priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
     max_fires bigint = null, except_on date[] = null, order_key text = null,
     period text = null, hours text = null, weekdays text[] = null, calendars jsonb = null, compat text = null, missing_hour text = null,
-    limits jsonb = null, tags jsonb = null
+    limits jsonb = null, tags jsonb = null, succeed_within interval = null, on_miss text = null, timeout interval = null
 ) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
@@ -2311,9 +2499,12 @@ begin
         'compat', compat, 'missing_hour', missing_hour)), '{}');
     s.limits := sluice.read_limits(limits);
     s.tags := sluice.read_tags(tags);
+    select succeed_within, on_miss, timeout into s.succeed_within, s.on_miss, s.timeout;
     perform sluice.check_schedule(s), sluice.check_costs(s.limits);
     -- A day is 24 hours here, whatever the session's zone.
     s.every := make_interval(secs => extract(epoch from s.every));
+    s.succeed_within := make_interval(secs => extract(epoch from s.succeed_within));
+    s.timeout := make_interval(secs => extract(epoch from s.timeout));
     s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
     s.plan_after := coalesce(s.at - interval '1 microsecond', now());
     -- Any less plain first slot is for a node to find.
@@ -2325,16 +2516,24 @@ begin
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
-        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits, tags)
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits, tags, succeed_within, on_miss, timeout)
     values (
         s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
-        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits, s.tags)
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits, s.tags,
+        s.succeed_within, s.on_miss, s.timeout)
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
         misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition, limits = s.limits, tags = s.tags,
+        succeed_within = s.succeed_within, on_miss = s.on_miss, timeout = s.timeout,
         retry_at = null, declared_at = null, retired = false,
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
+    if s.succeed_within is null then
+        delete from sluice.watch w where w.schedule_id = was.id;
+    else
+        update sluice.watch w set due_at = w.slot + s.succeed_within
+        where w.schedule_id = was.id and w.raised_at is null and w.due_at <> w.slot + s.succeed_within;
+    end if;
 
     if (was.cron, was.every, was.at, was.zone, was.start_at, nullif(was.rules - '{calendars,compat}'::text[], '{}'))
         is distinct from (s.cron, s.every, s.at, s.zone, s.start_at, nullif(s.rules - '{calendars,compat}'::text[], '{}')) then
@@ -2349,6 +2548,7 @@ begin
         -- New bounds keep the rhythm, the count and any slot that is due.
         s.timed_from := was.timed_from;
         s.fired := was.fired;
+        s.paused_after := was.paused_after;
         s.plan_after := greatest(was.last_fire_at, least(s.plan_after,
             case when was.state = 'active' then coalesce(was.next_fire_at - interval '1 microsecond', was.plan_after) end));
         s.next_fire_at := null;
@@ -2358,7 +2558,7 @@ begin
     update sluice.timetable t
     set cron = s.cron, every = s.every, at = s.at, zone = s.zone, start_at = s.start_at, end_at = s.end_at,
         max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, timed_from = s.timed_from, fired = s.fired,
-        plan_after = s.plan_after, next_fire_at = s.next_fire_at, reason = null, asks = 0, failures = 0,
+        plan_after = s.plan_after, next_fire_at = s.next_fire_at, paused_after = s.paused_after, reason = null, asks = 0, failures = 0,
         state = case when s.fired >= s.max_fires then 'done' else 'active' end
     where t.id = was.id;
 end $$;
@@ -2370,7 +2570,7 @@ revoke execute on function sluice.define_schedule from public;
 create or replace function sluice.delete_jobs(ids bigint[], room integer) returns integer
 language plpgsql as $$
 begin
-    perform sluice.forget_faults(ids);
+    perform sluice.forget_faults(ids), sluice.unwatch_jobs(ids);
     with deleted as (delete from sluice.history h where h.id = any(ids) returning h.id, h.tenant, h.capability, h.start_by, h.debounce_key),
     deadlines as (
         delete from sluice.start_deadline d
@@ -2477,6 +2677,32 @@ begin
         from unnest(groups, names) u (job_group, job_name)));
 end $$;
 revoke execute on function sluice.delete_triggers from public;
+
+create or replace function sluice.dismiss_slots(name text, since timestamptz, until timestamptz, tenant text = 'default') returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set jit = off set timezone = 'UTC' as $$
+declare
+    s     constant sluice.timetable := sluice.schedule_of_span(name, tenant, since, until, true);
+    total bigint;
+begin
+    with summed as (
+        delete from sluice.gap g
+        where g.schedule_id = s.id and g.step is null and g.since >= dismiss_slots.since and g.until <= dismiss_slots.until returning g.slots),
+    -- A slot that has yet to fire stays, or it would be raised again.
+    unwatched as (
+        delete from sluice.watch w
+        where w.schedule_id = s.id and w.slot between dismiss_slots.since and dismiss_slots.until and w.slot is distinct from s.next_fire_at
+          and (w.job_id is null or w.raised_at is not null)
+        returning w.job_id)
+    select (select coalesce(sum(coalesce(g.slots, 1)), 0) from summed g) + (select count(w.job_id) from unwatched w) into total;
+    total := total + sluice.close_gaps(s.id, since, until);
+    perform sluice.record_act('dismiss_slots', 'schedule', s.name, s.tenant, jsonb_build_object('since', since, 'until', until, 'slots', total))
+    where total > 0;
+    return total;
+end $$;
+comment on function sluice.dismiss_slots is
+    'Forgets a schedule''s missed and late slots from since to until, both included. Returns how many.';
+revoke execute on function sluice.dismiss_slots from public;
 
 -- Takes the next page of a worker's queue, and after its last those of the lines.
 create or replace function sluice.divert(worker_name text, inout after jsonb, out moved integer)
@@ -3340,6 +3566,31 @@ begin
     return s;
 end $$;
 
+-- Makes the jobs of missed slots, in order. Unless the schedule's jobs may overlap, they take turns, behind any that is unfinished.
+create or replace function sluice.fire_missed(s sluice.timetable, slots timestamptz[]) returns void
+language plpgsql as $$
+declare
+    r   sluice.job_request;
+    ids bigint[] := '{}';
+begin
+    if s.overlap = 'skip' then
+        r.after := array(select j.id from sluice.job j
+                         where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.order_key is null limit 100);
+    end if;
+    if r.after <> '{}' then
+        select s.capability, s.input, s.tenant, slots[1], s.priority, s.group_key, 'schedule:' || md5(s.name), true, s.timeout, s.limits, s.tags
+        into r.capability, r.input, r.tenant, r.run_at, r.priority, r.group_key, r.order_key, r.after_ended, r.timeout, r.limits, r.tags;
+        ids := array[(sluice.add_request(r)).job_id];
+        update sluice.job j set schedule = s.name where j.id = ids[1];
+        slots := slots[2:];
+    end if;
+    if slots <> '{}' then
+        ids := ids || sluice.fire_slots(array_fill(s.id, array[cardinality(slots)]), slots, in_line => true);
+    end if;
+    update sluice.watch w set job_id = j.id, cause = null from sluice.job j where j.id = any(ids) and (w.schedule_id, w.slot) = (s.id, j.run_at);
+end $$;
+revoke execute on function sluice.fire_missed from public;
+
 create or replace function sluice.fire_schedule(name text, tenant text = 'default') returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
@@ -3367,7 +3618,8 @@ comment on function sluice.fire_schedule is
 
 -- Makes a job for each pair of a schedule, which the caller has locked, and a slot. This is
 -- sluice.add_request for many jobs at once, without the checks that their schedules have passed.
-create or replace function sluice.fire_slots(schedules bigint[], slots timestamptz[]) returns bigint[]
+-- With in_line, the jobs of a schedule with overlap skip take turns too.
+create or replace function sluice.fire_slots(schedules bigint[], slots timestamptz[], in_line boolean = false) returns bigint[]
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
     ids     bigint[];
@@ -3375,10 +3627,11 @@ declare
 begin
     with added as (
         insert into sluice.job (created_at, run_at, due_at, has_parents, state,
-                                capability, tenant, input, priority, group_key, schedule, order_key, limits, tags, firing)
+                                capability, tenant, input, priority, group_key, schedule, order_key, limits, tags, timeout, firing)
         select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant,
                case when s.quartz_job is null then s.input else sluice.quartz_input(s) end, s.priority, s.group_key, s.name,
-               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end, s.limits, s.tags,
+               case when s.overlap = 'queue' or in_line and s.overlap = 'skip' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end,
+               s.limits, s.tags, s.timeout,
                -- A schedule's slots are neighbours in the arrays.
                case when s.quartz_job is not null then jsonb_build_object(
                    'job', s.quartz_job, 'trigger', s.quartz_trigger,
@@ -3396,6 +3649,7 @@ begin
     end if;
     return ids;
 end $$;
+revoke execute on function sluice.fire_slots from public;
 
 -- Fires triggers that the caller has locked, and returns those whose jobs it may run, by their place in the arrays.
 -- One whose job has an exclusive firing stays as it is. The data of an exclusive job is read anew, as its last run left it.
@@ -3505,6 +3759,22 @@ begin
     delete from sluice.fault_count k where k.ctid = any(emptied);
 end $$;
 revoke execute on function sluice.fold_fault_changes from public;
+
+-- Sums up a schedule's oldest spans as one, if it has more than 1,000.
+create or replace function sluice.fold_gaps(of_schedule bigint) returns void
+language plpgsql as $$
+declare
+    oldest constant bigint[] := array(select g.id from sluice.gap g where g.schedule_id = of_schedule order by g.since desc offset 999);
+begin
+    if cardinality(oldest) > 1 then
+        with folded as (delete from sluice.gap g where g.id = any(oldest) returning g.*)
+        insert into sluice.gap (schedule_id, since, until, slots, cause, recorded_at)
+        select of_schedule, min(f.since), max(f.until), case when every(f.slots is not null) then sum(f.slots) end,
+               case when min(f.cause) = max(f.cause) then min(f.cause) else 'various' end, max(f.recorded_at)
+        from folded f having count(*) > 0;
+    end if;
+end $$;
+revoke execute on function sluice.fold_gaps from public;
 
 -- Does a page of each kind of upkeep, on one node at a time, and returns whether to go on at once. With nothing to do, it writes nothing.
 create or replace function sluice.fold_tallies() returns boolean
@@ -3734,6 +4004,20 @@ begin
                  sluice.standing(limit_name, limit_key, now(), c.used) s);
 end $$;
 revoke execute on function sluice.free_room from public;
+
+-- The part of each of a schedule's runs that lies in a span. One that is only summed up has none. The caller's zone is UTC.
+create or replace function sluice.gaps_within(of_schedule bigint, span_since timestamptz, span_until timestamptz)
+returns table (id bigint, since timestamptz, until timestamptz, step interval, slots bigint)
+language plpgsql stable as $$
+begin
+    return query
+        select g.id, g.since + n.first * g.step, g.since + n.last * g.step, g.step, n.last - n.first + 1
+        from sluice.gap g, lateral (
+            select ceil(extract(epoch from least(greatest(span_since, g.since), g.until) - g.since) / extract(epoch from g.step))::bigint as first,
+                   floor(extract(epoch from greatest(least(span_until, g.until), g.since) - g.since) / extract(epoch from g.step))::bigint as last) n
+        where g.schedule_id = of_schedule and g.since <= span_until and g.until >= span_since and n.first <= n.last;
+end $$;
+revoke execute on function sluice.gaps_within from public;
 
 -- Grants a role what a profile holds, but for the objects that it was granted before, and records that.
 create or replace procedure sluice.grant_objects(profile_name text, grantee text, granted text[])
@@ -4680,6 +4964,45 @@ begin
 end $$;
 revoke execute on function sluice.journal_to_resume from public;
 
+-- Judges a page of the slots whose time is up, and returns whether there may be more.
+create or replace function sluice.judge_slots() returns boolean
+language plpgsql set enable_seqscan = off set jit = off set timezone = 'UTC' as $$
+declare
+    w      record;
+    seen   integer := 0;
+    raised bigint[] := '{}';
+begin
+    perform sluice.watch_held_slots();
+    for w in
+        select d.*, t.name, t.tenant, t.on_miss, j.state, j.finished_at
+        from (select * from sluice.watch o where o.raised_at is null and o.due_at <= now()
+              order by o.due_at limit sluice.page_size() for update skip locked) d
+        cross join lateral (select t.name, t.tenant, t.on_miss from sluice.timetable t where t.id = d.schedule_id offset 0) t
+        left join lateral (select j.state, j.finished_at from sluice.jobs j where j.id = d.job_id limit 1) j on true
+    loop
+        seen := seen + 1;
+        if w.state = 'succeeded' and w.finished_at <= w.due_at then
+            delete from sluice.watch o where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
+            continue;
+        end if;
+        update sluice.watch o set raised_at = now() where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
+        raised := raised || w.schedule_id;
+        perform sluice.enqueue(w.on_miss, jsonb_build_object(
+            'schedule', w.name, 'tenant', w.tenant, 'slot', w.slot, 'job_id', w.job_id,
+            'cause', case when w.state = 'succeeded' then 'late' else coalesce(w.state, w.cause) end), w.tenant)
+        where w.on_miss is not null;
+    end loop;
+    -- A schedule keeps its latest 1,000.
+    delete from sluice.watch o where o.ctid = any(array(
+        select k.ctid from (select distinct unnest(raised)) s (id), lateral (
+            select k.ctid from sluice.watch k
+            where k.schedule_id = s.id and k.raised_at is not null
+              and k.slot <= (select l.slot from sluice.watch l where l.schedule_id = s.id and l.raised_at is not null order by l.slot desc offset 1000 limit 1)
+            for update skip locked) k));
+    return seen = sluice.page_size();
+end $$;
+revoke execute on function sluice.judge_slots from public;
+
 -- Stores what a heartbeat brings, and returns whether the attempt is current.
 create or replace function sluice.keep_beat(a sluice.bearer, token text, progress jsonb, checkpoint jsonb) returns boolean
 language plpgsql as $$
@@ -5166,6 +5489,8 @@ begin
         now() + interval '1 minute',
         (select now() from sluice.timetable where state = 'active' and next_fire_at is null
          order by plan_after limit 1),
+        (select next_fire_at from sluice.timetable where paused and state = 'active' and not retired and at is null
+         order by next_fire_at limit 1),
         (select due_at from sluice.timetable where due_at is not null and condition is null
          order by due_at limit 1)) - now());
     due := array(
@@ -5235,6 +5560,12 @@ create or replace function sluice.microseconds(period interval) returns bigint
 language sql immutable
 return (extract(epoch from period) * 1e6)::bigint;
 revoke execute on function sluice.microseconds from public;
+
+create or replace view sluice.missed_slots as
+select t.tenant, t.name as schedule, g.since, g.until, g.slots, g.cause
+from sluice.gap g join sluice.timetable t on t.id = g.schedule_id;
+comment on view sluice.missed_slots is
+    'The spans of slots that made no job, until they are backfilled or dismissed.';
 
 -- The kinds:
 --   unclaimed   it is at the head of its queue, and a node that could take it has room
@@ -6169,6 +6500,24 @@ begin
 end $$;
 revoke execute on function sluice.purge_jobs from public;
 
+-- Deletes a page of the missed and late slots that have been listed for as long as a faulted job is kept, and returns whether there may be more.
+create or replace function sluice.purge_slots() returns boolean
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    cutoff  constant timestamptz := now() - (select max(p.value::bigint) * interval '1 microsecond' from jsonb_each(sluice.retention_periods('faulted')) p);
+    gaps    constant bigint[] := array(select g.id from sluice.gap g where g.recorded_at < cutoff limit page for update skip locked);
+    watches constant tid[] := array(
+        select w.ctid from sluice.watch w
+        where w.raised_at < cutoff and w.slot is distinct from (select t.next_fire_at from sluice.timetable t where t.id = w.schedule_id)
+        limit page for update skip locked);
+begin
+    delete from sluice.gap g where g.id = any(gaps);
+    delete from sluice.watch w where w.ctid = any(watches);
+    return page in (cardinality(gaps), cardinality(watches));
+end $$;
+revoke execute on function sluice.purge_slots from public;
+
 -- Judges anew as many of the jobs that were spared for a keeper as fit in so much room, and returns how many.
 create or replace function sluice.purge_spared(keeper_id bigint, room integer) returns integer
 language plpgsql as $$
@@ -6209,7 +6558,8 @@ begin
             perform sluice.act_for(left(latest.node, 200));
             perform sluice.define_schedule(
                 s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
-                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits, tags => s.tags);
+                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits, tags => s.tags,
+                succeed_within => s.succeed_within, on_miss => s.on_miss, timeout => s.timeout);
             perform sluice.mark_declared(s.name, s.tenant);
         exception
             when lock_not_available then null;
@@ -6652,6 +7002,10 @@ begin
     return query
         select * from sluice.timetable where state = 'active' and next_fire_at is null
         order by plan_after limit most for no key update skip locked;
+    -- A paused schedule's slots pass too, to be recorded. A one-shot keeps its own.
+    return query
+        select * from sluice.timetable where paused and state = 'active' and not retired and at is null and next_fire_at <= now()
+        order by next_fire_at limit most for no key update skip locked;
 end $$;
 revoke execute on function sluice.read_timetable from public;
 
@@ -6750,13 +7104,54 @@ begin
             select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
             where f.value <> w.value and f.key in (
                 'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
-                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits', 'tags')
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits', 'tags',
+                'succeed_within', 'on_miss', 'timeout')
             union select 'declared' where was.declared_at is not null and source is distinct from 'pulled' order by 1);
     end if;
     perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
     where changed is distinct from '{}';
 end $$;
 revoke execute on function sluice.record_definition from public;
+
+-- Records a run. It joins the one before if it carries that on, and no slot has fired in between.
+create or replace function sluice.record_gap(run sluice.gap, last_fired timestamptz) returns void
+language plpgsql set timezone = 'UTC' as $$
+begin
+    update sluice.gap g set until = run.until, step = run.since - g.until, slots = g.slots + run.slots, recorded_at = now()
+    where g.id = (select l.id from sluice.gap l where l.schedule_id = run.schedule_id order by l.since desc limit 1)
+      and g.cause = run.cause and g.until < run.since and g.until > coalesce(last_fired, '-infinity') and num_nulls(g.step, run.step) = 0
+      and (g.slots = 1 or g.step = run.since - g.until) and (run.slots = 1 or run.step = run.since - g.until);
+    if not found then
+        insert into sluice.gap (schedule_id, since, until, step, slots, cause)
+        values (run.schedule_id, run.since, run.until, run.step, run.slots, run.cause);
+    end if;
+end $$;
+revoke execute on function sluice.record_gap from public;
+
+-- Records the runs that a node has sent, oldest first, with their steps in microseconds. The latest 1,000 slots are watched.
+create or replace function sluice.record_gaps(of_schedule bigint, runs jsonb, last_fired timestamptz, within interval) returns void
+language plpgsql set timezone = 'UTC' as $$
+declare
+    gaps constant sluice.gap[] := array(
+        select (null, of_schedule, r.since, r.until, r.step * interval '1 microsecond', r.slots, r.cause, null)::sluice.gap
+        from jsonb_to_recordset(runs) r (since timestamptz, until timestamptz, step bigint, slots bigint, cause text));
+    run  sluice.gap;
+    room bigint := 1000;
+begin
+    foreach run in array gaps loop
+        perform sluice.record_gap(run, last_fired);
+    end loop;
+    perform sluice.fold_gaps(of_schedule);
+    for run in select * from unnest(gaps) g where within is not null and g.step is not null order by g.since desc loop
+        insert into sluice.watch (schedule_id, slot, due_at, cause)
+        select of_schedule, slot, slot + within, run.cause
+        from generate_series(run.until - (least(run.slots, room) - 1) * run.step, run.until, run.step) slot
+        on conflict do nothing;
+        room := room - run.slots;
+        exit when room <= 0;
+    end loop;
+end $$;
+revoke execute on function sluice.record_gaps from public;
 
 -- It runs as the owner, since the role of an import may not write the audit.
 create or replace function sluice.record_import(scheduler_name text, of_kind text, of_name text) returns void
@@ -7783,18 +8178,21 @@ begin
             select j.id from sluice.job j
             where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.run_at > moment and j.attempts = 0 limit 1001)));
         s.state := case when s.state = 'done' and s.fired >= s.max_fires is not true then 'active' else s.state end;
+        perform sluice.close_gaps(s.id, moment, 'infinity');
+        delete from sluice.watch w where w.schedule_id = s.id and w.slot > moment;
         s.last_fire_at := case when s.last_fire_at <= moment then s.last_fire_at end;
         s.timed_from := least(s.timed_from, moment);
         s.plan_after := moment;
         s.next_fire_at := null;
     elsif s.paused and s.state = 'active' and coalesce(s.next_fire_at, s.plan_after) <= moment then
-        -- Slots that passed during the pause were not missed but unwanted.
+        -- Slots that passed during the pause make no jobs. A node records those that none has seen pass.
+        s.paused_after := coalesce(s.paused_after, s.next_fire_at - interval '1 microsecond', s.plan_after);
         s.plan_after := moment;
         s.next_fire_at := null;
     end if;
     update sluice.timetable t
     set version = t.version + 1, paused = false, retry_at = null, plan_after = s.plan_after, next_fire_at = s.next_fire_at,
-        state = s.state, fired = s.fired, last_fire_at = s.last_fire_at, timed_from = s.timed_from
+        state = s.state, fired = s.fired, last_fire_at = s.last_fire_at, timed_from = s.timed_from, paused_after = s.paused_after
     where t.id = s.id;
     return true;
 end $$;
@@ -8060,6 +8458,30 @@ begin
 end $$;
 revoke execute on function sluice.save_health from public;
 
+-- Checks the arguments of a call about a span of slots, and returns the schedule.
+create or replace function sluice.schedule_of_span(schedule_name text, tenant_name text, since timestamptz, until timestamptz, locked boolean)
+returns sluice.timetable
+language plpgsql as $$
+declare
+    s sluice.timetable;
+begin
+    tenant_name := coalesce(tenant_name, 'default');
+    if since <= until is not true then
+        raise invalid_parameter_value using message = 'give both since and until, with since no later than until';
+    elsif locked then
+        -- A write rather than a lock, so that a racing call notices it at any isolation level.
+        update sluice.timetable t set version = t.version where t.tenant = tenant_name and t.name = schedule_name returning t.* into s;
+    else
+        select * into s from sluice.timetable t where t.tenant = tenant_name and t.name = schedule_name;
+    end if;
+    if not found then
+        raise no_data_found using message = format(
+            'tenant %s has no schedule %s: sluice.schedules lists them', to_json(left(tenant_name, 200)), to_json(left(schedule_name, 200)));
+    end if;
+    return s;
+end $$;
+revoke execute on function sluice.schedule_of_span from public;
+
 create or replace view sluice.schedules as
 select t.name, t.tenant, t.capability,
        case when t.retired then 'done'
@@ -8077,12 +8499,27 @@ select t.name, t.tenant, t.capability,
        t.declared_at is not null as declared, t.created_at, t.timed_from,
        t.rules ->> 'period' as period, t.rules ->> 'hours' as hours,
        case when t.rules ? 'weekdays' then array(select jsonb_array_elements_text(t.rules -> 'weekdays')) end as weekdays,
-       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour, t.limits, t.tags
+       t.rules -> 'calendars' as calendars, t.rules ->> 'compat' as compat, t.rules ->> 'missing_hour' as missing_hour, t.limits, t.tags,
+       t.succeed_within, t.on_miss, t.timeout,
+       (select coalesce(sum(coalesce(g.slots, 1)), 0)::bigint from sluice.gap g where g.schedule_id = t.id) as missed,
+       late.slot as late_slot,
+       not t.retired and (
+           t.state = 'invalid' or t.state = 'active' and c.unknown or late.slot is not null
+           or coalesce(t.due_at is not null and t.next_fire_at < now() - interval '1 minute', false)
+           or exists (select from sluice.gap g where g.schedule_id = t.id and g.cause in ('down', 'various'))
+           or exists (select from sluice.fault f where f.schedule = t.name and f.tenant = t.tenant)) as troubled
 from sluice.timetable t,
      -- Derived, not stored, so that it ends by itself when a node brings the condition.
      lateral (select t.condition is not null
                  and exists (select from sluice.firing_process)
-                 and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c;
+                 and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c,
+     -- Derived too, so that it shows while no node runs, and ends when the slot's job succeeds.
+     lateral (select case when t.succeed_within is not null and not t.retired then coalesce(
+         (select w.slot from sluice.watch w
+          where w.schedule_id = t.id and w.due_at <= now()
+            and not exists (select from sluice.any_job j where j.id = w.job_id and j.state = 'succeeded' offset 0)
+          order by w.slot limit 1),
+         case when t.state = 'active' and t.next_fire_at + t.succeed_within <= now() then t.next_fire_at end) end as slot) late;
 comment on view sluice.schedules is
     'Every schedule, with its next slot.';
 
@@ -9496,6 +9933,19 @@ where t.finished_at is null and t.state <> 'running' and t.due_at <= now()
 comment on view sluice.unserved_jobs is
     'Private: due jobs that no live node accepts.';
 
+-- Keeps what a watch needs to know of jobs that are about to be deleted.
+create or replace function sluice.unwatch_jobs(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    delete from sluice.watch w
+    where w.job_id = any(ids)
+      and (w.raised_at is not null or exists (select from sluice.history h where h.id = w.job_id and h.state = 'succeeded' and h.finished_at <= w.due_at offset 0));
+    update sluice.watch w
+    set job_id = null, cause = (select case when h.state = 'succeeded' then 'late' else h.state end from sluice.history h where h.id = w.job_id)
+    where w.job_id = any(ids);
+end $$;
+revoke execute on function sluice.unwatch_jobs from public;
+
 -- When the database last started or was promoted. A start that lies ahead was dated by a clock that has since stepped back.
 create or replace function sluice.up_since() returns timestamptz
 language sql stable
@@ -9766,6 +10216,21 @@ end $$;
 comment on function sluice.watch is
     'The next events of jobs'' streams, each after the id that was last read of it, for up to 250 that have any. Place counts job_ids from 1.';
 revoke execute on function sluice.watch from public;
+
+-- Watches the slots that are overdue and cannot pass: their condition gives no answer, their job is refused, or they are a paused one-shot's.
+create or replace function sluice.watch_held_slots() returns void
+language plpgsql as $$
+begin
+    insert into sluice.watch (schedule_id, slot, due_at, cause)
+    select t.id, t.next_fire_at, t.next_fire_at + t.succeed_within, case when t.paused then 'paused' else 'held' end
+    from sluice.timetable t
+    where t.succeed_within is not null and t.state = 'active' and not t.retired and t.next_fire_at < now() and t.next_fire_at + t.succeed_within <= now()
+      and (t.condition is not null or t.retry_at is not null or t.paused and t.at is not null)
+      and not exists (select from sluice.watch w where (w.schedule_id, w.slot) = (t.id, t.next_fire_at) offset 0)
+    limit sluice.page_size() for key share skip locked
+    on conflict do nothing;
+end $$;
+revoke execute on function sluice.watch_held_slots from public;
 
 -- Watches the parents of a page of new dependencies. Parents take turns, so neither a wide one nor a locked one
 -- keeps the rest waiting. A parent's end needs the lock that watching it takes, and so cannot be missed.
@@ -10263,6 +10728,8 @@ drop view sluice.events;
 
 drop function sluice.finish;
 
+drop function sluice.fire_slots;
+
 drop function sluice.has_advanced;
 
 drop function sluice.insert_debounced;
@@ -10622,6 +11089,88 @@ begin
 end $function$;
 comment on function sluice.adopt_backlog is NULL;
 
+CREATE OR REPLACE FUNCTION sluice.advance_schedules(steps jsonb)
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET jit TO 'off'
+AS $function$
+declare
+    -- Bytes of input that it may still copy. Without a bound, a batch could outlast every caller.
+    room   bigint := 8 << 20;
+    s      record;
+    slot   timestamptz;
+    owners bigint[];
+    slots  timestamptz[];
+    -- The tenants and lines that get a job here, of schedules that wait for an empty line.
+    filled text[] := '{}';
+begin
+    for s in
+        select step.verdict, step.slots, step.next, step.reason, t.*
+        from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text),
+             lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, quartz_job,
+                             pg_column_size(input) + coalesce(pg_column_size(quartz_trigger), 0) as size,
+                             case when overlap = 'queue' and rules ->> 'compat' = 'quartz' and next_fire_at is not null
+                                  then coalesce(order_key, 'schedule:' || md5(name)) end as line
+                      from sluice.timetable where id = step.id and version = step.version
+                      for no key update skip locked) t
+    loop
+        if s.verdict = 'retry' then
+            update sluice.timetable t
+            set version = t.version + 1, reason = s.reason, failures = t.failures + 1,
+                retry_at = now() + least(interval '500 milliseconds' * 2 ^ least(t.failures, 6), interval '30 seconds')
+            where t.id = s.id;
+            continue;
+        end if;
+
+        if s.line is not null and s.verdict = 'advance' then
+            -- The slot stays due, and is judged afresh, as missed or not, once the line is empty.
+            if (s.tenant, s.line)::text = any(filled) or sluice.line_is_busy(s.tenant, s.line, s.quartz_job) then
+                update sluice.timetable t
+                set version = t.version + 1, asks = 0, reason = 'waiting for an earlier job with its order key to end',
+                    retry_at = now() + least(greatest((now() - t.next_fire_at) / 20, '200 milliseconds'), '2 seconds')
+                where t.id = s.id;
+                continue;
+            elsif s.slots is not null then
+                filled := filled || (s.tenant, s.line)::text;
+                s.next := coalesce(s.slots[2], s.next);
+                s.slots := s.slots[1:1];
+            end if;
+        end if;
+
+        foreach slot in array coalesce(s.slots, '{}') loop
+            if s.overlap = 'skip' and (slot > s.slots[1] or sluice.has_unfinished_job(s.tenant, s.name)) then
+                s.reason := 'skipped a slot: an earlier job was unfinished';
+                exit;
+            elsif room <= 0 then
+                s.next := slot;
+                exit;
+            end if;
+            owners := array_append(owners, s.id);
+            slots := array_append(slots, slot);
+            room := room - s.size;
+            s.last_fire_at := slot;
+            s.fired := s.fired + 1;
+            if s.fired >= s.max_fires then
+                s.next := null;
+                exit;
+            end if;
+        end loop;
+
+        update sluice.timetable t
+        set version = t.version + 1, next_fire_at = s.next, last_fire_at = s.last_fire_at, fired = s.fired,
+            earlier_fire_at = t.last_fire_at,
+            state = case when s.verdict = 'invalid' then 'invalid' when s.next is null then 'done' else 'active' end,
+            reason = s.reason, asks = 0, failures = 0, retry_at = null
+        where t.id = s.id;
+        exit when room <= 0;
+    end loop;
+    if owners is not null then
+        perform sluice.fire_slots(owners, slots);
+    end if;
+end $function$;
+comment on function sluice.advance_schedules is NULL;
+
 CREATE OR REPLACE FUNCTION sluice.after_answer(b sluice.breaker, answer jsonb)
  RETURNS sluice.breaker
  LANGUAGE plpgsql
@@ -10914,6 +11463,51 @@ begin
 end $function$;
 comment on function sluice.check_request is NULL;
 revoke execute on function sluice.check_request from public;
+
+CREATE OR REPLACE FUNCTION sluice.check_schedule(s sluice.timetable)
+ RETURNS void
+ LANGUAGE plpgsql
+AS $function$
+declare
+    excess  text := sluice.excess(s.input, (select max_input_bytes from sluice.setting));
+    problem text;
+begin
+    perform sluice.check_name('name', s.name), sluice.check_name('capability', s.capability),
+            sluice.check_name('tenant', s.tenant);
+    perform sluice.check_name(what, value)
+    from (values ('group_key', s.group_key), ('order_key', s.order_key), ('condition', s.condition)) optional (what, value)
+    where value is not null;
+
+    problem := case
+        when num_nonnulls(s.cron, s.every, s.at, s.rules -> 'period') <> 1 then 'give exactly one of cron, every and at, or else period'
+        when s.rules ?| '{hours,weekdays}' and s.every <= interval '24 hours' is not true
+            then 'hours and weekdays need every, of 24 hours at most; with cron or period, use a calendar'
+        when jsonb_typeof(s.rules -> 'calendars') <> 'array' then 'calendars must be an array, like [{"weekdays": ["SAT", "SUN"]}]'
+        when s.rules ->> 'compat' <> 'quartz' then 'compat must be quartz, or null'
+        when s.rules ->> 'missing_hour' not in ('later', 'skip') then 'missing_hour must be later or skip'
+        when sluice.excess(s.rules, 1 << 20) is not null then 'its calendars take more than 1 MiB: use fewer dates'
+        when octet_length(s.cron) > 1000 then 'cron is longer than 1000 bytes: use ranges and steps'
+        when date_trunc('month', s.every) <> interval '0' then 'every cannot count months or years, whose lengths vary: use cron, or the period of sluice.define_schedule'
+        when s.every not between interval '10 milliseconds' and interval '36500 days' then 'every must be between 10 ms and 100 years'
+        when length(s.zone) > 200 then 'zone must be a name such as Europe/Berlin'
+        when s.misfire not in ('once', 'skip', 'catch_up') then 'misfire must be once, skip or catch_up'
+        when s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
+        when s.order_key is not null and s.overlap <> 'queue' then 'order_key needs overlap queue'
+        when s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
+        when s.max_fires < 1 then 'max_fires must be at least 1, or null for no limit'
+        when least(s.at, s.start_at, s.end_at) < '1970-01-01Z' or greatest(s.at, s.start_at, s.end_at) >= '10000-01-01Z'
+            then 'at, start_at and end_at must lie in the years 1970 to 9999'
+        when s.end_at < s.start_at then 'end_at is before start_at'
+        when cardinality(s.except_on) > 10000 then 'except_on holds more than 10000 dates'
+        when exists (select from unnest(s.except_on) d where d is null or d not between '1970-01-01' and '9999-12-31')
+            then 'except_on must hold only dates in the years 1970 to 9999'
+        when excess is not null then 'input ' || excess || ': store it elsewhere and pass a reference'
+    end;
+    if problem is not null then
+        raise invalid_parameter_value using message = problem, detail = 'The schedule is "' || s.name || '".';
+    end if;
+end $function$;
+comment on function sluice.check_schedule is NULL;
 
 CREATE OR REPLACE VIEW sluice.children AS
  SELECT c.parent AS parent_id,
@@ -11784,6 +12378,7 @@ begin
     return ids;
 end $function$;
 comment on function sluice.fire_slots is NULL;
+revoke execute on function sluice.fire_slots from public;
 
 CREATE OR REPLACE FUNCTION sluice.first_held_at(capability_name text, from_time timestamp with time zone)
  RETURNS timestamp with time zone
@@ -15568,6 +16163,8 @@ drop function sluice.awaited_steps;
 
 drop function sluice.awaits_cancel;
 
+drop function sluice.backfill;
+
 drop function sluice.called_by_node;
 
 drop function sluice.calling_role;
@@ -15614,6 +16211,8 @@ drop function sluice.claim_quartz_name;
 
 drop function sluice.claims_to_take_back;
 
+drop function sluice.close_gaps;
+
 drop function sluice.could_probe;
 
 drop function sluice.count_events;
@@ -15639,6 +16238,8 @@ drop function sluice.delete_leftovers;
 drop function sluice.delete_spent_triggers;
 
 drop function sluice.delete_triggers;
+
+drop function sluice.dismiss_slots;
 
 drop function sluice.divert_lines;
 
@@ -15708,6 +16309,8 @@ drop function sluice.find_keepers;
 
 drop function sluice.find_reporter;
 
+drop function sluice.fire_missed;
+
 drop function sluice.fire_triggers;
 
 drop view sluice.firing_process;
@@ -15717,6 +16320,8 @@ drop function sluice.first_that_fit;
 drop function sluice.first_unseen;
 
 drop function sluice.fold_fault_changes;
+
+drop function sluice.fold_gaps;
 
 drop function sluice.fold_tallies;
 
@@ -15753,6 +16358,8 @@ drop function sluice.former_take_result;
 drop function sluice.free_room;
 
 drop function sluice.front_of_line;
+
+drop function sluice.gaps_within;
 
 drop function sluice.grant_room;
 
@@ -15818,6 +16425,8 @@ drop function sluice.journal_of;
 
 drop function sluice.journal_to_resume;
 
+drop function sluice.judge_slots;
+
 drop function sluice.just_ahead;
 
 drop function sluice.keep_jobs;
@@ -15879,6 +16488,8 @@ drop function sluice.may_be_the_job;
 drop function sluice.may_delete;
 
 drop function sluice.may_leave;
+
+drop view sluice.missed_slots;
 
 drop function sluice.names_limit;
 
@@ -15952,6 +16563,8 @@ drop function sluice.purge_audit;
 
 drop function sluice.purge_jobs;
 
+drop function sluice.purge_slots;
+
 drop function sluice.purge_spared;
 
 drop function sluice.put_pulled_schedules;
@@ -15981,6 +16594,10 @@ drop function sluice.record_act;
 drop function sluice.record_cost;
 
 drop function sluice.record_definition;
+
+drop function sluice.record_gap;
+
+drop function sluice.record_gaps;
 
 drop function sluice.record_import;
 
@@ -16037,6 +16654,8 @@ drop function sluice.rewind_limits;
 drop function sluice.run_cascades;
 
 drop function sluice.save_health;
+
+drop function sluice.schedule_of_span;
 
 drop function sluice.seek_held_probe;
 
@@ -16120,6 +16739,8 @@ drop function sluice.uncounted_needs;
 
 drop view sluice.unfolded;
 
+drop function sluice.unwatch_jobs;
+
 drop function sluice.up_since;
 
 drop function sluice.usual_request;
@@ -16133,6 +16754,8 @@ drop function sluice.waiting_queues;
 drop function sluice.wake_lines;
 
 drop function sluice.watch;
+
+drop function sluice.watch_held_slots;
 
 drop function sluice.widen_tallies;
 

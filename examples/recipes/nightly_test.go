@@ -19,7 +19,7 @@ func TestNightsThatDidNotRunAreTold(t *testing.T) {
 	}
 	// No node ran for two nights, and none has a worker that closes a day.
 	w.exec(`update sluice.timetable set next_fire_at = '2020-03-01 02:00 Europe/Berlin'`)
-	w.run(w.Config())
+	w.run()
 	pgtest.Eventually(t, "two alerts", func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
