@@ -35,8 +35,10 @@ var rights = map[string]struct{ who, arguments string }{
 
 	"attempt":       {bearers, `($1)`},
 	"complete":      {bearers, `($1)`},
+	"emit":          {bearers, `($1, '1')`},
 	"heartbeat":     {bearers, `($1, '{"done": 1}', '1')`},
 	"join":          {bearers, `($1, 'parts')`},
+	"log":           {bearers, `($1, 'line')`},
 	"read_children": {bearers, `($1, 'parts')`},
 	"record_cost":   {bearers, `($1, '{}')`},
 	"record_step":   {bearers, `($1, 'step')`},
@@ -99,7 +101,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"schedule_exists": {readers, `('hourly')`},
 
 	"children": {who: readers}, "earlier_steps": {who: readers}, "events": {who: readers}, "groups": {who: readers}, "jobs": {who: readers},
-	"own_child": {who: readers}, "schedules": {who: readers}, "missed_slots": {who: readers}, "signals": {who: readers}, "steps": {who: readers},
+	"logs": {who: readers}, "own_child": {who: readers}, "schedules": {who: readers}, "missed_slots": {who: readers}, "signals": {who: readers}, "steps": {who: readers},
 
 	"capabilities": {who: watchers}, "nodes": {who: watchers}, "takers": {who: watchers}, "unserved": {who: watchers},
 	"audit": {who: watchers}, "unserved_jobs": {who: watchers}, "workers": {who: watchers}, "held_tenants": {who: watchers},
