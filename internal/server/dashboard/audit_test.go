@@ -58,8 +58,6 @@ func TestEveryActionIsRecordedUnderItsCaller(t *testing.T) {
 	paths := strings.Fields(`/faulted/replay /jobs/run-now /jobs/signal /jobs/cancel /jobs/replay /jobs/replay-found /capabilities/pause /capabilities/resume
 		/workers/pause /workers/resume /workers/probe /schedules/pause /schedules/resume /schedules/fire /schedules/backfill /schedules/dismiss /schedules/replay
 		/limits/set /limits/pause /limits/resume /limits/remove /tenants/erase`)
-	form.Set("since", "2020-01-01T00:00:00Z")
-	form.Set("until", "2020-01-01T00:00:00Z")
 	const gap = `insert into sluice.gap (schedule_id, since, until, step, slots, cause) select id, '2020-01-01Z', '2020-01-01Z', '1 s', 1, 'down' from sluice.timetable`
 	before := map[string]string{
 		"/schedules/backfill": gap, "/schedules/dismiss": gap,
@@ -68,6 +66,8 @@ func TestEveryActionIsRecordedUnderItsCaller(t *testing.T) {
 	for i, path := range paths {
 		if sql := before[path]; sql != "" {
 			s.exec(sql)
+			form.Set("since", "2020-01-01T00:00:00Z")
+			form.Set("until", "2020-01-01T00:00:00Z")
 		}
 		form := maps.Clone(form)
 		if path == "/jobs/replay-found" {
