@@ -865,6 +865,7 @@ begin
         select step.verdict, step.slots, step.next, step.reason, step.missed, t.*
         from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text, missed jsonb),
              lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, quartz_job, succeed_within,
+                             starts_with(reason, 'waiting for an earlier job') as waited,
                              pg_column_size(input) + coalesce(pg_column_size(quartz_trigger), 0) as size,
                              case when overlap = 'queue' and rules ->> 'compat' = 'quartz' and next_fire_at is not null
                                   then coalesce(order_key, 'schedule:' || md5(name)) end as line
@@ -895,6 +896,9 @@ begin
         end if;
 
         if s.missed is not null then
+            if s.waited then
+                s.missed := (select jsonb_agg(case when r ->> 'cause' = 'down' then r || '{"cause": "overlap"}' else r end) from jsonb_array_elements(s.missed) r);
+            end if;
             perform sluice.record_gaps(s.id, s.missed, s.last_fire_at, s.succeed_within);
         end if;
         watched := watched or s.succeed_within is not null;
@@ -6322,13 +6326,13 @@ from (values
     ('{reporter,producer}', '{attempt,heartbeat,log,emit,complete,take_result,record_cost,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'),
     ('{producer,operator}', '{signal,signal_by_key,act_for}'),
     ('{reader,producer,operator}', '{steps,earlier_steps,signals,children,own_child}'),
-    ('{reader,producer,operator}', '{jobs,events,logs,groups,schedules,schedule_exists}'),
+    ('{reader,producer,operator}', '{jobs,events,logs,groups,schedules,missed_slots,schedule_exists}'),
     ('{reader,producer,operator}', '{watch,job_token}'),
     ('{reader,operator}', '{workers,held_tenants,nodes,capabilities,unserved,audit,erasures,limits}'),
     -- For the read model, which asks who can take a job. They hold no job's data.
     ('{reader,operator}', '{takers,unserved_jobs,limit_line}'),
     ('{producer}', '{enqueue,submit,schedule,define_schedule}'),
-    ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'),
+    ('{producer,operator}', '{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,backfill,dismiss_slots,unschedule}'),
     ('{operator}', '{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit,erase}'),
     -- A JVM deserializes what it finds in these tables, so no other profile may write them.
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),

@@ -41,6 +41,14 @@ type dismissRequest struct {
 	Body   SlotSpan
 }
 
+func (in *backfillRequest) confine(_ context.Context, _ *Server, to tenants) error {
+	return settle(to, &in.Tenant)
+}
+
+func (in *dismissRequest) confine(_ context.Context, _ *Server, to tenants) error {
+	return settle(to, &in.Tenant)
+}
+
 type slotCount struct {
 	Slots int64 `json:"slots"`
 }

@@ -75,6 +75,7 @@ begin
         select step.verdict, step.slots, step.next, step.reason, step.missed, t.*
         from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text, missed jsonb),
              lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, quartz_job, succeed_within,
+                             starts_with(reason, 'waiting for an earlier job') as waited,
                              pg_column_size(input) + coalesce(pg_column_size(quartz_trigger), 0) as size,
                              case when overlap = 'queue' and rules ->> 'compat' = 'quartz' and next_fire_at is not null
                                   then coalesce(order_key, 'schedule:' || md5(name)) end as line
@@ -105,6 +106,9 @@ begin
         end if;
 
         if s.missed is not null then
+            if s.waited then
+                s.missed := (select jsonb_agg(case when r ->> 'cause' = 'down' then r || '{"cause": "overlap"}' else r end) from jsonb_array_elements(s.missed) r);
+            end if;
             perform sluice.record_gaps(s.id, s.missed, s.last_fire_at, s.succeed_within);
         end if;
         watched := watched or s.succeed_within is not null;
