@@ -235,7 +235,7 @@ func TestBrowserHoldsAFormStillAndAsksOfAButtonThatTookAnothersPlace(t *testing.
 	b.open("/workers")
 	b.script(`window.asked = []; window.confirm = (question) => asked.push(question) === 1;
 		const form = document.querySelector("#capabilities form");
-		new MutationObserver(() => form.hasAttribute("aria-busy") || form.querySelector("button").click()).observe(form, {attributeFilter: ["aria-busy"]});
+		setInterval(() => asked.length === 1 && form.innerText === "Resume" && form.querySelector("button").click(), 50);
 		form.querySelector("button").click()`)
 	b.until(`asked.join(" ") === "Start no more jobs of review, on any node? Resume?"`)
 }
