@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,17 +47,17 @@ func goErrand(ctx context.Context, e errand) (outcome.Outcome, error) {
 	return nil, ctx.Err()
 }
 
+// scriptErrand is killed at a cancel, so it says which process it is.
 const scriptErrand = `
-import json, signal, sys, time
+import json, os, sys, time
 errand = json.load(sys.stdin)
-signal.signal(signal.SIGTERM, lambda *_: sys.exit("told to stop"))
-print("working on", errand["n"], flush=True)
+print("working on", errand["n"], "as process", os.getpid(), flush=True)
 if errand["do"] == "fail":
     sys.exit(f"invoice {errand['n']} is <b>locked</b>")
 time.sleep(600)`
 
-// mcpErrands serves them as a tool. Nobody listens to a call that has been cancelled, so it tells of that by closing stopped.
-func mcpErrands(t *testing.T, stopped chan<- struct{}) string {
+// mcpErrands serves them as a tool. Nobody listens to a call that has been cancelled, so it tells of that by setting stopped.
+func mcpErrands(t *testing.T, stopped *atomic.Bool) string {
 	tools := sdk.NewServer(&sdk.Implementation{Name: "errands", Version: "1"}, nil)
 	sdk.AddTool(tools, &sdk.Tool{Name: "errand"}, func(ctx context.Context, call *sdk.CallToolRequest, e errand) (*sdk.CallToolResult, struct{}, error) {
 		if err := call.Session.Log(ctx, &sdk.LoggingMessageParams{Level: "info", Data: fmt.Sprint("working on ", e.N)}); err != nil {
@@ -64,7 +66,7 @@ func mcpErrands(t *testing.T, stopped chan<- struct{}) string {
 			return nil, struct{}{}, fmt.Errorf("invoice %d is <b>locked</b>", e.N)
 		}
 		<-ctx.Done()
-		close(stopped)
+		stopped.Store(true)
 		return nil, struct{}{}, ctx.Err()
 	})
 	web := httptest.NewServer(sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return tools }, nil))
@@ -73,7 +75,7 @@ func mcpErrands(t *testing.T, stopped chan<- struct{}) string {
 }
 
 func TestBrowserShowsTheErrorsLogsAndCancelsOfWorkersInEachLanguage(t *testing.T) {
-	toolStopped := make(chan struct{})
+	toolStopped := new(atomic.Bool)
 	command, scriptErr := script.New(routing.External{BackendName: "script"}, script.Config{Command: []string{"python3", "-c", scriptErrand}})
 	tool, mcpErr := mcp.New(routing.External{BackendName: "mcp"}, mcp.Config{URL: mcpErrands(t, toolStopped), Tool: "errand"})
 	must(t, errors.Join(scriptErr, mcpErr))
@@ -114,14 +116,14 @@ func TestBrowserShowsTheErrorsLogsAndCancelsOfWorkersInEachLanguage(t *testing.T
 			i.within("log", "working on 4713")
 			i.submit("/jobs/cancel")
 			i.within("verdict", "It was cancelled")
-			if language != "mcp" {
+			switch language {
+			case "script":
+				pid := pgtest.Value[int](t, i.pool, `select substring(message from '4713 as process (\d+)')::int from sluice.logs where message like '%4713 as process%'`)
+				pgtest.Eventually(t, "the script to end", func() bool { return syscall.Kill(pid, 0) != nil })
+			case "mcp":
+				pgtest.Eventually(t, "the tool to be told to stop", toolStopped.Load)
+			default:
 				i.within("log", "told to stop")
-				return
-			}
-			select {
-			case <-toolStopped:
-			case <-i.ctx.Done():
-				t.Error("the tool was not told to stop")
 			}
 		})
 	}

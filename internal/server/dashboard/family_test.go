@@ -97,7 +97,8 @@ func TestACancelCountsEveryJobThatWouldFault(t *testing.T) {
 	s := newSite(t)
 	s.start(nodeWith(concludes("w", "other", 0, nil)))
 	s.exec(`select sluice.enqueue('c'); select sluice.enqueue('c', after => array[n]::bigint[]) from generate_series(1, 4) n`)
-	s.exec(`select sluice.enqueue('c', after => '{2,3}'); select sluice.enqueue('c', after => '{5}', after_mode => 'ended'); select sluice.enqueue('c', after => '{7}')`)
+	s.exec(`select sluice.enqueue('c', after => '{2,3}'); select sluice.enqueue('c', after => '{5}'); select sluice.enqueue('c', after => '{7}');
+		update sluice.job set after_ended = true where id = 7`)
 	s.shows("/jobs/1", "To cancel it faults 5 dependent jobs.")
 	s.act("/jobs/cancel", url.Values{"id": {"1"}}, "That faults 5 dependent jobs.")
 	s.shows("/faulted", "c Dependency 5")

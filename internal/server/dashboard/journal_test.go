@@ -54,7 +54,7 @@ func TestAJobsPageShowsItsProgressStepsAndChildrenAndSendsASignal(t *testing.T) 
 	s.act("/jobs/signal", other, "Sent job 1 the signal “other”.")
 	s.act("/jobs/signal", other, "acted on once")
 	s.act("/jobs/signal", form("100% sure", `"yes"`), "Sent job 1 the signal “100% sure”.")
-	s.shows("/jobs/1", "It ran, and succeeded", "not taken", "and taken", `Output "yes"`)
+	s.shows("/jobs/1", "It ran, and succeeded", "not taken", "and taken", `Output Open "yes"`)
 	s.act("/jobs/signal", form("late", ""), "Job 1 is succeeded, so it takes no signal.")
 	if n := s.count(`select count(*) from sluice.signals`); n != 2 {
 		t.Errorf("%d signals were sent, want 2", n)

@@ -182,7 +182,7 @@ func TestBadRequestIsRefusedWithItsCause(t *testing.T) {
 		{"/schedules/fire", url.Values{"name": {"x"}}, 404, "no such schedule"},
 		{"/workers/probe", url.Values{"name": {"x"}}, 400, "there is no worker"},
 		{"/capabilities/pause", url.Values{}, 400, "capability"},
-		{"/faulted/replay", url.Values{}, 400, "until"},
+		{"/faulted/replay", url.Values{"capability": {"c"}}, 400, "until"},
 		{"/jobs/replay", url.Values{"id": {strings.Repeat("1", maxFormBytes)}}, 413, "64 KiB"},
 	} {
 		if w := s.do(c.path, c.form); w.Code != c.status || !strings.Contains(words(w), c.says) {
