@@ -61,7 +61,7 @@ func (e *endpoint) open(ctx context.Context) (*sdk.ClientSession, error) {
 		return nil, err
 	}
 	client := newClient()
-	client.AddSendingMiddleware(link.learnVersion, link.noteTasks)
+	client.AddSendingMiddleware(link.learnVersion, link.noteTasks, askForLogs)
 	session, err := client.Connect(ctx, &tap{Connection: connection}, nil)
 	if trouble, ok := errors.AsType[*transportError](err); ok {
 		return nil, trouble
@@ -69,6 +69,7 @@ func (e *endpoint) open(ctx context.Context) (*sdk.ClientSession, error) {
 		return nil, err
 	}
 	link.version.Store(&session.InitializeResult().ProtocolVersion)
+	askSessionForLogs(ctx, session)
 	return session, nil
 }
 
