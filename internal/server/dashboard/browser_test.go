@@ -177,6 +177,8 @@ func TestBrowserShowsUsersMarkupAsTextInBothThemes(t *testing.T) {
 		b.open(path)
 		b.reads(markup)
 		b.until(`!document.querySelector("main img") && document.documentElement.scrollWidth <= innerWidth`)
+		// Names often differ only at their ends, so none may be cut there.
+		b.until(`[...document.querySelectorAll("tbody :is(th, .name)")].every((name) => name.scrollWidth <= name.clientWidth)`)
 	}
 
 	const background = `getComputedStyle(document.body).backgroundColor`

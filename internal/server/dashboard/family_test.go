@@ -101,7 +101,7 @@ func TestACancelCountsEveryJobThatWouldFault(t *testing.T) {
 		update sluice.job set after_ended = true where id = 7`)
 	s.shows("/jobs/1", "To cancel it faults 5 dependent jobs.")
 	s.act("/jobs/cancel", url.Values{"id": {"1"}}, "That faults 5 dependent jobs.")
-	s.shows("/faulted", "c Dependency 5")
+	s.shows("/", "c : 5 jobs faulted")
 	for _, path := range []string{"/jobs/1", "/jobs/5"} {
 		if page := s.shows(path).Body.String(); !strings.Contains(page, `data-confirm="Replay job 1? No step or checkpoint is kept`) {
 			t.Errorf("%s does not say what a replay runs, and ask", path)
