@@ -170,6 +170,16 @@ create table sluice.logs (
     "id" bigint
 );
 
+-- The spans of slots that made no job, until they are backfilled or dismissed.
+create table sluice.missed_slots (
+    "tenant" text,
+    "schedule" text,
+    "since" timestamp with time zone,
+    "until" timestamp with time zone,
+    "slots" bigint,
+    "cause" text
+);
+
 -- Each process that holds a lease. Stalled lists what it has been failing to do for over five seconds, with the error.
 create table sluice.nodes (
     "name" text,
@@ -218,7 +228,13 @@ create table sluice.schedules (
     "compat" text,
     "missing_hour" text,
     "limits" jsonb,
-    "tags" jsonb
+    "tags" jsonb,
+    "succeed_within" interval,
+    "on_miss" text,
+    "timeout" interval,
+    "missed" bigint,
+    "late_slot" timestamp with time zone,
+    "troubled" boolean
 );
 
 -- The signals that each job was sent, in order of place. Filter by job_id.
@@ -285,6 +301,10 @@ returns void language sql as '';
 create function sluice.attempt(token text)
 returns jsonb language sql as '';
 
+-- Makes a job for each missed slot of a schedule from since to until, both included. Returns how many.
+create function sluice.backfill(name text, since timestamp with time zone, until timestamp with time zone, tenant text DEFAULT 'default'::text, dry_run boolean DEFAULT false)
+returns bigint language sql as '';
+
 -- Ends a job that is not final or has faulted with steps to undo, stops its attempt, and cancels its children at any depth. Returns whether it did.
 create function sluice.cancel(job_id bigint)
 returns boolean language sql as '';
@@ -298,8 +318,12 @@ create function sluice.complete(token text, output jsonb DEFAULT NULL::jsonb, us
 returns void language sql as '';
 
 -- Creates or replaces a schedule, with any kind of timing.
-create function sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text, limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb)
+create function sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text, limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb, succeed_within interval DEFAULT NULL::interval, on_miss text DEFAULT NULL::text, timeout interval DEFAULT NULL::interval)
 returns void language sql as '';
+
+-- Forgets a schedule's missed and late slots from since to until, both included. Returns how many.
+create function sluice.dismiss_slots(name text, since timestamp with time zone, until timestamp with time zone, tenant text DEFAULT 'default'::text)
+returns bigint language sql as '';
 
 -- Stores a message of the current attempt, for whoever watches its job.
 create function sluice.emit(token text, data jsonb)
