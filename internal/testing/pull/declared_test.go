@@ -113,3 +113,9 @@ func TestRule18APullWorkerSchedulesOnlyItsOwnWork(t *testing.T) {
 	claim(named("a", "")).is(200)
 	n.until(`select array_agg(name) is not distinct from '{a}' from sluice.schedules where tenant = 'acme' and every = '2 hours'`)
 }
+
+func TestClaimDeclaresAWatchedSchedule(t *testing.T) {
+	n := newNode(t)
+	n.claimUntil(`select exists (select from sluice.schedules where (succeed_within, on_miss, timeout) = ('2 hours', 'work', '90 seconds'))`,
+		scheduling(`"every": "24h", "succeed_within": "2h", "on_miss": "work", "timeout": 90`))
+}
