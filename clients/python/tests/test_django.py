@@ -68,6 +68,11 @@ def test_a_task_runs_and_its_result_is_read(tasks: Any) -> None:
         tasks.refuse.get_result(result.id)
 
 
+def test_a_task_logs_to_its_job_with_no_setting(tasks: Any) -> None:
+    result = finished(tasks.session_of_async.enqueue())
+    assert [line.message for line in sluice.logs(connection, int(result.id))] == ["asking"]
+
+
 def test_a_task_exists_only_if_its_transaction_commits(cluster: Cluster, tasks: Any) -> None:
     with transaction.atomic():
         ids = [tasks.add.enqueue(1).id, sluice.enqueue(connection, "bill")]

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import multiprocessing
 from decimal import Decimal
 from pathlib import Path
@@ -36,6 +37,7 @@ def add(a: int, b: int = 0) -> dict[str, int]:
 
 @base.task
 async def session_of_async() -> int:
+    logging.getLogger(__name__).info("asking")
     return await sync_to_async(session)()
 
 
