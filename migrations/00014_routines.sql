@@ -1115,9 +1115,11 @@ exception when unique_violation then
 end $$;
 revoke execute on function sluice.append_entry from public;
 
--- Adds entries for writers that have their turn. Each entry names its writer by its place in ids, and is passed over if that id is null.
+-- Adds entries for writers that have their turn. Each entry names its writer by its place in ids, and is passed over if that id is null,
+-- or if the writer's key has been seen before.
 create or replace function sluice.append_log(of_kind text, ids bigint[], attempts integer[],
-                                  writers integer[], times timestamptz[], levels text[], bodies text[], drops bigint[]) returns void
+                                  writers integer[], times timestamptz[], levels text[], bodies text[], drops bigint[],
+                                  keys bigint[] default null) returns void
 language plpgsql as $$
 declare
     moment constant timestamptz := clock_timestamp();
@@ -1126,12 +1128,13 @@ begin
     for long in
         with writer as materialized (
             select w.*, coalesce(l.seq, 0) as seq, coalesce(l.reach, 0) as reach
-            from unnest(ids, attempts) with ordinality w (id, attempt, place)
+            from unnest(ids, attempts, keys) with ordinality w (id, attempt, key, place)
             left join lateral (select e.seq, e.reach from sluice.log_entry e where e.job_id = w.id and e.kind = of_kind order by e.seq desc limit 1) l on true
-            where w.id is not null),
+            where w.id is not null
+              and (w.key is null or w.place = array_position(keys, w.key) and not exists (select from sluice.log_entry e where e.key = w.key offset 0))),
         added as (
-            insert into sluice.log_entry (job_id, kind, seq, reach, at, attempt, dropped, level, message, data)
-            select w.id, of_kind, w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
+            insert into sluice.log_entry (job_id, kind, key, seq, reach, at, attempt, dropped, level, message, data)
+            select w.id, of_kind, w.key, w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
                    case when e.at between moment - interval '1 day' and moment then e.at else moment end, w.attempt, nullif(e.dropped, 0),
                    case when e.dropped > 0 then 'warn' when of_kind = 'line' then e.level end,
                    case when e.dropped > 0 then sluice.dropped_line(e.dropped) when of_kind = 'line' then e.body end,
@@ -7175,8 +7178,8 @@ end $$;
 revoke execute on function sluice.record_job_act from public;
 
 -- A node's group commit, which waits for nobody. Says of each token: stored, busy, over or unknown.
-create or replace function sluice.record_log(of_kind text, tokens text[], writers integer[], times timestamptz[], levels text[], bodies text[], drops bigint[])
-returns text[]
+create or replace function sluice.record_log(of_kind text, tokens text[], writers integer[], times timestamptz[], levels text[], bodies text[], drops bigint[],
+                                  keys bigint[] default null) returns text[]
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
@@ -7206,7 +7209,7 @@ begin
               select case of_kind when 'line' then sluice.takes_lines(j.finished_at)
                      else j.attempts = b.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) end is true as open
               from sluice.any_job j where j.id = b.job limit 1) j on true) w;
-    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops);
+    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops, keys);
     return statuses;
 end $$;
 revoke execute on function sluice.record_log from public;

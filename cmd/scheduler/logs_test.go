@@ -1,7 +1,9 @@
 package main
 
 import (
+	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sluice/sluice/internal/testing/pgtest"
@@ -24,4 +26,51 @@ func TestALogIsPrintedWholeAndAsText(t *testing.T) {
 		}
 	}
 	s.shows(s.run(1, "jobs", "logs", "2"), "no such job")
+}
+
+func TestALogIsFollowedUntilItsJobEnds(t *testing.T) {
+	s := newSite(t, "")
+	pool := pgtest.Connect(t, s.url)
+	s.run(0, "enqueue", "read")
+	follower := s.start("", "jobs", "logs", "1", "--follow")
+	const write = `select sluice.append_entry(jsonb_populate_record(null::sluice.bearer, '{"job": 1, "attempt": 1}'), 'line', 'info', `
+	for _, step := range []struct{ line, then string }{{"first", ""}, {"second", ""}, {"last", `; select sluice.finish('{1}', 'faulted', 'broken')`}} {
+		if _, err := pool.Exec(t.Context(), write+"'"+step.line+"')"+step.then); err != nil {
+			t.Fatal(err)
+		}
+		s.await(&follower.stdout, "("+step.line+")")
+	}
+	if all := s.exits(follower, 0); strings.Count(all, "\n") != 3 {
+		t.Errorf("want three lines, each once, and got\n%s", all)
+	}
+}
+
+func TestAJobTokenStaysOutOfTheNodesLog(t *testing.T) {
+	s := newSite(t, "")
+	s.env = append(s.env, "SLUICE_LOG_LEVEL=debug")
+	pool := pgtest.Connect(t, s.url)
+	s.run(0, "enqueue", "read")
+	var token string
+	if err := pool.QueryRow(t.Context(), `select token from sluice.cancel(1), sluice.job_token(1)`).Scan(&token); err != nil {
+		t.Fatal(err)
+	}
+	node, address := s.node()
+	ask := func(path string, want int) {
+		t.Helper()
+		if got := s.status(http.MethodGet, address+path+"token="+token, "", ""); got != want {
+			t.Errorf("%s answers %d, want %d", path, got, want)
+		}
+	}
+	ask("/v1/jobs/1/stream?", http.StatusOK)
+	ask("/v1/jobs/2/stream?", http.StatusUnauthorized)
+	ask("/v1/jobs/1/stream?last_event_id=x&", http.StatusUnprocessableEntity)
+	if _, err := pool.Exec(t.Context(), `drop function sluice.check_job_token`); err != nil {
+		t.Fatal(err)
+	}
+	s.status(http.MethodGet, address+"/v1/jobs/1/stream?token="+token, "", "")
+	s.await(&node.stderr, "(check_job_token)")
+	s.signal(node, syscall.SIGTERM)
+	if all := s.exits(node, 0); strings.Contains(all, token[strings.LastIndex(token, "."):]) {
+		t.Errorf("the log has the token:\n%s", all)
+	}
 }

@@ -13,7 +13,8 @@ from test_pool import Site
 
 import sluice
 from sluice import testing
-from sluice._outbox import Outbox
+from sluice._capture import capturing
+from sluice._outbox import Outbox, shorten
 
 log = logging.getLogger("shop.orders")
 
@@ -61,6 +62,27 @@ def test_a_log_outlasts_a_segfault_a_timeout_and_a_kill(cluster: Cluster, name: 
             assert lines(cluster, job_id)[:2] == [f"1 info about to {how}", f"1 info {how}, says a thread"]
         eventually(lambda: lines(cluster, ids["sleep"])[2:] == ["1 info cleaning up"])
     assert "about to" not in (tmp_path / "log").read_text()
+
+
+def test_a_handlers_filter_takes_secrets_out_of_lines_that_only_the_job_keeps() -> None:
+    def blank(record: logging.LogRecord) -> bool:
+        record.args = ("***",)
+        return True
+
+    handler = logging.NullHandler()
+    handler.addFilter(blank)
+    written: list[str] = []
+    logging.root.addHandler(handler)
+    try:
+        with capturing(lambda _, text: written.append(text)):
+            log.info("card %s", "4111")
+    finally:
+        logging.root.removeHandler(handler)
+    assert written == ["card ***"]
+
+
+def test_a_cut_has_the_dots_by_which_a_node_finds_the_rest_of_a_secret() -> None:
+    assert "a... [2000 characters dropped] ...b" in shorten("a" * 5000 + "b" * 5000)
 
 
 def test_a_log_that_no_node_takes_keeps_its_ends_and_counts_its_middle() -> None:

@@ -2,8 +2,11 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/sluice/sluice/internal/plumbing/joblog"
@@ -23,6 +26,8 @@ type Logs struct {
 type logWrite struct {
 	token string
 	lines []joblog.Line
+	// key, unless it is zero, keeps a write that is sent again from being stored again.
+	key int64
 }
 
 func (w logWrite) size() (size int) {
@@ -40,17 +45,19 @@ func NewLogs(query func(ctx context.Context, sql string, args ...any) ([]string,
 				tokens, levels, bodies []string
 				writers                []int32
 				times                  []time.Time
-				drops                  []int64
+				drops, keys            []int64
 			)
 			for _, w := range batch {
-				tokens = append(tokens, w.token)
+				tokens, keys = append(tokens, w.token), append(keys, w.key)
 				for _, l := range w.lines {
 					writers, times, drops = append(writers, int32(len(tokens))), append(times, l.At), append(drops, l.Dropped)
 					levels, bodies = append(levels, l.Level), append(bodies, l.Message)
 				}
 			}
-			return query(ctx, `select sluice.record_log($1, $2::text[], $3::integer[], $4::timestamptz[], $5::text[], $6::text[], $7::bigint[])`,
-				kind, tokens, writers, times, levels, bodies, drops)
+			return query(ctx, `
+				select sluice.record_log($1, $2::text[], $3::integer[], $4::timestamptz[], $5::text[], $6::text[], $7::bigint[],
+				                         array_replace($8::bigint[], 0, null))`,
+				kind, tokens, writers, times, levels, bodies, drops, keys)
 		}, logWrite.size)
 	}
 	return &Logs{lines: batcherOf("line"), messages: batcherOf("message")}
@@ -58,12 +65,17 @@ func NewLogs(query func(ctx context.Context, sql string, args ...any) ([]string,
 
 // Log stores lines that have been through [joblog.Line.Fit].
 func (l *Logs) Log(ctx context.Context, token string, lines []joblog.Line) error {
-	return writeLog(ctx, l.lines, logWrite{token, lines})
+	return writeLog(ctx, l.lines, logWrite{token: token, lines: lines})
 }
 
-// Emit stores a message.
-func (l *Logs) Emit(ctx context.Context, token string, data json.RawMessage) error {
-	return writeLog(ctx, l.messages, logWrite{token, []joblog.Line{{Message: string(data)}}})
+// Emit stores a message, unless its attempt has stored one with the same key. An empty key is none.
+func (l *Logs) Emit(ctx context.Context, token, key string, data json.RawMessage) error {
+	w := logWrite{token: token, lines: []joblog.Line{{Message: string(data)}}}
+	if key != "" {
+		sum := sha256.Sum256([]byte(token + " " + key))
+		w.key = int64(binary.BigEndian.Uint64(sum[:]) >> 1)
+	}
+	return writeLog(ctx, l.messages, w)
 }
 
 func writeLog(ctx context.Context, b *batcher[logWrite, string], w logWrite) error {
@@ -90,10 +102,11 @@ func (s *Store) Log(ctx context.Context, token string, lines []joblog.Line) erro
 	return err
 }
 
-// Emit is [Logs.Emit], and outlasts outages.
+// Emit is [Logs.Emit], and outlasts outages. A commit whose answer was lost is not repeated.
 func (s *Store) Emit(ctx context.Context, token string, data json.RawMessage) error {
+	key := strconv.FormatUint(rand.Uint64(), 16)
 	_, err := persist(ctx, s, "recording jobs' messages", func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.logs.Emit(ctx, token, data)
+		return struct{}{}, s.logs.Emit(ctx, token, key, data)
 	})
 	return err
 }

@@ -85,6 +85,7 @@ func (s logWrites) log(ctx context.Context, token string, in *struct{ Body newLi
 
 type newMessage struct {
 	Data json.RawMessage `json:"data" doc:"Any JSON of up to 64 KiB."`
+	Key  string          `json:"key,omitempty" doc:"Of an attempt's messages with one key only the first is stored, so the request can be sent again."`
 }
 
 func (s logWrites) emit(ctx context.Context, token string, in *struct{ Body newMessage }) (struct{}, error) {
@@ -93,7 +94,7 @@ func (s logWrites) emit(ctx context.Context, token string, in *struct{ Body newM
 		return struct{}{}, invalid(errors.New(`data is missing: send {"data": ...}`))
 	}
 	data = secret.Without(s.secrets.JSON(data), token)
-	return s.writeLog(ctx, token, func(ctx context.Context) error { return s.logs.Emit(ctx, token, data) })
+	return s.writeLog(ctx, token, func(ctx context.Context) error { return s.logs.Emit(ctx, token, in.Body.Key, data) })
 }
 
 // writeLog limits how long write waits for a lock, and says why a token was refused.

@@ -110,6 +110,12 @@ func TestOutsideWorkerLogsPastItsAttemptAndEmitsOnlyWithinIt(t *testing.T) {
 		t.Errorf("after the fourth line come %v", lines)
 	}
 
+	for _, key := range []string{"a", "a", "a", "b"} {
+		posting.Go(func() { r.call("POST /emit", `{"data": 7, "key": "`+key+`"}`).is(200) })
+	}
+	posting.Wait()
+	r.call("POST /emit", `{"data": 7, "key": "a"}`).is(200)
+
 	r.call("POST /result", `{"outcome": "error"}`).is(200)
 	r.call("POST /emit", `{"data": "stale"}`).is(409)
 	r.call("POST /log", `{"lines": [{"message": "last words"}]}`).is(200)
@@ -117,7 +123,7 @@ func TestOutsideWorkerLogsPastItsAttemptAndEmitsOnlyWithinIt(t *testing.T) {
 	pgtest.Eventually(t, "the job to be history", func() bool { return s.text(`select count(*)::text from sluice.history`) == "1" })
 	s.text(`select sluice.log($1, 'later')::text`, token)
 	s.waitForLines(job, "last words", "later")
-	const messages = `{"n": 9007199254740993, "key": "[redacted] [redacted]"} null "[redacted]"`
+	const messages = `{"n": 9007199254740993, "key": "[redacted] [redacted]"} null "[redacted]" 7 7`
 	if got := s.text(`select string_agg(data::text, ' ' order by seq) from sluice.log_entry where kind = 'message'`); got != messages {
 		t.Errorf("the messages are %s", got)
 	}

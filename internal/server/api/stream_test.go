@@ -242,3 +242,21 @@ func TestReaderThatTakesNothingHoldsUpNoOneAndALateOneIsToldWhatWasDropped(t *te
 	}
 	s.stop() // It waits for every stream.
 }
+
+func TestATenantsJobTokensShareOneBoundOnStreams(t *testing.T) {
+	t.Parallel()
+	s := serve(t, api.Config{Pool: pgtest.Pool(t)})
+	s.server.LimitStreams(1)
+	streamOf := func(job string) string {
+		return job + "/stream?token=" + as[jobs.StreamToken](s.do("POST "+job+"/token", "")).Token
+	}
+	first, second := s.enqueue(`{"capability": "a"}`), s.enqueue(`{"capability": "a"}`)
+	l := listen(t, s.url+streamOf(first), "")
+	s.do("GET "+streamOf(second), "").is(429, "1 open streams")
+	listen(t, s.url+streamOf(s.enqueue(`{"capability": "a", "tenant": "other"}`)), "")
+	s.do("GET "+second+"/stream", "").is(429, "this node has 2")
+
+	s.do("POST "+first+"/cancel", "").is(200)
+	l.hears(`end {"state":"cancelled","attempt":0}`, "closed")
+	listen(t, s.url+streamOf(second), "")
+}

@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import logging
 import traceback
+import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar, cast
@@ -107,7 +108,7 @@ class _Facts:
             raise
 
     async def _emit(self, data: object) -> None:
-        await self._call("emit", {"data": _kept.write(data)})
+        await self._call("emit", {"data": _kept.write(data), "key": uuid.uuid4().hex})
 
     async def _keep(self, name: str, result: object, kind: object) -> Mapping[str, Any]:
         what = f"the result of step {name!r}"

@@ -65,12 +65,25 @@ def _install() -> None:
         write = _current()
         if not write or is_enabled(self, record.levelno) or not _is_wanted(self, record.levelno):
             call_handlers(self, record)  # First, since a handler's filter may take secrets out of the record.
+        else:
+            record = _filtered(self, record)
         if write and self is not log:
             with contextlib.suppress(Exception):  # As in any handler, a bad format does not fail the caller.
                 write(record.levelno, _FORMATTER.format(record))
 
     logging.Logger.isEnabledFor = is_enabled_or_wanted  # type: ignore[method-assign]
     logging.Logger.callHandlers = call_handlers_and_copy  # type: ignore[method-assign]
+
+
+def _filtered(logger: logging.Logger | None, record: logging.LogRecord) -> logging.LogRecord:
+    """Lets the handlers' filters take secrets out of a record that the handlers will not write."""
+    while logger:
+        for handler in logger.handlers:
+            with contextlib.suppress(Exception):
+                if isinstance(changed := handler.filter(record), logging.LogRecord):
+                    record = changed
+        logger = logger.parent if logger.propagate else None
+    return record
 
 
 def _is_wanted(logger: logging.Logger, level: int) -> bool:

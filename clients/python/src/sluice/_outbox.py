@@ -24,10 +24,10 @@ def level_name(level: int) -> str:
 
 
 def shorten(message: str) -> str:
-    """Keeps both ends, since a traceback ends with its error."""
+    """Keeps both ends, since a traceback ends with its error. The dots tell a node to blank a secret that is cut."""
     if (excess := len(message) - _LONGEST_LINE) > 0:
         half = _LONGEST_LINE // 2
-        message = f"{message[:half]} [{excess} characters dropped] {message[-half:]}"
+        message = f"{message[:half]}... [{excess} characters dropped] ...{message[-half:]}"
     return storable(message)
 
 

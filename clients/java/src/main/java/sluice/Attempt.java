@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.UUID;
 import java.util.concurrent.Callable;
 import java.util.concurrent.TimeoutException;
 import org.slf4j.Logger;
@@ -119,7 +120,7 @@ public final class Attempt {
   /** Sends a message to whoever watches the job, and returns once it is stored. */
   public void emit(Object data) throws InterruptedException {
     journal.throwIfStopped();
-    journal.call("emit", Json.object().set("data", Json.tree(data)));
+    journal.call("emit", Json.object().put("key", UUID.randomUUID().toString()).set("data", Json.tree(data)));
   }
 
   /** Returns a logger that writes to the job's log alone: at any level, from any thread, and with any provider of SLF4J. */

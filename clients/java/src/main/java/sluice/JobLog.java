@@ -121,7 +121,7 @@ public final class JobLog {
   private static String shorten(String text) {
     int excess = text.length() - LONGEST_LINE;
     int half = LONGEST_LINE / 2;
-    return excess <= 0 ? text : text.substring(0, half) + " [" + excess + " characters dropped] " + text.substring(half + excess);
+    return excess <= 0 ? text : text.substring(0, half) + "... [" + excess + " characters dropped] ..." + text.substring(half + excess);
   }
 
   private static String nameOf(Level level) {
