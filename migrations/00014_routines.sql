@@ -937,11 +937,11 @@ begin
         ids := sluice.fire_slots(owners, slots);
     end if;
     if watched then
-        insert into sluice.watch (schedule_id, slot, due_at, job_id)
+        insert into sluice.watched_slot (schedule_id, slot, due_at, job_id)
         select t.id, j.run_at, j.run_at + t.succeed_within, j.id
         from sluice.job j, lateral (select * from sluice.timetable t where (t.tenant, t.name) = (j.tenant, j.schedule) offset 0) t
         where j.id = any(ids) and t.succeed_within is not null
-        on conflict on constraint watch_pkey do update set job_id = excluded.job_id, cause = null;
+        on conflict on constraint watched_slot_pkey do update set job_id = excluded.job_id, cause = null;
     end if;
 end $$;
 
@@ -2536,9 +2536,9 @@ begin
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
     if s.succeed_within is null then
-        delete from sluice.watch w where w.schedule_id = was.id;
+        delete from sluice.watched_slot w where w.schedule_id = was.id;
     else
-        update sluice.watch w set due_at = w.slot + s.succeed_within
+        update sluice.watched_slot w set due_at = w.slot + s.succeed_within
         where w.schedule_id = was.id and w.raised_at is null and w.due_at <> w.slot + s.succeed_within;
     end if;
 
@@ -2697,7 +2697,7 @@ begin
         where g.schedule_id = s.id and g.step is null and g.since >= dismiss_slots.since and g.until <= dismiss_slots.until returning g.slots),
     -- A slot that has yet to fire stays, or it would be raised again.
     unwatched as (
-        delete from sluice.watch w
+        delete from sluice.watched_slot w
         where w.schedule_id = s.id and w.slot between dismiss_slots.since and dismiss_slots.until and w.slot is distinct from s.next_fire_at
           and (w.job_id is null or w.raised_at is not null)
         returning w.job_id)
@@ -3594,7 +3594,7 @@ begin
     if slots <> '{}' then
         ids := ids || sluice.fire_slots(array_fill(s.id, array[cardinality(slots)]), slots, in_line => true);
     end if;
-    update sluice.watch w set job_id = j.id, cause = null from sluice.job j where j.id = any(ids) and (w.schedule_id, w.slot) = (s.id, j.run_at);
+    update sluice.watched_slot w set job_id = j.id, cause = null from sluice.job j where j.id = any(ids) and (w.schedule_id, w.slot) = (s.id, j.run_at);
 end $$;
 revoke execute on function sluice.fire_missed from public;
 
@@ -4982,17 +4982,17 @@ begin
     perform sluice.watch_held_slots();
     for w in
         select d.*, t.name, t.tenant, t.on_miss, j.state, j.finished_at
-        from (select * from sluice.watch o where o.raised_at is null and o.due_at <= now()
+        from (select * from sluice.watched_slot o where o.raised_at is null and o.due_at <= now()
               order by o.due_at limit sluice.page_size() for update skip locked) d
         cross join lateral (select t.name, t.tenant, t.on_miss from sluice.timetable t where t.id = d.schedule_id offset 0) t
         left join lateral (select j.state, j.finished_at from sluice.jobs j where j.id = d.job_id limit 1) j on true
     loop
         seen := seen + 1;
         if w.state = 'succeeded' and w.finished_at <= w.due_at then
-            delete from sluice.watch o where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
+            delete from sluice.watched_slot o where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
             continue;
         end if;
-        update sluice.watch o set raised_at = now() where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
+        update sluice.watched_slot o set raised_at = now() where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
         raised := raised || w.schedule_id;
         perform sluice.enqueue(w.on_miss, jsonb_build_object(
             'schedule', w.name, 'tenant', w.tenant, 'slot', w.slot, 'job_id', w.job_id,
@@ -5000,11 +5000,11 @@ begin
         where w.on_miss is not null;
     end loop;
     -- A schedule keeps its latest 1,000.
-    delete from sluice.watch o where o.ctid = any(array(
+    delete from sluice.watched_slot o where o.ctid = any(array(
         select k.ctid from (select distinct unnest(raised)) s (id), lateral (
-            select k.ctid from sluice.watch k
+            select k.ctid from sluice.watched_slot k
             where k.schedule_id = s.id and k.raised_at is not null
-              and k.slot <= (select l.slot from sluice.watch l where l.schedule_id = s.id and l.raised_at is not null order by l.slot desc offset 1000 limit 1)
+              and k.slot <= (select l.slot from sluice.watched_slot l where l.schedule_id = s.id and l.raised_at is not null order by l.slot desc offset 1000 limit 1)
             for update skip locked) k));
     return seen = sluice.page_size();
 end $$;
@@ -6515,12 +6515,12 @@ declare
     cutoff  constant timestamptz := now() - (select max(p.value::bigint) * interval '1 microsecond' from jsonb_each(sluice.retention_periods('faulted')) p);
     gaps    constant bigint[] := array(select g.id from sluice.gap g where g.recorded_at < cutoff limit page for update skip locked);
     watches constant tid[] := array(
-        select w.ctid from sluice.watch w
+        select w.ctid from sluice.watched_slot w
         where w.raised_at < cutoff and w.slot is distinct from (select t.next_fire_at from sluice.timetable t where t.id = w.schedule_id)
         limit page for update skip locked);
 begin
     delete from sluice.gap g where g.id = any(gaps);
-    delete from sluice.watch w where w.ctid = any(watches);
+    delete from sluice.watched_slot w where w.ctid = any(watches);
     return page in (cardinality(gaps), cardinality(watches));
 end $$;
 revoke execute on function sluice.purge_slots from public;
@@ -7150,7 +7150,7 @@ begin
     end loop;
     perform sluice.fold_gaps(of_schedule);
     for run in select * from unnest(gaps) g where within is not null and g.step is not null order by g.since desc loop
-        insert into sluice.watch (schedule_id, slot, due_at, cause)
+        insert into sluice.watched_slot (schedule_id, slot, due_at, cause)
         select of_schedule, slot, slot + within, run.cause
         from generate_series(run.until - (least(run.slots, room) - 1) * run.step, run.until, run.step) slot
         on conflict do nothing;
@@ -8186,7 +8186,7 @@ begin
             where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.run_at > moment and j.attempts = 0 limit 1001)));
         s.state := case when s.state = 'done' and s.fired >= s.max_fires is not true then 'active' else s.state end;
         perform sluice.close_gaps(s.id, moment, 'infinity');
-        delete from sluice.watch w where w.schedule_id = s.id and w.slot > moment;
+        delete from sluice.watched_slot w where w.schedule_id = s.id and w.slot > moment;
         s.last_fire_at := case when s.last_fire_at <= moment then s.last_fire_at end;
         s.timed_from := least(s.timed_from, moment);
         s.plan_after := moment;
@@ -8522,7 +8522,7 @@ from sluice.timetable t,
                  and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c,
      -- Derived too, so that it shows while no node runs, and ends when the slot's job succeeds.
      lateral (select case when t.succeed_within is not null and not t.retired then coalesce(
-         (select w.slot from sluice.watch w
+         (select w.slot from sluice.watched_slot w
           where w.schedule_id = t.id and w.due_at <= now()
             and not exists (select from sluice.any_job j where j.id = w.job_id and j.state = 'succeeded' offset 0)
           order by w.slot limit 1),
@@ -9944,10 +9944,10 @@ comment on view sluice.unserved_jobs is
 create or replace function sluice.unwatch_jobs(ids bigint[]) returns void
 language plpgsql as $$
 begin
-    delete from sluice.watch w
+    delete from sluice.watched_slot w
     where w.job_id = any(ids)
       and (w.raised_at is not null or exists (select from sluice.history h where h.id = w.job_id and h.state = 'succeeded' and h.finished_at <= w.due_at offset 0));
-    update sluice.watch w
+    update sluice.watched_slot w
     set job_id = null, cause = (select case when h.state = 'succeeded' then 'late' else h.state end from sluice.history h where h.id = w.job_id)
     where w.job_id = any(ids);
 end $$;
@@ -10228,12 +10228,12 @@ revoke execute on function sluice.watch from public;
 create or replace function sluice.watch_held_slots() returns void
 language plpgsql as $$
 begin
-    insert into sluice.watch (schedule_id, slot, due_at, cause)
+    insert into sluice.watched_slot (schedule_id, slot, due_at, cause)
     select t.id, t.next_fire_at, t.next_fire_at + t.succeed_within, case when t.paused then 'paused' else 'held' end
     from sluice.timetable t
     where t.succeed_within is not null and t.state = 'active' and not t.retired and t.next_fire_at < now() and t.next_fire_at + t.succeed_within <= now()
       and (t.condition is not null or t.retry_at is not null or t.paused and t.at is not null)
-      and not exists (select from sluice.watch w where (w.schedule_id, w.slot) = (t.id, t.next_fire_at) offset 0)
+      and not exists (select from sluice.watched_slot w where (w.schedule_id, w.slot) = (t.id, t.next_fire_at) offset 0)
     limit sluice.page_size() for key share skip locked
     on conflict do nothing;
 end $$;

@@ -19,7 +19,7 @@ create index gap_of_schedule on sluice.gap (schedule_id, since);
 create index gap_oldest on sluice.gap (recorded_at);
 comment on table sluice.gap is 'Private: evenly spaced slots that made no job. Read sluice.missed_slots.';
 
-create table sluice.watch (
+create table sluice.watched_slot (
     schedule_id bigint not null references sluice.timetable on delete cascade,
     slot        timestamptz not null,
     due_at      timestamptz not null,
@@ -29,15 +29,15 @@ create table sluice.watch (
     raised_at   timestamptz,
     primary key (schedule_id, slot)
 );
-create index watch_due on sluice.watch (due_at) where raised_at is null;
-create index watch_raised on sluice.watch (raised_at) where raised_at is not null;
-create index watch_of_job on sluice.watch (job_id) where job_id is not null;
-comment on table sluice.watch is 'Private: the slots that must succeed by a time, and those that did not.';
+create index watched_slot_due on sluice.watched_slot (due_at) where raised_at is null;
+create index watched_slot_raised on sluice.watched_slot (raised_at) where raised_at is not null;
+create index watched_slot_of_job on sluice.watched_slot (job_id) where job_id is not null;
+comment on table sluice.watched_slot is 'Private: the slots that must succeed by a time, and those that did not.';
 
 -- A node looks at these again, and finds those invalid whose expression can never fire.
 update sluice.timetable set state = 'active' where state = 'done' and cron is not null and last_fire_at is null and reason = 'it has no slot left';
 
 -- +goose Down
-drop table sluice.watch, sluice.gap;
+drop table sluice.watched_slot, sluice.gap;
 drop index sluice.timetable_paused, sluice.timetable_watched;
 alter table sluice.timetable drop succeed_within, drop on_miss, drop timeout, drop paused_after;

@@ -106,7 +106,7 @@ func TestSlotThatDoesNotSucceedInTimeIsRaisedOnce(t *testing.T) {
 	        select sluice.delete_jobs(array(select id from sluice.history where schedule = 'purged'), 100)`)
 	f.want(`select name from sluice.schedules where late_slot is not null`, "")
 
-	f.exec(`update sluice.history set finished_at = run_at; update sluice.watch set due_at = now();
+	f.exec(`update sluice.history set finished_at = run_at; update sluice.watched_slot set due_at = now();
 	        update sluice.timetable set succeed_within = '1 minute' where name = 'held'`)
 	const alerts = `select input ->> 'schedule', input ->> 'cause' from sluice.jobs where capability = 'tell' order by 1`
 	pgtest.Eventually(t, "the alerts", func() bool { return f.count(`select count(*) from (`+alerts+`) a`) >= 4 })

@@ -90,6 +90,7 @@ var rights = map[string]struct{ who, arguments string }{
 	"end_firings":       {jobStores, `('app', '{1}', '{1}', '{null}', '{}', '{null}', '{null}')`},
 	"fire_triggers":     {jobStores, `('app', 'default', 1, 15000, 0, '{}', '{}', '{}', '{}', '{}', '{}')`},
 	"lock_due_triggers": {jobStores, `('app', 0, 0, 1)`},
+	"log_firings":       {jobStores, `('app', '{1}', '{1}', '{}', '{info}', '{line}', '{0}')`},
 	"resume_firings":    {jobStores, `('app', 1, 15000, 1)`},
 
 	"quartz_calendar": {who: jobStores}, "quartz_firing": {who: jobStores}, "quartz_job_detail": {who: jobStores},
@@ -98,7 +99,9 @@ var rights = map[string]struct{ who, arguments string }{
 	"grant_profile":   {ownerOnly, `('node', current_user)`},
 	"revoke_profiles": {ownerOnly, `(current_user)`},
 
+	"job_token":       {readers, `(1)`},
 	"schedule_exists": {readers, `('hourly')`},
+	"watch":           {readers, `('{1}')`},
 
 	"children": {who: readers}, "earlier_steps": {who: readers}, "events": {who: readers}, "groups": {who: readers}, "jobs": {who: readers},
 	"logs": {who: readers}, "own_child": {who: readers}, "schedules": {who: readers}, "missed_slots": {who: readers}, "signals": {who: readers}, "steps": {who: readers},

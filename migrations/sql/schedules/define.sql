@@ -33,7 +33,7 @@ from sluice.timetable t,
                  and t.condition not in (select unnest(conditions) from sluice.firing_process) as unknown) c,
      -- Derived too, so that it shows while no node runs, and ends when the slot's job succeeds.
      lateral (select case when t.succeed_within is not null and not t.retired then coalesce(
-         (select w.slot from sluice.watch w
+         (select w.slot from sluice.watched_slot w
           where w.schedule_id = t.id and w.due_at <= now()
             and not exists (select from sluice.any_job j where j.id = w.job_id and j.state = 'succeeded' offset 0)
           order by w.slot limit 1),
@@ -168,9 +168,9 @@ begin
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
     if s.succeed_within is null then
-        delete from sluice.watch w where w.schedule_id = was.id;
+        delete from sluice.watched_slot w where w.schedule_id = was.id;
     else
-        update sluice.watch w set due_at = w.slot + s.succeed_within
+        update sluice.watched_slot w set due_at = w.slot + s.succeed_within
         where w.schedule_id = was.id and w.raised_at is null and w.due_at <> w.slot + s.succeed_within;
     end if;
 

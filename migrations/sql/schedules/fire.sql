@@ -147,10 +147,10 @@ begin
         ids := sluice.fire_slots(owners, slots);
     end if;
     if watched then
-        insert into sluice.watch (schedule_id, slot, due_at, job_id)
+        insert into sluice.watched_slot (schedule_id, slot, due_at, job_id)
         select t.id, j.run_at, j.run_at + t.succeed_within, j.id
         from sluice.job j, lateral (select * from sluice.timetable t where (t.tenant, t.name) = (j.tenant, j.schedule) offset 0) t
         where j.id = any(ids) and t.succeed_within is not null
-        on conflict on constraint watch_pkey do update set job_id = excluded.job_id, cause = null;
+        on conflict on constraint watched_slot_pkey do update set job_id = excluded.job_id, cause = null;
     end if;
 end $$;

@@ -51,7 +51,7 @@ begin
     end loop;
     perform sluice.fold_gaps(of_schedule);
     for run in select * from unnest(gaps) g where within is not null and g.step is not null order by g.since desc loop
-        insert into sluice.watch (schedule_id, slot, due_at, cause)
+        insert into sluice.watched_slot (schedule_id, slot, due_at, cause)
         select of_schedule, slot, slot + within, run.cause
         from generate_series(run.until - (least(run.slots, room) - 1) * run.step, run.until, run.step) slot
         on conflict do nothing;
@@ -135,7 +135,7 @@ begin
     if slots <> '{}' then
         ids := ids || sluice.fire_slots(array_fill(s.id, array[cardinality(slots)]), slots, in_line => true);
     end if;
-    update sluice.watch w set job_id = j.id, cause = null from sluice.job j where j.id = any(ids) and (w.schedule_id, w.slot) = (s.id, j.run_at);
+    update sluice.watched_slot w set job_id = j.id, cause = null from sluice.job j where j.id = any(ids) and (w.schedule_id, w.slot) = (s.id, j.run_at);
 end $$;
 
 create function sluice.backfill(name text, since timestamptz, until timestamptz, tenant text = 'default', dry_run boolean = false) returns bigint
@@ -172,7 +172,7 @@ begin
         where g.schedule_id = s.id and g.step is null and g.since >= dismiss_slots.since and g.until <= dismiss_slots.until returning g.slots),
     -- A slot that has yet to fire stays, or it would be raised again.
     unwatched as (
-        delete from sluice.watch w
+        delete from sluice.watched_slot w
         where w.schedule_id = s.id and w.slot between dismiss_slots.since and dismiss_slots.until and w.slot is distinct from s.next_fire_at
           and (w.job_id is null or w.raised_at is not null)
         returning w.job_id)

@@ -44,7 +44,7 @@ begin
             where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.run_at > moment and j.attempts = 0 limit 1001)));
         s.state := case when s.state = 'done' and s.fired >= s.max_fires is not true then 'active' else s.state end;
         perform sluice.close_gaps(s.id, moment, 'infinity');
-        delete from sluice.watch w where w.schedule_id = s.id and w.slot > moment;
+        delete from sluice.watched_slot w where w.schedule_id = s.id and w.slot > moment;
         s.last_fire_at := case when s.last_fire_at <= moment then s.last_fire_at end;
         s.timed_from := least(s.timed_from, moment);
         s.plan_after := moment;

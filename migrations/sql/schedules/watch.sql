@@ -1,16 +1,16 @@
--- A slot of a schedule with succeed_within gets a row in sluice.watch as it passes, with or without a job.
+-- A slot of a schedule with succeed_within gets a row in sluice.watched_slot as it passes, with or without a job.
 -- When its time is up, the row goes if the job has succeeded. Otherwise it is raised, once, and stays.
 
 -- Watches the slots that are overdue and cannot pass: their condition gives no answer, their job is refused, or they are a paused one-shot's.
 create function sluice.watch_held_slots() returns void
 language plpgsql as $$
 begin
-    insert into sluice.watch (schedule_id, slot, due_at, cause)
+    insert into sluice.watched_slot (schedule_id, slot, due_at, cause)
     select t.id, t.next_fire_at, t.next_fire_at + t.succeed_within, case when t.paused then 'paused' else 'held' end
     from sluice.timetable t
     where t.succeed_within is not null and t.state = 'active' and not t.retired and t.next_fire_at < now() and t.next_fire_at + t.succeed_within <= now()
       and (t.condition is not null or t.retry_at is not null or t.paused and t.at is not null)
-      and not exists (select from sluice.watch w where (w.schedule_id, w.slot) = (t.id, t.next_fire_at) offset 0)
+      and not exists (select from sluice.watched_slot w where (w.schedule_id, w.slot) = (t.id, t.next_fire_at) offset 0)
     limit sluice.page_size() for key share skip locked
     on conflict do nothing;
 end $$;
@@ -26,17 +26,17 @@ begin
     perform sluice.watch_held_slots();
     for w in
         select d.*, t.name, t.tenant, t.on_miss, j.state, j.finished_at
-        from (select * from sluice.watch o where o.raised_at is null and o.due_at <= now()
+        from (select * from sluice.watched_slot o where o.raised_at is null and o.due_at <= now()
               order by o.due_at limit sluice.page_size() for update skip locked) d
         cross join lateral (select t.name, t.tenant, t.on_miss from sluice.timetable t where t.id = d.schedule_id offset 0) t
         left join lateral (select j.state, j.finished_at from sluice.jobs j where j.id = d.job_id limit 1) j on true
     loop
         seen := seen + 1;
         if w.state = 'succeeded' and w.finished_at <= w.due_at then
-            delete from sluice.watch o where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
+            delete from sluice.watched_slot o where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
             continue;
         end if;
-        update sluice.watch o set raised_at = now() where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
+        update sluice.watched_slot o set raised_at = now() where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
         raised := raised || w.schedule_id;
         perform sluice.enqueue(w.on_miss, jsonb_build_object(
             'schedule', w.name, 'tenant', w.tenant, 'slot', w.slot, 'job_id', w.job_id,
@@ -44,11 +44,11 @@ begin
         where w.on_miss is not null;
     end loop;
     -- A schedule keeps its latest 1,000.
-    delete from sluice.watch o where o.ctid = any(array(
+    delete from sluice.watched_slot o where o.ctid = any(array(
         select k.ctid from (select distinct unnest(raised)) s (id), lateral (
-            select k.ctid from sluice.watch k
+            select k.ctid from sluice.watched_slot k
             where k.schedule_id = s.id and k.raised_at is not null
-              and k.slot <= (select l.slot from sluice.watch l where l.schedule_id = s.id and l.raised_at is not null order by l.slot desc offset 1000 limit 1)
+              and k.slot <= (select l.slot from sluice.watched_slot l where l.schedule_id = s.id and l.raised_at is not null order by l.slot desc offset 1000 limit 1)
             for update skip locked) k));
     return seen = sluice.page_size();
 end $$;
@@ -57,10 +57,10 @@ end $$;
 create function sluice.unwatch_jobs(ids bigint[]) returns void
 language plpgsql as $$
 begin
-    delete from sluice.watch w
+    delete from sluice.watched_slot w
     where w.job_id = any(ids)
       and (w.raised_at is not null or exists (select from sluice.history h where h.id = w.job_id and h.state = 'succeeded' and h.finished_at <= w.due_at offset 0));
-    update sluice.watch w
+    update sluice.watched_slot w
     set job_id = null, cause = (select case when h.state = 'succeeded' then 'late' else h.state end from sluice.history h where h.id = w.job_id)
     where w.job_id = any(ids);
 end $$;
@@ -73,11 +73,11 @@ declare
     cutoff  constant timestamptz := now() - (select max(p.value::bigint) * interval '1 microsecond' from jsonb_each(sluice.retention_periods('faulted')) p);
     gaps    constant bigint[] := array(select g.id from sluice.gap g where g.recorded_at < cutoff limit page for update skip locked);
     watches constant tid[] := array(
-        select w.ctid from sluice.watch w
+        select w.ctid from sluice.watched_slot w
         where w.raised_at < cutoff and w.slot is distinct from (select t.next_fire_at from sluice.timetable t where t.id = w.schedule_id)
         limit page for update skip locked);
 begin
     delete from sluice.gap g where g.id = any(gaps);
-    delete from sluice.watch w where w.ctid = any(watches);
+    delete from sluice.watched_slot w where w.ctid = any(watches);
     return page in (cardinality(gaps), cardinality(watches));
 end $$;
