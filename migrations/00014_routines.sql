@@ -5574,6 +5574,20 @@ from sluice.gap g join sluice.timetable t on t.id = g.schedule_id;
 comment on view sluice.missed_slots is
     'The spans of slots that made no job, until they are backfilled or dismissed.';
 
+-- An index is built by reading its whole table, and until its jobs have moved, sluice.job holds all of an earlier schema's history.
+-- So a migration builds these only on a small table, and leaves a large one to migrations.Up, which builds them concurrently.
+-- Only searches need them.
+create or replace view sluice.missing_index as
+select i.name, i.definition
+from (values
+    ('job_key_text', 'on sluice.job using spgist (key) where key is not null'),
+    -- A job without tags, or of the default tenant, pays for neither.
+    ('job_tags', 'on sluice.job using gin (tags jsonb_path_ops) with (gin_pending_list_limit = 128) where tags is not null'),
+    ('job_tenant', 'on sluice.job (tenant, id) where tenant <> ''default''')) i (name, definition)
+where not exists (select from pg_index x where x.indexrelid = to_regclass('sluice.' || i.name) and x.indisvalid);
+comment on view sluice.missing_index is
+    'Private: the indexes that are yet to be built, or whose building was cut off.';
+
 -- The kinds:
 --   unclaimed   it is at the head of its queue, and a node that could take it has room
 --   unstarted   a node has claimed it, and has room
@@ -6341,7 +6355,7 @@ from (values
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
     ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,log_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
     -- For the doctor. None of these holds a job's data or a secret.
-    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs,unattended_quartz}')) g (profiles, names),
+    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs,unattended_quartz,missing_index}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
 comment on view sluice.profile_object is
     'Private: what each profile holds.';
@@ -16497,6 +16511,8 @@ drop function sluice.may_delete;
 drop function sluice.may_leave;
 
 drop view sluice.missed_slots;
+
+drop view sluice.missing_index;
 
 drop function sluice.names_limit;
 

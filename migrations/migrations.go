@@ -49,7 +49,8 @@ end $$`
 func Latest() int64 { return latest(sources()) }
 
 // Up applies every version that the database lacks, each in a transaction of
-// its own. It does nothing to a schema that is current or newer.
+// its own, and then builds concurrently any index that was too large to build in one.
+// It does nothing to a schema that lacks neither.
 //
 // Before a version that leaves builds behind, it waits for the running nodes to drain, which
 // they do by themselves. Those of schemas 12 and 13 do not: while one is live, Up names it and
@@ -71,8 +72,10 @@ func up(ctx context.Context, pool *pgxpool.Pool, sources []source.Version) error
 			return err
 		}
 		defer provider.Close()
-		_, err = provider.Up(ctx)
-		return explain(err)
+		if _, err := provider.Up(ctx); err != nil {
+			return explain(err)
+		}
+		return buildIndexes(ctx, pool)
 	})
 }
 

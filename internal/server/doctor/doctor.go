@@ -137,8 +137,12 @@ func (d Doctor) schema(ctx context.Context) ([]Finding, error) {
 		return []Finding{{true, incompatible.Error(), cure}}, nil
 	case version > migrations.Latest():
 		return []Finding{{false, fmt.Sprintf("database is at schema %d and this build, which still works on it, is for %d", version, migrations.Latest()), cure}}, nil
+	case err != nil:
+		return nil, err
 	}
-	return nil, err
+	return each(ctx, d.Pool, func(index struct{ Name string }) Finding {
+		return Finding{false, fmt.Sprintf("the index %s is missing, so searches among open jobs are slow", index.Name), cure}
+	}, `select name from sluice.missing_index`)
 }
 
 // count writes a number with its noun.

@@ -23,7 +23,7 @@ from (values
     ('{quartz}', '{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'),
     ('{quartz}', '{lock_due_triggers,fire_triggers,resume_firings,end_firings,log_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'),
     -- For the doctor. None of these holds a job's data or a secret.
-    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs,unattended_quartz}')) g (profiles, names),
+    ('{operator}', '{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs,unattended_quartz,missing_index}')) g (profiles, names),
     unnest(g.profiles::text[]) p (profile), unnest(g.names::text[]) o (name);
 comment on view sluice.profile_object is
     'Private: what each profile holds.';
