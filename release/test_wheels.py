@@ -1,4 +1,4 @@
-"""Follows docs/python.md in a new environment that has no Go.
+"""Follows docs/tutorials/python.md in a new environment that has no Go.
 
 It takes the wheels in the directory SLUICE_WHEELS, or else packs the scheduler and migrate that are on the PATH.
 """
@@ -154,6 +154,6 @@ def test_django_bills_an_order(machine: Machine) -> None:
 
 def test_the_tutorial_shows_the_examples_as_they_are() -> None:
     code = "".join(file.read_text() for example in EXAMPLES for file in example.rglob("*.py"))
-    shown = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    shown = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorials/python.md").read_text(), re.DOTALL)
     assert shown
     assert [block for block in shown if block not in code] == []

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestAFirstProgramNeedsFourOfSluicesPackages(t *testing.T) {
-	page, err := os.ReadFile("../../docs/getting-started.md")
+	page, err := os.ReadFile("../../docs/tutorials/go.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,13 +41,13 @@ func TestAFirstProgramNeedsFourOfSluicesPackages(t *testing.T) {
 }
 
 func TestTheManualShowsTheseFilesWhole(t *testing.T) {
-	page, err := os.ReadFile("../../docs/getting-started.md")
+	page, err := os.ReadFile("../../docs/tutorials/go.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"welcome.go", "signup.go", "main.go", "welcome_test.go"} {
 		if code, err := os.ReadFile(name); err != nil || !strings.Contains(string(page), "```go\n"+string(code)+"```\n") {
-			t.Errorf("docs/getting-started.md does not show %s as it is (%v)", name, err)
+			t.Errorf("docs/tutorials/go.md does not show %s as it is (%v)", name, err)
 		}
 	}
 }
