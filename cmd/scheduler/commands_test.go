@@ -80,14 +80,16 @@ func TestMistakeThatOnlyAPartSeesNamesItsEntryAndExitsWith2(t *testing.T) {
 
 func TestDocumentedWorkersPassCheck(t *testing.T) {
 	s := newSite(t, "")
-	page, err := os.ReadFile("../../docs/workers.md")
-	examples := regexp.MustCompile("(?s)```yaml\n(workers:.*?)```").FindAllStringSubmatch(string(page), -1)
-	if err != nil || len(examples) == 0 {
-		t.Fatal("no examples were found:", err)
-	}
-	for _, example := range examples {
-		s.configure(example[1])
-		s.shows(s.run(0, "check"), "read-invoice", "is valid")
+	for _, name := range []string{"reference/workers", "reference/mcp", "reference/github-actions", "how-to/route-between-workers"} {
+		page, err := os.ReadFile("../../docs/" + name + ".md")
+		examples := regexp.MustCompile("(?s)```yaml\n((?:workers|capabilities):.*?)```").FindAllStringSubmatch(string(page), -1)
+		if err != nil || len(examples) == 0 {
+			t.Fatalf("%s has no examples: %v", name, err)
+		}
+		for _, example := range examples {
+			s.configure(example[1])
+			s.shows(s.run(0, "check"), "read-invoice", "is valid")
+		}
 	}
 	s.dir = "../../examples/camel"
 	s.shows(s.run(0, "check"), "camel-reader", "camel-late-reader", "timeout 1h")

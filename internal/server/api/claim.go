@@ -26,29 +26,29 @@ const (
 type claim struct {
 	Worker       string   `json:"worker" maxLength:"200" doc:"The same for all of the worker's instances."`
 	Capabilities []string `json:"capabilities" minItems:"1" maxItems:"1000"`
-	Instance     string   `json:"instance,omitempty" maxLength:"200" doc:"A name for this process, which no other instance has."`
+	Instance     string   `json:"instance,omitempty" maxLength:"200" doc:"A name for this process, which no other instance has. An instance gets one at a time of the jobs that have gone silent three times in a row."`
 	Max          *int     `json:"max,omitempty" minimum:"1" maximum:"1000" doc:"The most attempts to answer with. Default: 1."`
-	Ahead        int      `json:"ahead,omitempty" minimum:"0" maximum:"1000" doc:"How many of max the worker has no slot for yet."`
-	Wait         *span    `json:"wait,omitempty" doc:"How long to wait for the first, up to 60s. Default: 20s."`
+	Ahead        int      `json:"ahead,omitempty" minimum:"0" maximum:"1000" doc:"How many of max the worker cannot begin yet. They come last, and their timeouts run, so hand back any that cannot begin soon."`
+	Wait         *span    `json:"wait,omitempty" doc:"How long to wait for the first, up to 60s. Keep it below any proxy's idle timeout. Default: 20s."`
 	Heartbeat    *span    `json:"heartbeat,omitempty" doc:"How long the worker may be silent, from 1s to 24h. Default: 30s."`
 
 	Tenants     []string     `json:"tenants,omitempty" maxItems:"1000" doc:"Default: all that the token allows."`
-	Timeout     *span        `json:"timeout,omitempty" doc:"For each attempt. Default: 60s."`
+	Timeout     *span        `json:"timeout,omitempty" doc:"How long an attempt may go without a result, a new step or a new checkpoint, unless its job has its own. Heartbeats do not extend it. Default: 60s."`
 	Retry       claimRetry   `json:"retry,omitzero"`
-	Priority    int32        `json:"priority,omitempty"`
-	Weight      int          `json:"weight,omitempty"`
+	Priority    int32        `json:"priority,omitempty" doc:"Routing prefers the highest. Default: 0."`
+	Weight      int          `json:"weight,omitempty" doc:"Its share among workers of one priority. Default: 1."`
 	Limit       claimLimit   `json:"limit,omitzero"`
 	Outage      *claimOutage `json:"outage,omitempty"`
 	Concurrency int          `json:"concurrency,omitempty" doc:"Attempts at once in one instance. It only caps max."`
 
 	Overrides map[string]claimOverride `json:"overrides,omitempty" maxProperties:"1000" doc:"By capability, what takes the place of the claim's settings."`
-	Schedules []claimSchedule          `json:"schedules,omitempty" maxItems:"1000" doc:"They fire until the worker claims without them."`
+	Schedules []claimSchedule          `json:"schedules,omitempty" maxItems:"1000" doc:"They fire until the worker claims without them. A name that an operator, a node or other work has gets 422."`
 }
 
 type claimRetry struct {
 	MaxAttempts int    `json:"max_attempts,omitempty" doc:"Default: 20."`
 	Delay       *span  `json:"delay,omitempty" doc:"Default: 1s."`
-	Backoff     string `json:"backoff,omitempty" enum:"fixed,exponential,exponential_jitter"`
+	Backoff     string `json:"backoff,omitempty" enum:"fixed,exponential,exponential_jitter" doc:"Default: exponential_jitter."`
 	MaxDelay    *span  `json:"max_delay,omitempty" doc:"Default: 1h, or delay if that is longer."`
 }
 

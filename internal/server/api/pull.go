@@ -45,7 +45,7 @@ type claimedAttempt struct {
 	RunAt          time.Time               `json:"run_at" doc:"The job's earliest start, or its slot."`
 	Schedule       string                  `json:"schedule,omitempty"`
 	Timeout        float64                 `json:"timeout" doc:"The seconds that are left until the attempt is Expired."`
-	Deadline       time.Time               `json:"deadline"`
+	Deadline       time.Time               `json:"deadline" doc:"The same as a time, by the node's clock. A new step or checkpoint moves both."`
 	Checkpoint     json.RawMessage         `json:"checkpoint,omitempty"`
 	Steps          map[string]journal.Step `json:"steps,omitempty" doc:"The finished steps, by name."`
 	Redone         map[string]int          `json:"redone,omitempty" doc:"How often a replay has asked for each step to be done again."`

@@ -1,4 +1,4 @@
-// Package pullworker is a pull worker for tests and benchmarks. It knows only what docs/pull-workers.md says.
+// Package pullworker is a pull worker for tests and benchmarks. It knows only what the manual says.
 package pullworker
 
 import (
