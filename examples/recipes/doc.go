@@ -1,4 +1,4 @@
-// Package recipes is the code of docs/recipes.md. Copy what you need.
+// Package recipes is the code of the pages in docs/how-to. Copy what you need.
 package recipes
 
 import (

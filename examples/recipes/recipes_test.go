@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -179,18 +181,29 @@ func TestFaultedPaymentRaisesAnAlert(t *testing.T) {
 	w.wantCalls(`on-call: Job 1 (pay) has faulted: reroutes_exhausted: worker "pay" failed: card expired`)
 }
 
+// excerpt matches a link to a recipe's file, and the block of code that it introduces.
+var excerpt = regexp.MustCompile("(?s)examples/recipes/([\\w.]+)\\):\n\n```\\w+\n(.*?)```")
+
 func TestTheManualShowsEachRecipeAsItIs(t *testing.T) {
-	page, err := os.ReadFile("../../docs/recipes.md")
+	pages, err := filepath.Glob("../../docs/how-to/*.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if html, err := os.ReadFile("live.html"); err != nil || !strings.Contains(string(page), string(html)) {
-		t.Errorf("docs/recipes.md does not show live.html as it is (%v)", err)
-	}
-	for _, name := range []string{"payment.go", "import.go", "approval.go", "fanout.go", "reindex.go", "alert.go", "undo.go", "deploy.go", "quotas.go", "tiers.go", "crawl.go", "nightly.go", "live.go"} {
-		file, err := os.ReadFile(name)
-		if _, code, _ := strings.Cut(string(file), ")\n\n"); err != nil || !strings.Contains(string(page), "```go\n"+code+"```\n") {
-			t.Errorf("docs/recipes.md does not show %s as it is, below its imports (%v)", name, err)
+	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	shown := 0
+	for _, name := range pages {
+		page, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
 		}
+		for _, match := range excerpt.FindAllStringSubmatch(string(page), -1) {
+			shown++
+			if file, err := os.ReadFile(match[1]); err != nil || !strings.Contains(words(string(file)), words(match[2])) {
+				t.Errorf("%s shows code that is not in %s (%v):\n%s", name, match[1], err, match[2])
+			}
+		}
+	}
+	if shown == 0 {
+		t.Error("no how-to shows a recipe")
 	}
 }
