@@ -3140,7 +3140,19 @@ begin
                                 case when tags is not null then sluice.read_tags(tags) end)::sluice.job_request)).job_id;
 end $$;
 comment on function sluice.enqueue is
-    'Adds a job, or finds the one that has its key, and returns its id.';
+    'Adds a job, or finds the one that has its key, and returns its id. A null argument stands for its default.
+
+- `capability`: the kind of work. Like `tenant`, `group_key` and `order_key`, it has 1 to 200 characters of any script.
+- `input`: what the worker is given. By default at most 1 MiB as text, and 1,000 levels deep. Cast it to jsonb.
+- `tenant`: whom the work is for. It routes and shares work. A database role reaches every tenant.
+- `key`: while a job of this tenant and capability with this key is kept, its id is returned and nothing is added. Up to 2,000 characters.
+- `run_at`: the earliest time to start, by default now.
+- `priority`: from 1, which goes first, to 4. The default is 2.
+- `group_key`: ties jobs and schedules to one case, to be watched or cancelled together.
+- `order_key`: the tenant''s jobs with this key run one at a time, in order.
+- `after`: up to 100,000 jobs that must succeed first. They must exist.
+- `limits`: up to 8, like `[{"name": "llm-tokens", "key": "acme", "cost": 1200}]`. Each attempt needs room in all of them. `key` (up to 255 characters) defaults to "" and `cost` to 1. A cost above its key''s concurrency or rate is refused. Children do not inherit them.
+- `tags`: up to 16, like `{"customer": "c-17"}`, to find the job by. A name has up to 100 characters and no colon, and a value up to 255. The job''s children, follow-ups, undo jobs and `on_fault` job inherit them, and their own value of a name holds.';
 revoke execute on function sluice.enqueue from public;
 
 create or replace function sluice.erase(tenant text) returns boolean
@@ -3406,7 +3418,12 @@ union all
 select j.succeeded_event, j.id, 'succeeded', j.attempts, j.worker, j.backend, j.node, null, null, j.finished_at, null
 from sluice.any_job j where j.succeeded_event is not null;
 comment on view sluice.events is
-    'Each job''s history, in order of id. Filter by job_id.';
+    'Each job''s history, in order of id. Filter by job_id, since any other search reads every job.
+
+- `type`: `enqueued`, `started`, `awaiting`, `succeeded`, `declined`, `failed`, `expired`, `errored`, `interrupted`, `recovered`, `suspended`, `signalled`, `stale`, `faulted`, `cancelled` or `replayed`.
+- `attempt`, `worker`, `backend`, `node`: which attempt it was about, and where that ran. `backend` is `local`, `sluice:pull`, or an external worker''s own name.
+- `reason`, `detail`: the worker''s or Sluice''s explanation, and JSON such as a partial or late output.
+- `actor`: who cancelled, replayed or signalled the job, or fired its schedule by hand.';
 
 -- Those of some jobs that are past their periods.
 create or replace function sluice.expired(ids bigint[]) returns bigint[]
@@ -5256,7 +5273,10 @@ left join lateral (
     select null, null, null, 'declared', 5 where k.name like 'sluice:%'
     order by rank limit 1) l on true;
 comment on view sluice.limits is
-    'Each limit, with a null key, and each of its keys that is busy, paused or has a setting of its own. An unknown limit has no source.';
+    'Each limit, with a null key, and each of its keys that is set, paused, in use or waited for.
+
+- `in_use`, `spent`, `waiting`: the cost under way, the cost started in the latest period, and the jobs that wait.
+- `source`: `set`, `declared`, or null if the limit is unknown.';
 
 create or replace function sluice.limits_are_due(since timestamptz) returns boolean
 language plpgsql stable as $$
@@ -6169,7 +6189,7 @@ begin
               from sluice.step s where s.job_id = job_id and s.journal = number) p);
 end $$;
 comment on function sluice.plan_replay is
-    'Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.';
+    'Changes nothing, and names the steps that a replay would have `kept`, `resumed` and `redone`. Its `checkpoint` is `kept`, `dropped` or null, and `cancelled_children` counts the jobs that a redo would cancel. Null if the job is neither faulted nor cancelled.';
 revoke execute on function sluice.plan_replay from public;
 
 -- Adds entries to their keys' states, and says when the release pass is to look at each key next.
@@ -8037,7 +8057,7 @@ begin
     return true;
 end $$;
 comment on function sluice.replay is
-    'Has a faulted or cancelled job go on where it stopped, or from a step, or afresh, with the jobs that ended on its account. Returns whether it did.';
+    'Has a faulted or cancelled job go on where it stopped, with the jobs that ended on its account. `from_step` and `afresh` redo finished work. Returns whether it did.';
 revoke execute on function sluice.replay from public;
 
 -- Those of some jobs that have faulted or were cancelled.
@@ -8047,6 +8067,14 @@ begin
     return array(select j.id from sluice.any_job j where j.id = any(ids) and j.state || '' in ('faulted', 'cancelled'));
 end $$;
 revoke execute on function sluice.replayable from public;
+
+create or replace function sluice.report(token text, outcome text, output jsonb default null, reason text default null) returns boolean
+language sql security definer set search_path = pg_catalog, pg_temp
+return sluice.take_report(token, outcome, output, reason) = 'taken';
+comment on function sluice.report is
+    'Gives the outcome of awaited work: `success`, `declined`, `failed` or `expired`. Returns true for the first outcome and an identical repeat.
+
+With `error`, or `unavailable` if the trouble is the worker''s, the work is tried again if the token''s own attempt is under way, and an `output` of `{"delay": 30}` puts that off for so many seconds. Those return true while the assignment is open. A `reason` is cut to 4,000 characters, and an output past the size limit makes the outcome Failed.';
 
 create or replace function sluice.require_current(a sluice.bearer) returns sluice.bearer
 language plpgsql immutable as $$
@@ -8297,7 +8325,7 @@ begin
     return found;
 end $$;
 comment on function sluice.retire_node is
-    'Ends what a node that has left for good had declared. Returns whether anything of it still held.';
+    'Ends the declarations of a node that has left for good, and refuses a live one. Returns whether any still held.';
 revoke execute on function sluice.retire_node from public;
 
 -- Moves back those of some locked jobs that are in the history. They are still ended.
@@ -8461,7 +8489,7 @@ begin
     return queued is not null;
 end $$;
 comment on function sluice.run_now is
-    'Ends a job''s back-off, delay or sleep. It still waits for its parents, its turn and a worker. Returns whether it had one.';
+    'Ends a job''s back-off, delay or sleep. It still waits for the jobs of its `after`, its turn and a worker. Returns whether there was one to end.';
 
 create or replace function sluice.save_health(h sluice.health, was sluice.health) returns void
 language plpgsql as $$
@@ -8478,6 +8506,22 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.save_health from public;
+
+create or replace function sluice.schedule(
+    name text, capability text, input jsonb = '{}', tenant text = 'default',
+    cron text = null, every interval = null, at timestamptz = null,
+    zone text = 'UTC', misfire text = 'once', overlap text = 'allow',
+    condition text = null, group_key text = null,
+    priority int = 2, start_at timestamptz = null, end_at timestamptz = null,
+    max_fires bigint = null, except_on date[] = null, order_key text = null
+) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    perform sluice.define_schedule(name, capability, input, tenant, cron, every, at, zone, misfire, overlap, condition, group_key,
+                                   priority, start_at, end_at, max_fires, except_on, order_key);
+end $$;
+comment on function sluice.schedule is
+    'Creates or replaces a schedule. `sluice.define_schedule` has every option.';
 
 -- Checks the arguments of a call about a span of slots, and returns the schedule.
 create or replace function sluice.schedule_of_span(schedule_name text, tenant_name text, since timestamptz, until timestamptz, locked boolean)
@@ -8542,7 +8586,10 @@ from sluice.timetable t,
           order by w.slot limit 1),
          case when t.state = 'active' and t.next_fire_at + t.succeed_within <= now() then t.next_fire_at end) end as slot) late;
 comment on view sluice.schedules is
-    'Every schedule, with its next slot.';
+    'Every schedule, with the arguments of `sluice.define_schedule` and its next slot.
+
+- `declared`: it is from a node''s configuration.
+- `timed_from`: its intervals count from then.';
 
 -- A job of a tenant that has not missed, from those that are held under the limits of a worker's capabilities and so have no ticket.
 -- It takes one step of the index for each tenant.
@@ -8621,7 +8668,7 @@ begin
     perform sluice.record_act('set_limit', 'limit', name, null, jsonb_strip_nulls(jsonb_build_object('key', key, 'concurrency', concurrency, 'rate', rate)));
 end $$;
 comment on function sluice.set_limit is
-    'Sets a limit for one key or for each, in place of what is declared. With neither bound, removes that setting.';
+    'Sets a limit for one key, or for each that has no setting of its own, in place of what nodes declare. 0 is no bound. With both bounds null, removes the setting.';
 revoke execute on function sluice.set_limit from public;
 
 -- Stores the job that undoes a step. Returns false while the last that did so is still at work.
@@ -8792,7 +8839,7 @@ begin
     return true;
 end $$;
 comment on function sluice.signal is
-    'Sends a job a named signal, which is kept until it waits for one. A repeated signal_id changes nothing. Returns whether the job has the signal.';
+    'Sends a job a named signal, which is kept until it waits for one. Returns false if the job is final or unknown. A repeated `signal_id` changes nothing, and returns true.';
 revoke execute on function sluice.signal from public;
 
 create or replace function sluice.signal_by_key(capability text, key text, name text, payload jsonb default null,
@@ -9073,7 +9120,7 @@ select s.job_id, s.place, s.name, s.kind, s.attempt,
 from sluice.step s
 where exists (select from sluice.any_job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
-    'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
+    'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id. `children` counts a group''s jobs. A wait for any has the names in `signals`, and the one that came in `signal`.';
 
 -- The groups and the waits, among the steps before a place, that the job stopped at, and that a replay therefore opens again.
 -- A group is one unless a step has finished since its join; joining another that was spawned by then does not count.
@@ -9204,7 +9251,18 @@ begin
     return next;
 end $$;
 comment on function sluice.submit is
-    'Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.';
+    'Adds one job, given as a JSON object, or an array of them, all or none. Returns a row for each, in order, and new ids rise in that order. `created` is false if a job had the key already, or a debounced one took the input.
+
+An object has the arguments of `sluice.enqueue` as its fields, and these:
+
+- `ref`: a name by which later objects of the call list this one in `after`, beside ids. It is not stored.
+- `start_by`: a job that has not started by then is faulted with the cause `start_by`, whatever it waited for.
+- `timeout`: like "10m", from 1ms to 8760h. How long an attempt may go without a result, a new step or a new checkpoint, in place of any worker''s `timeout`. Children do not inherit it.
+- `after_mode`: `succeeded`, the default, or `ended` to run once the jobs of `after` are final, however they ended.
+- `detached`: true for a spawned child that outlives its parent''s cancel.
+- `debounce`: like `{"key": "doc 7", "wait": "2s", "max_wait": "1m"}`. A job with this key that has not started takes the new input, limits and tags, and waits anew. Either wait is at most 8760h.
+
+A time is a string with its offset, like "2027-01-31T09:00:00Z". A null stands for a field that is left out, except as the `input`. Unknown fields are refused. A key that comes twice is a duplicate the second time, and a duplicate''s `ref` stands for the existing job.';
 
 -- Enqueues jobs for an attempt, with its job's tags and by default for its tenant, and returns their ids and whether each is new.
 -- Only a function in a node's own process is trusted: all others keep within their reach.
@@ -9635,7 +9693,7 @@ begin
     return 'taken';
 end $$;
 comment on function sluice.take_report is
-    'As sluice.report, but answers taken, over or unknown.';
+    'Does what `sluice.report` does, and answers `taken`, `over` for a late report, or `unknown` for a wrong token.';
 
 -- Any outcome but snooze becomes the assignment's report, which a node settles like any other result.
 create or replace function sluice.take_result(token text, outcome text, output jsonb default null, reason text default null,
@@ -10235,7 +10293,7 @@ begin
     cross join lateral sluice.stream_page(news.job, news.after) page;
 end $$;
 comment on function sluice.watch is
-    'The next events of jobs'' streams, each after the id that was last read of it, for up to 250 that have any. Place counts job_ids from 1.';
+    'The next page of each job''s stream, for up to 250 that have news. `after` has each one''s last `id`, and `place` counts `job_ids` from 1. A final job always gives its `end`, and an unknown one `gone`. `on_messages` is quicker, and answers only for jobs with new messages.';
 revoke execute on function sluice.watch from public;
 
 -- Watches the slots that are overdue and cannot pass: their condition gives no answer, their job is refused, or they are a paused one-shot's.
@@ -10374,7 +10432,12 @@ left join sluice.health h on h.worker = o.worker
 left join sluice.worker_outage d on d.worker = o.worker
 left join sluice.declared_limit l on l.worker = o.worker;
 comment on view sluice.workers is
-    'Each catalogued capability of a worker, and how that worker stands.';
+    'Each catalogued capability of a worker, and how that worker stands.
+
+- `tenants`: those that it works for, or empty for all.
+- `cooling_until`: routing passes it over until then, the end of a cool-down or its next probe.
+- `concurrency`, `rate`, `rate_period`: its limit across all nodes.
+- `down_since`, `last_error`, `next_probe_at`, `waits_until`: set while it is down. Errors count again from `waits_until`.';
 
 -- How an attempt ended itself, if it did. Only a suspended one can have had others after it.
 create or replace function sluice.yielded_as(job bigint, of_attempt integer) returns text
@@ -10601,7 +10664,25 @@ select j.id, j.capability, j.tenant, j.state,
        j.limits, j.tags
 from sluice.any_job j;
 comment on view sluice.jobs is
-    'Every retained job, with why it waits or why it faulted.';
+    'Every retained job, with why it waits or why it faulted. Columns that are not listed here are as enqueued.
+
+- `state`: `queued`, `held`, `running`, `awaiting`, or the final `succeeded`, `faulted`, `cancelled`.
+- `final_state`: the state once it is final, and null until then. Filter by this one to use an index.
+- `cause` of a wait: `after`, `order_key`, `paused`, `limit`, `unserved`, `interrupted`, `retry`, `unavailable` (its worker is down), `worker_paused` or `worker_limit`. By the job''s own call: `sleep`, `snooze`, `signal` or `children`.
+- `cause` of a fault: `policy`, `reroutes_exhausted`, `retries_exhausted`, `crash_loop`, `dependency` or `start_by`. A job that was cancelled with an ancestor has `parent`.
+- `reason`: the cause, and then the details for people to read. That of a lone worker''s timeout starts with `timeout`.
+- `blocked_by`: the job that it waits for, or on whose account it faulted.
+- `output`: what a succeeded job gave.
+- `progress`: what it last reported, as `{"done", "total", "message"}`.
+- `worker`, `attempts`: the worker of the latest attempt, and how many have started on all workers.
+- `tags`: its own and those that it inherited, or null. An index serves `tags @> ''{"customer": "c-17"}''`.
+- `parent_id`: the job that spawned it, while that is kept. `sluice.children` finds a job''s children quickly.
+- `fault_of`: the job for whose fault `on_fault` added it.
+- `schedule`, `run_at`: the schedule that fired it, and its slot or earliest start.
+- `next_at`: when a queued job is due, or an awaiting one is next looked at.
+- `created_at`, `finished_at`: when it was enqueued, and when it became final.
+
+`cause` and `reason` take milliseconds to plan, so prepare a query that names them and runs often. Before you read them for thousands of jobs, `set jit = off`.';
 
 -- The job just ahead of a place, if it fell due since this transaction began, so that its key may not have heard of it.
 -- If this transaction put it there, the change that tells of it does for those behind it too.
@@ -14593,6 +14674,14 @@ end $function$;
 comment on function sluice.replay is 'Starts a faulted or cancelled job afresh, with the descendants that were faulted on its account. Returns whether it did.';
 revoke execute on function sluice.replay from public;
 
+CREATE OR REPLACE FUNCTION sluice.report(token text, outcome text, output jsonb DEFAULT NULL::jsonb, reason text DEFAULT NULL::text)
+ RETURNS boolean
+ LANGUAGE sql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+RETURN (sluice.take_report(token, outcome, output, reason) = 'taken'::text);
+comment on function sluice.report is 'Gives the result of awaited work. Returns true for the first report and an identical repeat.';
+
 CREATE OR REPLACE FUNCTION sluice.require_current(a sluice.bearer)
  RETURNS sluice.bearer
  LANGUAGE plpgsql
@@ -14866,6 +14955,18 @@ begin
 end $function$;
 comment on function sluice.save_breaker is NULL;
 revoke execute on function sluice.save_breaker from public;
+
+CREATE OR REPLACE FUNCTION sluice.schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text)
+ RETURNS void
+ LANGUAGE plpgsql
+ SECURITY DEFINER
+ SET search_path TO 'pg_catalog', 'pg_temp'
+AS $function$
+begin
+    perform sluice.define_schedule(name, capability, input, tenant, cron, every, at, zone, misfire, overlap, condition, group_key,
+                                   priority, start_at, end_at, max_fires, except_on, order_key);
+end $function$;
+comment on function sluice.schedule is 'Creates or replaces a schedule.';
 
 CREATE OR REPLACE VIEW sluice.schedules AS
  SELECT t.name,

@@ -36,7 +36,7 @@ const declarePublic = `
 			       case when t.columns is null then pg_get_function_result(f.oid) else 'setof sluice.' || f.proname || '_row' end))
 		from pg_proc f join public p on p.name = f.proname, substring(pg_get_function_result(f.oid), '^TABLE\((.*)\)$') t (columns)
 		where f.pronamespace = 'sluice'::regnamespace)
-	select string_agg(format(E'\n-- %s\n%s\n', comment, statement), '' order by kind, name) from declared where comment not like 'Private%'`
+	select string_agg(format(E'\n-- %s\n%s\n', split_part(comment, E'\n', 1), statement), '' order by kind, name) from declared where comment not like 'Private%'`
 
 func TestCommittedPublicFileHasThePublicViewsAndFunctions(t *testing.T) {
 	t.Parallel()

@@ -129,4 +129,4 @@ begin
     return found;
 end $$;
 comment on function sluice.retire_node is
-    'Ends what a node that has left for good had declared. Returns whether anything of it still held.';
+    'Ends the declarations of a node that has left for good, and refuses a live one. Returns whether any still held.';

@@ -65,4 +65,4 @@ begin
     return queued is not null;
 end $$;
 comment on function sluice.run_now is
-    'Ends a job''s back-off, delay or sleep. It still waits for its parents, its turn and a worker. Returns whether it had one.';
+    'Ends a job''s back-off, delay or sleep. It still waits for the jobs of its `after`, its turn and a worker. Returns whether there was one to end.';

@@ -137,4 +137,16 @@ begin
                                 case when tags is not null then sluice.read_tags(tags) end)::sluice.job_request)).job_id;
 end $$;
 comment on function sluice.enqueue is
-    'Adds a job, or finds the one that has its key, and returns its id.';
+    'Adds a job, or finds the one that has its key, and returns its id. A null argument stands for its default.
+
+- `capability`: the kind of work. Like `tenant`, `group_key` and `order_key`, it has 1 to 200 characters of any script.
+- `input`: what the worker is given. By default at most 1 MiB as text, and 1,000 levels deep. Cast it to jsonb.
+- `tenant`: whom the work is for. It routes and shares work. A database role reaches every tenant.
+- `key`: while a job of this tenant and capability with this key is kept, its id is returned and nothing is added. Up to 2,000 characters.
+- `run_at`: the earliest time to start, by default now.
+- `priority`: from 1, which goes first, to 4. The default is 2.
+- `group_key`: ties jobs and schedules to one case, to be watched or cancelled together.
+- `order_key`: the tenant''s jobs with this key run one at a time, in order.
+- `after`: up to 100,000 jobs that must succeed first. They must exist.
+- `limits`: up to 8, like `[{"name": "llm-tokens", "key": "acme", "cost": 1200}]`. Each attempt needs room in all of them. `key` (up to 255 characters) defaults to "" and `cost` to 1. A cost above its key''s concurrency or rate is refused. Children do not inherit them.
+- `tags`: up to 16, like `{"customer": "c-17"}`, to find the job by. A name has up to 100 characters and no colon, and a value up to 255. The job''s children, follow-ups, undo jobs and `on_fault` job inherit them, and their own value of a name holds.';

@@ -85,4 +85,4 @@ begin
     return true;
 end $$;
 comment on function sluice.replay is
-    'Has a faulted or cancelled job go on where it stopped, or from a step, or afresh, with the jobs that ended on its account. Returns whether it did.';
+    'Has a faulted or cancelled job go on where it stopped, with the jobs that ended on its account. `from_step` and `afresh` redo finished work. Returns whether it did.';

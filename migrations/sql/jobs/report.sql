@@ -101,10 +101,12 @@ begin
     return 'taken';
 end $$;
 comment on function sluice.take_report is
-    'As sluice.report, but answers taken, over or unknown.';
+    'Does what `sluice.report` does, and answers `taken`, `over` for a late report, or `unknown` for a wrong token.';
 
 create function sluice.report(token text, outcome text, output jsonb default null, reason text default null) returns boolean
 language sql security definer set search_path = pg_catalog, pg_temp
 return sluice.take_report(token, outcome, output, reason) = 'taken';
 comment on function sluice.report is
-    'Gives the result of awaited work. Returns true for the first report and an identical repeat.';
+    'Gives the outcome of awaited work: `success`, `declined`, `failed` or `expired`. Returns true for the first outcome and an identical repeat.
+
+With `error`, or `unavailable` if the trouble is the worker''s, the work is tried again if the token''s own attempt is under way, and an `output` of `{"delay": 30}` puts that off for so many seconds. Those return true while the assignment is open. A `reason` is cut to 4,000 characters, and an output past the size limit makes the outcome Failed.';

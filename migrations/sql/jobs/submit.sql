@@ -156,4 +156,15 @@ begin
     return next;
 end $$;
 comment on function sluice.submit is
-    'Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.';
+    'Adds one job, given as a JSON object, or an array of them, all or none. Returns a row for each, in order, and new ids rise in that order. `created` is false if a job had the key already, or a debounced one took the input.
+
+An object has the arguments of `sluice.enqueue` as its fields, and these:
+
+- `ref`: a name by which later objects of the call list this one in `after`, beside ids. It is not stored.
+- `start_by`: a job that has not started by then is faulted with the cause `start_by`, whatever it waited for.
+- `timeout`: like "10m", from 1ms to 8760h. How long an attempt may go without a result, a new step or a new checkpoint, in place of any worker''s `timeout`. Children do not inherit it.
+- `after_mode`: `succeeded`, the default, or `ended` to run once the jobs of `after` are final, however they ended.
+- `detached`: true for a spawned child that outlives its parent''s cancel.
+- `debounce`: like `{"key": "doc 7", "wait": "2s", "max_wait": "1m"}`. A job with this key that has not started takes the new input, limits and tags, and waits anew. Either wait is at most 8760h.
+
+A time is a string with its offset, like "2027-01-31T09:00:00Z". A null stands for a field that is left out, except as the `input`. Unknown fields are refused. A key that comes twice is a duplicate the second time, and a duplicate''s `ref` stands for the existing job.';

@@ -154,4 +154,4 @@ begin
               from sluice.step s where s.job_id = job_id and s.journal = number) p);
 end $$;
 comment on function sluice.plan_replay is
-    'Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.';
+    'Changes nothing, and names the steps that a replay would have `kept`, `resumed` and `redone`. Its `checkpoint` is `kept`, `dropped` or null, and `cancelled_children` counts the jobs that a redo would cancel. Null if the job is neither faulted nor cancelled.';

@@ -39,7 +39,7 @@ begin
     return true;
 end $$;
 comment on function sluice.signal is
-    'Sends a job a named signal, which is kept until it waits for one. A repeated signal_id changes nothing. Returns whether the job has the signal.';
+    'Sends a job a named signal, which is kept until it waits for one. Returns false if the job is final or unknown. A repeated `signal_id` changes nothing, and returns true.';
 
 create function sluice.signal_by_key(capability text, key text, name text, payload jsonb default null,
                                      tenant text default 'default', signal_id text default null) returns boolean

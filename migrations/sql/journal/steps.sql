@@ -118,7 +118,7 @@ select s.job_id, s.place, s.name, s.kind, s.attempt,
 from sluice.step s
 where exists (select from sluice.any_job j where j.id = s.job_id and coalesce(j.journal, j.assignment) = s.journal);
 comment on view sluice.steps is
-    'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
+    'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id. `children` counts a group''s jobs. A wait for any has the names in `signals`, and the one that came in `signal`.';
 
 create view sluice.earlier_steps as
 select s.job_id, s.place, s.name, s.kind, s.attempt,

@@ -63,7 +63,7 @@ begin
     cross join lateral sluice.stream_page(news.job, news.after) page;
 end $$;
 comment on function sluice.watch is
-    'The next events of jobs'' streams, each after the id that was last read of it, for up to 250 that have any. Place counts job_ids from 1.';
+    'The next page of each job''s stream, for up to 250 that have news. `after` has each one''s last `id`, and `place` counts `job_ids` from 1. A final job always gives its `end`, and an unknown one `gone`. `on_messages` is quicker, and answers only for jobs with new messages.';
 
 -- A job's token is job.JOB.EXPIRY.HASH, with its expiry in milliseconds since 1970. It is derived from the job's secret, so nothing stores one.
 create function sluice.sign_job_token(job bigint, expiry bigint) returns text

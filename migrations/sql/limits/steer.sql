@@ -42,7 +42,7 @@ begin
     perform sluice.record_act('set_limit', 'limit', name, null, jsonb_strip_nulls(jsonb_build_object('key', key, 'concurrency', concurrency, 'rate', rate)));
 end $$;
 comment on function sluice.set_limit is
-    'Sets a limit for one key or for each, in place of what is declared. With neither bound, removes that setting.';
+    'Sets a limit for one key, or for each that has no setting of its own, in place of what nodes declare. 0 is no bound. With both bounds null, removes the setting.';
 
 create function sluice.pause_limit(name text, key text, until timestamptz) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -121,4 +121,7 @@ left join lateral (
     select null, null, null, 'declared', 5 where k.name like 'sluice:%'
     order by rank limit 1) l on true;
 comment on view sluice.limits is
-    'Each limit, with a null key, and each of its keys that is busy, paused or has a setting of its own. An unknown limit has no source.';
+    'Each limit, with a null key, and each of its keys that is set, paused, in use or waited for.
+
+- `in_use`, `spent`, `waiting`: the cost under way, the cost started in the latest period, and the jobs that wait.
+- `source`: `set`, `declared`, or null if the limit is unknown.';

@@ -39,7 +39,10 @@ from sluice.timetable t,
           order by w.slot limit 1),
          case when t.state = 'active' and t.next_fire_at + t.succeed_within <= now() then t.next_fire_at end) end as slot) late;
 comment on view sluice.schedules is
-    'Every schedule, with its next slot.';
+    'Every schedule, with the arguments of `sluice.define_schedule` and its next slot.
+
+- `declared`: it is from a node''s configuration.
+- `timed_from`: its intervals count from then.';
 
 create function sluice.check_schedule(s sluice.timetable) returns void
 language plpgsql as $$
@@ -218,7 +221,7 @@ begin
                                    priority, start_at, end_at, max_fires, except_on, order_key);
 end $$;
 comment on function sluice.schedule is
-    'Creates or replaces a schedule.';
+    'Creates or replaces a schedule. `sluice.define_schedule` has every option.';
 
 create function sluice.unschedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp

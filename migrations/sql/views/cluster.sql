@@ -12,7 +12,12 @@ left join sluice.health h on h.worker = o.worker
 left join sluice.worker_outage d on d.worker = o.worker
 left join sluice.declared_limit l on l.worker = o.worker;
 comment on view sluice.workers is
-    'Each catalogued capability of a worker, and how that worker stands.';
+    'Each catalogued capability of a worker, and how that worker stands.
+
+- `tenants`: those that it works for, or empty for all.
+- `cooling_until`: routing passes it over until then, the end of a cool-down or its next probe.
+- `concurrency`, `rate`, `rate_period`: its limit across all nodes.
+- `down_since`, `last_error`, `next_probe_at`, `waits_until`: set while it is down. Errors count again from `waits_until`.';
 
 create view sluice.capabilities as
 select n.name, p.name is not null as paused,

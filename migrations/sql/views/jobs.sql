@@ -39,7 +39,25 @@ select j.id, j.capability, j.tenant, j.state,
        j.limits, j.tags
 from sluice.any_job j;
 comment on view sluice.jobs is
-    'Every retained job, with why it waits or why it faulted.';
+    'Every retained job, with why it waits or why it faulted. Columns that are not listed here are as enqueued.
+
+- `state`: `queued`, `held`, `running`, `awaiting`, or the final `succeeded`, `faulted`, `cancelled`.
+- `final_state`: the state once it is final, and null until then. Filter by this one to use an index.
+- `cause` of a wait: `after`, `order_key`, `paused`, `limit`, `unserved`, `interrupted`, `retry`, `unavailable` (its worker is down), `worker_paused` or `worker_limit`. By the job''s own call: `sleep`, `snooze`, `signal` or `children`.
+- `cause` of a fault: `policy`, `reroutes_exhausted`, `retries_exhausted`, `crash_loop`, `dependency` or `start_by`. A job that was cancelled with an ancestor has `parent`.
+- `reason`: the cause, and then the details for people to read. That of a lone worker''s timeout starts with `timeout`.
+- `blocked_by`: the job that it waits for, or on whose account it faulted.
+- `output`: what a succeeded job gave.
+- `progress`: what it last reported, as `{"done", "total", "message"}`.
+- `worker`, `attempts`: the worker of the latest attempt, and how many have started on all workers.
+- `tags`: its own and those that it inherited, or null. An index serves `tags @> ''{"customer": "c-17"}''`.
+- `parent_id`: the job that spawned it, while that is kept. `sluice.children` finds a job''s children quickly.
+- `fault_of`: the job for whose fault `on_fault` added it.
+- `schedule`, `run_at`: the schedule that fired it, and its slot or earliest start.
+- `next_at`: when a queued job is due, or an awaiting one is next looked at.
+- `created_at`, `finished_at`: when it was enqueued, and when it became final.
+
+`cause` and `reason` take milliseconds to plan, so prepare a query that names them and runs often. Before you read them for thousands of jobs, `set jit = off`.';
 
 create view sluice.events as
 select e.id, e.job_id, e.type, e.attempt, e.worker, e.backend, e.node, e.reason, e.detail, e.at, e.actor
@@ -55,7 +73,12 @@ union all
 select j.succeeded_event, j.id, 'succeeded', j.attempts, j.worker, j.backend, j.node, null, null, j.finished_at, null
 from sluice.any_job j where j.succeeded_event is not null;
 comment on view sluice.events is
-    'Each job''s history, in order of id. Filter by job_id.';
+    'Each job''s history, in order of id. Filter by job_id, since any other search reads every job.
+
+- `type`: `enqueued`, `started`, `awaiting`, `succeeded`, `declined`, `failed`, `expired`, `errored`, `interrupted`, `recovered`, `suspended`, `signalled`, `stale`, `faulted`, `cancelled` or `replayed`.
+- `attempt`, `worker`, `backend`, `node`: which attempt it was about, and where that ran. `backend` is `local`, `sluice:pull`, or an external worker''s own name.
+- `reason`, `detail`: the worker''s or Sluice''s explanation, and JSON such as a partial or late output.
+- `actor`: who cancelled, replayed or signalled the job, or fired its schedule by hand.';
 
 create view sluice.groups as
 select j.tenant, j.group_key, count(*) as jobs,
