@@ -66,11 +66,11 @@ func startNginx(t *testing.T, address string, locations ...string) {
 
 // documented returns the manual's location block, for another path and upstream.
 func documented(t *testing.T, path, upstream string) string {
-	manual, err := os.ReadFile("../docs/dashboard.md")
+	manual, err := os.ReadFile("../docs/how-to/go-to-production.md")
 	must(t, err)
 	block := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindSubmatch(manual)
 	if block == nil {
-		t.Fatal("docs/dashboard.md has no nginx example")
+		t.Fatal("docs/how-to/go-to-production.md has no nginx example")
 	}
 	return strings.NewReplacer("/sluice/", path+"/", "http://127.0.0.1:8080", upstream).Replace(string(block[1]))
 }

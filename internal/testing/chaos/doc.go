@@ -2,5 +2,5 @@
 // their own, and a proxy that cuts or silences their connections.
 //
 // Its own test runs a mixed workload on three nodes under seeded faults, and then
-// checks the tables against testdata/violations.sql. docs/failures.md has the long form.
+// checks the tables against testdata/violations.sql. CONTRIBUTING.md has the long form.
 package chaos

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/testing/pgtest"
 )
 
-// pooled is the way in through PgBouncer, in the query mode that docs/operations.md gives.
+// pooled is the way in through PgBouncer, in the query mode that docs/reference/database.md gives.
 func (d *db) pooled() *db {
 	d.t.Helper()
 	return connect(d.t, pgtest.Pooler(d.t, d.url)+"&default_query_exec_mode=cache_describe")

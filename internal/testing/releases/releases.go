@@ -1,5 +1,5 @@
 // Package releases lists the releases of Sluice. Its tests hold the present code to what they
-// promise: see docs/compatibility.md.
+// promise: see docs/reference/compatibility.md.
 package releases
 
 // A Release is a commit that users run.
