@@ -21,7 +21,7 @@ func (b build) manual(t *testing.T) manual {
 	source := os.DirFS(b.source)
 	var text strings.Builder
 	must(t, fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
-		forUsers := path.Base(name) == "README.md" || strings.HasPrefix(name, "examples/") || path.Dir(name) == "docs" && path.Ext(name) == ".md"
+		forUsers := path.Base(name) == "README.md" || strings.HasPrefix(name, "examples/") || strings.HasPrefix(name, "docs/") && path.Ext(name) == ".md"
 		if err != nil || entry.IsDir() || !forUsers || name == "docs/architecture.md" {
 			return err
 		}
