@@ -1,4 +1,4 @@
-"""Moves the application from Quartz to Sluice, as docs/from-quartz.md does. .ci/clients runs this."""
+"""Moves the application from Quartz to Sluice, as docs/how-to/move-from-quartz.md does. .ci/clients runs this."""
 
 import json
 import subprocess

@@ -56,8 +56,8 @@ var (
 
 // Datum is a value in a JobDataMap.
 type Datum struct {
-	Type  string `json:"type" doc:"Its Java class, or null."`
-	Value string `json:"value" doc:"As that class's valueOf or parse reads it."`
+	Type  string `json:"type" doc:"Its full Java class, or null: String, a boxed primitive, BigDecimal, BigInteger, java.util.Date, java.sql.Date, Timestamp, Instant, LocalDate or LocalDateTime."`
+	Value string `json:"value" doc:"As that class's valueOf or parse reads it. A Date or Timestamp is an instant in UTC, like 2027-01-01T09:00:00.250Z, and null is empty."`
 }
 
 // Data is a JobDataMap.

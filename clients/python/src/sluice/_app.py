@@ -52,6 +52,8 @@ class App(Worker):
         """Makes a task of a function, plain or async. A first parameter annotated as an attempt gets the attempt.
 
         name defaults to the function's. timeout and retry take the place of the app's, whoever enqueues the job.
+        priority, tags and limits are for the jobs that this task enqueues. limits may be a function of its arguments,
+        and the option limits adds to them, replacing those of the same name.
         """
         if function is None:
             return lambda function: self._register(self._new_task(function, settings), settings)
@@ -75,6 +77,7 @@ class App(Worker):
         """Makes a task that the nodes enqueue on a schedule of the same name, until the app runs without it.
 
         A slot that has not succeeded within succeed_within is late, and on_miss, a task or capability, gets a job.
+        That job's arguments are schedule, tenant, slot, cause and job_id.
         """
         if on_miss is not None and succeed_within is None:
             raise TypeError("on_miss needs succeed_within, which says when a slot is late: give that too")

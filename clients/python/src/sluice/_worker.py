@@ -61,11 +61,18 @@ class Worker:
     """Processes that use one name are one worker.
 
     url and token default to SLUICE_URL and SLUICE_TOKEN. concurrency is for this instance. It may be silent for
-    heartbeat, each claim stays open for wait, and attempts get grace to finish in when it stops. With
-    claim_ahead, jobs in a backlog of quick ones are claimed a moment before they have a slot.
+    heartbeat, and each claim stays open for wait. Attempts get grace to finish in when it stops.
 
-    Under run, plain functions have up to processes processes, which begin as start says. Each is renewed after
-    renew_after attempts, or once it has max_memory bytes. The other settings go to the node as they are.
+    With claim_ahead, jobs in a backlog of very quick ones are claimed a moment before they can begin. Meanwhile they
+    are running, and count towards limits. One that cannot begin within half a second is handed back, which raises
+    its attempt's number and spends no retry. A timeout under ten seconds turns this off.
+
+    Under run, plain functions have up to processes processes, which begin as start says. Attempts beyond that share
+    them in threads, and share a crash. A process is renewed after renew_after attempts, or once it has max_memory
+    resident bytes: by default 256 MiB more than after its first attempt. What it has started ends with it, except
+    what has its own session. The attempts on a loop that crashes or stays blocked are handed back, and spend no retry.
+
+    The other settings go to the node as they are.
     """
 
     def __init__(
