@@ -4,7 +4,7 @@
 #   scheduler dev        runs it, and prints the line that points other commands at its database
 #   scheduler enqueue read-invoice '{"pages": 40, "lines": [1200, 3000]}' --wait
 #
-# docs/configuration.md describes every key.
+# docs/reference/config.md describes every key.
 
 # `scheduler run` needs a database: set SLUICE_DATABASE_URL, or
 # database:

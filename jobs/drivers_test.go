@@ -80,7 +80,7 @@ func TestTheDocumentedCallsAreThoseThatAreTested(t *testing.T) {
 	for _, file := range append(sure(filepath.Glob("testdata/drivers/*.*")), "drivers_test.go") {
 		tested += words(string(sure(os.ReadFile(file))))
 	}
-	_, section, _ := strings.Cut(string(sure(os.ReadFile("../docs/sql.md"))), "\n## From a driver\n")
+	_, section, _ := strings.Cut(string(sure(os.ReadFile("../docs/how-to/enqueue-from-sql.md"))), "\n## From a driver\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	calls := regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(section, -1)
 	if len(calls) < 6 {

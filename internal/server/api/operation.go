@@ -26,6 +26,8 @@ func (s *Server) operations(version string) *http.ServeMux {
 	config := huma.DefaultConfig("Sluice", cmp.Or(version, "devel"))
 	// Huma's docs page loads its scripts from a CDN, and its hook adds a $schema field to every body.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.Info.Description = overview
+	config.OnAddOperation = append(config.OnAddOperation, describe)
 	config.RejectUnknownQueryParameters = true
 	config.Components.Schemas = newSchemas()
 	config.Transformers = []huma.Transformer{plainProblems}

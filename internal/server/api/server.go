@@ -1,5 +1,5 @@
 // Package api has a node's handlers for programs: the JSON API under /v1, workers' callbacks,
-// health checks and metrics. docs/http-api.md describes it.
+// health checks and metrics. docs/reference/http.md is generated from its OpenAPI document.
 package api
 
 import (

@@ -127,7 +127,7 @@ type Retention struct {
 
 // Log says what is logged, and in which form.
 type Log struct {
-	// `debug`, `info`, `warn` or `error`.
+	// The least that is logged: `debug`, `info`, `warn` or `error`. Default: `info`.
 	Level slog.Level `yaml:"level"`
 	// The form of each line.
 	Format string `yaml:"format" check:"text|json"`
@@ -317,7 +317,7 @@ func (w Worker) Routing() routing.Worker {
 type WorkerLimit struct {
 	// Attempts running or awaited at once, across all nodes. Default: no limit.
 	Concurrency int `yaml:"concurrency"`
-	// Starts in a period across all nodes, like `100/s`. Where nodes differ on a limit, the strictest holds. Default: no limit.
+	// Starts in a period across all nodes, like `100/s`. Default: no limit.
 	Rate Rate `yaml:"rate"`
 }
 
@@ -358,7 +358,7 @@ type Retry struct {
 type HTTP struct {
 	// Where each attempt is posted. Required.
 	URL string `yaml:"url"`
-	// With `async` the worker accepts the job and reports later.
+	// With `async` the worker accepts the job and reports later. Default: `sync`.
 	Mode string `yaml:"mode" check:"sync|async"`
 	// Added to each request.
 	Headers map[string]string `yaml:"headers"`
@@ -452,9 +452,9 @@ type Schedule struct {
 	Place
 	// Unique within the tenant. Required.
 	Name string `yaml:"name"`
-	// That of each job. Required.
+	// The kind of work of its jobs. Required.
 	Capability string `yaml:"capability"`
-	// That of each job.
+	// Whom its jobs are for.
 	Tenant string `yaml:"tenant"`
 	// Each job's input. Numbers keep every digit, and one that JSON would not write, such as `0123`, is refused. A variable gives a
 	// string.

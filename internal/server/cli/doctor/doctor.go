@@ -27,7 +27,9 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Name each problem with its cure; exit 1 if one needs action now",
-		Args:  cobra.NoArgs,
+		Long: `Name each problem with its cure, and change nothing. Exit with 1 if a finding is
+urgent, and otherwise with 0. Run it as an operator, with the nodes' database settings.`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if patience < 0 {
 				return command.Usage(fmt.Errorf("--patience is %s: use 0 or more", patience))

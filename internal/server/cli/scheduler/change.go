@@ -23,7 +23,11 @@ func cancelJobs() *cobra.Command {
 A faulted job that has steps to undo takes a cancel by its id, which undoes them.
 
 A group, key or schedule belongs to one tenant, which is "default" unless --tenant names it.
-With no other filter, --group-key also deletes the group's schedules.`,
+With no other filter, --group-key also deletes the group's schedules.
+
+Filters take the jobs that match at the start, 100 to a transaction. If another
+transaction holds one for two seconds, the command stops and says how many it
+has changed.`,
 		Example: "  scheduler jobs cancel --capability read-invoice --cause unserved --dry-run",
 	}
 	t := newTargets(cmd)

@@ -36,9 +36,13 @@ are installed, or those in the directory SLUICE_POSTGRES_BIN, and otherwise
 downloads them once from github.com. For a server of your own, use "migrate up"
 and "scheduler run".
 
-It migrates that database, and never touches the one that the configuration or
-the environment names as database.url. It sets http.open, so without tokens it
-serves every direct request from this machine.`,
+The server listens on loopback, has a random password and ends with the node.
+Started by root, it runs as nobody, and keeps its data under /var/lib/sluice if
+other users cannot enter the working directory.
+
+It migrates that database and prints its URL. It never touches the one that the
+configuration or the environment names as database.url. It sets http.open, so
+without tokens it serves every direct request from this machine.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return unlessStopped(cmd.Context(), dev(cmd, options)) },
 	}
 	cmd.Flags().StringVar(&options.Dir, "data", devdb.DefaultDir(), "keep the data in `DIR`")

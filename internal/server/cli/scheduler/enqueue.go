@@ -31,11 +31,17 @@ func enqueueCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "enqueue CAPABILITY [JSON|-]", Short: "Enqueue a job, or a file of jobs", Args: e.check, RunE: e.run,
 		Long: `Enqueue a job and print its id. The input is JSON, or - to read it from stdin.
+If a job has the key already, its id is printed, with a note on stderr. With
+--json it prints "id" and "created", or with --wait the whole job. --wait shows
+progress on stderr, and waits on while the database restarts.
 
 With --file, enqueue every job in a JSON Lines file, or none if a line is bad.
 Each line is an object with the fields of sluice.submit. CAPABILITY and the
 flags stand in for the fields that a line leaves out. A line's "after" may
-list the "ref" of earlier lines.`,
+list the "ref" of earlier lines. A line has at most 16 MiB. The command prints
+how many "jobs" there were, how many it "created" and how many were "duplicates".
+Past 10,000 lines or 8 MiB, input can deadlock with a transaction that adds the
+same keys. A file is then read again; for stdin, repeat the command.`,
 		Example: `  scheduler enqueue read-invoice '{"pages": 3}' --wait
   echo '{"capability": "read-invoice", "input": {"pages": 3}}' | scheduler enqueue --file -`,
 	}
@@ -47,7 +53,7 @@ list the "ref" of earlier lines.`,
 	flags.TimeVar(&r.StartBy, "start-by", time.Time{}, jobfile.TimeLayouts, "fault the job if it has not started by `TIME`")
 	flags.DurationVar(&e.within, "start-within", 0, "fault the job if it has not started within this `DURATION` from now")
 	flags.DurationVar(&r.Timeout, "job-timeout", 0, "expire an attempt after this `DURATION` without a result or progress, in place of the worker's timeout")
-	flags.Var(limitsFlag{&r.Limits}, "limit", "need room in a limit, written `NAME[:KEY][=COST]`; repeat it for up to 8")
+	flags.Var(limitsFlag{&r.Limits}, "limit", "need room in a limit, written `NAME[:KEY][=COST]`; repeat it for up to 8; if the key has an =, write the cost too")
 	flags.Var(tagsFlag{&r.Tags}, "tag", "give the job a tag, written `NAME:VALUE`; repeat it for up to 16")
 	flags.IntVar(&r.Priority, "priority", 2, "`N` from 1 (first) to 4")
 	flags.StringVar(&r.GroupKey, "group-key", "", "tie the job to the group with this `KEY`")

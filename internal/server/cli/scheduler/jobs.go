@@ -43,6 +43,7 @@ func filterFlags(cmd *cobra.Command, f *jobs.Filter) {
 func listJobs() *cobra.Command {
 	var f jobs.Filter
 	cmd := &cobra.Command{Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs}
+	cmd.Long = "List jobs, newest first. If there may be more, it prints the --before of the next page."
 	asJSON := jsonFlag(cmd)
 	filterFlags(cmd, &f)
 	cmd.Flags().IntVar(&f.Limit, "limit", 100, "list at most `N` jobs, up to 1000")
@@ -81,6 +82,7 @@ func printList[T any](cmd *cobra.Command, asJSON bool, items []T, header []strin
 func showJob() *cobra.Command {
 	var ids jobIDs
 	cmd := &cobra.Command{Use: "show ID", Short: "Tell a job's story, and why it waits", Args: cobra.MatchAll(ids.parse, cobra.ExactArgs(1))}
+	cmd.Long = "Print a job's progress, steps and latest 1,000 events, and why it waits or faulted."
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = onDatabase(func(cmd *cobra.Command, pool *pgxpool.Pool, _ []string) error {
 		s, err := readStory(cmd.Context(), pool, ids[0])

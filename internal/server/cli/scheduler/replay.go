@@ -19,7 +19,13 @@ func replayJobs() *cobra.Command {
 		Long: `Have jobs go on where they stopped: by their ids, or all faulted jobs that
 match the filters. For cancelled ones instead, add --state cancelled.
 
-Finished steps are not done again, unless --from-step or --afresh asks for that.`,
+Finished steps are not done again, unless --from-step or --afresh asks for that.
+If any of the jobs lacks that step, none is replayed. Descendants that faulted on
+a job's account come with it.
+
+Filters take the jobs that match at the start, 100 to a transaction. If another
+transaction holds one for two seconds, the command stops and says how many it
+has changed.`,
 		Example: `  scheduler jobs replay --capability read-invoice --cause retries_exhausted --dry-run
   scheduler jobs replay 7 --from-step ship --dry-run`,
 	}

@@ -23,11 +23,12 @@ import (
 func runCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "run", Short: "Run a node, with its HTTP API and dashboard", Args: cobra.NoArgs,
-		Long: `Run a node, with its HTTP API and dashboard.
+		Long: `Run a node, with its HTTP API and dashboard. Without a config file it has no
+workers of its own.
 
 SIGTERM, SIGHUP or Ctrl-C drains it: it claims nothing more, gives running
 attempts node.shutdown_grace to finish, hands the rest back and exits with 0.
-A SIGTERM or Ctrl-C after that stops it at once.`,
+It serves HTTP until the end. A SIGTERM or Ctrl-C after that stops it at once.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, err := command.Config(cmd)
 			if err != nil {

@@ -1,4 +1,4 @@
-// Package scheduler holds the commands of the scheduler program. docs/commands.md describes them.
+// Package scheduler holds the commands of the scheduler program. docs/reference/commands.md is generated from their help.
 package scheduler
 
 import (
