@@ -2545,6 +2545,7 @@ begin
     if (was.cron, was.every, was.at, was.zone, was.start_at, nullif(was.rules - '{calendars,compat}'::text[], '{}'))
         is distinct from (s.cron, s.every, s.at, s.zone, s.start_at, nullif(s.rules - '{calendars,compat}'::text[], '{}')) then
         -- A new timing starts afresh, though never before a slot that has fired.
+        perform sluice.keep_former_timing(was);
         s.timed_from := now();
         s.fired := 0;
         if s.at is null and was.last_fire_at > now() or s.at = was.last_fire_at then
@@ -3169,6 +3170,7 @@ begin
     end if;
     -- This waits for any firing under way.
     delete from sluice.timetable t where t.tenant = tenant;
+    delete from sluice.former_timing f where f.tenant = tenant;
     delete from sluice.quartz_job q where q.tenant = tenant;
     delete from sluice.quartz_import q where q.tenant = tenant;
 
@@ -5056,6 +5058,17 @@ begin
 end $$;
 revoke execute on function sluice.keep_beat from public;
 
+-- Keeps the timing of a schedule that the caller has locked, and is about to change or has deleted, if any slot may be overdue.
+create or replace function sluice.keep_former_timing(s sluice.timetable) returns void
+language plpgsql as $$
+begin
+    if s.state = 'active' and not s.retired and coalesce(s.next_fire_at, s.paused_after, s.plan_after) <= now() then
+        s.end_at := least(s.end_at, now());
+        insert into sluice.former_timing (tenant, name, timing) values (s.tenant, s.name, to_jsonb(s) - '{input,tags,limits,quartz_trigger}'::text[]);
+    end if;
+end $$;
+revoke execute on function sluice.keep_former_timing from public;
+
 -- Keeps retention away from jobs until the transaction ends, and blocks nothing else. Returns those that exist.
 create or replace function sluice.keep_jobs(ids bigint[]) returns bigint[]
 language plpgsql set enable_seqscan = off set jit = off as $$
@@ -6548,14 +6561,16 @@ declare
     page    constant integer := 4 * sluice.page_size();
     cutoff  constant timestamptz := now() - (select max(p.value::bigint) * interval '1 microsecond' from jsonb_each(sluice.retention_periods('faulted')) p);
     gaps    constant bigint[] := array(select g.id from sluice.gap g where g.recorded_at < cutoff limit page for update skip locked);
+    timings constant bigint[] := array(select f.id from sluice.former_timing f where f.ended_at < cutoff limit page for update skip locked);
     watches constant tid[] := array(
         select w.ctid from sluice.watched_slot w
         where w.raised_at < cutoff and w.slot is distinct from (select t.next_fire_at from sluice.timetable t where t.id = w.schedule_id)
         limit page for update skip locked);
 begin
     delete from sluice.gap g where g.id = any(gaps);
+    delete from sluice.former_timing f where f.id = any(timings);
     delete from sluice.watched_slot w where w.ctid = any(watches);
-    return page in (cardinality(gaps), cardinality(watches));
+    return page in (cardinality(gaps), cardinality(timings), cardinality(watches));
 end $$;
 revoke execute on function sluice.purge_slots from public;
 
@@ -6756,6 +6771,19 @@ begin
     return r;
 end $$;
 revoke execute on function sluice.read_debounce from public;
+
+-- Returns former timings as the schedules that they were, each with its own id.
+create or replace function sluice.read_former_timings(most int) returns setof sluice.timetable
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    return query
+        select was.*
+        from sluice.former_timing f,
+             lateral (select from sluice.timetable t where (t.tenant, t.name) = (f.tenant, f.name) for no key update skip locked) t,
+             jsonb_populate_record(null::sluice.timetable, f.timing || jsonb_build_object('id', f.id)) was
+        order by f.id limit most;
+end $$;
+revoke execute on function sluice.read_former_timings from public;
 
 -- Checks a job's limits, and returns them as they are stored: with every field, in order of name, or null for none.
 create or replace function sluice.read_limits(given jsonb) returns jsonb
@@ -7153,6 +7181,24 @@ begin
     where changed is distinct from '{}';
 end $$;
 revoke execute on function sluice.record_definition from public;
+
+-- Records the runs of a former timing, and forgets it. It passes over one whose schedule is locked.
+create or replace function sluice.record_former_timing(timing_id bigint, runs jsonb) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    s record;
+begin
+    select t.id, t.tenant, t.name, t.at, t.last_fire_at, t.succeed_within into s from sluice.timetable t
+    where (t.tenant, t.name) = (select f.tenant, f.name from sluice.former_timing f where f.id = timing_id)
+    for no key update skip locked;
+    delete from sluice.former_timing f where f.id = timing_id and f.name = s.name;
+    if found and jsonb_typeof(runs) = 'array' then
+        perform sluice.record_gaps(s.id, runs, s.last_fire_at, s.succeed_within);
+        -- A one-shot fires its slot however late, so that one is not missed.
+        perform sluice.close_gaps(s.id, s.at, s.at) where s.at is not null;
+    end if;
+end $$;
+revoke execute on function sluice.record_former_timing from public;
 
 -- Records a run. It joins the one before if it carries that on, and no slot has fired in between.
 create or replace function sluice.record_gap(run sluice.gap, last_fired timestamptz) returns void
@@ -9993,11 +10039,14 @@ comment on view sluice.unfolded is
 create or replace function sluice.unschedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
+declare
+    was sluice.timetable;
 begin
-    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
+    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name returning t.* into was;
     if not found then
         return false;
     end if;
+    perform sluice.keep_former_timing(was);
     perform sluice.record_act('unschedule', 'schedule', name, coalesce(tenant, 'default'));
     return true;
 end $$;
@@ -16551,6 +16600,8 @@ drop function sluice.judge_slots;
 
 drop function sluice.just_ahead;
 
+drop function sluice.keep_former_timing;
+
 drop function sluice.keep_jobs;
 
 drop function sluice.keep_lock;
@@ -16705,6 +16756,8 @@ drop function sluice.reach_of;
 
 drop function sluice.read_catalogue;
 
+drop function sluice.read_former_timings;
+
 drop function sluice.read_limits;
 
 drop function sluice.read_rate;
@@ -16718,6 +16771,8 @@ drop function sluice.record_act;
 drop function sluice.record_cost;
 
 drop function sluice.record_definition;
+
+drop function sluice.record_former_timing;
 
 drop function sluice.record_gap;
 

@@ -34,10 +34,22 @@ create index watched_slot_raised on sluice.watched_slot (raised_at) where raised
 create index watched_slot_of_job on sluice.watched_slot (job_id) where job_id is not null;
 comment on table sluice.watched_slot is 'Private: the slots that must succeed by a time, and those that did not.';
 
+create table sluice.former_timing (
+    id       bigint generated always as identity primary key,
+    tenant   text not null,
+    name     text not null,
+    -- The schedule's row, with an end_at no later than ended_at.
+    timing   jsonb not null,
+    ended_at timestamptz not null default now()
+);
+create index former_timing_oldest on sluice.former_timing (ended_at);
+create index former_timing_of_tenant on sluice.former_timing (tenant);
+comment on table sluice.former_timing is 'Private: timings that ended with slots overdue, which a node has yet to record as missed.';
+
 -- A node looks at these again, and finds those invalid whose expression can never fire.
 update sluice.timetable set state = 'active' where state = 'done' and cron is not null and last_fire_at is null and reason = 'it has no slot left';
 
 -- +goose Down
-drop table sluice.watched_slot, sluice.gap;
+drop table sluice.former_timing, sluice.watched_slot, sluice.gap;
 drop index sluice.timetable_paused, sluice.timetable_watched;
 alter table sluice.timetable drop succeed_within, drop on_miss, drop timeout, drop paused_after;

@@ -142,6 +142,22 @@ func missed(s store.Firing, t *timing.Slots, e store.DueSchedule) []store.Gap {
 	return gaps(t.Runs(e.NextFireAt.UTC(), until.UTC()), cause)
 }
 
+// overdue returns the slots of a former timing that no node saw pass.
+func overdue(e store.DueSchedule) (all []store.Gap) {
+	t, err := timing.New(e.Spec, e.TimedFrom, e.NextFireAt)
+	if e.Unreadable != nil || err != nil {
+		return nil // it would never have fired
+	}
+	if e.NextFireAt.IsZero() {
+		all = missed(store.Firing{}, t, e)
+		var ok bool
+		if e.NextFireAt, ok = t.Next(e.PlanAfter); !ok {
+			return all
+		}
+	}
+	return append(all, missed(store.Firing{}, t, e)...)
+}
+
 func gaps(runs []timing.Run, cause string) (all []store.Gap) {
 	for _, run := range runs {
 		all = append(all, store.Gap{Run: run, Cause: cause})

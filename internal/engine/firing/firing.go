@@ -28,6 +28,8 @@ const (
 	// A batch holds at most batchSchedules due and as many new schedules, and ends early at batchJobs.
 	batchSchedules = 500
 	batchJobs      = 1000
+	// batchFormer is how many former timings are read at once. Each may take as long as a batch.
+	batchFormer = 20
 	// watchEvery is the longest that a slot which has not succeeded in time goes unraised.
 	watchEvery = time.Second
 	// claimMargin is the time to record a condition's answer in.
@@ -110,6 +112,9 @@ func (r *Runner) Run(ctx context.Context, s *store.Store, process func() int32) 
 	running.Go(func() {
 		loop.Loop{Name: "deleting old missed slots", Every: 5 * watchEvery, Do: s.PurgeSlots}.Run(ctx, r.logger)
 	})
+	running.Go(func() {
+		loop.Loop{Name: "recording the slots of former timings", Every: watchEvery, Do: r.recordFormer}.Run(ctx, r.logger)
+	})
 	var wait time.Duration
 	loop.Loop{
 		Name: "firing schedules", Every: 4 * lookEvery, Pause: func() time.Duration { return wait },
@@ -137,6 +142,20 @@ func (r *Runner) pass(ctx context.Context) (time.Duration, error) {
 		return lookEvery, err // whatever is due is locked, by another node or an application
 	}
 	return 0, r.store.Fire(ctx, decideBatch(due))
+}
+
+// recordFormer records the overdue slots of a page of former timings as missed, and reports whether there may be more.
+func (r *Runner) recordFormer(ctx context.Context) (more bool, err error) {
+	former, err := r.store.FormerTimings(ctx, batchFormer)
+	if err != nil {
+		return false, err
+	}
+	for _, e := range former {
+		if err := r.store.RecordFormerTiming(ctx, e.ID, overdue(e)); err != nil {
+			return false, err
+		}
+	}
+	return len(former) == batchFormer, nil
 }
 
 // serve fires the schedules that depend on one condition, apart from all others.

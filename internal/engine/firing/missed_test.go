@@ -81,6 +81,28 @@ func TestMissedSlotsAreListedAndBackfilledOnce(t *testing.T) {
 	f.want(`select schedule from sluice.missed_slots`, "")
 }
 
+func TestOverdueSlotsOutlastTheirTiming(t *testing.T) {
+	f := setUp(t)
+	f.exec(`select sluice.schedule(n, 'work', every => '1 hour') from unnest('{changed,deleted,paused,punctual,redefined}'::text[]) n;
+	        select sluice.schedule('unplanned', 'work', cron => '0 * * * *'), sluice.schedule('once', 'work', at => '2020-01-01Z'),
+	               sluice.pause_schedule('paused')`)
+	for _, name := range []string{"changed", "deleted", "paused", "redefined"} {
+		f.age(name, "6:30")
+	}
+	f.exec(`update sluice.timetable set plan_after = now() - interval '3 hours' where name = 'unplanned';
+	        select sluice.unschedule(n) from unnest('{deleted,once,redefined}'::text[]) n;
+	        select sluice.schedule(n, 'work', every => '1 day') from unnest('{changed,paused,punctual,redefined,unplanned}'::text[]) n;
+	        select sluice.schedule('once', 'work', at => '2020-01-01Z')`)
+	f.run(firing.Config{})
+	pgtest.Eventually(t, "a node to record them", func() bool { return f.count(`select count(*) from sluice.former_timing`) == 1 })
+	f.await("once", schedule.StateDone)
+	f.want(`select schedule, slots, cause from sluice.missed_slots order by 1`,
+		"(changed,6,down) (paused,6,paused) (redefined,6,down) (unplanned,3,down)")
+	f.want(`select sluice.backfill('changed', '-infinity', 'infinity')`, "(6)")
+	f.exec(`update sluice.former_timing set ended_at = now() - interval '10 years'; select sluice.purge_slots()`)
+	f.want(`select name from sluice.former_timing`, "")
+}
+
 func TestSlotsOfALongPauseMakeOneSpan(t *testing.T) {
 	f := setUp(t)
 	f.exec(`select sluice.schedule('fast', 'work', every => '20 ms'), sluice.pause_schedule('fast')`)

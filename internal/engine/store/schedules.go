@@ -153,6 +153,23 @@ func (s *Store) advanceSchedules(ctx context.Context, firings []Firing) (refusal
 	return refusal, err
 }
 
+// FormerTimings returns at most so many timings that ended with slots overdue, as the schedules that they were.
+func (s *Store) FormerTimings(ctx context.Context, most int) ([]DueSchedule, error) {
+	return s.readSchedules(ctx, `sluice.read_former_timings($1)`, most)
+}
+
+// RecordFormerTiming records the slots that one of [Store.FormerTimings] missed, and forgets it.
+func (s *Store) RecordFormerTiming(ctx context.Context, id int64, missed []Gap) error {
+	encoded, err := json.Marshal(missed)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	_, err = s.Pool.Exec(ctx, `select sluice.record_former_timing($1, $2::text::jsonb)`, id, string(encoded))
+	return err
+}
+
 // JudgeSlots raises a page of the slots that have not succeeded in time, and reports whether there may be more.
 func (s *Store) JudgeSlots(ctx context.Context) (more bool, err error) {
 	return value[bool](ctx, s, sweepTimeout, `select sluice.judge_slots()`)

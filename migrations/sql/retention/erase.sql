@@ -37,6 +37,7 @@ begin
     end if;
     -- This waits for any firing under way.
     delete from sluice.timetable t where t.tenant = tenant;
+    delete from sluice.former_timing f where f.tenant = tenant;
     delete from sluice.quartz_job q where q.tenant = tenant;
     delete from sluice.quartz_import q where q.tenant = tenant;
 

@@ -180,6 +180,7 @@ begin
     if (was.cron, was.every, was.at, was.zone, was.start_at, nullif(was.rules - '{calendars,compat}'::text[], '{}'))
         is distinct from (s.cron, s.every, s.at, s.zone, s.start_at, nullif(s.rules - '{calendars,compat}'::text[], '{}')) then
         -- A new timing starts afresh, though never before a slot that has fired.
+        perform sluice.keep_former_timing(was);
         s.timed_from := now();
         s.fired := 0;
         if s.at is null and was.last_fire_at > now() or s.at = was.last_fire_at then
@@ -226,11 +227,14 @@ comment on function sluice.schedule is
 create function sluice.unschedule(name text, tenant text = 'default') returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
+declare
+    was sluice.timetable;
 begin
-    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
+    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name returning t.* into was;
     if not found then
         return false;
     end if;
+    perform sluice.keep_former_timing(was);
     perform sluice.record_act('unschedule', 'schedule', name, coalesce(tenant, 'default'));
     return true;
 end $$;

@@ -72,12 +72,14 @@ declare
     page    constant integer := 4 * sluice.page_size();
     cutoff  constant timestamptz := now() - (select max(p.value::bigint) * interval '1 microsecond' from jsonb_each(sluice.retention_periods('faulted')) p);
     gaps    constant bigint[] := array(select g.id from sluice.gap g where g.recorded_at < cutoff limit page for update skip locked);
+    timings constant bigint[] := array(select f.id from sluice.former_timing f where f.ended_at < cutoff limit page for update skip locked);
     watches constant tid[] := array(
         select w.ctid from sluice.watched_slot w
         where w.raised_at < cutoff and w.slot is distinct from (select t.next_fire_at from sluice.timetable t where t.id = w.schedule_id)
         limit page for update skip locked);
 begin
     delete from sluice.gap g where g.id = any(gaps);
+    delete from sluice.former_timing f where f.id = any(timings);
     delete from sluice.watched_slot w where w.ctid = any(watches);
-    return page in (cardinality(gaps), cardinality(watches));
+    return page in (cardinality(gaps), cardinality(timings), cardinality(watches));
 end $$;
