@@ -7196,6 +7196,7 @@ begin
         perform sluice.record_gaps(s.id, runs, s.last_fire_at, s.succeed_within);
         -- A one-shot fires its slot however late, so that one is not missed.
         perform sluice.close_gaps(s.id, s.at, s.at) where s.at is not null;
+        delete from sluice.watched_slot w where (w.schedule_id, w.slot) = (s.id, s.at) and w.job_id is null and w.raised_at is null;
     end if;
 end $$;
 revoke execute on function sluice.record_former_timing from public;
