@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [peers]
+  build-tags: [peers, kubernetes]
 
 issues:
   max-issues-per-linter: 0

@@ -138,11 +138,11 @@ func TestTheAlertRulesAndTheManualNameRealMetrics(t *testing.T) {
 		}
 	}
 
-	manual, err := os.ReadFile("../../../docs/monitoring.md")
+	manual, err := os.ReadFile("../../../docs/reference/metrics.md")
 	must(t, err)
 	for _, exported := range regexp.MustCompile(`# TYPE (sluice_\w+)`).FindAllStringSubmatch(scrape, -1) {
 		if !strings.Contains(string(manual), "`"+exported[1]+"`") {
-			t.Errorf("docs/monitoring.md lacks %s", exported[1])
+			t.Errorf("docs/reference/metrics.md lacks %s", exported[1])
 		}
 	}
 }
