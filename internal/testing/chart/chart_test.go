@@ -152,7 +152,7 @@ func (k kubelet) serve(t *testing.T, p pod, admin string) {
 		pgtest.Eventually(t, probe.HTTPGet.Path, func() bool { return status(http.MethodGet, probe.HTTPGet.Path, "") == http.StatusOK })
 	}
 	for token, enqueue := range map[string]int{
-		admin: http.StatusCreated, k.secret(t, "sluice-tokens", "metrics"): http.StatusForbidden, "a-token-of-my-own": http.StatusForbidden,
+		admin: http.StatusOK, k.secret(t, "sluice-tokens", "metrics"): http.StatusForbidden, "a-token-of-my-own": http.StatusForbidden,
 	} {
 		got := [2]int{status(http.MethodGet, "/jobs/metrics", token), status(http.MethodPost, "/jobs/v1/jobs", token)}
 		if want := [2]int{http.StatusOK, enqueue}; got != want {

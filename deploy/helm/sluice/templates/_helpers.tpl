@@ -54,6 +54,7 @@ labels: {{ include "sluice.nodeLabels" . }}
 {{- range (include "sluice.settings" . | fromYaml).workers }}
 {{- with .kubernetes }}{{ $namespaces = append $namespaces (.namespace | default $.Release.Namespace) }}{{ end }}
 {{- end }}
+{{- if contains "$" (join "" $namespaces) }}{{ fail "config: write kubernetes.namespace without a variable, since the chart makes a Role there" }}{{ end }}
 {{- uniq $namespaces | join " " }}
 {{- end }}
 
