@@ -67,8 +67,9 @@ func TestChartRendersOrSaysWhatIsWrong(t *testing.T) {
 		t.Errorf("lint: %v\n%s", err, out)
 	}
 	for value, want := range map[string]string{
-		"alerts.enabled=true":              "- alert: SluiceIsDown",
-		"serviceMonitor.enabled=true":      "path: /metrics",
+		"alerts.enabled=true":                              "- alert: SluiceIsDown",
+		"serviceMonitor.enabled=true":                      "path: /metrics",
+		"config=workers: [{kubernetes: {namespace: gpu}}]": `{name: release-name-sluice.default, namespace: "gpu"}`,
 		"image=":                           "set image",
 		"replica=3":                        "'replica' not allowed",
 		"config.log.level=info":            "config must be text",
@@ -105,14 +106,15 @@ func TestChartInstallsAndUpgrades(t *testing.T) {
 	k.node(t, 115)
 
 	jobs := kubelet{namespace: cluster.Namespace(t)}
+	template := "metadata: {namespace: " + jobs.namespace + "}"
 	check(t, k.deploy(t, `
 node: {shutdown_grace: 0s}
 workers:
   - name: render
     capabilities: [render]
-    kubernetes: {namespace: `+jobs.namespace+`, template: /etc/sluice/render.yaml}`,
-		"--no-hooks", "--set-json", `files={"render.yaml": "kind: Job"}`))
-	if node = k.node(t, 25); !node.Spec.AutomountServiceAccountToken || node.Metadata.Annotations["sluice/render.yaml"] != "kind: Job" {
+    kubernetes: {template: /etc/sluice/render.yaml}`,
+		"--no-hooks", "--set-json", `files={"render.yaml": "`+template+`"}`))
+	if node = k.node(t, 25); !node.Spec.AutomountServiceAccountToken || node.Metadata.Annotations["sluice/render.yaml"] != template {
 		t.Error("a node with a kubernetes worker lacks its credentials or its template")
 	}
 	pgtest.Eventually(t, "rights in the worker's namespace", func() bool { return k.may(t, account, jobs.path("/pods")) })

@@ -48,11 +48,18 @@ labels: {{ include "sluice.nodeLabels" . }}
 {{ toYaml (dict "http" $http) }}
 {{ end }}
 
-{{/* The namespaces in which kubernetes workers run their Jobs, parted by spaces. */}}
+{{/* The namespaces in which kubernetes workers run Jobs with the nodes' own account, parted by spaces. */}}
 {{- define "sluice.jobNamespaces" -}}
 {{- $namespaces := list }}
 {{- range (include "sluice.settings" . | fromYaml).workers }}
-{{- with .kubernetes }}{{ $namespaces = append $namespaces (.namespace | default $.Release.Namespace) }}{{ end }}
+{{- if and .kubernetes (not .kubernetes.kubeconfig) }}
+{{- $worker := .kubernetes }}
+{{- $template := dict }}
+{{- range $name, $text := $.Values.files }}
+{{- if eq (lower $name) (base ($worker.template | default "")) }}{{ $template = fromYaml $text }}{{ end }}
+{{- end }}
+{{- $namespaces = append $namespaces (coalesce $worker.namespace ($template.metadata).namespace $.Release.Namespace) }}
+{{- end }}
 {{- end }}
 {{- if contains "$" (join "" $namespaces) }}{{ fail "config: write kubernetes.namespace without a variable, since the chart makes a Role there" }}{{ end }}
 {{- uniq $namespaces | join " " }}
