@@ -40,6 +40,8 @@ func TestEveryPublicFunctionThatSteersRecordsItsActOnceItChangesSomething(t *tes
 	stop()
 	e.owner.exec(`insert into sluice.health (worker, waits_until) values ($1, now() + interval '1 hour')`, awaited.Name)
 	worker := awaited.Name
+	e.owner.exec(`select sluice.schedule('missed', 'work', every => '1 day');
+		insert into sluice.gap (schedule_id, since, until, step, slots, cause) select id, '2020-01-01Z', '2020-01-02Z', '24 hours', 2, 'down' from sluice.timetable`)
 
 	// Each call is made twice, and the second changes nothing unless it is marked.
 	acts := []struct {
@@ -68,12 +70,17 @@ func TestEveryPublicFunctionThatSteersRecordsItsActOnceItChangesSomething(t *tes
 		{`resume_schedule('daily')`, `resume_schedule schedule daily default`, false},
 		{`fire_schedule('daily')`, `fire_schedule schedule daily default`, true},
 		{`unschedule('daily')`, `unschedule schedule daily default`, false},
+		{
+			`backfill('missed', '-infinity', '2020-01-01Z')`,
+			`backfill schedule missed default {"since": "-infinity", "slots": 1, "until": "2020-01-01T00:00:00+00:00"}`, false,
+		},
+		{`dismiss_slots('missed', '-infinity', 'infinity')`, `dismiss_slots schedule missed default {"since": "-infinity", "slots": 1, "until": "infinity"}`, false},
 		{`set_limit('api', concurrency => 1)`, `set_limit limit api {"concurrency": 1}`, true},
 		{`pause_limit('api', 'k', 'infinity')`, `pause_limit limit api {"key": "k", "until": "infinity"}`, false},
 		{`erase('acme')`, `erase tenant acme acme`, false},
 	}
 	// These only read, add jobs, or name the actor. An attempt's own functions are the reporter's.
-	known := strings.Fields("act_for enqueue submit " + e.callable(e.role("reporter").user()))
+	known := strings.Fields("act_for enqueue job_token submit " + e.callable(e.role("reporter").user()))
 	for _, act := range acts {
 		function, _, _ := strings.Cut(act.call, "(")
 		known = append(known, function)
