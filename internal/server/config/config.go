@@ -93,7 +93,7 @@ type Token struct {
 	Name string `yaml:"name"`
 	// The secret. Required.
 	Token string `yaml:"token"`
-	// What it may do. `admin` includes the others.
+	// What it may do. `admin` includes the others. Required.
 	Scopes []string `yaml:"scopes" check:"read|enqueue|work|admin"`
 	// Confines a pull worker's claims to these. Default: all.
 	Capabilities []string `yaml:"capabilities"`

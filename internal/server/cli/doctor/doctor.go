@@ -28,7 +28,10 @@ func Command() *cobra.Command {
 		Use:   "doctor",
 		Short: "Name each problem with its cure; exit 1 if one needs action now",
 		Long: `Name each problem with its cure, and change nothing. Exit with 1 if a finding is
-urgent, and otherwise with 0. Run it as an operator, with the nodes' database settings.`,
+urgent, and otherwise with 0. Run it as an operator, with the nodes' database settings.
+
+The JSON has "urgent" and "checks". A check has its "name" and "findings", each
+with "urgent", "problem" and "cure".`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if patience < 0 {
