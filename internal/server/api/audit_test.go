@@ -75,6 +75,8 @@ func checkRoutesAreRecorded(t *testing.T, s *site) {
 		{"POST /v1/schedules/1/pause", "", "pause_schedule"},
 		{"POST /v1/schedules/1/resume", "", "resume_schedule"},
 		{"POST /v1/schedules/1/fire", "", "fire_schedule"},
+		{"POST /v1/schedules/1/backfill", `{"since": "2020-01-01T00:00:00Z", "until": "2020-01-01T00:00:00Z"}`, "backfill"},
+		{"POST /v1/schedules/1/dismiss", `{"since": "2020-01-01T00:00:00Z", "until": "2020-01-02T00:00:00Z"}`, "dismiss_slots"},
 		{"DELETE /v1/schedules/1", "", "unschedule"},
 		{"POST /v1/tenants/1/erase", "", "erase"},
 	}
@@ -82,6 +84,11 @@ func checkRoutesAreRecorded(t *testing.T, s *site) {
 	for i, act := range acts {
 		route, _, _ := strings.Cut(act.route, "?")
 		tried[route] = true
+		if act.action == "backfill" {
+			_, err := s.pool.Exec(t.Context(), `insert into sluice.gap (schedule_id, since, until, step, cause)
+				select id, '2020-01-01Z', '2020-01-02Z', '24 hours', 'down' from sluice.timetable`)
+			must(t, err)
+		}
 		s.do(act.route, act.body, admin).is(200)
 		if got := as[auditPage](s.do("GET /v1/audit", "", admin)).Acts; len(got) != i+1 || got[0].Action != act.action || got[0].Actor != oddName {
 			t.Fatalf("after %s the record has %+v", act.route, got)

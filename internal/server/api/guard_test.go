@@ -41,7 +41,7 @@ func TestEveryRouteNeedsATokenOfItsScope(t *testing.T) {
 			}
 		}
 		for token, allowed := range map[string]bool{
-			"reads-only":    strings.HasPrefix(route, "GET"),
+			"reads-only":    strings.HasPrefix(route, "GET") || route == "POST /v1/jobs/1/token",
 			"enqueues-only": route == "POST /v1/jobs" || route == "POST /v1/jobs/batch" || route == "POST /v1/jobs/1/signal" || route == "POST /v1/jobs/signal",
 			"does-all":      true,
 		} {

@@ -133,7 +133,7 @@ func TestTimelineFollowsAJobAcrossWorkersAndNodes(t *testing.T) {
 	s.start(sluice.Config{Name: "north", Workers: []routing.Worker{concludes("quick", "read", 1, outcome.Decline("too long"))}})
 	s.start(sluice.Config{Name: "south", Workers: []routing.Worker{concludes("careful", "read", 0, outcome.Succeed(4200))}})
 	s.shows(jobPath(s.enqueue(jobs.Request{Capability: "read"})),
-		"It ran, and succeeded", "quick on north declined", "careful on south succeeded", "declined 1 quick north too long", "Output 4200")
+		"It ran, and succeeded", "quick on north declined", "careful on south succeeded", "declined 1 quick north too long", "Output Open 4200")
 	s.shows("/", "Succeeded 1 last hour", "succeeded 1 faulted 0 cancelled 0", "declined 1 expired 0")
 }
 

@@ -68,7 +68,7 @@ func (b Bound) Full() bool { return b.Used+b.Cost > b.Most }
 const boundsSQL = `
 	select case when n.name like 'sluice:%' then '' else n.name end as limit, n.key, n.worker, b.setting, b.period, coalesce(b.used, 0) as used, b.most, n.cost
 	from sluice.job j cross join lateral (
-		select turn, name, key, cost, '' as worker from sluice.needs(j.limits, j.tenant, j.capability, null, null, null)
+		select turn, name, key, cost, '' as worker from sluice.needs(j.limits, j.tenant, j.capability, (select c.per_tenant from sluice.capability c where c.name = j.capability), null, null)
 		union all
 		select 200, 'sluice:worker', w, 1, w from sluice.takers t, unnest(t.live) w where t.id = j.id) n
 	cross join lateral sluice.limit_of(n.name, n.key) l

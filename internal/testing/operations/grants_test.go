@@ -208,7 +208,7 @@ func TestPublicHoldsNothing(t *testing.T) {
 func TestGrantingClosesWhatARestoreWithoutPrivilegesOpened(t *testing.T) {
 	e := newEstate(t)
 	e.owner.exec(`grant execute on all routines in schema sluice to public`)
-	want(t, "a reader calls", e.callable(e.role("reader").user()), "schedule_exists schema_version")
+	want(t, "a reader calls", e.callable(e.role("reader").user()), "job_token schedule_exists schema_version watch")
 }
 
 func TestEverySecurityDefinerFunctionFixesItsSearchPath(t *testing.T) {

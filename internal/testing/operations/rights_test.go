@@ -112,6 +112,7 @@ var rights = map[string]struct{ who, arguments string }{
 
 	"capability": {who: operators}, "declarations": {who: operators}, "paused_capability": {who: operators}, "process": {who: operators},
 	"serving": {who: operators}, "setting": {who: operators}, "terms": {who: operators}, "unattended_quartz": {who: operators},
+	"missing_index": {who: operators},
 }
 
 // use runs an entry of rights in a transaction that is rolled back, and returns all that it shows.

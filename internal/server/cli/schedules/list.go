@@ -52,9 +52,9 @@ type listed struct {
 	SucceedWithin string    `json:"succeed_within,omitempty"`
 	OnMiss        string    `json:"on_miss,omitempty"`
 	Timeout       string    `json:"timeout,omitempty"`
-	Missed        int64     `json:"missed,omitempty"`
+	Missed        int64     `json:"missed"`
 	LateSlot      time.Time `json:"late_slot,omitzero"`
-	Troubled      bool      `json:"troubled,omitempty"`
+	Troubled      bool      `json:"troubled"`
 
 	when string
 }

@@ -188,7 +188,7 @@ func TestImportSaysWhatBecomesOfARunThatIsCutOff(t *testing.T) {
 		insert into qrtz_fired_triggers values ('main', 'hourly', 'billing', 'EXECUTING', true), ('main', 'nightly', 'billing', 'ACQUIRED', false)`); err != nil {
 		t.Fatal(err)
 	}
-	out := expect(t, dryRun, 1, "Quartz has a run of it that is unfinished", "2 carried, 0 idle, 1 refused")
+	out := expect(t, dryRun, 1, "a run of it in Quartz is unfinished", "2 carried, 0 idle, 1 refused")
 	if strings.Contains(out, "after a crash") || strings.Contains(out, "starts again") {
 		t.Errorf("a job that requests recovery drew a warning: %s", out)
 	}
