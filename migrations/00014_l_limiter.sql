@@ -117,10 +117,14 @@ comment on column sluice.job.holding is 'What its latest attempt was granted. It
 
 alter table sluice.paused_capability rename to old_paused_capability;
 alter table sluice.paused_worker rename to old_paused_worker;
+-- The view that takes the first one's name is yet to be granted.
+update sluice.granted_profile set objects = array_remove(objects, 'paused_capability');
 
 -- +goose Down
 alter table sluice.old_paused_worker rename to paused_worker;
 alter table sluice.old_paused_capability rename to paused_capability;
+update sluice.granted_profile set objects = array_remove(objects, 'paused_capability');
+call sluice.extend_profiles();
 alter table sluice.job drop holding, drop stops;
 drop type sluice.limit_entry;
 drop sequence sluice.limit_cursor, sluice.limit_rewind;
