@@ -61,7 +61,7 @@ func TestPlanSaysWhatBecomesOfEachTrigger(t *testing.T) {
 		"changed: with W":                                 func(t *Trigger) { t.Cron = "0 0 9,17 LW * ?" },
 		"changed: its job's data is kept":                 func(t *Trigger) { t.PersistsData = true },
 		"changed: a misfire will not":                     func(t *Trigger) { t.Type, t.Repeat, t.Interval, t.Calendar = "SIMPLE", 5, 1000, "known" },
-		"changed: a run of it in Quartz":                 func(t *Trigger) { t.AwaitsRecovery = true },
+		"changed: a run of it in Quartz":                  func(t *Trigger) { t.AwaitsRecovery = true },
 		"idle: it has finished":                           func(t *Trigger) { t.State = "COMPLETE" },
 		"refused: its type is BLOB":                       func(t *Trigger) { t.Type = "BLOB" },
 		"refused: its job's data is malf":                 func(t *Trigger) { t.JobData = []byte(serial.Magic) },
