@@ -72,7 +72,7 @@ create table sluice.erasures (
     "waits_for" text
 );
 
--- Each job's history, in order of id. Filter by job_id.
+-- Each job's history, in order of id. Filter by job_id, since any other search reads every job.
 create table sluice.events (
     "id" bigint not null,
     "job_id" bigint not null,
@@ -111,7 +111,7 @@ create table sluice.held_tenants (
     "last_error" text
 );
 
--- Every retained job, with why it waits or why it faulted.
+-- Every retained job, with why it waits or why it faulted. Columns that are not listed here are as enqueued.
 create table sluice.jobs (
     "id" bigint not null,
     "capability" text not null,
@@ -146,7 +146,7 @@ create table sluice.jobs (
     "tags" jsonb
 );
 
--- Each limit, with a null key, and each of its keys that is busy, paused or has a setting of its own. An unknown limit has no source.
+-- Each limit, with a null key, and each of its keys that is set, paused, in use or waited for.
 create table sluice.limits (
     "name" text,
     "key" text,
@@ -193,7 +193,7 @@ create table sluice.nodes (
     "stalled" text[]
 );
 
--- Every schedule, with its next slot.
+-- Every schedule, with the arguments of `sluice.define_schedule` and its next slot.
 create table sluice.schedules (
     "name" text,
     "tenant" text,
@@ -248,7 +248,7 @@ create table sluice.signals (
     "signal_id" text
 );
 
--- Each job's steps, sleeps, waits and groups of children, in order of place. Filter by job_id.
+-- Each job's steps, sleeps, waits and groups of children, in order of place. Filter by job_id. `children` counts a group's jobs. A wait for any has the names in `signals`, and the one that came in `signal`.
 create table sluice.steps (
     "job_id" bigint,
     "place" integer,
@@ -329,7 +329,7 @@ returns bigint language sql as '';
 create function sluice.emit(token text, data jsonb)
 returns void language sql as '';
 
--- Adds a job, or finds the one that has its key, and returns its id.
+-- Adds a job, or finds the one that has its key, and returns its id. A null argument stands for its default.
 create function sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[], limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb)
 returns bigint language sql as '';
 
@@ -374,7 +374,7 @@ returns boolean language sql as '';
 create function sluice.pause_worker(worker text)
 returns boolean language sql as '';
 
--- Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.
+-- Changes nothing, and names the steps that a replay would have `kept`, `resumed` and `redone`. Its `checkpoint` is `kept`, `dropped` or null, and `cancelled_children` counts the jobs that a redo would cancel. Null if the job is neither faulted nor cancelled.
 create function sluice.plan_replay(job_id bigint, from_step text DEFAULT NULL::text, afresh boolean DEFAULT false)
 returns jsonb language sql as '';
 
@@ -399,11 +399,11 @@ returns jsonb language sql as '';
 create function sluice.record_undo(token text, name text, request jsonb)
 returns boolean language sql as '';
 
--- Has a faulted or cancelled job go on where it stopped, or from a step, or afresh, with the jobs that ended on its account. Returns whether it did.
+-- Has a faulted or cancelled job go on where it stopped, with the jobs that ended on its account. `from_step` and `afresh` redo finished work. Returns whether it did.
 create function sluice.replay(job_id bigint, from_step text DEFAULT NULL::text, afresh boolean DEFAULT false)
 returns boolean language sql as '';
 
--- Gives the result of awaited work. Returns true for the first report and an identical repeat.
+-- Gives the outcome of awaited work: `success`, `declined`, `failed` or `expired`. Returns true for the first outcome and an identical repeat.
 create function sluice.report(token text, outcome text, output jsonb DEFAULT NULL::jsonb, reason text DEFAULT NULL::text)
 returns boolean language sql as '';
 
@@ -423,15 +423,15 @@ returns boolean language sql as '';
 create function sluice.retire(worker text)
 returns boolean language sql as '';
 
--- Ends what a node that has left for good had declared. Returns whether anything of it still held.
+-- Ends the declarations of a node that has left for good, and refuses a live one. Returns whether any still held.
 create function sluice.retire_node(node text)
 returns boolean language sql as '';
 
--- Ends a job's back-off, delay or sleep. It still waits for its parents, its turn and a worker. Returns whether it had one.
+-- Ends a job's back-off, delay or sleep. It still waits for the jobs of its `after`, its turn and a worker. Returns whether there was one to end.
 create function sluice.run_now(job_id bigint)
 returns boolean language sql as '';
 
--- Creates or replaces a schedule.
+-- Creates or replaces a schedule. `sluice.define_schedule` has every option.
 create function sluice.schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text)
 returns void language sql as '';
 
@@ -444,11 +444,11 @@ create table sluice.schema_version_row (version bigint, oldest_build bigint);
 create function sluice.schema_version()
 returns setof sluice.schema_version_row language sql as '';
 
--- Sets a limit for one key or for each, in place of what is declared. With neither bound, removes that setting.
+-- Sets a limit for one key, or for each that has no setting of its own, in place of what nodes declare. 0 is no bound. With both bounds null, removes the setting.
 create function sluice.set_limit(name text, key text DEFAULT NULL::text, concurrency integer DEFAULT NULL::integer, rate text DEFAULT NULL::text)
 returns void language sql as '';
 
--- Sends a job a named signal, which is kept until it waits for one. A repeated signal_id changes nothing. Returns whether the job has the signal.
+-- Sends a job a named signal, which is kept until it waits for one. Returns false if the job is final or unknown. A repeated `signal_id` changes nothing, and returns true.
 create function sluice.signal(job_id bigint, name text, payload jsonb DEFAULT NULL::jsonb, signal_id text DEFAULT NULL::text)
 returns boolean language sql as '';
 
@@ -464,7 +464,7 @@ returns text language sql as '';
 create function sluice.spawn(token text, name text, jobs jsonb, first integer DEFAULT 0)
 returns bigint[] language sql as '';
 
--- Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.
+-- Adds one job, given as a JSON object, or an array of them, all or none. Returns a row for each, in order, and new ids rise in that order. `created` is false if a job had the key already, or a debounced one took the input.
 create table sluice.submit_row (id bigint, created boolean);
 create function sluice.submit(jobs jsonb)
 returns setof sluice.submit_row language sql as '';
@@ -473,7 +473,7 @@ returns setof sluice.submit_row language sql as '';
 create function sluice.suspend_at(token text, names text[])
 returns void language sql as '';
 
--- As sluice.report, but answers taken, over or unknown.
+-- Does what `sluice.report` does, and answers `taken`, `over` for a late report, or `unknown` for a wrong token.
 create function sluice.take_report(token text, outcome text, output jsonb, reason text)
 returns text language sql as '';
 
@@ -493,7 +493,7 @@ returns record language sql as '';
 create function sluice.wait_for_any(token text, signals text[], timeout interval DEFAULT NULL::interval, name text DEFAULT NULL::text, suspend boolean DEFAULT true, OUT state text, OUT payload jsonb, OUT signal text)
 returns record language sql as '';
 
--- The next events of jobs' streams, each after the id that was last read of it, for up to 250 that have any. Place counts job_ids from 1.
+-- The next page of each job's stream, for up to 250 that have news. `after` has each one's last `id`, and `place` counts `job_ids` from 1. A final job always gives its `end`, and an unknown one `gone`. `on_messages` is quicker, and answers only for jobs with new messages.
 create table sluice.watch_row (place integer, id text, event text, data jsonb);
 create function sluice.watch(job_ids bigint[], after text[] DEFAULT NULL::text[], on_messages boolean DEFAULT false)
 returns setof sluice.watch_row language sql as '';
