@@ -85,7 +85,7 @@ func cancelGroup(ctx context.Context, q querier, group, tenant string) (int64, e
 	return queryValue[int64](ctx, q, "cancel group", `select sluice.cancel_group($1, $2)`, group, cmp.Or(tenant, routing.DefaultTenant))
 }
 
-// RunNow ends a job's back-off or delay, and reports whether it had one. The job still waits for its parents, its turn and a worker.
+// RunNow ends a job's back-off, delay or sleep, and reports whether it had one. The job still waits for its parents, its turn and a worker.
 func (c *Client) RunNow(ctx context.Context, id int64) (bool, error) { return runNow(ctx, c.pool, id) }
 
 // RunNowTx is [Client.RunNow] in tx.

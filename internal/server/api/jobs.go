@@ -31,7 +31,7 @@ func (s *Server) jobOperations() {
 	handle(s, operation{waitID, "GET /v1/jobs/{id}/wait", auth.Read, "Get a job once it is final, or as it is at the timeout"}, s.wait)
 	handle(s, operation{"cancel-job", "POST /v1/jobs/{id}/cancel", auth.Admin, "Cancel a job that is not final, or has faulted with steps to undo"}, s.changeJob(s.jobs.CancelTx))
 	handle(s, operation{"replay-job", "POST /v1/jobs/{id}/replay", auth.Admin, "Replay a faulted or cancelled job"}, s.replayJob)
-	handle(s, operation{"run-job-now", "POST /v1/jobs/{id}/run-now", auth.Admin, "End a job's back-off or delay"}, s.changeJob(s.jobs.RunNowTx))
+	handle(s, operation{"run-job-now", "POST /v1/jobs/{id}/run-now", auth.Admin, "End a job's back-off, delay or sleep"}, s.changeJob(s.jobs.RunNowTx))
 	handle(s, operation{"signal-job", "POST /v1/jobs/{id}/signal", auth.Enqueue, "Send a job a named signal"}, s.signal)
 	handle(s, operation{"signal-job-by-key", "POST /v1/jobs/signal", auth.Enqueue, "Send a named signal to the job that has a key"}, s.signalByKey)
 	handle(s, operation{"cancel-jobs", "POST /v1/jobs/cancel", auth.Admin, "Cancel the unfinished jobs that match a filter"}, s.changeJobs(s.read.jobs.CancelAll))

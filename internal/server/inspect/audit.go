@@ -13,7 +13,7 @@ type Act struct {
 	Actor   string          `json:"actor" doc:"The token's name, the mounted application's caller, or the database role."`
 	Role    string          `json:"role" doc:"The database role that had logged in."`
 	Action  string          `json:"action" doc:"The SQL function that did it, like cancel or pause_worker."`
-	Kind    string          `json:"kind" enum:"job,group,schedule,capability,worker,node,role" doc:"What the subject is."`
+	Kind    string          `json:"kind" enum:"job,group,schedule,capability,worker,limit,node,tenant,role" doc:"What the subject is."`
 	Subject string          `json:"subject" doc:"A job's id, or a name."`
 	Tenant  string          `json:"tenant,omitempty" doc:"Absent for what belongs to the whole cluster."`
 	JobID   int64           `json:"job_id,omitempty" doc:"The job that was acted on, or that a schedule was fired as."`

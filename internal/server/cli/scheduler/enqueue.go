@@ -47,7 +47,7 @@ same keys. A file is then read again; for stdin, repeat the command.`,
 	}
 	r, flags := &e.request, cmd.Flags()
 	flags.StringVar(&r.Tenant, "tenant", "default", "the `TENANT` whom the work is for")
-	flags.StringVar(&r.Key, "key", "", "an idempotency `KEY`: a repeat prints the first job's id")
+	flags.StringVar(&r.Key, "key", "", "the job's `KEY`: a repeat prints the first job's id")
 	flags.TimeVar(&r.RunAt, "run-at", time.Time{}, jobfile.TimeLayouts, "start no earlier than `TIME`, like 2027-01-31T09:00:00Z")
 	flags.DurationVar(&e.delay, "delay", 0, "start no earlier than this `DURATION` from now, like 90s or 2h")
 	flags.TimeVar(&r.StartBy, "start-by", time.Time{}, jobfile.TimeLayouts, "fault the job if it has not started by `TIME`")

@@ -27,7 +27,7 @@ func filterFlags(cmd *cobra.Command, f *jobs.Filter) {
 	flags.StringVar(&f.Capability, "capability", "", "only jobs of this `CAPABILITY`")
 	flags.StringVar(&f.Tenant, "tenant", "", "only this `TENANT`'s jobs")
 	flags.StringVar(&f.Worker, "worker", "", "only jobs whose latest attempt was this `WORKER`'s")
-	flags.StringVar(&f.Key, "key", "", "only jobs with this idempotency `KEY`")
+	flags.StringVar(&f.Key, "key", "", "only jobs with this `KEY`")
 	flags.StringVar(&f.GroupKey, "group-key", "", "only the group with this `KEY`")
 	flags.Var(tagsFlag{&f.Tags}, "tag", "only jobs with this tag, written `NAME:VALUE`; repeat it for jobs that have several")
 	flags.Int64Var(&f.ParentID, "parent-id", 0, "only the children that the job with this `ID` has spawned")
