@@ -40,11 +40,25 @@ type Awaiter interface {
 // reply. Both methods find that reply's handle in the task.
 type Watcher interface {
 	// Poll says whether the work is done. After an error it is asked again,
-	// until the deadline; the work is never started anew.
+	// until the deadline; the work is never started anew. Only a [WorkError] ends the attempt.
 	Poll(ctx context.Context, task Task) (Reply, error)
 	// Abandon stops work whose job expired or was cancelled. It may be called
 	// more than once, or for work that has ended.
 	Abandon(ctx context.Context, task Task) error
+}
+
+// WorkError is how [Watcher.Poll] says that the work itself has ended in an error.
+// The attempt is over, and is retried as if Execute had returned Err.
+type WorkError struct{ Err error }
+
+func (e *WorkError) Error() string { return e.Err.Error() }
+func (e *WorkError) Unwrap() error { return e.Err }
+
+// Releaser is a [Watcher] whose work leaves something behind.
+type Releaser interface {
+	// Release is called when the end of an awaited attempt has been stored, so that nothing
+	// will ask about its work again. It is not repeated, and a node that dies may miss it.
+	Release(ctx context.Context, task Task) error
 }
 
 // Interruption is the stored event of an attempt that was cut short.

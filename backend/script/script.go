@@ -32,12 +32,7 @@ import (
 	"github.com/sluice/sluice/routing"
 )
 
-// kinds maps exit statuses to outcomes. 65 and 69 are EX_DATAERR and EX_UNAVAILABLE in sysexits.h.
-var kinds = map[int]outcome.Kind{0: outcome.KindSuccess, 65: outcome.KindFailed, 69: outcome.KindDeclined}
-
 const (
-	// unavailable is EX_TEMPFAIL.
-	unavailable = 75
 	// linger is how long a program's children may go on writing after it has exited.
 	linger        = 2 * time.Second
 	longestReason = 2000
@@ -73,7 +68,7 @@ func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.
 
 	name := b.config.Command[0]
 	cmd := exec.CommandContext(running, name, b.config.Command[1:]...)
-	cmd.Dir, cmd.Env = b.config.Dir, program.Environment(taskVariables(task), b.config.Env)
+	cmd.Dir, cmd.Env = b.config.Dir, program.Environment(program.Variables(task), b.config.Env)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(task.Input), io.MultiWriter(stdout, printed), io.MultiWriter(stderr, warned)
 	cmd.WaitDelay = linger
 	err := program.Run(cmd)
@@ -89,10 +84,10 @@ func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.
 		return nil, noteTermination(outcome.Unavailable(b.startError(err)), err)
 	}
 	reason := workertext.End(workertext.Redact(stderr.String(), append([]string{task.AttemptToken}, b.secrets...)...), longestReason)
-	kind, concluded := kinds[cmd.ProcessState.ExitCode()]
+	kind, concluded := program.Concludes(cmd.ProcessState.ExitCode())
 	if !concluded {
 		ended := fmt.Errorf("%s: %s: %s", name, cmd.ProcessState, cmp.Or(reason, "nothing on stderr"))
-		if cmd.ProcessState.ExitCode() == unavailable {
+		if cmd.ProcessState.ExitCode() == program.Unavailable {
 			ended = outcome.Unavailable(ended)
 		}
 		return nil, noteTermination(ended, err)

@@ -57,7 +57,11 @@ func (d *Dispatcher) resume(ctx context.Context, w *worker, t *store.Ticket) {
 	owner, place := d.owner(a)
 	switch decision := decideRecovery(standing, place); {
 	case standing.Report != nil:
-		d.settle(ctx, a, d.reported(ctx, a, standing.Report))
+		if d.settle(ctx, a, d.reported(ctx, a, standing.Report)) == store.Done {
+			logging, flush := d.withLog(ctx, a)
+			d.releaseWork(logging, owner, a)
+			flush()
+		}
 	case t.Step == store.StepExpire:
 		d.retired(ctx, a)
 	case decision == recovery.Wait:
@@ -133,18 +137,33 @@ func (d *Dispatcher) recover(ctx context.Context, w *worker, owner routing.Backe
 
 // check polls awaited work, and expires it if overdue. With no owner there is nobody to poll.
 func (d *Dispatcher) check(ctx context.Context, w *worker, owner routing.Backend, a *attempt, overdue bool) {
-	reply, err := w.executor.Check(ctx, owner, a.task, overdue)
-	if errors.Is(err, executor.ErrStopped) {
+	logging, flush := d.withLog(ctx, a)
+	reply, err := w.executor.Check(logging, owner, a.task, overdue)
+	flush()
+	r := result{verdict: reply}
+	switch {
+	case errors.Is(err, executor.ErrStopped):
 		return
-	} else if err != nil {
+	case reply == nil:
+		r.err = d.Secrets.Error(err)
+	case err != nil:
 		d.Logger.WarnContext(ctx, "a backend did not answer about awaited work", "job_id", a.Job, "backend", a.Backend, "error", err)
 	}
-	r := result{verdict: reply}
 	if err != nil && r.outcomeKind() == outcome.KindExpired {
 		if err := d.abandonLater(owner, a.task, a.Assignment, err); err != nil {
 			d.dropped(d.recording, a.ticket, err)
 			return
 		}
 	}
-	d.settle(ctx, a, r)
+	// The release is given no log, since the poll has just taken the lines.
+	if _, pending := reply.(routing.Pending); d.settle(ctx, a, r) == store.Done && !pending {
+		d.releaseWork(ctx, owner, a)
+	}
+}
+
+// releaseWork lets the owner remove what an awaited attempt has left behind.
+func (d *Dispatcher) releaseWork(ctx context.Context, owner routing.Backend, a *attempt) {
+	if err := executor.Release(ctx, owner, a.task); err != nil && !errors.Is(err, executor.ErrStopped) {
+		d.Logger.WarnContext(ctx, "finished outside work could not be removed", "job_id", a.Job, "backend", a.Backend, "error", err)
+	}
 }

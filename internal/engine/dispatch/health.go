@@ -27,7 +27,7 @@ func (d *Dispatcher) judge(a *attempt, r result) (_ result, err error) {
 	if w := d.worker(a.Worker); w != nil {
 		r.outageWait = w.outageWaitFor(a)
 		r.outage, err = w.health.Miss(d.recording, health.Miss{
-			Job: a.Job, Tenant: a.ticket.Tenant, Err: r.err, Wait: r.outageWait, Late: r.reported,
+			Job: a.Job, Tenant: a.ticket.Tenant, Err: r.err, Wait: r.outageWait, Late: r.reported || a.ticket.Step == store.StepCheck,
 			Confined: a.Terms.Pull.Confined, Recorded: a.freeSlot,
 		})
 	}

@@ -29,12 +29,18 @@ func (j *storedJournal) Log(line joblog.Line) {
 	if j.log.Load() == nil {
 		j.log.CompareAndSwap(nil, &logWriter{d: j.d, job: j.a.Job, token: j.a.task.AttemptToken})
 	}
-	j.log.Load().add(line)
+	j.log.Load().Log(line)
 }
 
 func (j *storedJournal) Emit(ctx context.Context, data json.RawMessage) error {
 	token := j.a.task.AttemptToken
 	return refusal(j.d.store.Emit(ctx, token, secret.Without(j.d.Secrets.JSON(data), token)))
+}
+
+// withLog lets a backend add to the log of an awaited attempt.
+func (d *Dispatcher) withLog(ctx context.Context, a *attempt) (_ context.Context, flush func()) {
+	w := &logWriter{d: d, job: a.Job, token: a.task.AttemptToken}
+	return context.WithValue(ctx, joblog.Key{}, w), w.flush
 }
 
 // logWriter writes an attempt's lines in the background, also those that come after its end.
@@ -51,7 +57,7 @@ type logWriter struct {
 	due *time.Timer
 }
 
-func (w *logWriter) add(line joblog.Line) {
+func (w *logWriter) Log(line joblog.Line) {
 	line, room := line.Fit(w.d.Secrets, w.token), logRoom
 	if unwritten.Load() > mostUnwritten {
 		room = tightLogRoom

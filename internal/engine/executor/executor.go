@@ -91,7 +91,7 @@ func (e *Executor) attempt(ctx context.Context, b routing.Backend, task routing.
 // that concludes nothing and the task was overdue, the work is abandoned and is
 // Expired. The caller says what is overdue, since it has the database's clock.
 // An error comes with a reply, unless it is [ErrStopped]: it says that a poll or
-// an abandonment did not work, which changes nothing.
+// an abandonment did not work, which changes nothing. A [routing.WorkError] has no reply either, and is the attempt's.
 func (e *Executor) Check(ctx context.Context, b routing.Backend, task routing.Task, overdue bool) (routing.Reply, error) {
 	var reply routing.Reply = routing.Pending{}
 	var err error
@@ -105,6 +105,8 @@ func (e *Executor) Check(ctx context.Context, b routing.Backend, task routing.Ta
 		})
 		if errors.Is(err, ErrStopped) {
 			return nil, err
+		} else if _, ended := errors.AsType[*routing.WorkError](err); ended {
+			return nil, redactError(err, task)
 		} else if err != nil {
 			reply = routing.Pending{PollAfter: max(outcome.RequestedDelay(err), pollAgain)}
 		}
@@ -140,6 +142,16 @@ func abandon(ctx context.Context, b routing.Backend, task routing.Task, limit ti
 		return nil
 	}
 	_, err := inquire(ctx, limit, func(ctx context.Context) (struct{}, error) { return struct{}{}, watcher.Abandon(ctx, task) })
+	return err
+}
+
+// Release tells b, if it is a [routing.Releaser], that the end of awaited work has been stored.
+func Release(ctx context.Context, b routing.Backend, task routing.Task) error {
+	releaser, ok := b.(routing.Releaser)
+	if !ok {
+		return nil
+	}
+	_, err := inquire(ctx, inquiryTimeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, releaser.Release(ctx, task) })
 	return err
 }
 

@@ -154,13 +154,17 @@ func (w Worker) validate() error {
 	if b := w.GitHubActions; b != nil {
 		add("github_actions", required("repo", b.Repo), required("workflow", b.Workflow), required("token", b.Token))
 	}
+	if b := w.Kubernetes; b != nil {
+		add("kubernetes", required("template", b.Template))
+	}
 	if b := w.Camel; b != nil {
 		add("camel", webURL("url", b.URL))
 	}
 	return first(
 		need(len(given) <= 1, "it has "+strings.Join(given, " and ")+": keep one, and make another worker of the rest"),
 		err,
-		need(len(given) == 1, "nothing says where it runs: add http, script, sql, mcp, github_actions or camel"),
+		need(len(given) == 1, "nothing says where it runs: add http, script, sql, mcp, github_actions, kubernetes or camel"),
+		need(w.Kubernetes == nil || w.MapInput == "", "map_input does not reach a Pod, which fetches the input as it is stored: remove it"),
 		need(w.Name != "local" || w.SQL != nil, `name "local" belongs to the in-process backend: choose another`))
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/backend/camel"
 	"github.com/sluice/sluice/backend/githubactions"
 	"github.com/sluice/sluice/backend/http"
+	"github.com/sluice/sluice/backend/kubernetes"
 	"github.com/sluice/sluice/backend/local"
 	"github.com/sluice/sluice/backend/mcp"
 	"github.com/sluice/sluice/backend/script"
@@ -56,6 +57,8 @@ func backendOf(e config.Worker) (routing.Backend, error) {
 		return mcp.New(external, mcp.Config(*e.MCP))
 	case e.GitHubActions != nil:
 		return githubactions.New(external, githubactions.Config(*e.GitHubActions))
+	case e.Kubernetes != nil:
+		return kubernetes.New(external, kubernetes.Config(*e.Kubernetes))
 	default:
 		c := e.Camel
 		return camel.New(external, camel.Config{URL: c.URL, Pattern: camel.Pattern(c.Pattern), Headers: c.Headers, SigningSecret: c.SigningSecret})

@@ -1,0 +1,166 @@
+// Package kubernetes is the backend that runs each attempt as a Kubernetes Job.
+//
+// The Job is made from a template and named after its attempt, so a node that takes
+// over finds the same one. Its containers get a script's variables, from a Secret
+// that the Job owns. They read the input and may give the outcome with the attempt's
+// token; otherwise the first container's exit status decides, as a script's does.
+// They read the input as it is stored, so [routing.Worker.MapInput] has no effect.
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
+)
+
+// Config is a worker's `kubernetes` section in config.yaml.
+type Config struct {
+	// Template is the path of a Job's manifest. It is read once.
+	Template string `yaml:"template"`
+	// Namespace is where Jobs run. Default: the template's, or else that of the credentials.
+	Namespace string `yaml:"namespace"`
+	// Kubeconfig is the path of a kubeconfig. Default: $KUBECONFIG, or else the
+	// service account of the node's Pod, or else ~/.kube/config.
+	Kubeconfig string `yaml:"kubeconfig"`
+	// Context names a context of the kubeconfig. Default: its current one.
+	Context string `yaml:"context"`
+	// PollInterval is the time between looks at a Job. Default: 5s.
+	PollInterval time.Duration `yaml:"poll_interval"`
+}
+
+// Backend runs the Jobs of one template. It is a [routing.Backend], a
+// [routing.Awaiter], a [routing.Watcher] and a [routing.Releaser].
+type Backend struct {
+	routing.External
+	api          *api
+	template     template
+	namespace    string
+	pollInterval time.Duration
+}
+
+var namespacePattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+
+// New reads the template and the credentials, and returns a backend. It does not contact the cluster.
+func New(external routing.External, config Config) (*Backend, error) {
+	if config.PollInterval < 0 {
+		return nil, fmt.Errorf("poll_interval is %s: use a positive duration", config.PollInterval)
+	}
+	template, err := readTemplate(config.Template)
+	if err != nil {
+		return nil, fmt.Errorf("template: %w", err)
+	}
+	found, err := findCredentials(config)
+	if err != nil {
+		return nil, err
+	}
+	namespace := cmp.Or(config.Namespace, template.namespace, found.namespace, "default")
+	if !namespacePattern.MatchString(namespace) {
+		return nil, fmt.Errorf("namespace is %.80q: use at most 63 lower-case letters, digits and hyphens", namespace)
+	}
+	return &Backend{
+		External: external, api: newAPI(found), template: template, namespace: namespace,
+		pollInterval: cmp.Or(config.PollInterval, 5*time.Second),
+	}, nil
+}
+
+// Awaits implements [routing.Awaiter].
+func (*Backend) Awaits() bool { return true }
+
+// Execute creates the attempt's Job, unless it exists, and answers [routing.Pending].
+func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.Task) (routing.Reply, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if task.AttemptURL == "" && !slices.Contains([]string{"", "null", "{}"}, string(task.Input)) {
+		return nil, errors.New("a Pod fetches its input, and this node has no address for that: set http.public_url")
+	}
+	// Hanging up would only lose track of the Job. The node abandons one that is reported too late.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), replyLimit)
+	defer cancel()
+	h := b.handleOf(task, task.Attempt)
+	err := b.start(ctx, h, task)
+	if err == nil {
+		return b.pending(h), nil
+	}
+	err = fmt.Errorf("creating the Job %s: %w", h.job(), err)
+	if refusedWith(err, http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity) {
+		return routing.Done{Outcome: outcome.Fail(err.Error())}, nil
+	}
+	return nil, err
+}
+
+// start can be repeated. No container starts without the Secret, so a Job whose creation got no reply does no work.
+func (b *Backend) start(ctx context.Context, h handle, task routing.Task) error {
+	if task.Repeated {
+		if err := errors.Join(b.Abandon(ctx, task), b.api.deleteJob(ctx, b.handleOf(task, task.Attempt-1))); err != nil {
+			return err
+		}
+	}
+	j, err := b.api.createJob(ctx, h, b.template.job(h, task))
+	if err != nil {
+		return err
+	}
+	err = b.api.createSecret(ctx, h, secretOf(j, task))
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.Code < http.StatusInternalServerError {
+		_ = b.api.deleteJob(ctx, h) // Or else the next attempt does.
+		return err
+	}
+	// After any other error the Pod may have its Secret. If it has not, a poll makes it.
+	return nil
+}
+
+// Recover goes on watching the attempt's Job, and creates it if the node stopped before it had.
+func (b *Backend) Recover(ctx context.Context, event routing.Interruption) (routing.Verdict, error) {
+	task := event.Task
+	if h := parseHandle(task.Handle); h.name == b.handleOf(task, task.Attempt).name {
+		return b.pending(h), nil
+	}
+	return b.Execute(ctx, routing.None{}, task)
+}
+
+// Abandon implements [routing.Watcher]: it deletes the Job, with its Pod and its Secret.
+func (b *Backend) Abandon(ctx context.Context, task routing.Task) error {
+	if task.Handle == "" {
+		return nil
+	}
+	return b.api.deleteJob(ctx, parseHandle(task.Handle))
+}
+
+// exitGrace is how long a container that has reported its result has to exit by itself.
+const exitGrace = 10 * time.Second
+
+// Release implements [routing.Releaser]: it takes the rest of the log, and deletes the Job.
+func (b *Backend) Release(ctx context.Context, task routing.Task) error {
+	if task.Handle == "" {
+		return nil
+	}
+	h := parseHandle(task.Handle)
+	p, _ := b.api.pod(ctx, h)
+	for end := time.Now().Add(exitGrace); p != nil && p.main().State.Running != nil && time.Now().Before(end); p, _ = b.api.pod(ctx, h) {
+		select {
+		case <-time.After(min(b.pollInterval, time.Second)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	b.copyLog(ctx, h, p)
+	return b.api.deleteJob(ctx, h)
+}
+
+// Close drops the connections. Jobs that are being awaited go on.
+func (b *Backend) Close() error {
+	b.api.transport.CloseIdleConnections()
+	return nil
+}
+
+func (b *Backend) pending(h handle) routing.Pending {
+	return routing.Pending{Handle: h.String(), PollAfter: b.pollInterval}
+}
