@@ -83,6 +83,9 @@ workers:
   # - name: reading-workflow
   #   capabilities: [read-invoice]
   #   github_actions: {repo: owner/name, workflow: read.yml, token: "${GITHUB_TOKEN}"}
+  # - name: reading-pod
+  #   capabilities: [read-invoice]
+  #   kubernetes: {template: job.yaml, namespace: default}
 
 schedules:
   - name: nightly

@@ -146,6 +146,7 @@ var doors = map[string]door{
 	"POST /v1/attempt/sleep":     {needs: attempt},
 	"POST /v1/attempt/steps":     {needs: attempt},
 	"POST /v1/attempt/suspend":   {needs: attempt},
+	"GET /v1/attempt/input":      {needs: attempt},
 	"POST /v1/attempt/log":       {needs: attempt},
 	"POST /v1/attempt/emit":      {needs: attempt},
 	"POST /v1/attempt/undo":      {needs: attempt},

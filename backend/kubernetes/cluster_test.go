@@ -24,7 +24,7 @@ import (
 	"github.com/sluice/sluice/server"
 )
 
-// withInputs stands in for GET /v1/attempt, which the suite does not serve.
+// withInputs stands in for GET /v1/attempt/input, which the suite does not serve.
 type withInputs struct {
 	*Backend
 	inputs *sync.Map
@@ -210,7 +210,7 @@ func TestANodeRetriesLogsCancelsAndCleansUp(t *testing.T) {
 	}
 	s.serve(t, func(_ context.Context, r run) {
 		url := r.env["SLUICE_ATTEMPT_URL"]
-		input := string(r.call(http.MethodGet, url, "")["input"])
+		input := strings.TrimSpace(r.call(http.MethodGet, url+"/input", ""))
 		r.print("attempt " + r.env["SLUICE_ATTEMPT"])
 		switch r.start(); {
 		case input == `"hang"`:

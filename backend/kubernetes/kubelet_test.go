@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -159,16 +160,16 @@ func (r run) print(line string) {
 }
 
 // call makes a request with the attempt's token, and returns the reply.
-func (r run) call(method, url, body string) (reply map[string]json.RawMessage) {
+func (r run) call(method, url, body string) string {
 	request, _ := http.NewRequest(method, url, strings.NewReader(body))
 	request.Header.Set("Authorization", "Bearer "+r.env["SLUICE_ATTEMPT_TOKEN"])
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return nil
+		return ""
 	}
 	defer response.Body.Close()
-	_ = json.NewDecoder(response.Body).Decode(&reply)
-	return reply
+	reply, _ := io.ReadAll(response.Body)
+	return string(reply)
 }
 
 // awaitEmpty waits until no Job, Pod or Secret is left.

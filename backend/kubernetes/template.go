@@ -82,7 +82,7 @@ func (t template) job(h handle, task routing.Task) (job object) {
 
 // secretOf returns the manifest of the Secret that holds an attempt's variables.
 func secretOf(j *job, task routing.Task) object {
-	task.Checkpoint = nil // It is fetched with the input.
+	task.Checkpoint = nil // A Pod fetches it.
 	owner := object{"apiVersion": "batch/v1", "kind": "Job", "name": j.Metadata.Name, "uid": j.Metadata.UID}
 	return object{
 		"metadata":  object{"name": j.Metadata.Name, "ownerReferences": []object{owner}},

@@ -28,6 +28,7 @@ func (s *Server) attemptOperations() {
 		Type: "http", Scheme: "bearer", Description: "The token that the worker was given for this attempt.",
 	}
 	handleAttempt(s, "get-attempt", "GET ", "Read the attempt, with its checkpoint, steps and parents", s.getAttempt)
+	handleAttempt(s, "get-input", "GET /input", "Read the job's input, as it is stored", s.getInput)
 	handleAttempt(s, "heartbeat", "POST /heartbeat", "Store progress and a checkpoint, and learn whether to go on", s.heartbeat)
 	logs := newLogWrites(s)
 	handleAttempt(s, "log", "POST /log", "Add lines to the job's log", logs.log)

@@ -50,6 +50,19 @@ func (s *Server) getAttempt(ctx context.Context, token string, _ *struct{}) (a c
 	return a, err
 }
 
+// getInput finds room for the input before it reads it.
+func (s *Server) getInput(ctx context.Context, token string, _ *struct{}) (json.RawMessage, error) {
+	const ofAttempt = ` from sluice.job where id = (select (sluice.require_current(sluice.find_attempt($1))).job)`
+	size, err := callAttempt[int64](ctx, s, `select octet_length(input::text)`+ofAttempt, token)
+	if err != nil {
+		return nil, err
+	}
+	if memory.Loading.Reserve(ctx, size, workTime/2) != nil {
+		return nil, busy(memory.ErrNoRoom.Error())
+	}
+	return callAttempt[[]byte](ctx, s, `select input::text`+ofAttempt, token)
+}
+
 type beat struct {
 	Costs
 	Progress   json.RawMessage `json:"progress,omitempty" doc:"An object with any of done, total and message."`

@@ -281,6 +281,8 @@ type Worker struct {
 	GitHubActions *GitHubActions `yaml:"github_actions"`
 	// A worker that is an Apache Camel route.
 	Camel *Camel `yaml:"camel"`
+	// Run each attempt as a Kubernetes Job.
+	Kubernetes *Kubernetes `yaml:"kubernetes"`
 }
 
 // Kind returns the key that says where w runs, such as "http".
@@ -296,6 +298,8 @@ func (w Worker) Kind() string {
 		return "mcp"
 	case w.GitHubActions != nil:
 		return "github_actions"
+	case w.Kubernetes != nil:
+		return "kubernetes"
 	default:
 		return "camel"
 	}
@@ -400,6 +404,21 @@ type MCP struct {
 	Dir string `yaml:"dir"`
 	// Added to its environment.
 	Env map[string]string `yaml:"env"`
+}
+
+// Kubernetes is a worker that runs each attempt as a Kubernetes Job.
+type Kubernetes struct {
+	// The path of a Job's manifest, which is read when the node starts. Required.
+	Template string `yaml:"template"`
+	// Where Jobs run. Default: the template's, or else that of the credentials.
+	Namespace string `yaml:"namespace"`
+	// The path of a kubeconfig, whose user has a token, a tokenFile or a client certificate.
+	// Default: `$KUBECONFIG`, or else the service account of the node's Pod, or else `~/.kube/config`.
+	Kubeconfig string `yaml:"kubeconfig"`
+	// A context of the kubeconfig. Default: its current one.
+	Context string `yaml:"context"`
+	// The time between looks at a Job. Default: `5s`.
+	PollInterval time.Duration `yaml:"poll_interval"`
 }
 
 // GitHubActions is a worker that is a workflow.
