@@ -113,6 +113,7 @@ func TestEachEndOfAPodHasItsOutcomeAndReason(t *testing.T) {
 		"drained": {want: "error", reason: "evicted", container: func(r run) {
 			r.start()
 			r.do(http.MethodPost, "pods/"+r.pod+"/eviction", "apiVersion: policy/v1\nkind: Eviction\nmetadata: {name: "+r.pod+"}", nil)
+			r.exit(143, "Error")
 		}},
 		"short of disk": {want: "error", reason: "evicted: Evicted: low on disk", container: func(r run) {
 			r.do(http.MethodPatch, "pods/"+r.pod+"/status", `{"status": {"phase": "Failed", "reason": "Evicted", "message": "low on disk"}}`, nil)
