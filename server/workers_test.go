@@ -60,7 +60,7 @@ time.sleep(600)`
 func mcpErrands(t *testing.T, stopped *atomic.Bool) string {
 	tools := sdk.NewServer(&sdk.Implementation{Name: "errands", Version: "1"}, nil)
 	sdk.AddTool(tools, &sdk.Tool{Name: "errand"}, func(ctx context.Context, call *sdk.CallToolRequest, e errand) (*sdk.CallToolResult, struct{}, error) {
-		if err := call.Session.Log(ctx, &sdk.LoggingMessageParams{Level: "info", Data: fmt.Sprint("working on ", e.N)}); err != nil {
+		if err := call.Session.Log(ctx, &sdk.LoggingMessageParams{Level: "info", Data: fmt.Sprint("working on ", e.N)}); err != nil { //nolint:staticcheck // Servers still log this way.
 			return nil, struct{}{}, err
 		} else if e.Do == "fail" {
 			return nil, struct{}{}, fmt.Errorf("invoice %d is <b>locked</b>", e.N)

@@ -157,8 +157,10 @@ func TestFunctionsAndScriptsLogHoweverTheyEnd(t *testing.T) {
 			}
 		case "late":
 			<-ctx.Done()
-			for job.Emit(context.WithoutCancel(ctx), 1) == nil {
-				time.Sleep(10 * time.Millisecond)
+			for range time.Tick(10 * time.Millisecond) {
+				if job.Emit(context.WithoutCancel(ctx), 1) != nil {
+					break
+				}
 			}
 			log.Warn("too late")
 		}
