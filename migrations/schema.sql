@@ -29,7 +29,7 @@ CREATE TYPE sluice.decision AS (
 	errors integer
 );
 
-CREATE TYPE sluice.request AS (
+CREATE TYPE sluice.job_request AS (
 	capability text,
 	input jsonb,
 	tenant text,
@@ -45,10 +45,24 @@ CREATE TYPE sluice.request AS (
 	after_ended boolean,
 	debounce_key text,
 	wait interval,
-	max_wait interval
+	max_wait interval,
+	timeout interval,
+	limits jsonb,
+	tags jsonb
 );
 
-COMMENT ON TYPE sluice.request IS 'Private: what sluice.enqueue or sluice.submit was asked for one job.';
+COMMENT ON TYPE sluice.job_request IS 'Private: what sluice.enqueue or sluice.submit was asked for one job.';
+
+CREATE TYPE sluice.limit_entry AS (
+	name text,
+	key text,
+	used bigint,
+	spent bigint,
+	spent_at timestamp with time zone,
+	woken bigint,
+	head numeric,
+	looked boolean
+);
 
 CREATE TYPE sluice.river_job_state AS ENUM (
     'available',
@@ -92,7 +106,7 @@ begin
                 else format('%s for %s', sluice.calling_role(), name) end;
 end $$;
 
-CREATE FUNCTION sluice.add_checked(requests sluice.request[], places jsonb, debounced boolean) RETURNS TABLE(id bigint, created boolean)
+CREATE FUNCTION sluice.add_checked(requests sluice.job_request[], places jsonb, debounced boolean) RETURNS TABLE(id bigint, created boolean)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -105,6 +119,8 @@ declare
     tickets     sluice.ticket[];
     topics      text[];
     has_parents boolean;
+    -- A queue's name is a hash, which is too dear to work out for each job.
+    queues      jsonb := (select jsonb_object_agg(c.name, sluice.queue('route', c.name)) from (select distinct r.capability from unnest(requests) r) c (name));
 begin
     if debounced then
         select i.ids, i.drawn into ids, drawn from sluice.insert_debounced(requests, places is not null) i;
@@ -114,7 +130,7 @@ begin
 
     with added as (
         select j.id, j.ticket, j.capability, j.tenant, j.priority, j.run_at, j.start_by, j.order_key, j.hold,
-               j.run_at <= j.created_at as due, case when j.hold is null then sluice.queue('route', j.capability) end as queue
+               j.run_at <= j.created_at as due, case when j.hold is null then queues ->> j.capability end as queue
         from sluice.job j where j.id = any(drawn)),
     lines as (
         insert into sluice.changed_order_key (tenant, order_key, job_id)
@@ -171,10 +187,8 @@ begin
     end if;
 
     select n.ids, n.created into ids, made from sluice.submit_from(a, trusted, 'jobs', jobs) n;
-    -- A child with a key may be an old job. The lock keeps retention away from it, and blocks nothing else.
-    if jobs @? 'lax $[*].key' and exists (
-        select from unnest(ids) i where (select true from sluice.job j where j.id = i for key share) is null)
-    then
+    -- A child with a key may be an old job.
+    if jobs @? 'lax $[*].key' and not (sluice.keep_jobs(ids) @> ids) then
         raise lock_not_available using message = 'retention has just removed the job that had a child''s key: try again';
     end if;
     perform sluice.check_children(a.job, ids, first);
@@ -193,17 +207,18 @@ CREATE FUNCTION sluice.add_fault_jobs(ids bigint[]) RETURNS void
     AS $$
 declare
     fault    record;
-    r        sluice.request;
-    requests sluice.request[] := '{}';
+    r        sluice.job_request;
+    requests sluice.job_request[] := '{}';
     added    bigint[];
 begin
     for fault in
-        select j.id, j.capability, j.tenant, j.key, j.reason, c.on_fault from sluice.job j
+        select j.id, j.capability, j.tenant, j.key, j.reason, j.tags, c.on_fault from sluice.job j
         cross join lateral (select c.on_fault from sluice.capability c where c.name = j.capability offset 0) c
         where j.id = any(ids) and j.fault_of is null and j.follows_fault is null and c.on_fault is not null order by j.id
     loop
         r.capability := fault.on_fault;
         r.tenant := fault.tenant;
+        r.tags := fault.tags;
         r.priority := 2;
         r.input := jsonb_build_object('id', fault.id, 'capability', fault.capability, 'tenant', fault.tenant, 'key', fault.key,
                                       'cause', (select v.cause from sluice.jobs v where v.id = fault.id), 'reason', fault.reason);
@@ -225,10 +240,10 @@ begin
     insert into sluice.notice (job_id, at, started_at, attempt, event, capability, tenant, worker, backend, reason)
     select j.id, clock_timestamp(), case when event <> 'faulted' then j.started_at end, j.attempts, event,
            j.capability, j.tenant, j.worker, j.backend, coalesce(reason, '')
-    from sluice.job j where j.id = any(ids) order by j.id;
+    from sluice.any_job j where j.id = any(ids) order by j.id;
 end $$;
 
-CREATE FUNCTION sluice.add_request(r sluice.request, OUT job_id bigint, OUT created boolean) RETURNS record
+CREATE FUNCTION sluice.add_request(r sluice.job_request, OUT job_id bigint, OUT created boolean) RETURNS record
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
@@ -241,6 +256,7 @@ declare
     metered boolean;
     hash    bytea;
     hold    text;
+    lined   boolean;
     missing bigint;
     queue   text;
     ticket  bigint;
@@ -254,7 +270,7 @@ begin
     if sluice.is_plainly_valid(r, largest) is not true then
         r := sluice.check_request(r, largest);
     end if;
-    hold := sluice.first_hold(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
+    hold := sluice.hold_at_first(cardinality(r.after) > 0, r.order_key, metered and run_at <= moment);
     if hold is null then
         ticket := sluice.next_ticket();
     end if;
@@ -268,30 +284,49 @@ begin
 
     -- The look-up is a statement of its own, to see a rival that has just committed.
     loop
+        created := false;
+        if hash is not null then
+            job_id := sluice.archived_with_key(hash);
+            if job_id is not null then
+                return;
+            end if;
+        end if;
         insert into sluice.job as j (created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
+                                     capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits, tags)
         values (moment, run_at, run_at, r.start_by, ticket, r.priority, hold is not distinct from 'parents',
                 case when hold is null then 'queued' else 'held' end, case when hold is null then 'route' end, hold,
-                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended)
+                r.capability, r.tenant, r.key, hash, r.group_key, r.order_key, traceparent, tracestate, r.input, r.after_ended,
+                r.timeout, r.limits, r.tags)
         on conflict (key_hash) where key_hash is not null do nothing
         returning j.id into job_id;
         created := found;
-        exit when created;
-        select j.id into job_id from sluice.job j where j.key_hash = hash;
-        if found then
-            return;
+        if created then
+            exit when hash is null;
+            exit when sluice.archived_with_key(hash) is null;
+            delete from sluice.job j where j.id = job_id;
+        else
+            select j.id into job_id from sluice.any_job j where j.key_hash = hash;
+            if found then
+                return;
+            end if;
         end if;
     end loop;
 
-    if hold is null then
+    if r.limits is not null and run_at <= moment and coalesce(hold, 'room') = 'room' then
+        lined := sluice.joins_line(job_id);
+    end if;
+    if lined then
+        null;
+    elsif hold = 'room' then
+        ignored := sluice.join_capability_lines(array[job_id]);
+    elsif hold is null then
         queue := sluice.queue('route', r.capability);
         ignored := sluice.add_ticket(ticket, queue, r.priority, run_at,
             jsonb_build_object('job', job_id, 'step', 'route', 'capability', r.capability, 'tenant', r.tenant));
     elsif hold = 'order' then
         insert into sluice.changed_order_key (tenant, order_key, job_id) values (r.tenant, r.order_key, job_id);
     elsif hold = 'parents' then
-        -- The lock keeps retention away from the parents, and blocks nothing else.
-        with parent as (select j.id from sluice.job j where j.id = any(r.after) and j.id < job_id for key share),
+        with parent as (select k.id from unnest(sluice.keep_jobs(r.after)) k (id) where k.id < job_id),
              added as (insert into sluice.dependency (child, parent) select job_id, p.id from parent p)
         select a.id into missing from (select unnest(r.after) except select p.id from parent p) a (id) limit 1;
         if found then
@@ -311,19 +346,36 @@ CREATE FUNCTION sluice.add_requests(jobs jsonb) RETURNS TABLE(id bigint, created
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     SET plan_cache_mode TO 'force_generic_plan'
-    AS $_$
-declare
-    timed boolean := jobs @? 'lax $[*].timeout';
-    place integer := 0;
+    AS $$
 begin
-    for id, created in select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a loop
-        if timed and created then
-            perform sluice.give_timeout(id, jobs -> place);
-        end if;
-        place := place + 1;
-        return next;
-    end loop;
-end $_$;
+    return query select a.id, a.created from sluice.read_requests(jobs) r, sluice.add_checked(r.requests, r.places, r.debounced) a;
+end $$;
+
+CREATE TABLE sluice.tally (
+    width interval NOT NULL,
+    at timestamp with time zone NOT NULL,
+    capability text NOT NULL,
+    worker text NOT NULL,
+    what text NOT NULL,
+    count bigint NOT NULL,
+    durations jsonb
+)
+WITH (autovacuum_vacuum_scale_factor='0.05');
+
+COMMENT ON TABLE sluice.tally IS 'Private: how many jobs and attempts ended each way in each stretch of the last week. Older stretches are wider.';
+
+CREATE FUNCTION sluice.add_tallies(more sluice.tally[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    with widths as materialized (select * from sluice.tally_width)
+    insert into sluice.tally as t
+    select w.width, date_bin(w.width, m.at, 'epoch'), m.capability, m.worker, m.what, sum(m.count), sluice.sum_durations(array_agg(m.durations))
+    from unnest(more) m, lateral (select min(w.width) as width from widths w where w.since <= m.at) w
+    where w.width is not null group by 1, 2, 3, 4, 5
+    on conflict (width, at, capability, worker, what)
+    do update set count = t.count + excluded.count, durations = sluice.sum_durations(array[t.durations, excluded.durations]);
+end $$;
 
 CREATE FUNCTION sluice.add_ticket(id bigint, queue text, priority integer, due_at timestamp with time zone, args jsonb) RETURNS void
     LANGUAGE plpgsql
@@ -349,12 +401,14 @@ CREATE FUNCTION sluice.add_undo_jobs(ids bigint[]) RETURNS void
     AS $$
 declare
     u        sluice.undo;
-    r        sluice.request;
+    r        sluice.job_request;
     previous sluice.undo;
     added    record;
 begin
     for u in select * from sluice.undo k where k.job_id = any(ids) and k.undone_by is null order by k.job_id, k.place desc loop
-        r := sluice.check_request(sluice.read_request(u.request), 1 << 28);
+        continue when sluice.is_being_erased(u.job_id);
+        r := sluice.check_request(sluice.read_request(u.request - 'limits'), 1 << 28);
+        r.limits := sluice.read_limits(u.request -> 'limits');
         if previous.job_id = u.job_id then
             r.after := array[previous.undone_by];
             r.after_ended := true;
@@ -368,44 +422,9 @@ begin
         set (fault_of, follows_fault, traceparent, tracestate)
           = (select f.fault_of, f.follows_fault, f.traceparent, f.tracestate from sluice.job f where f.id = u.job_id)
         where j.id = added.id and added.created;
-        perform sluice.give_timeout(added.id, u.request) where added.created;
         update sluice.undo k set undone_by = added.id, undone_at = clock_timestamp()
         where (k.job_id, k.step) = (u.job_id, u.step) returning * into previous;
     end loop;
-end $$;
-
-CREATE FUNCTION sluice.admit(capability_name text, ids bigint[], moment timestamp with time zone) RETURNS bigint[]
-    LANGUAGE plpgsql
-    AS $$
-declare
-    c        sluice.capability;
-    free     bigint;
-    admitted bigint[];
-begin
-    select * into c from sluice.capability k where k.name = capability_name;
-    if c.adopted_to = 0 or exists (select from sluice.paused_capability p where p.name = capability_name) then
-        return '{}';
-    end if;
-    if c.per_tenant is null then
-        ids := array(select j.id from (select * from sluice.job j where j.id = any(ids) offset 0) j
-                     where j.capability = capability_name and j.slot = 'offered' order by j.priority, j.due_at);
-    else
-        ids := array(
-            select s.id from (select j.*, row_number() over (partition by j.tenant order by j.slot desc, j.priority, j.due_at) as place
-                              from sluice.slotted_jobs(capability_name, c.unmarked) j
-                              where j.slot = 'taken' or array_position(ids, j.id) > 0) s
-            where s.slot = 'offered' and s.place <= c.per_tenant order by s.priority, s.due_at);
-    end if;
-    if c.concurrency is not null then
-        select c.concurrency - count(*) into free from sluice.slotted_jobs(capability_name, c.unmarked) j where j.slot = 'taken';
-    end if;
-    admitted := ids[:least(cardinality(ids), free, sluice.starts_left(c, moment))];
-    if c.rate is not null and cardinality(admitted) > 0 then
-        delete from sluice.recent_start r where r.capability = c.name and r.at <= moment - c.rate_period;
-        delete from sluice.recent_start r where r.capability = c.name and r.at >= moment + c.rate_period;
-        insert into sluice.recent_start values (c.name, moment, cardinality(admitted));
-    end if;
-    return admitted;
 end $$;
 
 CREATE FUNCTION sluice.admit_suspect(worker_name text, by_instance text, waiting integer, job bigint, job_ticket bigint) RETURNS boolean
@@ -426,19 +445,18 @@ begin
     return found;
 end $$;
 
-CREATE FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) RETURNS bigint[]
+CREATE FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[]) RETURNS bigint[]
     LANGUAGE plpgsql
     AS $$
 declare
     h sluice.health;
 begin
     select * into h from sluice.health k where k.worker = worker_name and k.waits_until > now();
-    return array(
-        select j.id from sluice.job j
-        where j.id = any(ids) and not exists (select from sluice.paused_worker p where p.name = worker_name)
-          and (h.worker is null or h.prober = by_process and j.id = coalesce(h.probe_job, j.id))
-        order by j.priority, j.due_at
-        limit least(sluice.worker_room(worker_name, moment), case when h.worker is not null then 1 end));
+    if not found then
+        return ids;
+    end if;
+    return array(select j.id from sluice.job j where j.id = any(ids) and h.prober = by_process and j.id = coalesce(h.probe_job, j.id)
+                 order by j.priority, j.due_at limit 1);
 end $$;
 
 CREATE TABLE sluice.capability (
@@ -451,7 +469,6 @@ CREATE TABLE sluice.capability (
     fair boolean DEFAULT false NOT NULL,
     limited boolean GENERATED ALWAYS AS ((fair OR (COALESCE(concurrency, per_tenant, rate) IS NOT NULL))) STORED NOT NULL,
     adopted_to bigint,
-    last_tenant text DEFAULT ''::text NOT NULL,
     on_fault text,
     counted_to bigint DEFAULT 0 NOT NULL,
     unmarked bigint[] DEFAULT '{}'::bigint[] NOT NULL,
@@ -470,7 +487,7 @@ declare
     reached   bigint;
 begin
     if c.adopted_to > 0 then
-        ids := array(select j.id from sluice.open_jobs_from(c.name, c.adopted_to) j limit room);
+        ids := array(select j.id from sluice.open_jobs_from(c, c.adopted_to) j limit room);
         perform sluice.hold_for_slot(ids);
         update sluice.capability k set adopted_to = ids[room] + 1 where k.name = c.name;
         return true;
@@ -478,19 +495,169 @@ begin
         return false;
     end if;
 
-    with page as materialized (select * from sluice.open_jobs_from(c.name, c.counted_to) limit 16 * room)
+    with page as materialized (select * from sluice.open_jobs_from(c, c.counted_to) limit 16 * room)
     select array(select p.id from page p where p.uncounted order by p.id limit room),
            array(select p.id from page p where p.queued and p.due_at <= now()
                  order by row_number() over (partition by p.tenant order by p.priority, p.due_at), p.priority, p.due_at limit room),
            (select max(p.id) from page p having count(*) = 16 * room)
     into under_way, ids, reached;
     reached := coalesce(under_way[room], reached);
-    c.unmarked := c.unmarked || sluice.mark_under_way(under_way);
+    c.unmarked := c.unmarked || sluice.count_under_way(under_way, by_worker => false);
     perform sluice.hold_for_slot(ids);
     update sluice.capability k
     set unmarked = c.unmarked, counted_to = coalesce(reached + 1, 0), adopted_to = case when reached is null then 1 else 0 end
     where k.name = c.name;
+    perform sluice.note_change('sluice:capability', c.name) where reached is null;
     return true;
+end $$;
+
+CREATE FUNCTION sluice.adopt_backlogs() RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    names text[] := array(select k.name from sluice.capability k where k.adopted_to is not null order by k.adopted_to > 0, k.name limit 25);
+    c     sluice.capability;
+    moved integer := 0;
+begin
+    for c in select * from sluice.capability k where k.name = any(names) and k.adopted_to is not null for no key update skip locked loop
+        c.unmarked := sluice.count_unmarked(c);
+        moved := moved + sluice.adopt_backlog(c, sluice.page_size() / cardinality(names))::integer;
+    end loop;
+    return moved;
+end $$;
+
+CREATE TABLE sluice.timetable (
+    id bigint NOT NULL,
+    version bigint DEFAULT 0 NOT NULL,
+    tenant text NOT NULL,
+    name text NOT NULL,
+    capability text NOT NULL,
+    input jsonb NOT NULL,
+    priority integer NOT NULL,
+    group_key text,
+    misfire text NOT NULL,
+    overlap text NOT NULL,
+    order_key text,
+    condition text,
+    cron text,
+    every interval,
+    at timestamp with time zone,
+    zone text NOT NULL,
+    start_at timestamp with time zone,
+    end_at timestamp with time zone,
+    max_fires bigint,
+    except_on date[],
+    timed_from timestamp with time zone DEFAULT now() NOT NULL,
+    state text DEFAULT 'active'::text NOT NULL,
+    paused boolean DEFAULT false NOT NULL,
+    reason text,
+    next_fire_at timestamp with time zone,
+    plan_after timestamp with time zone NOT NULL,
+    last_fire_at timestamp with time zone,
+    fired bigint DEFAULT 0 NOT NULL,
+    asks integer DEFAULT 0 NOT NULL,
+    failures integer DEFAULT 0 NOT NULL,
+    retry_at timestamp with time zone,
+    declared_at timestamp with time zone,
+    retired boolean DEFAULT false NOT NULL,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    due_at timestamp with time zone GENERATED ALWAYS AS (
+CASE
+    WHEN ((state = 'active'::text) AND (NOT paused) AND (NOT retired) AND (next_fire_at IS NOT NULL)) THEN GREATEST(next_fire_at, retry_at)
+    ELSE NULL::timestamp with time zone
+END) STORED,
+    rules jsonb,
+    earlier_fire_at timestamp with time zone,
+    quartz_job bigint,
+    quartz_trigger jsonb,
+    limits jsonb,
+    tags jsonb,
+    succeed_within interval,
+    on_miss text,
+    timeout interval,
+    paused_after timestamp with time zone,
+    CONSTRAINT timetable_state_check CHECK ((state = ANY (ARRAY['active'::text, 'done'::text, 'invalid'::text])))
+);
+
+COMMENT ON TABLE sluice.timetable IS 'Private: every schedule. Read sluice.schedules.';
+
+COMMENT ON COLUMN sluice.timetable.paused_after IS 'The slots after this, up to plan_after, passed in a pause and are yet to be recorded.';
+
+CREATE FUNCTION sluice.adopt_calendar(scheduler_name text, s sluice.timetable) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+declare
+    content constant bytea := (
+        select convert_to(jsonb_agg(jsonb_build_object('zone', s.zone) || part)::text, 'UTF8')
+        from (select jsonb_array_elements(s.rules -> 'calendars')
+              union all select jsonb_build_object('dates', s.except_on) where s.except_on is not null) p (part));
+    chosen  text := coalesce(nullif(s.quartz_trigger ->> 'calendar', ''), s.name);
+begin
+    if content is null then
+        return null;
+    elsif exists (select from sluice.quartz_calendar c
+                  where (c.scheduler, c.name) = (scheduler_name, chosen) and c.calendar <> content and substr(c.calendar, 1, 1) = '[') then
+        chosen := chosen || ' of ' || s.name;
+    end if;
+    insert into sluice.quartz_calendar values (scheduler_name, chosen, content) on conflict do nothing;
+    return chosen;
+end $$;
+
+CREATE FUNCTION sluice.adopt_held_jobs() RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    ids bigint[] := array(select j.id from sluice.job j where j.hold = 'limit' order by j.capability, j.priority, j.due_at, j.id
+                          limit sluice.page_size() for no key update skip locked);
+begin
+    perform sluice.issue(ids);
+    return cardinality(ids);
+end $$;
+
+CREATE FUNCTION sluice.adopt_jobs(scheduler_name text, class text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    j       sluice.job;
+    q       sluice.quartz_job;
+    t       sluice.quartz_trigger;
+    kin     sluice.quartz_trigger;
+    alone   boolean;
+    waiting bigint[] := '{}';
+    paused  constant boolean := exists (select from sluice.paused_capability p where p.name = class);
+begin
+    for j in
+        select * from sluice.job k where k.capability = class and k.finished_at is null and (k.state = 'running' or not paused)
+        order by k.has_turn desc, k.id for no key update
+    loop
+        select * into q from sluice.quartz_job k where k.id = (j.firing -> 'job')::bigint;
+        continue when q.scheduler <> scheduler_name;
+        if not found then -- It was enqueued by hand.
+            select scheduler_name, 'ENQUEUED', j.id, '{}', jsonb_build_object('class', class, 'durable', false, 'requests_recovery', false)
+            into q.scheduler, q.job_group, q.job_name, q.data, q.detail;
+        end if;
+        t := sluice.adopted_one_shot(q, coalesce(j.firing -> 'trigger', jsonb_build_object('group', q.job_group, 'name', q.job_name)), j.input, j.run_at);
+        select * into kin from sluice.quartz_trigger k where (k.scheduler, k.trigger_group, k.trigger_name) = (t.scheduler, t.trigger_group, t.trigger_name);
+        if found then -- Its class may ask what kind of trigger it has.
+            select t.trigger_data, t.next_fire_time, greatest(kin.times_triggered - 1, 0) into kin.trigger_data, kin.next_fire_time, kin.times_triggered;
+            t := kin;
+        end if;
+        t.previous_fire_time := sluice.quartz_time((j.firing ->> 'previous')::timestamptz);
+        alone := q.detail @> '{"non_concurrent": true}';
+        -- Only one exclusive firing of a job can be open. The others start as replays do, each once it is free.
+        insert into sluice.quartz_firing (job_id, scheduler, job_group, job_name, exclusive, stage, cause, attempt, fired_at, alive_until, detail, trigger)
+        values (j.id, scheduler_name, q.job_group, q.job_name, alone,
+                case when alone and sluice.is_quartz_job_blocked(scheduler_name, q.job_group, q.job_name) then 'ended' else 'waiting' end,
+                case when j.attempts > j.misses then 'recovery' else 'adoption' end, j.attempts, t.next_fire_time, now(), sluice.adopted_job(q), t);
+        update sluice.job k
+        set capability = sluice.quartz_capability(scheduler_name), slot = null,
+            terms = case when k.state = 'running' then k.terms end, interrupted = false
+        where k.id = j.id;
+        if j.state = 'queued' or j.hold in ('unserved', 'limit', 'room') then
+            waiting := waiting || j.id;
+        end if;
+    end loop;
+    perform sluice.issue(waiting);
 end $$;
 
 CREATE FUNCTION sluice.adopt_progress(name text, tenant text, next_fire_at timestamp with time zone, last_fire_at timestamp with time zone, fired bigint) RETURNS void
@@ -519,6 +686,209 @@ CREATE FUNCTION sluice.adopt_quartz_job(schedule_name text, tenant_name text, sc
     from adopted a where t.tenant = tenant_name and t.name = schedule_name;
 $$;
 
+CREATE FUNCTION sluice.adopt_schedules(scheduler_name text) RETURNS text[]
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    q        sluice.quartz_job;
+    s        sluice.timetable;
+    t        sluice.quartz_trigger;
+    d        sluice.quartz_job_detail;
+    left_out text[] := '{}';
+begin
+    for q in select * from sluice.quartz_job k where k.scheduler = scheduler_name order by k.id loop
+        for s in select * from sluice.timetable k where k.quartz_job = q.id and k.capability = q.detail ->> 'class' order by k.id for update loop
+            if s.condition is not null or s.state = 'invalid' or s.cron !~ '\?' or exists (
+                select from sluice.quartz_trigger k
+                where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, s.quartz_trigger ->> 'group', s.quartz_trigger ->> 'name')) then
+                left_out := left_out || s.name;
+                continue;
+            elsif s.state = 'active' and s.next_fire_at is null then
+                raise object_not_in_prerequisite_state using
+                    message = format('schedule "%s" has no next time yet: start a node, which works it out, and then the application', s.name);
+            end if;
+            -- It is read again under its lock, since a run may be saving its data.
+            select * into q from sluice.quartz_job k where k.id = s.quartz_job for no key update;
+            d := sluice.adopted_job(q);
+            perform sluice.note_import(scheduler_name, 'job', q.job_group, q.job_name, '', null, null);
+            -- Quartz deletes a trigger that has run out, and keeps one that a job has ended.
+            if s.state = 'active' or s.reason like '%asked Quartz to unschedule it' then
+                t := sluice.adopted_trigger(q, s);
+                t.calendar := sluice.adopt_calendar(scheduler_name, s);
+            else
+                t := null;
+            end if;
+            insert into sluice.quartz_job_detail as k select (d).* where d.durable or t.kind is not null
+            on conflict (scheduler, job_group, job_name) do update set job_data = excluded.job_data where q.saved_by is not null;
+            insert into sluice.quartz_trigger select (t).* where t.kind is not null;
+            delete from sluice.timetable k where k.id = s.id;
+        end loop;
+    end loop;
+    perform sluice.adopt_jobs(scheduler_name, c.class)
+    from (select distinct k.detail ->> 'class' from sluice.quartz_job k where k.scheduler = scheduler_name) c (class);
+    return left_out;
+end $$;
+
+COMMENT ON FUNCTION sluice.adopt_schedules(scheduler_name text) IS 'Private: gives a Quartz scheduler the schedules and the jobs that an import of schema 13 made for its classes.';
+
+CREATE TABLE sluice.quartz_job (
+    id bigint NOT NULL,
+    tenant text NOT NULL,
+    scheduler text NOT NULL,
+    job_group text NOT NULL,
+    job_name text NOT NULL,
+    detail jsonb NOT NULL,
+    persists boolean NOT NULL,
+    data jsonb NOT NULL,
+    plain jsonb NOT NULL,
+    saved_by bigint,
+    given jsonb
+);
+
+COMMENT ON TABLE sluice.quartz_job IS 'Private: the jobs that were imported from Quartz, with the data that each keeps from run to run.';
+
+CREATE FUNCTION sluice.adopted_data(own jsonb, q sluice.quartz_job, input jsonb) RETURNS bytea
+    LANGUAGE sql STABLE
+    AS $_$
+    select sluice.quartz_data(coalesce(own, '{}') || coalesce(jsonb_object_agg(f.key, jsonb_build_object(
+               'value', coalesce(f.value #>> '{}', ''),
+               'type', case when f.value = 'null' then 'null'
+                            when jsonb_typeof(f.value) = 'boolean' then 'java.lang.Boolean'
+                            when jsonb_typeof(f.value) <> 'number' then case when was.type ~ 'Date|Time|Instant' then was.type else 'java.lang.String' end
+                            when was.type ~ 'String|Float|Double|BigDecimal' then was.type
+                            when f.value::text ~ '^-?\d{1,9}$' and was.type is distinct from 'java.lang.Long' then 'java.lang.Integer'
+                            when f.value::text ~ '^-?\d{1,18}$' then 'java.lang.Long' else 'java.lang.Double' end)), '{}'))
+    from jsonb_each(case when jsonb_typeof(input) = 'object' then input end) f
+    left join jsonb_to_record(coalesce(own -> f.key, q.data -> f.key)) was (type text, value text) on true
+    where was.value is distinct from coalesce(f.value #>> '{}', '') and (q.persists and q.data ? f.key and not own ? f.key) is not true
+$_$;
+
+CREATE TABLE sluice.quartz_job_detail (
+    scheduler text NOT NULL COLLATE pg_catalog."C",
+    job_group text NOT NULL COLLATE pg_catalog."C",
+    job_name text NOT NULL COLLATE pg_catalog."C",
+    job_class text NOT NULL,
+    job_description text,
+    durable boolean NOT NULL,
+    requests_recovery boolean NOT NULL,
+    job_data bytea
+);
+
+COMMENT ON TABLE sluice.quartz_job_detail IS 'Private: the JobDetails of Quartz''s schedulers.';
+
+CREATE FUNCTION sluice.adopted_job(q sluice.quartz_job) RETURNS sluice.quartz_job_detail
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    d sluice.quartz_job_detail;
+begin
+    select q.scheduler, q.job_group, q.job_name, q.detail ->> 'class', nullif(q.detail ->> 'description', ''),
+           (q.detail -> 'durable')::boolean, (q.detail -> 'requests_recovery')::boolean, sluice.quartz_data(q.data)
+    into d.scheduler, d.job_group, d.job_name, d.job_class, d.job_description, d.durable, d.requests_recovery, d.job_data;
+    return d;
+end $$;
+
+CREATE TABLE sluice.quartz_trigger (
+    scheduler text NOT NULL COLLATE pg_catalog."C",
+    trigger_group text NOT NULL COLLATE pg_catalog."C",
+    trigger_name text NOT NULL COLLATE pg_catalog."C",
+    job_group text NOT NULL COLLATE pg_catalog."C",
+    job_name text NOT NULL COLLATE pg_catalog."C",
+    state text NOT NULL,
+    next_fire_time bigint,
+    previous_fire_time bigint,
+    start_time bigint NOT NULL,
+    end_time bigint,
+    priority integer NOT NULL,
+    misfire_instruction integer NOT NULL,
+    times_triggered integer DEFAULT 0 NOT NULL,
+    calendar text COLLATE pg_catalog."C",
+    trigger_description text,
+    trigger_data bytea,
+    kind text NOT NULL,
+    repeat_count integer,
+    repeat_interval bigint,
+    repeat_unit text,
+    cron text,
+    zone text,
+    preserves_hour boolean,
+    skips_day boolean,
+    days_of_week text,
+    start_of_day integer,
+    end_of_day integer,
+    spent_at timestamp with time zone,
+    parked_for bigint,
+    CONSTRAINT quartz_trigger_state_check CHECK ((state = ANY (ARRAY['waiting'::text, 'paused'::text, 'complete'::text, 'error'::text])))
+)
+WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.quartz_trigger IS 'Private: the triggers of Quartz''s schedulers.';
+
+CREATE FUNCTION sluice.adopted_one_shot(q sluice.quartz_job, imported jsonb, input jsonb, moment timestamp with time zone) RETURNS sluice.quartz_trigger
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    t sluice.quartz_trigger;
+begin
+    select q.scheduler, imported ->> 'group', imported ->> 'name', q.job_group, q.job_name, nullif(imported ->> 'description', ''),
+           coalesce((imported -> 'priority')::integer, 5), sluice.adopted_data(imported -> 'data', q, input),
+           'waiting', 'SIMPLE', sluice.quartz_time(moment), sluice.quartz_time(moment), 0, 0, 0, 0
+    into t.scheduler, t.trigger_group, t.trigger_name, t.job_group, t.job_name, t.trigger_description, t.priority, t.trigger_data,
+         t.state, t.kind, t.start_time, t.next_fire_time, t.repeat_count, t.repeat_interval, t.times_triggered, t.misfire_instruction;
+    return t;
+end $$;
+
+CREATE FUNCTION sluice.adopted_trigger(q sluice.quartz_job, s sluice.timetable) RETURNS sluice.quartz_trigger
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    days   constant text[] := '{SUN,MON,TUE,WED,THU,FRI,SAT}';
+    millis constant bigint := 1000 * extract(epoch from s.every);
+    hours  constant text := coalesce(s.rules ->> 'hours', '00:00-23:59:59');
+    t      sluice.quartz_trigger := sluice.adopted_one_shot(q, s.quartz_trigger, s.input, coalesce(s.at, s.start_at, s.timed_from));
+begin
+    t.state := case when s.state = 'done' then 'complete'
+                    when s.paused or exists (select from sluice.paused_capability p where p.name = s.capability) then 'paused' else 'waiting' end;
+    t.next_fire_time := sluice.quartz_time(s.next_fire_at);
+    t.previous_fire_time := sluice.quartz_time(s.last_fire_at);
+    t.end_time := sluice.quartz_time(s.end_at);
+    t.times_triggered := least(s.fired, 2147483647);
+    t.repeat_count := case when s.at is null then coalesce(s.max_fires - 1, -1) else 0 end;
+    t.misfire_instruction := case s.misfire when 'catch_up' then -1 when 'skip' then 2 else 0 end;
+    if s.cron is not null or s.rules ? 'period' then
+        t.zone := case when s.zone ~ '^[+-]' then 'GMT' || s.zone else s.zone end;
+    end if;
+
+    if s.cron is not null then
+        select 'CRON', s.cron, null, null into t.kind, t.cron, t.repeat_count, t.repeat_interval;
+    elsif s.rules ? 'period' then
+        select 'CAL_INT', p[1], upper(p[2]), null, t.end_time + 1, s.rules ? 'missing_hour', s.rules @> '{"missing_hour": "skip"}'
+        into t.kind, t.repeat_interval, t.repeat_unit, t.repeat_count, t.end_time, t.preserves_hour, t.skips_day
+        from regexp_match(s.rules ->> 'period', '(\d+)\s*(second|minute|hour|day|week|month|year)', 'i') p;
+    elsif s.rules ?| '{hours,weekdays}' then
+        select 'DAILY_I', u.name, millis / u.size, floor(extract(epoch from split_part(hours, '-', 1)::time)), floor(extract(epoch from split_part(hours, '-', 2)::time))
+        into t.kind, t.repeat_unit, t.repeat_interval, t.start_of_day, t.end_of_day
+        from (values ('HOUR', 3600000), ('MINUTE', 60000), ('SECOND', 1000)) u (name, size)
+        where millis % u.size = 0 or u.size = 1000 order by u.name <> s.quartz_trigger ->> 'unit', u.size desc limit 1;
+        select string_agg(distinct n::text, ',') into t.days_of_week
+        from jsonb_array_elements_text(coalesce(s.rules -> 'weekdays', '["SUN-SAT"]')) w, generate_series(1, 7) n,
+             array_position(days, upper(left(w, 3))) first, array_position(days, upper(right(w, 3))) last
+        where (n - first + 7) % 7 <= (last - first + 7) % 7;
+    else
+        t.repeat_interval := coalesce(millis, 0);
+        t.end_time := t.end_time + 1; -- It never fires at its end.
+        t.misfire_instruction := case when s.misfire = 'catch_up' then -1 when s.misfire = 'skip' then 4 when t.repeat_count = -1 then 3 else 0 end;
+        -- Quartz counts both the phase and the repeats from the start.
+        if s.max_fires is not null or (t.next_fire_time - t.start_time) % millis <> 0 then
+            t.start_time := coalesce(t.next_fire_time - t.times_triggered * millis, t.start_time);
+        end if;
+    end if;
+    return t;
+end $$;
+
 CREATE TABLE sluice.cascade (
     id bigint NOT NULL,
     parent bigint NOT NULL,
@@ -545,8 +915,9 @@ begin
     moved := true;
     if k.groups is not null then
         -- The lock keeps a new cancel from passing this page.
-        select j.state into state from sluice.job j where j.id = k.parent for share skip locked;
-        if state = 'cancelled' or not exists (select from sluice.job j where j.id = k.parent) then
+        state := coalesce((select j.state from sluice.job j where j.id = k.parent for share skip locked),
+                          (select h.state from sluice.history h where h.id = k.parent for share skip locked));
+        if state = 'cancelled' or not exists (select from sluice.any_job j where j.id = k.parent) then
             return;
         elsif state is null or exists (select from sluice.cascade c where c.parent = k.parent and c.groups is null) then
             insert into sluice.cascade (parent, root, after_child, last_child, groups, locked)
@@ -570,6 +941,110 @@ begin
     end if;
 end $$;
 
+CREATE TABLE sluice.erasure (
+    tenant text NOT NULL,
+    act bigint NOT NULL,
+    last_job bigint NOT NULL,
+    due_at timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL,
+    stage text DEFAULT 'live'::text NOT NULL,
+    after_id bigint DEFAULT 0 NOT NULL,
+    seen text,
+    waits_for text,
+    stopped_at timestamp with time zone,
+    jobs bigint DEFAULT 0 NOT NULL
+);
+
+COMMENT ON TABLE sluice.erasure IS 'Private: the erasures under way. Only the owner''s functions write it. Read sluice.erasures.';
+
+CREATE FUNCTION sluice.advance_erasure(e sluice.erasure) RETURNS sluice.erasure
+    LANGUAGE plpgsql
+    AS $$
+declare
+    -- For the nodes to stop the cancelled attempts, and to record what comes of them.
+    pause constant interval := '1 second';
+    page  record;
+begin
+    e.due_at := now();
+    if e.stage = 'live' then
+        e.seen := case when e.after_id > 0 then e.seen end;
+        page := sluice.erase_live_page(e);
+        e := page.e;
+        if page.more then
+            return e;
+        end if;
+        select 'history', 0 into e.stage, e.after_id;
+        if e.stopped_at > now() - pause then
+            e.due_at := now() + pause;
+            return e;
+        end if;
+    end if;
+
+    -- A request to stop outside work is best made while its job is there, but the job does not wait long for a worker that is away.
+    if e.after_id = 0 and sluice.is_abandoning(e.tenant) then
+        e.seen := 'outside work';
+    end if;
+    if e.seen is distinct from 'outside work' or e.stopped_at > now() - interval '30 seconds' is not true then
+        -- Pages of retention might never leave this lock free.
+        perform pg_advisory_xact_lock(1397511491, 2);
+        if not sluice.may_delete() then
+            e.due_at := now() + pause;
+            return e;
+        elsif sluice.delete_leftovers() then
+            return e;
+        end if;
+        page := sluice.erase_history_page(e);
+        e := page.e;
+        if page.more then
+            return e;
+        end if;
+    end if;
+
+    if e.seen is null and exists (select from sluice.changed_order_key k where k.tenant = e.tenant and coalesce(k.job_id, 0) <= e.last_job) then
+        e.seen := 'jobs';
+    end if;
+    if e.seen is not null then
+        select 'live', 0, e.seen, now() + pause into e.stage, e.after_id, e.waits_for, e.due_at;
+    elsif not sluice.erase_traces(e.tenant) then
+        e.stage := null;
+    end if;
+    return e;
+end $$;
+
+CREATE FUNCTION sluice.advance_purge(of_ending text, of_period interval, all_periods jsonb, room integer) RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    cutoff constant timestamptz := now() - of_period;
+    k      sluice.purge_cursor;
+    seen   bigint[];
+    ids    bigint[];
+begin
+    select * into k from sluice.purge_cursor c where (c.ending, c.period) = (of_ending, of_period);
+    if not found or k.periods <> all_periods or k.finished_at > cutoff or k.caught_up and k.begun_at + k.passed / 20 * interval '1 second' <= now() then
+        k := (of_ending, of_period, all_periods, now(), '-infinity', 0, now(), 0, false);
+    end if;
+    seen := array(select h.id from sluice.history h
+                  where h.state = of_ending and h.finished_at < cutoff and h.finished_at >= k.finished_at and (h.finished_at, h.id) > (k.finished_at, k.job_id)
+                  order by h.finished_at, h.id limit room);
+    if seen = '{}' then
+        update sluice.purge_cursor c set caught_up = true where (c.ending, c.period) = (of_ending, of_period) and not c.caught_up;
+        return room;
+    end if;
+    ids := sluice.first_that_fit(seen, room);
+    k.job_id := ids[cardinality(ids)];
+    k.finished_at := coalesce((select h.finished_at from sluice.history h where h.id = k.job_id), k.finished_at);
+    k.caught_up := ids = seen and cardinality(seen) < room;
+    k.passed := k.passed + cardinality(ids) - sluice.purge_jobs(ids);
+    -- With no rest, it would put a parent that must stay in the backlog again as soon as that had been judged.
+    if exists (select from sluice.purge_backlog b where not b.deleted) then
+        k.passed := greatest(k.passed, 20);
+    end if;
+    k.moved_at := clock_timestamp();
+    delete from sluice.purge_cursor c where (c.ending, c.period) = (of_ending, of_period);
+    insert into sluice.purge_cursor select k.*;
+    return case when k.caught_up then room - cardinality(ids) else 0 end;
+end $$;
+
 CREATE FUNCTION sluice.advance_schedules(steps jsonb) RETURNS void
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -584,11 +1059,14 @@ declare
     slots  timestamptz[];
     -- The tenants and lines that get a job here, of schedules that wait for an empty line.
     filled text[] := '{}';
+    ids    bigint[];
+    watched boolean := false;
 begin
     for s in
-        select step.verdict, step.slots, step.next, step.reason, t.*
-        from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text),
-             lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, quartz_job,
+        select step.verdict, step.slots, step.next, step.reason, step.missed, t.*
+        from jsonb_to_recordset(steps) step (id bigint, version bigint, verdict text, slots timestamptz[], next timestamptz, reason text, missed jsonb),
+             lateral (select id, tenant, name, overlap, fired, max_fires, last_fire_at, quartz_job, succeed_within,
+                             starts_with(reason, 'waiting for an earlier job') as waited,
                              pg_column_size(input) + coalesce(pg_column_size(quartz_trigger), 0) as size,
                              case when overlap = 'queue' and rules ->> 'compat' = 'quartz' and next_fire_at is not null
                                   then coalesce(order_key, 'schedule:' || md5(name)) end as line
@@ -618,9 +1096,20 @@ begin
             end if;
         end if;
 
+        if s.missed is not null then
+            if s.waited then
+                s.missed := (select jsonb_agg(case when r ->> 'cause' = 'down' then r || '{"cause": "overlap"}' else r end) from jsonb_array_elements(s.missed) r);
+            end if;
+            perform sluice.record_gaps(s.id, s.missed, s.last_fire_at, s.succeed_within);
+        end if;
+        watched := watched or s.succeed_within is not null;
         foreach slot in array coalesce(s.slots, '{}') loop
             if s.overlap = 'skip' and (slot > s.slots[1] or sluice.has_unfinished_job(s.tenant, s.name)) then
                 s.reason := 'skipped a slot: an earlier job was unfinished';
+                perform sluice.record_gaps(
+                    s.id, jsonb_agg(jsonb_build_object('since', k, 'until', k, 'step', 1, 'slots', 1, 'cause', 'overlap') order by k),
+                    s.last_fire_at, s.succeed_within)
+                from unnest(s.slots) k where k >= slot;
                 exit;
             elsif room <= 0 then
                 s.next := slot;
@@ -641,12 +1130,19 @@ begin
         set version = t.version + 1, next_fire_at = s.next, last_fire_at = s.last_fire_at, fired = s.fired,
             earlier_fire_at = t.last_fire_at,
             state = case when s.verdict = 'invalid' then 'invalid' when s.next is null then 'done' else 'active' end,
-            reason = s.reason, asks = 0, failures = 0, retry_at = null
+            reason = s.reason, asks = 0, failures = 0, retry_at = null, paused_after = null
         where t.id = s.id;
         exit when room <= 0;
     end loop;
     if owners is not null then
-        perform sluice.fire_slots(owners, slots);
+        ids := sluice.fire_slots(owners, slots);
+    end if;
+    if watched then
+        insert into sluice.watched_slot (schedule_id, slot, due_at, job_id)
+        select t.id, j.run_at, j.run_at + t.succeed_within, j.id
+        from sluice.job j, lateral (select * from sluice.timetable t where (t.tenant, t.name) = (j.tenant, j.schedule) offset 0) t
+        where j.id = any(ids) and t.succeed_within is not null
+        on conflict on constraint watched_slot_pkey do update set job_id = excluded.job_id, cause = null;
     end if;
 end $$;
 
@@ -686,12 +1182,10 @@ CREATE TABLE sluice.health (
     worker text NOT NULL,
     misses integer DEFAULT 0 NOT NULL,
     missed_jobs bigint[] DEFAULT '{}'::bigint[] NOT NULL,
-    missed_tenants text[] DEFAULT '{}'::text[] NOT NULL,
     missed_at timestamp with time zone,
     last_error text,
     missed_late boolean DEFAULT false NOT NULL,
     answered_at timestamp with time zone,
-    answered_tenant text,
     steady_at timestamp with time zone,
     down_since timestamp with time zone,
     waits_until timestamp with time zone,
@@ -701,25 +1195,26 @@ CREATE TABLE sluice.health (
     probe_job bigint,
     probing_until timestamp with time zone,
     closed_at timestamp with time zone,
-    avoid_until timestamp with time zone
+    avoid_until timestamp with time zone,
+    erred_for text
 )
 WITH (fillfactor='20');
 
 COMMENT ON TABLE sluice.health IS 'Private: each worker''s health: its misses, its breaker and its cool-down. Read sluice.workers.';
 
 CREATE FUNCTION sluice.after_answer(h sluice.health, answer jsonb) RETURNS sluice.health
-    LANGUAGE plpgsql STABLE
+    LANGUAGE plpgsql
     AS $$
 declare
     began timestamptz := sluice.ago((answer -> 'began')::bigint);
     ended timestamptz := sluice.ago((answer -> 'ended')::bigint);
 begin
+    h := sluice.after_tenants_answers(h, answer -> 'tenants');
     if answer is null or h.missed_late and answer ? 'accepted' then
         return h;
     end if;
     if ended > h.answered_at is not false or h.answered_at > clock_timestamp() then
         h.answered_at := ended;
-        h.answered_tenant := answer ->> 'tenant';
         h.steady_at := coalesce(sluice.ago((answer -> 'steady')::bigint), h.steady_at);
     end if;
     if h.missed_at > clock_timestamp() or coalesce(began > h.down_since, ended > h.missed_at) then
@@ -727,10 +1222,42 @@ begin
             h.closed_at := statement_timestamp();
             h.avoid_until := null;
         end if;
-        select 0, '{}', '{}', 0, null, null, null, null, null, null
-        into h.misses, h.missed_jobs, h.missed_tenants, h.probes, h.down_since, h.waits_until, h.next_probe_at, h.prober, h.probe_job, h.probing_until;
+        select 0, '{}', 0, null, null, null, null, null, null
+        into h.misses, h.missed_jobs, h.probes, h.down_since, h.waits_until, h.next_probe_at, h.prober, h.probe_job, h.probing_until;
     end if;
     return h;
+end $$;
+
+CREATE FUNCTION sluice.after_tenants_answers(h sluice.health, answers jsonb) RETURNS sluice.health
+    LANGUAGE plpgsql
+    AS $$
+declare
+    t sluice.tenant_health;
+begin
+    for t in
+        select k.* from jsonb_each(answers) a
+        cross join lateral (select * from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, a.key) for update) k
+        where not (k.missed_late and a.value ? 'accepted')
+          and coalesce(sluice.ago((a.value -> 'began')::bigint) > k.held_since, sluice.ago((a.value -> 'ended')::bigint) > k.missed_at)
+    loop
+        perform sluice.forget_tenant(t);
+        if t.alone and h.answered_at > t.since is not true then
+            perform sluice.remember_outage(h.worker, t.held_since, t.last_error, t.tenant);
+            h.closed_at := statement_timestamp();
+        end if;
+    end loop;
+    return h;
+end $$;
+
+CREATE FUNCTION sluice.aged_tallies(most integer) RETURNS tid[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return array(
+        select t.ctid from sluice.tally_width w cross join lateral (
+            select t.ctid from sluice.tally t
+            where t.width = w.width and t.at < w.since limit most) t
+        limit most);
 end $$;
 
 CREATE FUNCTION sluice.ago(microseconds bigint) RETURNS timestamp with time zone
@@ -770,6 +1297,8 @@ CREATE FUNCTION sluice.announce_schedules(process_id integer, conditions text[])
 declare
     retired_names text[];
 begin
+    perform sluice.put_pulled_schedules();
+
     update sluice.timetable set version = version + 1, retired = false
     where id in (select t.id from sluice.declaration x, lateral (
                      select t.id from sluice.timetable t where (t.tenant, t.name) = (x.setting, x.name) and t.retired for no key update skip locked) t
@@ -789,6 +1318,47 @@ begin
     conditions := coalesce(conditions, '{}');
     update sluice.process p set conditions = conditions where p.id = process_id and p.conditions is distinct from conditions;
     return retired_names;
+end $$;
+
+CREATE FUNCTION sluice.append_entry(a sluice.bearer, kind text, level text, body text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform pg_advisory_xact_lock(1397511499, sluice.log_turn(a.job, kind));
+    perform sluice.append_log(kind, array[a.job], array[a.attempt], '{1}', '{}', array[level], array[body], '{}');
+exception when unique_violation then
+    raise serialization_failure using message = format('job %s has written a %s since this transaction began: try the transaction again', a.job, kind);
+end $$;
+
+CREATE FUNCTION sluice.append_log(of_kind text, ids bigint[], attempts integer[], writers integer[], times timestamp with time zone[], levels text[], bodies text[], drops bigint[], keys bigint[] DEFAULT NULL::bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    moment constant timestamptz := clock_timestamp();
+    long   record;
+begin
+    for long in
+        with writer as materialized (
+            select w.*, coalesce(l.seq, 0) as seq, coalesce(l.reach, 0) as reach
+            from unnest(ids, attempts, keys) with ordinality w (id, attempt, key, place)
+            left join lateral (select e.seq, e.reach from sluice.log_entry e where e.job_id = w.id and e.kind = of_kind order by e.seq desc limit 1) l on true
+            where w.id is not null
+              and (w.key is null or w.place = array_position(keys, w.key) and not exists (select from sluice.log_entry e where e.key = w.key offset 0))),
+        added as (
+            insert into sluice.log_entry (job_id, kind, key, seq, reach, at, attempt, dropped, level, message, data)
+            select w.id, of_kind, w.key, w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
+                   case when e.at between moment - interval '1 day' and moment then e.at else moment end, w.attempt, nullif(e.dropped, 0),
+                   case when e.dropped > 0 then 'warn' when of_kind = 'line' then e.level end,
+                   case when e.dropped > 0 then sluice.dropped_line(e.dropped) when of_kind = 'line' then e.body end,
+                   case when of_kind = 'message' then sluice.check_message(e.body::jsonb) end
+            from unnest(writers, times, levels, bodies, drops) with ordinality e (writer, at, level, body, dropped, place)
+            join writer w on w.place = e.writer
+            window turn as (partition by w.id order by e.place rows unbounded preceding)
+            returning job_id, reach)
+        select a.job_id, max(a.reach) as size from added a where a.reach > 2 * 1048576 group by a.job_id
+    loop
+        perform sluice.trim_log(long.job_id, of_kind, long.size);
+    end loop;
 end $$;
 
 CREATE FUNCTION sluice.apply_decisions(by_node text, decisions sluice.decision[]) RETURNS void
@@ -821,6 +1391,86 @@ begin
     perform case when g.unserved then sluice.hold_unserved(g.ids, g.version) else sluice.issue(g.ids, g.worker) end
     from (select d.action in ('reroute', 'move') and d.worker is null as unserved, d.worker, min(d.version) as version, array_agg(d.job) as ids
           from unnest(decisions) d where d.action not in ('succeed', 'fault') group by 1, 2) g;
+end $$;
+
+CREATE FUNCTION sluice.archive(addresses tid[], outputs jsonb DEFAULT NULL::jsonb) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+    -- An index stores equal times once.
+    moment timestamptz := clock_timestamp();
+    ids    bigint[];
+begin
+    with moved as (delete from sluice.job j using unnest(addresses) a (address) where j.ctid = a.address returning j.*),
+    counted as (
+        insert into sluice.tally_change (capability, worker, what, count, classes)
+        select capability, worker, 'succeeded', count(*), array_agg(sluice.duration_class(clock_timestamp() - started_at))
+        from moved where ended_as is null group by capability, worker),
+    added as (
+        insert into sluice.history (
+            id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+            has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
+            order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+            journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags)
+        select id, created_at, run_at, started_at, coalesce(finished_at, moment), enqueued_event, started_event,
+               case when ended_as is null then nextval('sluice.event_id') else succeeded_event end, secret, attempts, assignment, errors, priority,
+               has_parents, watched, coalesce(ended_as, 'succeeded'), capability, tenant, worker, backend, node, input,
+               case when ended_as is null then coalesce(outputs -> id::text, 'null') else output end, reason,
+               case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
+               order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+               journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
+        from moved returning id)
+    select array_agg(a.id) into ids from added a;
+    return ids;
+end $$;
+
+CREATE FUNCTION sluice.archive_page() RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    page       constant integer := 4 * sluice.page_size();
+    most_bytes constant integer := 8 << 20;
+    addresses  tid[] := '{}';
+    bytes      bigint := 0;
+    job        record;
+begin
+    for job in
+        select j.ctid, j.id, j.start_by, pg_column_size(j.input) + coalesce(pg_column_size(j.output), 0) as size from sluice.job j
+        where j.ended_as is not null order by j.ended_as, j.finished_at limit page for update skip locked
+    loop
+        if job.start_by is not null then
+            delete from sluice.start_deadline d where (d.start_by, d.job_id) = (job.start_by, job.id);
+        end if;
+        addresses := addresses || job.ctid;
+        bytes := bytes + job.size;
+        exit when bytes >= most_bytes;
+    end loop;
+    perform sluice.archive(addresses) where addresses <> '{}';
+    return cardinality(addresses) = page or bytes >= most_bytes;
+end $$;
+
+CREATE FUNCTION sluice.archived_with_key(hash bytea) RETURNS bigint
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    job_id bigint;
+begin
+    if sluice.sees_latest() then
+        return (select h.id from sluice.history h where h.key_hash = hash);
+    elsif not sluice.history_has(null, hash) then
+        return null;
+    end if;
+    select j.id into job_id from sluice.any_job j where j.key_hash = hash order by j.id + 0 limit 1;
+    if not found then
+        raise serialization_failure using message = 'a job with this key was added after this transaction began: try the transaction again';
+    end if;
+    return job_id;
 end $$;
 
 CREATE TABLE sluice.outside_report (
@@ -947,19 +1597,31 @@ begin
             where k.parent = c.parent and k.groups is null and coalesce(job = any(k.locked), job > k.after_child and job <= k.last_child) offset 0));
 end $$;
 
-CREATE FUNCTION sluice.bookmarked_capabilities() RETURNS text[]
-    LANGUAGE plpgsql STABLE
+CREATE FUNCTION sluice.backfill(name text, since timestamp with time zone, until timestamp with time zone, tenant text DEFAULT 'default'::text, dry_run boolean DEFAULT false) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    SET "TimeZone" TO 'UTC'
     AS $$
 declare
-    name  text := sluice.last_bookmarked();
-    names text[] := '{}';
+    s     constant sluice.timetable := sluice.schedule_of_span(name, tenant, since, until, dry_run is not true);
+    total constant bigint := (select coalesce(sum(w.slots), 0) from sluice.gaps_within(s.id, backfill.since, backfill.until) w);
+    most  constant integer := least(10000, greatest(1, (64 << 20) / pg_column_size(s.input)));
 begin
-    while name is not null and cardinality(names) < sluice.page_size() loop
-        names := name || names;
-        name := (select b.capability from sluice.limit_bookmark b where b.capability < name order by b.capability desc, b.id desc limit 1);
-    end loop;
-    return names;
+    if dry_run or total = 0 then
+        return total;
+    elsif total > most then
+        raise invalid_parameter_value using message = format('the span has %s missed slots, and one backfill runs at most %s: give a shorter span', total, most);
+    end if;
+    perform sluice.fire_missed(s, array(
+        select slot from sluice.gaps_within(s.id, backfill.since, backfill.until) w, generate_series(w.since, w.until, w.step) slot order by slot));
+    perform sluice.close_gaps(s.id, since, until);
+    perform sluice.record_act('backfill', 'schedule', s.name, s.tenant, jsonb_build_object('since', since, 'until', until, 'slots', total));
+    return total;
 end $$;
+
+COMMENT ON FUNCTION sluice.backfill(name text, since timestamp with time zone, until timestamp with time zone, tenant text, dry_run boolean) IS 'Makes a job for each missed slot of a schedule from since to until, both included. Returns how many.';
 
 CREATE FUNCTION sluice.bury(dead integer[]) RETURNS text[]
     LANGUAGE plpgsql
@@ -1022,7 +1684,7 @@ begin
     -- The delete waits for any firing under way, and the next statement's snapshot has its job.
     delete from sluice.timetable t where t.tenant = cancel_group.tenant and t.group_key = cancel_group.group_key;
     get diagnostics removed = row_count;
-    ids := array(select j.id from sluice.job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
+    ids := array(select j.id from sluice.any_job j where j.group_key = cancel_group.group_key and j.tenant = cancel_group.tenant);
     stopped := sluice.cancel_jobs(ids, final_too => true);
     -- The children of jobs that had ended are in neither count, and their cancel may be all that this does.
     perform sluice.record_act('cancel_group', 'group', group_key, tenant, jsonb_build_object('jobs', stopped, 'schedules', removed))
@@ -1039,11 +1701,11 @@ CREATE FUNCTION sluice.cancel_jobs(ids bigint[], final_too boolean DEFAULT false
     SET jit TO 'off'
     AS $$
 declare
-    locked  bigint[] := array(
-        select j.id from sluice.job j where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
-        order by j.id for no key update);
-    parents bigint[] := case when final_too then ids else locked end;
+    locked  bigint[] := sluice.lock_jobs(sluice.cancellable(ids), wait => true);
+    parents bigint[];
 begin
+    locked := sluice.cancellable(locked);
+    parents := case when final_too then ids else locked end;
     perform sluice.stop(locked, null, sluice.actor());
     if sluice.cascade_cancel(parents) then
         perform sluice.cascade_now(parents);
@@ -1057,15 +1719,23 @@ CREATE FUNCTION sluice.cancel_page(k sluice.cascade, page bigint[]) RETURNS bigi
 declare
     bound  bigint[] := array(select i from unnest(page) i
                              where exists (select from sluice.own_child c where c.child = i and c.parent = k.parent and not c.detached offset 0));
-    open   bigint[] := array(select j.id from sluice.job j where j.id = any(bound) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
-    free   bigint[] := array(select j.id from sluice.job j where j.id = any(open) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as)
-                             for no key update skip locked);
+    open   bigint[] := sluice.cancellable(bound);
+    free   bigint[] := sluice.lock_jobs(open, wait => false);
     locked bigint[] := array(select unnest(open) except select unnest(free));
 begin
+    free := sluice.cancellable(free);
     perform sluice.stop(free, format('parent: stopped by the %s of job %s', case when k.redone then 'replay' else 'cancel' end, k.root))
     where free <> '{}';
     perform sluice.cascade_cancel(array(select unnest(bound) except select unnest(locked)), k.root, k.redone);
     return locked;
+end $$;
+
+CREATE FUNCTION sluice.cancellable(ids bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return array(select j.id from sluice.any_job j
+                 where j.id = any(ids) and sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as));
 end $$;
 
 CREATE FUNCTION sluice.capacity(capability_name text) RETURNS bigint
@@ -1090,7 +1760,7 @@ begin
         insert into sluice.cascade (parent, root, last_child, redone)
         select p.id, coalesce(cascade_cancel.root, p.id), p.last_child, cascade_cancel.redone
         from (select i as id, case when sluice.sees_latest() then (select max(c.child) from sluice.child c where c.parent = i)
-                                   when (select j.attempts > 0 from sluice.job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
+                                   when (select j.attempts > 0 from sluice.any_job j where j.id = i) then pg_sequence_last_value('sluice.job_id_seq') end as last_child
               from unnest(ids) i offset 0) p
         where p.last_child is not null order by p.id
         returning parent)
@@ -1176,16 +1846,19 @@ begin
 
     -- The rest is slow under an old snapshot. A call that times out in it keeps what it has done to sequences.
     perform sluice.advance_sequence('sluice.job_id_seq', greatest(
+        (select max(h.id) from sluice.history h),
         (select max(b.job_id) from sluice.purge_backlog b where b.deleted), (select max(d.parent) from sluice.dependency d), (select max(c.child) from sluice.child c)), 1000000);
     select max(u.ticket) as ticket, (array_agg(u.job order by u.ticket desc))[1] as job into claimed
     from sluice.claim c, unnest(c.jobs, c.tickets) u (job, ticket) where c.process >= 0;
     perform sluice.advance_sequence('sluice.river_job_id_seq', greatest(claimed.ticket, (select max(a.ticket) from sluice.pulled_attempt a)), 1000000);
     -- No index has the latest event, so the jobs that were last added, claimed and ended stand for it, with a wide margin.
     perform sluice.advance_sequence('sluice.event_id', (
-        select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.job j
+        select max(greatest(j.enqueued_event, j.started_event, j.succeeded_event)) from sluice.any_job j
         where j.id = any(array[
-            (select max(k.id) from sluice.job k), claimed.job, (select a.job_id from sluice.pulled_attempt a order by a.ticket desc limit 1),
-            (select k.id from sluice.job k where k.ended_as = 'succeeded' order by k.ended_as desc, k.finished_at desc limit 1)])), 1000000000);
+            (select max(k.id) from sluice.job k), (select max(h.id) from sluice.history h), claimed.job,
+            (select a.job_id from sluice.pulled_attempt a order by a.ticket desc limit 1),
+            (select k.id from sluice.job k where k.ended_as = 'succeeded' order by k.ended_as desc, k.finished_at desc limit 1),
+            (select h.id from sluice.history h where h.state = 'succeeded' order by h.state desc, h.finished_at desc limit 1)])), 1000000000);
 
     -- Producers may have drawn ids before any node came. A ticket with the id of a pull worker's attempt
     -- could never be handed over, so sluice.repair gives its job another.
@@ -1238,13 +1911,13 @@ begin
             'the children would be more than %s generations deep: enqueue them as follow-ups and not as children', sluice.max_depth());
     end if;
     for ancestor in
-        select j.id, j.tenant, j.order_key from sluice.job j
+        select j.id, j.tenant, j.order_key from sluice.any_job j
         where j.id = any(line) and (j.id = any(ids) or j.order_key is not null or exists (select from sluice.dependency d where d.parent = j.id offset 0))
     loop
         whom := case when ancestor.id = job then 'its parent' else format('its ancestor, job %s', ancestor.id) end;
         place := (select min(c.place) - 1 from unnest(ids) with ordinality c (id, place)
                   where c.id = ancestor.id or ancestor.order_key is not null
-                    and (select (j.tenant, j.order_key) = (ancestor.tenant, ancestor.order_key) from sluice.job j where j.id = c.id));
+                    and (select (j.tenant, j.order_key) = (ancestor.tenant, ancestor.order_key) from sluice.any_job j where j.id = c.id));
         if place is not null then
             raise invalid_parameter_value using message = format(
                 'the child at index %s has the key or order_key of %s, so each would wait for the other: give it another', first + place, whom);
@@ -1256,6 +1929,27 @@ begin
                 'change its after, or enqueue it as a follow-up and not as a child', first + place, whom);
         end if;
     end loop;
+end $$;
+
+CREATE FUNCTION sluice.check_costs(limits jsonb) RETURNS void
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    beyond record;
+begin
+    if limits is null then
+        return;
+    end if;
+    select l.name, l.key, l.cost, least(nullif(o.concurrency, 0), nullif(o.rate, 0)) as most into beyond
+    from jsonb_to_recordset(limits) l (name text, key text, cost integer), sluice.limit_of(l.name, l.key) o
+    where l.cost > least(nullif(o.concurrency, 0), nullif(o.rate, 0)) limit 1;
+    if found then
+        raise invalid_parameter_value using message = format(
+            'the cost of %s is more than limit %s ever grants to key %s, which is %s: split the job, or raise the limit',
+            beyond.cost, to_json(beyond.name), to_json(beyond.key), beyond.most);
+    end if;
 end $$;
 
 CREATE FUNCTION sluice.check_grantee(role_name text) RETURNS regrole
@@ -1274,6 +1968,71 @@ begin
         raise invalid_parameter_value using message = format('role %s owns Sluice''s tables and needs no profile: name another role', owner);
     end if;
     return owner;
+end $$;
+
+CREATE FUNCTION sluice.check_in_quartz(scheduler_name text, heartbeat_millis bigint, ids bigint[], attempts integer[], reaps boolean, OUT process integer, OUT over bigint[]) RETURNS record
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    heartbeat constant interval := heartbeat_millis * interval '1 millisecond';
+    own       bigint[];
+begin
+    process := sluice.register_quartz(scheduler_name, heartbeat_millis);
+    own := array(select u.id from unnest(ids, attempts) u (id, attempt)
+                 where (select f.attempt = u.attempt and f.stage = 'running' and f.scheduler = scheduler_name from sluice.quartz_firing f where f.job_id = u.id));
+    update sluice.quartz_firing f set alive_until = clock_timestamp() + heartbeat
+    where f.job_id = any(array(select k.job_id from sluice.quartz_firing k where k.job_id = any(own) for update skip locked));
+    update sluice.pulled_attempt a set heard_at = clock_timestamp()
+    where a.ticket = any(array(select k.ticket from sluice.pulled_attempt k
+                               where k.ticket = any(array(select j.ticket from sluice.job j where j.id = any(own))) for update skip locked));
+    over := array(select unnest(ids) except select j.id from sluice.any_job j where j.id = any(own) and j.state <> 'cancelled');
+    if reaps and pg_postmaster_start_time() < now() - heartbeat then
+        perform sluice.reap_firings(scheduler_name), sluice.delete_spent_triggers(scheduler_name);
+    end if;
+end $$;
+
+COMMENT ON FUNCTION sluice.check_in_quartz(scheduler_name text, heartbeat_millis bigint, ids bigint[], attempts integer[], reaps boolean, OUT process integer, OUT over bigint[]) IS 'Private: the heartbeat of a JVM that runs a Quartz scheduler.';
+
+CREATE FUNCTION sluice.check_job_token(job bigint, token text) RETURNS TABLE(tenant text, seconds_left double precision)
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    expiry bigint := substring(token from '^job\.[0-9]+\.([0-9]{1,18})\.');
+begin
+    seconds_left := expiry / 1000.0 - extract(epoch from clock_timestamp());
+    if seconds_left > 0 and sha256(convert_to(token, 'UTF8')) = sha256(convert_to(sluice.sign_job_token(job, expiry), 'UTF8')) then
+        return query select j.tenant, seconds_left from sluice.any_job j where j.id = job;
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.check_limit(limit_name text, limit_key text) RETURNS void
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    perform sluice.check_name('the limit''s name', limit_name), sluice.check_name('the limit''s key', coalesce(nullif(limit_key, ''), 'none'), 255);
+    if starts_with(limit_name, 'sluice:') then
+        raise invalid_parameter_value using message = format(
+            'the limit %s is Sluice''s own: change it in the configuration of its capability or worker, or pause that', to_json(limit_name));
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.check_message(data jsonb) RETURNS jsonb
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    excess text := sluice.excess(data, 65536);
+begin
+    if excess is not null then
+        raise invalid_parameter_value using message = format('the message %s: store it elsewhere and emit a reference', excess);
+    end if;
+    return data;
 end $$;
 
 CREATE FUNCTION sluice.check_name(what text, value text, longest integer DEFAULT 200) RETURNS text
@@ -1312,7 +2071,40 @@ begin
     return jsonb_strip_nulls(progress);
 end $$;
 
-CREATE FUNCTION sluice.check_reach(a sluice.bearer, requests sluice.request[]) RETURNS void
+CREATE FUNCTION sluice.check_pulled_schedule(declarer_node text, only_capabilities text[], definition jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    s sluice.timetable := jsonb_populate_record(null::sluice.timetable, definition);
+begin
+    s.input := coalesce(s.input, '{}');
+    perform sluice.check_schedule(s), sluice.check_costs(sluice.read_limits(s.limits)), sluice.read_tags(s.tags);
+    if s.on_miss <> all(only_capabilities) then
+        raise invalid_parameter_value using message = format(
+            'on_miss of the schedule %s is %s, which this worker''s token does not allow: list it among the token''s capabilities', to_json(s.name), to_json(s.on_miss));
+    end if;
+    if exists (
+        select from sluice.declarations x
+        where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant)
+          and (x.value ->> 'capability' = s.capability
+               or x.value is not null and x.node = declarer_node and (only_capabilities is null or x.value ->> 'capability' = any(only_capabilities))) is not true)
+    or exists (
+        select from sluice.timetable t
+        where (t.tenant, t.name) = (s.tenant, s.name) and not t.retired
+          and (t.capability <> all(coalesce(only_capabilities, array[t.capability]))
+               or t.declared_at is null and not exists (
+                      select from sluice.declaration x
+                      where (x.kind, x.name, x.setting) = ('schedule', s.name, s.tenant) and x.value ->> 'capability' = t.capability)))
+    then
+        raise invalid_parameter_value using message = format(
+            'the schedule %s of tenant %s is not this worker''s: give this one another name, or remove that one from where it was made',
+            to_json(s.name), to_json(s.tenant));
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.check_reach(a sluice.bearer, requests sluice.job_request[]) RETURNS void
     LANGUAGE plpgsql STABLE
     AS $$
 declare
@@ -1323,13 +2115,13 @@ begin
     if reach.capabilities is null and reach.tenants is null then
         return;
     end if;
-    select j.tenant, j.order_key, j.group_key into own from sluice.job j where j.id = a.job;
+    select j.tenant, j.order_key, j.group_key, j.limits, j.backend into own from sluice.job j where j.id = a.job;
     stray := coalesce(
         (select format('jobs[%s], with the capability %s and the tenant %s,', r.ordinality - 1, to_json(r.capability), to_json(r.tenant))
          from unnest(requests) with ordinality r where not sluice.is_within(r.capability, r.tenant, reach.capabilities, reach.tenants) limit 1),
         (select format('job %s, which jobs[%s] is to run after, does not exist or', p.id, r.ordinality - 1)
          from unnest(requests) with ordinality r, unnest(r.after) p (id)
-         where (select sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants) from sluice.job j where j.id = p.id) is not true limit 1),
+         where (select sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants) from sluice.any_job j where j.id = p.id) is not true limit 1),
         -- Lines and groups span a tenant's capabilities. The job's own are its to join, and of any other a page is looked at.
         (select format('a job that has the order_key %s', to_json(k.order_key))
          from (select distinct r.tenant, r.order_key from unnest(requests) r
@@ -1342,14 +2134,21 @@ begin
          from (select distinct r.tenant, r.group_key from unnest(requests) r
                where r.group_key is not null and (r.tenant, r.group_key) is distinct from (own.tenant, own.group_key)) k
          where reach.capabilities is not null and exists (
-             select from (select j.capability from sluice.job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
-             where j.capability <> all(reach.capabilities)) limit 1));
+             select from (select j.capability from sluice.any_job j where j.tenant = k.tenant and j.group_key = k.group_key limit sluice.page_size()) j
+             where j.capability <> all(reach.capabilities)) limit 1),
+        -- A token that is confined to tenants names their keys, and those that its job was given. A configured worker is the operator's own.
+        (select format('the key %s of limit %s, which is neither a tenant''s name nor begins with one and a colon,', l -> 'key', l -> 'name')
+         from unnest(requests) r, jsonb_array_elements(r.limits) l
+         where own.backend = sluice.pull_backend() and not exists (
+                   select from sluice.pull_reach t
+                   where t.terms = (select p.terms from sluice.pulled_attempt p where p.ticket = a.ticket) and coalesce(t.tenants, '{}') = '{}')
+           and not sluice.is_tenants_key(l ->> 'key', reach.tenants) and (own.limits @> jsonb_build_array(l - 'cost')) is not true limit 1));
     if stray is not null then
         perform sluice.refuse_reach(a, stray);
     end if;
 end $$;
 
-CREATE FUNCTION sluice.check_request(r sluice.request, largest integer) RETURNS sluice.request
+CREATE FUNCTION sluice.check_request(r sluice.job_request, largest integer) RETURNS sluice.job_request
     LANGUAGE plpgsql STABLE
     AS $$
 begin
@@ -1380,58 +2179,11 @@ begin
     elsif cardinality(r.after) + coalesce(cardinality(r.after_refs), 0) > 100000 then
         raise invalid_parameter_value using message = format(
             'after names %s jobs: use at most 100000', cardinality(r.after) + coalesce(cardinality(r.after_refs), 0));
+    elsif r.limits is not null then
+        perform sluice.check_costs(r.limits);
     end if;
     return r;
 end $$;
-
-CREATE TABLE sluice.timetable (
-    id bigint NOT NULL,
-    version bigint DEFAULT 0 NOT NULL,
-    tenant text NOT NULL,
-    name text NOT NULL,
-    capability text NOT NULL,
-    input jsonb NOT NULL,
-    priority integer NOT NULL,
-    group_key text,
-    misfire text NOT NULL,
-    overlap text NOT NULL,
-    order_key text,
-    condition text,
-    cron text,
-    every interval,
-    at timestamp with time zone,
-    zone text NOT NULL,
-    start_at timestamp with time zone,
-    end_at timestamp with time zone,
-    max_fires bigint,
-    except_on date[],
-    timed_from timestamp with time zone DEFAULT now() NOT NULL,
-    state text DEFAULT 'active'::text NOT NULL,
-    paused boolean DEFAULT false NOT NULL,
-    reason text,
-    next_fire_at timestamp with time zone,
-    plan_after timestamp with time zone NOT NULL,
-    last_fire_at timestamp with time zone,
-    fired bigint DEFAULT 0 NOT NULL,
-    asks integer DEFAULT 0 NOT NULL,
-    failures integer DEFAULT 0 NOT NULL,
-    retry_at timestamp with time zone,
-    declared_at timestamp with time zone,
-    retired boolean DEFAULT false NOT NULL,
-    created_at timestamp with time zone DEFAULT now() NOT NULL,
-    due_at timestamp with time zone GENERATED ALWAYS AS (
-CASE
-    WHEN ((state = 'active'::text) AND (NOT paused) AND (NOT retired) AND (next_fire_at IS NOT NULL)) THEN GREATEST(next_fire_at, retry_at)
-    ELSE NULL::timestamp with time zone
-END) STORED,
-    rules jsonb,
-    earlier_fire_at timestamp with time zone,
-    quartz_job bigint,
-    quartz_trigger jsonb,
-    CONSTRAINT timetable_state_check CHECK ((state = ANY (ARRAY['active'::text, 'done'::text, 'invalid'::text])))
-);
-
-COMMENT ON TABLE sluice.timetable IS 'Private: every schedule. Read sluice.schedules.';
 
 CREATE FUNCTION sluice.check_schedule(s sluice.timetable) RETURNS void
     LANGUAGE plpgsql
@@ -1443,7 +2195,7 @@ begin
     perform sluice.check_name('name', s.name), sluice.check_name('capability', s.capability),
             sluice.check_name('tenant', s.tenant);
     perform sluice.check_name(what, value)
-    from (values ('group_key', s.group_key), ('order_key', s.order_key), ('condition', s.condition)) optional (what, value)
+    from (values ('group_key', s.group_key), ('order_key', s.order_key), ('condition', s.condition), ('on_miss', s.on_miss)) optional (what, value)
     where value is not null;
 
     problem := case
@@ -1462,6 +2214,9 @@ begin
         when s.overlap not in ('allow', 'skip', 'queue') then 'overlap must be allow, skip or queue'
         when s.order_key is not null and s.overlap <> 'queue' then 'order_key needs overlap queue'
         when s.priority not between 1 and 4 then 'priority runs from 1 (first) to 4'
+        when s.succeed_within not between interval '1 millisecond' and interval '36500 days' then 'succeed_within must be between 1 ms and 100 years'
+        when s.timeout not between interval '1 millisecond' and interval '36500 days' then 'timeout must be between 1 ms and 100 years'
+        when s.on_miss is not null and s.succeed_within is null then 'on_miss needs succeed_within, which says when a slot is late'
         when s.max_fires < 1 then 'max_fires must be at least 1, or null for no limit'
         when least(s.at, s.start_at, s.end_at) < '1970-01-01Z' or greatest(s.at, s.start_at, s.end_at) >= '10000-01-01Z'
             then 'at, start_at and end_at must lie in the years 1970 to 9999'
@@ -1486,6 +2241,26 @@ begin
         raise invalid_parameter_value using message = format('%s %s: store it elsewhere and keep a reference', what, excess);
     end if;
     return document;
+end $$;
+
+CREATE FUNCTION sluice.check_used(used jsonb) RETURNS jsonb
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    wrong record;
+begin
+    if used is null or used = 'null' then
+        return null;
+    elsif jsonb_typeof(used) <> 'object' then
+        raise invalid_parameter_value using message = format('used is %s: use an object, like {"llm-tokens": 800}', sluice.describe(used));
+    end if;
+    select u.key, u.value into wrong from jsonb_each(used) u
+    where u.value <> 'null' and (sluice.read_integer(u.value) between 0 and 1000000000) is not true limit 1;
+    if found then
+        raise invalid_parameter_value using message = format(
+            'used has %s for %s: use a whole number from 0 to 1000000000', sluice.describe(wrong.value), sluice.describe(to_jsonb(wrong.key)));
+    end if;
+    return (select jsonb_object_agg(u.key, sluice.read_integer(u.value)) from jsonb_each(used) u where u.value <> 'null');
 end $$;
 
 CREATE FUNCTION sluice.check_worker(worker_name text) RETURNS void
@@ -1517,11 +2292,12 @@ begin
         raise invalid_parameter_value using message = format('a page of %L children from %L is out of range: read 1 to 1000, from 0 on', most, first);
     end if;
     for index, id, capability, state, output, reason, allowed in
-        select c.place, c.child, j.capability, j.state, j.output, j.reason,
-               trusted or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
+        select c.place, c.child, coalesce(j.capability, ''), coalesce(j.state, 'cancelled'), j.output,
+               case when j.id is null then 'erased: its tenant was erased' else j.reason end,
+               trusted or j.id is null or sluice.is_within(j.capability, j.tenant, reach.capabilities, reach.tenants)
                    or j.tenant = home and exists (select from sluice.own_child o where o.child = c.child and o.parent = c.parent offset 0)
         from sluice.child c
-        cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+        left join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j on true
         where (c.parent, c.journal, c.step) = (s.job_id, s.journal, s.name) and c.place >= first order by c.place limit most
     loop
         if not allowed then
@@ -1533,86 +2309,60 @@ begin
     end loop;
 end $$;
 
-CREATE FUNCTION sluice.choose_by_tenant(c sluice.capability, room bigint, plenty boolean, capacity bigint, OUT ids bigint[], OUT last_tenant text) RETURNS record
+CREATE FUNCTION sluice.choose_by_tenant(c sluice.capability, head numeric, tenants text[], turns jsonb, capacity bigint, room bigint, plenty boolean, OUT ids bigint[], OUT last_tenant text) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
-    usage   jsonb;
-    wanted  bigint;
-    share   bigint;
-    tenants text[] := '{}';
-    cursor  text := c.last_tenant;
-    wrapped boolean := false;
+    share bigint;
 begin
-    select jsonb_object_agg(u.tenant, array[u.used, u.busy]),
-           least(greatest(room, case when not c.fair then 100 end) + count(*), 4 * sluice.page_size())
-    into usage, wanted
-    from (select j.tenant, count(*) as used, count(*) filter (where j.state <> 'awaiting') as busy
-          from sluice.slotted_jobs(c.name, c.unmarked) j group by j.tenant) u;
-
-    while cardinality(tenants) < wanted loop
-        select j.tenant into cursor from sluice.job j
-        where j.hold = 'limit' and j.capability = c.name and j.tenant > cursor order by j.tenant limit 1;
-        exit when wrapped and (cursor is null or cursor > c.last_tenant);
-        if cursor is null then
-            wrapped := true;
-            cursor := '';
-        else
-            tenants := tenants || cursor;
-        end if;
-    end loop;
-
-    if c.fair and cardinality(tenants) > 0 then
+    if c.fair then
         -- What the tenants with nothing held have under way is not there to share.
-        select greatest(1, ceil((capacity - coalesce(sum((u.value -> 1)::bigint), 0)) / cardinality(tenants)))
-        into share from jsonb_each(usage - tenants) u;
+        select greatest(1, ceil((capacity - coalesce(sum((u.value -> 1)::bigint), 0)) / cardinality(tenants))) into share from jsonb_each(turns - tenants) u;
     end if;
-
     -- The tenant is matched as a range, which only the index by tenant can give in order.
-    select array_agg(p.id), (array_agg(p.tenant order by p.round desc, p.place desc))[1] into ids, cursor
+    select coalesce(array_agg(p.job_id), '{}'), (array_agg(p.tenant order by p.round desc, p.turn desc))[1] into ids, last_tenant
     from (
-        select h.id, t.tenant, t.place, row_number() over (partition by t.place order by h.priority, h.due_at) as round
-        from unnest(tenants) with ordinality t (tenant, place)
+        select h.job_id, t.tenant, t.turn, row_number() over (partition by t.turn order by h.place) as round
+        from unnest(tenants) with ordinality t (tenant, turn)
         cross join lateral (
-            select j.id, j.priority, j.due_at from sluice.job j
-            where j.hold = 'limit' and j.capability = c.name and j.tenant between t.tenant and t.tenant
-            order by j.tenant, j.priority, j.due_at, j.id
+            select w.job_id, w.place
+            from (select w.job_id, w.place from sluice.limit_line w
+                  where w.key = c.name and w.tenant between t.tenant and t.tenant and w.place >= head order by w.tenant, w.place offset 0) w,
+                 lateral (select from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j
             limit greatest(0, least(
                 ceil(room::numeric / case when c.fair or plenty then cardinality(tenants) else 1 end),
-                c.per_tenant - coalesce((usage -> t.tenant -> 0)::bigint, 0),
-                share - coalesce((usage -> t.tenant -> 1)::bigint, 0)))
-            for no key update skip locked) h
-        order by case when not c.fair then h.priority end, case when not c.fair then h.due_at end, round, t.place limit room) p;
-    -- If none of a whole page of tenants has room, the next turn begins after them.
-    last_tenant := coalesce(cursor, tenants[wanted]);
-    ids := coalesce(ids, '{}');
+                share - coalesce((turns -> t.tenant -> 1)::bigint, 0),
+                case when c.per_tenant is not null then (select s.free from sluice.standing('sluice:tenant:' || c.name, t.tenant, now()) s)
+                     - coalesce((turns -> t.tenant -> 0)::bigint, 0) end))) h
+        order by case when not c.fair then h.place end, round, t.turn limit room) p;
 end $$;
 
-CREATE FUNCTION sluice.choose_probe(h sluice.health, by_process integer, OUT job_id bigint, OUT novel boolean) RETURNS record
+CREATE FUNCTION sluice.choose_probe(h sluice.health, by_process integer, sought bigint, OUT job_id bigint, OUT novel boolean) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
-    waiting text[] := array(
-        select sluice.queue('route', s.capability) from sluice.serving s
-        where s.worker = h.worker and s.process = by_process and not sluice.has_other_worker(s.capability)
-        intersect select unnest(sluice.due_queues()) limit 5);
+    waiting text[] := sluice.waiting_queues(h.worker, by_process);
+    missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
-    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(h.missed_tenants) < 5 and c.new_tenant
+    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or c.tenant_missed_at is null or cardinality(missed_capabilities) = 1 and c.new_capability
     into job_id, novel
-    from (select t.id, (t.args -> 'job')::bigint as job, t.args ->> 'tenant' <> all(h.missed_tenants) as new_tenant,
-                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job
-          from unnest(waiting || sluice.queue('run', h.worker)) q (name)
-          cross join lateral (
-              (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
-              union all
-              (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
-          order by new_tenant desc, new_job desc, t.args ? 'assigned',
+    from (select t.id, (t.args -> 'job')::bigint as job,
+                 (select k.missed_at from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, t.args ->> 'tenant')) as tenant_missed_at,
+                 (t.args -> 'job')::bigint <> all(h.missed_jobs) as new_job, t.args ->> 'capability' <> all(missed_capabilities) as new_capability
+          from (select t.id, t.args, t.priority, t.due_at from unnest(waiting[cardinality(waiting) - 5:]) q (name)
+                cross join lateral (
+                    (select * from sluice.due_tickets t where t.queue = q.name order by t.priority, t.due_at limit 500)
+                    union all
+                    (select * from sluice.due_tickets t where t.queue = q.name order by t.priority desc, t.due_at desc limit 500)) t
+                union all
+                select j.ticket, jsonb_build_object('job', j.id, 'tenant', j.tenant, 'capability', j.capability), j.priority, j.due_at
+                from sluice.job j where j.id = sought and j.due_at <= now()) t
+          order by tenant_missed_at nulls first, new_job desc, new_capability desc, t.args ? 'assigned',
                    (select j.timeout from sluice.job j where j.id = (t.args -> 'job')::bigint) desc nulls first, t.priority, t.due_at offset 0) c
     cross join lateral (
         select j.id from sluice.job j
-        where j.id = c.job and j.ticket = c.id and j.state = 'queued'
-          and not exists (select from sluice.paused_capability p where p.name = j.capability offset 0)
-          and (select h.worker = any(t.live) and by_process = any(t.processes) from sluice.takers t where t.id = j.id)
+        where j.id = c.job and (j.ticket = c.id and j.state = 'queued' or j.id = sought and j.hold = 'room')
+          and sluice.could_probe(j.id, h.worker, by_process)
         for no key update skip locked) j
     limit 1;
 end $$;
@@ -1630,6 +2380,18 @@ begin
                       order by due_at limit 1 for no key update skip locked)
         returning t.*;
 end $$;
+
+CREATE FUNCTION sluice.claim_quartz_name(scheduler_name text, prefix text) RETURNS text
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    perform sluice.check_name('the scheduler''s name', sluice.quartz_capability(scheduler_name));
+    insert into sluice.quartz_scheduler values (scheduler_name, prefix) on conflict do nothing;
+    return (select s.table_prefix from sluice.quartz_scheduler s where s.scheduler = scheduler_name);
+end $$;
+
+COMMENT ON FUNCTION sluice.claim_quartz_name(scheduler_name text, prefix text) IS 'Private: returns the tablePrefix that a Quartz scheduler''s name belongs to, which is the given one if the name is new.';
 
 CREATE FUNCTION sluice.claim_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer, on_worker text, on_backend text, on_terms integer, startable jsonb) RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb, repeated boolean, run_at timestamp with time zone, schedule text, tracestate text, in_progress_for bigint, ticket bigint, priority smallint, due_at timestamp with time zone, capability text, tenant text, tried text[], queue text, args jsonb)
     LANGUAGE plpgsql
@@ -1667,10 +2429,11 @@ begin
 
     if start_jobs is not null then
         capabilities := array(select jsonb_object_keys(startable));
-        if sluice.may_start_at_once(on_worker, capabilities) then
+        if sluice.may_start_at_once(on_worker) then
             return query
             select s.*, null::text, null::jsonb
-            from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, start_jobs, start_tickets) s where s.attempt > 0;
+            from sluice.start_attempts(by_process, on_worker, on_backend, on_terms, capabilities, start_jobs, start_tickets, patient => false) s
+            where s.attempt > 0;
             get diagnostics started = row_count;
         end if;
     end if;
@@ -1711,7 +2474,26 @@ CREATE FUNCTION sluice.claims_to_take_back(process_id integer, only_these bigint
         else only_these is null or c.tickets && only_these end
 $$;
 
-CREATE FUNCTION sluice.complete(token text, output jsonb DEFAULT NULL::jsonb) RETURNS void
+CREATE FUNCTION sluice.close_gaps(of_schedule bigint, span_since timestamp with time zone, span_until timestamp with time zone) RETURNS bigint
+    LANGUAGE plpgsql
+    SET "TimeZone" TO 'UTC'
+    AS $$
+declare
+    closed bigint;
+begin
+    with cut as (
+        delete from sluice.gap g using sluice.gaps_within(of_schedule, span_since, span_until) w where g.id = w.id
+        returning g.*, w.since as cut_since, w.until as cut_until, w.slots as cut_slots),
+    kept as (
+        insert into sluice.gap (schedule_id, since, until, step, slots, cause, recorded_at)
+        select of_schedule, side.since, side.until, c.step, extract(epoch from side.until - side.since) / extract(epoch from c.step) + 1, c.cause, c.recorded_at
+        from cut c, lateral (values (c.since, c.cut_since - c.step), (c.cut_until + c.step, c.until)) side (since, until)
+        where side.since <= side.until)
+    select coalesce(sum(c.cut_slots), 0) into closed from cut c;
+    return closed;
+end $$;
+
+CREATE FUNCTION sluice.complete(token text, output jsonb DEFAULT NULL::jsonb, used jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -1722,6 +2504,9 @@ declare
     a      sluice.bearer := sluice.hold_attempt(token, alone => true);
     mapped boolean;
 begin
+    if used is not null then
+        perform sluice.record_cost(token, used);
+    end if;
     output := sluice.redact(sluice.check_size('the output', output), token);
     update sluice.job j set yielded = j.attempts, yielded_as = 'complete', awaits = null where j.id = a.job
     returning exists (
@@ -1738,7 +2523,7 @@ begin
     end if;
 end $$;
 
-COMMENT ON FUNCTION sluice.complete(token text, output jsonb) IS 'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
+COMMENT ON FUNCTION sluice.complete(token text, output jsonb, used jsonb) IS 'Has the job succeed when the caller''s transaction commits. Raises unless the attempt is current.';
 
 CREATE FUNCTION sluice.complete_offers() RETURNS integer
     LANGUAGE plpgsql
@@ -1767,13 +2552,8 @@ begin
         used := sluice.discard_abandons(change.worker, change.capability, room);
         if not exists (select from sluice.offer o where o.worker = change.worker) then
             delete from sluice.health h where h.worker = change.worker;
-            with starts as (
-                delete from sluice.worker_start s
-                where s.ctid = any(array(select k.ctid from sluice.worker_start k where k.worker = change.worker limit room)) returning 1),
-            slots as (
-                delete from sluice.worker_slot s
-                where s.ctid = any(array(select k.ctid from sluice.worker_slot k where k.worker = change.worker limit room)) returning 1)
-            select used + (select count(*) from starts) + (select count(*) from slots) into used;
+            select used + count(sluice.forget_tenant(s.t)) into used
+            from (select t from sluice.tenant_health t where t.worker = change.worker limit room for update skip locked) s;
         end if;
         room := room - used;
         insert into sluice.changed_offer (worker, capability) select change.worker, change.capability where room <= 0;
@@ -1841,6 +2621,85 @@ begin
     perform sluice.watch_deadlines(array_agg(d.job)) from unnest(decisions) d where d.missed_at is not null having count(*) > 0;
 end $$;
 
+CREATE FUNCTION sluice.could_probe(job_id bigint, worker_name text, by_process integer) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (
+        select from sluice.takers t
+        where t.id = job_id and worker_name = any(t.live) and by_process = any(t.processes) and not sluice.holds_tenant(worker_name, t.tenant)
+          and not exists (select from sluice.paused_capability p where p.name = t.capability offset 0));
+end $$;
+
+CREATE FUNCTION sluice.count_events() RETURNS trigger
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    insert into sluice.tally_change (at, capability, worker, what, count)
+    select min(e.at), j.capability, e.worker, e.type, count(*)
+    from added e cross join lateral (select j.capability from sluice.job j where j.id = e.job_id offset 0) j
+    where sluice.is_counted(e.type) group by j.capability, e.worker, e.type, date_bin('15 s', e.at, 'epoch');
+    return null;
+end $$;
+
+CREATE FUNCTION sluice.count_old_jobs() RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    old     sluice.uncounted;
+    first   bigint;
+    faulted bigint[];
+begin
+    select * into old from sluice.uncounted for update skip locked;
+    if not found then
+        return false;
+    end if;
+    select min(j.id), array_agg(j.id) filter (where j.state = 'faulted') into first, faulted
+    from (select j.id, j.state from sluice.any_job j where j.id <= old.last_job order by j.id desc limit page) j;
+    -- The page waits for a transaction that is replaying or deleting one of its faults.
+    if cardinality(faulted) > (select count(*) from (select from sluice.job j where j.id = any(faulted) and j.state = 'faulted' for share skip locked) j)
+                            + (select count(*) from (select from sluice.history h where h.id = any(faulted) and h.state = 'faulted' for share skip locked) h) then
+        return false;
+    end if;
+    perform sluice.note_faults(faulted);
+
+    insert into sluice.tally_change (at, capability, worker, what, count, classes)
+    select min(h.at), h.capability, h.worker, h.what, count(*), array_agg(h.class) filter (where h.class is not null)
+    from (select j.finished_at, j.capability, j.worker, j.state, sluice.duration_class(j.finished_at - j.started_at) from sluice.any_job j
+          where j.id between first and old.last_job and j.state = 'succeeded' and coalesce(j.succeeded_event, 0) <= old.last_event
+          union all
+          select e.at, (select j.capability from sluice.any_job j where j.id = e.job_id limit 1), e.worker, e.type, null from sluice.event e
+          where e.job_id between first and old.last_job and e.id <= old.last_event and sluice.is_counted(e.type)) h (at, capability, worker, what, class)
+    where h.capability is not null group by h.capability, h.worker, h.what, date_bin('15 s', h.at, 'epoch');
+
+    if exists (select from sluice.any_job j where j.id < first) then
+        update sluice.uncounted set last_job = first - 1;
+    else
+        delete from sluice.uncounted;
+    end if;
+    return true;
+end $$;
+
+CREATE FUNCTION sluice.count_on_worker(worker_name text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    locked bigint[] := sluice.count_under_way(by_worker => true, ids => array(
+        select j.id
+        from (select c.job_id from sluice.claims c
+              union all
+              (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
+        cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j));
+begin
+    with owed as (insert into sluice.limit_debt select unnest(locked), worker_name on conflict do nothing returning worker)
+    insert into sluice.limit_change (at, name, key, used) select 'infinity', 'sluice:worker', o.worker, count(*) from owed o group by o.worker;
+end $$;
+
 CREATE FUNCTION sluice.count_pulled(worker_name text) RETURNS bigint
     LANGUAGE plpgsql STABLE
     AS $$
@@ -1860,7 +2719,7 @@ begin
             union
             select c.child from tree t cross join lateral (select o.child from sluice.own_child o where o.parent = t.id and not o.detached offset 0) c)
         select count(*) from tree t
-        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.job j where j.id = t.id));
+        where (select sluice.can_cancel(j.id, j.state, j.reported, j.yielded = j.attempts, j.yielded_as) from sluice.any_job j where j.id = t.id));
 end $$;
 
 CREATE FUNCTION sluice.count_rights(role_name text) RETURNS bigint
@@ -1873,58 +2732,99 @@ CREATE FUNCTION sluice.count_rights(role_name text) RETURNS bigint
     where a.grantee = (select r.oid from pg_roles r where r.rolname = role_name)
 $$;
 
-CREATE FUNCTION sluice.count_spent_children(ids bigint[], reach integer) RETURNS TABLE(id bigint, children integer)
-    LANGUAGE plpgsql STABLE
-    AS $$
-declare
-    low   bigint;
-    high  bigint;
-    alone boolean;
-begin
-    select min(i), max(i) into low, high from unnest(ids) i;
-    alone := not exists (select from sluice.dependency d where d.parent between low and high)
-         and not exists (select from sluice.child c where c.child between low and high);
-    return query select i, case when alone then 0 else sluice.spent_children(i, reach) end from unnest(ids) i;
-end $$;
+CREATE TABLE sluice.tenant_health (
+    worker text NOT NULL,
+    tenant text NOT NULL,
+    misses integer NOT NULL,
+    only_job bigint,
+    since timestamp with time zone NOT NULL,
+    missed_at timestamp with time zone NOT NULL,
+    missed_late boolean DEFAULT false NOT NULL,
+    last_error text,
+    retry_at timestamp with time zone,
+    held_since timestamp with time zone,
+    alone boolean DEFAULT false NOT NULL,
+    waits_until timestamp with time zone,
+    probes integer DEFAULT 0 NOT NULL,
+    next_probe_at timestamp with time zone
+);
 
-CREATE FUNCTION sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) RETURNS void
+COMMENT ON TABLE sluice.tenant_health IS 'Private: each tenant''s misses on a worker, and its hold. Read sluice.held_tenants.';
+
+CREATE FUNCTION sluice.count_tenants_miss(t sluice.tenant_health, miss jsonb, at timestamp with time zone, began timestamp with time zone, may_hold boolean, alone boolean) RETURNS sluice.tenant_health
     LANGUAGE plpgsql
     AS $$
 declare
-    l sluice.declared_limit;
+    was_next timestamptz := t.next_probe_at;
 begin
-    if cardinality(ids) = 0 then
-        return;
+    if t.worker is null then
+        select miss ->> 'worker', miss ->> 'tenant', 0, miss -> 'job', 0, false into t.worker, t.tenant, t.misses, t.only_job, t.probes, t.alone;
     end if;
-    update sluice.health h
-    set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
-    where h.worker = worker_name and h.prober = by_process;
+    t.misses := least(t.misses + 1, 5);
+    t.only_job := case when t.only_job = (miss -> 'job')::bigint then t.only_job end;
+    t.since := least(t.since, at);
+    t.missed_at := at;
+    t.missed_late := miss ? 'late';
+    t.last_error := miss ->> 'error';
+    t.retry_at := greatest(t.retry_at, at + (miss -> 'retry_after')::bigint * interval '1 microsecond');
 
-    select * into l from sluice.declared_limit k where k.worker = worker_name;
-    if l.concurrency is not null then
-        delete from sluice.worker_slot s
-        where s.worker = worker_name and not exists (select from sluice.used_slot u where u.worker = s.worker and u.job_id = s.job_id offset 0);
-        insert into sluice.worker_slot select worker_name, unnest(ids) on conflict do nothing;
+    if t.held_since is null and t.misses = 5 and may_hold then
+        t.held_since := clock_timestamp();
+        t.next_probe_at := t.held_since + interval '1 second';
+        t.alone := alone;
+    elsif began > t.held_since then
+        t.probes := least(t.probes + 1, 4);
+        t.next_probe_at := statement_timestamp() + least(2 ^ t.probes, 15) * interval '1 second';
     end if;
-    if l.rate is not null then
-        delete from sluice.worker_start r where r.worker = worker_name and r.at <= moment - l.rate_period;
-        delete from sluice.worker_start r where r.worker = worker_name and r.at >= moment + l.rate_period;
-        insert into sluice.worker_start as r values (worker_name, moment, cardinality(ids))
-        on conflict (worker, at) do update set jobs = r.jobs + excluded.jobs;
+    if t.held_since is not null then
+        t.next_probe_at := greatest(t.next_probe_at, t.retry_at);
+        t.waits_until := t.held_since + (miss -> 'wait')::bigint * interval '1 microsecond';
     end if;
+
+    insert into sluice.tenant_health values (t.*) on conflict (worker, tenant) do update
+    set (misses, only_job, since, missed_at, missed_late, last_error, retry_at, held_since, alone, waits_until, probes, next_probe_at)
+      = (t.misses, t.only_job, t.since, t.missed_at, t.missed_late, t.last_error, t.retry_at, t.held_since, t.alone, t.waits_until, t.probes, t.next_probe_at);
+    if t.waits_until <= now() then
+        perform sluice.hold_tenant(t, null);
+    elsif t.next_probe_at is distinct from was_next then
+        perform sluice.hold_tenant(t, case when sluice.may_be_the_job(t, miss) then now() else least(t.next_probe_at, t.waits_until) end);
+    end if;
+    return t;
 end $$;
 
-CREATE FUNCTION sluice.count_under_way(worker_name text) RETURNS void
+CREATE FUNCTION sluice.count_under_way(ids bigint[], by_worker boolean) RETURNS bigint[]
     LANGUAGE plpgsql
     AS $$
+declare
+    uncounted bigint[] := array(select distinct j.id from (select j.id, j as job from sluice.job j where j.id = any(ids) offset 0) j, sluice.uncounted_needs(j.job, by_worker));
+    locked    bigint[] := array(select j.id from sluice.job j where j.id = any(uncounted) for no key update skip locked);
 begin
-    insert into sluice.worker_slot
-    select worker_name, j.id
-    from (select c.job_id from sluice.claims c
-          union all
-          (select (t.args -> 'job')::bigint from sluice.usable_tickets t where t.queue = sluice.queue('tend', worker_name) limit 100000)) t
-    cross join lateral (select j.id from sluice.job j where j.id = t.job_id and j.worker = worker_name offset 0) j
-    on conflict do nothing;
+    -- No cursor passes infinity, so the next start hears of these however late they commit.
+    with need as materialized (
+        select j.id, n.* from (select j.id, j as job from sluice.job j where j.id = any(locked) offset 0) j, sluice.uncounted_needs(j.job, by_worker) n),
+    changed as (insert into sluice.limit_change (at, name, key, used) select 'infinity', n.name, n.key, sum(n.cost) from need n group by 2, 3)
+    update sluice.job j set slot = 'taken', holding = coalesce(case when j.slot = 'taken' then j.holding end, '[]') || (r.rooms -> j.id::text)
+    from (select jsonb_object_agg(g.id, g.room) as rooms from (select n.id, jsonb_agg(to_jsonb(n) - 'id') as room from need n group by 1) g) r
+    where j.id = any(array(select n.id from need n));
+    return array(select unnest(uncounted) except select unnest(locked));
+end $$;
+
+CREATE FUNCTION sluice.count_unmarked(c sluice.capability) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+    locked bigint[];
+begin
+    if c.unmarked = '{}' then
+        return c.unmarked;
+    end if;
+    select k.unmarked into locked from sluice.capability k where k.name = c.name for no key update skip locked;
+    if not found then
+        return c.unmarked;
+    end if;
+    locked := sluice.count_under_way(locked, by_worker => false);
+    update sluice.capability k set unmarked = locked where k.name = c.name and k.unmarked <> locked;
+    return locked;
 end $$;
 
 CREATE FUNCTION sluice.deadline_of(job bigint) RETURNS timestamp with time zone
@@ -1938,7 +2838,7 @@ begin
             from sluice.job j where j.id = job and j.terms is not null);
 end $$;
 
-CREATE FUNCTION sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) RETURNS bigint
+CREATE FUNCTION sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb, limits jsonb) RETURNS bigint
     LANGUAGE plpgsql
     AS $_$
 #variable_conflict use_variable
@@ -1946,7 +2846,7 @@ declare
     is_node boolean := offers -> 0 ->> 'backend' is distinct from sluice.pull_backend();
     added   sluice.declaration[];
 begin
-    if not is_node and not offers @? '$[*].limit' then
+    if not is_node and not offers @? '$[*].limit' and schedules = '[]' then
         return null;
     end if;
     declarer_id := coalesce(declarer_id, nextval('sluice.declarer_id_seq'));
@@ -1958,15 +2858,16 @@ begin
         select declarer_id, d.* from (
             select 'capability', c ->> 'name', part.key, part.value from jsonb_array_elements(capabilities) c, jsonb_each(c) part
             union select 'worker', o ->> 'worker', 'limit', o -> 'limit' from jsonb_array_elements(offers) o where o ? 'limit'
+            union select 'limit', l.key, 'limit', l.value from jsonb_each(limits) l
             union select 'retention', r.state, 'period', retention -> r.state from sluice.retention r where is_node
-            union select 'schedule', s ->> 'name', s ->> 'tenant', null from jsonb_array_elements(schedules) s) d
+            union select 'schedule', s ->> 'name', s ->> 'tenant', case when not is_node then s end from jsonb_array_elements(schedules) s) d
         on conflict do nothing returning x)
     select array_agg(i.x) into added from inserted i;
     perform sluice.enforce(added);
     return declarer_id;
 end $_$;
 
-CREATE FUNCTION sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text) RETURNS void
+CREATE FUNCTION sluice.define_schedule(name text, capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, cron text DEFAULT NULL::text, every interval DEFAULT NULL::interval, at timestamp with time zone DEFAULT NULL::timestamp with time zone, zone text DEFAULT 'UTC'::text, misfire text DEFAULT 'once'::text, overlap text DEFAULT 'allow'::text, condition text DEFAULT NULL::text, group_key text DEFAULT NULL::text, priority integer DEFAULT 2, start_at timestamp with time zone DEFAULT NULL::timestamp with time zone, end_at timestamp with time zone DEFAULT NULL::timestamp with time zone, max_fires bigint DEFAULT NULL::bigint, except_on date[] DEFAULT NULL::date[], order_key text DEFAULT NULL::text, period text DEFAULT NULL::text, hours text DEFAULT NULL::text, weekdays text[] DEFAULT NULL::text[], calendars jsonb DEFAULT NULL::jsonb, compat text DEFAULT NULL::text, missing_hour text DEFAULT NULL::text, limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb, succeed_within interval DEFAULT NULL::interval, on_miss text DEFAULT NULL::text, timeout interval DEFAULT NULL::interval) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -1984,9 +2885,14 @@ begin
     s.rules := nullif(jsonb_strip_nulls(jsonb_build_object(
         'period', period, 'hours', hours, 'weekdays', nullif(weekdays, '{}'), 'calendars', nullif(calendars, '[]'),
         'compat', compat, 'missing_hour', missing_hour)), '{}');
-    perform sluice.check_schedule(s);
+    s.limits := sluice.read_limits(limits);
+    s.tags := sluice.read_tags(tags);
+    select succeed_within, on_miss, timeout into s.succeed_within, s.on_miss, s.timeout;
+    perform sluice.check_schedule(s), sluice.check_costs(s.limits);
     -- A day is 24 hours here, whatever the session's zone.
     s.every := make_interval(secs => extract(epoch from s.every));
+    s.succeed_within := make_interval(secs => extract(epoch from s.succeed_within));
+    s.timeout := make_interval(secs => extract(epoch from s.timeout));
     s.except_on := (select array_agg(distinct d order by d) from unnest(s.except_on) d);
     s.plan_after := coalesce(s.at - interval '1 microsecond', now());
     -- Any less plain first slot is for a node to find.
@@ -1998,20 +2904,29 @@ begin
     -- Replacing leaves the timing alone here, to compare it below.
     insert into sluice.timetable as t (
         tenant, name, capability, input, priority, group_key, misfire, overlap, order_key, condition,
-        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at)
+        cron, every, at, zone, start_at, end_at, max_fires, except_on, rules, plan_after, next_fire_at, limits, tags, succeed_within, on_miss, timeout)
     values (
         s.tenant, s.name, s.capability, s.input, s.priority, s.group_key, s.misfire, s.overlap, s.order_key, s.condition,
-        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at)
+        s.cron, s.every, s.at, s.zone, s.start_at, s.end_at, s.max_fires, s.except_on, s.rules, s.plan_after, s.next_fire_at, s.limits, s.tags,
+        s.succeed_within, s.on_miss, s.timeout)
     on conflict on constraint timetable_tenant_name_key do update
     set version = t.version + 1, capability = s.capability, input = s.input, priority = s.priority, group_key = s.group_key,
-        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition,
+        misfire = s.misfire, overlap = s.overlap, order_key = s.order_key, condition = s.condition, limits = s.limits, tags = s.tags,
+        succeed_within = s.succeed_within, on_miss = s.on_miss, timeout = s.timeout,
         retry_at = null, declared_at = null, retired = false,
         quartz_job = case when t.capability = s.capability then t.quartz_job end
     returning t.* into was;
+    if s.succeed_within is null then
+        delete from sluice.watched_slot w where w.schedule_id = was.id;
+    else
+        update sluice.watched_slot w set due_at = w.slot + s.succeed_within
+        where w.schedule_id = was.id and w.raised_at is null and w.due_at <> w.slot + s.succeed_within;
+    end if;
 
     if (was.cron, was.every, was.at, was.zone, was.start_at, nullif(was.rules - '{calendars,compat}'::text[], '{}'))
         is distinct from (s.cron, s.every, s.at, s.zone, s.start_at, nullif(s.rules - '{calendars,compat}'::text[], '{}')) then
         -- A new timing starts afresh, though never before a slot that has fired.
+        perform sluice.keep_former_timing(was);
         s.timed_from := now();
         s.fired := 0;
         if s.at is null and was.last_fire_at > now() or s.at = was.last_fire_at then
@@ -2022,6 +2937,7 @@ begin
         -- New bounds keep the rhythm, the count and any slot that is due.
         s.timed_from := was.timed_from;
         s.fired := was.fired;
+        s.paused_after := was.paused_after;
         s.plan_after := greatest(was.last_fire_at, least(s.plan_after,
             case when was.state = 'active' then coalesce(was.next_fire_at - interval '1 microsecond', was.plan_after) end));
         s.next_fire_at := null;
@@ -2031,24 +2947,29 @@ begin
     update sluice.timetable t
     set cron = s.cron, every = s.every, at = s.at, zone = s.zone, start_at = s.start_at, end_at = s.end_at,
         max_fires = s.max_fires, except_on = s.except_on, rules = s.rules, timed_from = s.timed_from, fired = s.fired,
-        plan_after = s.plan_after, next_fire_at = s.next_fire_at, reason = null, asks = 0, failures = 0,
+        plan_after = s.plan_after, next_fire_at = s.next_fire_at, paused_after = s.paused_after, reason = null, asks = 0, failures = 0,
         state = case when s.fired >= s.max_fires then 'done' else 'active' end
     where t.id = was.id;
 end $$;
 
-COMMENT ON FUNCTION sluice.define_schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text, period text, hours text, weekdays text[], calendars jsonb, compat text, missing_hour text) IS 'Creates or replaces a schedule, with any kind of timing.';
+COMMENT ON FUNCTION sluice.define_schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text, period text, hours text, weekdays text[], calendars jsonb, compat text, missing_hour text, limits jsonb, tags jsonb, succeed_within interval, on_miss text, timeout interval) IS 'Creates or replaces a schedule, with any kind of timing.';
 
 CREATE FUNCTION sluice.delete_jobs(ids bigint[], room integer) RETURNS integer
     LANGUAGE plpgsql
     AS $$
 begin
-    delete from sluice.start_deadline d
-    where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
-                             from sluice.job j where j.id = any(ids) and j.start_by is not null));
-    perform sluice.forget_debounce_keys(ids);
-    delete from sluice.job j where j.id = any(ids);
-    return cardinality(sluice.delete_links(array(select d.ctid from sluice.dependency d where d.parent = any(ids))))
-         + sluice.delete_remains(ids, room);
+    perform sluice.forget_faults(ids), sluice.unwatch_jobs(ids);
+    with deleted as (delete from sluice.history h where h.id = any(ids) returning h.id, h.tenant, h.capability, h.start_by, h.debounce_key),
+    deadlines as (
+        delete from sluice.start_deadline d
+        where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
+                                 from deleted j where j.start_by is not null)))
+    delete from sluice.debounce d
+    where d.ctid = any(array(
+        select (select k.ctid from sluice.debounce k
+                where k.hash = sluice.key_hash(j.tenant, j.capability, j.debounce_key) and k.job_id = j.id for update skip locked)
+        from deleted j where j.debounce_key is not null));
+    return sluice.delete_remains(ids, room);
 end $$;
 
 CREATE FUNCTION sluice.delete_journals(ids bigint[], room integer) RETURNS integer
@@ -2058,15 +2979,29 @@ declare
     steps    tid[] := array(select s.ctid from sluice.step s where s.job_id = any(ids) limit room);
     signals  tid[] := array(select s.ctid from sluice.sent_signal s where s.job_id = any(ids) limit room);
     children tid[] := array(select c.ctid from sluice.child c where c.parent = any(ids) limit room);
+    entries  tid[] := array(select e.ctid from sluice.log_entry e where e.job_id = any(ids) limit room);
 begin
     delete from sluice.progress p where p.job_id = any(ids);
     delete from sluice.undo u where u.job_id = any(ids);
+    delete from sluice.quartz_firing f where f.job_id = any(ids);
     delete from sluice.checkpoint c where c.job_id = any(ids);
     delete from sluice.joining w where w.parent = any(ids);
     delete from sluice.step s where s.ctid = any(steps);
     delete from sluice.sent_signal s where s.ctid = any(signals);
     delete from sluice.child c where c.ctid = any(children);
-    return greatest(cardinality(steps), cardinality(signals), cardinality(children));
+    delete from sluice.log_entry e where e.ctid = any(entries);
+    return greatest(cardinality(steps), cardinality(signals), cardinality(children), cardinality(entries));
+end $$;
+
+CREATE FUNCTION sluice.delete_leftovers() RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+    page constant integer := 4 * sluice.page_size();
+    ids  constant bigint[] := array(select b.job_id from sluice.purge_backlog b where b.deleted order by b.job_id limit page);
+begin
+    perform sluice.delete_remains(ids, page) where ids <> '{}';
+    return ids <> '{}';
 end $$;
 
 CREATE FUNCTION sluice.delete_links(addresses tid[]) RETURNS bigint[]
@@ -2088,28 +3023,58 @@ CREATE FUNCTION sluice.delete_remains(ids bigint[], room integer) RETURNS intege
     LANGUAGE plpgsql
     AS $$
 declare
-    events  tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
-    reports tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
-    keys    tid[] := array(select m.ctid from sluice.merged_key m where m.job_id = any(ids) limit room);
-    links   tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
-    kept    integer := sluice.delete_journals(ids, room);
-    parents bigint[];
+    events     tid[] := array(select e.ctid from sluice.event e where e.job_id = any(ids) limit room);
+    reports    tid[] := array(select r.ctid from sluice.outside_report r where r.job_id = any(ids) limit room);
+    keys       tid[] := array(select m.ctid from sluice.merged_key m where m.job_id = any(ids) limit room);
+    links      tid[] := array(select d.ctid from sluice.dependency d where d.child = any(ids) limit room / 2 for update);
+    dependants tid[] := array(select d.ctid from sluice.dependency d where d.parent = any(ids) limit room for update);
+    kept       integer := sluice.delete_journals(ids, room);
+    parents    bigint[];
 begin
     delete from sluice.event e where e.ctid = any(events);
     delete from sluice.outside_report r where r.ctid = any(reports);
     delete from sluice.merged_key m where m.ctid = any(keys);
+    perform sluice.delete_links(dependants) where dependants <> '{}';
     if links <> '{}' then
         parents := sluice.delete_links(links);
-        insert into sluice.purge_backlog
-        select false, j.id from sluice.job j where j.id = any(parents) and j.finished_at < sluice.retention_cutoff(j.ended_as)
-        on conflict do nothing;
+        insert into sluice.purge_backlog select false, unnest(sluice.expired(parents)) on conflict do nothing;
     end if;
-    if room in (cardinality(events), cardinality(reports), cardinality(keys), kept, 2 * cardinality(links)) then
+    if room in (cardinality(events), cardinality(reports), cardinality(keys), cardinality(dependants), kept, 2 * cardinality(links)) then
         insert into sluice.purge_backlog select true, unnest(ids) on conflict do nothing;
     else
         delete from sluice.purge_backlog b where b.deleted and b.job_id = any(ids);
     end if;
-    return cardinality(events) + cardinality(reports) + cardinality(keys) + kept + cardinality(links);
+    return cardinality(events) + cardinality(reports) + cardinality(keys) + cardinality(dependants) + kept + cardinality(links);
+end $$;
+
+CREATE FUNCTION sluice.delete_spent_triggers(scheduler_name text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform sluice.delete_triggers(scheduler_name, array(
+        select t.ctid from (select k.ctid, k.job_group, k.job_name from sluice.quartz_trigger k
+                            where k.spent_at < now() - interval '1 minute' and k.scheduler || '' = scheduler_name
+                            limit 4 * sluice.page_size() for update skip locked) t
+        cross join lateral (select from sluice.quartz_job_detail d
+                            where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, t.job_group, t.job_name) for update skip locked) d));
+end $$;
+
+CREATE FUNCTION sluice.delete_triggers(scheduler_name text, addresses tid[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    groups text[];
+    names  text[];
+begin
+    with deleted as (delete from sluice.quartz_trigger t where t.ctid = any(addresses) returning t.job_group, t.job_name)
+    select array_agg(d.job_group), array_agg(d.job_name) into groups, names from (select distinct * from deleted) d;
+    delete from sluice.quartz_job_detail d
+    where d.ctid = any(array(
+        select (select k.ctid from sluice.quartz_job_detail k
+                where (k.scheduler, k.job_group, k.job_name) = (scheduler_name, u.job_group, u.job_name) and not k.durable
+                  and not exists (select from sluice.quartz_trigger t
+                                  where (t.job_name, t.job_group, t.scheduler) = (k.job_name, k.job_group, k.scheduler) offset 0))
+        from unnest(groups, names) u (job_group, job_name)));
 end $$;
 
 CREATE FUNCTION sluice.deregister(process_id integer) RETURNS void
@@ -2146,12 +3111,71 @@ begin
     delete from sluice.river_job r where r.id = any(ids);
 end $$;
 
+CREATE FUNCTION sluice.dismiss_slots(name text, since timestamp with time zone, until timestamp with time zone, tenant text DEFAULT 'default'::text) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    SET "TimeZone" TO 'UTC'
+    AS $$
+declare
+    s     constant sluice.timetable := sluice.schedule_of_span(name, tenant, since, until, true);
+    total bigint;
+begin
+    with summed as (
+        delete from sluice.gap g
+        where g.schedule_id = s.id and g.step is null and g.since >= dismiss_slots.since and g.until <= dismiss_slots.until returning g.slots),
+    -- A slot that has yet to fire stays, or it would be raised again.
+    unwatched as (
+        delete from sluice.watched_slot w
+        where w.schedule_id = s.id and w.slot between dismiss_slots.since and dismiss_slots.until and w.slot is distinct from s.next_fire_at
+          and (w.job_id is null or w.raised_at is not null)
+        returning w.job_id)
+    select (select coalesce(sum(coalesce(g.slots, 1)), 0) from summed g) + (select count(w.job_id) from unwatched w) into total;
+    total := total + sluice.close_gaps(s.id, since, until);
+    perform sluice.record_act('dismiss_slots', 'schedule', s.name, s.tenant, jsonb_build_object('since', since, 'until', until, 'slots', total))
+    where total > 0;
+    return total;
+end $$;
+
+COMMENT ON FUNCTION sluice.dismiss_slots(name text, since timestamp with time zone, until timestamp with time zone, tenant text) IS 'Forgets a schedule''s missed and late slots from since to until, both included. Returns how many.';
+
 CREATE FUNCTION sluice.divert(worker_name text, INOUT after jsonb, OUT moved integer) RETURNS record
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
     SET enable_sort TO 'off'
     SET jit TO 'off'
+    AS $$
+begin
+    moved := 0;
+    if jsonb_typeof(after) is distinct from 'object' then
+        select q.after, q.moved into after, moved from sluice.divert_queue(worker_name, after) q;
+    end if;
+    if jsonb_typeof(after) is distinct from 'array' then
+        select l.after, divert.moved + l.moved into after, moved from sluice.divert_lines(worker_name, after) l;
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.divert_lines(worker_name text, INOUT after jsonb, OUT moved integer) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    tenants text[] := sluice.diverted_tenants(worker_name);
+    ids     bigint[];
+begin
+    select array_agg(p.job_id) filter (where p.key = any(tenants)), jsonb_agg(jsonb_build_object('tenant', p.key, 'place', p.place::text)) -> 999
+    into ids, after
+    from (select * from sluice.limit_line l
+          where l.name = sluice.tenants_of(worker_name) and (l.key, l.place) > (coalesce(after ->> 'tenant', ''), coalesce((after ->> 'place')::numeric, 0))
+          order by l.key, l.place limit 1000) p;
+    ids := array(select j.id from sluice.job j where j.id = any(ids) and j.hold = 'room' and sluice.may_leave(j, worker_name) for no key update skip locked);
+    perform sluice.leave_worker(ids);
+    moved := cardinality(ids);
+end $$;
+
+CREATE FUNCTION sluice.divert_queue(worker_name text, INOUT after jsonb, OUT moved integer) RETURNS record
+    LANGUAGE plpgsql
     AS $$
 declare
     tickets bigint[];
@@ -2170,19 +3194,22 @@ begin
     from unnest(ids, tickets) u (id, ticket)
     cross join lateral (
         select j.id, m.leaves from sluice.job j
-        cross join lateral (select (
-            j.terms is null or j.in_progress_since is null and exists (
-                select from sluice.capability c
-                where c.name = j.capability and c.policy ->> 'on_error' = 'reroute'
-                  and coalesce(cardinality(j.tried), 0) + 1 < (c.policy -> 'max_reroute_attempts')::integer))
-            and exists (select from sluice.takers t, unnest(t.untried) other
-                        where t.id = j.id and not exists (select from sluice.stopped_worker w where w.name = other)) as leaves) m
+        cross join lateral (select sluice.may_leave(j, worker_name) as leaves offset 0) m
         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' and (m.leaves or j.slot is not null)
           and not exists (select from sluice.health h where h.worker = worker_name and h.probe_job = j.id)
         for no key update of j skip locked) j;
-    perform sluice.end_assignments(array(select j.id from sluice.job j where j.id = any(leaving) and j.terms is not null), tried => false);
-    perform sluice.issue(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);
+    perform sluice.leave_worker(leaving), sluice.issue(array(select unnest(ids) except select unnest(leaving)), worker_name);
     moved := cardinality(ids);
+end $$;
+
+CREATE FUNCTION sluice.diverted_tenants(worker_name text) RETURNS text[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return array(
+        select t.tenant from (select k.tenant from sluice.tenant_health k
+                              where k.worker = worker_name and k.held_since is not null order by k.held_since desc limit 1000) t
+        where sluice.holds_tenant(worker_name, t.tenant));
 end $$;
 
 CREATE FUNCTION sluice.doubled_children(job bigint, number integer, names text[]) RETURNS SETOF bigint
@@ -2192,7 +3219,35 @@ begin
     return query
     select c.child from sluice.child c
     where c.parent = job and c.journal = number and c.step = any(names)
-      and exists (select from sluice.job j where j.id = c.child and j.key is null offset 0);
+      and exists (select from sluice.any_job j where j.id = c.child and j.key is null offset 0);
+end $$;
+
+CREATE FUNCTION sluice.drop_fired_imports(scheduler_name text, refused text[]) RETURNS text[]
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    addresses tid[];
+    names     text[];
+begin
+    select array_agg(t.ctid), array_agg(t.trigger_group || '.' || t.trigger_name) into addresses, names
+    from (select t.ctid, t.trigger_group, t.trigger_name from sluice.quartz_trigger t
+          join sluice.quartz_import i on (i.scheduler, i.kind, i.item_group, i.item_name, i.tenant) = (t.scheduler, 'trigger', t.trigger_group, t.trigger_name, '')
+          where t.scheduler = scheduler_name and t.state = 'waiting' and t.next_fire_time < 1000 * extract(epoch from now())::bigint
+            and t.kind = 'SIMPLE' and t.repeat_count = 0 and i.seen_at < now() and i.digest = md5(t::text)
+            and t.trigger_group || '.' || t.trigger_name <> all(refused)
+          for update of t) t;
+    perform sluice.delete_triggers(scheduler_name, addresses);
+    return names;
+end $$;
+
+CREATE FUNCTION sluice.drop_kept(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    with gone as (delete from sluice.limit_kept k where k.job_id = any(ids) returning k.name, k.key)
+    insert into sluice.limit_change (name, key) select distinct g.name, g.key from gone g;
 end $$;
 
 CREATE FUNCTION sluice.drop_old_bookmarks() RETURNS void
@@ -2214,6 +3269,20 @@ begin
         perform sluice.wake('held', false);
     end if;
 end $$;
+
+CREATE FUNCTION sluice.dropped_line(dropped bigint) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN (('['::text || (dropped)::text) || CASE dropped WHEN 1 THEN ' line dropped]'::text ELSE ' lines dropped]'::text END);
+
+CREATE FUNCTION sluice.due_keys(since timestamp with time zone, moment timestamp with time zone, page integer) RETURNS TABLE(name text, key text, head numeric, in_turns boolean)
+    LANGUAGE sql STABLE
+    AS $$
+    select s.name, s.key, s.head,
+           case when s.name = 'sluice:capability' and s.head is not null
+                then (select c.limited from sluice.capability c where c.name = s.key) is true
+                     and not exists (select from sluice.paused_capability p where p.name = s.key offset 0) else false end
+    from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit page
+$$;
 
 CREATE FUNCTION sluice.due_queues() RETURNS text[]
     LANGUAGE plpgsql STABLE
@@ -2264,6 +3333,24 @@ CREATE FUNCTION sluice.due_tickets_after(ticket bigint) RETURNS SETOF sluice.due
     where r.state = 'available' and r.scheduled_at <= now()
 $$;
 
+CREATE FUNCTION sluice.duration_class(took interval) RETURNS smallint
+    LANGUAGE sql IMMUTABLE
+    RETURN (floor(((20)::double precision * ln(GREATEST((date_part('epoch'::text, took) * ('1000000'::numeric)::double precision), (1)::double precision)))))::smallint;
+
+CREATE FUNCTION sluice.emit(token text, data jsonb) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    perform sluice.append_entry(sluice.hold_attempt(token, alone => false), 'message', null,
+                                sluice.redact(sluice.check_message(coalesce(data, 'null')), token)::text);
+end $$;
+
+COMMENT ON FUNCTION sluice.emit(token text, data jsonb) IS 'Stores a message of the current attempt, for whoever watches its job.';
+
 CREATE FUNCTION sluice.end_assignments(ids bigint[], tried boolean) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -2302,6 +3389,96 @@ exception when lock_not_available then
     return false;
 end $$;
 
+CREATE FUNCTION sluice.end_firings(scheduler_name text, ids bigint[], attempts integer[], errors text[], outputs jsonb, instructions text[], data bytea[]) RETURNS bigint[]
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    busy      bigint[];
+    ended     bigint[];
+    returned  bigint[];
+    current   bigint[];
+    successes bigint[];
+    tickets   bigint[];
+    doomed    tid[];
+    unusual   integer[];
+    place     integer;
+    firing    sluice.quartz_firing;
+begin
+    with given as materialized (
+        select u.id, u.place::integer, u.instruction, u.error, j.ticket, t.ctid as address, t.spent, j.current,
+               (j.found or not exists (select from sluice.job k where k.id = u.id offset 0))
+               and (u.instruction is null or u.instruction = 'hand_back' or t.ctid is not null
+                    or not exists (select from sluice.quartz_trigger k
+                                   where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name) offset 0))
+               and (t.ctid is null or u.instruction not like 'delete%' or d.found
+                    or (select k.durable from sluice.quartz_job_detail k where (k.scheduler, k.job_group, k.job_name) = (scheduler_name, t.job_group, t.job_name)))
+               and case when data[u.place] is not null or u.instruction like 'all%'
+                        then sluice.lock_quartz_job(scheduler_name, f.job_group, f.job_name, u.instruction like 'all%' is true) else true end as locked
+        from unnest(ids, attempts, errors, instructions) with ordinality u (id, attempt, error, instruction, place)
+        cross join lateral (select k.stage, k.scheduler, k.job_group, k.job_name, (k.trigger).trigger_group, (k.trigger).trigger_name
+                            from sluice.quartz_firing k where k.job_id = u.id and k.attempt = u.attempt offset 0 for update) f
+        -- A replay counts every attempt before it as a miss.
+        left join lateral (select true as found, k.ticket, k.ended_as is null and k.attempts = u.attempt and k.misses < k.attempts as current
+                           from sluice.job k where k.id = u.id for no key update skip locked) j on true
+        left join lateral (select k.ctid, k.job_group, k.job_name, k.next_fire_time is null as spent from sluice.quartz_trigger k
+                           where u.instruction <> 'hand_back'
+                             and (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name)
+                           for update skip locked) t on true
+        left join lateral (select true as found from sluice.quartz_job_detail k
+                           where u.instruction like 'delete%' and (k.scheduler, k.job_group, k.job_name) = (scheduler_name, t.job_group, t.job_name)
+                             and not k.durable for update skip locked) d on true
+        where f.stage <> 'ended' and f.scheduler = scheduler_name),
+    judged as (select g.*, g.locked and g.instruction is distinct from 'hand_back' as ends from given g)
+    select coalesce(array_agg(g.id) filter (where g.locked is not true), '{}'), array_agg(g.id) filter (where g.ends),
+           array_agg(g.id) filter (where g.locked and not g.ends), array_agg(g.id) filter (where g.ends and g.current),
+           array_agg(g.id) filter (where g.ends and g.current and g.error is null),
+           array_agg(g.ticket) filter (where g.ends and g.current and g.error is null),
+           array_agg(g.address) filter (where g.ends and (g.instruction = 'delete' or g.instruction = 'delete_if_spent' and g.spent)),
+           array_agg(g.place order by g.place) filter (where g.ends and (data[g.place] is not null or g.instruction not like 'delete%'))
+    into busy, ended, returned, current, successes, tickets, doomed, unusual from judged g;
+
+    if doomed is not null then
+        perform sluice.delete_triggers(scheduler_name, doomed);
+    end if;
+    foreach place in array coalesce(unusual, '{}') loop
+        select * into firing from sluice.quartz_firing k where k.job_id = ids[place];
+        if data[place] is not null then
+            update sluice.quartz_job_detail d set job_data = data[place]
+            where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, firing.job_group, firing.job_name);
+        end if;
+        if instructions[place] in ('complete', 'error') then
+            update sluice.quartz_trigger t
+            set state = instructions[place], spent_at = case when instructions[place] = 'complete' and t.next_fire_time is null then now() end
+            where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, (firing.trigger).trigger_group, (firing.trigger).trigger_name);
+        elsif instructions[place] like 'all%' then
+            update sluice.quartz_trigger t
+            set state = substr(instructions[place], 5), spent_at = case when instructions[place] = 'all_complete' and t.next_fire_time is null then now() end
+            where (t.job_name, t.job_group, t.scheduler) = (firing.job_name, firing.job_group, scheduler_name);
+        end if;
+    end loop;
+
+    if returned is not null then
+        update sluice.quartz_firing f set stage = 'waiting' where f.job_id = any(returned);
+        perform sluice.interrupt(array(select j.id from sluice.job j where j.id = any(returned) and j.state = 'running'),
+                                 'its JVM handed it back before it began', null);
+    end if;
+    successes := case when successes is null then '{}' else sluice.succeed(successes, tickets, outputs) end;
+    delete from sluice.quartz_firing f where f.job_id = any(successes);
+    if cardinality(successes) < cardinality(ended) then
+        perform sluice.finish(array_agg(u.id), 'faulted', coalesce(u.error, 'it ran to its end, but its JVM had been given up for dead by then'))
+        from unnest(ids, errors) u (id, error) where u.id = any(current) and u.id <> all(successes) group by u.error;
+        update sluice.quartz_firing f set stage = 'ended' where f.job_id = any(ended);
+    end if;
+    return busy;
+end $$;
+
+COMMENT ON FUNCTION sluice.end_firings(scheduler_name text, ids bigint[], attempts integer[], errors text[], outputs jsonb, instructions text[], data bytea[]) IS 'Private: records how the runs of a Quartz scheduler ended.';
+
 CREATE FUNCTION sluice.end_lone_claim(ticket bigint, pause interval, changes jsonb DEFAULT '{}'::jsonb) RETURNS void
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -2326,7 +3503,7 @@ declare
     a   sluice.bearer := sluice.require_current(sluice.find_attempt(token));
     run record;
 begin
-    select j.tenant, j.schedule, (j.firing -> 'job')::bigint as quartz_job into run from sluice.job j where j.id = a.job;
+    select j.tenant, j.schedule, j.capability, (j.firing -> 'job')::bigint as quartz_job into run from sluice.any_job j where j.id = a.job;
     if run.quartz_job is null then
         return false;
     end if;
@@ -2341,6 +3518,11 @@ begin
         set given = case when q.saved_by = a.job then q.given else q.data end, saved_by = a.job, data = typed_data,
             plain = sluice.check_size('data', plain_data)
         where q.id = run.quartz_job and q.persists;
+        -- A job store may have adopted the job during this run.
+        update sluice.quartz_job_detail d set job_data = sluice.quartz_data(typed_data)
+        from sluice.quartz_job q
+        where q.id = run.quartz_job and q.persists and run.capability = sluice.quartz_capability(q.scheduler)
+          and (d.scheduler, d.job_group, d.job_name) = (q.scheduler, q.job_group, q.job_name);
     end if;
     return true;
 end $$;
@@ -2351,7 +3533,8 @@ CREATE TABLE sluice.declaration (
     name text NOT NULL,
     setting text NOT NULL,
     value jsonb,
-    CONSTRAINT declaration_kind_check CHECK ((kind = ANY (ARRAY['capability'::text, 'worker'::text, 'retention'::text, 'schedule'::text])))
+    pending boolean DEFAULT false NOT NULL,
+    CONSTRAINT declaration_kind_check CHECK ((kind = ANY (ARRAY['capability'::text, 'worker'::text, 'retention'::text, 'schedule'::text, 'limit'::text])))
 );
 
 COMMENT ON TABLE sluice.declaration IS 'Private: what each declarer asks of the whole cluster.';
@@ -2365,7 +3548,11 @@ begin
     for subject in select distinct c.kind, c.name from unnest(changed) c order by c.kind, c.name loop
         perform sluice.enforce_capability(subject.name) where subject.kind = 'capability';
         perform sluice.enforce_worker(subject.name) where subject.kind = 'worker';
+        perform sluice.enforce_limit(subject.name) where subject.kind = 'limit';
     end loop;
+    -- See sluice.put_pulled_schedules.
+    update sluice.declaration x set pending = true from unnest(changed) c
+    where c.kind = 'schedule' and (x.kind, x.name, x.setting) = (c.kind, c.name, c.setting) and x.value is not null and c.value is not null;
     perform sluice.enforce_retention() where exists (select from unnest(changed) c where c.kind = 'retention');
     perform sluice.change_catalogue(), sluice.wake('held', false) where exists (select from unnest(changed) c where c.kind in ('capability', 'worker'));
 end $$;
@@ -2374,23 +3561,36 @@ CREATE FUNCTION sluice.enforce_capability(capability_name text) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
-    l     record;
-    bound boolean;
+    l       record;
+    bound   boolean;
+    -- Whether the work under way is counted already, in all that is now bounded.
+    counted boolean;
 begin
+    perform sluice.note_change('sluice:capability', c.name) from sluice.capability c where c.name = capability_name and c.limited;
     if not exists (select from sluice.declaration x where (x.kind, x.name) = ('capability', capability_name)) then
+        delete from sluice.limit_turn t where t.ctid = any(array(select k.ctid from sluice.limit_turn k where k.capability = capability_name for update skip locked));
         delete from sluice.capability c where c.name = capability_name;
         return;
     end if;
     select * into l from sluice.strictest('capability', capability_name);
     bound := l.fair or coalesce(l.concurrency, l.per_tenant, l.rate) is not null;
     insert into sluice.capability (name) values (capability_name) on conflict do nothing;
+    select c.limited and (c.per_tenant is not null or l.per_tenant is null) into counted from sluice.capability c where c.name = capability_name;
     update sluice.capability c
     set policy = sluice.latest(c.name, 'policy'), on_fault = sluice.latest(c.name, 'on_fault') #>> '{}',
         strategy = sluice.latest(c.name, 'strategy') #>> '{}', overflow = coalesce(sluice.latest(c.name, 'overflow')::boolean, false),
         concurrency = l.concurrency, per_tenant = l.per_tenant, rate = l.rate, rate_period = l.rate_period, fair = l.fair,
-        adopted_to = case when not bound then null when c.limited then c.adopted_to else 0 end,
-        counted_to = case when c.limited then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
+        adopted_to = case when not bound then null when counted then c.adopted_to else 0 end,
+        counted_to = case when counted then c.counted_to else 0 end, unmarked = case when c.limited then c.unmarked else '{}' end
     where c.name = capability_name;
+end $$;
+
+CREATE FUNCTION sluice.enforce_limit(limit_name text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform sluice.put_rule(limit_name, null, 'declared', coalesce(l.concurrency, d.unbound), l.rate, l.rate_period)
+    from sluice.strictest('limit', limit_name) l, (select min(0) as unbound from sluice.declaration x where (x.kind, x.name) = ('limit', limit_name)) d;
 end $$;
 
 CREATE FUNCTION sluice.enforce_retention() RETURNS void
@@ -2423,48 +3623,274 @@ declare
     l record;
 begin
     select * into l from sluice.strictest('worker', worker_name);
-    if l.concurrency is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name and k.concurrency is not null) then
-        perform sluice.count_under_way(worker_name);
+    if coalesce(l.concurrency, l.rate) is not null and not exists (select from sluice.declared_limit k where k.worker = worker_name) then
+        perform sluice.count_on_worker(worker_name);
     end if;
-    delete from sluice.declared_limit k where k.worker = worker_name;
-    insert into sluice.declared_limit (worker, concurrency, rate, rate_period)
-    select worker_name, l.concurrency, l.rate, l.rate_period where coalesce(l.concurrency, l.rate) is not null;
+    perform sluice.put_rule('sluice:worker', worker_name, 'key', l.concurrency, l.rate, l.rate_period);
 end $$;
 
-CREATE FUNCTION sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[]) RETURNS bigint
+CREATE FUNCTION sluice.enqueue(capability text, input jsonb DEFAULT '{}'::jsonb, tenant text DEFAULT 'default'::text, key text DEFAULT NULL::text, run_at timestamp with time zone DEFAULT NULL::timestamp with time zone, priority integer DEFAULT 2, group_key text DEFAULT NULL::text, order_key text DEFAULT NULL::text, after bigint[] DEFAULT NULL::bigint[], limits jsonb DEFAULT NULL::jsonb, tags jsonb DEFAULT NULL::jsonb) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
 begin
     return (sluice.add_request((capability, input, tenant, key, run_at, priority, group_key, order_key, after,
-                                null, null, null, null, null, null, null)::sluice.request)).job_id;
+                                null, null, null, null, null, null, null, null,
+                                case when limits is not null then sluice.read_limits(limits) end,
+                                case when tags is not null then sluice.read_tags(tags) end)::sluice.job_request)).job_id;
 end $$;
 
-COMMENT ON FUNCTION sluice.enqueue(capability text, input jsonb, tenant text, key text, run_at timestamp with time zone, priority integer, group_key text, order_key text, after bigint[]) IS 'Adds a job, or finds the one that has its key, and returns its id.';
+COMMENT ON FUNCTION sluice.enqueue(capability text, input jsonb, tenant text, key text, run_at timestamp with time zone, priority integer, group_key text, order_key text, after bigint[], limits jsonb, tags jsonb) IS 'Adds a job, or finds the one that has its key, and returns its id. A null argument stands for its default.
+
+- `capability`: the kind of work. Like `tenant`, `group_key` and `order_key`, it has 1 to 200 characters of any script.
+- `input`: what the worker is given. By default at most 1 MiB as text, and 1,000 levels deep. Cast it to jsonb.
+- `tenant`: whom the work is for. It routes and shares work. A database role reaches every tenant.
+- `key`: while a job of this tenant and capability with this key is kept, its id is returned and nothing is added. Up to 2,000 characters.
+- `run_at`: the earliest time to start, by default now.
+- `priority`: from 1, which goes first, to 4. The default is 2.
+- `group_key`: ties jobs and schedules to one case, to be watched or cancelled together.
+- `order_key`: the tenant''s jobs with this key run one at a time, in order.
+- `after`: up to 100,000 jobs that must succeed first. They must exist.
+- `limits`: up to 8, like `[{"name": "llm-tokens", "key": "acme", "cost": 1200}]`. Each attempt needs room in all of them. `key` (up to 255 characters) defaults to "" and `cost` to 1. A cost above its key''s concurrency or rate is refused. Children do not inherit them.
+- `tags`: up to 16, like `{"customer": "c-17"}`, to find the job by. A name has up to 100 characters and no colon, and a value up to 255. The job''s children, follow-ups, undo jobs and `on_fault` job inherit them, and their own value of a name holds.';
+
+CREATE FUNCTION sluice.erase(tenant text) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+#variable_conflict use_variable
+declare
+    begun boolean;
+begin
+    tenant := sluice.check_name('tenant', tenant);
+    perform pg_advisory_xact_lock(1397511526, hashtext(tenant));
+    if exists (select from sluice.declaration x where x.kind = 'schedule' and x.setting = tenant) then
+        perform from sluice.catalogue for no key update;
+        delete from sluice.declaration x where x.kind = 'schedule' and x.setting = tenant;
+    end if;
+    -- This waits for any firing under way.
+    delete from sluice.timetable t where t.tenant = tenant;
+    delete from sluice.former_timing f where f.tenant = tenant;
+    delete from sluice.quartz_job q where q.tenant = tenant;
+    delete from sluice.quartz_import q where q.tenant = tenant;
+
+    insert into sluice.erasure as e (tenant, act, last_job) values (tenant, 0, coalesce(pg_sequence_last_value('sluice.job_id_seq'), 0))
+    on conflict on constraint erasure_pkey do update set last_job = excluded.last_job, stage = 'live', after_id = 0
+    returning e.act = 0 into begun;
+    if begun then
+        perform sluice.record_act('erase', 'tenant', tenant, tenant);
+        update sluice.erasure e set act = currval('sluice.act_id_seq') where e.tenant = tenant;
+    end if;
+    return begun;
+end $$;
+
+COMMENT ON FUNCTION sluice.erase(tenant text) IS 'Has the nodes cancel a tenant''s jobs and delete all that is kept of it. Returns false if they are doing so already, and then adds what has come since.';
+
+CREATE FUNCTION sluice.erase_history_page(INOUT e sluice.erasure, OUT more boolean) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    page constant integer := 4 * sluice.page_size();
+    seen bigint[] := array(select h.id from sluice.history h
+                           where (h.tenant, h.id) > (e.tenant, e.after_id) and h.tenant <= e.tenant order by h.tenant, h.id limit page);
+    ids  bigint[] := sluice.first_that_fit(seen, page);
+begin
+    more := cardinality(seen) = page or ids <> seen;
+    if ids = '{}' then
+        return;
+    end if;
+    e.after_id := ids[cardinality(ids)];
+    ids := array(select h.id from sluice.history h where h.id = any(ids) and sluice.erasure_takes(e, h.id, h.fault_of));
+    if ids = '{}' then
+        return;
+    end if;
+    e.seen := 'jobs';
+    ids := sluice.lock_unkept(ids);
+    ids := array(select i from unnest(ids) i where not exists (
+        select from sluice.dependency d
+        where d.parent = i and d.status in ('new', 'waiting') and exists (select from sluice.job c where c.id = d.child and c.ended_as is null offset 0)));
+    perform sluice.delete_jobs(ids, 2 * page);
+    e.jobs := e.jobs + cardinality(ids);
+end $$;
+
+CREATE FUNCTION sluice.erase_live_page(INOUT e sluice.erasure, OUT more boolean) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    reach   constant integer := 40 * sluice.page_size();
+    seen    integer;
+    last_id bigint;
+    ids     bigint[];
+    open    bigint[];
+begin
+    select count(*), max(j.id), array_agg(j.id) filter (where j.tenant = e.tenant and sluice.erasure_takes(e, j.id, j.fault_of)) into seen, last_id, ids
+    from (select j.id, j.tenant, j.fault_of from sluice.job j where j.id > e.after_id order by j.id limit reach) j;
+    more := seen = reach or cardinality(ids) > sluice.page_size() is true;
+    ids := ids[:sluice.page_size()];
+    e.after_id := coalesce(ids[sluice.page_size()], last_id, 0);
+    if ids is null then
+        return;
+    end if;
+    e.seen := 'jobs';
+    open := array(select j.id from sluice.job j where j.id = any(ids) and j.ended_as is null for no key update skip locked);
+    if open <> '{}' then
+        perform sluice.stop(open, 'erased: its tenant is being erased');
+        perform sluice.cascade_cancel(open);
+        e.stopped_at := now();
+    end if;
+    perform sluice.archive_page();
+end $$;
+
+CREATE FUNCTION sluice.erase_page() RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET lock_timeout TO '250ms'
+    AS $$
+declare
+    e sluice.erasure;
+begin
+    -- One that is due far ahead was dated by a clock that has since gone back.
+    select * into e from sluice.erasure k where k.due_at not between now() and now() + interval '1 minute' order by k.due_at limit 1 for update skip locked;
+    if not found then
+        return false;
+    end if;
+    begin
+        e := sluice.advance_erasure(e);
+    exception when lock_not_available or deadlock_detected then
+        select now() + interval '1 second', 'an open transaction' into e.due_at, e.waits_for;
+    end;
+    if e.stage is null then
+        delete from sluice.erasure k where k.tenant = e.tenant;
+        update sluice.act a set detail = jsonb_build_object('jobs', e.jobs, 'finished_at', clock_timestamp()) where a.id = e.act;
+    else
+        update sluice.erasure k
+        set (due_at, stage, after_id, seen, waits_for, stopped_at, jobs)
+          = (e.due_at, e.stage, e.after_id, e.seen, e.waits_for, e.stopped_at, e.jobs)
+        where k.tenant = e.tenant;
+    end if;
+    return true;
+end $$;
+
+COMMENT ON FUNCTION sluice.erase_page() IS 'Private: does a page of an erasure, and says whether there may be more.';
+
+CREATE FUNCTION sluice.erase_rows(relation text, condition text, tenant_name text) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $_$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    deleted integer;
+begin
+    execute format('delete from sluice.%1$I where ctid = any(array(select r.ctid from sluice.%1$I r where %2$s limit %3$s for update))', relation, condition, page)
+    using tenant_name;
+    get diagnostics deleted = row_count;
+    return deleted = page;
+end $_$;
+
+CREATE FUNCTION sluice.erase_traces(tenant_name text) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $_$
+declare
+    own  constant text := 'sluice.owns_limit_key(r.name, r.key, $1)';
+    -- Another tenant's jobs may have named the key.
+    idle constant text := own || ' and not exists (select from sluice.limit_state s where (s.name, s.key) = (r.name, r.key) and (s.in_use > 0 or s.head is not null))'
+                              || ' and not exists (select from sluice.limit_line w where (w.name, w.key) = (r.name, r.key))';
+    -- An act since the request stays if its job does, or any of the tenant's for an act on none.
+    past constant text := 'r.id < (select e.act from sluice.erasure e where e.tenant = $1)'
+                              || ' or not exists (select from sluice.any_job j where j.tenant = $1 and j.id >= coalesce(r.job_id, 0) and j.id <= coalesce(r.job_id, j.id))';
+    t    record;
+begin
+    -- Its counts of faults have come to 0, and go when they are folded.
+    perform sluice.fold_tallies();
+    if exists (select from sluice.fault_counts(tenant_name) f where f.jobs = 0) then
+        return true;
+    end if;
+    perform sluice.lock_limits(wait => true);
+    if sluice.take_changes(clock_timestamp()) >= 8 * sluice.page_size() then
+        return true;
+    end if;
+    for t in
+        select * from (values
+            ('act', 'r.tenant = $1 and r.kind <> ''tenant'' and (' || past || ')'),
+            ('act', 'r.kind = ''limit'' and sluice.owns_limit_key(r.subject, r.detail ->> ''key'', $1)'),
+            ('notice', 'r.tenant = $1 and not exists (select from sluice.any_job j where j.id = r.job_id offset 0)'),
+            ('line_bookmark', 'r.tenant = $1'), ('tenant_health', 'r.tenant = $1'),
+            ('limit_rule', own), ('limit_pause', own), ('limit_spend', idle), ('limit_state', idle), ('limit_change', idle)) v (relation, condition)
+    loop
+        if sluice.erase_rows(t.relation, t.condition, tenant_name) then
+            return true;
+        end if;
+    end loop;
+    perform sluice.note_change(s.name, s.key) from sluice.limit_state s where s.head is not null and sluice.owns_limit_key(s.name, s.key, tenant_name);
+    update sluice.limit_turn k set last_tenant = '' where k.last_tenant = tenant_name;
+    -- An error from before schema 14 may be any tenant's.
+    update sluice.health h set last_error = 'erased', erred_for = '' where h.last_error is not null and coalesce(h.erred_for, tenant_name) = tenant_name;
+    update sluice.outage o set last_error = 'erased', erred_for = '' where o.last_error is not null and coalesce(o.erred_for, tenant_name) = tenant_name;
+    -- The dashboard's answers may quote a key, a schedule or an error.
+    update sluice.dashboard_action a set notice = 'Done.' where a.notice <> 'Done.';
+    return false;
+end $_$;
+
+CREATE FUNCTION sluice.erasure_takes(e sluice.erasure, job_id bigint, fault_of bigint) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (LEAST(job_id, fault_of) <= (e).last_job);
 
 CREATE FUNCTION sluice.error_kind(reason text) RETURNS text
     LANGUAGE plpgsql IMMUTABLE STRICT COST 1000
     AS $$
 declare
-    kept constant text := 'worker "[^"]*"|\m(?:status|code|errno|sqlstate)\W{1,3}\d\w{0,4}\M'
-        '|\m(?:http|error|errored|failed|said|answered|returned|responded|response|got|with|upstream|server|provider|api)\W{1,3}[45]\d\d\M';
+    suffix constant text := '\.(?:(?!com|net|org|gov|edu|dev|app)[a-z][a-z\d]{2}|(?:xls|doc|ppt)[xm]|(?:nd|geo)?jsonl?|jpeg|tiff|html|yaml|web[pm]|heic|avro|parquet|gz|md|7z)';
+    files  constant text := concat_ws('|',
+        '''[^''\n]*' || suffix || '''', '"[^"\n]*' || suffix || '"',
+        '(?:(?<![\w:/])/[^:"\n]*|[^\s"(=]+)' || suffix || '(?![\w(]|\.\w)',
+        '(?<![\w:/])(?:[.~]*/|[a-z]:\\|(?:s3|gs|file)://)[^\s:''"]+');
+    codes  constant text := concat_ws('|',
+        '\m(?:status|code|errno|sqlstate)\W{1,3}\d\w{0,4}\M',
+        '\m(?:error|err|msg|reply|(?:smtp|mysql|mariadb|http)[a-z]*)\W{1,3}\d{3,5}\M(?![.-]\d)',
+        '\m(?:errored|failed|said|answered|returned|responded|response|got|with|upstream|server|provider|api)\W{1,3}[45]\d\d\M',
+        ': [45]\d\d(?=[ -][a-z45])', '\(\d{3,5}(?=, b?[''"])', '\m(?:ora|pls|tns)-\d{5}\M', '\m[45]\.\d\.\d{1,3}(?= )');
+    plain  text := sluice.error_text(reason);
 begin
-    return left(md5(regexp_replace(sluice.error_line(reason), '(' || kept || ')|[\w.+-]+@[\w.-]+|[\w-]*\d[\w.-]*', '\1', 'gi')), 16);
+    if length(plain) > 8000 then
+        plain := left(plain, 4000) || right(plain, 4000);
+    end if;
+    plain := regexp_replace(plain, files || '|[\w.+-]+@[\w.-]+|\)=\([^\n]*\)', '', 'gi');
+    plain := regexp_replace(plain, '(worker "[^"]*"|' || codes || ')|[\w-]*\d[\w.-]*', '\1', 'gi');
+    return left(md5(array_to_string(array(
+        select distinct btrim(l, E' \t') collate "C" from string_to_table(plain, E'\n') l where l <> '...' order by 1), E'\n')), 16);
 end $$;
 
 CREATE FUNCTION sluice.error_line(reason text) RETURNS text
     LANGUAGE plpgsql IMMUTABLE STRICT COST 1000
-    AS $_$
-declare
-    line text;
+    AS $$
 begin
     if strpos(reason, E'\n') > 0 then
-        select l.line into line from string_to_table(reason, E'\n') with ordinality l (line, n)
-        where l.n > 1 and l.line ~ '^(Caused by: )?[[:alpha:]][\w.$]*(: \S|(Error|Exception)\s*$)' order by l.n desc limit 1;
-        reason := coalesce(rtrim(split_part(split_part(split_part(reason, E'\n', 1), chr(8230), 1), 'Traceback (', 1), E' \r') || ' ... ' || rtrim(line, E'\r'),
-                           regexp_replace(reason, '\s+', ' ', 'g'));
+        reason := regexp_replace(sluice.error_text(reason), '\s+', ' ', 'g');
     end if;
     return case when length(reason) > 400 then left(reason, 200) || ' ... ' || right(reason, 195) else reason end;
+end $$;
+
+CREATE FUNCTION sluice.error_text(reason text) RETURNS text
+    LANGUAGE plpgsql IMMUTABLE STRICT COST 1000
+    AS $_$
+declare
+    frames constant text := '(?:' || concat_ws('|',
+        -- The line in which a long text was cut, and Python.
+        '(?:\u2026[^\n]*(?=\n)|\n +File "[^\n]*)(?:\n {4}[^\n]*)*',
+        '\s*Traceback \(most recent call last\):|\n +\[Previous line repeated[^\n]*|\n+(?:During handling of the|The) above exception[^\n]*\n',
+        -- Java, .NET and Node.js; Ruby; PHP; Go.
+        '\n[ \t]+(?:at |\.\.\. \d+ )[^\n]*', '\n[ \t]+from [^\n]*:\d+:in [^\n]*', '\n#\d+ [^\n]*', '\n+goroutine \d+ \[.*') || ')+';
+    before integer := strpos(reason, E'\nTraceback (most recent call last):');
+begin
+    if strpos(reason, E'\n') = 0 then
+        return reason;
+    elsif before > 0 and left(reason, before) !~ 'Traceback \(|\u2026' then
+        reason := coalesce(substring(reason from '^[^\n]*?exit status \d+:'), split_part(reason, E'\n', 1)) || substr(reason, before);
+    end if;
+    return regexp_replace(regexp_replace(replace(reason, E'\r', ''), frames, E'\n...', 'g'), '(\s+\.\.\.)*\s*$', '');
 end $_$;
 
 CREATE FUNCTION sluice.evict_pull_workers(names text[]) RETURNS void
@@ -2502,6 +3928,19 @@ begin
     return case when size > largest then format('is over the limit of %s bytes, with %s', largest, size) end;
 end $_$;
 
+CREATE FUNCTION sluice.expired(ids bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return array(
+        select j.id from (select e.state, sluice.retention_periods(e.state) as periods, e.ids, e.capabilities, e.times
+                          from (select a.state, array_agg(a.id) as ids, array_agg(a.capability) as capabilities, array_agg(a.finished_at) as times
+                                from sluice.any_job a where a.id = any(ids) group by a.state) e
+                          where e.times[1] is not null offset 0) e,
+                         unnest(e.ids, e.capabilities, e.times) j (id, capability, finished_at)
+        where j.finished_at < now() - sluice.period_of(j.capability, e.periods));
+end $$;
+
 CREATE PROCEDURE sluice.extend_profiles()
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -2528,6 +3967,19 @@ begin
         or exists (select from sluice.checkpoint c where c.job_id = j.id and c.journal = sluice.journal_of(j.id) offset 0)))
     having count(*) > 0;
 end $$;
+
+CREATE FUNCTION sluice.fault_counts(of_tenant text) RETURNS TABLE(capability text, kind text, jobs bigint)
+    LANGUAGE sql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'on'
+    SET jit TO 'off'
+    AS $$
+    select f.capability, f.kind, sum(f.jobs)::bigint
+    from (select k.capability, k.kind, k.jobs from sluice.fault_count k where k.tenant = of_tenant
+          union all
+          select c.capability, c.kind, c.jobs from sluice.new_fault_changes c where of_tenant in ('', c.tenant)) f
+    group by 1, 2
+$$;
 
 CREATE FUNCTION sluice.fault_late_jobs() RETURNS integer
     LANGUAGE plpgsql
@@ -2566,7 +4018,7 @@ begin
         named := nullif(split_part(token, '.', 4), hash);
         select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
                case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
-        into a.assignment, a.ticket, a.status from sluice.job j
+        into a.assignment, a.ticket, a.status from sluice.any_job j
         where j.id = a.job
           and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
     end if;
@@ -2587,6 +4039,44 @@ begin
     return s;
 end $$;
 
+CREATE FUNCTION sluice.find_keeper(job_id bigint, reach integer, OUT keeper bigint, OUT children integer) RETURNS record
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    link record;
+begin
+    keeper := sluice.needy_spawner(job_id);
+    if keeper is not null then
+        return;
+    end if;
+    children := 0;
+    for link in
+        select d.child, (select c.state from sluice.any_job c where c.id = d.child) from sluice.dependency d where d.parent = job_id limit reach + 1
+    loop
+        if link.state <> 'succeeded' then
+            select link.child, null into keeper, children;
+            return;
+        end if;
+        children := children + 1;
+    end loop;
+end $$;
+
+CREATE FUNCTION sluice.find_keepers(ids bigint[], reach integer) RETURNS TABLE(id bigint, keeper bigint, children integer)
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    low  bigint;
+    high bigint;
+begin
+    select min(i), max(i) into low, high from unnest(ids) i;
+    if exists (select from sluice.dependency d where d.parent between low and high)
+       or exists (select from sluice.child c where c.child between low and high) then
+        return query select i, k.keeper, k.children from unnest(ids) i, sluice.find_keeper(i, reach) k;
+    else
+        return query select i, null::bigint, 0 from unnest(ids) i;
+    end if;
+end $$;
+
 CREATE FUNCTION sluice.find_reporter(token text) RETURNS sluice.bearer
     LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
@@ -2601,7 +4091,7 @@ begin
         select j.attempts, j.ticket,
                case when j.assignment = a.assignment and sluice.is_under_way(j.state, j.interrupted, j.reported)
                          and j.started_at < (select max(t.given_until) from sluice.assignment_tokens t) then 'current' else 'over' end
-        into a.attempt, a.ticket, a.status from sluice.job j
+        into a.attempt, a.ticket, a.status from sluice.any_job j
         where j.id = a.job
           and sha256(decode(split_part(token, '.', 3), 'hex')) = sha256(sha256('token'::bytea || uuid_send(j.secret) || int4send(a.assignment)));
     end if;
@@ -2634,9 +4124,9 @@ begin
         perform sluice.announce_end(waited);
     end if;
     if ending = 'cancelled' then
-        perform sluice.add_undo_jobs(ids);
+        perform sluice.forget_faults(ids), sluice.add_undo_jobs(ids);
     else
-        perform sluice.add_fault_jobs(ids);
+        perform sluice.note_faults(ids), sluice.add_fault_jobs(ids);
         perform sluice.add_notices(ids, 'faulted', why) where by_node is null;
     end if;
 end $$;
@@ -2648,6 +4138,30 @@ begin
     update sluice.step k set finished_at = clock_timestamp(), timed_out = late, result = step_result
     where (k.job_id, k.journal, k.name) = (s.job_id, s.journal, s.name) returning * into s;
     return s;
+end $$;
+
+CREATE FUNCTION sluice.fire_missed(s sluice.timetable, slots timestamp with time zone[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    r   sluice.job_request;
+    ids bigint[] := '{}';
+begin
+    if s.overlap = 'skip' then
+        r.after := array(select j.id from sluice.job j
+                         where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.order_key is null limit 100);
+    end if;
+    if r.after <> '{}' then
+        select s.capability, s.input, s.tenant, slots[1], s.priority, s.group_key, 'schedule:' || md5(s.name), true, s.timeout, s.limits, s.tags
+        into r.capability, r.input, r.tenant, r.run_at, r.priority, r.group_key, r.order_key, r.after_ended, r.timeout, r.limits, r.tags;
+        ids := array[(sluice.add_request(r)).job_id];
+        update sluice.job j set schedule = s.name where j.id = ids[1];
+        slots := slots[2:];
+    end if;
+    if slots <> '{}' then
+        ids := ids || sluice.fire_slots(array_fill(s.id, array[cardinality(slots)]), slots, in_line => true);
+    end if;
+    update sluice.watched_slot w set job_id = j.id, cause = null from sluice.job j where j.id = any(ids) and (w.schedule_id, w.slot) = (s.id, j.run_at);
 end $$;
 
 CREATE FUNCTION sluice.fire_schedule(name text, tenant text DEFAULT 'default'::text) RETURNS bigint
@@ -2678,7 +4192,7 @@ end $$;
 
 COMMENT ON FUNCTION sluice.fire_schedule(name text, tenant text) IS 'Enqueues a schedule''s job now. Returns its id, or null if there is no such schedule.';
 
-CREATE FUNCTION sluice.fire_slots(schedules bigint[], slots timestamp with time zone[]) RETURNS bigint[]
+CREATE FUNCTION sluice.fire_slots(schedules bigint[], slots timestamp with time zone[], in_line boolean DEFAULT false) RETURNS bigint[]
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -2690,10 +4204,11 @@ declare
 begin
     with added as (
         insert into sluice.job (created_at, run_at, due_at, has_parents, state,
-                                capability, tenant, input, priority, group_key, schedule, order_key, firing)
+                                capability, tenant, input, priority, group_key, schedule, order_key, limits, tags, timeout, firing)
         select clock_timestamp(), f.slot, f.slot, false, 'held', s.capability, s.tenant,
                case when s.quartz_job is null then s.input else sluice.quartz_input(s) end, s.priority, s.group_key, s.name,
-               case when s.overlap = 'queue' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end,
+               case when s.overlap = 'queue' or in_line and s.overlap = 'skip' then coalesce(s.order_key, 'schedule:' || md5(s.name)) end,
+               s.limits, s.tags, s.timeout,
                -- A schedule's slots are neighbours in the arrays.
                case when s.quartz_job is not null then jsonb_build_object(
                    'job', s.quartz_job, 'trigger', s.quartz_trigger,
@@ -2712,6 +4227,69 @@ begin
     return ids;
 end $$;
 
+CREATE FUNCTION sluice.fire_triggers(scheduler_name text, tenant_name text, by_process integer, heartbeat_millis bigint, moment bigint, groups text[], names text[], next_times bigint[], counts integer[], exclusives boolean[], plain_data text[]) RETURNS TABLE(place integer, job_id bigint, job_data bytea)
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_hashjoin TO 'off'
+    SET enable_mergejoin TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+#variable_conflict use_column
+declare
+    drawn   constant bigint[] := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(names)));
+    made_at constant timestamptz := clock_timestamp();
+    ids     bigint[];
+    tickets bigint[];
+begin
+    perform sluice.check_name('tenant', tenant_name);
+    -- Every call takes exclusive jobs in one order, so no two wait for each other.
+    with fired as (
+        insert into sluice.quartz_firing as f (job_id, scheduler, job_group, job_name, exclusive, stage, attempt, fired_at, alive_until, detail, trigger)
+        select u.id, scheduler_name, (t.t).job_group, (t.t).job_name, u.exclusive, 'running', 1, moment,
+               made_at + heartbeat_millis * interval '1 millisecond', d.d, t.t
+        from unnest(drawn, groups, names, exclusives) u (id, trigger_group, trigger_name, exclusive),
+             lateral (select t from sluice.quartz_trigger t
+                      where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, u.trigger_group, u.trigger_name) offset 0) t,
+             lateral (select d from sluice.quartz_job_detail d
+                      where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, (t.t).job_group, (t.t).job_name) offset 0) d
+        order by 3, 4, 1
+        on conflict do nothing
+        returning f.job_id, array_position(drawn, f.job_id) as place, f.job_group || '.' || f.job_name as job, (f.detail).job_class,
+                  (f.trigger).trigger_group, (f.trigger).trigger_name, to_timestamp((f.trigger).next_fire_time / 1000.0) as slot),
+    moved as (
+        update sluice.quartz_trigger t
+        set previous_fire_time = t.next_fire_time, next_fire_time = next_times[f.place], times_triggered = counts[f.place],
+            state = case when next_times[f.place] is null then 'complete' else t.state end
+        from fired f
+        where t.ctid = (select k.ctid from sluice.quartz_trigger k
+                        where (k.scheduler, k.trigger_group, k.trigger_name) = (scheduler_name, f.trigger_group, f.trigger_name))),
+    added as (
+        insert into sluice.job as j (id, created_at, run_at, due_at, ticket, priority, has_parents, state, step, capability, tenant, schedule, input)
+        overriding system value
+        select f.job_id, made_at, least(f.slot, made_at), made_at, sluice.next_ticket(), 2, false, 'queued', 'route',
+               sluice.quartz_capability(scheduler_name), tenant_name, left(f.trigger_group || '.' || f.trigger_name, 200),
+               jsonb_build_object('job', f.job, 'class', f.job_class, 'data', plain_data[f.place]::jsonb)
+        from fired f
+        returning j.id, j.ticket)
+    select array_agg(a.id), array_agg(a.ticket) into ids, tickets from added a;
+    if ids is null then
+        return;
+    end if;
+
+    ids := sluice.start_firings(scheduler_name, by_process, ids, tickets);
+    return query
+        select u.place::integer, u.id, case when exclusives[u.place] then (
+                   select (select d.job_data from sluice.quartz_job_detail d
+                           where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name))
+                   from sluice.quartz_firing f where f.job_id = u.id) end
+        from unnest(drawn) with ordinality u (id, place) where u.id = any(ids) order by u.place;
+end $$;
+
+COMMENT ON FUNCTION sluice.fire_triggers(scheduler_name text, tenant_name text, by_process integer, heartbeat_millis bigint, moment bigint, groups text[], names text[], next_times bigint[], counts integer[], exclusives boolean[], plain_data text[]) IS 'Private: makes a job for each of some locked triggers, and starts it in the caller''s JVM.';
+
 CREATE FUNCTION sluice.first_change() RETURNS bigint
     LANGUAGE plpgsql STABLE
     AS $$
@@ -2719,19 +4297,16 @@ begin
     return coalesce((select b.from_change from sluice.change_bookmark b order by b.id desc limit 1), 0);
 end $$;
 
-CREATE FUNCTION sluice.first_held_at(capability_name text, from_time timestamp with time zone) RETURNS timestamp with time zone
-    LANGUAGE plpgsql
+CREATE FUNCTION sluice.first_that_fit(ids bigint[], room integer) RETURNS bigint[]
+    LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return (select least(min(h.due_at), now() - interval '100 milliseconds') from generate_series(1, 4) p
-            cross join lateral (select j.due_at from sluice.job j
-                                where j.hold = 'limit' and j.capability = capability_name and j.priority = p::smallint and j.due_at >= from_time
-                                order by j.capability, j.priority, j.due_at limit 1) h);
+    return array(
+        select p.id from (select w.id, sum(w.weight) over (rows unbounded preceding) - w.weight as before
+                          from (select i as id, coalesce((select sluice.weight(h.input, h.output) from sluice.history h where h.id = i), 1) as weight
+                                from unnest(ids) i offset 0) w) p
+        where p.before < room);
 end $$;
-
-CREATE FUNCTION sluice.first_hold(has_parents boolean, order_key text, needs_slot boolean) RETURNS text
-    LANGUAGE sql IMMUTABLE
-    RETURN CASE WHEN has_parents THEN 'parents'::text WHEN (order_key IS NOT NULL) THEN 'order'::text WHEN needs_slot THEN 'limit'::text ELSE NULL::text END;
 
 CREATE FUNCTION sluice.first_ticket_state(due_at timestamp with time zone) RETURNS sluice.river_job_state
     LANGUAGE sql
@@ -2757,6 +4332,88 @@ begin
                from sluice.links_from(c.id, job) l limit 1));
 end $$;
 
+CREATE FUNCTION sluice.first_unseen(since timestamp with time zone) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+begin
+    return floor(1e6 * extract(epoch from least(
+        (select min(c.at) from sluice.limit_change c where c.at >= since), (select min(s.look_at) from sluice.limit_state s where s.look_at >= since),
+        now() - interval '100 milliseconds'))) - 1;
+end $$;
+
+CREATE FUNCTION sluice.fold_fault_changes(addresses tid[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    emptied tid[];
+begin
+    with folded as (delete from sluice.fault_change c where c.ctid = any(addresses) returning c.*),
+    counted as (
+        insert into sluice.fault_count as k
+        select coalesce(f.tenant, ''), f.capability, f.kind, sum(f.jobs) from folded f
+        group by f.capability, f.kind, rollup (f.tenant) having sum(f.jobs) <> 0
+        on conflict (tenant, capability, kind) do update set jobs = k.jobs + excluded.jobs
+        returning k.ctid, k.jobs)
+    select array_agg(c.ctid) into emptied from counted c where c.jobs = 0;
+    delete from sluice.fault_count k where k.ctid = any(emptied);
+end $$;
+
+CREATE FUNCTION sluice.fold_gaps(of_schedule bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    oldest constant bigint[] := array(select g.id from sluice.gap g where g.schedule_id = of_schedule order by g.since desc offset 999);
+begin
+    if cardinality(oldest) > 1 then
+        with folded as (delete from sluice.gap g where g.id = any(oldest) returning g.*)
+        insert into sluice.gap (schedule_id, since, until, slots, cause, recorded_at)
+        select of_schedule, min(f.since), max(f.until), case when every(f.slots is not null) then sum(f.slots) end,
+               case when min(f.cause) = max(f.cause) then min(f.cause) else 'various' end, max(f.recorded_at)
+        from folded f having count(*) > 0;
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.fold_tallies() RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'on'
+    SET jit TO 'off'
+    AS $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    seen    pg_snapshot;
+    endings tid[];
+    faults  tid[];
+    aged    tid[];
+begin
+    if not pg_try_advisory_xact_lock(1397511491, 26) then
+        return false;
+    end if;
+    seen := pg_current_snapshot();
+    endings := array(select c.address from sluice.new_tally_changes c limit page);
+    faults := array(select c.address from sluice.new_fault_changes c limit page);
+    if endings <> '{}' or faults <> '{}' then
+        perform sluice.fold_tally_changes(endings), sluice.fold_fault_changes(faults);
+        -- A snapshot does not list its own transaction, which may yet add changes.
+        update sluice.fold
+        set server = pg_postmaster_start_time(), next_xid = pg_snapshot_xmax(seen), open_xids = array(select pg_snapshot_xip(seen)) || pg_current_xact_id()
+        where page not in (cardinality(endings), cardinality(faults));
+    end if;
+    aged := sluice.aged_tallies(page);
+    perform sluice.widen_tallies(aged) where aged <> '{}';
+    return page in (cardinality(endings), cardinality(faults), cardinality(aged));
+end $$;
+
+CREATE FUNCTION sluice.fold_tally_changes(addresses tid[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform sluice.add_tallies(array(
+        select (null, c.at, c.capability, c.worker, c.what, c.count, c.durations)::sluice.tally
+        from sluice.new_tally_changes c where c.address = any(addresses)));
+    delete from sluice.tally_change c where c.ctid = any(addresses);
+end $$;
+
 CREATE FUNCTION sluice.follow_clock() RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -2777,18 +4434,9 @@ begin
     update sluice.health h
     set down_since = now(), waits_until = h.waits_until - (h.down_since - now()), next_probe_at = now(), missed_at = least(h.missed_at, now())
     where h.worker = any(array(select k.worker from sluice.health k where k.worker > '' and k.down_since > sluice.horizon() for no key update skip locked));
+    perform sluice.forget_tenants();
 
-    -- The latest start moves to the present, and the others keep their distance from it.
-    update sluice.recent_start r set at = r.at - (a.latest - now())
-    from (select c.name, (select max(k.at) from sluice.recent_start k where k.capability = c.name) as latest
-          from sluice.capability c where c.name > '' and c.rate is not null offset 0) a
-    where a.latest > sluice.horizon() and r.ctid = any(array(
-        select k.ctid from sluice.recent_start k where k.capability = a.name and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
-    update sluice.worker_start r set at = r.at - (a.latest - now())
-    from (select l.worker, (select max(k.at) from sluice.worker_start k where k.worker = l.worker) as latest
-          from sluice.declared_limit l where l.rate is not null offset 0) a
-    where a.latest > sluice.horizon() and r.ctid = any(array(
-        select k.ctid from sluice.worker_start k where k.worker = a.worker and k.at > horizon order by k.at limit sluice.page_size() for update skip locked));
+    perform sluice.redate_limits();
 
     unheard := array(select a.ticket from sluice.pulled_attempt a
                      where a.check_at > horizon and greatest(a.heard_at, a.check_at - a.heartbeat) > sluice.horizon()
@@ -2824,37 +4472,85 @@ begin
     if not found then
         return false;
     end if;
-    delete from sluice.paused_worker p
-    where p.name = (select k.name from sluice.paused_worker k where k.name = worker_name for update skip locked)
+    delete from sluice.limit_pause p
+    where p.ctid = (select k.ctid from sluice.limit_pause k where (k.name, k.key) = ('sluice:worker', worker_name) for update skip locked)
       and not exists (select from sluice.offer o where o.worker = worker_name);
     perform sluice.wake('held', false);
     return true;
 end $$;
 
-CREATE FUNCTION sluice.forget_debounce_keys(ids bigint[]) RETURNS void
+CREATE FUNCTION sluice.forget_faults(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    with forgotten as (delete from sluice.fault f where f.job_id = any(ids) returning f.tenant, f.capability, f.kind)
+    insert into sluice.fault_change (tenant, capability, kind, jobs)
+    select f.tenant, f.capability, f.kind, -count(*) from forgotten f group by 1, 2, 3;
+end $$;
+
+CREATE FUNCTION sluice.forget_tenant(t sluice.tenant_health) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
-    delete from sluice.debounce d
-    where d.ctid = any(array(
-        select (select k.ctid from sluice.debounce k
-                where k.hash = sluice.key_hash(j.tenant, j.capability, j.debounce_key) and k.job_id = j.id for update skip locked)
-        from sluice.job j where j.id = any(ids) and j.debounce_key is not null));
+    delete from sluice.tenant_health k where (k.worker, k.tenant) = (t.worker, t.tenant);
+    perform sluice.hold_tenant(t, null) where t.held_since is not null;
+end $$;
+
+CREATE FUNCTION sluice.forget_tenants() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform sluice.forget_tenant(s.t) from (
+        select t from sluice.tenant_health t where t.missed_at > sluice.horizon() limit sluice.page_size() for update skip locked) s;
+    perform sluice.forget_tenant(s.t) from (
+        select t from sluice.tenant_health t
+        where t.missed_at < now() - interval '1 hour' and least(t.retry_at, t.waits_until) > now() - interval '1 minute' is not true
+        limit sluice.page_size() for update skip locked) s;
+end $$;
+
+CREATE FUNCTION sluice.free_room(limit_name text, limit_key text) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+declare
+    since timestamptz := sluice.limits_from();
+begin
+    return (select s.free
+            from (select coalesce(sum(c.used), 0)::bigint as used from sluice.limit_change c where c.at >= since and (c.name, c.key) = (limit_name, limit_key)) c,
+                 sluice.standing(limit_name, limit_key, now(), c.used) s);
+end $$;
+
+CREATE FUNCTION sluice.front_of_line(limit_name text, limit_key text, head numeric, room bigint, most integer, share integer) RETURNS TABLE(job_id bigint, cost integer)
+    LANGUAGE sql STABLE
+    AS $$
+    select w.job_id, w.cost
+    from (select w.job_id, w.cost, sum(w.cost) over (order by w.place rows unbounded preceding) as total
+          from (select w.job_id, w.place, case when w.cost > most then 0 else w.cost end as cost from sluice.limit_line w
+                where (w.name, w.key) = (limit_name, limit_key) and w.place >= head and w.place < sluice.place_aside(0)
+                order by w.place limit least(share, room + 1)) w) w
+    where w.total > room is not true
+    union all
+    (select w.job_id, 0 from sluice.limit_line w
+     where head is not null and (w.name, w.key) = (limit_name, limit_key) and w.place between sluice.place_aside(0) and sluice.place_aside(coalesce(most, 2147483647))
+     order by w.place limit share)
+$$;
+
+CREATE FUNCTION sluice.gaps_within(of_schedule bigint, span_since timestamp with time zone, span_until timestamp with time zone) RETURNS TABLE(id bigint, since timestamp with time zone, until timestamp with time zone, step interval, slots bigint)
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return query
+        select g.id, g.since + n.first * g.step, g.since + n.last * g.step, g.step, n.last - n.first + 1
+        from sluice.gap g, lateral (
+            select ceil(extract(epoch from least(greatest(span_since, g.since), g.until) - g.since) / extract(epoch from g.step))::bigint as first,
+                   floor(extract(epoch from greatest(least(span_until, g.until), g.since) - g.since) / extract(epoch from g.step))::bigint as last) n
+        where g.schedule_id = of_schedule and g.since <= span_until and g.until >= span_since and n.first <= n.last;
 end $$;
 
 CREATE FUNCTION sluice.generation_cost() RETURNS integer
     LANGUAGE sql IMMUTABLE
     RETURN 10;
-
-CREATE FUNCTION sluice.give_timeout(job_id bigint, object jsonb) RETURNS void
-    LANGUAGE plpgsql
-    SET enable_seqscan TO 'off'
-    AS $$
-begin
-    if object -> 'timeout' <> 'null' then
-        update sluice.job j set timeout = sluice.read_timeout(object) where j.id = job_id;
-    end if;
-end $$;
 
 CREATE PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[])
     LANGUAGE plpgsql
@@ -2869,15 +4565,17 @@ declare
 begin
     for one in select unnest(objects) except select unnest(granted) loop
         execute format('grant %s sluice.%I to %I',
-                       case when to_regclass('sluice.' || one) is null then 'execute on function' else 'select on' end, one, grantee);
+                       case when to_regclass('sluice.' || one) is null then 'execute on function'
+                            when profile_name = 'quartz' and one <> 'quartz_firing' then 'select, insert, update, delete on'
+                            else 'select on' end, one, grantee);
     end loop;
     if profile_name = 'node' then
-        foreach one in array array['select, insert, update, delete on %s tables', 'usage on %s sequences', 'execute on %s functions'] loop
+        foreach one in array array['select, insert, update, delete on %s tables', 'usage, update on %s sequences', 'execute on %s functions'] loop
             execute format('grant %s in schema sluice to %I', format(one, 'all'), grantee);
             execute format('alter default privileges for role %s in schema sluice grant %s to %I', owner, format(one, ''), grantee);
         end loop;
         execute format('revoke insert, update, delete on sluice.goose_db_version, sluice.river_migration, sluice.setting, '
-                       'sluice.granted_profile, sluice.act, sluice.audit from %I', grantee);
+                       'sluice.granted_profile, sluice.act, sluice.audit, sluice.erasure from %I', grantee);
         execute format('grant update (keep_succeeded, keep_faulted, keep_cancelled) on sluice.setting to %I', grantee);
     end if;
     insert into sluice.granted_profile values (grantee, profile_name, objects)
@@ -2892,9 +4590,9 @@ declare
     had bigint;
 begin
     perform sluice.check_grantee(role_name);
-    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'node') then
+    if profile is null or profile not in ('producer', 'reporter', 'reader', 'operator', 'quartz', 'node') then
         raise invalid_parameter_value using message = format(
-            'profile is %L: use producer, reporter, reader, operator or node', left(profile, 40));
+            'profile is %L: use producer, reporter, reader, operator, quartz or node', left(profile, 40));
     end if;
     had := sluice.count_rights(role_name);
     -- A restore without privileges leaves every function open to whoever may use the schema.
@@ -2905,7 +4603,97 @@ begin
     where sluice.count_rights(role_name) <> had;
 end $$;
 
-COMMENT ON PROCEDURE sluice.grant_profile(IN profile text, IN role_name text) IS 'Adds a profile to those that a role has: producer, reporter, reader, operator or node. It can be repeated.';
+COMMENT ON PROCEDURE sluice.grant_profile(IN profile text, IN role_name text) IS 'Adds a profile to those that a role has: producer, reporter, reader, operator, quartz or node. It can be repeated.';
+
+CREATE FUNCTION sluice.grant_room(jobs tid[], metered text[], limited_worker text, hold_name text, moment timestamp with time zone) RETURNS jsonb
+    LANGUAGE plpgsql
+    AS $$
+declare
+    -- Room is kept for 68 minutes at most.
+    most_stops constant integer := 6;
+    -- These have an element for each key.
+    names   text[];
+    keys    text[];
+    free    bigint[];
+    most    integer[];
+    heads   numeric[];
+    rated   boolean[];
+    -- Whether it is only full, and neither paused nor unknown.
+    is_open boolean[];
+    -- These have one for each need, and a job's are together.
+    ids     bigint[];
+    places  numeric[];
+    of_key  integer[];
+    costs   integer[];
+    lined   boolean[];
+    stops   integer[];
+    entries sluice.limit_entry[];
+    granted jsonb;
+    parked  bigint[];
+    -- Those of the parked that need several keys, and are next at an open one.
+    firsts  bigint[];
+    refused bigint[];
+    unoffer bigint[];
+begin
+    perform sluice.take_changes(moment);
+    with need as materialized (
+        select j.id, sluice.place(j.priority, j.due_at, j.id) as place, n.*, dense_rank() over (order by n.name collate "C", n.key collate "C") as k
+        from (select j.id, j.priority, j.due_at, j.limits, j.tenant, case when j.capability = any(metered) then j.capability end as capability,
+                     (select c.per_tenant from sluice.capability c where j.capability = any(metered) and c.name = j.capability) as per_tenant,
+                     (select r.name from sluice.limit_rule r where hold_name is not null and (r.name, r.key) = (hold_name, j.tenant)) as hold
+              from sluice.job j where j.ctid = any(jobs) offset 0) j,
+             sluice.needs(j.limits, j.tenant, j.capability, j.per_tenant, limited_worker, j.hold) n)
+    select a.*, b.* into ids, places, of_key, costs, lined, names, keys, free, most, heads, rated, is_open
+    from (select array_agg(n.id), array_agg(n.place), array_agg(n.k), array_agg(n.cost), array_agg(n.lined)
+          from (select * from need n order by n.place, n.turn) n) a,
+         (select array_agg(n.name), array_agg(n.key), array_agg(s.free), array_agg(s.most), array_agg(s.head), array_agg(s.rate_period is not null),
+                 array_agg(s.paused_until is null and s.most is not null)
+          from (select distinct on (n.k) n.name, n.key from need n order by n.k) n
+          cross join lateral (select * from sluice.standing(n.name, n.key, moment) offset 0) s) b;
+    if ids is null then
+        return '{}';
+    end if;
+    stops := sluice.refusals(ids, places, of_key, costs, lined, free, most, heads);
+
+    with need as materialized (
+        select n.id, names[n.k] as name, keys[n.k] as key, n.cost, case when rated[n.k] then n.cost end as spent,
+               case when n.cost > most[n.k] then sluice.place_aside(n.cost) else n.place end as place,
+               n.stop = 0 as granted, n.stop = n.i and n.lined as parked, n.stop = n.i and not n.lined as refused,
+               -- A job that is ahead of the line has been woken from it, and no more room is kept for it. Null: there is no line.
+               n.lined and n.place < heads[n.k] and n.cost > most[n.k] is not true as woken,
+               is_open[n.k] and n.cost <= most[n.k] and n.place > heads[n.k] is not true and n.id in (ids[n.i - 1], ids[n.i + 1]) as at_head
+        from unnest(ids, places, of_key, costs, lined, stops) with ordinality n (id, place, k, cost, lined, stop, i)),
+    joined as (
+        insert into sluice.limit_line (job_id, name, key, cost, place, patience)
+        select n.id, n.name, n.key, n.cost, n.place, case when n.at_head then (select sluice.patience_after(j.stops + 1) from sluice.job j where j.id = n.id) end
+        from need n where n.parked),
+    holdings as (
+        select n.id, jsonb_agg(jsonb_build_object('name', n.name, 'key', n.key, 'cost', n.cost, 'spent', n.spent)) as holding
+        from need n where n.granted group by n.id)
+    select array_agg((n.name, n.key, case when n.granted then n.cost end, case when n.granted then n.spent end, moment,
+                      case when n.woken is false then 0 else -n.cost end, case when n.parked then n.place end, false)::sluice.limit_entry)
+               filter (where n.granted or n.parked or n.woken),
+           array_agg(n.id) filter (where n.parked), array_agg(n.id) filter (where n.parked and n.at_head), array_agg(n.id) filter (where n.refused),
+           array_agg(n.id) filter (where n.refused and n.name <> 'sluice:worker'),
+           (select jsonb_object_agg(h.id, h.holding) from holdings h)
+    into entries, parked, firsts, refused, unoffer, granted from need n;
+    perform sluice.post_entries(entries, moment);
+
+    if parked is not null then
+        perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(parked)));
+        update sluice.job j
+        set state = 'held', hold = 'room', ticket = null, step = null, slot = null,
+            stops = case when j.id = any(firsts) then least(coalesce(j.stops, 0) + 1, most_stops) else j.stops end
+        where j.id = any(parked);
+        perform sluice.drop_kept(array(select unnest(parked) except select unnest(firsts)));
+        perform sluice.wake('held', false);
+    end if;
+    if refused is not null then
+        update sluice.job j set slot = null where j.id = any(unoffer);
+        perform sluice.issue(refused);
+    end if;
+    return coalesce(granted, '{}');
+end $$;
 
 CREATE FUNCTION sluice.hand_back(tickets bigint[], why text) RETURNS bigint[]
     LANGUAGE plpgsql
@@ -2969,11 +4757,11 @@ begin
         select from jsonb_array_elements(case when jsonb_typeof(jobs) = 'array' then jobs else jsonb_build_array(jobs) end) with ordinality e (job, place)
         where not exists (
             select from sluice.child c
-            cross join lateral (select * from sluice.job j where j.id = c.child offset 0) j
+            left join lateral (select * from sluice.any_job j where j.id = c.child offset 0) j on true
             where (c.parent, c.journal, c.step, c.place) = (s.job_id, s.journal, s.name, (first + e.place - 1)::integer)
-              and to_jsonb(j.capability) = e.job -> 'capability'
-              and (j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
-                                                 and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
+              and (j.id is null or to_jsonb(j.capability) = e.job -> 'capability')
+              and (j.id is null or j.debounce_key is not null or coalesce(to_jsonb(j.key), 'null') = coalesce(e.job -> 'key', 'null')
+                                                                 and (j.key is not null or j.input = coalesce(e.job -> 'input', '{}')))
             offset 0));
 end $$;
 
@@ -2999,13 +4787,17 @@ CREATE FUNCTION sluice.has_room(s sluice.serving) RETURNS boolean
 begin
     return not exists (select from sluice.stopped_worker w where w.name = s.worker)
        and not exists (select from sluice.health h where h.worker = s.worker and h.closed_at > now() - interval '15 seconds')
-       and coalesce(sluice.worker_room(s.worker, now()) > 0, true)
+       and coalesce(sluice.worker_room(s.worker) > 0, true)
        and s.concurrency > (
            select count(*) from sluice.claims c
            where c.process = s.process and exists (
                select from sluice.job j
                where j.id = c.job_id and j.ticket = c.ticket and j.state = 'running' and j.worker = s.worker offset 0));
 end $$;
+
+CREATE FUNCTION sluice.has_room_in(slot text, holding jsonb, limit_name text) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN COALESCE(((slot = 'taken'::text) AND (holding @> jsonb_build_array(jsonb_build_object('name', limit_name)))), false);
 
 CREATE FUNCTION sluice.has_unfinished_job(tenant_name text, schedule_name text) RETURNS boolean
     LANGUAGE plpgsql STABLE
@@ -3083,6 +4875,23 @@ end $$;
 
 COMMENT ON FUNCTION sluice.heartbeat(token text, progress jsonb, checkpoint jsonb) IS 'Stores an attempt''s progress and checkpoint, if given. Returns false, and stores nothing, once the attempt is over.';
 
+CREATE FUNCTION sluice.history_has(job_id bigint, hash bytea) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.history (id, key_hash, created_at, run_at, finished_at, enqueued_event, secret, attempts, assignment, errors,
+                                priority, has_parents, watched, state, capability, tenant, input)
+    values (coalesce(job_id, -pg_backend_pid()), hash, now(), now(), now(), 0, gen_random_uuid(), 0, 0, 0, 0, false, false, 'succeeded', '', '', 'null');
+    raise no_data_found;
+exception
+    when unique_violation then return true;
+    when no_data_found then return false;
+end $$;
+
+CREATE FUNCTION sluice.hold_at_first(has_parents boolean, order_key text, needs_turn boolean) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN has_parents THEN 'parents'::text WHEN (order_key IS NOT NULL) THEN 'order'::text WHEN needs_turn THEN 'room'::text ELSE NULL::text END;
+
 CREATE FUNCTION sluice.hold_attempt(token text, alone boolean) RETURNS sluice.bearer
     LANGUAGE plpgsql
     AS $$
@@ -3100,6 +4909,26 @@ begin
         for no key update skip locked));
 end $$;
 
+CREATE FUNCTION sluice.hold_tenant(t sluice.tenant_health, until timestamp with time zone) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform sluice.put_rule(sluice.tenants_of(t.worker), t.tenant, 'key', case when until is not null then 1 end, null, null),
+            sluice.pause_key(sluice.tenants_of(t.worker), t.tenant, until);
+end $$;
+
+CREATE FUNCTION sluice.hold_unoffered(jobs tid[], metered text[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    counting text[] := array(select c.name from sluice.capability c where c.name = any(metered) and c.adopted_to = 0);
+    ids      bigint[] := array(select j.id from (select j.id, j.capability, j.slot from sluice.job j where j.ctid = any(jobs) offset 0) j
+                               where j.capability = any(metered) and (j.slot is distinct from 'offered' or j.capability = any(counting)));
+begin
+    update sluice.job j set slot = null where j.id = any(ids);
+    perform sluice.issue(ids);
+end $$;
+
 CREATE FUNCTION sluice.hold_unserved(ids bigint[], version bigint) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -3110,19 +4939,161 @@ begin
     where j.id = any(ids);
 end $$;
 
+CREATE FUNCTION sluice.holds_tenant(worker_name text, tenant_name text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (select s.free <= 0 from sluice.standing(sluice.tenants_of(worker_name), tenant_name, now()) s) is true;
+end $$;
+
 CREATE FUNCTION sluice.horizon() RETURNS timestamp with time zone
     LANGUAGE sql
     RETURN (clock_timestamp() + '00:00:05'::interval);
 
-CREATE FUNCTION sluice.insert_debounced(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) RETURNS record
+CREATE FUNCTION sluice.import_as_schedule(scheduler_name text, of_group text, of_name text, tenant_name text, start bigint, OUT gone boolean, OUT existed boolean, OUT stopped boolean, OUT next_time bigint, OUT previous_time bigint, OUT fired bigint) RETURNS record
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    earlier constant sluice.quartz_import := sluice.note_import(scheduler_name, 'trigger', of_group, of_name, tenant_name, start, null);
+    state   constant text := (select t.state from sluice.timetable t where (t.tenant, t.name) = (tenant_name, of_group || '.' || of_name));
+    address tid;
+begin
+    select t.ctid, t.state <> 'waiting', t.next_fire_time, t.previous_fire_time, t.times_triggered into address, stopped, next_time, previous_time, fired
+    from sluice.quartz_trigger t
+    where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, of_group, of_name) and t.state <> 'complete' and t.next_fire_time is not null
+    for update;
+    perform sluice.delete_triggers(scheduler_name, array[address]) where address is not null;
+    existed := state is not null;
+    gone := address is null and coalesce(state, 'done') = 'done' and earlier.kind is not null and coalesce(earlier.start_time = start, true);
+end $$;
+
+CREATE FUNCTION sluice.import_quartz_calendar(scheduler_name text, calendar_name text, content bytea) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    earlier constant sluice.quartz_import := sluice.note_import(scheduler_name, 'calendar', '', calendar_name, '', null, md5(content));
+begin
+    if earlier is null then
+        insert into sluice.quartz_calendar values (scheduler_name, calendar_name, content) on conflict do nothing;
+    else
+        update sluice.quartz_calendar c set calendar = content
+        where (c.scheduler, c.name) = (scheduler_name, calendar_name) and md5(c.calendar) = earlier.digest and c.calendar <> content;
+    end if;
+    perform sluice.record_import(scheduler_name, 'calendar', calendar_name) where found;
+end $$;
+
+CREATE FUNCTION sluice.import_quartz_job(job jsonb) RETURNS text
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    given   constant sluice.quartz_job_detail := jsonb_populate_record(null::sluice.quartz_job_detail, job);
+    earlier constant sluice.quartz_import := sluice.note_import(given.scheduler, 'job', given.job_group, given.job_name, '', null, md5(given::text));
+    here    sluice.quartz_job_detail;
+begin
+    select * into here from sluice.quartz_job_detail d
+    where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name) for update;
+    if not found then
+        insert into sluice.quartz_job_detail select (given).* where earlier is null and given.durable;
+        if not found then
+            return 'gone';
+        end if;
+        perform sluice.record_import(given.scheduler, 'job', given.job_group || '.' || given.job_name);
+        return 'stored';
+    end if;
+    -- An application that started before the import has registered the job with its first data, which gives way until it has run.
+    if md5(here::text) = earlier.digest or earlier is null and not exists (
+        select from sluice.quartz_trigger t
+        where (t.job_name, t.job_group, t.scheduler) = (given.job_name, given.job_group, given.scheduler) and t.previous_fire_time is not null) then
+        update sluice.quartz_job_detail d
+        set job_class = given.job_class, job_description = given.job_description, durable = given.durable,
+            requests_recovery = given.requests_recovery, job_data = given.job_data
+        where (d.scheduler, d.job_group, d.job_name) = (given.scheduler, given.job_group, given.job_name);
+        perform sluice.record_import(given.scheduler, 'job', given.job_group || '.' || given.job_name) where here is distinct from given;
+        return 'stored';
+    end if;
+    return 'kept';
+end $$;
+
+CREATE FUNCTION sluice.import_quartz_pause(scheduler_name text, group_name text) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    if sluice.note_import(scheduler_name, 'paused_group', '', group_name, '', null, null) is null then
+        insert into sluice.quartz_paused_group values (scheduler_name, group_name) on conflict do nothing;
+        perform sluice.record_import(scheduler_name, 'paused_group', group_name) where found;
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.import_quartz_trigger(job jsonb, trigger jsonb) RETURNS text
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    given   constant sluice.quartz_trigger := jsonb_populate_record(null::sluice.quartz_trigger, trigger);
+    earlier constant sluice.quartz_import := sluice.note_import(
+        given.scheduler, 'trigger', given.trigger_group, given.trigger_name, '', given.start_time, md5(given::text));
+    here    sluice.quartz_trigger;
+begin
+    select * into here from sluice.quartz_trigger t
+    where (t.scheduler, t.trigger_group, t.trigger_name) = (given.scheduler, given.trigger_group, given.trigger_name) for update;
+    if not found then
+        if exists (select from sluice.quartz_import i join sluice.timetable t on (t.tenant, t.name) = (i.tenant, given.trigger_group || '.' || given.trigger_name)
+                   where (i.scheduler, i.kind, i.item_group, i.item_name) = (given.scheduler, 'trigger', given.trigger_group, given.trigger_name)) then
+            return 'schedule';
+        elsif earlier.kind is not null and coalesce(earlier.start_time = given.start_time, true) then
+            return 'gone';
+        end if;
+    elsif md5(here::text) = earlier.digest or earlier is null and here.previous_fire_time is null then
+        delete from sluice.quartz_trigger t where (t.scheduler, t.trigger_group, t.trigger_name) = (here.scheduler, here.trigger_group, here.trigger_name);
+    else
+        -- What Quartz has fired meanwhile does not fire again.
+        update sluice.quartz_trigger t
+        set next_fire_time = given.next_fire_time, previous_fire_time = given.previous_fire_time,
+            times_triggered = greatest(t.times_triggered, given.times_triggered)
+        where (t.scheduler, t.trigger_group, t.trigger_name) = (here.scheduler, here.trigger_group, here.trigger_name)
+          and t.next_fire_time <= given.previous_fire_time;
+        return 'kept';
+    end if;
+    insert into sluice.quartz_job_detail select * from jsonb_populate_record(null::sluice.quartz_job_detail, job) on conflict do nothing;
+    insert into sluice.quartz_trigger select (given).*;
+    perform sluice.record_import(given.scheduler, 'trigger', given.trigger_group || '.' || given.trigger_name) where here is distinct from given;
+    return 'stored';
+end $$;
+
+CREATE FUNCTION sluice.inherit_tags(inherited jsonb, own jsonb) RETURNS jsonb
+    LANGUAGE plpgsql IMMUTABLE
+    AS $$
+declare
+    pairs integer;
+begin
+    if inherited is null or own is null then
+        return coalesce(own, inherited);
+    end if;
+    pairs := (select count(*) from jsonb_object_keys(inherited || own));
+    if pairs > 16 then
+        raise invalid_parameter_value using message = format('tags has %s pairs with those that it inherits: a job has at most 16', pairs);
+    end if;
+    return inherited || own;
+end $$;
+
+CREATE FUNCTION sluice.insert_debounced(requests sluice.job_request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
     -- For each request, the place of the one whose job it gets.
     leaders integer[];
     edits   record;
-    r       sluice.request;
-    last    sluice.request;
+    r       sluice.job_request;
+    last    sluice.job_request;
     place   integer;
     waiting bigint;
     -- The places of the requests that take a free debounce key, and of all that need a job.
@@ -3163,6 +5134,8 @@ begin
         if waiting is null then
             r := requests[edits.places[1]];
             r.input := last.input;
+            r.tags := last.tags;
+            r.limits := last.limits;
             r.start_by := last.start_by;
             r.max_wait := last.max_wait;
             r.run_at := greatest(last.run_at, clock_timestamp() + least(last.wait, last.max_wait));
@@ -3199,7 +5172,7 @@ begin
     on conflict (hash) do update set job_id = excluded.job_id;
 end $$;
 
-CREATE FUNCTION sluice.insert_jobs(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) RETURNS record
+CREATE FUNCTION sluice.insert_jobs(requests sluice.job_request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
@@ -3207,40 +5180,53 @@ declare
     metered  text[] := array(
         select c.name from (select distinct r.capability from unnest(requests) r) c (name)
         where exists (select from sluice.metered_capability g where g.name = c.name offset 0));
+    keyed    boolean := exists (select from unnest(requests) r where r.key is not null);
     inserted integer;
+    lined    bigint[] := '{}';
 begin
     loop
         drawn := array(select nextval('sluice.job_id_seq') from generate_series(1, cardinality(requests)));
         ids := drawn;
         -- Every call takes its keys in the order of their hashes, so no two wait for each other.
         insert into sluice.job (id, created_at, run_at, due_at, start_by, ticket, priority, has_parents, state, step, hold,
-                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended)
+                                capability, tenant, key, key_hash, group_key, order_key, traceparent, tracestate, input, after_ended, timeout, limits, tags)
         overriding system value
         select r.id, moment, r.due_at, r.due_at, r.start_by, r.ticket, r.priority, r.hold is not distinct from 'parents',
                case when r.hold is null then 'queued' else 'held' end, case when r.hold is null then 'route' end, r.hold,
                r.capability, r.tenant, r.key, r.hash, r.group_key, r.order_key,
-               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended
+               (select sluice.session_traceparent()), (select sluice.session_tracestate()), r.input, r.after_ended, r.timeout, r.limits, r.tags
         from (select r.*, case when r.hold is null then sluice.next_ticket() end as ticket
               from (select r.*, drawn[r.ordinality] as id, coalesce(r.run_at, moment) as due_at,
                            sluice.key_hash(r.tenant, r.capability, r.key) as hash,
-                           sluice.first_hold(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
-                                             r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
+                           sluice.hold_at_first(cardinality(r.after) > 0 or r.after_refs is not null, r.order_key,
+                                                r.capability = any(metered) and coalesce(r.run_at, moment) <= moment) as hold
                     from unnest(requests) with ordinality r offset 0) r offset 0) r
+        where r.hash is null or sluice.archived_with_key(r.hash) is null
         order by r.hash, r.id
         on conflict (key_hash) where key_hash is not null do nothing;
         get diagnostics inserted = row_count;
-        exit when inserted = cardinality(requests);
+        exit when not keyed;
+        delete from sluice.job j where j.id = any(drawn) and case when j.key is not null then sluice.archived_with_key(j.key_hash) is not null end;
+        exit when not found and inserted = cardinality(requests);
 
         -- The look-up is a statement of its own, to see a rival that has just committed.
         ids := array(
             select case when r.key is null then drawn[r.ordinality]
-                        else (select j.id from sluice.job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
+                        else (select j.id from sluice.any_job j where j.key_hash = sluice.key_hash(r.tenant, r.capability, r.key)) end
             from unnest(requests) with ordinality r order by r.ordinality);
         -- Start again if retention has taken a duplicate's job meanwhile, or if a rival has made it under
         -- a later id: a parent must be older than its children, or it could queue behind them for an order key.
         exit when not exists (select from unnest(ids, drawn) i (id, own) where i.id is null or has_refs and i.id > i.own);
         delete from sluice.job j where j.id = any(drawn);
     end loop;
+
+    if exists (select from unnest(requests) r where r.limits is not null) then
+        lined := sluice.join_lines(array(
+            select j.id from sluice.job j where j.id = any(drawn) and j.limits is not null and j.run_at <= moment and coalesce(j.hold, 'room') = 'room'));
+    end if;
+    if metered <> '{}' then
+        perform sluice.join_capability_lines(array(select j.id from sluice.job j where j.id = any(drawn) and j.hold = 'room' except select unnest(lined)));
+    end if;
 end $$;
 
 CREATE FUNCTION sluice.interrupt(ids bigint[], why text, dead text[]) RETURNS void
@@ -3275,12 +5261,36 @@ begin
     perform sluice.issue(array(select unnest(ids) except select unnest(looping)));
 end $$;
 
+CREATE FUNCTION sluice.is_abandoning(tenant_name text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from sluice.claim c where c.args is not null and c.args ->> 'tenant' = tenant_name)
+        or exists (select from (select distinct o.worker from sluice.offer o) o
+                   where exists (select from sluice.usable_tickets t
+                                 where t.queue = sluice.queue('tend', o.worker) and t.args ->> 'step' = 'abandon' and t.args ->> 'tenant' = tenant_name offset 0));
+end $$;
+
+CREATE FUNCTION sluice.is_being_erased(job_id bigint) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from sluice.job j join sluice.erasure e on e.tenant = j.tenant where j.id = job_id and sluice.erasure_takes(e, j.id, j.fault_of));
+end $$;
+
+CREATE FUNCTION sluice.is_burst(jobs bigint, cost bigint, free bigint) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN ((jobs > 16) AND ((20 * cost) > free));
+
+CREATE FUNCTION sluice.is_counted(event_type text) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (event_type = ANY (ARRAY['faulted'::text, 'cancelled'::text, 'declined'::text, 'failed'::text, 'expired'::text, 'errored'::text, 'interrupted'::text]));
+
 CREATE FUNCTION sluice.is_guarded(worker_name text) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return exists (select from sluice.stopped_worker w where w.name = worker_name)
-        or exists (select from sluice.declared_limit l where l.worker = worker_name);
+    return exists (select from sluice.health h where h.worker = worker_name and h.waits_until > now());
 end $$;
 
 CREATE FUNCTION sluice.is_hasty(timeout interval, terms integer) RETURNS boolean
@@ -3294,17 +5304,17 @@ CREATE FUNCTION sluice.is_late(start_by timestamp with time zone, attempts integ
     LANGUAGE sql IMMUTABLE
     RETURN ((start_by < moment) AND (attempts = misses));
 
-CREATE FUNCTION sluice.is_needed_child(job_id bigint) RETURNS boolean
+CREATE FUNCTION sluice.is_plainly_valid(r sluice.job_request, largest integer) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN ((num_nonnulls((r).run_at, (r).start_by, (r).after, (r).after_refs, (r).group_key, (r).order_key, (r).limits) = 0) AND (((r).priority >= 1) AND ((r).priority <= 4)) AND (((length((r).capability) + length((r).tenant)) + COALESCE(length((r).key), 0)) <= 200) AND (LEAST(((r).capability COLLATE "C"), (r).tenant, (r).key) >= '!'::text) AND CASE WHEN (pg_column_size(((r).input #> '{}'::text[])) <= 1000) THEN (octet_length(((r).input)::text) <= largest) ELSE NULL::boolean END);
+
+CREATE FUNCTION sluice.is_quartz_job_blocked(scheduler_name text, of_group text, of_name text) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return exists (select from sluice.child c where c.child = job_id and exists (
-        select from sluice.job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0));
+    return exists (select from sluice.quartz_firing f
+                   where (f.job_name, f.job_group, f.scheduler) = (of_name, of_group, scheduler_name) and f.exclusive and f.stage <> 'ended');
 end $$;
-
-CREATE FUNCTION sluice.is_plainly_valid(r sluice.request, largest integer) RETURNS boolean
-    LANGUAGE sql STABLE
-    RETURN ((num_nonnulls((r).run_at, (r).start_by, (r).after, (r).after_refs, (r).group_key, (r).order_key) = 0) AND (((r).priority >= 1) AND ((r).priority <= 4)) AND (((length((r).capability) + length((r).tenant)) + COALESCE(length((r).key), 0)) <= 200) AND (LEAST(((r).capability COLLATE "C"), (r).tenant, (r).key) >= '!'::text) AND CASE WHEN (pg_column_size(((r).input #> '{}'::text[])) <= 1000) THEN (octet_length(((r).input)::text) <= largest) ELSE NULL::boolean END);
 
 CREATE FUNCTION sluice.is_reviving(job bigint) RETURNS boolean
     LANGUAGE plpgsql STABLE
@@ -3313,9 +5323,17 @@ begin
     return exists (select from sluice.cascade k where k.parent = job and k.groups is not null);
 end $$;
 
+CREATE FUNCTION sluice.is_serializable() RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN (current_setting('transaction_isolation'::text) = 'serializable'::text);
+
 CREATE FUNCTION sluice.is_suspect(crashes text[]) RETURNS boolean
     LANGUAGE sql IMMUTABLE
     RETURN (COALESCE(cardinality(crashes), 0) >= 3);
+
+CREATE FUNCTION sluice.is_tenants_key(key text, tenants text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (EXISTS (SELECT FROM unnest(is_tenants_key.tenants) t(t) WHERE ((is_tenants_key.key = t.t) OR starts_with(is_tenants_key.key, (t.t || ':'::text)))));
 
 CREATE FUNCTION sluice.is_under_way(state text, interrupted boolean, reported boolean) RETURNS boolean
     LANGUAGE sql IMMUTABLE
@@ -3334,11 +5352,29 @@ declare
     topics  text[];
     stopped text[];
     probes  bigint[] := '{}';
+    old     bigint[];
+    lined   bigint[];
+    limited bigint[];
+    held    bigint[];
 begin
     if cardinality(ids) = 0 then
         return;
     end if;
-    perform sluice.discard_tickets(array(select j.ticket from sluice.job j where j.id = any(ids) and j.ticket is not null));
+    -- A job that leaves a line, or that routing has sent on, has had its turn.
+    select coalesce(array_agg(j.ticket) filter (where j.ticket is not null), '{}'), array_agg(j.id) filter (where j.hold = 'room'),
+           array_agg(j.id) filter (where j.limits is not null and chosen is null and not offer and j.hold is distinct from 'room' and j.slot is null
+                                     and j.due_at <= moment and j.state <> 'awaiting' and not j.reported and not j.interrupted
+                                     and (j.terms is null or not sluice.has_lost_its_worker(j.id)))
+    into old, lined, limited from sluice.job j where j.id = any(ids);
+    perform sluice.discard_tickets(old);
+    if lined is not null then
+        perform sluice.leave_lines(lined);
+    end if;
+    if limited is not null then
+        limited := sluice.join_lines(limited);
+        ids := array(select unnest(ids) except select unnest(limited));
+        perform sluice.wake('held', false) where limited <> '{}';
+    end if;
     stopped := array(select w.name from sluice.stopped_worker w);
     if stopped <> '{}' then
         probes := array(select h.probe_job from sluice.health h where h.worker = any(stopped) and h.prober is not null and h.probe_job is not null);
@@ -3350,7 +5386,7 @@ begin
             (slot, step, ticket, hold, state) = (
                 select case when n.step = 'run' and w.stopped then null when offer then 'offered' else j.slot end, n.step,
                        case when n.step is not null then sluice.next_ticket() end,
-                       case when n.step is null then 'limit' end,
+                       case when n.step is null then 'room' end,
                        case when n.step is null then 'held' when j.state = 'awaiting' then j.state else 'queued' end
                 from (select (j.terms is not null or chosen is not null) and j.id <> all(probes)
                              and case when j.terms is null then chosen else j.worker end = any(stopped) as stopped) w,
@@ -3368,7 +5404,8 @@ begin
                   j.terms is not null as assigned,
                   j.slot = 'offered' and j.due_at <= moment as offered,
                   case when j.step = 'route' then sluice.queue('route', j.capability)
-                       when j.step = 'run' then sluice.queue('run', case when j.terms is null then chosen else j.worker end)
+                       when j.step = 'run' and j.terms is null then (select sluice.queue('run', chosen))
+                       when j.step = 'run' then sluice.queue('run', j.worker)
                        when j.step in ('check', 'recover') then sluice.queue('tend', j.worker)
                        when j.step is not null then 'common' end as queue)
     -- A job with a slot goes ahead of those that have yet to join the line, by
@@ -3382,11 +5419,14 @@ begin
                    'job', m.id, 'step', m.step, 'capability', m.capability, 'tenant', m.tenant, 'tried', m.tried,
                    'assigned', nullif(m.assigned, false), 'suspect', nullif(sluice.is_suspect(m.crashes), false))))::sluice.ticket)
                filter (where m.ticket is not null),
-           array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment)
-    into tickets, topics
+           array_agg(distinct coalesce(m.queue, 'held')) filter (where m.due_at <= moment), array_agg(m.id) filter (where m.ticket is null)
+    into tickets, topics, held
     from moved m
     left join lateral (select c.fair from sluice.capability c where m.offered and c.name = m.capability offset 0) f on true;
 
+    if held is not null then
+        perform sluice.join_capability_lines(held);
+    end if;
     perform sluice.add_tickets(tickets);
     perform sluice.wake(topic, false) from (
         select sluice.lane_topic(t.queue, t.priority, min(t.due_at))
@@ -3398,17 +5438,35 @@ CREATE FUNCTION sluice.job_ahead(key_hash bytea) RETURNS bigint
     LANGUAGE plpgsql
     AS $$
 begin
-    return (select max(o.id) from sluice.debounce d
-            cross join lateral (select j.id, j.state from sluice.job j where j.id = any(array[d.job_id, d.ahead]) for key share) o
-            where d.hash = job_ahead.key_hash and o.state not in ('succeeded', 'faulted', 'cancelled'));
+    return (select (sluice.keep_jobs(array[max(o.id)]))[1] from sluice.debounce d
+            cross join lateral (select j.id, j.ended_as from sluice.job j where j.id = any(array[d.job_id, d.ahead]) offset 0) o
+            where d.hash = job_ahead.key_hash and o.ended_as is null having count(*) > 0);
 end $$;
+
+CREATE FUNCTION sluice.job_token(job_id bigint, expires_in interval DEFAULT NULL::interval) RETURNS TABLE(token text, expires_at timestamp with time zone)
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET "TimeZone" TO 'UTC'
+    AS $$
+begin
+    if expires_in not between interval '1 second' and interval '24 hours' then
+        raise invalid_parameter_value using message = format('expires_in is %s: use from 1 second to 24 hours', expires_in);
+    end if;
+    expires_at := date_trunc('milliseconds', clock_timestamp() + coalesce(expires_in, interval '1 hour'));
+    token := sluice.sign_job_token(job_id, (extract(epoch from expires_at) * 1000)::bigint);
+    if token is not null then
+        return next;
+    end if;
+end $$;
+
+COMMENT ON FUNCTION sluice.job_token(job_id bigint, expires_in interval) IS 'Makes a token that reads one job''s stream over HTTP, by default for an hour. Returns no row if there is no such job.';
 
 CREATE FUNCTION sluice.job_with_key(key_hash bytea) RETURNS bigint
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return coalesce((select j.id from sluice.job j where j.key_hash = job_with_key.key_hash),
-                    (select (select j.id from sluice.job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
+    return coalesce((select j.id from sluice.any_job j where j.key_hash = job_with_key.key_hash),
+                    (select (select j.id from sluice.any_job j where j.id = m.job_id) from sluice.merged_key m where m.hash = job_with_key.key_hash));
 end $$;
 
 CREATE FUNCTION sluice."join"(token text, name text, timeout interval DEFAULT NULL::interval, suspend boolean DEFAULT true) RETURNS text
@@ -3438,11 +5496,81 @@ end $$;
 
 COMMENT ON FUNCTION sluice."join"(token text, name text, timeout interval, suspend boolean) IS 'Answers done once all of a group of children are final, or timed_out. While neither is so it ends the attempt, and answers suspended.';
 
+CREATE FUNCTION sluice.join_capability_lines(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+begin
+    with lined as (
+        insert into sluice.limit_line as w
+        select j.id, 'sluice:capability', j.capability, 1, sluice.place(j.priority, j.due_at, j.id), j.tenant from sluice.job j where j.id = any(ids)
+        returning w.name, w.key, w.place)
+    insert into sluice.limit_change (name, key, head)
+    select k.* from (select l.name, l.key, min(l.place) as head from lined l group by 1, 2) k
+    where sluice.is_serializable() or (select a.own from sluice.just_ahead(k.name, k.key, div(k.head, 1e38)::smallint, k.head) a) is not true;
+end $$;
+
+CREATE FUNCTION sluice.join_lines(ids bigint[], earlier bigint[] DEFAULT '{}'::bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    joined bigint[];
+begin
+    if sluice.is_serializable() then
+        return '{}';
+    end if;
+    with need as materialized (
+        select j.id, j.may_join, j.priority, sluice.place(j.priority, j.due_at, j.id) as place, l.name, l.key, l.cost
+        from (select j.id, j.priority, j.due_at, j.limits, true as may_join from sluice.job j where j.id = any(ids)
+              union all
+              select j.id, j.priority, j.due_at, j.limits, false from sluice.job j where j.id = any(earlier) and j.attempts = 0) j,
+             jsonb_to_recordset(j.limits) l (name text, key text, cost integer)),
+    keys as (
+        select n.name, n.key, count(*) as jobs, sum(n.cost) as cost, min(n.priority) filter (where n.may_join) as priority,
+               min(n.place) filter (where n.may_join) as place,
+               array_agg(n.id) filter (where n.may_join) as ids, array_agg(n.cost) filter (where n.may_join) as costs,
+               array_agg(n.place) filter (where n.may_join) as places
+        from need n group by 1, 2 having bool_or(n.may_join)),
+    joining as materialized (
+        select distinct on (n.id) n.id, k.name, k.key, n.cost, n.place, ahead.own is true as told
+        from keys k
+        cross join lateral (select s.free, s.head from sluice.standing(k.name, k.key, now()) s offset 0) s
+        left join lateral sluice.just_ahead(k.name, k.key, k.priority, k.place) ahead on true
+        cross join unnest(k.ids, k.costs, k.places) n (id, cost, place)
+        where s.head < sluice.place_aside(0) or ahead.own is not null or sluice.is_burst(k.jobs, k.cost, s.free)
+        order by n.id, k.name collate "C"),
+    lined as (insert into sluice.limit_line select n.id, n.name, n.key, n.cost, n.place from joining n),
+    changed as (insert into sluice.limit_change (name, key, head) select n.name, n.key, min(n.place) from joining n where not n.told group by 1, 2)
+    select array(select n.id from joining n) into joined;
+
+    if joined <> '{}' then
+        update sluice.job j set state = 'held', hold = 'room', held_version = null, ticket = null, step = null where j.id = any(joined);
+    end if;
+    return joined;
+end $$;
+
+CREATE FUNCTION sluice.joins_line(job_id bigint) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+    -- A prime, so that keys which take turns are all looked at.
+    every constant integer := 251;
+begin
+    return sluice.join_lines(array[job_id], case when job_id % every = 0 then array(select generate_series(job_id - every, job_id - 1)) end) <> '{}';
+end $$;
+
 CREATE FUNCTION sluice.journal_of(job bigint) RETURNS integer
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return (select coalesce(j.journal, j.assignment) from sluice.job j where j.id = job);
+    return (select coalesce(j.journal, j.assignment) from sluice.any_job j where j.id = job);
 end $$;
 
 CREATE FUNCTION sluice.journal_to_resume(job bigint) RETURNS integer
@@ -3451,7 +5579,7 @@ CREATE FUNCTION sluice.journal_to_resume(job bigint) RETURNS integer
 declare
     replayed_at timestamptz;
 begin
-    if not exists (select from sluice.job j where j.id = job and j.journal is null and j.assignment > 1) then
+    if not exists (select from sluice.any_job j where j.id = job and j.journal is null and j.assignment > 1) then
         return sluice.journal_of(job);
     end if;
     replayed_at := (select max(e.at) from sluice.event e where e.job_id = job and e.type = 'replayed');
@@ -3460,6 +5588,55 @@ begin
         (select c.journal from sluice.checkpoint c where c.job_id = job and (replayed_at is null or c.journal = sluice.journal_of(job)))),
         sluice.journal_of(job));
 end $$;
+
+CREATE FUNCTION sluice.judge_slots() RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    SET "TimeZone" TO 'UTC'
+    AS $$
+declare
+    w      record;
+    seen   integer := 0;
+    raised bigint[] := '{}';
+begin
+    perform sluice.watch_held_slots();
+    for w in
+        select d.*, t.name, t.tenant, t.on_miss, j.state, j.finished_at
+        from (select * from sluice.watched_slot o where o.raised_at is null and o.due_at <= now()
+              order by o.due_at limit sluice.page_size() for update skip locked) d
+        cross join lateral (select t.name, t.tenant, t.on_miss from sluice.timetable t where t.id = d.schedule_id offset 0) t
+        left join lateral (select j.state, j.finished_at from sluice.jobs j where j.id = d.job_id limit 1) j on true
+    loop
+        seen := seen + 1;
+        if w.state = 'succeeded' and w.finished_at <= w.due_at then
+            delete from sluice.watched_slot o where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
+            continue;
+        end if;
+        update sluice.watched_slot o set raised_at = now() where (o.schedule_id, o.slot) = (w.schedule_id, w.slot);
+        raised := raised || w.schedule_id;
+        perform sluice.enqueue(w.on_miss, jsonb_build_object(
+            'schedule', w.name, 'tenant', w.tenant, 'slot', w.slot, 'job_id', w.job_id,
+            'cause', case when w.state = 'succeeded' then 'late' else coalesce(w.state, w.cause) end), w.tenant)
+        where w.on_miss is not null;
+    end loop;
+    -- A schedule keeps its latest 1,000.
+    delete from sluice.watched_slot o where o.ctid = any(array(
+        select k.ctid from (select distinct unnest(raised)) s (id), lateral (
+            select k.ctid from sluice.watched_slot k
+            where k.schedule_id = s.id and k.raised_at is not null
+              and k.slot <= (select l.slot from sluice.watched_slot l where l.schedule_id = s.id and l.raised_at is not null order by l.slot desc offset 1000 limit 1)
+            for update skip locked) k));
+    return seen = sluice.page_size();
+end $$;
+
+CREATE FUNCTION sluice.just_ahead(limit_name text, limit_key text, priority smallint, of_place numeric) RETURNS TABLE(own boolean)
+    LANGUAGE sql STABLE
+    AS $$
+    select w.xmin = pg_current_xact_id_if_assigned()::xid from sluice.limit_line w
+    where (w.name, w.key) = (limit_name, limit_key) and w.place between sluice.place(priority, now(), 0) and of_place
+    order by w.place desc limit 1
+$$;
 
 CREATE FUNCTION sluice.keep_beat(a sluice.bearer, token text, progress jsonb, checkpoint jsonb) RETURNS boolean
     LANGUAGE plpgsql
@@ -3475,9 +5652,9 @@ begin
         return false;
     end if;
     if progress is not null then
-        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token))
-        on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress
-        where (p.assignment, p.progress) <> (excluded.assignment, excluded.progress);
+        insert into sluice.progress as p values (a.job, a.assignment, sluice.redact(sluice.check_progress(progress), token), a.attempt)
+        on conflict on constraint progress_pkey do update set assignment = excluded.assignment, progress = excluded.progress, attempt = excluded.attempt
+        where (p.attempt, p.progress) is distinct from (excluded.attempt, excluded.progress);
     end if;
     if checkpoint is not null then
         insert into sluice.checkpoint as c (job_id, journal, attempt, checkpoint, kept_at)
@@ -3488,6 +5665,58 @@ begin
     end if;
     return true;
 end $$;
+
+CREATE FUNCTION sluice.keep_former_timing(s sluice.timetable) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if s.state = 'active' and not s.retired and coalesce(s.next_fire_at, s.paused_after, s.plan_after) <= now() then
+        s.end_at := least(s.end_at, now());
+        insert into sluice.former_timing (tenant, name, timing) values (s.tenant, s.name, to_jsonb(s) - '{input,tags,limits,quartz_trigger}'::text[]);
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.keep_jobs(ids bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    kept   bigint[] := '{}';
+    job_id bigint;
+begin
+    if sluice.sees_latest() then
+        kept := sluice.share_jobs(ids);
+    else
+        begin
+            kept := sluice.share_jobs(ids);
+        exception when serialization_failure then
+            null; -- One of them has moved since the snapshot.
+        end;
+    end if;
+    ids := array(select unnest(ids) except select unnest(kept));
+    if ids = '{}' then
+        return kept;
+    end if;
+
+    perform pg_advisory_xact_lock_shared(1397511498, l.key) from (select distinct sluice.keep_lock(i) from unnest(ids) i) l (key);
+    ids := array(select j.id from sluice.any_job j where j.id = any(ids));
+    if not sluice.sees_latest() then
+        foreach job_id in array ids loop
+            continue when sluice.history_has(job_id, null);
+            perform from sluice.job j where j.id = job_id for key share;
+            if not found then
+                raise serialization_failure using message = format(
+                    'job %s was replayed or removed after this transaction began: try the transaction again', job_id);
+            end if;
+        end loop;
+    end if;
+    return kept || ids;
+end $$;
+
+CREATE FUNCTION sluice.keep_lock(job_id bigint) RETURNS integer
+    LANGUAGE sql IMMUTABLE
+    RETURN (job_id % (128)::bigint);
 
 CREATE FUNCTION sluice.keep_on_backend(claimant integer, ids bigint[]) RETURNS bigint[]
     LANGUAGE plpgsql
@@ -3509,6 +5738,15 @@ CREATE FUNCTION sluice.keep_report(report sluice.outside_report, at_once boolean
 declare
     job record;
 begin
+    -- The report keeps the name of a limit only if its key was paused.
+    if report.outcome = 'unavailable' and jsonb_typeof(report.output) = 'object' and report.output ? 'limit' then
+        if jsonb_typeof(report.output -> 'delay') = 'number' and sluice.names_limit(report.job_id, report.output ->> 'limit') then
+            perform sluice.record_use(report.job_id, (select j.attempts from sluice.job j where j.id = report.job_id), null, report.output ->> 'limit',
+                                      make_interval(secs => least(greatest((report.output -> 'delay')::numeric, 0), 8760 * 3600)));
+        else
+            report.output := report.output - 'limit';
+        end if;
+    end if;
     insert into sluice.outside_report select report.*;
     update sluice.job j set reported = true, due_at = least(j.due_at, clock_timestamp()) where j.id = report.job_id returning j.state, j.backend into job;
     if job.state <> 'running' then
@@ -3583,20 +5821,6 @@ CREATE FUNCTION sluice.lane_topic(queue text, priority integer, due_at timestamp
     LANGUAGE sql STABLE
     RETURN concat_ws(' '::text, queue, priority, ((EXTRACT(epoch FROM due_at) * '1000000'::numeric))::bigint);
 
-CREATE FUNCTION sluice.last_bookmarked() RETURNS text
-    LANGUAGE plpgsql STABLE
-    AS $$
-begin
-    return (select b.capability from sluice.limit_bookmark b order by b.capability desc, b.id desc limit 1);
-end $$;
-
-CREATE FUNCTION sluice.last_five(items anyarray, item anyelement) RETURNS anyarray
-    LANGUAGE plpgsql IMMUTABLE
-    AS $$
-begin
-    return (array_prepend(item, array_remove(items, item)))[:5];
-end $$;
-
 CREATE SEQUENCE sluice.river_job_id_seq
     START WITH 1
     INCREMENT BY 1
@@ -3610,12 +5834,53 @@ CREATE FUNCTION sluice.last_ticket() RETURNS bigint
     LANGUAGE sql
     RETURN COALESCE(pg_sequence_last_value('sluice.river_job_id_seq'::regclass), (0)::bigint);
 
+CREATE FUNCTION sluice.last_turn(capability_name text) RETURNS TABLE(address tid, jobs bigint[], last_tenant text)
+    LANGUAGE sql STABLE
+    AS $$
+    select t.ctid, t.jobs, t.last_tenant from sluice.limit_turn t where t.capability = capability_name order by t.id desc limit 1
+$$;
+
 CREATE FUNCTION sluice.latest(capability_name text, of_setting text) RETURNS jsonb
     LANGUAGE sql STABLE
     AS $$
     select x.value from sluice.declaration x
     where (x.kind, x.name, x.setting) = ('capability', capability_name, of_setting) and x.value <> '""' order by x.declarer desc limit 1
 $$;
+
+CREATE FUNCTION sluice.leave_limits() RETURNS trigger
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    if old.stops > 1 and (new.stops is null or new.ended_as is not null) then
+        perform sluice.drop_kept(array[old.id]);
+    end if;
+    if old.hold = 'room' then
+        perform sluice.leave_lines(array[old.id]);
+    elsif old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) then
+        insert into sluice.limit_change (name, key, used) select h.name, h.key, -h.cost from jsonb_to_recordset(old.holding) h (name text, key text, cost integer);
+    elsif old.slot = 'offered' or sluice.has_room_in(old.slot, old.holding, 'sluice:capability') then
+        -- It gives up its turn, or leaves its worker's slot to the next.
+        insert into sluice.limit_change (name, key) values ('sluice:capability', old.capability);
+    end if;
+    return null;
+end $$;
+
+CREATE FUNCTION sluice.leave_lines(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    with gone as (delete from sluice.limit_line w where w.job_id = any(ids) returning w.name, w.key)
+    insert into sluice.limit_change (name, key) select distinct g.name, g.key from gone g;
+end $$;
+
+CREATE FUNCTION sluice.leave_worker(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform sluice.end_assignments(array(select j.id from sluice.job j where j.id = any(ids) and j.terms is not null), tried => false);
+    perform sluice.issue(ids);
+end $$;
 
 CREATE FUNCTION sluice.lenient_deadline(job bigint, grace interval, since timestamp with time zone) RETURNS timestamp with time zone
     LANGUAGE plpgsql STABLE
@@ -3628,22 +5893,41 @@ begin
             from sluice.job j where j.id = job);
 end $$;
 
-CREATE TABLE sluice.limit_bookmark (
-    capability text NOT NULL,
-    id bigint NOT NULL,
-    slotted bigint[] NOT NULL,
-    held_from timestamp with time zone NOT NULL,
-    searched_at timestamp with time zone NOT NULL
-)
-WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
-
-COMMENT ON TABLE sluice.limit_bookmark IS 'Private: a limited capability''s held and slotted jobs, while they are slow to find.';
-
-CREATE FUNCTION sluice.limit_bookmark_of(capability_name text) RETURNS SETOF sluice.limit_bookmark
+CREATE FUNCTION sluice.limit_of(limit_name text, limit_key text) RETURNS TABLE(concurrency integer, rate integer, rate_period interval, source text)
     LANGUAGE sql STABLE
     AS $$
-    select * from sluice.limit_bookmark b where b.capability = capability_name order by b.id desc limit 1
+    (select r.concurrency, r.rate, r.rate_period, r.source from sluice.limit_rule r
+     where (r.name, r.key, r.source) = (limit_name, limit_key, 'key')
+     union all
+     (select r.concurrency, r.rate, r.rate_period, r.source from sluice.limit_rule r
+      where (r.name, r.key) = (limit_name, '') and r.source <> 'key' order by r.source desc)
+     union all
+     select c.concurrency, c.rate, c.rate_period, 'declared' from sluice.capability c
+     where limit_name = 'sluice:capability' and c.name = limit_key
+     union all
+     select c.per_tenant, null, null, 'declared' from sluice.capability c
+     where starts_with(limit_name, 'sluice:tenant:') and c.name = substr(limit_name, length('sluice:tenant:') + 1))
+    limit 1
 $$;
+
+CREATE FUNCTION sluice.limits_are_due(since timestamp with time zone) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from sluice.limit_change c where c.at >= since)
+        or exists (select from sluice.limit_state s where s.look_at between since and clock_timestamp());
+end $$;
+
+CREATE SEQUENCE sluice.limit_cursor
+    START WITH 0
+    INCREMENT BY 1
+    MINVALUE 0
+    NO MAXVALUE
+    CACHE 1;
+
+CREATE FUNCTION sluice.limits_from() RETURNS timestamp with time zone
+    LANGUAGE sql
+    RETURN LEAST(to_timestamp((((COALESCE(pg_sequence_last_value('sluice.limit_cursor'::regclass), (0)::bigint))::numeric / '1000000'::numeric))::double precision), (now() - '00:00:00.1'::interval));
 
 CREATE FUNCTION sluice.line_is_busy(tenant_name text, line text, quartz_job_id bigint) RETURNS boolean
     LANGUAGE plpgsql
@@ -3664,15 +5948,19 @@ CREATE FUNCTION sluice.lineage(node_name text, offers jsonb, capabilities jsonb,
         union select sluice.node_mark(node_name) where offers = '[]')
 $$;
 
-CREATE FUNCTION sluice.link_jobs(requests sluice.request[], places jsonb, ids bigint[], drawn bigint[]) RETURNS void
+CREATE FUNCTION sluice.link_jobs(requests sluice.job_request[], places jsonb, ids bigint[], drawn bigint[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
     missing record;
 begin
-    -- The lock keeps retention away from the parents, and blocks nothing else.
+    perform sluice.keep_jobs(array(
+        select distinct p.parent
+        from unnest(requests) with ordinality r,
+             lateral (select unnest(r.after) union all select ids[(places -> unnest(r.after_refs))::integer]) p (parent)
+        where ids[r.ordinality] = drawn[r.ordinality]));
     with link as (
-        select l.*, (select true from sluice.job j where j.id = l.parent and j.id < l.child for key share) as found
+        select l.*, (select true from sluice.any_job j where j.id = l.parent and j.id < l.child) as found
         from (select distinct r.ordinality as place, ids[r.ordinality] as child, p.parent
               from unnest(requests) with ordinality r,
                    lateral (select unnest(r.after) union all select ids[(places -> unnest(r.after_refs))::integer]) p (parent)
@@ -3716,6 +6004,120 @@ begin
     return a;
 end $$;
 
+CREATE FUNCTION sluice.lock_due_triggers(scheduler_name text, due_from bigint, due_by bigint, most integer) RETURNS TABLE(trigger sluice.quartz_trigger, detail sluice.quartz_job_detail, blocked boolean)
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    own_name constant text := sluice.quartz_capability(scheduler_name);
+begin
+    if exists (select from sluice.paused_capability p where p.name = own_name)
+       or exists (select from sluice.stopped_worker w where w.name = own_name)
+       or exists (select from sluice.quartz_firing f where f.stage = 'waiting' and f.scheduler = scheduler_name offset sluice.page_size()) then
+        return;
+    end if;
+    return query
+        select due.t, due.d, exists (select from sluice.quartz_firing f
+                                     where (f.job_name, f.job_group, f.scheduler) = ((due.t).job_name, (due.t).job_group, scheduler_name)
+                                       and f.exclusive and f.stage <> 'ended' offset 0)
+        from (select * from sluice.lock_parked_triggers(scheduler_name)
+              union all
+              select * from (select t, job.d from sluice.quartz_trigger t
+                             cross join lateral (select d from sluice.quartz_job_detail d
+                                                 where (d.scheduler, d.job_group, d.job_name) = (t.scheduler, t.job_group, t.job_name)
+                                                 offset 0 for key share skip locked) job
+                             where t.scheduler = scheduler_name and t.next_fire_time between due_from and due_by
+                               and t.state = 'waiting' and t.parked_for is distinct from t.next_fire_time
+                             order by t.next_fire_time, t.priority desc limit most for no key update of t skip locked) page) due (t, d)
+        order by (due.t).next_fire_time, (due.t).priority desc limit most;
+end $$;
+
+COMMENT ON FUNCTION sluice.lock_due_triggers(scheduler_name text, due_from bigint, due_by bigint, most integer) IS 'Private: locks the first of a Quartz scheduler''s due triggers, and returns each with its job and whether that is blocked.';
+
+CREATE FUNCTION sluice.lock_jobs(ids bigint[], wait boolean) RETURNS bigint[]
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    locked bigint[] := '{}';
+begin
+    loop
+        if wait then
+            locked := locked || array(select j.id from sluice.job j where j.id = any(ids) order by j.id for no key update);
+            locked := locked || array(select h.id from sluice.history h where h.id = any(ids) order by h.id for no key update);
+        else
+            locked := locked || array(select j.id from sluice.job j where j.id = any(ids) for no key update skip locked);
+            locked := locked || array(select h.id from sluice.history h where h.id = any(ids) for no key update skip locked);
+        end if;
+        exit when not wait or locked = ids;
+        -- These have moved back meanwhile.
+        ids := array(select j.id from sluice.any_job j where j.id = any(ids) except select unnest(locked));
+        exit when ids = '{}';
+    end loop;
+    return array(select unnest(locked) order by 1);
+end $$;
+
+CREATE FUNCTION sluice.lock_limits(wait boolean) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if not wait then
+        return pg_try_advisory_xact_lock(1397511491, 25);
+    end if;
+    perform pg_advisory_xact_lock(1397511491, 25);
+    return true;
+end $$;
+
+CREATE FUNCTION sluice.lock_parked_triggers(scheduler_name text) RETURNS TABLE(trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+    LANGUAGE plpgsql
+    AS $$
+declare
+    of_group text := '';
+    of_name  text := '';
+begin
+    loop
+        select t.job_group, t.job_name into of_group, of_name from sluice.quartz_trigger t
+        where t.scheduler = scheduler_name and (t.job_group, t.job_name) > (of_group, of_name) and t.state = 'waiting' and t.parked_for = t.next_fire_time
+        order by t.job_group, t.job_name limit 1;
+        exit when not found;
+        continue when sluice.is_quartz_job_blocked(scheduler_name, of_group, of_name);
+        return query
+            select first.t, job.d
+            from (select d from sluice.quartz_job_detail d
+                  where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name) for key share skip locked) job,
+                 (select t from sluice.quartz_trigger t
+                  where (t.scheduler, t.job_group, t.job_name) = (scheduler_name, of_group, of_name) and t.state = 'waiting' and t.parked_for = t.next_fire_time
+                  order by t.next_fire_time, t.priority desc limit 1 for no key update skip locked) first;
+    end loop;
+end $$;
+
+CREATE FUNCTION sluice.lock_quartz_job(scheduler_name text, of_group text, of_name text, with_triggers boolean) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+    return (select count(*) from (select from sluice.quartz_job_detail d
+                                  where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name) for no key update skip locked) l)
+         = (select count(*) from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (scheduler_name, of_group, of_name))
+       and (not with_triggers
+            or (select count(*) from (select from sluice.quartz_trigger t
+                                      where (t.job_name, t.job_group, t.scheduler) = (of_name, of_group, scheduler_name) for no key update skip locked) l)
+             = (select count(*) from sluice.quartz_trigger t where (t.job_name, t.job_group, t.scheduler) = (of_name, of_group, scheduler_name)));
+end $$;
+
+CREATE FUNCTION sluice.lock_unkept(ids bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+begin
+    ids := array(select i from unnest(ids) i where pg_try_advisory_xact_lock(1397511498, sluice.keep_lock(i)));
+    return array(select h.id from sluice.history h where h.id = any(ids) for update skip locked);
+end $$;
+
 CREATE FUNCTION sluice.lock_waiting(a sluice.bearer) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
@@ -3725,6 +6127,60 @@ begin
       and j.state in ('queued', 'held') and j.terms is not null and not j.reported for no key update;
     return found;
 end $$;
+
+CREATE FUNCTION sluice.log(token text, message text, level text DEFAULT 'info'::text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    a     sluice.bearer := sluice.find_attempt(token);
+    line  text := replace(coalesce(message, ''), token, '[redacted]');
+    named text := lower(coalesce(level, ''));
+    usual text := case when named in ('trace', 'debug') then 'debug' when named in ('', 'info', 'notice') then 'info'
+                       when named in ('warn', 'warning') then 'warn'
+                       when named in ('error', 'critical', 'fatal', 'alert', 'emergency') then 'error' end;
+begin
+    if usual is null then
+        raise invalid_parameter_value using message = format('level is %L: use debug, info, warn or error', left(level, 40));
+    elsif a.status = 'unknown' or sluice.keep_jobs(array[a.job]) = '{}' then
+        a.status := 'unknown';
+    elsif (select sluice.takes_lines(j.finished_at) from sluice.any_job j where j.id = a.job) then
+        a.status := 'current';
+    end if;
+    perform sluice.append_entry(sluice.require_current(a), 'line', usual, case when length(line) > 8192 then left(line, 8189) || '...' else line end);
+end $$;
+
+COMMENT ON FUNCTION sluice.log(token text, message text, level text) IS 'Adds a line to the log of an attempt''s job, also after the attempt, until the job has been final for ten minutes.';
+
+CREATE FUNCTION sluice.log_firings(scheduler_name text, ids bigint[], attempts integer[], times timestamp with time zone[], levels text[], messages text[], drops bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    own    bigint[] := array(select j.id from sluice.any_job j
+                             where j.id = any(ids) and j.capability = sluice.quartz_capability(scheduler_name) and sluice.takes_lines(j.finished_at));
+    locked bigint[] := array(select j.id from sluice.job j where j.id = any(own) for key share skip locked)
+                    || array(select h.id from sluice.history h where h.id = any(own) for key share skip locked);
+begin
+    locked := array(select i from unnest(locked) i where pg_try_advisory_xact_lock(1397511499, sluice.log_turn(i, 'line')));
+    perform sluice.append_log(
+        'line', array(select case when i = any(locked) then i end from unnest(ids) i), attempts, array(select generate_subscripts(ids, 1)),
+        times, levels, array(select left(m, 8192) from unnest(messages) m), drops);
+    return array(select unnest(own) except select unnest(locked));
+end $$;
+
+COMMENT ON FUNCTION sluice.log_firings(scheduler_name text, ids bigint[], attempts integer[], times timestamp with time zone[], levels text[], messages text[], drops bigint[]) IS 'Private: stores what the runs of a Quartz scheduler have logged.';
+
+CREATE FUNCTION sluice.log_turn(job bigint, kind text) RETURNS integer
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE kind WHEN 'line'::text THEN (job % '2147483648'::bigint) ELSE (~ (job % '2147483648'::bigint)) END;
 
 CREATE FUNCTION sluice.look_at_timetable(conditions text[], OUT seconds double precision, OUT due text[]) RETURNS record
     LANGUAGE plpgsql STABLE
@@ -3737,6 +6193,8 @@ begin
         now() + interval '1 minute',
         (select now() from sluice.timetable where state = 'active' and next_fire_at is null
          order by plan_after limit 1),
+        (select next_fire_at from sluice.timetable where paused and state = 'active' and not retired and at is null
+         order by next_fire_at limit 1),
         (select due_at from sluice.timetable where due_at is not null and condition is null
          order by due_at limit 1)) - now());
     due := array(
@@ -3751,32 +6209,136 @@ CREATE FUNCTION sluice.mark_declared(name text, tenant text) RETURNS void
     update sluice.timetable t set declared_at = now() where t.tenant = mark_declared.tenant and t.name = mark_declared.name;
 $$;
 
-CREATE FUNCTION sluice.mark_under_way(ids bigint[]) RETURNS bigint[]
-    LANGUAGE plpgsql
-    AS $$
-begin
-    update sluice.job j set slot = 'taken'
-    where j.id = any(array(select k.id from sluice.job k
-                           where k.id = any(ids) and k.slot is null and (k.state in ('running', 'awaiting') or k.interrupted)
-                           for no key update skip locked));
-    return array(select j.id from sluice.job j where j.id = any(ids) and j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted));
-end $$;
-
 CREATE FUNCTION sluice.max_depth() RETURNS integer
     LANGUAGE sql IMMUTABLE
     RETURN 1000;
 
-CREATE FUNCTION sluice.may_start_at_once(on_worker text, capabilities text[]) RETURNS boolean
+CREATE FUNCTION sluice.may_be_the_job(t sluice.tenant_health, miss jsonb) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (((t).only_job IS NOT NULL) AND (NOT (miss ? 'personal'::text)));
+
+CREATE FUNCTION sluice.may_delete() RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+    page constant integer := 4 * sluice.page_size();
+begin
+    return pg_try_advisory_xact_lock(1397511491, 2)
+       and not exists (select from (select k.locked from sluice.cascade k order by k.id limit page) k where k.locked is null)
+       and not exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0);
+end $$;
+
+CREATE SEQUENCE sluice.event_id
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
+CREATE TABLE sluice.job (
+    id bigint NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    run_at timestamp with time zone NOT NULL,
+    due_at timestamp with time zone NOT NULL,
+    finished_at timestamp with time zone,
+    ticket bigint,
+    held_version bigint,
+    asked bigint,
+    enqueued_event bigint DEFAULT nextval('sluice.event_id'::regclass) NOT NULL,
+    started_event bigint,
+    succeeded_event bigint,
+    started_at timestamp with time zone,
+    attempts integer DEFAULT 0 NOT NULL,
+    assignment integer DEFAULT 0 NOT NULL,
+    terms integer,
+    errors integer DEFAULT 0 NOT NULL,
+    priority smallint NOT NULL,
+    secret uuid DEFAULT gen_random_uuid() NOT NULL,
+    reported boolean DEFAULT false NOT NULL,
+    interrupted boolean DEFAULT false NOT NULL,
+    has_parents boolean NOT NULL,
+    watched boolean DEFAULT false NOT NULL,
+    has_turn boolean DEFAULT false NOT NULL,
+    state text NOT NULL,
+    ended_as text,
+    step text,
+    hold text,
+    slot text,
+    capability text NOT NULL,
+    tenant text NOT NULL,
+    worker text,
+    backend text,
+    node text,
+    tried text[],
+    crashes text[],
+    handle text,
+    reason text,
+    key text,
+    key_hash bytea,
+    group_key text,
+    order_key text,
+    schedule text,
+    traceparent text,
+    input jsonb NOT NULL,
+    output jsonb,
+    start_by timestamp with time zone,
+    tracestate text,
+    misses integer DEFAULT 0 NOT NULL,
+    missed_at timestamp with time zone,
+    in_progress_since timestamp with time zone,
+    debounce_key text,
+    after_ended boolean,
+    fault_of bigint,
+    yielded integer,
+    yielded_as text,
+    awaits text,
+    met_to bigint,
+    firing jsonb,
+    journal integer,
+    timeout interval,
+    follows_fault boolean,
+    awaits_too text[],
+    limits jsonb,
+    tags jsonb,
+    holding jsonb,
+    stops smallint
+)
+WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='1', vacuum_index_cleanup='on', vacuum_truncate=off, fillfactor='42');
+
+COMMENT ON TABLE sluice.job IS 'Private: every job, and the truth about it. Read sluice.jobs.';
+
+COMMENT ON COLUMN sluice.job.journal IS 'The assignment that began its journal. Null: the latest.';
+
+COMMENT ON COLUMN sluice.job.timeout IS 'Its own, in place of that of its terms.';
+
+COMMENT ON COLUMN sluice.job.follows_fault IS 'It descends from a job that on_fault added.';
+
+COMMENT ON COLUMN sluice.job.limits IS 'The limits that it names, as sluice.read_limits gives them.';
+
+COMMENT ON COLUMN sluice.job.tags IS 'An object of texts to find it by, or null if it has none.';
+
+COMMENT ON COLUMN sluice.job.holding IS 'What its latest attempt was granted. It holds that while its slot is taken.';
+
+COMMENT ON COLUMN sluice.job.stops IS 'How often it has been stopped at the head of a line since its last start, if it needs several keys.';
+
+CREATE FUNCTION sluice.may_leave(j sluice.job, worker_name text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (j.terms is null or j.in_progress_since is null and exists (
+                select from sluice.capability c
+                where c.name = j.capability and c.policy ->> 'on_error' = 'reroute'
+                  and coalesce(cardinality(j.tried), 0) + 1 < (c.policy -> 'max_reroute_attempts')::integer))
+        and exists (select from sluice.takers t, unnest(t.untried) other
+                    where t.id = j.id and other <> worker_name and not exists (select from sluice.stopped_worker w where w.name = other)
+                      and not sluice.holds_tenant(other, j.tenant));
+end $$;
+
+CREATE FUNCTION sluice.may_start_at_once(on_worker text) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
 begin
-    if not pg_try_advisory_xact_lock_shared(1397511491, 0) then
-        return false;
-    end if;
-    return not sluice.is_guarded(on_worker) and not exists (
-        select from sluice.capability c
-        where c.name = any(capabilities) and exists (select from sluice.metered_capability m where m.name = c.name offset 0)
-          and not exists (select from sluice.capability k where k.name = c.name for no key update skip locked));
+    return pg_try_advisory_xact_lock_shared(1397511491, 0) and not sluice.is_guarded(on_worker);
 end $$;
 
 CREATE FUNCTION sluice.microseconds(period interval) RETURNS bigint
@@ -3842,13 +6404,14 @@ begin
         union all
         select 'unreleased', h.id, null
         from names n, lateral (
-            select j.id from sluice.job j where j.hold = 'limit' and j.capability = n.name order by j.priority, j.due_at, j.id limit 1) h
+            select w.job_id as id from sluice.limit_line w where (w.name, w.key) = ('sluice:capability', n.name) order by w.place limit 1) h
         where sluice.owes_slot(n.name)
         union all
         select 'unreleased', s.id, null from sample s
         where case s.hold
             when 'unserved' then (select k.live <> '{}' from sluice.takers k where k.id = s.id)
-            when 'limit' then false
+            when 'room' then (select w.name <> 'sluice:capability' and w.place <= k.head and w.cost <= k.free - k.kept is not false and w.cost > k.most is not true
+                              from sluice.limit_line w, sluice.standing(w.name, w.key, now()) k where w.job_id = s.id) is not false
             else s.state = 'held' and not exists (
                 select from sluice.job b where b.id = (select k.blocked_by from sluice.blocker k where k.id = s.id) and b.ended_as is null) end
         union all
@@ -3863,49 +6426,47 @@ end $$;
 
 COMMENT ON FUNCTION sluice.movable_jobs() IS 'Private: for the doctor, a sample of the jobs that nothing should be holding back.';
 
+CREATE FUNCTION sluice.names_limit(job bigint, name text) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from sluice.any_job j where j.id = job and j.limits @> jsonb_build_array(jsonb_build_object('name', name)) offset 0);
+end $$;
+
+CREATE FUNCTION sluice.needs(limits jsonb, tenant text, capability text, per_tenant integer, worker text, hold text) RETURNS TABLE(turn bigint, name text, key text, cost integer, lined boolean)
+    LANGUAGE sql IMMUTABLE
+    AS $$
+    select l.turn, l.need ->> 'name', l.need ->> 'key', (l.need -> 'cost')::integer, true from jsonb_array_elements(limits) with ordinality l (need, turn)
+    union all select 101, hold, tenant, 1, true where hold is not null
+    union all select 102, 'sluice:capability', capability, 1, false where capability is not null
+    union all select 103, 'sluice:tenant:' || capability, tenant, 1, false where capability is not null and per_tenant is not null
+    union all select 104, 'sluice:worker', worker, 1, false where worker is not null
+$$;
+
+CREATE FUNCTION sluice.needy_spawner(job_id bigint) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (select c.parent from sluice.child c where c.child = job_id and exists (
+        select from sluice.any_job p where p.id = c.parent and p.state <> 'succeeded' and coalesce(p.journal, p.assignment) = c.journal offset 0) limit 1);
+end $$;
+
 CREATE FUNCTION sluice.never() RETURNS timestamp with time zone
     LANGUAGE sql IMMUTABLE
     RETURN '9999-12-31 00:00:00+00'::timestamp with time zone;
 
-CREATE FUNCTION sluice.next_capabilities(OUT names text[], OUT more boolean) RETURNS record
-    LANGUAGE plpgsql
+CREATE FUNCTION sluice.next_chance(limit_name text, limit_key text, rate_period interval, woken_until timestamp with time zone, moment timestamp with time zone) RETURNS TABLE(at timestamp with time zone)
+    LANGUAGE sql STABLE
     AS $$
-declare
-    few     constant integer := 8;
-    most    constant integer := 25;
-    c       sluice.release_cursor;
-    held    text[];
-    reached text;
-    began   timestamptz := clock_timestamp();
-    pause   interval;
-begin
-    select * into c from sluice.release_cursor;
-    if began not between c.search_at - interval '600 milliseconds' and c.search_at then
-        held := sluice.search_capabilities(c.searched_to);
-        pause := case when cardinality(held) > few or c.searched_to <> '' then '100 milliseconds' else sluice.search_pause(began) end;
-        reached := held[sluice.page_size()];
-        names := array(select n from unnest(held) n
-                       where not exists (select from sluice.paused_capability p where p.name = n offset 0)
-                          or exists (select from sluice.capability k where k.name = n and k.adopted_to is not null offset 0));
-        delete from sluice.waiting_capability w where w.ctid = any(array(
-            select k.ctid from sluice.waiting_capability k
-            where k.name > c.searched_to and k.name <= coalesce(reached, k.name) and k.name <> all(names) limit sluice.page_size()));
-        if pause < '20 milliseconds' then
-            more := false;
-            return;
-        end if;
-        insert into sluice.waiting_capability (name)
-        select n from unnest(names) n where not exists (select from sluice.waiting_capability w where w.name = n offset 0);
-        update sluice.release_cursor set searched_to = coalesce(reached, ''), search_at = clock_timestamp() + pause;
-    end if;
-
-    names := array(select distinct w.name from sluice.waiting_capability w where w.name > c.capability order by w.name limit most + 1);
-    more := cardinality(names) > most;
-    names := names[:most];
-    if more or c.capability <> '' then
-        update sluice.release_cursor set capability = case when more then names[most] else '' end;
-    end if;
-end $$;
+    select least(
+        woken_until,
+        (select min(k.until) from sluice.limit_kept k where (k.name, k.key) = (limit_name, limit_key) and k.until > moment),
+        (select min(r.at) + rate_period from sluice.limit_spend r where (r.name, r.key) = (limit_name, limit_key) and r.at > coalesce(moment - rate_period, 'infinity')),
+        coalesce((select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) and p.until > moment),
+                 -- Nothing tells a capability that its workers have more slots.
+                 case when limit_name = 'sluice:capability' then moment + sluice.patience() end),
+        moment + interval '10 minutes')
+$$;
 
 CREATE FUNCTION sluice.next_cursors(queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[]) RETURNS TABLE(due_at timestamp with time zone, id bigint, due boolean)
     LANGUAGE plpgsql STABLE
@@ -3925,6 +6486,26 @@ begin
         select t.due_at, t.id from sluice.due_tickets t
         where t.queue = l.queue and t.priority = l.priority and (t.due_at, t.id) >= (l.due_at, l.id)
         order by t.due_at, t.id limit 1) h on true;
+end $$;
+
+CREATE FUNCTION sluice.next_in_lines(names text[], keys text[], moment timestamp with time zone, share integer, OUT ids bigint[], OUT looks sluice.limit_entry[], OUT again sluice.limit_entry[]) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+begin
+    with line as materialized (
+        select k.name, k.key, s.head, w.ids, w.cost, w.more
+        from unnest(names, keys) k (name, key)
+        cross join lateral (select s.head, s.most, case when s.free is not null then greatest(0, s.free - s.woken - s.kept) end as room
+                            from sluice.standing(k.name, k.key, moment) s offset 0) s
+        cross join lateral (
+            select array_agg(j.id) as ids, sum(w.cost) filter (where j.id is not null) as cost, count(*) >= share or count(j.id) < count(*) as more
+            from sluice.front_of_line(k.name, k.key, s.head, s.room, s.most, share) w
+            left join lateral (select j.id from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j on true
+            where s.head is not null) w)
+    select array(select i from line l, unnest(l.ids) i where i is not null),
+           array_agg((l.name, l.key, 0, 0, null, l.cost, l.head, true)::sluice.limit_entry),
+           array_agg((l.name, l.key, 0, 0, null, 0, null, false)::sluice.limit_entry) filter (where l.more or l.cost = 0)
+    into ids, looks, again from line l;
 end $$;
 
 CREATE FUNCTION sluice.next_open_child(s sluice.step, first integer, reach integer, OUT place integer, OUT child bigint) RETURNS record
@@ -3954,9 +6535,160 @@ CREATE FUNCTION sluice.next_ticket() RETURNS bigint
     LANGUAGE sql
     RETURN nextval('sluice.river_job_id_seq'::regclass);
 
+CREATE FUNCTION sluice.next_turns(capability_name text, moment timestamp with time zone, page integer, OUT ids bigint[], OUT more boolean) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    -- Each look counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
+    most_offers constant integer := 5000;
+    c        sluice.capability;
+    standing record;
+    last     record;
+    -- The jobs that still have their turn: the offered, and under fair those that keep a worker's slot busy.
+    kept     bigint[];
+    turns    jsonb;
+    capacity bigint;
+    room     bigint;
+    wanted   integer;
+    tenants  text[];
+    turn_to  text;
+begin
+    ids := '{}';
+    select * into c from sluice.capability k where k.name = capability_name;
+    perform sluice.count_unmarked(c);
+    more := c.unmarked <> '{}';
+    if c.adopted_to = 0 then
+        return;
+    end if;
+    select * into standing from sluice.standing('sluice:capability', c.name, moment);
+    select * into last from sluice.last_turn(c.name);
+    capacity := case when c.fair then sluice.capacity(c.name) end;
+    with turn as materialized (
+        select j.id, j.tenant, j.slot = 'offered' as uncounted, j.state <> 'awaiting' as busy
+        from (select j.id, j.tenant, j.slot, j.state from sluice.job j where j.id = any(last.jobs) offset 0) j
+        where j.slot = 'offered' or c.fair and j.slot = 'taken' and j.state <> 'awaiting'
+        union all
+        select j.id, j.tenant, true, false from sluice.job j where j.id = any(c.unmarked) and (j.state in ('running', 'awaiting') or j.interrupted))
+    select array(select t.id from turn t where t.busy), coalesce(jsonb_object_agg(u.tenant, array[u.uncounted, u.busy]), '{}'),
+           least(least(most_offers, standing.free) - coalesce(sum(u.uncounted), 0), 2 * capacity - coalesce(sum(u.busy), 0))
+    into kept, turns, room
+    from (select t.tenant, count(*) filter (where t.uncounted) as uncounted, count(*) filter (where t.busy) as busy from turn t group by 1) u;
+    if room <= 0 then
+        return;
+    end if;
+
+    if c.fair or c.per_tenant is not null then
+        -- Without fair turns, the heads of at least 100 tenants compete.
+        wanted := least(greatest(least(room, page), case when not c.fair then 100 end)
+                        + (select count(*) from jsonb_object_keys(turns)) + coalesce(c.concurrency - standing.free, 0), 4 * sluice.page_size());
+        tenants := sluice.tenants_in_line(c.name, coalesce(last.last_tenant, ''), wanted);
+        if tenants = '{}' then
+            return;
+        end if;
+        select * into ids, turn_to from sluice.choose_by_tenant(c, standing.head, tenants, turns, capacity, least(room, page), room >= 1000);
+        -- If none of a whole page of tenants has room, the next turn begins after them.
+        turn_to := coalesce(turn_to, tenants[wanted]);
+    else
+        ids := array(
+            select w.job_id
+            from (select w.job_id from sluice.limit_line w
+                  where (w.name, w.key) = ('sluice:capability', c.name) and w.place >= standing.head order by w.place offset 0) w,
+                 lateral (select from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j
+            limit least(room, page));
+    end if;
+    if ids <> '{}' or turn_to is not null then
+        delete from sluice.limit_turn t where t.ctid = last.address;
+        insert into sluice.limit_turn (capability, jobs, last_tenant) values (c.name, kept || ids, coalesce(turn_to, ''));
+        more := more or cardinality(ids) < room;
+    end if;
+end $$;
+
 CREATE FUNCTION sluice.node_mark(node_name text) RETURNS text
     LANGUAGE sql IMMUTABLE
     RETURN ('node '::text || regexp_replace(node_name, '(-[b-df-hj-np-tv-xz24-9]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}$'::text, ''::text));
+
+CREATE FUNCTION sluice.note_ahead(tickets bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    update sluice.pulled_attempt a set ahead = true where a.ticket = any(tickets);
+end $$;
+
+CREATE FUNCTION sluice.note_change(limit_name text, limit_key text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.limit_change (name, key, onward) values (limit_name, coalesce(limit_key, ''), limit_key is null);
+    perform sluice.wake('held', false);
+end $$;
+
+CREATE FUNCTION sluice.note_faults(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    with faulted as materialized (
+        select j.id, j.finished_at, j.capability, j.tenant, j.schedule, coalesce(j.reason, '') as reason from sluice.any_job j where j.id = any(ids)),
+    noted as (
+        insert into sluice.fault (job_id, at, capability, tenant, kind, schedule)
+        select f.id, f.finished_at, f.capability, f.tenant, k.kind, f.schedule
+        from (select sluice.error_kind(f.reason) as kind, array_agg(f) as jobs from faulted f group by f.reason offset 0) k,
+             unnest(k.jobs) f (id bigint, finished_at timestamptz, capability text, tenant text, schedule text, reason text)
+        on conflict do nothing returning tenant, capability, kind)
+    insert into sluice.fault_change (tenant, capability, kind, jobs)
+    select n.tenant, n.capability, n.kind, count(*) from noted n group by 1, 2, 3;
+end $$;
+
+CREATE TABLE sluice.quartz_import (
+    scheduler text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    item_group text NOT NULL COLLATE pg_catalog."C",
+    item_name text NOT NULL COLLATE pg_catalog."C",
+    tenant text NOT NULL,
+    start_time bigint,
+    digest text,
+    seen_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+COMMENT ON TABLE sluice.quartz_import IS 'Private: all that was ever imported from Quartz, so that a later import brings back nothing that has gone.';
+
+CREATE FUNCTION sluice.note_import(scheduler_name text, of_kind text, of_group text, of_name text, tenant_name text, start bigint, row_digest text) RETURNS sluice.quartz_import
+    LANGUAGE plpgsql
+    AS $$
+declare
+    earlier sluice.quartz_import;
+begin
+    select * into earlier from sluice.quartz_import i
+    where (i.scheduler, i.kind, i.item_group, i.item_name) = (scheduler_name, of_kind, of_group, of_name) and (tenant_name in (i.tenant, '') or i.tenant = '')
+    order by i.tenant <> tenant_name limit 1;
+    insert into sluice.quartz_import (scheduler, kind, item_group, item_name, tenant, start_time, digest)
+    values (scheduler_name, of_kind, of_group, of_name, tenant_name, start, row_digest)
+    on conflict on constraint quartz_import_pkey do update set start_time = start, digest = row_digest, seen_at = now();
+    return earlier;
+end $$;
+
+CREATE FUNCTION sluice.note_instances(seen jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    insert into sluice.pull_instance as i (worker, name, seen_at, tickets)
+    select s.worker, s.name, now(), coalesce(s.tickets, '{}') from jsonb_to_recordset(seen) s (worker text, name text, tickets bigint[])
+    order by s.worker, s.name
+    on conflict (worker, name) do update
+    set seen_at = excluded.seen_at, tickets = array(select a.ticket from sluice.pulled_attempt a where a.ticket = any(i.tickets || excluded.tickets));
+
+    delete from sluice.pull_instance i where i.ctid = any(array(
+        select o.ctid from sluice.pull_instance o
+        join (select r.worker, r.name, row_number() over (partition by r.worker order by r.seen_at desc) as place from sluice.pull_instance r) r using (worker, name)
+        where (r.place > 1000 or o.seen_at < now() - interval '1 hour') and not exists (select from sluice.pulled_attempt a where a.ticket = any(o.tickets))
+        limit 1000 for update of o skip locked));
+end $$;
 
 CREATE FUNCTION sluice.note_late_report(report sluice.outside_report) RETURNS void
     LANGUAGE plpgsql
@@ -3969,77 +6701,23 @@ begin
            from sluice.event e where e.job_id = report.job_id and e.type = 'stale' and e.detail -> 'assignment' = d.detail -> 'assignment');
 end $$;
 
-CREATE FUNCTION sluice.offer_slots(capability_name text, page integer) RETURNS integer
+CREATE FUNCTION sluice.note_probe(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) RETURNS void
     LANGUAGE plpgsql
     AS $$
-declare
-    -- Each pass counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
-    most_offers constant integer := 5000;
-    c        sluice.capability;
-    adopted  integer := 0;
-    capacity bigint;
-    room     bigint := most_offers;
-    slotted  bigint;
-    ids      bigint[];
-    turn_to  text;
-    bookmark sluice.limit_bookmark;
 begin
-    select * into c from sluice.capability k where k.name = capability_name;
-    if c.unmarked <> '{}' or c.adopted_to is not null or not c.limited then
-        select * into c from sluice.capability k where k.name = capability_name for no key update;
-        delete from sluice.limit_bookmark b where b.capability = c.name;
-    end if;
-    if c.unmarked <> '{}' then
-        c.unmarked := sluice.mark_under_way(c.unmarked);
-        update sluice.capability k set unmarked = c.unmarked where k.name = c.name and k.unmarked <> c.unmarked;
-    end if;
-    if c.adopted_to is not null then
-        adopted := sluice.adopt_backlog(c, page)::integer;
-        select * into c from sluice.capability k where k.name = capability_name;
-    end if;
-    if c.adopted_to = 0 or exists (select from sluice.paused_capability p where p.name = capability_name) then
-        return adopted;
-    end if;
-
-    if c.limited then
-        capacity := case when c.fair then sluice.capacity(c.name) end;
-        select least(c.concurrency - count(*),
-                     least(most_offers, sluice.starts_left(c, clock_timestamp())) - count(*) filter (where j.slot = 'offered'),
-                     2 * capacity - count(*) filter (where j.state <> 'awaiting')), count(*)
-        into room, slotted from sluice.slotted_jobs(c.name, c.unmarked) j;
-    end if;
-    if room <= 0 then
-        return adopted;
-    elsif c.limited and c.unmarked = '{}' and c.adopted_to is null then
-        bookmark := sluice.renew_limit_bookmark(c, slotted);
-    end if;
-    if c.fair or c.per_tenant is not null then
-        select * into ids, turn_to from sluice.choose_by_tenant(c, least(room, page), room >= 1000, capacity);
-    else
-        ids := array(
-            select h.id from generate_series(1, 4) p cross join lateral (
-                select j.id from sluice.job j
-                where j.hold = 'limit' and j.capability = capability_name and j.priority = p::smallint
-                  and j.due_at >= coalesce(bookmark.held_from, '-infinity')
-                order by j.capability, j.priority, j.due_at, j.id for no key update skip locked) h
-            limit least(room, page));
-    end if;
-    if bookmark.capability is not null then
-        perform sluice.store_limit_bookmark(bookmark, ids);
-    end if;
-    perform sluice.issue(ids, offer => coalesce(c.limited, false));
-    if turn_to <> c.last_tenant then
-        update sluice.capability k set last_tenant = turn_to where k.name = c.name;
-    end if;
-    return adopted + cardinality(ids);
+    update sluice.health h
+    set prober = null, probe_job = ids[1], probing_until = moment + interval '25 seconds', next_probe_at = moment + interval '25 seconds'
+    where h.worker = worker_name and h.prober = by_process and cardinality(ids) > 0;
 end $$;
 
-CREATE FUNCTION sluice.open_jobs_from(capability_name text, job_id bigint) RETURNS TABLE(id bigint, tenant text, priority smallint, due_at timestamp with time zone, queued boolean, uncounted boolean)
+CREATE FUNCTION sluice.open_jobs_from(c sluice.capability, job_id bigint) RETURNS TABLE(id bigint, tenant text, priority smallint, due_at timestamp with time zone, queued boolean, uncounted boolean)
     LANGUAGE sql STABLE
     AS $$
-    select j.id, j.tenant, j.priority, j.due_at, j.state = 'queued', j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted)
+    select j.id, j.tenant, j.priority, j.due_at, j.state = 'queued',
+           (j.state in ('running', 'awaiting') or j.interrupted)
+           and not sluice.has_room_in(j.slot, j.holding, case when c.per_tenant is null then 'sluice:capability' else 'sluice:tenant:' || c.name end)
     from sluice.job j
-    where j.finished_at is null and (j.capability, j.id) >= (capability_name, job_id) and j.capability <= capability_name
+    where j.finished_at is null and (j.capability, j.id) >= (c.name, job_id) and j.capability <= c.name
     order by j.capability, j.id
 $$;
 
@@ -4093,14 +6771,28 @@ declare
 begin
     select * into c from sluice.capability k where k.name = capability_name;
     return not exists (select from sluice.paused_capability p where p.name = capability_name) and (
-        select least(1, c.concurrency - count(*), sluice.starts_left(c, now()) - count(*) filter (where j.slot = 'offered'),
-                     case when c.fair or c.per_tenant is not null then 1 - count(*) end) > 0
-        from sluice.job j where j.capability = capability_name and j.slot is not null);
+        select least(1, sluice.free_room('sluice:capability', capability_name) - count(*) filter (where j.slot = 'offered'),
+                     case when c.fair or c.per_tenant is not null
+                          then 1 - count(*) - (select coalesce(sum(s.in_use), 0) from sluice.limit_state s where (s.name, s.key) = ('sluice:capability', c.name)) end) > 0
+        from sluice.last_turn(capability_name) t, unnest(t.jobs) u (id), lateral (select j.slot from sluice.job j where j.id = u.id offset 0) j
+        where j.slot is not null);
 end $$;
+
+CREATE FUNCTION sluice.owns_limit_key(limit_name text, limit_key text, tenant_name text) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN starts_with(limit_name, 'sluice:'::text) THEN ((limit_name ~~ 'sluice:%:%'::text) AND (limit_key = tenant_name)) ELSE sluice.is_tenants_key(limit_key, ARRAY[tenant_name]) END;
 
 CREATE FUNCTION sluice.page_size() RETURNS integer
     LANGUAGE sql IMMUTABLE
     RETURN 250;
+
+CREATE FUNCTION sluice.patience() RETURNS interval
+    LANGUAGE sql IMMUTABLE
+    RETURN '00:00:01'::interval;
+
+CREATE FUNCTION sluice.patience_after(stops integer) RETURNS interval
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN (stops > 1) THEN (((4)::double precision ^ ((stops - 1))::double precision) * '00:00:01'::interval) ELSE NULL::interval END;
 
 CREATE FUNCTION sluice.pause(capability text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
@@ -4108,8 +6800,7 @@ CREATE FUNCTION sluice.pause(capability text) RETURNS boolean
     AS $$
 begin
     perform sluice.check_name('capability', capability);
-    insert into sluice.paused_capability (name) values (capability) on conflict do nothing;
-    if not found then
+    if not sluice.pause_key('sluice:capability', capability, 'infinity') then
         return false;
     end if;
     perform sluice.record_act('pause', 'capability', capability);
@@ -4117,6 +6808,40 @@ begin
 end $$;
 
 COMMENT ON FUNCTION sluice.pause(capability text) IS 'Starts no more of a capability''s attempts. Returns whether anything changed.';
+
+CREATE FUNCTION sluice.pause_key(limit_name text, limit_key text, pause_until timestamp with time zone, may_shorten boolean DEFAULT true) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if pause_until > clock_timestamp() then
+        insert into sluice.limit_pause as p (name, key, until) values (limit_name, limit_key, pause_until)
+        on conflict (name, key) do update set until = excluded.until where p.until < excluded.until or may_shorten and p.until > excluded.until;
+    else
+        delete from sluice.limit_pause p where may_shorten and (p.name, p.key) = (limit_name, limit_key);
+    end if;
+    if not found then
+        return false;
+    end if;
+    perform sluice.note_change(limit_name, limit_key);
+    return true;
+end $$;
+
+CREATE FUNCTION sluice.pause_limit(name text, key text, until timestamp with time zone) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    perform sluice.check_limit(name, key);
+    if key is null then
+        raise invalid_parameter_value using message = 'the key is null: name the key to pause, which is '''' for jobs that give none';
+    end if;
+    if sluice.pause_key(name, key, until) then
+        perform sluice.record_act(case when until > now() then 'pause_limit' else 'resume_limit' end, 'limit', name, null,
+                                  jsonb_strip_nulls(jsonb_build_object('key', key, 'until', until)));
+    end if;
+end $$;
+
+COMMENT ON FUNCTION sluice.pause_limit(name text, key text, until timestamp with time zone) IS 'Starts no job under one key of a limit until a time. Null, or a time that is past, resumes the key.';
 
 CREATE FUNCTION sluice.pause_schedule(name text, tenant text DEFAULT 'default'::text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
@@ -4146,8 +6871,7 @@ CREATE FUNCTION sluice.pause_worker(worker text) RETURNS boolean
     AS $$
 begin
     perform sluice.check_worker(worker), sluice.wake('catalogue', false);
-    insert into sluice.paused_worker (name) values (worker) on conflict do nothing;
-    if not found then
+    if not sluice.pause_key('sluice:worker', worker, 'infinity') then
         return false;
     end if;
     perform sluice.record_act('pause_worker', 'worker', worker);
@@ -4155,6 +6879,18 @@ begin
 end $$;
 
 COMMENT ON FUNCTION sluice.pause_worker(worker text) IS 'Takes a worker out of service: its jobs wait or go to another. Returns whether anything changed.';
+
+CREATE FUNCTION sluice.period_of(capability text, periods jsonb) RETURNS interval
+    LANGUAGE sql IMMUTABLE
+    RETURN (((COALESCE((periods -> capability), (periods -> ''::text)))::bigint)::double precision * '00:00:00.000001'::interval);
+
+CREATE FUNCTION sluice.place(priority smallint, due_at timestamp with time zone, job_id bigint) RETURNS numeric
+    LANGUAGE sql STABLE
+    RETURN ((((priority)::numeric * '100000000000000000000000000000000000000'::numeric) + ((((EXTRACT(epoch FROM due_at) * '1000000'::numeric))::bigint)::numeric * '10000000000000000000'::numeric)) + (job_id)::numeric);
+
+CREATE FUNCTION sluice.place_aside(cost bigint) RETURNS numeric
+    LANGUAGE sql IMMUTABLE
+    RETURN ('10000000000000000000000000000000000000000'::numeric + (cost)::numeric);
 
 CREATE FUNCTION sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) RETURNS integer
     LANGUAGE plpgsql STABLE
@@ -4192,7 +6928,7 @@ declare
     first    integer;
     reopened text[];
 begin
-    if not exists (select from sluice.job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
+    if not exists (select from sluice.any_job j where j.id = job_id and j.state in ('faulted', 'cancelled')) then
         return null;
     elsif from_step is null and not exists (select from sluice.step s where s.job_id = job_id)
                             and not exists (select from sluice.checkpoint c where c.job_id = job_id) then
@@ -4215,9 +6951,59 @@ begin
               from sluice.step s where s.job_id = job_id and s.journal = number) p);
 end $$;
 
-COMMENT ON FUNCTION sluice.plan_replay(job_id bigint, from_step text, afresh boolean) IS 'Says which steps a replay would keep, resume and redo, what becomes of the checkpoint, and how many children it would cancel. Null if the job is neither faulted nor cancelled.';
+COMMENT ON FUNCTION sluice.plan_replay(job_id bigint, from_step text, afresh boolean) IS 'Changes nothing, and names the steps that a replay would have `kept`, `resumed` and `redone`. Its `checkpoint` is `kept`, `dropped` or null, and `cancelled_children` counts the jobs that a redo would cancel. Null if the job is neither faulted nor cancelled.';
 
-CREATE FUNCTION sluice.postpone(r sluice.request, key_hash bytea) RETURNS bigint
+CREATE FUNCTION sluice.post_entries(entries sluice.limit_entry[], moment timestamp with time zone) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    with summed as (
+        select e.name, e.key, bool_or(e.looked) as looked, min(e.head) as head,
+               coalesce(sum(e.used), 0)::bigint as used, coalesce(sum(e.woken), 0)::bigint as woken,
+               sum(e.spent)::bigint as spent, min(e.spent_at) filter (where e.spent <> 0) as earliest,
+               array_agg(e.spent) filter (where e.spent <> 0) as costs, array_agg(e.spent_at) filter (where e.spent <> 0) as times
+        from unnest(entries) e group by 1, 2),
+    keys as materialized (
+        select e.name, e.key, e.looked, e.costs, e.times, was.address, was.look_at, l.rate_period, w.since, expired.addresses,
+               greatest(was.at, moment) as at,
+               greatest(0, coalesce(was.in_use, 0) + e.used) as in_use,
+               coalesce(was.spent, 0) - coalesce(expired.cost, 0) + case
+                   when e.earliest is null then 0
+                   when e.earliest > w.since then e.spent
+                   else (select coalesce(sum(u.cost), 0)::bigint from unnest(e.costs, e.times) u (cost, at) where u.at > w.since) end as spent,
+               greatest(0, case when was.woken_until > moment then was.woken else 0 end + e.woken) as woken,
+               -- Later wakes do not put this off, or a busy key would keep room for ever for a job that never came.
+               case when e.woken > 0 and (was.woken > 0 and was.woken_until > moment) is not true
+                    then moment + sluice.patience() else was.woken_until end as woken_until,
+               case when e.looked then e.head else least(was.head, e.head) end as head
+        from summed e
+        left join lateral (
+            select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) was on true
+        left join lateral sluice.limit_of(e.name, e.key) l on true
+        cross join lateral (select coalesce(moment - l.rate_period, 'infinity') as since) w
+        -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
+        cross join lateral (
+            select sum(o.cost)::bigint as cost, array_agg(o.ctid) as addresses from sluice.limit_spend o
+            where was.spent_from is not null and (o.name, o.key) = (e.name, e.key)
+              and o.at between was.spent_from and case when e.looked and was.spent = 0 then 'infinity' else w.since end) expired),
+    old_states as (delete from sluice.limit_state s where s.ctid = any(array(select k.address from keys k))),
+    old_spends as (delete from sluice.limit_spend r where r.ctid = any(array(select unnest(k.addresses) from keys k))),
+    new_spends as (
+        insert into sluice.limit_spend (name, key, at, cost)
+        select k.name, k.key, u.at, sum(u.cost) from keys k, unnest(k.costs, k.times) u (cost, at)
+        where k.costs is not null and u.at > k.since group by 1, 2, 3)
+    insert into sluice.limit_state (name, key, at, in_use, spent, spent_from, woken, woken_until, head, look_at)
+    select k.name, k.key, k.at, k.in_use, k.spent, moment - k.rate_period, k.woken, k.woken_until, k.head, case
+        when k.head is not null and k.looked
+            then (select n.at from sluice.next_chance(k.name, k.key, k.rate_period, case when k.woken > 0 then k.woken_until end, moment) n)
+        when k.head is not null then least(moment, k.look_at)
+        -- An idle key keeps its row until this look, so that one in steady use is never searched for in vain.
+        when k.in_use = 0 then moment + greatest('10 seconds', case when k.spent <> 0 then k.rate_period end) end
+    from keys k
+    where (k.looked and k.head is null and k.in_use = 0 and k.spent = 0 and k.woken = 0) is not true;
+end $$;
+
+CREATE FUNCTION sluice.postpone(r sluice.job_request, key_hash bytea) RETURNS bigint
     LANGUAGE plpgsql
     AS $$
 declare
@@ -4228,22 +7014,22 @@ begin
     select * into held from sluice.debounce d where d.hash = postpone.key_hash;
 
     -- An overdue job that a node has claimed is left to start, or a stream of edits could keep it locked for ever.
-    select j.id, j.created_at, j.run_at, j.start_by, j.state = 'queued' or j.hold = 'limit' as in_line into job from sluice.job j
+    select j.id, j.created_at, j.run_at, j.start_by, j.limits, j.state = 'queued' or j.hold in ('limit', 'room') as in_line into job from sluice.job j
     where j.id = held.job_id and j.attempts = 0 and j.ended_as is null
       and case when held.latest < clock_timestamp() and j.step in ('route', 'run')
                then exists (select from sluice.tickets t where t.id = j.ticket offset 0) else true end
     for no key update;
-    if not found then
+    if not found or sluice.is_being_erased(job.id) then
         return null;
     end if;
 
     update sluice.debounce d set latest = job.created_at + r.max_wait
     where d.hash = held.hash and job.created_at + r.max_wait < coalesce(d.latest, 'infinity');
     due := greatest(r.run_at, least(clock_timestamp() + r.wait, held.latest, job.created_at + r.max_wait));
-    if due = job.run_at then
-        update sluice.job j set input = r.input, start_by = r.start_by where j.id = job.id;
+    if due = job.run_at and r.limits is not distinct from job.limits then
+        update sluice.job j set input = r.input, tags = r.tags, start_by = r.start_by where j.id = job.id;
     else
-        update sluice.job j set input = r.input, start_by = r.start_by, run_at = due, due_at = due, slot = null where j.id = job.id;
+        update sluice.job j set input = r.input, tags = r.tags, start_by = r.start_by, limits = r.limits, run_at = due, due_at = due, slot = null where j.id = job.id;
         perform sluice.issue(array[job.id]) where job.in_line;
     end if;
     if r.start_by is distinct from job.start_by then
@@ -4259,7 +7045,8 @@ CREATE FUNCTION sluice.probe(worker text) RETURNS boolean
     AS $$
 begin
     perform sluice.check_worker(worker);
-    if not exists (select from sluice.health h where h.worker = probe.worker and h.waits_until > now()) then
+    if not exists (select from sluice.health h where h.worker = probe.worker and h.waits_until > now())
+       and not exists (select from sluice.tenant_health t where t.worker = probe.worker and t.waits_until > now()) then
         return false;
     end if;
     insert into sluice.probe_request values (probe.worker) on conflict do nothing;
@@ -4268,7 +7055,7 @@ begin
     return true;
 end $$;
 
-COMMENT ON FUNCTION sluice.probe(worker text) IS 'Has the next waiting job try a worker whose breaker is open, at once. Returns false if it is not open.';
+COMMENT ON FUNCTION sluice.probe(worker text) IS 'Has the next waiting job try a worker whose breaker is open, or one job of each tenant that is held for it, at once. Returns false if there is neither.';
 
 CREATE FUNCTION sluice.probe_state(h sluice.health, by_process integer) RETURNS text
     LANGUAGE plpgsql STABLE
@@ -4284,7 +7071,41 @@ begin
             then case when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end end
         when h.next_probe_at not between now() and now() + interval '1 minute'
              or exists (select from sluice.probe_request r where r.worker = h.worker) then 'due'
-        when cardinality(h.missed_jobs) < 5 or cardinality(h.missed_tenants) < 5 then 'early' end;
+        when sluice.tenants_in_run(h) < 5 then 'early' end;
+end $$;
+
+CREATE FUNCTION sluice.probe_tenants(worker_name text) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    h      sluice.health;
+    t      sluice.tenant_health;
+    probed integer := 0;
+begin
+    select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
+    if not sluice.tenant_probe_is_asked(h) then
+        return;
+    end if;
+    for t in
+        select * from sluice.tenant_health k where k.worker = worker_name and k.next_probe_at > now() and k.waits_until > now()
+        limit sluice.page_size() for update skip locked
+    loop
+        update sluice.tenant_health k set next_probe_at = now(), retry_at = null where (k.worker, k.tenant) = (t.worker, t.tenant);
+        perform sluice.hold_tenant(t, now());
+        probed := probed + 1;
+    end loop;
+    delete from sluice.probe_request r
+    where probed < sluice.page_size() and r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
+end $$;
+
+CREATE FUNCTION sluice.prober_for(worker_name text, by_process integer) RETURNS integer
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return coalesce((select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process);
 end $$;
 
 CREATE FUNCTION sluice.proceed(ids bigint[]) RETURNS void
@@ -4326,6 +7147,10 @@ begin
         perform sluice.proceed(ready);
     end if;
 end $$;
+
+CREATE FUNCTION sluice.progress_mark(progress jsonb, attempt integer) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN to_hex(jsonb_hash_extended(progress, (attempt)::bigint));
 
 CREATE FUNCTION sluice.promote_tickets() RETURNS integer
     LANGUAGE plpgsql
@@ -4404,7 +7229,7 @@ begin
     return greatest(1, sluice.count_pulled(worker_name) + (select coalesce(sum(l.room), 0) from sluice.worker_load l where l.worker = worker_name));
 end $$;
 
-CREATE FUNCTION sluice.purge(ending text, INOUT after_time timestamp with time zone, INOUT after_id bigint) RETURNS record
+CREATE FUNCTION sluice.purge(ending text) RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -4412,51 +7237,40 @@ CREATE FUNCTION sluice.purge(ending text, INOUT after_time timestamp with time z
     SET jit TO 'off'
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
+#variable_conflict use_variable
 declare
-    page   constant integer := 4 * sluice.page_size();
-    -- A job with more children than this is looked at by itself.
-    few    constant integer := 2;
-    cutoff timestamptz := sluice.retention_cutoff(ending);
-    ids    bigint[];
-    times  timestamptz[];
-    more   boolean;
+    room    integer := 4 * sluice.page_size();
+    periods constant jsonb := sluice.retention_periods(ending);
+    spans   constant interval[] := array(select distinct p.value::bigint * interval '1 microsecond' from jsonb_each(periods) p order by 1);
+    span    interval;
 begin
-    -- A job that has ended may be one that a replay has yet to reach, or that a cancel has yet to go through.
-    if not pg_try_advisory_xact_lock(1397511491, 2)
-       or exists (select from (select k.locked from sluice.cascade k order by k.id limit page) k where k.locked is null)
-       or exists (select from (select p.replayed from sluice.changed_parent p where not p.locked order by p.id limit page) p where p.replayed > 0) then
-        after_id := null;
-        return;
-    elsif sluice.purge_backlog_page() then
-        select coalesce(after_time, 'epoch'), coalesce(after_id, 0) into after_time, after_id;
-        return;
+    if not sluice.may_delete() then
+        return false;
+    elsif sluice.delete_leftovers() or sluice.purge_backlog_page() or sluice.review_keepers() then
+        return true;
     end if;
 
-    select array_agg(p.id) filter (where p.before < page), array_agg(p.finished_at) filter (where p.before < page),
-           count(*) = page or max(p.before) >= page
-    into ids, times, more
-    from (select p.*, sum(p.weight) over (rows unbounded preceding) - p.weight as before from (
-              select j.id, j.finished_at, sluice.weight(j.input, j.output) as weight from sluice.job j
-              where j.ended_as = ending and j.finished_at < cutoff and j.finished_at >= coalesce(after_time, '-infinity')
-                and (j.finished_at, j.id) > (coalesce(after_time, '-infinity'), coalesce(after_id, 0))
-              order by j.finished_at, j.id limit page) p) p;
-    after_time := times[cardinality(ids)];
-    after_id := ids[cardinality(ids)];
-    if ids is null then
-        return;
+    -- A job that moved to the history later would lie behind the cursors.
+    if exists (select from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1]) then
+        if sluice.archive_page() then
+            return true;
+        end if;
+        insert into sluice.spared
+        select 0, j.id from sluice.job j where j.ended_as = ending and j.finished_at < now() - spans[1] limit room on conflict do nothing;
     end if;
 
-    -- The lock conflicts with that of an enqueue that names the job as a parent, and
-    -- the next statement sees any such enqueue that has committed.
-    ids := array(select c.id from sluice.count_spent_children(ids, few) c where c.children is not null);
-    ids := array(select j.id from sluice.job j where j.id = any(ids) and j.finished_at < cutoff for update skip locked);
-    with counted as materialized (select * from sluice.count_spent_children(ids, few)),
-         wide as (insert into sluice.purge_backlog select false, c.id from counted c where c.children > few on conflict do nothing)
-    select array(select c.id from counted c where c.children <= few) into ids;
-    perform sluice.delete_jobs(ids, 2 * page);
-    if not more and not exists (select from sluice.purge_backlog b where b.job_id > 0) then
-        select null, null into after_time, after_id;
-    end if;
+    delete from sluice.purge_cursor c where c.ending = ending and c.period <> all(spans);
+    for span in
+        select s from unnest(spans) s order by (select c.moved_at from sluice.purge_cursor c where (c.ending, c.period) = (ending, s)) nulls first
+    loop
+        room := sluice.advance_purge(ending, span, periods, room);
+        if room = 0 then
+            return true;
+        end if;
+    end loop;
+    -- Those that were locked may still be, so they are no reason to call again.
+    perform sluice.purge_spared(0, room);
+    return exists (select from sluice.purge_backlog b where b.job_id > 0);
 end $$;
 
 CREATE FUNCTION sluice.purge_audit() RETURNS boolean
@@ -4486,41 +7300,163 @@ CREATE FUNCTION sluice.purge_backlog_page() RETURNS boolean
     LANGUAGE plpgsql
     AS $$
 declare
-    page     constant integer := 4 * sluice.page_size();
-    room     integer := page;
-    ids      bigint[] := array(select b.job_id from sluice.purge_backlog b where b.deleted order by b.job_id limit page);
-    next     bigint;
-    weight   integer;
-    children integer;
+    page   constant integer := 4 * sluice.page_size();
+    room   integer := page;
+    next   bigint;
+    weight integer;
+    need   record;
 begin
-    if ids <> '{}' then
-        perform sluice.delete_remains(ids, page);
-        return true;
-    end if;
     while room > 0 loop
         delete from sluice.purge_backlog b
         where b.ctid = (select k.ctid from sluice.purge_backlog k where not k.deleted order by k.job_id limit 1)
         returning b.job_id into next;
         exit when not found;
         room := room - sluice.generation_cost();
-        select sluice.weight(j.input, j.output) into weight from sluice.job j
-        where j.id = next and j.finished_at < sluice.retention_cutoff(j.ended_as) for update skip locked;
-        continue when not found;
-        children := sluice.spent_children(next, page);
-        if children <= page then
+        select sluice.weight(h.input, h.output) into weight from sluice.history h where h.id = next and sluice.lock_unkept(array[next]) <> '{}';
+        continue when sluice.expired(array[next]) = '{}';
+        need := sluice.find_keeper(next, page);
+        if need.keeper is not null or weight is null then
+            insert into sluice.spared values (coalesce(need.keeper, 0), next) on conflict do nothing;
+            room := room - page / 10;
+        elsif need.children <= page then
             room := room - weight - sluice.delete_jobs(array[next], page);
-        elsif children > page then
+        else
             perform sluice.delete_links(array(
                 select d.ctid from (select k.ctid, k.child from sluice.dependency k where k.parent = next limit page) d
-                where coalesce((select c.state from sluice.job c where c.id = d.child), 'succeeded') = 'succeeded'));
+                where coalesce((select c.state from sluice.any_job c where c.id = d.child), 'succeeded') = 'succeeded'));
             insert into sluice.purge_backlog values (false, next);
             room := 0;
-        else
-            room := room - page / 10;
         end if;
     end loop;
     return room < page;
 end $$;
+
+CREATE FUNCTION sluice.purge_jobs(ids bigint[]) RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    -- A job with more children than this is looked at by itself.
+    few    constant integer := 2;
+    locked bigint[];
+begin
+    if ids = '{}' then
+        return 0;
+    end if;
+    with judged as materialized (select * from sluice.find_keepers(sluice.expired(ids), few)),
+         needed as (insert into sluice.spared select k.keeper, k.id from judged k where k.keeper is not null on conflict do nothing)
+    select array(select k.id from judged k where k.keeper is null) into ids;
+
+    -- The lock conflicts with that of an enqueue that names the job as a parent, and
+    -- the next statement sees any such enqueue that has committed.
+    locked := sluice.lock_unkept(ids);
+    with judged as materialized (select * from sluice.find_keepers(sluice.expired(locked), few)),
+         needed as (insert into sluice.spared
+                    select k.keeper, k.id from judged k where k.keeper is not null
+                    union all select 0, b.id from (select unnest(ids) except select unnest(locked)) b (id) on conflict do nothing),
+         wide as (insert into sluice.purge_backlog select false, k.id from judged k where k.children > few on conflict do nothing)
+    select array(select k.id from judged k where k.children <= few) into ids;
+    perform sluice.delete_jobs(ids, 8 * sluice.page_size()) where ids <> '{}';
+    return cardinality(ids);
+end $$;
+
+CREATE FUNCTION sluice.purge_slots() RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    page    constant integer := 4 * sluice.page_size();
+    cutoff  constant timestamptz := now() - (select max(p.value::bigint) * interval '1 microsecond' from jsonb_each(sluice.retention_periods('faulted')) p);
+    gaps    constant bigint[] := array(select g.id from sluice.gap g where g.recorded_at < cutoff limit page for update skip locked);
+    timings constant bigint[] := array(select f.id from sluice.former_timing f where f.ended_at < cutoff limit page for update skip locked);
+    watches constant tid[] := array(
+        select w.ctid from sluice.watched_slot w
+        where w.raised_at < cutoff and w.slot is distinct from (select t.next_fire_at from sluice.timetable t where t.id = w.schedule_id)
+        limit page for update skip locked);
+begin
+    delete from sluice.gap g where g.id = any(gaps);
+    delete from sluice.former_timing f where f.id = any(timings);
+    delete from sluice.watched_slot w where w.ctid = any(watches);
+    return page in (cardinality(gaps), cardinality(timings), cardinality(watches));
+end $$;
+
+CREATE FUNCTION sluice.purge_spared(keeper_id bigint, room integer) RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    ids constant bigint[] := sluice.first_that_fit(array(select s.job_id from sluice.spared s where s.keeper = keeper_id order by s.job_id limit room), room);
+begin
+    if ids <> '{}' then
+        delete from sluice.spared s where s.keeper = keeper_id and s.job_id = any(ids);
+        perform sluice.purge_jobs(ids);
+    end if;
+    return cardinality(ids);
+end $$;
+
+CREATE FUNCTION sluice.put_pulled_schedules() RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    SET lock_timeout TO '10ms'
+    AS $$
+declare
+    x      record;
+    latest record;
+    s      sluice.timetable;
+begin
+    if not exists (select from sluice.declaration d where d.pending) or not pg_try_advisory_xact_lock(1397511491, 21) then
+        return;
+    end if;
+    perform set_config('sluice.declaring', 'pulled', true);
+    for x in select d.name, d.setting from sluice.declaration d where d.pending group by 1, 2 order by random() limit 50 loop
+        begin
+            -- First, so that a declaration which comes or goes meanwhile leaves them pending again.
+            update sluice.declaration d set pending = false where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) and d.pending;
+            select d.node, d.value into latest from sluice.declarations d
+            where (d.kind, d.name, d.setting) = ('schedule', x.name, x.setting) order by d.declarer desc limit 1;
+            s := jsonb_populate_record(null::sluice.timetable, latest.value);
+            -- A node may have declared it since, or an operator have used the name for other work.
+            continue when latest.value is null or exists (
+                select from sluice.timetable t where (t.tenant, t.name) = (s.tenant, s.name) and t.declared_at is null and t.capability <> s.capability);
+            perform sluice.act_for(left(latest.node, 200));
+            perform sluice.define_schedule(
+                s.name, s.capability, s.input, s.tenant, s.cron, s.every, zone => s.zone, misfire => s.misfire, overlap => s.overlap,
+                priority => s.priority, start_at => s.start_at, end_at => s.end_at, limits => s.limits, tags => s.tags,
+                succeed_within => s.succeed_within, on_miss => s.on_miss, timeout => s.timeout);
+            perform sluice.mark_declared(s.name, s.tenant);
+        exception
+            when lock_not_available then null;
+            -- The limit on inputs has been lowered since it was checked.
+            when invalid_parameter_value then raise warning 'the declared schedule % was refused: %', to_json(x.name), sqlerrm;
+        end;
+    end loop;
+    perform set_config('sluice.declaring', 'off', true), set_config('sluice.actor', '', true);
+end $$;
+
+CREATE FUNCTION sluice.put_rule(limit_name text, limit_key text, rule_source text, at_once integer, starts integer, period interval) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if at_once is null and starts is null then
+        delete from sluice.limit_rule r where (r.name, r.key, r.source) = (limit_name, coalesce(limit_key, ''), rule_source);
+    else
+        insert into sluice.limit_rule
+        values (limit_name, coalesce(limit_key, ''), rule_source, nullif(at_once, 0), nullif(starts, 0), case when starts > 0 then period end)
+        on conflict (name, key, source) do update set concurrency = excluded.concurrency, rate = excluded.rate, rate_period = excluded.rate_period;
+    end if;
+    perform sluice.note_change(limit_name, limit_key) where found;
+end $$;
+
+CREATE FUNCTION sluice.quartz_capability(scheduler_name text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN ('quartz:'::text || scheduler_name);
+
+CREATE FUNCTION sluice.quartz_data(typed jsonb) RETURNS bytea
+    LANGUAGE sql STABLE
+    AS $$
+    select string_agg('\x00'::bytea || convert_to(part, 'UTF8'), '' order by f.key, place)
+    from jsonb_each(typed) f, unnest(array[f.key, f.value ->> 'type', f.value ->> 'value']) with ordinality p (part, place)
+$$;
 
 CREATE FUNCTION sluice.quartz_input(s sluice.timetable) RETURNS jsonb
     LANGUAGE plpgsql STABLE
@@ -4546,8 +7482,12 @@ begin
             'job', q.detail || jsonb_build_object('data', case when q.saved_by = j.id then q.given else q.data end),
             'scheduled_fire_time', j.run_at, 'previous_fire_time', j.firing -> 'previous', 'next_fire_time', j.firing -> 'next',
             'recovering', j.attempts > 1)
-        from sluice.job j join sluice.quartz_job q on q.id = (j.firing -> 'job')::bigint where j.id = a.job);
+        from sluice.any_job j join sluice.quartz_job q on q.id = (j.firing -> 'job')::bigint where j.id = a.job);
 end $$;
+
+CREATE FUNCTION sluice.quartz_time(moment timestamp with time zone) RETURNS bigint
+    LANGUAGE sql IMMUTABLE
+    RETURN floor(((1000)::numeric * EXTRACT(epoch FROM (moment - '1970-01-01 00:00:00+00'::timestamp with time zone))));
 
 CREATE FUNCTION sluice.queue(kind text, name text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
@@ -4626,7 +7566,7 @@ end $$;
 
 COMMENT ON FUNCTION sluice.read_children(token text, name text, first integer, most integer) IS 'Returns a page of a group of children, from the index first. Large outputs make it shorter, and only the end makes it empty.';
 
-CREATE FUNCTION sluice.read_debounce(r sluice.request, value jsonb) RETURNS sluice.request
+CREATE FUNCTION sluice.read_debounce(r sluice.job_request, value jsonb) RETURNS sluice.job_request
     LANGUAGE plpgsql STABLE
     AS $_$
 declare
@@ -4645,9 +7585,71 @@ begin
     return r;
 end $_$;
 
+CREATE FUNCTION sluice.read_former_timings(most integer) RETURNS SETOF sluice.timetable
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    return query
+        select was.*
+        from sluice.former_timing f,
+             lateral (select from sluice.timetable t where (t.tenant, t.name) = (f.tenant, f.name) for no key update skip locked) t,
+             jsonb_populate_record(null::sluice.timetable, f.timing || jsonb_build_object('id', f.id)) was
+        order by f.id limit most;
+end $$;
+
 CREATE FUNCTION sluice.read_integer(value jsonb) RETURNS bigint
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN (jsonb_typeof(value) <> 'number'::text) THEN NULL::bigint WHEN ((abs((value)::numeric) <= ('9223372036854775807'::bigint)::numeric) AND ((value)::numeric = trunc((value)::numeric))) THEN (value)::bigint ELSE NULL::bigint END;
+
+CREATE FUNCTION sluice.read_limits(given jsonb) RETURNS jsonb
+    LANGUAGE plpgsql STABLE
+    AS $_$
+declare
+    example constant text := '{"name": "llm-tokens", "key": "acme", "cost": 1200}';
+    most    constant integer := 8;
+    limits  jsonb := '[]';
+    one     jsonb;
+    unknown jsonb;
+    named   jsonb;
+    problem text;
+begin
+    if given is null or given in ('null', '[]') then
+        return null;
+    elsif jsonb_typeof(given) <> 'array' then
+        raise invalid_parameter_value using message = format('limits is %s: use an array, like [%s]', sluice.describe(given), example);
+    elsif jsonb_array_length(given) > most then
+        raise invalid_parameter_value using message = format('limits has %s entries: a job names at most %s', jsonb_array_length(given), most);
+    end if;
+    for i in 0..jsonb_array_length(given) - 1 loop
+        one := given -> i;
+        if jsonb_typeof(one) <> 'object' then
+            raise invalid_parameter_value using message = format('limits[%s] is %s: use an object, like %s', i, sluice.describe(one), example);
+        end if;
+        unknown := jsonb_path_query_first(one - '{name,key,cost}'::text[], 'strict $.keyvalue().key');
+        named := jsonb_build_object('name', one -> 'name', 'key', coalesce(nullif(one -> 'key', 'null'), '""'));
+        problem := case
+            when unknown is not null then format(' has the unknown field %s: use name, key or cost', sluice.describe(unknown))
+            when jsonb_typeof(named -> 'name') <> 'string' then format('.name is %s: use a string, like "llm-tokens"', sluice.describe(one -> 'name'))
+            when jsonb_typeof(named -> 'key') <> 'string' then format('.key is %s: use a string, like "acme"', sluice.describe(one -> 'key'))
+            when length(named ->> 'key') > 255 then format('.key has %s characters: use at most 255', length(named ->> 'key'))
+            when one -> 'cost' <> 'null' and (sluice.read_integer(one -> 'cost') between 1 and 1000000000) is not true
+                then format('.cost is %s: use a whole number from 1 to 1000000000', sluice.describe(one -> 'cost'))
+            when starts_with(named ->> 'name', 'sluice:') then '.name begins with "sluice:", as only those of capabilities and workers do: choose another'
+            when limits @> jsonb_build_array(named - 'key')
+                then format(' names %s again: name a limit once, with one key and the whole cost', named -> 'name') end;
+        if problem is not null then
+            raise invalid_parameter_value using message = format('limits[%s]%s', i, problem);
+        end if;
+        problem := sluice.check_name(format('limits[%s].name', i), named ->> 'name');
+        limits := limits || (named || jsonb_build_object('cost', coalesce(sluice.read_integer(one -> 'cost'), 1)));
+    end loop;
+    if jsonb_array_length(limits) = 1 then
+        return limits;
+    end if;
+    return (select jsonb_agg(l order by l ->> 'name' collate "C") from jsonb_array_elements(limits) l);
+end $_$;
 
 CREATE FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], pull_workers text[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb) RETURNS record
     LANGUAGE plpgsql STABLE
@@ -4668,7 +7670,7 @@ begin
               select * from sluice.recent_heads(after_ticket, queues, priorities, times, ids) where search = 'recent') h;
         release := sluice.release_is_due();
     else
-        release := exists (select from sluice.waiting_capability w where w.name > '');
+        release := sluice.limits_are_due(sluice.limits_from());
     end if;
     search_took := extract(epoch from clock_timestamp() - began) * 1e6;
     last_ticket := sluice.last_ticket();
@@ -4677,16 +7679,39 @@ begin
     workers := sluice.worker_states(by_process, pull_workers);
     if cardinality(tickets) > 0 then
         gone := array(select u.ticket from unnest(jobs, tickets) u (job, ticket)
-                      where not exists (select from sluice.job j where j.id = u.job
+                      where not exists (select from sluice.any_job j where j.id = u.job
                                         and (j.ticket = u.ticket or j.yielded = j.attempts and j.state <> 'cancelled') offset 0));
     end if;
 end $$;
 
-CREATE FUNCTION sluice.read_request(object jsonb) RETURNS sluice.request
+CREATE FUNCTION sluice.read_rate(rate text, OUT starts integer, OUT period interval) RETURNS record
     LANGUAGE plpgsql STABLE
     AS $_$
 declare
-    r      sluice.request;
+    part  constant text := '(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d)';
+    parts text[] := regexp_match(lower(regexp_replace(rate, '\s', '', 'g')), '^(\d{1,10})/(.+)$');
+    span  text := regexp_replace(parts[2], '^(?=[a-z])', '1');
+begin
+    if rate is null or btrim(rate) = '' then
+        starts := case when rate is not null then 0 end;
+        return;
+    end if;
+    if span ~ ('^(' || part || '){1,5}$') and parts[1]::bigint between 1 and 1000000000 then
+        select parts[1], sum(m[1]::numeric * ('{"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}'::jsonb -> m[2])::numeric) * interval '1 second'
+        into starts, period from regexp_matches(span, part, 'g') m
+        having max(m[1]::numeric) <= 100000000;
+    end if;
+    if period between interval '1 millisecond' and interval '366 days' is not true then
+        raise invalid_parameter_value using message = format(
+            'the rate is %s: write 1 to 1000000000 starts in a period of 1ms to 366d, such as 100/s or 5/10m', to_json(left(rate, 50)));
+    end if;
+end $_$;
+
+CREATE FUNCTION sluice.read_request(object jsonb) RETURNS sluice.job_request
+    LANGUAGE plpgsql STABLE
+    AS $_$
+declare
+    r      sluice.job_request;
     fields jsonb;
     field  text;
     value  jsonb;
@@ -4722,7 +7747,14 @@ begin
             r.start_by := sluice.read_time(value);
             wanted := case when r.start_by is null then 'a time with its offset, like "2027-01-31T09:00:00Z"' end;
         when 'timeout' then
-            wanted := case when sluice.read_timeout(object) < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+            r.timeout := case when value <> 'null' then sluice.read_wait('timeout', value) end;
+            wanted := case when r.timeout < '1 millisecond' then 'a duration of at least 1ms, or leave it out for the worker''s' end;
+        when 'limits' then
+            r.limits := sluice.read_limits(value);
+            wanted := null;
+        when 'tags' then
+            r.tags := sluice.read_tags(value);
+            wanted := null;
         when 'after' then
             wanted := 'an array of ids and refs';
             if jsonb_typeof(value) = 'array' then
@@ -4754,7 +7786,7 @@ begin
             end if;
         else
             raise invalid_parameter_value using message = format(
-                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
+                'unknown field %s: use capability, input, tenant, key, run_at, start_by, timeout, limits, tags, priority, group_key, order_key, after, after_mode, debounce, detached or ref',
                 sluice.describe(to_jsonb(field)));
         end case;
         if wanted is not null and value <> 'null' then
@@ -4764,18 +7796,28 @@ begin
     return r;
 end $_$;
 
-CREATE FUNCTION sluice.read_requests(jobs jsonb, OUT requests sluice.request[], OUT places jsonb, OUT debounced boolean) RETURNS record
+CREATE FUNCTION sluice.read_requests(jobs jsonb, OUT requests sluice.job_request[], OUT places jsonb, OUT debounced boolean) RETURNS record
     LANGUAGE plpgsql STABLE
     AS $_$
 declare
     largest integer := (select s.max_input_bytes from sluice.setting s);
     n       integer := 0;
     object  jsonb;
-    r       sluice.request;
+    r       sluice.job_request;
     ref     text;
 begin
-    requests := '{}';
     debounced := jobs @? 'lax $[*].debounce.key';
+    -- One statement reads a list of usual jobs quicker than the loop does. Its first job says whether to try.
+    r := sluice.usual_request(jobs -> 0);
+    if sluice.is_plainly_valid(r, largest) then
+        select array_agg(e.request) into requests from (select sluice.usual_request(o) as request from jsonb_array_elements(jobs) o offset 0) e
+        having bool_and(sluice.is_plainly_valid(e.request, largest) is true);
+        if found then
+            return;
+        end if;
+    end if;
+
+    requests := '{}';
     if jobs @? 'lax $[*].ref' then
         -- Of a ref that is repeated, this keeps the first place.
         select jsonb_object_agg(e.object ->> 'ref', e.place order by e.place desc) into places
@@ -4799,6 +7841,36 @@ exception when invalid_parameter_value then
     raise invalid_parameter_value using message = format('jobs[%s]: %s', n - 1, sqlerrm);
 end $_$;
 
+CREATE FUNCTION sluice.read_tags(tags jsonb) RETURNS jsonb
+    LANGUAGE plpgsql IMMUTABLE
+    AS $$
+declare
+    name    text;
+    value   jsonb;
+    problem text;
+begin
+    if tags is null or tags in ('null', '{}') then
+        return null;
+    elsif jsonb_typeof(tags) <> 'object' then
+        problem := format('tags is %s: use an object of texts, like {"customer": "c-17"}', sluice.describe(tags));
+    elsif (select count(*) from jsonb_object_keys(tags)) > 16 then
+        problem := format('tags has %s pairs: a job has at most 16', (select count(*) from jsonb_object_keys(tags)));
+    else
+        for name, value in select * from jsonb_each(tags) loop
+            problem := case
+                when length(name) not between 1 and 100 or strpos(name, ':') > 0 or name <> btrim(name, E' \t\r\n')
+                    then format('tags has the name %s: use 1 to 100 characters, with no colon and no space at either end', sluice.describe(to_jsonb(name)))
+                when jsonb_typeof(value) <> 'string' then format('tags.%s is %s: use a string', name, sluice.describe(value))
+                when length(value #>> '{}') > 255 then format('tags.%s has %s characters: use at most 255', name, length(value #>> '{}')) end;
+            exit when problem is not null;
+        end loop;
+    end if;
+    if problem is not null then
+        raise invalid_parameter_value using message = problem;
+    end if;
+    return tags;
+end $$;
+
 CREATE FUNCTION sluice.read_time(value jsonb) RETURNS timestamp with time zone
     LANGUAGE plpgsql STABLE
     AS $_$
@@ -4813,13 +7885,6 @@ exception when data_exception then
     return null;
 end $_$;
 
-CREATE FUNCTION sluice.read_timeout(object jsonb) RETURNS interval
-    LANGUAGE plpgsql STABLE
-    AS $$
-begin
-    return case when object -> 'timeout' <> 'null' then sluice.read_wait('timeout', object -> 'timeout') end;
-end $$;
-
 CREATE FUNCTION sluice.read_timetable(most integer) RETURNS SETOF sluice.timetable
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -4833,6 +7898,10 @@ begin
     return query
         select * from sluice.timetable where state = 'active' and next_fire_at is null
         order by plan_after limit most for no key update skip locked;
+    -- A paused schedule's slots pass too, to be recorded. A one-shot keeps its own.
+    return query
+        select * from sluice.timetable where paused and state = 'active' and not retired and at is null and next_fire_at <= now()
+        order by next_fire_at limit most for no key update skip locked;
 end $$;
 
 CREATE FUNCTION sluice.read_wait(what text, value jsonb) RETURNS interval
@@ -4860,6 +7929,41 @@ begin
     end if;
     raise invalid_parameter_value using message = format('%s is %s: use a duration of at most 8760h, like "2s" or "1m30s"', what, sluice.describe(value));
 end $_$;
+
+CREATE FUNCTION sluice.reap_firings(scheduler_name text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    lost record;
+begin
+    for lost in
+        select f.job_id, f.stage, f.attempt, j.state, j.reason, j.ticket, j.worker, (f.detail).requests_recovery and exists (
+                   select from sluice.quartz_job_detail d where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)) as recovers
+        from sluice.quartz_firing f
+        cross join lateral (select k.state, k.reason, k.ticket, k.worker from sluice.any_job k where k.id = f.job_id offset 0) j
+        where f.stage in ('running', 'waiting') and f.scheduler = scheduler_name
+          and case f.stage when 'running' then f.alive_until < now() else j.state in ('succeeded', 'faulted', 'cancelled') end
+        limit sluice.page_size() for update of f skip locked
+    loop
+        continue when sluice.lock_jobs(array[lost.job_id], wait => false) = '{}';
+        select j.state, j.reason into lost.state, lost.reason from sluice.any_job j where j.id = lost.job_id;
+        if lost.state = 'running' then
+            perform sluice.interrupt(array[lost.job_id], 'its worker was silent for longer than its heartbeat', array['ticket ' || lost.ticket]);
+            select j.state, j.reason into lost.state, lost.reason from sluice.job j where j.id = lost.job_id;
+        end if;
+        -- A job that was adopted during its run is ended by the worker that began it, whose fault stands.
+        if (lost.recovers or lost.stage = 'waiting') and lost.state not in ('succeeded', 'cancelled') and coalesce(lost.reason, '') not like 'crash_loop%'
+           and (lost.state = 'faulted' and lost.worker <> sluice.quartz_capability(scheduler_name)) is not true then
+            -- A node faults the job once the application has been away for so long that its worker is retired.
+            perform sluice.restart(array[lost.job_id], lost.job_id) where lost.state = 'faulted';
+            update sluice.quartz_firing f set stage = 'waiting', cause = 'recovery' where f.job_id = lost.job_id and lost.stage = 'running';
+        else
+            perform sluice.end_firings(scheduler_name, array[lost.job_id], array[lost.attempt],
+                array['its JVM stopped during the run, and the job does not request recovery: replay it if it is safe to repeat'],
+                '{}', '{delete_if_spent}', '{null}');
+        end if;
+    end loop;
+end $$;
 
 CREATE VIEW sluice.due_heads AS
  WITH RECURSIVE head(queue, priority, due_at, id) AS (
@@ -4923,14 +8027,38 @@ begin
     perform sluice.save_health(sluice.after_answer(h, answer), h) where found;
 end $$;
 
+CREATE FUNCTION sluice.record_cost(token text, used jsonb, "limit" text DEFAULT NULL::text, delay interval DEFAULT NULL::interval) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    a      sluice.bearer := sluice.find_reporter(token);
+    pauses boolean := "limit" is not null and a.status = 'current' and sluice.names_limit(a.job, "limit");
+begin
+    if a.status = 'unknown' then
+        perform sluice.require_current(a);
+    elsif "limit" is not null and delay is null then
+        raise invalid_parameter_value using message = 'limit is given without a delay: say how long its key is to be paused';
+    end if;
+    perform sluice.record_use(a.job, a.attempt, sluice.check_used(used), case when pauses then "limit" end,
+                              case when pauses then least(delay, '8760 hours') end);
+    return pauses;
+end $$;
+
+COMMENT ON FUNCTION sluice.record_cost(token text, used jsonb, "limit" text, delay interval) IS 'Gives an attempt''s true costs by limit, and may pause the job''s key of one limit. Returns whether it did pause one.';
+
 CREATE FUNCTION sluice.record_definition(s sluice.timetable) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
     was     sluice.timetable;
     changed text[];
+    source  constant text := case when sluice.called_by_node() then current_setting('sluice.declaring', true) end;
 begin
-    if current_setting('sluice.declaring', true) = 'on' and sluice.called_by_node() then
+    if source = 'on' then
         return;
     end if;
     select * into was from sluice.timetable t where t.tenant = s.tenant and t.name = s.name for no key update;
@@ -4939,12 +8067,96 @@ begin
             select f.key from jsonb_each(to_jsonb(s)) f join jsonb_each(to_jsonb(was)) w using (key)
             where f.value <> w.value and f.key in (
                 'capability', 'input', 'priority', 'group_key', 'misfire', 'overlap', 'order_key', 'condition',
-                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules')
-            union select 'declared' where was.declared_at is not null order by 1);
+                'cron', 'every', 'at', 'zone', 'start_at', 'end_at', 'max_fires', 'except_on', 'rules', 'limits', 'tags',
+                'succeed_within', 'on_miss', 'timeout')
+            union select 'declared' where was.declared_at is not null and source is distinct from 'pulled' order by 1);
     end if;
     perform sluice.record_act('define_schedule', 'schedule', s.name, s.tenant, jsonb_build_object('capability', s.capability, 'changed', changed))
     where changed is distinct from '{}';
 end $$;
+
+CREATE FUNCTION sluice.record_former_timing(timing_id bigint, runs jsonb) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    s record;
+begin
+    select t.id, t.tenant, t.name, t.at, t.last_fire_at, t.succeed_within into s from sluice.timetable t
+    where (t.tenant, t.name) = (select f.tenant, f.name from sluice.former_timing f where f.id = timing_id)
+    for no key update skip locked;
+    delete from sluice.former_timing f where f.id = timing_id and f.name = s.name;
+    if found and jsonb_typeof(runs) = 'array' then
+        perform sluice.record_gaps(s.id, runs, s.last_fire_at, s.succeed_within);
+        -- A one-shot fires its slot however late, so that one is not missed.
+        perform sluice.close_gaps(s.id, s.at, s.at) where s.at is not null;
+        delete from sluice.watched_slot w where (w.schedule_id, w.slot) = (s.id, s.at) and w.job_id is null and w.raised_at is null;
+    end if;
+end $$;
+
+CREATE TABLE sluice.gap (
+    id bigint NOT NULL,
+    schedule_id bigint NOT NULL,
+    since timestamp with time zone NOT NULL,
+    until timestamp with time zone NOT NULL,
+    step interval,
+    slots bigint,
+    cause text NOT NULL,
+    recorded_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+COMMENT ON TABLE sluice.gap IS 'Private: evenly spaced slots that made no job. Read sluice.missed_slots.';
+
+CREATE FUNCTION sluice.record_gap(run sluice.gap, last_fired timestamp with time zone) RETURNS void
+    LANGUAGE plpgsql
+    SET "TimeZone" TO 'UTC'
+    AS $$
+begin
+    update sluice.gap g set until = run.until, step = run.since - g.until, slots = g.slots + run.slots, recorded_at = now()
+    where g.id = (select l.id from sluice.gap l where l.schedule_id = run.schedule_id order by l.since desc limit 1)
+      and g.cause = run.cause and g.until < run.since and g.until > coalesce(last_fired, '-infinity') and num_nulls(g.step, run.step) = 0
+      and (g.slots = 1 or g.step = run.since - g.until) and (run.slots = 1 or run.step = run.since - g.until);
+    if not found then
+        insert into sluice.gap (schedule_id, since, until, step, slots, cause)
+        values (run.schedule_id, run.since, run.until, run.step, run.slots, run.cause);
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.record_gaps(of_schedule bigint, runs jsonb, last_fired timestamp with time zone, within interval) RETURNS void
+    LANGUAGE plpgsql
+    SET "TimeZone" TO 'UTC'
+    AS $$
+declare
+    gaps constant sluice.gap[] := array(
+        select (null, of_schedule, r.since, r.until, r.step * interval '1 microsecond', r.slots, r.cause, null)::sluice.gap
+        from jsonb_to_recordset(runs) r (since timestamptz, until timestamptz, step bigint, slots bigint, cause text));
+    run  sluice.gap;
+    room bigint := 1000;
+begin
+    foreach run in array gaps loop
+        perform sluice.record_gap(run, last_fired);
+    end loop;
+    perform sluice.fold_gaps(of_schedule);
+    for run in select * from unnest(gaps) g where within is not null and g.step is not null order by g.since desc loop
+        insert into sluice.watched_slot (schedule_id, slot, due_at, cause)
+        select of_schedule, slot, slot + within, run.cause
+        from generate_series(run.until - (least(run.slots, room) - 1) * run.step, run.until, run.step) slot
+        on conflict do nothing;
+        room := room - run.slots;
+        exit when room <= 0;
+    end loop;
+end $$;
+
+CREATE FUNCTION sluice.record_import(scheduler_name text, of_kind text, of_name text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    perform sluice.record_act('import_quartz', 'capability', sluice.quartz_capability(scheduler_name), null, jsonb_build_object(of_kind, of_name));
+end $$;
+
+COMMENT ON FUNCTION sluice.record_import(scheduler_name text, of_kind text, of_name text) IS 'Private: records in the audit something that an import gave a Quartz scheduler.';
 
 CREATE FUNCTION sluice.record_job_act(action text, job_id bigint, detail jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql
@@ -4952,7 +8164,58 @@ CREATE FUNCTION sluice.record_job_act(action text, job_id bigint, detail jsonb D
     SET jit TO 'off'
     AS $$
 begin
-    perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.job j where j.id = job_id;
+    perform sluice.record_act(action, 'job', j.id::text, j.tenant, detail, j.id) from sluice.any_job j where j.id = job_id;
+end $$;
+
+CREATE FUNCTION sluice.record_log(of_kind text, tokens text[], writers integer[], times timestamp with time zone[], levels text[], bodies text[], drops bigint[], keys bigint[] DEFAULT NULL::bigint[]) RETURNS text[]
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    bearers  sluice.bearer[] := array(select sluice.find_attempt(t) from unnest(tokens) t);
+    ids      bigint[] := array(select b.job from unnest(bearers) b where b.status <> 'unknown');
+    locked   bigint[];
+    attempts integer[];
+    statuses text[];
+begin
+    if of_kind = 'message' then
+        locked := array(select j.id from sluice.job j where j.id = any(ids) for share skip locked);
+    else
+        locked := array(select j.id from sluice.job j where j.id = any(ids) for key share skip locked);
+        if cardinality(locked) < cardinality(ids) then
+            locked := locked || array(select h.id from sluice.history h where h.id = any(ids) for key share skip locked);
+        end if;
+    end if;
+    locked := array(select i from unnest(locked) i where pg_try_advisory_xact_lock(1397511499, sluice.log_turn(i, of_kind)));
+
+    select array_agg(w.status order by w.place), array_agg(case w.status when 'stored' then w.job end order by w.place), array_agg(w.attempt order by w.place)
+    into statuses, ids, attempts
+    from (select b.ordinality as place, b.job, b.attempt,
+                 case when b.status = 'unknown' or j.open is null then 'unknown'
+                      when not j.open then 'over' when b.job = any(locked) then 'stored' else 'busy' end as status
+          from unnest(bearers) with ordinality b
+          left join lateral (
+              select case of_kind when 'line' then sluice.takes_lines(j.finished_at)
+                     else j.attempts = b.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) end is true as open
+              from sluice.any_job j where j.id = b.job limit 1) j on true) w;
+    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops, keys);
+    return statuses;
+end $$;
+
+CREATE FUNCTION sluice.record_looks(looks sluice.limit_entry[], again sluice.limit_entry[], moment timestamp with time zone) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform sluice.post_entries(array(
+        select (e.name, e.key, 0, 0, null, e.woken,
+                (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (e.name, e.key) and w.place >= e.head), true)::sluice.limit_entry
+        from unnest(looks) e), moment);
+    update sluice.limit_state s set look_at = moment
+    where s.ctid = any(array(select (select k.ctid from sluice.limit_state k where (k.name, k.key) = (e.name, e.key) order by k.id desc limit 1)
+                             from unnest(again) e)) and s.head is not null;
 end $$;
 
 CREATE FUNCTION sluice.record_miss(miss jsonb) RETURNS jsonb
@@ -4963,37 +8226,43 @@ CREATE FUNCTION sluice.record_miss(miss jsonb) RETURNS jsonb
     AS $$
 #variable_conflict use_variable
 declare
-    job_id bigint := miss -> 'job';
-    tenant text := miss ->> 'tenant';
-    at     timestamptz := sluice.ago((miss -> 'ago')::bigint);
-    first  timestamptz := (select j.missed_at from sluice.job j where j.id = job_id);
-    was    sluice.health;
-    h      sluice.health;
-    probe  boolean;
-    counts boolean := not miss ? 'shed';
-    began  timestamptz;
-    hasty  boolean;
+    job_id   bigint := miss -> 'job';
+    tenant   text := miss ->> 'tenant';
+    at       timestamptz := sluice.ago((miss -> 'ago')::bigint);
+    confined boolean := miss ? 'confined' and exists (select from sluice.offer o where o.worker = miss ->> 'worker' and o.tenants <> array[tenant]);
+    shared   boolean := miss ? 'shared' or confined;
+    counts   boolean := not miss ? 'shed';
+    first    timestamptz;
+    began    timestamptz;
+    hasty    boolean;
+    probe    boolean;
+    was      sluice.health;
+    h        sluice.health;
+    t        sluice.tenant_health;
+    was_held boolean;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
     h := sluice.after_answer(was, miss -> 'answer');
+    select * into t from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, tenant) for update;
+    select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.any_job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
-
+    was_held := t.held_since is not null;
     if miss ? 'hung' then
-        select j.started_at, sluice.is_hasty(j.timeout, j.terms) into began, hasty from sluice.job j where j.id = job_id;
         counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
     end if;
 
-    -- One tenant's rate limit must not stop the tenants that the worker is answering.
-    if counts and (miss ? 'throttled' and h.down_since is null and h.answered_tenant <> tenant and h.answered_at > at - interval '1 minute') is not true then
+    if counts and (h.down_since is not null or not (miss ? 'personal' or was_held)) and not confined then
         h.misses := least(h.misses + 1, 1000000);
-        h.missed_jobs := sluice.last_five(h.missed_jobs, job_id);
-        h.missed_tenants := sluice.last_five(h.missed_tenants, tenant);
+        h.missed_jobs := (job_id || array_remove(h.missed_jobs, job_id))[:5];
         h.missed_at := at;
         h.missed_late := miss ? 'late';
         h.last_error := miss ->> 'error';
+        h.erred_for := miss ->> 'tenant';
     end if;
-    if h.down_since is null and h.misses >= 5 then
+    if h.down_since is null and h.misses >= 5 and shared and sluice.tenants_in_run(h) = 1 then
+        select 0, '{}' into h.misses, h.missed_jobs;
+    elsif h.down_since is null and h.misses >= 5 then
         h.down_since := clock_timestamp();
         h.waits_until := h.down_since + (miss -> 'wait')::bigint * interval '1 microsecond';
         h.next_probe_at := h.down_since + interval '1 second';
@@ -5002,17 +8271,22 @@ begin
         h.next_probe_at := statement_timestamp() + least(2 ^ h.probes, 15) * interval '1 second';
         select null, null, null into h.prober, h.probe_job, h.probing_until;
     end if;
+    if counts then
+        t := sluice.count_tenants_miss(t, miss, at, began, may_hold => h.down_since is null, alone => not shared);
+    end if;
     perform sluice.save_health(h, was);
 
     return jsonb_build_object(
         'at', at, 'open', h.waits_until > now(), 'opened', h.down_since is not null and was.down_since is null,
-        'lapsed', h.waits_until <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
-        'probed', began > was.down_since and h.down_since is not null or began is not null and exists (
-            select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began),
-        'own', not probe and first is not null and h.answered_at <= clock_timestamp() and (
+        'held', t.waits_until > now() and not sluice.may_be_the_job(t, miss), 'newlyHeld', t.held_since is not null and not was_held,
+        'lapsed', least(h.waits_until, t.waits_until) <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
+        'probed', miss ? 'hung' and (began > was.down_since and h.down_since is not null or began > t.held_since or exists (
+            select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began)),
+        'own', not probe and first is not null and h.answered_at <= clock_timestamp()
+            and (t.worker is null or t.only_job = job_id or t.held_since is null and t.since > first) and (
             h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
             or h.steady_at > first
-               and not exists (select from sluice.job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
+               and not exists (select from sluice.any_job j where j.id = any(h.missed_jobs) and h.steady_at > j.missed_at is not true)));
 end $$;
 
 CREATE FUNCTION sluice.record_progress(ids bigint[], attempts integer[], reports jsonb) RETURNS bigint[]
@@ -5023,17 +8297,17 @@ CREATE FUNCTION sluice.record_progress(ids bigint[], attempts integer[], reports
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 declare
-    locked bigint[] := array(select j.id from sluice.job j where j.id = any(ids) for no key update skip locked);
+    locked bigint[] := sluice.lock_jobs(ids, wait => false);
 begin
     insert into sluice.progress
-    select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1)
+    select distinct on (u.id) u.id, j.assignment, reports -> (u.place::integer - 1), u.attempt
     from unnest(ids, attempts) with ordinality u (id, attempt, place)
-    cross join lateral (select j.assignment from sluice.job j
+    cross join lateral (select j.assignment from sluice.any_job j
                         where j.id = u.id and j.attempts = u.attempt
                           and (sluice.is_under_way(j.state, j.interrupted, j.reported) or j.yielded = u.attempt) offset 0) j
     where u.id = any(locked) order by u.id, u.place desc
-    on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress;
-    return array(select j.id from sluice.job j where j.id = any(ids) and j.id <> all(locked));
+    on conflict (job_id) do update set assignment = excluded.assignment, progress = excluded.progress, attempt = excluded.attempt;
+    return array(select j.id from sluice.any_job j where j.id = any(ids) and j.id <> all(locked));
 end $$;
 
 CREATE FUNCTION sluice.record_step(token text, name text, result jsonb DEFAULT NULL::jsonb) RETURNS jsonb
@@ -5075,6 +8349,64 @@ begin
     end loop;
 end $$;
 
+CREATE FUNCTION sluice.record_undo(token text, name text, request jsonb) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    a sluice.bearer := sluice.hold_attempt(token, alone => false);
+    r sluice.job_request := sluice.read_request(request);
+begin
+    if jsonb_strip_nulls(request - 'input') ?| '{key,after,debounce}' then
+        raise invalid_parameter_value using message = format(
+            'the undo of step %s has a key, after or debounce, but it runs each time that the step is undone, and in its turn: leave them out',
+            sluice.describe(to_jsonb(name)));
+    end if;
+    r.tenant := coalesce(request ->> 'tenant', (select j.tenant from sluice.job j where j.id = a.job));
+    perform sluice.check_reach(a, array[sluice.check_request(r, (select s.max_input_bytes from sluice.setting s))]);
+    return sluice.set_undo(token, name, request);
+end $$;
+
+COMMENT ON FUNCTION sluice.record_undo(token text, name text, request jsonb) IS 'Names the job that undoes a step if this job is cancelled. Returns false while an earlier undoing of that step is under way.';
+
+CREATE FUNCTION sluice.record_use(job_id bigint, attempt integer, used jsonb, pause_name text, pause interval) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    j record;
+begin
+    -- A total that is known already waits for no lock.
+    perform sluice.lock_jobs(array[k.id], wait => true) from sluice.any_job k
+    where k.id = job_id and k.attempts = attempt and k.limits is not null
+      and (pause_name is not null
+           or exists (select from jsonb_to_recordset(k.holding) h (name text, spent bigint) where (used ->> h.name)::bigint <> h.spent));
+    if not found then
+        return;
+    end if;
+    select k.holding, k.started_at into j from sluice.any_job k where k.id = job_id and k.attempts = attempt;
+    with held as (
+        select h.name, h.key, h.cost, h.spent, coalesce(case when h.spent is not null then (used ->> h.name)::bigint end, h.spent) as truly
+        from jsonb_to_recordset(j.holding) h (name text, key text, cost integer, spent bigint)),
+    changed as (
+        insert into sluice.limit_change (name, key, spent, spent_at)
+        select h.name, h.key, greatest(h.truly, 0) - h.spent, case when h.truly < h.spent then j.started_at else clock_timestamp() end
+        from held h where h.truly <> h.spent and not starts_with(h.name, 'sluice:') returning 1),
+    settled as (
+        select jsonb_agg(jsonb_build_object('name', h.name, 'key', h.key, 'cost', h.cost, 'spent', case when h.truly < 0 then 0 else h.truly end)) as holding
+        from held h having exists (select from changed)),
+    live as (update sluice.job k set holding = s.holding from settled s where k.id = job_id)
+    update sluice.history k set holding = s.holding from settled s where k.id = job_id;
+
+    perform sluice.pause_key(h.name, h.key, clock_timestamp() + pause, may_shorten => false)
+    from jsonb_to_recordset(j.holding) h (name text, key text)
+    where h.name = pause_name and pause > '0' and not starts_with(h.name, 'sluice:');
+end $$;
+
 CREATE FUNCTION sluice.redact(document jsonb, token text) RETURNS jsonb
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN (strpos((document)::text, token) > 0) THEN (replace((document)::text, token, '[redacted]'::text))::jsonb ELSE document END;
@@ -5105,6 +8437,21 @@ begin
     select coalesce(array_agg(m.id) filter (where m.state in ('queued', 'awaiting')), '{}'), count(*) into waiting, redated from moved m;
     perform sluice.issue(waiting);
     return redated;
+end $$;
+
+CREATE FUNCTION sluice.redate_limits() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    horizon timestamptz := sluice.horizon();
+    s       record;
+begin
+    for s in select k.name, k.key from sluice.limit_state k where k.at > horizon limit sluice.page_size() loop
+        exit when not sluice.lock_limits(false);
+        with ahead as (select r.ctid, r.at from sluice.limit_spend r where (r.name, r.key) = (s.name, s.key) and r.at > clock_timestamp())
+        update sluice.limit_spend r set at = r.at - ((select max(a.at) from ahead a) - now()) where r.ctid = any(array(select a.ctid from ahead a));
+        update sluice.limit_state k set at = now(), spent_from = '-infinity', woken = 0, look_at = now() where (k.name, k.key) = (s.name, s.key);
+    end loop;
 end $$;
 
 CREATE FUNCTION sluice.redo(job bigint, from_step text, afresh boolean) RETURNS jsonb
@@ -5140,6 +8487,48 @@ begin
             where (s.job_id, s.journal, s.place) = (job, number, first) and coalesce(c.kept_at > s.created_at, c.attempt > s.attempt))));
 end $$;
 
+CREATE FUNCTION sluice.refusals(ids bigint[], places numeric[], of_key integer[], costs integer[], lined boolean[], free bigint[], most integer[], heads numeric[]) RETURNS integer[]
+    LANGUAGE plpgsql IMMUTABLE
+    AS $$
+declare
+    stops integer[] := '{}';
+    -- One job's needs.
+    first integer := 1;
+    last  integer;
+    stop  integer;
+    k     integer;
+begin
+    while first <= cardinality(ids) loop
+        last := first;
+        while ids[last + 1] = ids[first] loop
+            last := last + 1;
+        end loop;
+
+        stop := 0;
+        for i in first..last loop
+            k := of_key[i];
+            if costs[i] > most[k] then
+                stop := i;
+                exit;
+            elsif stop = 0 and (costs[i] > free[k] or lined[i] and places[i] > heads[k]) then
+                stop := i;
+            end if;
+        end loop;
+
+        for i in first..last loop
+            stops[i] := stop;
+            k := of_key[i];
+            if stop = 0 then
+                free[k] := free[k] - costs[i];
+            elsif stop = i and lined[i] and costs[i] > most[k] is not true then
+                heads[k] := least(heads[k], places[i]);
+            end if;
+        end loop;
+        first := last + 1;
+    end loop;
+    return stops;
+end $$;
+
 CREATE FUNCTION sluice.refuse_reach(a sluice.bearer, what text) RETURNS void
     LANGUAGE plpgsql STABLE
     AS $$
@@ -5158,20 +8547,29 @@ begin
             else 'add the capability to its may_enqueue, or "*" for every capability and tenant' end);
 end $$;
 
-CREATE FUNCTION sluice.register(node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb) RETURNS integer
+CREATE FUNCTION sluice.refuse_write() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+    raise feature_not_supported using message = format(
+        'sluice.%s is only for reading: to delete all that is kept of a tenant, call sluice.erase(tenant); '
+        'for other changes use functions such as sluice.cancel, or shorten retention', tg_table_name);
+end $$;
+
+CREATE FUNCTION sluice.register(node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb, limits jsonb DEFAULT '{}'::jsonb) RETURNS integer
     LANGUAGE plpgsql
     AS $_$
 #variable_conflict use_variable
 declare
     process_id integer;
 begin
-    if capabilities <> '[]' or offers @? '$[*].limit' then
+    if capabilities <> '[]' or limits <> '{}' or offers @? '$[*].limit' then
         -- Waits out the starts that have not seen the new limits.
         perform pg_advisory_xact_lock(1397511491, 0);
     end if;
     perform sluice.change_catalogue();
     perform sluice.evict_pull_workers(array(select o ->> 'worker' from jsonb_array_elements(offers) o where o ->> 'backend' <> sluice.pull_backend()));
-    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules);
+    declarer_id := sluice.declare(declarer_id, node_name, offers, capabilities, retention, schedules, limits);
     insert into sluice.process as p (node, lease, declarer, steady_since)
     values (node_name, lease, declarer_id, case when fresh then '-infinity' else now() end) returning p.id into process_id;
     insert into sluice.serving (process, worker, capability, backend, diverted, tenants, priority, concurrency, terms, weight, node)
@@ -5188,7 +8586,7 @@ begin
     return process_id;
 end $_$;
 
-CREATE FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean) RETURNS text
+CREATE FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean, overrides jsonb DEFAULT '{}'::jsonb, schedules jsonb DEFAULT '[]'::jsonb) RETURNS text
     LANGUAGE plpgsql
     AS $_$
 declare
@@ -5215,15 +8613,47 @@ begin
            from sluice.process p cross join lateral (select t.spec from sluice.terms t where t.id = p.pull_terms offset 0) t) then
         return 'full';
     end if;
+    perform sluice.check_pulled_schedule('pull worker ' || worker_name, only_capabilities, s) from jsonb_array_elements(schedules) s;
     terms := sluice.terms_id(wanted);
+    insert into sluice.pull_override select terms, o.key, sluice.terms_id(o.value) from jsonb_each(overrides) o on conflict do nothing;
     insert into sluice.pull_reach
     select terms, case when not enqueues then coalesce(only_capabilities, array(select o ->> 'capability' from jsonb_array_elements(offers) o)) end,
            coalesce(only_tenants, case when not enqueues then '{}'::text[] end)
     on conflict do nothing;
-    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', '[]');
+    process_id := sluice.register('pull worker ' || worker_name, lease, offers, '[]', false, null, '{}', schedules);
     update sluice.process p set pull_terms = terms where p.id = process_id;
     return 'registered';
 end $_$;
+
+CREATE FUNCTION sluice.register_quartz(scheduler_name text, heartbeat_millis bigint) RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    own_name constant text := sluice.check_name('the scheduler''s name', sluice.quartz_capability(scheduler_name));
+    second   constant bigint := 1e9;
+    -- Quartz has no timeout and no retry.
+    wanted   constant jsonb := jsonb_build_object(
+        'timeout', 3650 * 86400 * second, 'max_attempts', 1, 'delay', second, 'backoff', 'fixed', 'max_delay', second,
+        'pull', jsonb_build_object('digest', md5(own_name || ' ' || heartbeat_millis), 'heartbeat', heartbeat_millis * 1000000,
+                                   'outage_wait', 6 * 3600 * second, 'caller', 'quartz'));
+    answer   text;
+    renewed  integer;
+begin
+    loop
+        update sluice.process p set renewed_at = now() where p.pull_terms = (select t.id from sluice.terms t where t.spec = wanted) returning p.id into renewed;
+        exit when found;
+        answer := sluice.register_pull_worker(
+            jsonb_build_array(jsonb_build_object(
+                'worker', own_name, 'capability', own_name, 'backend', sluice.pull_backend(), 'priority', 0, 'concurrency', 0, 'terms', wanted)),
+            (heartbeat_millis + 1000) * interval '1 millisecond', null, null, false);
+        if answer <> 'registered' then
+            raise invalid_parameter_value using message = format(case answer
+                when 'configured' then 'a node''s config has a worker named %s: give it or the scheduler another name'
+                else '%s cannot register, since there are too many pull workers: stop some' end, own_name);
+        end if;
+    end loop;
+    return renewed;
+end $$;
 
 CREATE FUNCTION sluice.rejoin(ids bigint[]) RETURNS void
     LANGUAGE plpgsql
@@ -5274,9 +8704,10 @@ begin
     if not pg_try_advisory_xact_lock(1397511491, 1) then
         more := false;
     elsif capability_name is not null then
-        more := sluice.offer_slots(capability_name, sluice.page_size()) > 0;
-    elsif part = 'limits' then
-        select n.more, n.names into more, capabilities from sluice.next_capabilities() n;
+        more := sluice.wake_lines(capability_name) > 0;
+    elsif part = 'room' then
+        more := sluice.wake_lines('') > 0;
+        capabilities := array(select k.key from sluice.due_keys(sluice.limits_from(), clock_timestamp(), sluice.page_size()) k where k.name = 'sluice:capability');
     else
         more := sluice.release_page(part) > 0;
     end if;
@@ -5314,12 +8745,12 @@ begin
         select array_agg(p.parent), array_agg(p.child), array_agg(p.replayed) into parents, children, replays from page p where not p.beyond;
         room := room - greatest(cardinality(taken), cardinality(children), sluice.generation_cost());
 
-        free := array(select j.id from sluice.job j where j.id = any(children) for no key update skip locked);
+        free := sluice.lock_jobs(children, wait => false);
         with link as (select u.*, u.child = any(free) as is_free from unnest(parents, children, replays) u (parent, child, replayed)),
         put_off as (
             insert into sluice.changed_parent (locked, parent, first_child, last_child, replayed)
             select true, l.parent, min(l.child), max(l.child), max(l.replayed) from link l
-            where not l.is_free and exists (select from sluice.job j where j.id = l.child offset 0) group by l.parent)
+            where not l.is_free and exists (select from sluice.any_job j where j.id = l.child offset 0) group by l.parent)
         select array_agg(l.parent), array_agg(l.child), array_agg(l.replayed) into parents, children, replays from link l where l.is_free;
 
         changed := (sluice.tell_children(parents, children, replays)).changed;
@@ -5333,7 +8764,7 @@ CREATE FUNCTION sluice.release_is_due() RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return sluice.last_bookmarked() is not null
+    return sluice.limits_are_due('-infinity') or exists (select from sluice.limit_debt d where d.job_id > 0)
         or exists (select from sluice.job j where j.hold = 'limit')
         or exists (select from sluice.job j where j.hold = 'unserved' and j.held_version < (select c.served_version from sluice.catalogue c))
         or exists (select from sluice.start_deadline d where d.start_by < now())
@@ -5359,8 +8790,7 @@ begin
     for w in select * from sluice.joining k where k.child is null order by k.since limit 50 for update skip locked loop
         exit when room <= 0;
         room := room - sluice.generation_cost();
-        perform from sluice.job j where j.id = w.parent and not sluice.is_reviving(w.parent) for no key update skip locked;
-        if not found then
+        if sluice.is_reviving(w.parent) or sluice.lock_jobs(array[w.parent], wait => false) = '{}' then
             update sluice.joining k set since = clock_timestamp() where (k.parent, k.step) = (w.parent, w.step);
             continue;
         end if;
@@ -5423,10 +8853,6 @@ end $$;
 CREATE FUNCTION sluice.release_page(part text) RETURNS integer
     LANGUAGE plpgsql
     AS $$
-declare
-    moved integer := 0;
-    turn  record;
-    name  text;
 begin
     case part
     when 'cascades' then return (sluice.run_cascades(2 * sluice.page_size(), null, 0)).moved;
@@ -5437,18 +8863,14 @@ begin
     when 'joins' then return sluice.release_joins();
     when 'keys' then return sluice.release_keys();
     when 'offers' then return sluice.complete_offers();
-    when 'limits' then
-        turn := sluice.next_capabilities();
-        foreach name in array turn.names loop
-            moved := moved + sluice.offer_slots(name, sluice.page_size() / cardinality(turn.names));
-        end loop;
-        return moved + turn.more::integer;
+    when 'room' then return sluice.wake_lines();
+    when 'limits' then return sluice.adopt_held_jobs() + sluice.adopt_backlogs();
     end case;
 end $$;
 
 CREATE FUNCTION sluice.release_parts() RETURNS text[]
     LANGUAGE sql IMMUTABLE
-    RETURN '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers}'::text[];
+    RETURN '{cascades,deadlines,unserved,parents,children,joins,keys,limits,offers,room}'::text[];
 
 CREATE FUNCTION sluice.release_unserved() RETURNS integer
     LANGUAGE plpgsql
@@ -5463,11 +8885,11 @@ begin
     return cardinality(ids);
 end $$;
 
-CREATE FUNCTION sluice.remember_outage(h sluice.health) RETURNS void
+CREATE FUNCTION sluice.remember_outage(worker_name text, began timestamp with time zone, error text, tenant_name text) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
-    insert into sluice.outage (ended_at, worker, began_at, last_error) values (clock_timestamp(), h.worker, h.down_since, h.last_error)
+    insert into sluice.outage (ended_at, worker, began_at, last_error, erred_for) values (clock_timestamp(), worker_name, began, error, tenant_name)
     on conflict do nothing;
     delete from sluice.outage o
     where o.ctid = any(array(select k.ctid from sluice.outage k where k.ended_at < now() - interval '7 days' limit 100 for update skip locked));
@@ -5497,7 +8919,7 @@ begin
           where l.status = 'broken' limit sluice.page_size() + 1) b;
     if cardinality(addresses) > sluice.page_size() then
         perform sluice.finish(array[job_id], 'faulted', format('dependency: job %s was %s', j.id, coalesce(j.ended_as, 'faulted')))
-        from sluice.job j where j.id = parents[1];
+        from sluice.any_job j where j.id = parents[1];
     else
         update sluice.dependency d set status = 'new' where d.ctid = any(addresses);
     end if;
@@ -5555,27 +8977,6 @@ begin
         update sluice.process p set owes_version = me.owes_version where p.id = me.id;
     end if;
     quiet_predecessor := exists (select from sluice.process p where p.node = me.node and p.id <> me.id and p.renewed_at < me.started_at);
-end $$;
-
-CREATE FUNCTION sluice.renew_limit_bookmark(c sluice.capability, slotted bigint) RETURNS sluice.limit_bookmark
-    LANGUAGE plpgsql
-    AS $$
-declare
-    b     sluice.limit_bookmark;
-    began timestamptz := clock_timestamp();
-begin
-    select * into b from sluice.limit_bookmark_of(c.name);
-    if began between b.searched_at and b.searched_at + interval '600 milliseconds' then
-        b.held_from := sluice.first_held_at(c.name, b.held_from);
-    else
-        b.held_from := sluice.first_held_at(c.name, '-infinity');
-        b.searched_at := began;
-        b.capability := case when clock_timestamp() - began > sluice.slow_search() * (1 + slotted / 100) then c.name end;
-    end if;
-    if b.capability is null and b.id is not null then
-        delete from sluice.limit_bookmark k where (k.capability, k.id) = (c.name, b.id);
-    end if;
-    return b;
 end $$;
 
 CREATE FUNCTION sluice.renew_pull_workers(by_process integer, claimed integer[], rooms jsonb, wanted text[]) RETURNS jsonb
@@ -5666,35 +9067,42 @@ CREATE FUNCTION sluice.replay(job_id bigint, from_step text DEFAULT NULL::text, 
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 declare
-    generation bigint[] := array(
-        select j.id from sluice.job j where j.id = replay.job_id and j.state in ('faulted', 'cancelled') for no key update);
+    generation bigint[] := sluice.lock_jobs(sluice.replayable(array[job_id]), wait => true);
     room     integer := 2 * sluice.page_size();
     seen     integer;
     parents  bigint[];
     children bigint[];
 begin
-    if cardinality(generation) = 0 then
+    if sluice.replayable(generation) = '{}' then
         return false;
     end if;
+    perform sluice.retrieve(generation);
     perform sluice.restart(generation, job_id, sluice.redo(job_id, from_step, afresh));
     perform sluice.record_job_act('replay', job_id, jsonb_build_object('from_step', from_step, 'afresh', nullif(afresh, false)));
     perform sluice.renew_broken_links(job_id);
     while cardinality(generation) > 0 and room > 0 loop
         select count(*), array_agg(p.parent) filter (where p.broken), array_agg(p.child) filter (where p.broken)
         into seen, parents, children
-        from (select d.parent, d.child, d.status = 'broken' and exists (select from sluice.job j where j.id = d.child offset 0) as broken
+        from (select d.parent, d.child, d.status = 'broken' and exists (select from sluice.any_job j where j.id = d.child offset 0) as broken
               from unnest(generation) g (id)
               cross join lateral (select * from sluice.dependency d where d.parent = g.id offset 0) d limit room) p;
         exit when children is null;
         room := room - greatest(seen, sluice.generation_cost());
-        perform from sluice.job j where j.id = any(children) order by j.id for no key update;
+        perform sluice.lock_jobs(children, wait => true);
         generation := (sluice.tell_children(parents, children, array_fill(job_id, array[cardinality(children)]))).revived;
     end loop;
     perform sluice.cascade_now(array[job_id]), sluice.wake('held', false);
     return true;
 end $$;
 
-COMMENT ON FUNCTION sluice.replay(job_id bigint, from_step text, afresh boolean) IS 'Has a faulted or cancelled job go on where it stopped, or from a step, or afresh, with the jobs that ended on its account. Returns whether it did.';
+COMMENT ON FUNCTION sluice.replay(job_id bigint, from_step text, afresh boolean) IS 'Has a faulted or cancelled job go on where it stopped, with the jobs that ended on its account. `from_step` and `afresh` redo finished work. Returns whether it did.';
+
+CREATE FUNCTION sluice.replayable(ids bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return array(select j.id from sluice.any_job j where j.id = any(ids) and j.state || '' in ('faulted', 'cancelled'));
+end $$;
 
 CREATE FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text) RETURNS text
     LANGUAGE plpgsql SECURITY DEFINER
@@ -5718,11 +9126,11 @@ begin
     end if;
 
     a := sluice.find_reporter(token);
-    select j.assignment = a.assignment and j.terms is not null as is_open, j.attempts, j.worker, j.backend, j.node into job from sluice.job j
-    where j.id = a.job and a.status <> 'unknown' for no key update;
-    if not found then
+    if a.status = 'unknown' or sluice.lock_jobs(array[a.job], wait => true) = '{}' then
         return 'unknown';
     end if;
+    select j.assignment = a.assignment and j.terms is not null as is_open, j.attempts, j.worker, j.backend, j.node into job from sluice.job j
+    where j.id = a.job;
     given := sluice.as_report(a, token, outcome, output, reason);
     select * into earlier from sluice.outside_report r where r.job_id = a.job and r.assignment = a.assignment;
 
@@ -5744,14 +9152,16 @@ begin
     return 'taken';
 end $$;
 
-COMMENT ON FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text) IS 'As sluice.report, but answers taken, over or unknown.';
+COMMENT ON FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text) IS 'Does what `sluice.report` does, and answers `taken`, `over` for a late report, or `unknown` for a wrong token.';
 
 CREATE FUNCTION sluice.report(token text, outcome text, output jsonb DEFAULT NULL::jsonb, reason text DEFAULT NULL::text) RETURNS boolean
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     RETURN (sluice.take_report(token, outcome, output, reason) = 'taken'::text);
 
-COMMENT ON FUNCTION sluice.report(token text, outcome text, output jsonb, reason text) IS 'Gives the result of awaited work. Returns true for the first report and an identical repeat.';
+COMMENT ON FUNCTION sluice.report(token text, outcome text, output jsonb, reason text) IS 'Gives the outcome of awaited work: `success`, `declined`, `failed` or `expired`. Returns true for the first outcome and an identical repeat.
+
+With `error`, or `unavailable` if the trouble is the worker''s, the work is tried again if the token''s own attempt is under way, and an `output` of `{"delay": 30}` puts that off for so many seconds. Those return true while the assignment is open. A `reason` is cut to 4,000 characters, and an output past the size limit makes the outcome Failed.';
 
 CREATE FUNCTION sluice.require_current(a sluice.bearer) RETURNS sluice.bearer
     LANGUAGE plpgsql IMMUTABLE
@@ -5765,10 +9175,21 @@ begin
     return a;
 end $$;
 
+CREATE FUNCTION sluice.require_unerased(a sluice.bearer) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform pg_advisory_xact_lock_shared(1397511526, hashtext(j.tenant)) from sluice.job j where j.id = a.job;
+    if sluice.is_being_erased(a.job) then
+        raise sqlstate 'SL409' using message = format('the tenant of job %s is being erased, so it may enqueue nothing more: stop working on it', a.job);
+    end if;
+end $$;
+
 CREATE FUNCTION sluice.restart(ids bigint[], replayed bigint, redone jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
+    perform sluice.retrieve(ids);
     perform sluice.reopen_journal(j.id) from sluice.job j where j.id = any(ids) and j.attempts > 0;
     delete from sluice.start_deadline d
     where d.ctid = any(array(select (select s.ctid from sluice.start_deadline s where (s.start_by, s.job_id) = (j.start_by, j.id))
@@ -5785,7 +9206,7 @@ begin
         insert into sluice.changed_order_key (tenant, order_key, job_id)
         select r.tenant, r.order_key, min(r.id) from restarted r where r.order_key is not null group by 1, 2)
     insert into sluice.changed_parent (parent, replayed) select r.id, restart.replayed from restarted r where r.watched order by r.id;
-    perform sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
+    perform sluice.forget_faults(ids), sluice.watch_deadlines(ids), sluice.rejoin(ids), sluice.cascade_replay(ids, replayed);
     insert into sluice.event (job_id, type, reason, detail, actor)
     select id, 'replayed', case when id <> replayed then format('job %s was replayed', replayed) end, redone,
            case when id = replayed then sluice.actor() end
@@ -5798,10 +9219,7 @@ CREATE FUNCTION sluice.resume(capability text) RETURNS boolean
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
 begin
-    perform sluice.wake('held', false);
-    delete from sluice.paused_capability p where p.name = capability;
-    insert into sluice.waiting_capability (name) select capability where found;
-    if not found then
+    if not sluice.pause_key('sluice:capability', capability, null) then
         return false;
     end if;
     perform sluice.record_act('resume', 'capability', capability);
@@ -5809,6 +9227,70 @@ begin
 end $$;
 
 COMMENT ON FUNCTION sluice.resume(capability text) IS 'Ends a capability''s pause. Returns whether there was one.';
+
+CREATE FUNCTION sluice.resume_firings(scheduler_name text, by_process integer, heartbeat_millis bigint, most integer) RETURNS TABLE(job_id bigint, attempt integer, cause text, fired_at bigint, trigger sluice.quartz_trigger, detail sluice.quartz_job_detail)
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+#variable_conflict use_column
+declare
+    w       record;
+    ids     bigint[];
+    tickets bigint[];
+begin
+    for w in
+        select j.id, j.ticket, j.attempts, f.stage, f.cause, f.trigger_group, f.trigger_name from sluice.job j
+        left join lateral (select f.stage, f.cause, f.exclusive, f.job_group, f.job_name, (f.trigger).trigger_group, (f.trigger).trigger_name
+                           from sluice.quartz_firing f where f.job_id = j.id offset 0) f on true
+        where j.capability = sluice.quartz_capability(scheduler_name) and j.finished_at is null
+          and j.state = 'queued' and j.step in ('route', 'run', 'recover') and j.due_at <= now()
+          and case f.stage when 'running' then false
+                           when 'ended' then not (f.exclusive and sluice.is_quartz_job_blocked(scheduler_name, f.job_group, f.job_name))
+                           else true end
+        order by j.id limit most for no key update of j skip locked
+    loop
+        if w.stage is null then
+            perform sluice.finish(array[w.id], 'faulted', 'no trigger made this job: call Scheduler.triggerJob to run a job of Quartz''s');
+            continue;
+        elsif w.stage = 'waiting' and w.cause is null and not exists (
+            select from sluice.quartz_trigger t
+            where (t.scheduler, t.trigger_group, t.trigger_name) = (scheduler_name, w.trigger_group, w.trigger_name)) then
+            perform sluice.stop(array[w.id], 'its trigger was unscheduled before it began');
+            continue;
+        end if;
+        begin
+            update sluice.quartz_firing f
+            set stage = 'running', attempt = w.attempts + 1, cause = case when f.stage = 'ended' then 'replay' else f.cause end,
+                alive_until = clock_timestamp() + heartbeat_millis * interval '1 millisecond'
+            where f.ctid = (select k.ctid from sluice.quartz_firing k where k.job_id = w.id and k.stage || '' = w.stage for update skip locked);
+            continue when not found;
+        exception when unique_violation then
+            continue;
+        end;
+        -- A node may have claimed the old ticket, and must find it stale.
+        perform sluice.discard_tickets(array[w.ticket]);
+        update sluice.job j
+        set ticket = sluice.next_ticket(), step = case when j.terms is null then 'route' else 'run' end, interrupted = false
+        where j.id = w.id returning ids || j.id, tickets || j.ticket into ids, tickets;
+    end loop;
+    if ids is null then
+        return;
+    end if;
+
+    ids := sluice.start_firings(scheduler_name, by_process, ids, tickets);
+    return query
+        select f.job_id, f.attempt, f.cause, f.fired_at, f.trigger,
+               coalesce((select d from sluice.quartz_job_detail d
+                         where (d.scheduler, d.job_group, d.job_name) = (f.scheduler, f.job_group, f.job_name)), f.detail)
+        from sluice.quartz_firing f where f.job_id = any(ids) order by f.job_id;
+end $$;
+
+COMMENT ON FUNCTION sluice.resume_firings(scheduler_name text, by_process integer, heartbeat_millis bigint, most integer) IS 'Private: starts the waiting jobs of a Quartz scheduler in the caller''s JVM.';
 
 CREATE FUNCTION sluice.resume_schedule(name text, tenant text DEFAULT 'default'::text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
@@ -5839,18 +9321,21 @@ begin
             select j.id from sluice.job j
             where j.tenant = s.tenant and j.schedule = s.name and j.finished_at is null and j.run_at > moment and j.attempts = 0 limit 1001)));
         s.state := case when s.state = 'done' and s.fired >= s.max_fires is not true then 'active' else s.state end;
+        perform sluice.close_gaps(s.id, moment, 'infinity');
+        delete from sluice.watched_slot w where w.schedule_id = s.id and w.slot > moment;
         s.last_fire_at := case when s.last_fire_at <= moment then s.last_fire_at end;
         s.timed_from := least(s.timed_from, moment);
         s.plan_after := moment;
         s.next_fire_at := null;
     elsif s.paused and s.state = 'active' and coalesce(s.next_fire_at, s.plan_after) <= moment then
-        -- Slots that passed during the pause were not missed but unwanted.
+        -- Slots that passed during the pause make no jobs. A node records those that none has seen pass.
+        s.paused_after := coalesce(s.paused_after, s.next_fire_at - interval '1 microsecond', s.plan_after);
         s.plan_after := moment;
         s.next_fire_at := null;
     end if;
     update sluice.timetable t
     set version = t.version + 1, paused = false, retry_at = null, plan_after = s.plan_after, next_fire_at = s.next_fire_at,
-        state = s.state, fired = s.fired, last_fire_at = s.last_fire_at, timed_from = s.timed_from
+        state = s.state, fired = s.fired, last_fire_at = s.last_fire_at, timed_from = s.timed_from, paused_after = s.paused_after
     where t.id = s.id;
     return true;
 end $$;
@@ -5863,8 +9348,7 @@ CREATE FUNCTION sluice.resume_worker(worker text) RETURNS boolean
     AS $$
 begin
     perform sluice.wake('catalogue', false);
-    delete from sluice.paused_worker p where p.name = worker;
-    if found then
+    if sluice.pause_key('sluice:worker', worker, null) then
         perform sluice.record_act('resume_worker', 'worker', worker);
         return true;
     end if;
@@ -5874,13 +9358,18 @@ end $$;
 
 COMMENT ON FUNCTION sluice.resume_worker(worker text) IS 'Puts a paused worker back in service. Returns whether it was paused.';
 
-CREATE FUNCTION sluice.retention_cutoff(ending text) RETURNS timestamp with time zone
+CREATE FUNCTION sluice.retention_periods(ending text) RETURNS jsonb
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return now() - (
-        select case ending when 'succeeded' then s.keep_succeeded when 'faulted' then s.keep_faulted when 'cancelled' then s.keep_cancelled end
-        from sluice.setting s);
+    return (
+        select jsonb_object_agg(p.name, p.microseconds) from (
+            select x.name, max(x.value::bigint) from sluice.declaration x
+            where x.kind = 'capability' and x.setting like 'retention.%' and x.setting = 'retention.' || ending group by x.name
+            union all
+            select '', sluice.microseconds(
+                case ending when 'succeeded' then s.keep_succeeded when 'faulted' then s.keep_faulted when 'cancelled' then s.keep_cancelled end)
+            from sluice.setting s) p (name, microseconds));
 end $$;
 
 CREATE FUNCTION sluice.retire(worker text) RETURNS boolean
@@ -5936,7 +9425,55 @@ begin
     return found;
 end $$;
 
-COMMENT ON FUNCTION sluice.retire_node(node text) IS 'Ends what a node that has left for good had declared. Returns whether anything of it still held.';
+COMMENT ON FUNCTION sluice.retire_node(node text) IS 'Ends the declarations of a node that has left for good, and refuses a live one. Returns whether any still held.';
+
+CREATE FUNCTION sluice.retrieve(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    with moved as (delete from sluice.history h where h.id = any(ids) returning h.*)
+    insert into sluice.job (
+        due_at, ended_as,
+        id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+        has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
+        order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+        journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags)
+    overriding system value
+    select run_at, state,
+           id, created_at, run_at, started_at, finished_at, enqueued_event, started_event, succeeded_event, secret, attempts, assignment, errors, priority,
+           has_parents, watched, state, capability, tenant, worker, backend, node, input, output, reason, handle, tried, crashes, key, key_hash, group_key,
+           order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
+           journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
+    from moved;
+end $$;
+
+CREATE FUNCTION sluice.review_keepers() RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+    page      constant integer := 4 * sluice.page_size();
+    room      integer := page;
+    patience  integer := 20;
+    began     constant bigint := coalesce(pg_sequence_last_value('sluice.keeper_cursor'), 0);
+    passed    bigint := began;
+    keeper_id bigint;
+begin
+    while room > 0 and patience > 0 loop
+        keeper_id := (select min(s.keeper) from sluice.spared s where s.keeper > passed);
+        if keeper_id is null then
+            passed := 0;
+            exit;
+        elsif (select j.state <> 'succeeded' from sluice.any_job j where j.id = keeper_id) then
+            passed := keeper_id;
+            patience := patience - 1;
+        else
+            room := room - greatest(sluice.purge_spared(keeper_id, room), sluice.generation_cost());
+        end if;
+    end loop;
+    perform setval('sluice.keeper_cursor', passed) where passed <> began;
+    return room < page;
+end $$;
 
 CREATE FUNCTION sluice.revive_page(k sluice.cascade, page bigint[]) RETURNS bigint[]
     LANGUAGE plpgsql
@@ -5945,24 +9482,25 @@ declare
     number integer := sluice.journal_of(k.parent);
     listed bigint[] := array(select i from unnest(page) i where exists (
                            select from sluice.child c where c.child = i and c.parent = k.parent and c.journal = number and c.step = any(k.groups) offset 0));
-    ended  bigint[] := array(select j.id from sluice.job j where j.id = any(listed) and j.state in ('faulted', 'cancelled'));
-    free   bigint[] := array(select j.id from sluice.job j where j.id = any(ended) and j.state in ('faulted', 'cancelled')
-                             order by j.id for no key update skip locked);
+    ended  bigint[] := sluice.replayable(listed);
+    free   bigint[] := sluice.lock_jobs(ended, wait => false);
 begin
+    free := array(select unnest(sluice.replayable(free)) order by 1);
     if free <> '{}' then
+        perform sluice.retrieve(free);
         -- A child that runs after its siblings, however they end, must not go by the ends that are being undone.
         with waiting as (update sluice.job j set met_to = null where j.id = any(free) and j.after_ended and j.has_parents returning j.id)
         update sluice.dependency d set status = 'new'
         where d.ctid = any(array(
             select (select l.ctid from sluice.dependency l
-                    where l.child = w.id and (select p.state from sluice.job p where p.id = l.parent) <> 'succeeded' order by l.parent desc limit 1)
+                    where l.child = w.id and (select p.state from sluice.any_job p where p.id = l.parent) <> 'succeeded' order by l.parent desc limit 1)
             from waiting w));
         perform sluice.restart(free, k.root);
         perform sluice.renew_broken_links(j.id) from sluice.job j where j.id = any(free) and j.has_parents;
     end if;
     perform sluice.cascade_replay(array(
-        select j.id from sluice.job j
-        where j.id = any(listed) and j.state = 'succeeded' and exists (select from sluice.own_child c where c.child = j.id and c.parent = k.parent offset 0)), k.root);
+        select j.id from sluice.any_job j
+        where j.id = any(listed) and j.state || '' = 'succeeded' and exists (select from sluice.own_child c where c.child = j.id and c.parent = k.parent offset 0)), k.root);
     return array(select unnest(ended) except select unnest(free));
 end $$;
 
@@ -5984,6 +9522,22 @@ begin
 end $$;
 
 COMMENT ON PROCEDURE sluice.revoke_profiles(IN role_name text) IS 'Takes away all that a role was granted in the schema.';
+
+CREATE FUNCTION sluice.rewind_limits() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    began timestamptz := clock_timestamp();
+    micro bigint := 1e6 * extract(epoch from began);
+begin
+    if coalesce(pg_sequence_last_value('sluice.limit_rewind'), 0) - micro between 0 and 10000000 then
+        return;
+    end if;
+    perform setval('sluice.limit_cursor', sluice.first_unseen('-infinity'));
+    perform setval('sluice.limit_rewind', micro + least(20 * sluice.microseconds(clock_timestamp() - began), 10000000));
+    delete from sluice.limit_pause p
+    where p.ctid = any(array(select k.ctid from sluice.limit_pause k where k.until < began limit sluice.page_size() for update skip locked));
+end $$;
 
 CREATE FUNCTION sluice.river_job_state_in_bitmask(bitmask bit, state sluice.river_job_state) RETURNS boolean
     LANGUAGE sql IMMUTABLE
@@ -6049,21 +9603,21 @@ begin
     return queued is not null;
 end $$;
 
-COMMENT ON FUNCTION sluice.run_now(job_id bigint) IS 'Ends a job''s back-off, delay or sleep. It still waits for its parents, its turn and a worker. Returns whether it had one.';
+COMMENT ON FUNCTION sluice.run_now(job_id bigint) IS 'Ends a job''s back-off, delay or sleep. It still waits for the jobs of its `after`, its turn and a worker. Returns whether there was one to end.';
 
 CREATE FUNCTION sluice.save_health(h sluice.health, was sluice.health) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
     update sluice.health k
-    set (misses, missed_jobs, missed_tenants, missed_at, last_error, missed_late, answered_at, answered_tenant, steady_at,
+    set (misses, missed_jobs, missed_at, last_error, erred_for, missed_late, answered_at, steady_at,
          down_since, waits_until, probes, next_probe_at, prober, probe_job, probing_until, closed_at, avoid_until)
-      = (h.misses, h.missed_jobs, h.missed_tenants, h.missed_at, h.last_error, h.missed_late, h.answered_at, h.answered_tenant, h.steady_at,
+      = (h.misses, h.missed_jobs, h.missed_at, h.last_error, h.erred_for, h.missed_late, h.answered_at, h.steady_at,
          h.down_since, h.waits_until, h.probes, h.next_probe_at, h.prober, h.probe_job, h.probing_until, h.closed_at, h.avoid_until)
     where k.worker = h.worker;
     if h.down_since is distinct from was.down_since then
         perform sluice.wake('catalogue', false);
-        perform sluice.remember_outage(was) where was.down_since is not null;
+        perform sluice.remember_outage(was.worker, was.down_since, was.last_error, was.erred_for) where was.down_since is not null;
     end if;
 end $$;
 
@@ -6076,7 +9630,7 @@ begin
                                    priority, start_at, end_at, max_fires, except_on, order_key);
 end $$;
 
-COMMENT ON FUNCTION sluice.schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text) IS 'Creates or replaces a schedule.';
+COMMENT ON FUNCTION sluice.schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text) IS 'Creates or replaces a schedule. `sluice.define_schedule` has every option.';
 
 CREATE FUNCTION sluice.schedule_exists(name text, tenant text DEFAULT 'default'::text) RETURNS boolean
     LANGUAGE sql STABLE SECURITY DEFINER
@@ -6087,6 +9641,28 @@ $$;
 
 COMMENT ON FUNCTION sluice.schedule_exists(name text, tenant text) IS 'Returns whether there is such a schedule.';
 
+CREATE FUNCTION sluice.schedule_of_span(schedule_name text, tenant_name text, since timestamp with time zone, until timestamp with time zone, locked boolean) RETURNS sluice.timetable
+    LANGUAGE plpgsql
+    AS $$
+declare
+    s sluice.timetable;
+begin
+    tenant_name := coalesce(tenant_name, 'default');
+    if since <= until is not true then
+        raise invalid_parameter_value using message = 'give both since and until, with since no later than until';
+    elsif locked then
+        -- A write rather than a lock, so that a racing call notices it at any isolation level.
+        update sluice.timetable t set version = t.version where t.tenant = tenant_name and t.name = schedule_name returning t.* into s;
+    else
+        select * into s from sluice.timetable t where t.tenant = tenant_name and t.name = schedule_name;
+    end if;
+    if not found then
+        raise no_data_found using message = format(
+            'tenant %s has no schedule %s: sluice.schedules lists them', to_json(left(tenant_name, 200)), to_json(left(schedule_name, 200)));
+    end if;
+    return s;
+end $$;
+
 CREATE FUNCTION sluice.schema_version() RETURNS TABLE(version bigint, oldest_build bigint)
     LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -6096,34 +9672,51 @@ $$;
 
 COMMENT ON FUNCTION sluice.schema_version() IS 'Returns the schema''s version, and the lowest that a build may be made for and still work on it.';
 
-CREATE FUNCTION sluice.search_capabilities(after text) RETURNS text[]
+CREATE FUNCTION sluice.seek_held_probe(worker_name text, by_process integer) RETURNS bigint
     LANGUAGE plpgsql STABLE
     AS $$
-declare
-    names      text[] := '{}';
-    bookmarked text[] := sluice.bookmarked_capabilities();
-    next_slow  text;
 begin
-    while cardinality(names) < sluice.page_size() loop
-        next_slow := case when bookmarked <> '{}' then (select min(b) from unnest(bookmarked) b where b > after) end;
-        after := least(
-            next_slow,
-            (select j.capability from sluice.job j where next_slow is null and j.hold = 'limit' and j.capability > after order by j.capability limit 1),
-            (select j.capability from sluice.job j where j.hold = 'limit' and j.capability > after and j.capability < next_slow order by j.capability limit 1),
-            (select c.name from sluice.capability c where c.adopted_to is not null and c.name > after order by c.name limit 1));
-        exit when after is null;
-        names := names || after;
-    end loop;
-    return names;
+    return (
+        with recursive head (capability, tenant, id) as (
+            select s.capability, '', null::bigint from sluice.serving s where s.worker = worker_name and s.process = by_process
+            union all
+            select head.capability, j.tenant, j.id from head cross join lateral (
+                select w.tenant, w.job_id as id from sluice.limit_line w where w.key = head.capability and w.tenant > head.tenant
+                order by w.tenant, w.place limit 1) j)
+        select f.id from (select * from head where head.id is not null limit 1000) f
+        where case when not exists (select from sluice.tenant_health k where (k.worker, k.tenant) = (worker_name, f.tenant))
+              then sluice.could_probe(f.id, worker_name, by_process) and not sluice.has_other_worker(f.capability) end limit 1);
 end $$;
 
-CREATE FUNCTION sluice.slow_search() RETURNS interval
-    LANGUAGE sql IMMUTABLE
-    RETURN '00:00:00.001'::interval;
-
-CREATE FUNCTION sluice.search_pause(began timestamp with time zone) RETURNS interval
-    LANGUAGE sql
-    RETURN LEAST(((20)::double precision * GREATEST(((clock_timestamp() - began) - sluice.slow_search()), '00:00:00'::interval)), '00:00:00.6'::interval);
+CREATE FUNCTION sluice.seek_probe(by_process integer, worker_name text, INOUT after jsonb, OUT job_id bigint) RETURNS record
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    page_size constant integer := 5000;
+    prober    integer := sluice.prober_for(worker_name, by_process);
+    queues    text[] := array(select q from unnest(sluice.waiting_queues(worker_name, prober)) q where q >= coalesce(after ->> 0, '') order by q limit 2);
+    place     jsonb := case when after ->> 0 = queues[1] then after end;
+    page_end  jsonb;
+begin
+    with page as materialized (
+        select t.id, t.priority, t.due_at, t.args from sluice.due_tickets t
+        where t.queue = queues[1] and (t.priority, t.due_at, t.id) > (
+            coalesce((place -> 1)::smallint, 0::smallint), coalesce((place ->> 2)::timestamptz, now()), coalesce((place -> 3)::bigint, 0))
+        order by t.priority, t.due_at, t.id limit page_size)
+    select (select f.id
+            from (select min((p.args -> 'job')::bigint) as id, p.args ->> 'tenant' as tenant from page p group by p.args ->> 'tenant', p.args ->> 'capability') f
+            where case when not exists (select from sluice.tenant_health k where (k.worker, k.tenant) = (worker_name, f.tenant))
+                  then sluice.could_probe(f.id, worker_name, prober) end limit 1),
+           (select jsonb_build_array(queues[1], p.priority, p.due_at, p.id) from page p offset page_size - 1)
+    into job_id, page_end;
+    if job_id is null then
+        after := coalesce(page_end, case when queues[2] is not null then jsonb_build_array(queues[2]) end);
+        job_id := case when after is null then sluice.seek_held_probe(worker_name, prober) end;
+    end if;
+end $$;
 
 CREATE FUNCTION sluice.sees_latest() RETURNS boolean
     LANGUAGE sql STABLE
@@ -6177,6 +9770,21 @@ begin
     update sluice.child c set journal = aside where c.parent = job and c.journal = number and c.step = any(names);
 end $$;
 
+CREATE FUNCTION sluice.set_limit(name text, key text DEFAULT NULL::text, concurrency integer DEFAULT NULL::integer, rate text DEFAULT NULL::text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    perform sluice.check_limit(name, key);
+    if concurrency < 0 then
+        raise invalid_parameter_value using message = format('concurrency is %s: use 1 or more, or 0 for no bound', concurrency);
+    end if;
+    perform sluice.put_rule(name, key, case when key is null then 'set' else 'key' end, concurrency, r.starts, r.period) from sluice.read_rate(rate) r;
+    perform sluice.record_act('set_limit', 'limit', name, null, jsonb_strip_nulls(jsonb_build_object('key', key, 'concurrency', concurrency, 'rate', rate)));
+end $$;
+
+COMMENT ON FUNCTION sluice.set_limit(name text, key text, concurrency integer, rate text) IS 'Sets a limit for one key, or for each that has no setting of its own, in place of what nodes declare. 0 is no bound. With both bounds null, removes the setting.';
+
 CREATE FUNCTION sluice.set_undo(token text, step_name text, request jsonb) RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -6187,9 +9795,10 @@ declare
     a       sluice.bearer := sluice.hold_attempt(token, alone => false);
     u       sluice.undo;
     undoing text;
+    r       sluice.job_request;
 begin
     step_name := sluice.check_name('name', step_name);
-    perform sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
+    r := sluice.check_request(sluice.read_request(request), (select s.max_input_bytes from sluice.setting s));
     select * into u from sluice.undo k where (k.job_id, k.step) = (a.job, step_name);
     if not found then
         u.place := (select count(*) + 1 from sluice.undo k where k.job_id = a.job);
@@ -6198,7 +9807,7 @@ begin
                 'the undo of step %s is over the limit of 10000: have one job undo many steps', to_json(step_name));
         end if;
     elsif u.undone_by is not null then
-        undoing := coalesce((select j.state from sluice.job j where j.id = u.undone_by), 'succeeded');
+        undoing := coalesce((select j.state from sluice.any_job j where j.id = u.undone_by), 'succeeded');
         -- To go on would build on what is no longer there, unless someone has called the undoing off.
         if undoing <> 'cancelled' and exists (
             select from sluice.steps s where s.job_id = a.job and s.name = step_name and s.finished_at <= u.undone_at)
@@ -6212,9 +9821,8 @@ begin
             return false;
         end if;
     end if;
-    if request ->> 'tenant' is null then
-        request := request || (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
-    end if;
+    request := request || (select jsonb_strip_nulls(jsonb_build_object('tenant', coalesce(request ->> 'tenant', j.tenant), 'tags', sluice.inherit_tags(j.tags, r.tags)))
+                           from sluice.job j where j.id = a.job);
     insert into sluice.undo as k (job_id, step, place, request) values (a.job, step_name, u.place, request)
     on conflict (job_id, step) do update set request = excluded.request, undone_by = null, undone_at = null
     where k.request <> excluded.request or k.undone_by is not null;
@@ -6241,7 +9849,8 @@ begin
     answered as materialized (
         select g.*, case
             when g.state is null then coalesce((
-                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state end from sluice.job j where j.id = g.job), 'stale')
+                select case when j.ticket = g.ticket then 'busy' when j.state = 'cancelled' then j.state else 'stale' end
+                from sluice.any_job j where j.id = g.job), 'cancelled')
             when g.repeats then 'busy'
             when g.state = 'running' and g.action in ('move', 'put_back') then 'stale'
             when g.reported and g.saw_report is null and g.action <> 'put_back' then 'reported'
@@ -6262,6 +9871,32 @@ begin
         perform sluice.apply_decisions(by_node, done);
     end if;
     return query select d.status from unnest(judged) d;
+end $$;
+
+CREATE FUNCTION sluice.settle_debts() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    ids    bigint[] := array(select d.job_id from sluice.limit_debt d where d.job_id > 0 order by d.job_id limit sluice.page_size());
+    locked bigint[];
+begin
+    if ids <> '{}' then
+        locked := sluice.count_under_way(ids, by_worker => true);
+        with paid as (delete from sluice.limit_debt d where d.job_id = any(ids) and d.job_id <> all(locked) returning d.worker)
+        insert into sluice.limit_change (name, key, used) select 'sluice:worker', p.worker, -count(*) from paid p group by p.worker;
+    end if;
+end $$;
+
+CREATE FUNCTION sluice.share_jobs(ids bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+    shared bigint[] := array(select j.id from sluice.job j where j.id = any(ids) for key share);
+begin
+    if cardinality(shared) < cardinality(ids) then
+        shared := shared || array(select h.id from sluice.history h where h.id = any(ids) and h.state || '' = 'succeeded' for key share);
+    end if;
+    return shared;
 end $$;
 
 CREATE FUNCTION sluice.share_load(by_process integer, measured jsonb, wanted text[]) RETURNS jsonb
@@ -6290,6 +9925,16 @@ begin
                    avg(l.failure_rate) filter (where r.recent) as failure_rate
             from sluice.worker_load l, lateral (select l.measured_at > now() - interval '5 seconds' as recent) r
             where l.worker = name and l.process <> by_process) l);
+end $$;
+
+CREATE FUNCTION sluice.sign_job_token(job bigint, expiry bigint) RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+begin
+    return (select concat_ws('.', 'job', job, expiry, encode(sha256('stream'::bytea || uuid_send(j.secret) || int8send(expiry)), 'hex'))
+            from sluice.any_job j where j.id = job);
 end $$;
 
 CREATE FUNCTION sluice.signal(job_id bigint, name text, payload jsonb DEFAULT NULL::jsonb, signal_id text DEFAULT NULL::text) RETURNS boolean
@@ -6335,7 +9980,7 @@ begin
     return true;
 end $$;
 
-COMMENT ON FUNCTION sluice.signal(job_id bigint, name text, payload jsonb, signal_id text) IS 'Sends a job a named signal, which is kept until it waits for one. A repeated signal_id changes nothing. Returns whether the job has the signal.';
+COMMENT ON FUNCTION sluice.signal(job_id bigint, name text, payload jsonb, signal_id text) IS 'Sends a job a named signal, which is kept until it waits for one. Returns false if the job is final or unknown. A repeated `signal_id` changes nothing, and returns true.';
 
 CREATE FUNCTION sluice.signal_by_key(capability text, key text, name text, payload jsonb DEFAULT NULL::jsonb, tenant text DEFAULT 'default'::text, signal_id text DEFAULT NULL::text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
@@ -6383,19 +10028,9 @@ end $$;
 
 COMMENT ON FUNCTION sluice.sleep(token text, name text, until timestamp with time zone, suspend boolean) IS 'Answers done once the time of a named sleep has come. Before that it ends the attempt, and answers suspended.';
 
-CREATE FUNCTION sluice.slotted_jobs(capability_name text, unmarked bigint[]) RETURNS TABLE(id bigint, tenant text, state text, slot text, priority smallint, due_at timestamp with time zone)
-    LANGUAGE sql STABLE
-    AS $$
-    select j.id, j.tenant, j.state, j.slot, j.priority, j.due_at from sluice.job j
-    where j.capability = capability_name and j.slot is not null and not exists (select from sluice.limit_bookmark_of(capability_name) offset 0)
-    union all
-    select * from (select j.id, j.tenant, j.state, j.slot, j.priority, j.due_at from sluice.job j
-                   where j.id = any((select b.slotted from sluice.limit_bookmark_of(capability_name) b)::bigint[]) offset 0) j
-    where j.slot is not null
-    union all
-    select j.id, j.tenant, j.state, 'taken', j.priority, j.due_at from sluice.job j
-    where j.id = any(unmarked) and j.slot is null and (j.state in ('running', 'awaiting') or j.interrupted)
-$$;
+CREATE FUNCTION sluice.slow_search() RETURNS interval
+    LANGUAGE sql IMMUTABLE
+    RETURN '00:00:00.001'::interval;
 
 CREATE FUNCTION sluice.spawn(token text, name text, jobs jsonb, first integer DEFAULT 0) RETURNS bigint[]
     LANGUAGE plpgsql SECURITY DEFINER
@@ -6407,26 +10042,23 @@ end $$;
 
 COMMENT ON FUNCTION sluice.spawn(token text, name text, jobs jsonb, first integer) IS 'Enqueues a page of a named group of children, from the index first, unless the group has it. Returns their ids.';
 
-CREATE FUNCTION sluice.spent_children(job_id bigint, reach integer) RETURNS integer
-    LANGUAGE plpgsql STABLE
+CREATE FUNCTION sluice.standing(limit_name text, limit_key text, moment timestamp with time zone, unposted bigint DEFAULT 0) RETURNS TABLE(free bigint, most integer, rate_period interval, paused_until timestamp with time zone, woken bigint, head numeric, kept bigint)
+    LANGUAGE sql STABLE
     AS $$
-declare
-    state text;
-    seen  integer := 0;
-begin
-    if sluice.is_needed_child(job_id) then
-        return null;
-    end if;
-    for state in select (select c.state from sluice.job c where c.id = d.child) from sluice.dependency d where d.parent = job_id limit reach + 1 loop
-        if state <> 'succeeded' then
-            return null;
-        end if;
-        seen := seen + 1;
-    end loop;
-    return seen;
-end $$;
+    select case when p.until is not null or l.source is null and not starts_with(limit_name, 'sluice:') then 0
+                else least(l.concurrency - coalesce(s.in_use, 0) - unposted,
+                           l.rate - greatest(0, s.spent - (select coalesce(sum(r.cost), 0) from sluice.limit_spend r
+                                                           where (r.name, r.key) = (limit_name, limit_key) and s.spent_from <= moment - l.rate_period
+                                                             and r.at between s.spent_from and moment - l.rate_period)))::bigint end,
+           least(l.concurrency, l.rate), l.rate_period, p.until, case when s.woken_until > moment then s.woken else 0 end, s.head,
+           (select coalesce(sum(k.cost), 0) from sluice.limit_kept k where (k.name, k.key) = (limit_name, limit_key) and k.until > moment and k.place < s.head)
+    from (select) one
+    left join lateral (select * from sluice.limit_state s where (s.name, s.key) = (limit_name, limit_key) order by s.id desc limit 1) s on true
+    left join sluice.limit_of(limit_name, limit_key) l on true
+    left join lateral (select p.until from sluice.limit_pause p where (p.name, p.key) = (limit_name, limit_key) offset 0) p on p.until > moment
+$$;
 
-CREATE FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[]) RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb, repeated boolean, run_at timestamp with time zone, schedule text, tracestate text, in_progress_for bigint, ticket bigint, priority smallint, due_at timestamp with time zone, capability text, tenant text, tried text[])
+CREATE FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[], patient boolean DEFAULT true) RETURNS TABLE(job_id bigint, attempt integer, assignment integer, errors integer, secret uuid, input jsonb, has_parents boolean, traceparent text, handle text, terms jsonb, repeated boolean, run_at timestamp with time zone, schedule text, tracestate text, in_progress_for bigint, ticket bigint, priority smallint, due_at timestamp with time zone, capability text, tenant text, tried text[])
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -6438,25 +10070,31 @@ declare
     on_node  text;
     metered  text[];
     guarded  boolean;
+    -- The worker if it has a limit or is paused, and the limit that holds tenants on it if any is held.
+    bounded  text;
+    hold     text := sluice.tenants_of(on_worker);
+    limited  boolean;
+    granted  jsonb;
     locked   tid[];
     late     bigint[];
     strays   bigint[];
     repeats  bigint[];
     left_ids bigint[];
-    refused  bigint[];
     earlier  boolean;
     moment   timestamptz;
+    -- The terms of the capabilities that have their own.
+    own      jsonb;
 begin
     -- Shared with other starts, and taken alone by whoever declares a limit.
     perform pg_advisory_xact_lock_shared(1397511491, 0);
     select coalesce((select s.node from sluice.serving s where (s.capability, s.worker, s.process) = (capabilities[1], on_worker, by_process)),
                     (select p.node from sluice.process p where p.id = by_process)),
-           array(select distinct m.name from sluice.metered_capability m where m.name = any(capabilities)), sluice.is_guarded(on_worker)
-    into on_node, metered, guarded;
+           array(select distinct m.name from sluice.metered_capability m where m.name = any(capabilities)), sluice.is_guarded(on_worker),
+           coalesce((select l.worker from sluice.declared_limit l where l.worker = on_worker), (select p.name from sluice.paused_worker p where p.name = on_worker)),
+           (select r.name from sluice.limit_rule r where r.name = hold limit 1)
+    into on_node, metered, guarded, bounded, hold;
     if on_node is null then
         return;
-    elsif cardinality(metered) > 0 then
-        perform from sluice.capability c where c.name = any(metered) order by c.name for no key update;
     end if;
     if guarded then
         perform pg_advisory_xact_lock(1397511494, hashtext(on_worker));
@@ -6465,12 +10103,26 @@ begin
 
     moment := clock_timestamp();
     select coalesce(array_agg(j.ctid), '{}'), bool_or(j.attempts > 0), coalesce(array_agg(u.id) filter (where j.terms is not null), '{}'),
-           array_agg(u.id) filter (where j.late), array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend and j.late is not true)
-    into locked, earlier, repeats, late, strays
+           array_agg(u.id) filter (where j.late), array_agg(u.id) filter (where j.terms is not null and j.backend <> on_backend and j.late is not true),
+           bool_or(j.has_limits or j.capability = any(metered)) or bounded is not null
+           or bool_or(case when hold is not null then exists (select from sluice.limit_rule r where (r.name, r.key) = (hold, j.tenant)) end)
+    into locked, earlier, repeats, late, strays, limited
     from unnest(ids, tickets) u (id, ticket)
-    cross join lateral (select j.ctid, j.attempts, j.terms, j.backend, sluice.is_late(j.start_by, j.attempts, j.misses, moment) as late
+    cross join lateral (select j.ctid, j.attempts, j.terms, j.backend, j.capability, j.tenant, j.limits is not null as has_limits,
+                               sluice.is_late(j.start_by, j.attempts, j.misses, moment) as late
                         from sluice.job j
                         where j.id = u.id and j.ticket = u.ticket and j.state = 'queued' for no key update skip locked) j;
+
+    if limited then
+        if not sluice.lock_limits(patient) then
+            return;
+        end if;
+        -- A job may have turned late during that wait.
+        moment := clock_timestamp();
+        late := (select array_agg(j.id) from (select j.id, j.start_by, j.attempts, j.misses from sluice.job j where j.ctid = any(locked) offset 0) j
+                 where sluice.is_late(j.start_by, j.attempts, j.misses, moment));
+        strays := (select array_agg(s) from unnest(strays) s where s = any(late) is not true);
+    end if;
 
     -- The rows that are turned away get new addresses, so those in locked no longer find them.
     if late is not null then
@@ -6481,16 +10133,16 @@ begin
     end if;
     if guarded then
         left_ids := array(select j.id from sluice.job j where j.ctid = any(locked));
-        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids, moment))));
+        perform sluice.issue(array(select unnest(left_ids) except select unnest(sluice.admit_to_worker(by_process, on_worker, left_ids))));
     end if;
     if cardinality(metered) > 0 then
-        left_ids := array(select j.id from sluice.job j where j.ctid = any(locked) and j.capability = any(metered));
-        refused := array(select unnest(left_ids) except select unnest(sluice.admit(name, left_ids, moment)) from unnest(metered) name);
-        update sluice.job j set slot = nullif(j.slot, 'offered') where j.id = any(refused);
-        perform sluice.issue(refused);
+        perform sluice.hold_unoffered(locked, metered);
+    end if;
+    if limited then
+        granted := sluice.grant_room(locked, metered, bounded, hold, moment);
     end if;
     if guarded then
-        perform sluice.count_starts(by_process, on_worker, array(select j.id from sluice.job j where j.ctid = any(locked)), moment);
+        perform sluice.note_probe(by_process, on_worker, array(select j.id from sluice.job j where j.ctid = any(locked)), moment);
     end if;
     if earlier then
         insert into sluice.event (job_id, id, at, type, attempt, worker, backend, node)
@@ -6500,15 +10152,16 @@ begin
 
     if on_backend = sluice.pull_backend() then
         perform sluice.hand_over(locked, on_terms, moment);
+        own := (select jsonb_object_agg(o.capability, o.own_terms) from sluice.pull_override o where o.terms = on_terms);
     end if;
 
     return query
     update sluice.job j
     set state = 'running', attempts = j.attempts + 1, started_event = nextval('sluice.event_id'), started_at = moment,
         node = on_node, worker = on_worker, backend = on_backend,
-        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, on_terms),
+        assignment = j.assignment + (j.terms is null)::integer, terms = coalesce(j.terms, (own -> j.capability)::integer, on_terms),
         journal = coalesce(j.journal, case when j.terms is null then nullif(j.assignment, 0) end),
-        slot = case when j.capability = any(metered) then 'taken' end
+        slot = case when granted ? j.id::text then 'taken' end, holding = granted -> j.id::text, stops = null
     where j.ctid = any(locked)
     returning j.id, j.attempts, j.assignment, j.errors, j.secret,
               case when pg_column_size(j.input) < 2000 and pg_column_compression(j.input) is null then j.input end,
@@ -6527,15 +10180,35 @@ begin
     end if;
 end $$;
 
-CREATE FUNCTION sluice.starts_left(c sluice.capability, moment timestamp with time zone) RETURNS bigint
-    LANGUAGE plpgsql STABLE
+CREATE FUNCTION sluice.start_firings(scheduler_name text, by_process integer, ids bigint[], tickets bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+    own_name constant text := sluice.quartz_capability(scheduler_name);
+    on_terms constant integer := (select s.terms from sluice.serving s where (s.capability, s.worker, s.process) = (own_name, own_name, by_process));
+    started  bigint[] := '{}';
+    refused  bigint[];
+begin
+    if on_terms is not null then
+        started := array(
+            select s.job_id from sluice.start_attempts(by_process, own_name, sluice.pull_backend(), on_terms, array[own_name], ids, tickets) s
+            where s.attempt > 0);
+    end if;
+    if cardinality(started) < cardinality(ids) then
+        refused := array(select unnest(ids) except select unnest(started));
+        update sluice.quartz_firing f set stage = 'waiting', attempt = f.attempt - 1 where f.job_id = any(refused);
+        perform sluice.issue(array(select j.id from sluice.job j where j.id = any(refused) and j.state = 'queued'));
+    end if;
+    return started;
+end $$;
+
+CREATE FUNCTION sluice.step_out_of_lines(ids bigint[], moment timestamp with time zone) RETURNS void
+    LANGUAGE plpgsql
     AS $$
 begin
-    if c.rate is null then
-        return null;
-    end if;
-    return c.rate - (select coalesce(sum(r.jobs), 0) from sluice.recent_start r
-                     where r.capability = c.name and r.at > moment - c.rate_period and r.at < moment + c.rate_period);
+    with gone as (delete from sluice.limit_line w where w.job_id = any(ids) returning w.*)
+    insert into sluice.limit_kept select g.job_id, g.name, g.key, g.cost, g.place, moment + g.patience from gone g where g.patience is not null
+    on conflict (job_id, name, key) do update set cost = excluded.cost, place = excluded.place, until = excluded.until;
 end $$;
 
 CREATE FUNCTION sluice.steps_to_reopen(job bigint, number integer, before integer) RETURNS SETOF sluice.step
@@ -6568,26 +10241,52 @@ declare
                                    'deadline', sluice.deadline_of(j.id)))::sluice.ticket
         from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
-    perform sluice.add_tickets(outside);
+    perform sluice.add_tickets(outside), sluice.retrieve(locked);
     perform sluice.finish(locked, 'cancelled', why, null, by_actor);
-end $$;
-
-CREATE FUNCTION sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[]) RETURNS void
-    LANGUAGE plpgsql
-    AS $$
-declare
-    most constant integer := 8 * sluice.page_size();
-begin
-    b.slotted := array(select j.id from sluice.slotted_jobs(b.capability, '{}') j limit most + 1) || offered;
-    delete from sluice.limit_bookmark k where (k.capability, k.id) = (b.capability, b.id);
-    if cardinality(b.slotted) <= most then
-        insert into sluice.limit_bookmark (capability, slotted, held_from, searched_at) values (b.capability, b.slotted, b.held_from, b.searched_at);
-    end if;
 end $$;
 
 CREATE FUNCTION sluice.stored_limit(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean) RETURNS jsonb
     LANGUAGE sql STABLE
     RETURN jsonb_strip_nulls(jsonb_build_object('concurrency', concurrency, 'per_tenant', per_tenant, 'rate', rate, 'rate_period', sluice.microseconds(rate_period), 'fair', NULLIF(fair, false)));
+
+CREATE FUNCTION sluice.stream_page(job bigint, after text) RETURNS TABLE(id text, event text, data jsonb)
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    last_seq bigint := coalesce(split_part(after, '-', 2)::bigint, 0);
+    told     text := coalesce(split_part(after, '-', 3), '');
+    room     integer := 65536;
+    j        record;
+    m        record;
+begin
+    select a.attempts, a.state, a.finished_at, p.progress, sluice.progress_mark(p.progress, p.attempt) as mark into j
+    from sluice.any_job a left join sluice.progress p on p.job_id = job and p.attempt = a.attempts where a.id = job;
+    if not found then
+        return query values (after, 'gone', '{}'::jsonb);
+        return;
+    end if;
+    for m in select e.seq, e.attempt, e.data, e.dropped from sluice.log_entry e
+             where e.job_id = job and e.kind = 'message' and e.seq > last_seq order by e.seq loop
+        if room <= 0 then
+            return;
+        end if;
+        id := concat_ws('-', job, m.seq, told, '');
+        event := 'message';
+        data := jsonb_build_object('attempt', m.attempt, 'data', m.data)
+                || case when m.dropped is null then '{}' else jsonb_build_object('dropped', least(m.dropped, m.seq - last_seq)) end;
+        room := room - greatest(octet_length(data::text), 128);
+        last_seq := m.seq;
+        return next;
+    end loop;
+    if j.mark <> told then
+        told := j.mark;
+        return query values (concat_ws('-', job, last_seq, told, ''), 'progress', jsonb_build_object('attempt', j.attempts, 'progress', j.progress));
+    end if;
+    if j.finished_at is not null then
+        return query values (concat_ws('-', job, last_seq, told, to_hex(hashtextextended(j.state, (extract(epoch from j.finished_at) * 1e6)::bigint))),
+                             'end', jsonb_build_object('attempt', j.attempts, 'state', j.state));
+    end if;
+end $$;
 
 CREATE FUNCTION sluice.strictest(of_kind text, of_name text) RETURNS TABLE(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean)
     LANGUAGE sql STABLE
@@ -6604,7 +10303,7 @@ CREATE FUNCTION sluice.submit(jobs jsonb) RETURNS TABLE(id bigint, created boole
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
 declare
-    r     sluice.request;
+    r     sluice.job_request;
     added record;
 begin
     if jsonb_typeof(jobs) = 'array' then
@@ -6622,21 +10321,33 @@ begin
         id := added.job_id;
         created := added.created;
     end if;
-    if created and jobs ? 'timeout' then
-        perform sluice.give_timeout(id, jobs);
-    end if;
     return next;
 end $$;
 
-COMMENT ON FUNCTION sluice.submit(jobs jsonb) IS 'Adds one job or an array of them, all or none. Returns a row for each, in order: its id, and whether it is new.';
+COMMENT ON FUNCTION sluice.submit(jobs jsonb) IS 'Adds one job, given as a JSON object, or an array of them, all or none. Returns a row for each, in order, and new ids rise in that order. `created` is false if a job had the key already, or a debounced one took the input.
+
+An object has the arguments of `sluice.enqueue` as its fields, and these:
+
+- `ref`: a name by which later objects of the call list this one in `after`, beside ids. It is not stored.
+- `start_by`: a job that has not started by then is faulted with the cause `start_by`, whatever it waited for.
+- `timeout`: like "10m", from 1ms to 8760h. How long an attempt may go without a result, a new step or a new checkpoint, in place of any worker''s `timeout`. Children do not inherit it.
+- `after_mode`: `succeeded`, the default, or `ended` to run once the jobs of `after` are final, however they ended.
+- `detached`: true for a spawned child that outlives its parent''s cancel.
+- `debounce`: like `{"key": "doc 7", "wait": "2s", "max_wait": "1m"}`. A job with this key that has not started takes the new input, limits and tags, and waits anew. Either wait is at most 8760h.
+
+A time is a string with its offset, like "2027-01-31T09:00:00Z". A null stands for a field that is left out, except as the `input`. Unknown fields are refused. A key that comes twice is a duplicate the second time, and a duplicate''s `ref` stands for the existing job.';
 
 CREATE FUNCTION sluice.submit_from(a sluice.bearer, trusted boolean, field text, jobs jsonb, OUT ids bigint[], OUT created boolean[]) RETURNS record
     LANGUAGE plpgsql
-    AS $_$
+    AS $$
 declare
-    tenant jsonb := (select jsonb_build_object('tenant', j.tenant) from sluice.job j where j.id = a.job);
-    given  record;
+    tenant   jsonb;
+    tags     jsonb;
+    given    record;
+    requests sluice.job_request[];
+    r        sluice.job_request;
 begin
+    select jsonb_build_object('tenant', j.tenant), j.tags into tenant, tags from sluice.job j where j.id = a.job;
     if jsonb_typeof(jobs) = 'object' then
         jobs := jsonb_build_array(jobs);
     end if;
@@ -6648,21 +10359,25 @@ begin
         select '{}', '{}' into ids, created;
         return;
     end if;
+    perform sluice.require_unerased(a);
     given := sluice.read_requests((
         select jsonb_agg(case when jsonb_typeof(e.job) = 'object' and coalesce(e.job -> 'tenant', 'null') = 'null' then e.job || tenant else e.job end order by e.place)
         from jsonb_array_elements(jobs) with ordinality e (job, place)));
     if not trusted then
         perform sluice.check_reach(a, given.requests);
     end if;
-    select array_agg(r.id order by r.ordinality), array_agg(r.created order by r.ordinality) into ids, created
-    from sluice.add_checked(given.requests, given.places, given.debounced) with ordinality r;
-    if jobs @? 'lax $[*].timeout' then
-        perform sluice.give_timeout(ids[e.place], e.job) from jsonb_array_elements(jobs) with ordinality e (job, place) where created[e.place];
+    if tags is not null then
+        foreach r in array given.requests loop
+            r.tags := sluice.inherit_tags(tags, r.tags);
+            requests := requests || r;
+        end loop;
     end if;
+    select array_agg(n.id order by n.ordinality), array_agg(n.created order by n.ordinality) into ids, created
+    from sluice.add_checked(coalesce(requests, given.requests), given.places, given.debounced) with ordinality n;
     if exists (select from sluice.job j where j.id = a.job and (j.fault_of is not null or j.follows_fault)) then
         update sluice.job j set follows_fault = true where j.id = any(array(select n.id from unnest(ids, created) n (id, is_new) where n.is_new));
     end if;
-end $_$;
+end $$;
 
 CREATE FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean DEFAULT false) RETURNS bigint[]
     LANGUAGE plpgsql
@@ -6677,7 +10392,20 @@ declare
     spent  bigint[];
     waited bigint[];
     frees_slots boolean;
+    moved  bigint[];
 begin
+    -- A plain job, whose end is nobody else's business, goes straight to the history.
+    moved := sluice.archive(array(
+        select j.ctid from unnest(ids, tickets) u (id, ticket)
+        cross join lateral (select j.ctid from sluice.job j
+                            where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                              and j.state = 'running' and not j.watched and j.order_key is null and j.slot is null and j.start_by is null
+                            for update skip locked) j
+        order by u.id), outputs);
+    if cardinality(moved) = cardinality(ids) then
+        return moved;
+    end if;
+
     -- The claim of a running job has deleted its ticket.
     select array_agg(j.ctid), array_agg(u.id), array_agg(u.ticket) filter (where j.state <> 'running'), array_agg(u.id) filter (where j.waited),
            bool_or(j.slot is not null)
@@ -6687,11 +10415,14 @@ begin
                         where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
                         for no key update skip locked) j;
 
-    update sluice.job j
-    set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
-        succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
-        interrupted = false, has_turn = false
-    where j.ctid = any(locked);
+    with done as (
+        update sluice.job j
+        set state = 'succeeded', ended_as = 'succeeded', finished_at = clock_timestamp(), output = coalesce(outputs -> j.id::text, 'null'),
+            succeeded_event = nextval('sluice.event_id'), ticket = null, step = null, slot = null, terms = null, handle = null,
+            interrupted = false, has_turn = false
+        where j.ctid = any(locked) returning j.capability, j.worker, j.finished_at - j.started_at as took)
+    insert into sluice.tally_change (capability, worker, what, count, classes)
+    select d.capability, d.worker, 'succeeded', count(*), array_agg(sluice.duration_class(d.took)) from done d group by 1, 2;
     if spent is not null then
         perform sluice.discard_tickets(spent);
     end if;
@@ -6700,8 +10431,12 @@ begin
     elsif frees_slots then
         perform sluice.wake('held', false);
     end if;
-    return coalesce(ended, '{}');
+    return coalesce(moved || ended, '{}');
 end $$;
+
+CREATE FUNCTION sluice.sum_durations(parts jsonb[]) RETURNS jsonb
+    LANGUAGE sql IMMUTABLE
+    RETURN (SELECT jsonb_object_agg(k.class, k.count) AS jsonb_object_agg FROM (SELECT d.key AS class, sum((d.value)::bigint) AS count FROM unnest(sum_durations.parts) p(p), LATERAL jsonb_each(p.p) d(key, value) GROUP BY d.key) k);
 
 CREATE FUNCTION sluice.suspend(a sluice.bearer, why text, step_name text, due timestamp with time zone, others text[] DEFAULT NULL::text[]) RETURNS void
     LANGUAGE plpgsql
@@ -6782,6 +10517,8 @@ CREATE FUNCTION sluice.sweep_pulled(by_process integer, patience interval, withi
 declare
     since   timestamptz := sluice.listening_since(by_process);
     page    tid[];
+    why     constant text := 'its worker was silent for longer than its heartbeat';
+    spared  bigint[];
     silent  bigint[];
     labels  text[];
     checked bigint[];
@@ -6796,7 +10533,7 @@ begin
         return false;
     end if;
     with looked as materialized (
-        select a.ctid as address, a.ticket, a.job_id, j.deadline,
+        select a.ctid as address, a.ticket, a.job_id, a.ahead, j.deadline,
                a.heard_at + a.heartbeat as due_by, greatest(a.heard_at, since) + a.heartbeat + patience as silent_at
         from sluice.pulled_attempt a
         left join lateral (
@@ -6810,15 +10547,23 @@ begin
         update sluice.pulled_attempt a set check_at = greatest(least(l.due_by, l.deadline), now() + interval '100 milliseconds')
         from looked l where a.ticket = l.ticket and l.deadline is not null),
     ended as (
-        select l.job_id, l.ticket, l.deadline <= l.silent_at as checked from looked l
-        cross join lateral (select from sluice.job j where j.id = l.job_id and j.ticket = l.ticket for no key update skip locked) j
+        select l.job_id, l.ticket, l.deadline <= l.silent_at as checked,
+               l.ahead and not exists (
+                   select from sluice.event v
+                   where v.job_id = l.job_id and v.attempt = j.attempts - 1 and v.type = 'interrupted' and v.reason = why offset 0) as spared
+        from looked l
+        cross join lateral (select j.attempts from sluice.job j where j.id = l.job_id and j.ticket = l.ticket for no key update skip locked) j
         where l.deadline is not null and least(l.deadline, l.silent_at) <= now())
-    select array_agg(e.job_id) filter (where not e.checked), array_agg('ticket ' || e.ticket) filter (where not e.checked),
-           array_agg(e.job_id) filter (where e.checked)
-    into silent, labels, checked from ended e;
+    select array_agg(e.job_id) filter (where not e.checked and not e.spared),
+           array_agg('ticket ' || e.ticket) filter (where not e.checked and not e.spared),
+           array_agg(e.job_id) filter (where not e.checked and e.spared), array_agg(e.job_id) filter (where e.checked)
+    into silent, labels, spared, checked from ended e;
 
+    if spared is not null then
+        perform sluice.interrupt(spared, why, null);
+    end if;
     if silent is not null then
-        perform sluice.interrupt(silent, 'its worker was silent for longer than its heartbeat', labels);
+        perform sluice.interrupt(silent, why, labels);
     end if;
     if checked is not null then
         perform sluice.send_to_check(checked);
@@ -6910,6 +10655,41 @@ begin
     return query select * from unnest(page);
 end $$;
 
+CREATE FUNCTION sluice.take_changes(moment timestamp with time zone, page integer DEFAULT 2000) RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    since   timestamptz := sluice.limits_from();
+    entries sluice.limit_entry[];
+    changes integer;
+begin
+    with taken as (
+        delete from sluice.limit_change c
+        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit page))
+        returning c.*),
+    wide as materialized (
+        select t.name, array(select s.key from sluice.limit_state s where s.name = t.name and s.key >= t.key order by s.key limit sluice.page_size() + 1) as keys
+        from (select t.name, min(t.key) as key from taken t where t.onward group by 1) t),
+    rest as (
+        insert into sluice.limit_change (name, key, onward)
+        select w.name, w.keys[sluice.page_size() + 1], true from wide w where cardinality(w.keys) > sluice.page_size())
+    select array_agg(e::sluice.limit_entry), (select count(*) from taken) into entries, changes
+    from (select t.name, t.key, t.used, t.spent, t.spent_at, 0::bigint,
+                 -- Those that joined earlier may be on a later page.
+                 case when t.head is not null and (select count(*) from taken) = page
+                      then (select min(w.place) from sluice.limit_line w where (w.name, w.key) = (t.name, t.key)) else t.head end, false
+          from (select t.name, t.key, sum(t.used)::bigint as used, sum(t.spent)::bigint as spent, t.spent_at, min(t.head) as head
+                from taken t group by t.name, t.key, t.spent_at) t
+          where t.used <> 0 or t.spent <> 0 or t.head is not null
+             or (select true from sluice.limit_state s where (s.name, s.key) = (t.name, t.key) order by s.id desc limit 1)
+          union all
+          select w.name, unnest(w.keys), 0, 0, null, 0, null, false from wide w) e;
+    if entries is not null then
+        perform sluice.post_entries(entries, moment);
+    end if;
+    return greatest(changes, cardinality(entries));
+end $$;
+
 CREATE FUNCTION sluice.take_heartbeat(token text, progress jsonb, checkpoint jsonb) RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -6962,7 +10742,7 @@ begin
     returning n.*;
 end $$;
 
-CREATE FUNCTION sluice.take_probe_turn(by_process integer, worker_name text) RETURNS boolean
+CREATE FUNCTION sluice.take_probe_turn(by_process integer, worker_name text, sought bigint) RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -6973,26 +10753,15 @@ declare
     state     text;
     best      record;
     requested boolean;
-    metered   text;
 begin
     select * into h from sluice.health k where k.worker = worker_name for no key update skip locked;
     state := sluice.probe_state(h, by_process);
     if state in ('due', 'early') is not true then
         return false;
     end if;
-    -- A node probes a pull worker for its latest registration.
-    best := sluice.choose_probe(h, coalesce(
-        (select max(s.process) from sluice.serving s where s.worker = worker_name and s.backend = sluice.pull_backend()), by_process));
+    best := sluice.choose_probe(h, sluice.prober_for(worker_name, by_process), sought);
     if state = 'early' and best.novel is not true then
         return false;
-    end if;
-    -- The probe is offered a slot that its capability's bookmark would not count, so the bookmark goes, while no release pass can renew it.
-    select c.name into metered from sluice.job j join sluice.capability c on c.name = j.capability where j.id = best.job_id and c.limited;
-    if metered is not null then
-        if not pg_try_advisory_xact_lock(1397511491, 1) then
-            return false;
-        end if;
-        delete from sluice.limit_bookmark b where b.capability = metered;
     end if;
     delete from sluice.probe_request r
     where r.worker in (select q.worker from sluice.probe_request q where q.worker = worker_name for update skip locked);
@@ -7007,12 +10776,13 @@ begin
     set prober = by_process, probe_job = best.job_id, probing_until = now() + interval '2 seconds',
         next_probe_at = case when state = 'due' then now() else k.next_probe_at end
     where k.worker = worker_name;
-    perform sluice.issue(array[j.id], worker_name, metered is not null)
+    -- A probe does not wait for its capability's turn. Its start still needs room.
+    perform sluice.issue(array[j.id], worker_name, exists (select from sluice.capability c where c.name = j.capability and c.limited))
     from sluice.job j where j.id = best.job_id;
     return true;
 end $$;
 
-CREATE FUNCTION sluice.take_result(token text, outcome text, output jsonb DEFAULT NULL::jsonb, reason text DEFAULT NULL::text, delay interval DEFAULT NULL::interval, enqueue jsonb DEFAULT NULL::jsonb) RETURNS bigint[]
+CREATE FUNCTION sluice.take_result(token text, outcome text, output jsonb DEFAULT NULL::jsonb, reason text DEFAULT NULL::text, delay interval DEFAULT NULL::interval, enqueue jsonb DEFAULT NULL::jsonb, used jsonb DEFAULT NULL::jsonb, "limit" text DEFAULT NULL::text) RETURNS bigint[]
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -7030,9 +10800,14 @@ begin
             'outcome is %L: use success, declined, failed or expired, or else error, unavailable or snooze', left(outcome, 40));
     elsif delay is not null and outcome not in ('error', 'unavailable', 'snooze') then
         raise invalid_parameter_value using message = format('delay is given with the outcome %s: leave it out, or use snooze, error or unavailable', outcome);
+    elsif "limit" is not null and (delay is null or outcome <> 'unavailable') then
+        raise invalid_parameter_value using message = 'limit goes only with the outcome unavailable and a delay: give those, or leave it out';
     elsif delay is not null then
         perform sluice.time_after('delay', delay);
-        output := jsonb_build_object('delay', extract(epoch from delay));
+        output := jsonb_strip_nulls(jsonb_build_object('delay', extract(epoch from delay), 'limit', "limit"));
+    end if;
+    if used is not null then
+        perform sluice.record_cost(token, used);
     end if;
     -- An output that cannot be stored makes the attempt Failed, and what was to follow it must not.
     if enqueue <> 'null' and sluice.excess(output, (select s.max_output_bytes from sluice.setting s)) is null then
@@ -7047,7 +10822,7 @@ begin
     return ids;
 end $$;
 
-COMMENT ON FUNCTION sluice.take_result(token text, outcome text, output jsonb, reason text, delay interval, enqueue jsonb) IS 'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
+COMMENT ON FUNCTION sluice.take_result(token text, outcome text, output jsonb, reason text, delay interval, enqueue jsonb, used jsonb, "limit" text) IS 'Ends the attempt with an outcome, an error or a snooze, and enqueues jobs with it. Returns their ids.';
 
 CREATE FUNCTION sluice.take_signal(s sluice.step) RETURNS sluice.step
     LANGUAGE plpgsql
@@ -7089,6 +10864,23 @@ begin
     return tickets;
 end $$;
 
+CREATE FUNCTION sluice.takes_lines(finished_at timestamp with time zone) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN ((finished_at IS NULL) OR (finished_at > (now() - '00:10:00'::interval)));
+
+CREATE FUNCTION sluice.tallies(since timestamp with time zone) RETURNS TABLE(at timestamp with time zone, capability text, worker text, what text, count bigint, durations jsonb)
+    LANGUAGE sql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'on'
+    SET jit TO 'off'
+    AS $$
+    select t.at, t.capability, t.worker, t.what, t.count, t.durations
+    from sluice.tally t where t.width = any(array(select w.width from sluice.tally_width w)) and t.at >= since
+    union all
+    select min(c.at), c.capability, c.worker, c.what, sum(c.count)::bigint, sluice.sum_durations(array_agg(c.durations))
+    from sluice.new_tally_changes c where c.at >= since group by c.capability, c.worker, c.what, date_bin('15 s', c.at, 'epoch')
+$$;
+
 CREATE FUNCTION sluice.tell_children(parents bigint[], children bigint[], replays bigint[], OUT changed integer, OUT revived bigint[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
@@ -7107,9 +10899,9 @@ begin
         from (select u.parent, u.child, max(u.replayed) as replayed from unnest(parents, children, replays) u (parent, child, replayed)
               group by u.parent, u.child) l
         cross join lateral (select * from sluice.links_from(l.child, l.parent) limit 1) d
-        cross join lateral (select j.ended_as from sluice.job j where j.id = l.parent offset 0) p
+        cross join lateral (select j.ended_as from sluice.any_job j where j.id = l.parent offset 0) p
         cross join lateral (select case when p.ended_as is null then 'waiting' when p.ended_as = 'succeeded' then 'met'
-                                        when (select j.after_ended from sluice.job j where j.id = l.child) then 'met'
+                                        when (select j.after_ended from sluice.any_job j where j.id = l.child) then 'met'
                                         else 'broken' end as status offset 0) s
         where d.parent = l.parent and d.status not in ('new', s.status)
         group by 1, 2, 3, 7 order by s.status = 'met', 1, 4
@@ -7127,7 +10919,7 @@ begin
             ids := array(select j.id from sluice.job j where j.id = any(news.children) and j.hold = 'parents' and not sluice.awaits_cancel(j.id));
             perform sluice.finish(ids, 'faulted', news.reason) where ids <> '{}';
         elsif news.replayed is not null then
-            ids := array(select j.id from sluice.job j
+            ids := array(select j.id from sluice.any_job j
                          where j.id = any(news.children) and case when j.state = 'faulted' and j.reason like 'dependency%'
                                                                   then not sluice.has_broken_link(j.id, news.last_parent) end);
             perform sluice.restart(ids, news.replayed) where ids <> '{}';
@@ -7138,6 +10930,45 @@ begin
         end if;
     end loop;
 end $$;
+
+CREATE FUNCTION sluice.tenant_probe_is_asked(h sluice.health) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return h.waits_until > now() is not true and exists (select from sluice.probe_request r where r.worker = h.worker);
+end $$;
+
+CREATE FUNCTION sluice.tenants_in_line(capability_name text, after text, most integer) RETURNS text[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    tenants text[] := '{}';
+    cursor  text := after;
+    wrapped boolean := false;
+begin
+    while cardinality(tenants) < most loop
+        select w.tenant into cursor from sluice.limit_line w where w.key = capability_name and w.tenant > cursor order by w.tenant limit 1;
+        exit when wrapped and (cursor is null or cursor > after);
+        if cursor is null then
+            wrapped := true;
+            cursor := '';
+        else
+            tenants := tenants || cursor;
+        end if;
+    end loop;
+    return tenants;
+end $$;
+
+CREATE FUNCTION sluice.tenants_in_run(h sluice.health) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (select count(distinct j.tenant) from sluice.any_job j where j.id = any(h.missed_jobs));
+end $$;
+
+CREATE FUNCTION sluice.tenants_of(worker_name text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN ('sluice:worker:'::text || worker_name);
 
 CREATE FUNCTION sluice.terms_at_work() RETURNS integer[]
     LANGUAGE plpgsql STABLE
@@ -7204,6 +11035,29 @@ begin
     return coalesce(own_timeout, (select (t.spec -> 'timeout')::bigint / 1000 * interval '1 microsecond' from sluice.terms t where t.id = terms));
 end $$;
 
+CREATE FUNCTION sluice.trim_log(job bigint, of_kind text, size bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    with gone as (
+        delete from sluice.log_entry e
+        where e.job_id = job and e.kind = of_kind and e.reach > 1048576 and e.reach <= size - 1048576
+        returning e.seq, e.reach, e.at, e.attempt, e.dropped)
+    insert into sluice.log_entry (job_id, kind, seq, reach, at, attempt, dropped, level, message)
+    select job, of_kind, g.seq, g.reach, g.at, g.attempt, t.dropped,
+           case of_kind when 'line' then 'warn' end, case of_kind when 'line' then sluice.dropped_line(t.dropped) end
+    from (select * from gone order by seq desc limit 1) g, (select sum(coalesce(dropped, 1))::bigint as dropped from gone) t;
+end $$;
+
+CREATE FUNCTION sluice.uncounted_needs(j sluice.job, by_worker boolean) RETURNS TABLE(name text, key text, cost integer)
+    LANGUAGE sql STABLE
+    AS $$
+    select n.name, n.key, n.cost
+    from sluice.needs(null, j.tenant, case when not by_worker then j.capability end, (select c.per_tenant from sluice.capability c where c.name = j.capability),
+                      case when by_worker then j.worker end, null) n
+    where (j.state in ('running', 'awaiting') or j.interrupted) and not sluice.has_room_in(j.slot, j.holding, n.name)
+$$;
+
 CREATE FUNCTION sluice.unite(these text[], those text[]) RETURNS text[]
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN ((these = '{}'::text[]) OR (those = '{}'::text[])) THEN '{}'::text[] ELSE (SELECT array_agg(DISTINCT t.t ORDER BY t.t) AS array_agg FROM unnest((unite.these || unite.those)) t(t)) END;
@@ -7218,11 +11072,14 @@ CREATE FUNCTION sluice.unschedule(name text, tenant text DEFAULT 'default'::text
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     AS $$
+declare
+    was sluice.timetable;
 begin
-    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name;
+    delete from sluice.timetable t where t.tenant = coalesce(unschedule.tenant, 'default') and t.name = unschedule.name returning t.* into was;
     if not found then
         return false;
     end if;
+    perform sluice.keep_former_timing(was);
     perform sluice.record_act('unschedule', 'schedule', name, coalesce(tenant, 'default'));
     return true;
 end $$;
@@ -7255,6 +11112,18 @@ begin
     return cardinality(fresh) + cardinality(begun);
 end $$;
 
+CREATE FUNCTION sluice.unwatch_jobs(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    delete from sluice.watched_slot w
+    where w.job_id = any(ids)
+      and (w.raised_at is not null or exists (select from sluice.history h where h.id = w.job_id and h.state = 'succeeded' and h.finished_at <= w.due_at offset 0));
+    update sluice.watched_slot w
+    set job_id = null, cause = (select case when h.state = 'succeeded' then 'late' else h.state end from sluice.history h where h.id = w.job_id)
+    where w.job_id = any(ids);
+end $$;
+
 CREATE UNLOGGED TABLE sluice.uptime (
     one boolean DEFAULT true NOT NULL,
     since timestamp with time zone NOT NULL,
@@ -7266,6 +11135,10 @@ COMMENT ON TABLE sluice.uptime IS 'Private: when the database last came back fro
 CREATE FUNCTION sluice.up_since() RETURNS timestamp with time zone
     LANGUAGE sql STABLE
     RETURN GREATEST(CASE WHEN (pg_postmaster_start_time() <= now()) THEN pg_postmaster_start_time() ELSE NULL::timestamp with time zone END, (SELECT u.since FROM sluice.uptime u));
+
+CREATE FUNCTION sluice.usual_request(object jsonb) RETURNS sluice.job_request
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN (CASE WHEN (jsonb_typeof(object) = 'object'::text) THEN ((object - '{capability,input,tenant,key}'::text[]) = '{}'::jsonb) ELSE NULL::boolean END AND (jsonb_typeof((object -> 'capability'::text)) = 'string'::text) AND (COALESCE(jsonb_typeof((object -> 'tenant'::text)), 'string'::text) = 'string'::text) AND (COALESCE(jsonb_typeof((object -> 'key'::text)), 'string'::text) = 'string'::text)) THEN ROW((object ->> 'capability'::text), COALESCE((object -> 'input'::text), '{}'::jsonb), COALESCE((object ->> 'tenant'::text), 'default'::text), (object ->> 'key'::text), NULL::timestamp with time zone, 2, NULL::text, NULL::text, NULL::bigint[], NULL::timestamp with time zone, NULL::text, NULL::text[], NULL::boolean, NULL::text, NULL::interval, NULL::interval, NULL::interval, NULL::jsonb, NULL::jsonb)::sluice.job_request ELSE NULL::sluice.job_request END;
 
 CREATE FUNCTION sluice.wait_for(token text, signal text, timeout interval DEFAULT NULL::interval, name text DEFAULT NULL::text, OUT state text, OUT payload jsonb, suspend boolean DEFAULT true) RETURNS record
     LANGUAGE plpgsql SECURITY DEFINER
@@ -7332,6 +11205,16 @@ begin
     end if;
 end $$;
 
+CREATE FUNCTION sluice.waiting_queues(worker_name text, by_process integer) RETURNS text[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return array(
+        select sluice.queue('route', s.capability) from sluice.serving s
+        where s.worker = worker_name and s.process = by_process and not sluice.has_other_worker(s.capability)
+        intersect select unnest(sluice.due_queues())) || sluice.queue('run', worker_name);
+end $$;
+
 CREATE FUNCTION sluice.wake_job(job bigint) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -7344,11 +11227,108 @@ begin
     end if;
 end $$;
 
+CREATE FUNCTION sluice.wake_lines(only_capability text DEFAULT NULL::text) RETURNS integer
+    LANGUAGE plpgsql
+    AS $$
+declare
+    most_in_turns constant integer := 25;
+    moment   timestamptz;
+    since    timestamptz;
+    changes  integer;
+    -- How many keys and jobs it may move, beside those changes.
+    page     integer;
+    due      integer;
+    share    integer;
+    names    text[];
+    keys     text[];
+    -- The capabilities that wake their lines in turns, and where each of those begins.
+    in_turns text[];
+    heads    numeric[];
+    turn     record;
+    woken    bigint[];
+    offered  bigint[] := '{}';
+    looks    sluice.limit_entry[];
+    again    sluice.limit_entry[];
+begin
+    perform sluice.settle_debts(), sluice.rewind_limits();
+    since := sluice.limits_from();
+    if not sluice.limits_are_due(since) then
+        return 0;
+    end if;
+    perform sluice.lock_limits(true);
+    moment := clock_timestamp();
+    changes := sluice.take_changes(moment, 4 * sluice.page_size());
+    page := greatest(sluice.page_size() / 5, 2 * sluice.page_size() - changes);
+    select array_agg(k.name) filter (where not k.in_turns), array_agg(k.key) filter (where not k.in_turns),
+           array_agg(k.key) filter (where k.in_turns), array_agg(k.head) filter (where k.in_turns),
+           count(*), page / greatest(1, count(k.head))
+    into names, keys, in_turns, heads, due, share
+    from sluice.due_keys(since, moment, page) k
+    where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
+
+    select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
+    for i in 1..least(coalesce(cardinality(in_turns), 0), most_in_turns) loop
+        turn := sluice.next_turns(in_turns[i], moment, sluice.page_size() / least(cardinality(in_turns), most_in_turns));
+        offered := offered || turn.ids;
+        looks := looks || ('sluice:capability', in_turns[i], 0, 0, null, 0, heads[i], true)::sluice.limit_entry;
+        if turn.more then
+            again := again || looks[cardinality(looks)];
+        end if;
+    end loop;
+
+    if looks is not null then
+        perform sluice.step_out_of_lines(woken || offered, moment);
+        perform sluice.issue(woken), sluice.issue(offered, offer => true);
+        perform sluice.record_looks(looks, again, moment);
+    end if;
+    perform setval('sluice.limit_cursor', sluice.first_unseen(since));
+    return cardinality(woken || offered)
+        + ((due = page or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
+end $$;
+
+CREATE FUNCTION sluice.watch(job_ids bigint[], after text[] DEFAULT NULL::text[], on_messages boolean DEFAULT false) RETURNS TABLE(place integer, id text, event text, data jsonb)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+begin
+    return query
+    select news.place::integer, page.id, page.event, page.data
+    from (select w.* from unnest(job_ids, after) with ordinality w (job, after, place)
+          where exists (select from sluice.log_entry e
+                        where e.job_id = w.job and e.kind = 'message' and e.seq > coalesce(split_part(w.after, '-', 2)::bigint, 0) offset 0)
+             or not on_messages and not exists (
+                    select from sluice.job j left join sluice.progress p on p.job_id = w.job and p.attempt = j.attempts
+                    where j.id = w.job and j.finished_at is null
+                      and (p.job_id is null or sluice.progress_mark(p.progress, p.attempt) = split_part(w.after, '-', 3)) offset 0)
+          limit 250) news
+    cross join lateral sluice.stream_page(news.job, news.after) page;
+end $$;
+
+COMMENT ON FUNCTION sluice.watch(job_ids bigint[], after text[], on_messages boolean) IS 'The next page of each job''s stream, for up to 250 that have news. `after` has each one''s last `id`, and `place` counts `job_ids` from 1. A final job always gives its `end`, and an unknown one `gone`. `on_messages` is quicker, and answers only for jobs with new messages.';
+
 CREATE FUNCTION sluice.watch_deadlines(ids bigint[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
     insert into sluice.start_deadline select j.start_by, j.id from sluice.job j where j.id = any(ids) and j.start_by is not null
+    on conflict do nothing;
+end $$;
+
+CREATE FUNCTION sluice.watch_held_slots() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.watched_slot (schedule_id, slot, due_at, cause)
+    select t.id, t.next_fire_at, t.next_fire_at + t.succeed_within, case when t.paused then 'paused' else 'held' end
+    from sluice.timetable t
+    where t.succeed_within is not null and t.state = 'active' and not t.retired and t.next_fire_at < now() and t.next_fire_at + t.succeed_within <= now()
+      and (t.condition is not null or t.retry_at is not null or t.paused and t.at is not null)
+      and not exists (select from sluice.watched_slot w where (w.schedule_id, w.slot) = (t.id, t.next_fire_at) offset 0)
+    limit sluice.page_size() for key share skip locked
     on conflict do nothing;
 end $$;
 
@@ -7360,6 +11340,7 @@ declare
     addresses tid[];
     parents   bigint[];
     unwatched bigint[];
+    locked    bigint[];
     seen      integer;
 begin
     select array_agg(p.ctid), array_agg(p.parent) into addresses, parents from (
@@ -7374,12 +11355,11 @@ begin
     end if;
 
     -- A write, so that a cancel or replay from an older snapshot fails to serialize.
-    unwatched := array(select j.id from sluice.job j where j.id = any(parents) and not j.watched and j.state <> 'succeeded');
-    with watched as (
-        update sluice.job j set watched = true
-        where j.id = any(array(select k.id from sluice.job k where k.id = any(unwatched) for no key update skip locked))
-        returning j.id)
-    select array(select unnest(unwatched) except select w.id from watched w) into unwatched;
+    unwatched := array(select j.id from sluice.any_job j where j.id = any(parents) and not j.watched and j.state <> 'succeeded');
+    locked := sluice.lock_jobs(unwatched, wait => false);
+    update sluice.job j set watched = true where j.id = any(locked);
+    update sluice.history h set watched = true where h.id = any(locked);
+    unwatched := array(select unnest(unwatched) except select unnest(locked));
 
     with waiting as (
         update sluice.dependency d set status = 'waiting'
@@ -7390,14 +11370,25 @@ begin
     ended as (
         insert into sluice.changed_parent (parent, first_child, last_child)
         select w.parent, min(w.child), max(w.child) from waiting w group by w.parent
-        having (select j.ended_as from sluice.job j where j.id = w.parent) is not null)
+        having (select j.ended_as from sluice.any_job j where j.id = w.parent) is not null)
     select count(*) into seen from waiting;
     return seen;
 end $$;
 
 CREATE FUNCTION sluice.weight(input jsonb, output jsonb) RETURNS integer
     LANGUAGE sql STABLE
-    RETURN ((pg_column_size(input) + COALESCE(pg_column_size(output), 0)) / 8192);
+    RETURN (1 + ((COALESCE(pg_column_size(input), 0) + COALESCE(pg_column_size(output), 0)) / 8192));
+
+CREATE FUNCTION sluice.widen_tallies(addresses tid[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+    wider sluice.tally[];
+begin
+    with aged as (delete from sluice.tally t where t.ctid = any(addresses) returning t)
+    select array_agg(a.t) into wider from aged a;
+    perform sluice.add_tallies(wider);
+end $$;
 
 CREATE FUNCTION sluice.withdraw(process_id integer) RETURNS void
     LANGUAGE plpgsql
@@ -7409,15 +11400,11 @@ begin
     delete from sluice.serving s where s.process = process_id;
 end $$;
 
-CREATE FUNCTION sluice.worker_room(worker_name text, moment timestamp with time zone) RETURNS bigint
+CREATE FUNCTION sluice.worker_room(worker_name text) RETURNS bigint
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-    return (select greatest(0, least(
-                l.concurrency - (select count(*) from sluice.used_slot s where s.worker = l.worker),
-                l.rate - (select coalesce(sum(r.jobs), 0) from sluice.worker_start r
-                          where r.worker = l.worker and r.at > moment - l.rate_period and r.at < moment + l.rate_period)))
-            from sluice.declared_limit l where l.worker = worker_name);
+    return (select greatest(0, sluice.free_room('sluice:worker', l.worker)) from sluice.declared_limit l where l.worker = worker_name);
 end $$;
 
 CREATE FUNCTION sluice.worker_states(by_process integer, pull_workers text[]) RETURNS jsonb
@@ -7426,18 +11413,22 @@ CREATE FUNCTION sluice.worker_states(by_process integer, pull_workers text[]) RE
 begin
     return (
         select jsonb_object_agg(n.name, jsonb_build_object(
-            'paused', p.name is not null, 'open', h.waits_until > now(), 'missing', h.misses > 0,
+            'paused', p.name is not null, 'open', h.waits_until > now(), 'missing', h.misses > 0 or t.missing,
+            'held', case when t.missing then sluice.diverted_tenants(n.name) end,
+            'tenantProbeAsked', case when t.missing and p.name is null then sluice.tenant_probe_is_asked(h) end,
             'probe', case when p.name is null then sluice.probe_state(h, by_process) end,
             'avoidFor', case when h.waits_until > now() then null
                              when h.avoid_until > now() + interval '1 minute' then 0 -- The clock has stepped back.
                              else (extract(epoch from greatest(h.avoid_until, h.waits_until) - now()) * 1e9)::bigint end,
             'closedFor', case when h.closed_at <= now() then (extract(epoch from now() - h.closed_at) * 1e9)::bigint end,
-            'room', sluice.worker_room(n.name, clock_timestamp())))
+            'room', sluice.worker_room(n.name)))
         from (select k.worker from sluice.health k where k.misses > 0 or k.avoid_until is not null or k.closed_at > now() - interval '15 seconds'
+                 or exists (select from sluice.tenant_health t where t.worker = k.worker offset 0)
               union select w.name from sluice.paused_worker w
               union select x.name from sluice.process k, lateral (select * from sluice.declaration x where (x.declarer, x.kind) = (k.declarer, 'worker') offset 0) x
                     where k.pull_terms is null
-              union select l.worker from sluice.declared_limit l where l.worker = any(pull_workers)) n (name)
+              union select l.worker from unnest(pull_workers) w, lateral (select * from sluice.declared_limit l where l.worker = w offset 0) l) n (name)
+        cross join lateral (select exists (select from sluice.tenant_health t where t.worker = n.name) as missing offset 0) t
         left join sluice.health h on h.worker = n.name
         left join sluice.paused_worker p on p.name = n.name);
 end $$;
@@ -7451,7 +11442,7 @@ begin
     return (select case when j.yielded = of_attempt then j.yielded_as
                         when j.yielded > of_attempt and exists (
                             select from sluice.event e where e.job_id = job and e.attempt = of_attempt and e.type = 'suspended') then 'snooze' end
-            from sluice.job j where j.id = job);
+            from sluice.any_job j where j.id = job);
 end $$;
 
 CREATE TABLE sluice.offer (
@@ -7495,7 +11486,7 @@ CREATE TABLE sluice.act (
     subject text NOT NULL,
     tenant text,
     detail jsonb,
-    CONSTRAINT act_kind_check CHECK ((kind = ANY (ARRAY['job'::text, 'group'::text, 'schedule'::text, 'capability'::text, 'worker'::text, 'node'::text, 'role'::text])))
+    CONSTRAINT act_kind_check CHECK ((kind = ANY (ARRAY['job'::text, 'group'::text, 'schedule'::text, 'capability'::text, 'worker'::text, 'node'::text, 'role'::text, 'limit'::text, 'tenant'::text])))
 );
 
 COMMENT ON TABLE sluice.act IS 'Private: what operators have done. Only the owner''s functions write it. Read sluice.audit.';
@@ -7508,6 +11499,202 @@ ALTER TABLE sluice.act ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+
+CREATE TABLE sluice.history (
+    id bigint NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    run_at timestamp with time zone NOT NULL,
+    started_at timestamp with time zone,
+    finished_at timestamp with time zone NOT NULL,
+    enqueued_event bigint NOT NULL,
+    started_event bigint,
+    succeeded_event bigint,
+    secret uuid NOT NULL,
+    attempts integer NOT NULL,
+    assignment integer NOT NULL,
+    errors integer NOT NULL,
+    priority smallint NOT NULL,
+    has_parents boolean NOT NULL,
+    watched boolean NOT NULL,
+    state text NOT NULL,
+    capability text NOT NULL,
+    tenant text NOT NULL,
+    worker text,
+    backend text,
+    node text,
+    input jsonb NOT NULL,
+    output jsonb,
+    reason text,
+    handle text,
+    tried text[],
+    crashes text[],
+    key text,
+    key_hash bytea,
+    group_key text,
+    order_key text,
+    schedule text,
+    debounce_key text,
+    traceparent text,
+    tracestate text,
+    start_by timestamp with time zone,
+    missed_at timestamp with time zone,
+    timeout interval,
+    fault_of bigint,
+    follows_fault boolean,
+    after_ended boolean,
+    journal integer,
+    yielded integer,
+    yielded_as text,
+    awaits text,
+    awaits_too text[],
+    firing jsonb,
+    limits jsonb,
+    holding jsonb,
+    tags jsonb,
+    CONSTRAINT history_state_check CHECK ((state = ANY (ARRAY['succeeded'::text, 'faulted'::text, 'cancelled'::text])))
+)
+WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_analyze_scale_factor='0.02', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.history IS 'Private: jobs that have ended, apart from sluice.job so that its indexes cost an open job nothing.';
+
+CREATE VIEW sluice.any_job AS
+ SELECT job.id,
+    job.created_at,
+    job.run_at,
+    job.started_at,
+    job.finished_at,
+    job.enqueued_event,
+    job.started_event,
+    job.succeeded_event,
+    job.secret,
+    job.attempts,
+    job.assignment,
+    job.errors,
+    job.priority,
+    job.has_parents,
+    job.watched,
+    job.state,
+    job.capability,
+    job.tenant,
+    job.worker,
+    job.backend,
+    job.node,
+    job.input,
+    job.output,
+    job.reason,
+    job.handle,
+    job.tried,
+    job.crashes,
+    job.key,
+    job.key_hash,
+    job.group_key,
+    job.order_key,
+    job.schedule,
+    job.debounce_key,
+    job.traceparent,
+    job.tracestate,
+    job.start_by,
+    job.missed_at,
+    job.timeout,
+    job.fault_of,
+    job.follows_fault,
+    job.after_ended,
+    job.journal,
+    job.yielded,
+    job.yielded_as,
+    job.awaits,
+    job.awaits_too,
+    job.firing,
+    job.limits,
+    job.holding,
+    job.tags,
+    job.ended_as,
+    job.due_at,
+    job.ticket,
+    job.step,
+    job.hold,
+    job.slot,
+    job.terms,
+    job.held_version,
+    job.asked,
+    job.has_turn,
+    job.interrupted,
+    job.reported,
+    job.misses,
+    job.in_progress_since,
+    job.met_to,
+    job.stops
+   FROM sluice.job
+UNION ALL
+ SELECT history.id,
+    history.created_at,
+    history.run_at,
+    history.started_at,
+    history.finished_at,
+    history.enqueued_event,
+    history.started_event,
+    history.succeeded_event,
+    history.secret,
+    history.attempts,
+    history.assignment,
+    history.errors,
+    history.priority,
+    history.has_parents,
+    history.watched,
+    history.state,
+    history.capability,
+    history.tenant,
+    history.worker,
+    history.backend,
+    history.node,
+    history.input,
+    history.output,
+    history.reason,
+    history.handle,
+    history.tried,
+    history.crashes,
+    history.key,
+    history.key_hash,
+    history.group_key,
+    history.order_key,
+    history.schedule,
+    history.debounce_key,
+    history.traceparent,
+    history.tracestate,
+    history.start_by,
+    history.missed_at,
+    history.timeout,
+    history.fault_of,
+    history.follows_fault,
+    history.after_ended,
+    history.journal,
+    history.yielded,
+    history.yielded_as,
+    history.awaits,
+    history.awaits_too,
+    history.firing,
+    history.limits,
+    history.holding,
+    history.tags,
+    history.state AS ended_as,
+    history.run_at AS due_at,
+    NULL::bigint AS ticket,
+    NULL::text AS step,
+    NULL::text AS hold,
+    NULL::text AS slot,
+    NULL::integer AS terms,
+    NULL::bigint AS held_version,
+    NULL::bigint AS asked,
+    false AS has_turn,
+    false AS interrupted,
+    false AS reported,
+    0 AS misses,
+    NULL::timestamp with time zone AS in_progress_since,
+    NULL::bigint AS met_to,
+    NULL::smallint AS stops
+   FROM sluice.history;
+
+COMMENT ON VIEW sluice.any_job IS 'Private: every kept job, live or in the history.';
 
 CREATE TABLE sluice.assignment_tokens (
     given_until timestamp with time zone NOT NULL
@@ -7538,87 +11725,6 @@ CREATE TABLE sluice.dependency (
 WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000');
 
 COMMENT ON TABLE sluice.dependency IS 'Private: which job runs after which, and whether that has been met.';
-
-CREATE SEQUENCE sluice.event_id
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1;
-
-CREATE TABLE sluice.job (
-    id bigint NOT NULL,
-    created_at timestamp with time zone NOT NULL,
-    run_at timestamp with time zone NOT NULL,
-    due_at timestamp with time zone NOT NULL,
-    finished_at timestamp with time zone,
-    ticket bigint,
-    held_version bigint,
-    asked bigint,
-    enqueued_event bigint DEFAULT nextval('sluice.event_id'::regclass) NOT NULL,
-    started_event bigint,
-    succeeded_event bigint,
-    started_at timestamp with time zone,
-    attempts integer DEFAULT 0 NOT NULL,
-    assignment integer DEFAULT 0 NOT NULL,
-    terms integer,
-    errors integer DEFAULT 0 NOT NULL,
-    priority smallint NOT NULL,
-    secret uuid DEFAULT gen_random_uuid() NOT NULL,
-    reported boolean DEFAULT false NOT NULL,
-    interrupted boolean DEFAULT false NOT NULL,
-    has_parents boolean NOT NULL,
-    watched boolean DEFAULT false NOT NULL,
-    has_turn boolean DEFAULT false NOT NULL,
-    state text NOT NULL,
-    ended_as text,
-    step text,
-    hold text,
-    slot text,
-    capability text NOT NULL,
-    tenant text NOT NULL,
-    worker text,
-    backend text,
-    node text,
-    tried text[],
-    crashes text[],
-    handle text,
-    reason text,
-    key text,
-    key_hash bytea,
-    group_key text,
-    order_key text,
-    schedule text,
-    traceparent text,
-    input jsonb NOT NULL,
-    output jsonb,
-    start_by timestamp with time zone,
-    tracestate text,
-    misses integer DEFAULT 0 NOT NULL,
-    missed_at timestamp with time zone,
-    in_progress_since timestamp with time zone,
-    debounce_key text,
-    after_ended boolean,
-    fault_of bigint,
-    yielded integer,
-    yielded_as text,
-    awaits text,
-    met_to bigint,
-    firing jsonb,
-    journal integer,
-    timeout interval,
-    follows_fault boolean,
-    awaits_too text[]
-)
-WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='1', vacuum_index_cleanup='on', vacuum_truncate=off);
-
-COMMENT ON TABLE sluice.job IS 'Private: every job, and the truth about it. Read sluice.jobs.';
-
-COMMENT ON COLUMN sluice.job.journal IS 'The assignment that began its journal. Null: the latest.';
-
-COMMENT ON COLUMN sluice.job.timeout IS 'Its own, in place of that of its terms.';
-
-COMMENT ON COLUMN sluice.job.follows_fault IS 'It descends from a job that on_fault added.';
 
 CREATE TABLE sluice.joining (
     parent bigint NOT NULL,
@@ -7658,11 +11764,14 @@ CREATE TABLE sluice.pulled_attempt (
     terms integer NOT NULL,
     heartbeat interval NOT NULL,
     heard_at timestamp with time zone NOT NULL,
-    check_at timestamp with time zone NOT NULL
+    check_at timestamp with time zone NOT NULL,
+    ahead boolean DEFAULT false NOT NULL
 )
 WITH (fillfactor='70', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', vacuum_truncate=off);
 
 COMMENT ON TABLE sluice.pulled_attempt IS 'Private: the attempts that pull workers have, and when each was last heard of.';
+
+COMMENT ON COLUMN sluice.pulled_attempt.ahead IS 'Its worker claimed it before it had a slot for it.';
 
 CREATE VIEW sluice.tickets AS
  SELECT r.id,
@@ -7689,12 +11798,22 @@ CREATE VIEW sluice.broken_jobs AS
 
 COMMENT ON VIEW sluice.broken_jobs IS 'Private: unfinished jobs that have no sound ticket, or have lost their worker.';
 
-CREATE TABLE sluice.paused_capability (
+CREATE TABLE sluice.limit_pause (
     name text NOT NULL,
-    since timestamp with time zone DEFAULT now() NOT NULL
+    key text NOT NULL,
+    since timestamp with time zone DEFAULT now() NOT NULL,
+    until timestamp with time zone NOT NULL
 );
 
-COMMENT ON TABLE sluice.paused_capability IS 'Private: paused capabilities, apart from sluice.capability so that no application''s transaction locks that.';
+COMMENT ON TABLE sluice.limit_pause IS 'Private: the keys that grant nothing for now.';
+
+CREATE VIEW sluice.paused_capability AS
+ SELECT p.key AS name,
+    p.since
+   FROM sluice.limit_pause p
+  WHERE (p.name = 'sluice:capability'::text);
+
+COMMENT ON VIEW sluice.paused_capability IS 'Private: the capabilities that are paused.';
 
 CREATE VIEW sluice.capabilities AS
  SELECT n.name,
@@ -7833,7 +11952,7 @@ CREATE VIEW sluice.children AS
     c.child AS job_id
    FROM sluice.child c
   WHERE (EXISTS ( SELECT
-           FROM sluice.job j
+           FROM sluice.any_job j
           WHERE ((j.id = c.parent) AND (COALESCE(j.journal, j.assignment) = c.journal))));
 
 COMMENT ON VIEW sluice.children IS 'The jobs that each job has spawned, by group. Filter by parent_id or job_id.';
@@ -7968,14 +12087,27 @@ CREATE VIEW sluice.declarations AS
 
 COMMENT ON VIEW sluice.declarations IS 'Private: the declarations that hold, and whether the node of each still has its lease.';
 
-CREATE TABLE sluice.declared_limit (
-    worker text NOT NULL,
+CREATE TABLE sluice.limit_rule (
+    name text NOT NULL,
+    key text NOT NULL,
+    source text NOT NULL,
     concurrency integer,
     rate integer,
-    rate_period interval
+    rate_period interval,
+    CONSTRAINT limit_rule_source_check CHECK ((source = ANY (ARRAY['key'::text, 'set'::text, 'declared'::text])))
 );
 
-COMMENT ON TABLE sluice.declared_limit IS 'Private: the limit that is in force for each worker that has one.';
+COMMENT ON TABLE sluice.limit_rule IS 'Private: the bounds of a limit: set for one key, or else set or declared for each. Read sluice.limits.';
+
+CREATE VIEW sluice.declared_limit AS
+ SELECT r.key AS worker,
+    r.concurrency,
+    r.rate,
+    r.rate_period
+   FROM sluice.limit_rule r
+  WHERE (r.name = 'sluice:worker'::text);
+
+COMMENT ON VIEW sluice.declared_limit IS 'Private: the limit that is in force for each worker that has one.';
 
 CREATE SEQUENCE sluice.declarer_id_seq
     START WITH 1
@@ -8002,7 +12134,7 @@ CREATE VIEW sluice.earlier_steps AS
     s.signals
    FROM sluice.step s
   WHERE (EXISTS ( SELECT
-           FROM sluice.job j
+           FROM sluice.any_job j
           WHERE ((j.id = s.job_id) AND (COALESCE(j.journal, j.assignment) <> s.journal))));
 
 COMMENT ON VIEW sluice.earlier_steps IS 'The steps that a replay has had redone, as they were before, in order of created_at. Filter by job_id.';
@@ -8013,6 +12145,19 @@ CREATE TABLE sluice.ended_session (
 );
 
 COMMENT ON TABLE sluice.ended_session IS 'Private: the dashboard''s sessions that were signed out, until their cookies expire.';
+
+CREATE VIEW sluice.erasures AS
+ SELECT a.id,
+    a.subject AS tenant,
+    a.at AS asked_at,
+    ((a.detail ->> 'finished_at'::text))::timestamp with time zone AS finished_at,
+    COALESCE(e.jobs, ((a.detail -> 'jobs'::text))::bigint) AS jobs,
+    e.waits_for
+   FROM (sluice.act a
+     LEFT JOIN sluice.erasure e ON ((e.act = a.id)))
+  WHERE (a.kind = 'tenant'::text);
+
+COMMENT ON VIEW sluice.erasures IS 'Each erasure of a tenant, with how many jobs it has deleted, and when it finished.';
 
 CREATE TABLE sluice.event (
     job_id bigint NOT NULL,
@@ -8062,7 +12207,7 @@ UNION ALL
              LIMIT 1)
             ELSE NULL::text
         END AS actor
-   FROM sluice.job j
+   FROM sluice.any_job j
 UNION ALL
  SELECT j.started_event AS id,
     j.id AS job_id,
@@ -8075,7 +12220,7 @@ UNION ALL
     NULL::jsonb AS detail,
     j.started_at AS at,
     NULL::text AS actor
-   FROM sluice.job j
+   FROM sluice.any_job j
   WHERE (j.started_event IS NOT NULL)
 UNION ALL
  SELECT j.succeeded_event AS id,
@@ -8089,10 +12234,57 @@ UNION ALL
     NULL::jsonb AS detail,
     j.finished_at AS at,
     NULL::text AS actor
-   FROM sluice.job j
+   FROM sluice.any_job j
   WHERE (j.succeeded_event IS NOT NULL);
 
-COMMENT ON VIEW sluice.events IS 'Each job''s history, in order of id. Filter by job_id.';
+COMMENT ON VIEW sluice.events IS 'Each job''s history, in order of id. Filter by job_id, since any other search reads every job.
+
+- `type`: `enqueued`, `started`, `awaiting`, `succeeded`, `declined`, `failed`, `expired`, `errored`, `interrupted`, `recovered`, `suspended`, `signalled`, `stale`, `faulted`, `cancelled` or `replayed`.
+- `attempt`, `worker`, `backend`, `node`: which attempt it was about, and where that ran. `backend` is `local`, `sluice:pull`, or an external worker''s own name.
+- `reason`, `detail`: the worker''s or Sluice''s explanation, and JSON such as a partial or late output.
+- `actor`: who cancelled, replayed or signalled the job, or fired its schedule by hand.';
+
+CREATE TABLE sluice.fault (
+    job_id bigint NOT NULL,
+    at timestamp with time zone NOT NULL,
+    capability text NOT NULL,
+    tenant text NOT NULL,
+    kind text NOT NULL,
+    schedule text
+);
+
+COMMENT ON TABLE sluice.fault IS 'Private: each job that is faulted, with the kind of its error.';
+
+CREATE TABLE sluice.fault_change (
+    xid xid8 DEFAULT pg_current_xact_id() NOT NULL,
+    id bigint NOT NULL,
+    jobs integer NOT NULL,
+    tenant text NOT NULL,
+    capability text NOT NULL,
+    kind text NOT NULL
+)
+WITH (vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.fault_change IS 'Private: what is yet to be added to sluice.fault_count, or taken from it.';
+
+ALTER TABLE sluice.fault_change ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.fault_change_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE sluice.fault_count (
+    tenant text NOT NULL,
+    capability text NOT NULL,
+    kind text NOT NULL,
+    jobs bigint NOT NULL
+)
+WITH (fillfactor='70');
+
+COMMENT ON TABLE sluice.fault_count IS 'Private: how many jobs are faulted with each kind of error. The empty tenant stands for all.';
 
 CREATE VIEW sluice.firing_process AS
  SELECT p.id,
@@ -8101,6 +12293,44 @@ CREATE VIEW sluice.firing_process AS
   WHERE ((p.conditions IS NOT NULL) AND (NOT p.draining) AND ((p.renewed_at + p.lease) > now()));
 
 COMMENT ON VIEW sluice.firing_process IS 'Private: the conditions that each live node knows.';
+
+CREATE TABLE sluice.fold (
+    only_row boolean DEFAULT true NOT NULL,
+    server timestamp with time zone,
+    next_xid xid8,
+    open_xids xid8[],
+    CONSTRAINT fold_only_row_check CHECK (only_row)
+);
+
+COMMENT ON TABLE sluice.fold IS 'Private: the transactions that had yet to end when the changes were last folded into the tallies.';
+
+CREATE TABLE sluice.former_timing (
+    id bigint NOT NULL,
+    tenant text NOT NULL,
+    name text NOT NULL,
+    timing jsonb NOT NULL,
+    ended_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+COMMENT ON TABLE sluice.former_timing IS 'Private: timings that ended with slots overdue, which a node has yet to record as missed.';
+
+ALTER TABLE sluice.former_timing ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.former_timing_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+ALTER TABLE sluice.gap ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.gap_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
 
 CREATE TABLE sluice.gone_process (
     id integer NOT NULL,
@@ -8150,11 +12380,23 @@ CREATE VIEW sluice.groups AS
     count(*) FILTER (WHERE (j.state = 'succeeded'::text)) AS succeeded,
     count(*) FILTER (WHERE (j.state = 'faulted'::text)) AS faulted,
     count(*) FILTER (WHERE (j.state = 'cancelled'::text)) AS cancelled
-   FROM sluice.job j
+   FROM sluice.any_job j
   WHERE (j.group_key IS NOT NULL)
   GROUP BY j.tenant, j.group_key;
 
 COMMENT ON VIEW sluice.groups IS 'Each group''s jobs, counted by state.';
+
+CREATE VIEW sluice.held_tenants AS
+ SELECT t.worker,
+    t.tenant,
+    t.held_since,
+    t.next_probe_at,
+    t.waits_until,
+    t.last_error
+   FROM sluice.tenant_health t
+  WHERE (t.held_since IS NOT NULL);
+
+COMMENT ON VIEW sluice.held_tenants IS 'Each tenant whose jobs are held for a worker, after five misses in a row.';
 
 ALTER TABLE sluice.job ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME sluice.job_id_seq
@@ -8164,6 +12406,19 @@ ALTER TABLE sluice.job ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+
+CREATE TABLE sluice.limit_line (
+    job_id bigint NOT NULL,
+    name text NOT NULL,
+    key text NOT NULL,
+    cost integer NOT NULL,
+    place numeric NOT NULL,
+    tenant text,
+    patience interval
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.limit_line IS 'Private: the jobs that wait for room, each at the first of its keys that had none.';
 
 CREATE VIEW sluice.live_serving AS
  SELECT s.process,
@@ -8192,21 +12447,25 @@ CREATE VIEW sluice.own_child AS
 
 COMMENT ON VIEW sluice.own_child IS 'Private: each job that a spawn added, with the job that made the call.';
 
-CREATE TABLE sluice.paused_worker (
-    name text NOT NULL,
-    since timestamp with time zone DEFAULT now() NOT NULL
-);
+CREATE VIEW sluice.paused_worker AS
+ SELECT p.key AS name,
+    p.since
+   FROM sluice.limit_pause p
+  WHERE (p.name = 'sluice:worker'::text);
 
-COMMENT ON TABLE sluice.paused_worker IS 'Private: the workers that an operator has taken out of service.';
+COMMENT ON VIEW sluice.paused_worker IS 'Private: the workers that an operator has taken out of service.';
 
 CREATE TABLE sluice.progress (
     job_id bigint NOT NULL,
     assignment integer NOT NULL,
-    progress jsonb NOT NULL
+    progress jsonb NOT NULL,
+    attempt integer
 )
 WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000');
 
 COMMENT ON TABLE sluice.progress IS 'Private: what each job last said of how far it is.';
+
+COMMENT ON COLUMN sluice.progress.attempt IS 'The attempt that said it. Null if it is from before schema 14.';
 
 CREATE VIEW sluice.stopped_worker AS
  SELECT p.name,
@@ -8269,7 +12528,7 @@ CREATE VIEW sluice.unserved_jobs AS
     t.tenant,
     t.due_at
    FROM sluice.takers t
-  WHERE ((t.finished_at IS NULL) AND (t.state <> 'running'::text) AND (t.due_at <= now()) AND ((t.hold = 'unserved'::text) OR (((t.hold IS NULL) OR (t.hold = 'limit'::text)) AND (t.live = '{}'::text[]))));
+  WHERE ((t.finished_at IS NULL) AND (t.state <> 'running'::text) AND (t.due_at <= now()) AND ((t.hold = 'unserved'::text) OR (((t.hold IS NULL) OR (t.hold = ANY (ARRAY['limit'::text, 'room'::text]))) AND (t.live = '{}'::text[]))));
 
 COMMENT ON VIEW sluice.unserved_jobs IS 'Private: due jobs that no live node accepts.';
 
@@ -8293,7 +12552,29 @@ CREATE VIEW sluice.wait AS
                   WHERE (t.id = j.id)), 'none'::text)) || '; start it, or retire it with `scheduler workers retire`'::text)
                 ELSE 'no live node accepts this capability for this tenant'::text
             END
-            WHEN 'limit'::text THEN COALESCE(( SELECT ('waiting under '::text || concat_ws(', '::text, ('concurrency '::text || k.concurrency), ('per_tenant '::text || k.per_tenant), (((('rate '::text || k.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM k.rate_period))) || 's'::text),
+            WHEN 'limit'::text THEN COALESCE(( SELECT
+                    CASE
+                        WHEN (l.name IS NULL) THEN format('%s is unknown: declare it, or call sluice.set_limit'::text, to_json(q.name))
+                        WHEN (q.cost > LEAST(l.concurrency, l.rate)) THEN format('its cost of %s is more than %s can grant: %s'::text, q.cost, t.key, t.bounds)
+                        WHEN (p.until = 'infinity'::timestamp with time zone) THEN (t.key || ' is paused'::text)
+                        WHEN (p.until > now()) THEN format('%s is paused until %s'::text, t.key, to_char((p.until AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text))
+                        ELSE concat_ws(': '::text, ('waiting under '::text || t.key), NULLIF(t.bounds, ''::text))
+                    END AS concat_ws
+               FROM ((sluice.limit_line q
+                 LEFT JOIN LATERAL ( SELECT r.name,
+                        r.key,
+                        r.source,
+                        r.concurrency,
+                        r.rate,
+                        r.rate_period
+                       FROM sluice.limit_rule r
+                      WHERE ((r.name = q.name) AND (r.key = ANY (ARRAY[q.key, ''::text])) AND ((r.source <> 'key'::text) OR (r.key = q.key)))
+                      ORDER BY (r.source <> 'key'::text), r.source DESC
+                     LIMIT 1) l ON (true))
+                 LEFT JOIN sluice.limit_pause p ON (((p.name = q.name) AND (p.key = q.key)))),
+                LATERAL ( SELECT format('%s, key %s'::text, to_json(q.name), to_json(q.key)) AS key,
+                        concat_ws(', '::text, ('concurrency '::text || l.concurrency), (((('rate '::text || l.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM l.rate_period))) || 's'::text)) AS bounds) t
+              WHERE ((q.job_id = j.id) AND (q.name <> 'sluice:capability'::text))), ( SELECT ('waiting under '::text || concat_ws(', '::text, ('concurrency '::text || k.concurrency), ('per_tenant '::text || k.per_tenant), (((('rate '::text || k.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM k.rate_period))) || 's'::text),
                     CASE
                         WHEN k.fair THEN 'fair turns'::text
                         ELSE NULL::text
@@ -8301,7 +12582,10 @@ CREATE VIEW sluice.wait AS
                FROM sluice.capability k
               WHERE ((k.name = j.capability) AND k.limited)), 'about to be released'::text)
             WHEN 'worker_paused'::text THEN format('worker %s is out of service'::text, to_json(w.worker))
-            WHEN 'unavailable'::text THEN COALESCE(( SELECT format('worker %s is down since %s, and is next tried at %s: %s'::text, to_json(k.worker), to_char((k.down_since AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), to_char((GREATEST(k.next_probe_at, now()) AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), k.last_error) AS format
+            WHEN 'unavailable'::text THEN COALESCE(( SELECT format('worker %s has not answered tenant %s since %s, and is next tried at %s: %s'::text, to_json(k.worker), to_json(k.tenant), to_char((k.held_since AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), to_char((GREATEST(k.next_probe_at, now()) AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), k.last_error) AS format
+               FROM (sluice.limit_line q
+                 JOIN sluice.held_tenants k ON (((k.worker = substr(q.name, (length('sluice:worker:'::text) + 1))) AND (k.tenant = q.key))))
+              WHERE (q.job_id = j.id)), ( SELECT format('worker %s is down since %s, and is next tried at %s: %s'::text, to_json(k.worker), to_char((k.down_since AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), to_char((GREATEST(k.next_probe_at, now()) AT TIME ZONE 'UTC'::text), 'YYYY-MM-DD"T"HH24:MI:SS"Z"'::text), k.last_error) AS format
                FROM sluice.health k
               WHERE ((k.worker = w.worker) AND (k.waits_until > now()))), format('worker %s could not take it, and it is tried again at no cost'::text, to_json(j.worker)))
             WHEN 'worker_limit'::text THEN ( SELECT (format('waiting under worker %s''s '::text, to_json(l.worker)) || concat_ws(', '::text, ('concurrency '::text || l.concurrency), (((('rate '::text || l.rate) || '/'::text) || trim_scale(EXTRACT(epoch FROM l.rate_period))) || 's'::text)))
@@ -8318,7 +12602,7 @@ CREATE VIEW sluice.wait AS
             WHEN 'retry'::text THEN 'waiting after an error'::text
             ELSE NULL::text
         END AS detail
-   FROM ((sluice.job j
+   FROM (((sluice.job j
      LEFT JOIN LATERAL ( SELECT k.worker,
             k.cause
            FROM ( SELECT w_1.worker,
@@ -8337,12 +12621,21 @@ CREATE VIEW sluice.wait AS
           ORDER BY (k.cause IS NULL) DESC, (k.cause = 'worker_limit'::text) DESC, k.worker
          LIMIT 1) w ON (true))
      CROSS JOIN LATERAL ( SELECT
+                CASE j.hold
+                    WHEN 'room'::text THEN ( SELECT q.name
+                       FROM sluice.limit_line q
+                      WHERE (q.job_id = j.id))
+                    WHEN 'limit'::text THEN 'sluice:capability'::text
+                    ELSE NULL::text
+                END AS name
+         OFFSET 0) line)
+     CROSS JOIN LATERAL ( SELECT
                 CASE
                     WHEN (j.state = 'running'::text) THEN NULL::text
                     WHEN (j.hold = 'parents'::text) THEN 'after'::text
                     WHEN ((j.yielded = j.attempts) AND (j.yielded_as <> 'result'::text) AND (j.terms IS NOT NULL) AND (j.due_at > now())) THEN j.yielded_as
                     WHEN (j.hold = 'order'::text) THEN 'order_key'::text
-                    WHEN ((j.hold = 'limit'::text) AND (EXISTS ( SELECT
+                    WHEN ((line.name = 'sluice:capability'::text) AND (EXISTS ( SELECT
                        FROM sluice.paused_capability p
                       WHERE (p.name = j.capability)
                      OFFSET 0))) THEN 'paused'::text
@@ -8350,12 +12643,14 @@ CREATE VIEW sluice.wait AS
                        FROM sluice.unserved_jobs u
                       WHERE (u.id = j.id)
                      OFFSET 0)) THEN 'unserved'::text
+                    WHEN (line.name ~~ 'sluice:worker:%'::text) THEN 'unavailable'::text
+                    WHEN (line.name <> 'sluice:capability'::text) THEN 'limit'::text
                     WHEN ((j.step = ANY (ARRAY['route'::text, 'run'::text, 'join'::text])) AND (EXISTS ( SELECT
                        FROM sluice.paused_capability p
                       WHERE (p.name = j.capability)
                      OFFSET 0))) THEN 'paused'::text
                     WHEN (w.cause = ANY (ARRAY['unavailable'::text, 'worker_paused'::text])) THEN w.cause
-                    WHEN (j.hold = 'limit'::text) THEN 'limit'::text
+                    WHEN (line.name IS NOT NULL) THEN 'limit'::text
                     WHEN j.interrupted THEN 'interrupted'::text
                     WHEN ((j.state = 'queued'::text) AND (j.due_at > now())) THEN
                     CASE
@@ -8440,19 +12735,244 @@ CREATE VIEW sluice.jobs AS
     ( SELECT o.parent
            FROM sluice.own_child o
           WHERE (o.child = j.id)
-         LIMIT 1) AS parent_id
-   FROM sluice.job j;
+         LIMIT 1) AS parent_id,
+    j.limits,
+    j.tags
+   FROM sluice.any_job j;
 
-COMMENT ON VIEW sluice.jobs IS 'Every retained job, with why it waits or why it faulted.';
+COMMENT ON VIEW sluice.jobs IS 'Every retained job, with why it waits or why it faulted. Columns that are not listed here are as enqueued.
 
-ALTER TABLE sluice.limit_bookmark ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
-    SEQUENCE NAME sluice.limit_bookmark_id_seq
+- `state`: `queued`, `held`, `running`, `awaiting`, or the final `succeeded`, `faulted`, `cancelled`.
+- `final_state`: the state once it is final, and null until then. Filter by this one to use an index.
+- `cause` of a wait: `after`, `order_key`, `paused`, `limit`, `unserved`, `interrupted`, `retry`, `unavailable` (its worker is down), `worker_paused` or `worker_limit`. By the job''s own call: `sleep`, `snooze`, `signal` or `children`.
+- `cause` of a fault: `policy`, `reroutes_exhausted`, `retries_exhausted`, `crash_loop`, `dependency` or `start_by`. A job that was cancelled with an ancestor has `parent`.
+- `reason`: the cause, and then the details for people to read. That of a lone worker''s timeout starts with `timeout`.
+- `blocked_by`: the job that it waits for, or on whose account it faulted.
+- `output`: what a succeeded job gave.
+- `progress`: what it last reported, as `{"done", "total", "message"}`.
+- `worker`, `attempts`: the worker of the latest attempt, and how many have started on all workers.
+- `tags`: its own and those that it inherited, or null. An index serves `tags @> ''{"customer": "c-17"}''`.
+- `parent_id`: the job that spawned it, while that is kept. `sluice.children` finds a job''s children quickly.
+- `fault_of`: the job for whose fault `on_fault` added it.
+- `schedule`, `run_at`: the schedule that fired it, and its slot or earliest start.
+- `next_at`: when a queued job is due, or an awaiting one is next looked at.
+- `created_at`, `finished_at`: when it was enqueued, and when it became final.
+
+`cause` and `reason` take milliseconds to plan, so prepare a query that names them and runs often. Before you read them for thousands of jobs, `set jit = off`.';
+
+CREATE SEQUENCE sluice.keeper_cursor
+    START WITH 0
+    INCREMENT BY 1
+    MINVALUE 0
+    NO MAXVALUE
+    CACHE 1;
+
+COMMENT ON SEQUENCE sluice.keeper_cursor IS 'Private: the last keeper that retention has looked at.';
+
+CREATE TABLE sluice.limit_change (
+    at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    id bigint NOT NULL,
+    name text NOT NULL,
+    key text NOT NULL,
+    onward boolean DEFAULT false NOT NULL,
+    used bigint DEFAULT 0 NOT NULL,
+    spent bigint DEFAULT 0 NOT NULL,
+    spent_at timestamp with time zone,
+    head numeric
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.limit_change IS 'Private: what limit_state has yet to hear of. Onward stands for the key and all later ones of its limit. Head is a place that has joined its line.';
+
+ALTER TABLE sluice.limit_change ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.limit_change_id_seq
     START WITH 1
     INCREMENT BY 1
     NO MINVALUE
     NO MAXVALUE
     CACHE 1
 );
+
+CREATE TABLE sluice.limit_debt (
+    job_id bigint NOT NULL,
+    worker text NOT NULL
+);
+
+COMMENT ON TABLE sluice.limit_debt IS 'Private: jobs that count against a worker''s new limit, and whose rows were locked when it came.';
+
+CREATE TABLE sluice.limit_kept (
+    job_id bigint NOT NULL,
+    name text NOT NULL,
+    key text NOT NULL,
+    cost integer NOT NULL,
+    place numeric NOT NULL,
+    until timestamp with time zone NOT NULL
+);
+
+COMMENT ON TABLE sluice.limit_kept IS 'Private: the room that a key keeps for a job which waits for another. A row goes when its job starts or ends.';
+
+CREATE SEQUENCE sluice.limit_rewind
+    START WITH 0
+    INCREMENT BY 1
+    MINVALUE 0
+    NO MAXVALUE
+    CACHE 1;
+
+CREATE TABLE sluice.limit_spend (
+    name text NOT NULL,
+    key text NOT NULL,
+    at timestamp with time zone NOT NULL,
+    id bigint NOT NULL,
+    cost bigint NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.limit_spend IS 'Private: what limit_state.spent is the sum of. A row goes when it has left the window of its rate.';
+
+ALTER TABLE sluice.limit_spend ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.limit_spend_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE sluice.limit_state (
+    name text NOT NULL,
+    key text NOT NULL,
+    id bigint NOT NULL,
+    at timestamp with time zone NOT NULL,
+    in_use bigint NOT NULL,
+    spent bigint NOT NULL,
+    spent_from timestamp with time zone,
+    woken bigint NOT NULL,
+    woken_until timestamp with time zone,
+    head numeric,
+    look_at timestamp with time zone
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.limit_state IS 'Private: how each busy key stands. A change is a new row in place of the last, so no search walks over a key''s past.';
+
+ALTER TABLE sluice.limit_state ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.limit_state_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE sluice.limit_turn (
+    capability text NOT NULL,
+    id bigint NOT NULL,
+    jobs bigint[] NOT NULL,
+    last_tenant text NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
+ALTER TABLE ONLY sluice.limit_turn ALTER COLUMN jobs SET STORAGE EXTERNAL;
+
+COMMENT ON TABLE sluice.limit_turn IS 'Private: the jobs that may still have a capability''s turn, and the tenant that had the last.';
+
+ALTER TABLE sluice.limit_turn ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.limit_turn_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW sluice.limits AS
+ SELECT k.name,
+    k.key,
+    l.concurrency,
+    l.rate,
+    l.rate_period,
+    (COALESCE(s.in_use, (0)::bigint) + COALESCE(c.used, (0)::bigint)) AS in_use,
+    ( SELECT count(*) AS count
+           FROM sluice.limit_line w
+          WHERE ((w.name = k.name) AND (w.key = k.key))) AS waiting,
+    ( SELECT p.until
+           FROM sluice.limit_pause p
+          WHERE (((p.name = k.name) AND (p.key = k.key)) AND (p.until > now()))) AS paused_until,
+    (GREATEST((0)::numeric, (( SELECT sum(r.cost) AS sum
+           FROM sluice.limit_spend r
+          WHERE (((r.name = k.name) AND (r.key = k.key)) AND (r.at > (now() - l.rate_period)))) + COALESCE(c.spent, (0)::numeric))))::bigint AS spent,
+    l.source
+   FROM (((( SELECT r.name,
+                CASE
+                    WHEN (r.source = 'key'::text) THEN r.key
+                    ELSE NULL::text
+                END AS key
+           FROM sluice.limit_rule r
+        UNION
+         SELECT p.name,
+            p.key
+           FROM sluice.limit_pause p
+          WHERE (p.until > now())
+        UNION
+         SELECT s_1.name,
+            s_1.key
+           FROM sluice.limit_state s_1
+          WHERE ((s_1.in_use > 0) OR (s_1.spent > 0) OR (s_1.head IS NOT NULL))
+        UNION
+         SELECT 'sluice:capability'::text,
+            c_1.name
+           FROM sluice.capability c_1
+          WHERE c_1.limited) k
+     LEFT JOIN LATERAL ( SELECT s_1.in_use
+           FROM sluice.limit_state s_1
+          WHERE ((s_1.name = k.name) AND (s_1.key = k.key))
+          ORDER BY s_1.id DESC
+         LIMIT 1) s ON (true))
+     LEFT JOIN ( SELECT c_1.name,
+            c_1.key,
+            (sum(c_1.used))::bigint AS used,
+            sum(c_1.spent) AS spent
+           FROM sluice.limit_change c_1
+          GROUP BY c_1.name, c_1.key) c ON (((c.name = k.name) AND (c.key = k.key))))
+     LEFT JOIN LATERAL ( SELECT r.concurrency,
+            r.rate,
+            r.rate_period,
+                CASE
+                    WHEN ((r.source = 'declared'::text) OR (k.name ~~ 'sluice:%'::text)) THEN 'declared'::text
+                    ELSE 'set'::text
+                END AS source,
+            array_position('{key,set,declared}'::text[], r.source) AS rank
+           FROM sluice.limit_rule r
+          WHERE ((r.name = k.name) AND (r.key = ANY (ARRAY[k.key, ''::text])) AND ((r.source <> 'key'::text) OR (r.key = k.key)))
+        UNION ALL
+         SELECT c_1.concurrency,
+            c_1.rate,
+            c_1.rate_period,
+            'declared'::text,
+            4
+           FROM sluice.capability c_1
+          WHERE ((k.name = 'sluice:capability'::text) AND (c_1.name = k.key))
+        UNION ALL
+         SELECT c_1.per_tenant,
+            NULL::integer,
+            NULL::interval,
+            'declared'::text,
+            4
+           FROM sluice.capability c_1
+          WHERE ((k.name ~~ 'sluice:tenant:%'::text) AND (c_1.name = substr(k.name, 15)))
+        UNION ALL
+         SELECT NULL::integer,
+            NULL::integer,
+            NULL::interval,
+            'declared'::text,
+            5
+          WHERE (k.name ~~ 'sluice:%'::text)
+  ORDER BY 5
+ LIMIT 1) l ON (true));
+
+COMMENT ON VIEW sluice.limits IS 'Each limit, with a null key, and each of its keys that is set, paused, in use or waited for.
+
+- `in_use`, `spent`, `waiting`: the cost under way, the cost started in the latest period, and the jobs that wait.
+- `source`: `set`, `declared`, or null if the limit is unknown.';
 
 CREATE TABLE sluice.line_bookmark (
     tenant text NOT NULL,
@@ -8474,6 +12994,44 @@ ALTER TABLE sluice.line_bookmark ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTIT
     CACHE 1
 );
 
+CREATE TABLE sluice.log_entry (
+    job_id bigint NOT NULL,
+    seq bigint NOT NULL,
+    reach bigint NOT NULL,
+    at timestamp with time zone NOT NULL,
+    dropped bigint,
+    key bigint,
+    attempt integer NOT NULL,
+    kind text NOT NULL COLLATE pg_catalog."C",
+    level text,
+    message text,
+    data jsonb
+);
+
+COMMENT ON TABLE sluice.log_entry IS 'Private: the lines that jobs have logged, and the messages that they have emitted.';
+
+COMMENT ON COLUMN sluice.log_entry.seq IS 'Counts a job''s entries of one kind, in the order in which they commit.';
+
+COMMENT ON COLUMN sluice.log_entry.reach IS 'The size of this entry and of all before it, dropped or not.';
+
+COMMENT ON COLUMN sluice.log_entry.dropped IS 'Set on an entry that stands for so many that are not kept.';
+
+COMMENT ON COLUMN sluice.log_entry.key IS 'A hash of the attempt and of its key for a message, by which one that is sent again is known.';
+
+COMMENT ON COLUMN sluice.log_entry.kind IS 'A "line" has a level and a message, and a "message" has data.';
+
+CREATE VIEW sluice.logs AS
+ SELECT e.job_id,
+    e.attempt,
+    e.at,
+    e.level,
+    e.message,
+    e.seq AS id
+   FROM sluice.log_entry e
+  WHERE (e.kind = 'line'::text);
+
+COMMENT ON VIEW sluice.logs IS 'Each job''s log. A job''s lines commit in the order of their ids.';
+
 CREATE TABLE sluice.merged_key (
     hash bytea NOT NULL,
     job_id bigint NOT NULL
@@ -8490,6 +13048,82 @@ UNION ALL
    FROM sluice.paused_capability p;
 
 COMMENT ON VIEW sluice.metered_capability IS 'Private: the capabilities that are limited or paused.';
+
+CREATE VIEW sluice.missed_slots AS
+ SELECT t.tenant,
+    t.name AS schedule,
+    g.since,
+    g.until,
+    g.slots,
+    g.cause
+   FROM (sluice.gap g
+     JOIN sluice.timetable t ON ((t.id = g.schedule_id)));
+
+COMMENT ON VIEW sluice.missed_slots IS 'The spans of slots that made no job, until they are backfilled or dismissed.';
+
+CREATE VIEW sluice.missing_index AS
+ SELECT i.name,
+    i.definition
+   FROM ( VALUES ('job_key_text'::text,'on sluice.job using spgist (key) where key is not null'::text), ('job_tags'::text,'on sluice.job using gin (tags jsonb_path_ops) with (gin_pending_list_limit = 128) where tags is not null'::text), ('job_tenant'::text,'on sluice.job (tenant, id) where tenant <> ''default'''::text)) i(name, definition)
+  WHERE (NOT (EXISTS ( SELECT
+           FROM pg_index x
+          WHERE ((x.indexrelid = (to_regclass(('sluice.'::text || i.name)))::oid) AND x.indisvalid))));
+
+COMMENT ON VIEW sluice.missing_index IS 'Private: the indexes that are yet to be built, or whose building was cut off.';
+
+CREATE VIEW sluice.unfolded AS
+ SELECT COALESCE(f.next_xid, '0'::xid8) AS next_xid,
+    f.open_xids
+   FROM (( SELECT) one
+     LEFT JOIN sluice.fold f ON ((f.server = pg_postmaster_start_time())));
+
+COMMENT ON VIEW sluice.unfolded IS 'Private: the transactions that may have changes: these open ones, and all from the next on.';
+
+CREATE VIEW sluice.new_fault_changes AS
+ SELECT c.ctid AS address,
+    c.tenant,
+    c.capability,
+    c.kind,
+    c.jobs
+   FROM sluice.fault_change c
+  WHERE ((c.xid >= ( SELECT u.next_xid
+           FROM sluice.unfolded u)) OR (c.xid = ANY (( SELECT u.open_xids
+           FROM sluice.unfolded u)::xid8[])));
+
+COMMENT ON VIEW sluice.new_fault_changes IS 'Private: all of sluice.fault_change.';
+
+CREATE TABLE sluice.tally_change (
+    xid xid8 DEFAULT pg_current_xact_id() NOT NULL,
+    id bigint NOT NULL,
+    at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    count integer NOT NULL,
+    capability text NOT NULL,
+    worker text,
+    what text NOT NULL,
+    classes smallint[]
+)
+WITH (vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.tally_change IS 'Private: the endings that are yet to be added to sluice.tally.';
+
+CREATE VIEW sluice.new_tally_changes AS
+ SELECT c.ctid AS address,
+    c.at,
+    c.capability,
+    COALESCE(c.worker, ''::text) AS worker,
+    c.what,
+    (c.count)::bigint AS count,
+    ( SELECT jsonb_object_agg(k.class, k.count) AS jsonb_object_agg
+           FROM ( SELECT class.class,
+                    count(*) AS count
+                   FROM unnest(c.classes) class(class)
+                  GROUP BY class.class) k) AS durations
+   FROM sluice.tally_change c
+  WHERE ((c.xid >= ( SELECT u.next_xid
+           FROM sluice.unfolded u)) OR (c.xid = ANY (( SELECT u.open_xids
+           FROM sluice.unfolded u)::xid8[])));
+
+COMMENT ON VIEW sluice.new_tally_changes IS 'Private: all of sluice.tally_change, in the shape of tallies.';
 
 CREATE VIEW sluice.nodes AS
  SELECT p.node AS name,
@@ -8522,7 +13156,8 @@ CREATE TABLE sluice.outage (
     ended_at timestamp with time zone NOT NULL,
     worker text NOT NULL,
     began_at timestamp with time zone NOT NULL,
-    last_error text
+    last_error text,
+    erred_for text
 );
 
 COMMENT ON TABLE sluice.outage IS 'Private: each time in the last week that a breaker was open. One that still is has no row yet.';
@@ -8546,11 +13181,43 @@ ALTER TABLE sluice.process ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
 CREATE VIEW sluice.profile_object AS
  SELECT p.profile,
     o.name
-   FROM ( VALUES ('{reporter,reader,producer,operator,node}'::text,'{schema_version}'::text), ('{reporter,producer}'::text,'{report,take_report}'::text), ('{reporter,producer}'::text,'{attempt,heartbeat,complete,take_result,record_step,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'::text), ('{producer,operator}'::text,'{signal,signal_by_key,act_for}'::text), ('{reader,producer,operator}'::text,'{steps,earlier_steps,signals,children,own_child}'::text), ('{reader,producer,operator}'::text,'{jobs,events,groups,schedules,schedule_exists}'::text), ('{reader,operator}'::text,'{workers,nodes,capabilities,unserved,audit}'::text), ('{reader,operator}'::text,'{takers,unserved_jobs}'::text), ('{producer}'::text,'{enqueue,submit,schedule,define_schedule}'::text), ('{producer,operator}'::text,'{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,unschedule}'::text), ('{operator}'::text,'{pause,resume,retire,retire_node,pause_worker,resume_worker,probe}'::text), ('{operator}'::text,'{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs}'::text)) g(profiles, names),
+   FROM ( VALUES ('{reporter,reader,producer,operator,quartz,node}'::text,'{schema_version}'::text), ('{reporter,producer}'::text,'{report,take_report}'::text), ('{reporter,producer}'::text,'{attempt,heartbeat,log,emit,complete,take_result,record_cost,record_step,record_undo,sleep,wait_for,wait_for_any,suspend_at,spawn,join,read_children}'::text), ('{producer,operator}'::text,'{signal,signal_by_key,act_for}'::text), ('{reader,producer,operator}'::text,'{steps,earlier_steps,signals,children,own_child}'::text), ('{reader,producer,operator}'::text,'{jobs,events,logs,groups,schedules,missed_slots,schedule_exists}'::text), ('{reader,producer,operator}'::text,'{watch,job_token}'::text), ('{reader,operator}'::text,'{workers,held_tenants,nodes,capabilities,unserved,audit,erasures,limits}'::text), ('{reader,operator}'::text,'{takers,unserved_jobs,limit_line}'::text), ('{producer}'::text,'{enqueue,submit,schedule,define_schedule}'::text), ('{producer,operator}'::text,'{cancel,cancel_group,replay,plan_replay,run_now,pause_schedule,resume_schedule,fire_schedule,backfill,dismiss_slots,unschedule}'::text), ('{operator}'::text,'{pause,resume,retire,retire_node,pause_worker,resume_worker,probe,set_limit,pause_limit,erase}'::text), ('{quartz}'::text,'{quartz_job_detail,quartz_trigger,quartz_calendar,quartz_paused_group,quartz_declaration,quartz_firing}'::text), ('{quartz}'::text,'{lock_due_triggers,fire_triggers,resume_firings,end_firings,log_firings,check_in_quartz,claim_quartz_name,adopt_schedules}'::text), ('{operator}'::text,'{setting,capability,paused_capability,process,serving,terms,declarations,movable_jobs,unattended_quartz,missing_index}'::text)) g(profiles, names),
     LATERAL unnest((g.profiles)::text[]) p(profile),
     LATERAL unnest((g.names)::text[]) o(name);
 
 COMMENT ON VIEW sluice.profile_object IS 'Private: what each profile holds.';
+
+CREATE TABLE sluice.pull_instance (
+    worker text NOT NULL,
+    name text NOT NULL,
+    seen_at timestamp with time zone NOT NULL,
+    tickets bigint[] NOT NULL
+)
+WITH (fillfactor='50');
+
+COMMENT ON TABLE sluice.pull_instance IS 'Private: the processes of pull workers, when each last claimed, and the attempts that it was given.';
+
+CREATE VIEW sluice.pull_instances AS
+ SELECT i.worker,
+    i.name,
+    a.running,
+    GREATEST(i.seen_at, a.heard_at) AS seen_at,
+    ((a.running > 0) OR (i.seen_at > (now() - '00:00:10'::interval))) AS live
+   FROM (sluice.pull_instance i
+     CROSS JOIN LATERAL ( SELECT count(*) AS running,
+            max(p.heard_at) AS heard_at
+           FROM sluice.pulled_attempt p
+          WHERE (p.ticket = ANY (i.tickets))) a);
+
+COMMENT ON VIEW sluice.pull_instances IS 'Private: how each instance of a pull worker stands.';
+
+CREATE TABLE sluice.pull_override (
+    terms integer NOT NULL,
+    capability text NOT NULL,
+    own_terms integer NOT NULL
+);
+
+COMMENT ON TABLE sluice.pull_override IS 'Private: the capabilities of a pull worker that have their own timeout and retries.';
 
 CREATE TABLE sluice.pull_reach (
     terms integer NOT NULL,
@@ -8578,21 +13245,57 @@ WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', va
 
 COMMENT ON TABLE sluice.purge_backlog IS 'Private: what retention has left for its next page.';
 
-CREATE TABLE sluice.quartz_job (
-    id bigint NOT NULL,
-    tenant text NOT NULL,
-    scheduler text NOT NULL,
-    job_group text NOT NULL,
-    job_name text NOT NULL,
-    detail jsonb NOT NULL,
-    persists boolean NOT NULL,
-    data jsonb NOT NULL,
-    plain jsonb NOT NULL,
-    saved_by bigint,
-    given jsonb
+CREATE TABLE sluice.purge_cursor (
+    ending text NOT NULL,
+    period interval NOT NULL,
+    periods jsonb NOT NULL,
+    begun_at timestamp with time zone NOT NULL,
+    finished_at timestamp with time zone NOT NULL,
+    job_id bigint NOT NULL,
+    moved_at timestamp with time zone NOT NULL,
+    passed bigint NOT NULL,
+    caught_up boolean NOT NULL
 );
 
-COMMENT ON TABLE sluice.quartz_job IS 'Private: the jobs that were imported from Quartz, with the data that each keeps from run to run.';
+COMMENT ON TABLE sluice.purge_cursor IS 'Private: how far retention has come among the jobs that ended one way, for each period.';
+
+CREATE TABLE sluice.quartz_calendar (
+    scheduler text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    calendar bytea NOT NULL
+);
+
+COMMENT ON TABLE sluice.quartz_calendar IS 'Private: the calendars of Quartz''s schedulers, as Java serializes them.';
+
+CREATE TABLE sluice.quartz_declaration (
+    scheduler text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    bean_group text NOT NULL COLLATE pg_catalog."C",
+    bean_name text NOT NULL COLLATE pg_catalog."C",
+    digest text NOT NULL,
+    application text NOT NULL,
+    CONSTRAINT quartz_declaration_kind_check CHECK ((kind = ANY (ARRAY['job'::text, 'trigger'::text])))
+);
+
+COMMENT ON TABLE sluice.quartz_declaration IS 'Private: the JobDetail and Trigger beans that a Spring application had at its last start, by which the next tells which have changed.';
+
+CREATE TABLE sluice.quartz_firing (
+    job_id bigint NOT NULL,
+    scheduler text NOT NULL COLLATE pg_catalog."C",
+    job_group text NOT NULL COLLATE pg_catalog."C",
+    job_name text NOT NULL COLLATE pg_catalog."C",
+    exclusive boolean NOT NULL,
+    stage text NOT NULL,
+    cause text,
+    attempt integer NOT NULL,
+    fired_at bigint NOT NULL,
+    alive_until timestamp with time zone NOT NULL,
+    detail sluice.quartz_job_detail NOT NULL,
+    trigger sluice.quartz_trigger NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000', vacuum_truncate=off);
+
+COMMENT ON TABLE sluice.quartz_firing IS 'Private: what a JVM needs to run a job that a trigger made, until that job succeeds or is deleted.';
 
 ALTER TABLE sluice.quartz_job ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME sluice.quartz_job_id_seq
@@ -8603,22 +13306,23 @@ ALTER TABLE sluice.quartz_job ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     CACHE 1
 );
 
-CREATE TABLE sluice.recent_start (
-    capability text NOT NULL,
-    at timestamp with time zone NOT NULL,
-    jobs integer NOT NULL
+CREATE TABLE sluice.quartz_paused_group (
+    scheduler text NOT NULL COLLATE pg_catalog."C",
+    trigger_group text NOT NULL COLLATE pg_catalog."C"
 );
 
-ALTER TABLE ONLY sluice.recent_start REPLICA IDENTITY FULL;
+COMMENT ON TABLE sluice.quartz_paused_group IS 'Private: the groups whose new triggers begin paused.';
 
-COMMENT ON TABLE sluice.recent_start IS 'Private: recent starts under a capability''s rate limit.';
+CREATE TABLE sluice.quartz_scheduler (
+    scheduler text NOT NULL COLLATE pg_catalog."C",
+    table_prefix text NOT NULL
+);
+
+COMMENT ON TABLE sluice.quartz_scheduler IS 'Private: the tablePrefix of the first Quartz scheduler that used each name.';
 
 CREATE TABLE sluice.release_cursor (
     one boolean DEFAULT true NOT NULL,
     parent bigint DEFAULT 0 NOT NULL,
-    capability text DEFAULT ''::text NOT NULL,
-    searched_to text DEFAULT ''::text NOT NULL,
-    search_at timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL,
     CONSTRAINT release_cursor_one_check CHECK (one)
 )
 WITH (fillfactor='20');
@@ -8675,6 +13379,17 @@ CREATE TABLE sluice.river_queue (
 
 COMMENT ON TABLE sluice.river_queue IS 'Private: River''s, and unused.';
 
+CREATE TABLE sluice.watched_slot (
+    schedule_id bigint NOT NULL,
+    slot timestamp with time zone NOT NULL,
+    due_at timestamp with time zone NOT NULL,
+    job_id bigint,
+    cause text,
+    raised_at timestamp with time zone
+);
+
+COMMENT ON TABLE sluice.watched_slot IS 'Private: the slots that must succeed by a time, and those that did not.';
+
 CREATE VIEW sluice.schedules AS
  SELECT t.name,
     t.tenant,
@@ -8723,13 +13438,46 @@ CREATE VIEW sluice.schedules AS
         END AS weekdays,
     (t.rules -> 'calendars'::text) AS calendars,
     (t.rules ->> 'compat'::text) AS compat,
-    (t.rules ->> 'missing_hour'::text) AS missing_hour
+    (t.rules ->> 'missing_hour'::text) AS missing_hour,
+    t.limits,
+    t.tags,
+    t.succeed_within,
+    t.on_miss,
+    t.timeout,
+    ( SELECT (COALESCE(sum(COALESCE(g.slots, (1)::bigint)), (0)::numeric))::bigint AS "coalesce"
+           FROM sluice.gap g
+          WHERE (g.schedule_id = t.id)) AS missed,
+    late.slot AS late_slot,
+    ((NOT t.retired) AND ((t.state = 'invalid'::text) OR ((t.state = 'active'::text) AND c.unknown) OR (late.slot IS NOT NULL) OR COALESCE(((t.due_at IS NOT NULL) AND (t.next_fire_at < (now() - '00:01:00'::interval))), false) OR (EXISTS ( SELECT
+           FROM sluice.gap g
+          WHERE ((g.schedule_id = t.id) AND (g.cause = ANY (ARRAY['down'::text, 'various'::text]))))) OR (EXISTS ( SELECT
+           FROM sluice.fault f
+          WHERE ((f.schedule = t.name) AND (f.tenant = t.tenant)))))) AS troubled
    FROM sluice.timetable t,
     LATERAL ( SELECT ((t.condition IS NOT NULL) AND (EXISTS ( SELECT
                    FROM sluice.firing_process)) AND (NOT (t.condition IN ( SELECT unnest(firing_process.conditions) AS unnest
-                   FROM sluice.firing_process)))) AS unknown) c;
+                   FROM sluice.firing_process)))) AS unknown) c,
+    LATERAL ( SELECT
+                CASE
+                    WHEN ((t.succeed_within IS NOT NULL) AND (NOT t.retired)) THEN COALESCE(( SELECT w.slot
+                       FROM sluice.watched_slot w
+                      WHERE ((w.schedule_id = t.id) AND (w.due_at <= now()) AND (NOT (EXISTS ( SELECT
+                               FROM sluice.any_job j
+                              WHERE ((j.id = w.job_id) AND (j.state = 'succeeded'::text))
+                             OFFSET 0))))
+                      ORDER BY w.slot
+                     LIMIT 1),
+                    CASE
+                        WHEN ((t.state = 'active'::text) AND ((t.next_fire_at + t.succeed_within) <= now())) THEN t.next_fire_at
+                        ELSE NULL::timestamp with time zone
+                    END)
+                    ELSE NULL::timestamp with time zone
+                END AS slot) late;
 
-COMMENT ON VIEW sluice.schedules IS 'Every schedule, with its next slot.';
+COMMENT ON VIEW sluice.schedules IS 'Every schedule, with the arguments of `sluice.define_schedule` and its next slot.
+
+- `declared`: it is from a node''s configuration.
+- `timed_from`: its intervals count from then.';
 
 CREATE TABLE sluice.sent_heartbeat (
     id bigint NOT NULL,
@@ -8791,9 +13539,17 @@ CREATE VIEW sluice.signals AS
 
 COMMENT ON VIEW sluice.signals IS 'The signals that each job was sent, in order of place. Filter by job_id.';
 
+CREATE TABLE sluice.spared (
+    keeper bigint NOT NULL,
+    job_id bigint NOT NULL
+);
+
+COMMENT ON TABLE sluice.spared IS 'Private: the jobs past their retention that could not be deleted.';
+
 CREATE VIEW sluice.spent_declaration AS
  WITH gone AS MATERIALIZED (
          SELECT d.id,
+            d.node,
             d.left_at,
             d.retired,
             (d.lineage IS NULL) AS pulled,
@@ -8816,18 +13572,29 @@ CREATE VIEW sluice.spent_declaration AS
    FROM (gone g
      JOIN sluice.declarations x ON ((x.declarer = g.id)))
   WHERE (g.retired OR (g.id < ANY (g.kin)) OR
-        CASE x.kind
+        CASE
+            CASE
+                WHEN ((x.kind = 'capability'::text) AND (x.setting ~~ 'retention.%'::text)) THEN 'retention'::text
+                ELSE x.kind
+            END
             WHEN 'worker'::text THEN (g.pulled OR (NOT (EXISTS ( SELECT
                FROM sluice.offer o
               WHERE (o.worker = x.name)))) OR (EXISTS ( SELECT
                FROM (sluice.offer o
                  JOIN sluice.live_serving s USING (capability, worker))
               WHERE (o.worker = x.name))))
+            WHEN 'schedule'::text THEN (g.pulled AND ((EXISTS ( SELECT
+               FROM ((sluice.offer o
+                 JOIN sluice.serving s USING (capability, worker))
+                 JOIN sluice.process p ON ((p.id = s.process)))
+              WHERE ((o.worker = substr(g.node, (length('pull worker '::text) + 1))) AND ((s.tenants = '{}'::text[]) OR (x.setting = ANY (s.tenants))) AND (p.renewed_at > g.left_at)))) OR (EXISTS ( SELECT
+               FROM (sluice.declaration same
+                 JOIN sluice.process p ON ((p.declarer = same.declarer)))
+              WHERE (((same.kind = x.kind) AND (same.name = x.name) AND (same.setting = x.setting)) AND (p.renewed_at > g.left_at))))))
             WHEN 'retention'::text THEN ((g.left_at + (((x.value)::bigint)::double precision * '00:00:00.000001'::interval)) < now())
-            WHEN 'capability'::text THEN (EXISTS ( SELECT
+            ELSE (EXISTS ( SELECT
                FROM sluice.declarations own
               WHERE (((own.kind = x.kind) AND (own.name = x.name) AND (own.setting = x.setting)) AND own.present AND ((own.declarer = ANY (g.kin)) OR (g.left_at < (now() - '01:00:00'::interval))))))
-            ELSE NULL::boolean
         END);
 
 COMMENT ON VIEW sluice.spent_declaration IS 'Private: the declarations whose node has left, and which are to end.';
@@ -8855,10 +13622,26 @@ CREATE VIEW sluice.steps AS
     s.signals
    FROM sluice.step s
   WHERE (EXISTS ( SELECT
-           FROM sluice.job j
+           FROM sluice.any_job j
           WHERE ((j.id = s.job_id) AND (COALESCE(j.journal, j.assignment) = s.journal))));
 
-COMMENT ON VIEW sluice.steps IS 'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id.';
+COMMENT ON VIEW sluice.steps IS 'Each job''s steps, sleeps, waits and groups of children, in order of place. Filter by job_id. `children` counts a group''s jobs. A wait for any has the names in `signals`, and the one that came in `signal`.';
+
+ALTER TABLE sluice.tally_change ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME sluice.tally_change_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE VIEW sluice.tally_width AS
+ SELECT w.width,
+    date_bin(COALESCE(lead(w.width) OVER (ORDER BY w.width), w.width), ((now() - w.span) - w.width), '1970-01-01 00:00:00+00'::timestamp with time zone) AS since
+   FROM ( VALUES ('00:00:15'::interval,'00:15:00'::interval), ('00:01:00'::interval,'01:00:00'::interval), ('00:30:00'::interval,'24:00:00'::interval), ('03:00:00'::interval,'168:00:00'::interval)) w(width, span);
+
+COMMENT ON VIEW sluice.tally_width IS 'Private: how far back the tallies of each width reach.';
 
 CREATE TABLE sluice.terms (
     id integer NOT NULL,
@@ -8884,6 +13667,45 @@ ALTER TABLE sluice.timetable ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+
+CREATE VIEW sluice.unattended_quartz AS
+ WITH RECURSIVE waiting AS NOT MATERIALIZED (
+         SELECT t.scheduler,
+            t.next_fire_time
+           FROM sluice.quartz_trigger t
+          WHERE ((t.state = 'waiting'::text) AND (t.parked_for IS DISTINCT FROM t.next_fire_time))
+        ), earliest AS (
+        ( SELECT w.scheduler,
+            w.next_fire_time
+           FROM waiting w
+          ORDER BY w.scheduler, w.next_fire_time
+         LIMIT 1)
+        UNION ALL
+         SELECT n.scheduler,
+            n.next_fire_time
+           FROM earliest e_1,
+            LATERAL ( SELECT w.scheduler,
+                    w.next_fire_time
+                   FROM waiting w
+                  WHERE (w.scheduler > e_1.scheduler)
+                  ORDER BY w.scheduler, w.next_fire_time
+                 LIMIT 1) n
+        )
+ SELECT e.scheduler,
+    (now() - to_timestamp((((e.next_fire_time)::numeric / 1000.0))::double precision)) AS late
+   FROM earliest e
+  WHERE (((e.next_fire_time)::numeric < ((1000)::numeric * EXTRACT(epoch FROM now()))) AND (NOT (EXISTS ( SELECT
+           FROM sluice.live_serving s
+          WHERE (s.worker = ('quartz:'::text || e.scheduler))))));
+
+COMMENT ON VIEW sluice.unattended_quartz IS 'Private: for the doctor, the Quartz schedulers that have a trigger due and no JVM to fire it.';
+
+CREATE TABLE sluice.uncounted (
+    last_job bigint NOT NULL,
+    last_event bigint NOT NULL
+);
+
+COMMENT ON TABLE sluice.uncounted IS 'Private: the jobs and events from before there were tallies, until all of them are counted.';
 
 CREATE TABLE sluice.undo (
     job_id bigint NOT NULL,
@@ -8927,41 +13749,6 @@ UNION ALL
 
 COMMENT ON VIEW sluice.usable_tickets IS 'Private: the unclaimed tickets, for a search by queue.';
 
-CREATE TABLE sluice.worker_slot (
-    worker text NOT NULL,
-    job_id bigint NOT NULL
-)
-WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
-
-COMMENT ON TABLE sluice.worker_slot IS 'Private: the jobs that may be under way on a worker whose concurrency is limited.';
-
-CREATE VIEW sluice.used_slot AS
- SELECT s.worker,
-    s.job_id
-   FROM sluice.worker_slot s
-  WHERE (EXISTS ( SELECT
-           FROM sluice.job j
-          WHERE ((j.id = s.job_id) AND (j.worker = s.worker) AND ((j.state = ANY (ARRAY['running'::text, 'awaiting'::text])) OR j.interrupted))
-         OFFSET 0));
-
-COMMENT ON VIEW sluice.used_slot IS 'Private: the jobs that are under way on a worker whose concurrency is limited.';
-
-CREATE TABLE sluice.waiting_capability (
-    name text NOT NULL,
-    id bigint NOT NULL
-);
-
-COMMENT ON TABLE sluice.waiting_capability IS 'Private: the capabilities that the release pass looks at, when many have held jobs.';
-
-ALTER TABLE sluice.waiting_capability ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
-    SEQUENCE NAME sluice.waiting_capability_id_seq
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1
-);
-
 CREATE UNLOGGED TABLE sluice.worker_load (
     worker text NOT NULL,
     process integer NOT NULL,
@@ -8975,14 +13762,27 @@ WITH (fillfactor='20');
 
 COMMENT ON TABLE sluice.worker_load IS 'Private: what each process last told the others of a worker that strategies compare.';
 
-CREATE TABLE sluice.worker_start (
-    worker text NOT NULL,
-    at timestamp with time zone NOT NULL,
-    jobs integer NOT NULL
-)
-WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
+CREATE VIEW sluice.worker_outage AS
+ SELECT h.worker,
+    h.down_since,
+    h.last_error,
+    h.next_probe_at,
+    h.waits_until
+   FROM sluice.health h
+  WHERE (h.down_since IS NOT NULL)
+UNION ALL
+ SELECT h.worker,
+    min(t.held_since) AS down_since,
+    (array_agg(t.last_error ORDER BY t.missed_at DESC))[1] AS last_error,
+    min(t.next_probe_at) AS next_probe_at,
+    min(t.waits_until) AS waits_until
+   FROM (sluice.health h
+     JOIN sluice.tenant_health t ON ((t.worker = h.worker)))
+  WHERE ((h.down_since IS NULL) AND (t.held_since IS NOT NULL) AND ((h.answered_at > t.since) IS NOT TRUE))
+  GROUP BY h.worker
+ HAVING ((count(*) > 1) OR bool_or(t.alone));
 
-COMMENT ON TABLE sluice.worker_start IS 'Private: recent starts under a worker''s rate limit.';
+COMMENT ON VIEW sluice.worker_outage IS 'Private: the workers that answer nobody.';
 
 CREATE VIEW sluice.workers AS
  SELECT o.worker AS name,
@@ -8994,30 +13794,33 @@ CREATE VIEW sluice.workers AS
     o.tenants,
     o.priority,
         CASE
-            WHEN (h.waits_until > now()) THEN h.next_probe_at
+            WHEN (d.waits_until > now()) THEN d.next_probe_at
             ELSE GREATEST(h.avoid_until, h.waits_until)
         END AS cooling_until,
     (EXISTS ( SELECT
            FROM sluice.paused_worker p
           WHERE (p.name = o.worker))) AS paused,
-    h.down_since,
-        CASE
-            WHEN (h.down_since IS NOT NULL) THEN h.last_error
-            ELSE NULL::text
-        END AS last_error,
-    h.next_probe_at,
-    h.waits_until,
+    d.down_since,
+    d.last_error,
+    d.next_probe_at,
+    d.waits_until,
     COALESCE(( SELECT max(s.weight) AS max
            FROM sluice.serving s
           WHERE ((s.capability = o.capability) AND (s.worker = o.worker))), 1) AS weight,
     l.concurrency,
     l.rate,
     l.rate_period
-   FROM ((sluice.offer o
+   FROM (((sluice.offer o
      LEFT JOIN sluice.health h ON ((h.worker = o.worker)))
+     LEFT JOIN sluice.worker_outage d ON ((d.worker = o.worker)))
      LEFT JOIN sluice.declared_limit l ON ((l.worker = o.worker)));
 
-COMMENT ON VIEW sluice.workers IS 'Each catalogued capability of a worker, and how that worker stands.';
+COMMENT ON VIEW sluice.workers IS 'Each catalogued capability of a worker, and how that worker stands.
+
+- `tenants`: those that it works for, or empty for all.
+- `cooling_until`: routing passes it over until then, the end of a cool-down or its next probe.
+- `concurrency`, `rate`, `rate_period`: its limit across all nodes.
+- `down_since`, `last_error`, `next_probe_at`, `waits_until`: set while it is down. Errors count again from `waits_until`.';
 
 ALTER TABLE ONLY sluice.declarer ALTER COLUMN id SET DEFAULT nextval('sluice.declarer_id_seq'::regclass);
 
@@ -9070,9 +13873,6 @@ ALTER TABLE ONLY sluice.debounce
 ALTER TABLE ONLY sluice.declaration
     ADD CONSTRAINT declaration_pkey PRIMARY KEY (kind, name, setting, declarer);
 
-ALTER TABLE ONLY sluice.declared_limit
-    ADD CONSTRAINT declared_limit_pkey PRIMARY KEY (worker);
-
 ALTER TABLE ONLY sluice.declarer
     ADD CONSTRAINT declarer_pkey PRIMARY KEY (id);
 
@@ -9082,8 +13882,29 @@ ALTER TABLE ONLY sluice.dependency
 ALTER TABLE ONLY sluice.ended_session
     ADD CONSTRAINT ended_session_pkey PRIMARY KEY (id);
 
+ALTER TABLE ONLY sluice.erasure
+    ADD CONSTRAINT erasure_pkey PRIMARY KEY (tenant);
+
 ALTER TABLE ONLY sluice.event
     ADD CONSTRAINT event_pkey PRIMARY KEY (job_id, id);
+
+ALTER TABLE ONLY sluice.fault_change
+    ADD CONSTRAINT fault_change_pkey PRIMARY KEY (xid, id);
+
+ALTER TABLE ONLY sluice.fault_count
+    ADD CONSTRAINT fault_count_pkey PRIMARY KEY (tenant, capability, kind);
+
+ALTER TABLE ONLY sluice.fault
+    ADD CONSTRAINT fault_pkey PRIMARY KEY (job_id);
+
+ALTER TABLE ONLY sluice.fold
+    ADD CONSTRAINT fold_pkey PRIMARY KEY (only_row);
+
+ALTER TABLE ONLY sluice.former_timing
+    ADD CONSTRAINT former_timing_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY sluice.gap
+    ADD CONSTRAINT gap_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY sluice.gone_process
     ADD CONSTRAINT gone_process_pkey PRIMARY KEY (id);
@@ -9097,17 +13918,47 @@ ALTER TABLE ONLY sluice.granted_profile
 ALTER TABLE ONLY sluice.health
     ADD CONSTRAINT health_pkey PRIMARY KEY (worker);
 
+ALTER TABLE ONLY sluice.history
+    ADD CONSTRAINT history_pkey PRIMARY KEY (id);
+
 ALTER TABLE ONLY sluice.job
     ADD CONSTRAINT job_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY sluice.joining
     ADD CONSTRAINT joining_pkey PRIMARY KEY (parent, step);
 
-ALTER TABLE ONLY sluice.limit_bookmark
-    ADD CONSTRAINT limit_bookmark_pkey PRIMARY KEY (capability, id);
+ALTER TABLE ONLY sluice.limit_change
+    ADD CONSTRAINT limit_change_pkey PRIMARY KEY (at, id);
+
+ALTER TABLE ONLY sluice.limit_debt
+    ADD CONSTRAINT limit_debt_pkey PRIMARY KEY (job_id, worker);
+
+ALTER TABLE ONLY sluice.limit_kept
+    ADD CONSTRAINT limit_kept_pkey PRIMARY KEY (job_id, name, key);
+
+ALTER TABLE ONLY sluice.limit_line
+    ADD CONSTRAINT limit_line_pkey PRIMARY KEY (job_id);
+
+ALTER TABLE ONLY sluice.limit_pause
+    ADD CONSTRAINT limit_pause_pkey PRIMARY KEY (name, key);
+
+ALTER TABLE ONLY sluice.limit_rule
+    ADD CONSTRAINT limit_rule_pkey PRIMARY KEY (name, key, source);
+
+ALTER TABLE ONLY sluice.limit_spend
+    ADD CONSTRAINT limit_spend_pkey PRIMARY KEY (name, key, at, id);
+
+ALTER TABLE ONLY sluice.limit_state
+    ADD CONSTRAINT limit_state_pkey PRIMARY KEY (name, key, id);
+
+ALTER TABLE ONLY sluice.limit_turn
+    ADD CONSTRAINT limit_turn_pkey PRIMARY KEY (capability, id);
 
 ALTER TABLE ONLY sluice.line_bookmark
     ADD CONSTRAINT line_bookmark_pkey PRIMARY KEY (tenant, order_key, id);
+
+ALTER TABLE ONLY sluice.log_entry
+    ADD CONSTRAINT log_entry_pkey PRIMARY KEY (job_id, kind, seq);
 
 ALTER TABLE ONLY sluice.merged_key
     ADD CONSTRAINT merged_key_pkey PRIMARY KEY (hash);
@@ -9124,12 +13975,6 @@ ALTER TABLE ONLY sluice.outage
 ALTER TABLE ONLY sluice.outside_report
     ADD CONSTRAINT outside_report_pkey PRIMARY KEY (job_id, assignment);
 
-ALTER TABLE ONLY sluice.paused_capability
-    ADD CONSTRAINT paused_capability_pkey PRIMARY KEY (name);
-
-ALTER TABLE ONLY sluice.paused_worker
-    ADD CONSTRAINT paused_worker_pkey PRIMARY KEY (name);
-
 ALTER TABLE ONLY sluice.probe_request
     ADD CONSTRAINT probe_request_pkey PRIMARY KEY (worker);
 
@@ -9141,6 +13986,12 @@ ALTER TABLE ONLY sluice.process
 
 ALTER TABLE ONLY sluice.progress
     ADD CONSTRAINT progress_pkey PRIMARY KEY (job_id);
+
+ALTER TABLE ONLY sluice.pull_instance
+    ADD CONSTRAINT pull_instance_pkey PRIMARY KEY (worker, name);
+
+ALTER TABLE ONLY sluice.pull_override
+    ADD CONSTRAINT pull_override_pkey PRIMARY KEY (terms, capability);
 
 ALTER TABLE ONLY sluice.pull_reach
     ADD CONSTRAINT pull_reach_pkey PRIMARY KEY (terms);
@@ -9154,11 +14005,38 @@ ALTER TABLE ONLY sluice.pulled_suspect
 ALTER TABLE ONLY sluice.purge_backlog
     ADD CONSTRAINT purge_backlog_pkey PRIMARY KEY (deleted, job_id);
 
+ALTER TABLE ONLY sluice.purge_cursor
+    ADD CONSTRAINT purge_cursor_pkey PRIMARY KEY (ending, period);
+
+ALTER TABLE ONLY sluice.quartz_calendar
+    ADD CONSTRAINT quartz_calendar_pkey PRIMARY KEY (scheduler, name);
+
+ALTER TABLE ONLY sluice.quartz_declaration
+    ADD CONSTRAINT quartz_declaration_pkey PRIMARY KEY (scheduler, kind, bean_group, bean_name);
+
+ALTER TABLE ONLY sluice.quartz_firing
+    ADD CONSTRAINT quartz_firing_pkey PRIMARY KEY (job_id);
+
+ALTER TABLE ONLY sluice.quartz_import
+    ADD CONSTRAINT quartz_import_pkey PRIMARY KEY (scheduler, kind, item_group, item_name, tenant);
+
+ALTER TABLE ONLY sluice.quartz_job_detail
+    ADD CONSTRAINT quartz_job_detail_pkey PRIMARY KEY (scheduler, job_group, job_name);
+
 ALTER TABLE ONLY sluice.quartz_job
     ADD CONSTRAINT quartz_job_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY sluice.quartz_job
     ADD CONSTRAINT quartz_job_tenant_scheduler_job_group_job_name_key UNIQUE (tenant, scheduler, job_group, job_name);
+
+ALTER TABLE ONLY sluice.quartz_paused_group
+    ADD CONSTRAINT quartz_paused_group_pkey PRIMARY KEY (scheduler, trigger_group);
+
+ALTER TABLE ONLY sluice.quartz_scheduler
+    ADD CONSTRAINT quartz_scheduler_pkey PRIMARY KEY (scheduler);
+
+ALTER TABLE ONLY sluice.quartz_trigger
+    ADD CONSTRAINT quartz_trigger_pkey PRIMARY KEY (scheduler, trigger_group, trigger_name);
 
 ALTER TABLE ONLY sluice.release_cursor
     ADD CONSTRAINT release_cursor_pkey PRIMARY KEY (one);
@@ -9193,11 +14071,23 @@ ALTER TABLE ONLY sluice.serving
 ALTER TABLE ONLY sluice.setting
     ADD CONSTRAINT setting_pkey PRIMARY KEY (one);
 
+ALTER TABLE ONLY sluice.spared
+    ADD CONSTRAINT spared_pkey PRIMARY KEY (keeper, job_id);
+
 ALTER TABLE ONLY sluice.start_deadline
     ADD CONSTRAINT start_deadline_pkey PRIMARY KEY (start_by, job_id);
 
 ALTER TABLE ONLY sluice.step
     ADD CONSTRAINT step_pkey PRIMARY KEY (job_id, journal, name);
+
+ALTER TABLE ONLY sluice.tally_change
+    ADD CONSTRAINT tally_change_pkey PRIMARY KEY (xid, id);
+
+ALTER TABLE ONLY sluice.tally
+    ADD CONSTRAINT tally_pkey PRIMARY KEY (width, at, capability, worker, what);
+
+ALTER TABLE ONLY sluice.tenant_health
+    ADD CONSTRAINT tenant_health_pkey PRIMARY KEY (worker, tenant);
 
 ALTER TABLE ONLY sluice.terms
     ADD CONSTRAINT terms_pkey PRIMARY KEY (id);
@@ -9211,6 +14101,9 @@ ALTER TABLE ONLY sluice.timetable
 ALTER TABLE ONLY sluice.timetable
     ADD CONSTRAINT timetable_tenant_name_key UNIQUE (tenant, name);
 
+ALTER TABLE ONLY sluice.uncounted
+    ADD CONSTRAINT uncounted_pkey PRIMARY KEY (last_job);
+
 ALTER TABLE ONLY sluice.undo
     ADD CONSTRAINT undo_pkey PRIMARY KEY (job_id, step);
 
@@ -9220,23 +14113,21 @@ ALTER TABLE ONLY sluice.unmet_child
 ALTER TABLE ONLY sluice.uptime
     ADD CONSTRAINT uptime_pkey PRIMARY KEY (one);
 
-ALTER TABLE ONLY sluice.waiting_capability
-    ADD CONSTRAINT waiting_capability_pkey PRIMARY KEY (name, id);
+ALTER TABLE ONLY sluice.watched_slot
+    ADD CONSTRAINT watched_slot_pkey PRIMARY KEY (schedule_id, slot);
 
 ALTER TABLE ONLY sluice.worker_load
     ADD CONSTRAINT worker_load_pkey PRIMARY KEY (worker, process);
-
-ALTER TABLE ONLY sluice.worker_slot
-    ADD CONSTRAINT worker_slot_pkey PRIMARY KEY (worker, job_id);
-
-ALTER TABLE ONLY sluice.worker_start
-    ADD CONSTRAINT worker_start_pkey PRIMARY KEY (worker, at);
 
 CREATE INDEX act_at ON sluice.act USING btree (at);
 
 CREATE INDEX act_job ON sluice.act USING btree (job_id) WHERE (job_id IS NOT NULL);
 
+CREATE INDEX act_kind ON sluice.act USING btree (kind, id) WHERE (kind = ANY (ARRAY['limit'::text, 'tenant'::text]));
+
 CREATE INDEX act_subject ON sluice.act USING btree (subject, id);
+
+CREATE INDEX act_tenant ON sluice.act USING btree (tenant) WHERE (tenant IS NOT NULL);
 
 CREATE INDEX capability_adopting ON sluice.capability USING btree (name) WHERE (adopted_to IS NOT NULL);
 
@@ -9250,15 +14141,55 @@ CREATE INDEX claim_lone ON sluice.claim USING btree ((tickets[1])) WHERE (args I
 
 CREATE INDEX declaration_declarer ON sluice.declaration USING btree (declarer, kind);
 
+CREATE INDEX declaration_pending ON sluice.declaration USING btree (declarer) WHERE pending;
+
+CREATE INDEX declaration_retention ON sluice.declaration USING btree (setting) WHERE ((kind = 'capability'::text) AND (setting ~~ 'retention.%'::text));
+
 CREATE INDEX dependency_new ON sluice.dependency USING btree (parent) WHERE (status = 'new'::text);
 
 CREATE INDEX dependency_parent ON sluice.dependency USING btree (parent);
 
 CREATE INDEX dependency_unmet ON sluice.dependency USING btree (child) WHERE (status <> 'met'::text);
 
+CREATE INDEX fault_latest ON sluice.fault USING btree (capability, at);
+
+CREATE INDEX fault_newest ON sluice.fault USING btree (kind, job_id);
+
+CREATE INDEX fault_of_kind ON sluice.fault USING btree (kind, capability, at, job_id);
+
+CREATE INDEX fault_of_schedule ON sluice.fault USING btree (schedule, tenant) WHERE (schedule IS NOT NULL);
+
+CREATE INDEX fault_of_tenant ON sluice.fault USING btree (tenant, kind, capability, at, job_id);
+
+CREATE INDEX former_timing_of_tenant ON sluice.former_timing USING btree (tenant);
+
+CREATE INDEX former_timing_oldest ON sluice.former_timing USING btree (ended_at);
+
+CREATE INDEX gap_of_schedule ON sluice.gap USING btree (schedule_id, since);
+
+CREATE INDEX gap_oldest ON sluice.gap USING btree (recorded_at);
+
 CREATE INDEX gone_process_last_seen ON sluice.gone_process USING btree (last_seen_at);
 
-CREATE INDEX job_by_key ON sluice.job USING hash (key) WHERE (key IS NOT NULL);
+CREATE INDEX history_by_key ON sluice.history USING spgist (key) WHERE (key IS NOT NULL);
+
+CREATE INDEX history_capability ON sluice.history USING btree (capability, id);
+
+CREATE INDEX history_created ON sluice.history USING btree (created_at);
+
+CREATE INDEX history_ended ON sluice.history USING btree (state, finished_at);
+
+CREATE INDEX history_failed ON sluice.history USING btree (state, id) WHERE (state <> 'succeeded'::text);
+
+CREATE INDEX history_group ON sluice.history USING btree (group_key, tenant) WHERE (group_key IS NOT NULL);
+
+CREATE UNIQUE INDEX history_key ON sluice.history USING btree (key_hash) WHERE (key_hash IS NOT NULL);
+
+CREATE INDEX history_schedule ON sluice.history USING btree (schedule, tenant, id) WHERE (schedule IS NOT NULL);
+
+CREATE INDEX history_tags ON sluice.history USING gin (tags jsonb_path_ops) WITH (gin_pending_list_limit='512') WHERE (tags IS NOT NULL);
+
+CREATE INDEX history_tenant ON sluice.history USING btree (tenant, id);
 
 CREATE INDEX job_ended ON sluice.job USING btree (ended_as, finished_at) WHERE (ended_as IS NOT NULL);
 
@@ -9266,15 +14197,17 @@ CREATE INDEX job_group ON sluice.job USING btree (group_key, tenant) WHERE (grou
 
 CREATE UNIQUE INDEX job_key ON sluice.job USING btree (key_hash) WHERE (key_hash IS NOT NULL);
 
-CREATE INDEX job_limited ON sluice.job USING btree (capability, priority, due_at, id) WHERE (hold = 'limit'::text);
+CREATE INDEX job_key_text ON sluice.job USING spgist (key) WHERE (key IS NOT NULL);
 
-CREATE INDEX job_limited_tenant ON sluice.job USING btree (capability, tenant, priority, due_at, id) WHERE (hold = 'limit'::text);
+CREATE INDEX job_limited ON sluice.job USING btree (capability, priority, due_at, id) WHERE (hold = 'limit'::text);
 
 CREATE INDEX job_line ON sluice.job USING btree (tenant, order_key, has_turn DESC, id) WHERE ((order_key IS NOT NULL) AND (ended_as IS NULL));
 
 CREATE INDEX job_open ON sluice.job USING btree (capability, id) WHERE (finished_at IS NULL);
 
-CREATE INDEX job_slot ON sluice.job USING btree (capability) WHERE (slot IS NOT NULL);
+CREATE INDEX job_tags ON sluice.job USING gin (tags jsonb_path_ops) WITH (gin_pending_list_limit='128') WHERE (tags IS NOT NULL);
+
+CREATE INDEX job_tenant ON sluice.job USING btree (tenant, id) WHERE (tenant <> 'default'::text);
 
 CREATE INDEX job_unfinished_of_schedule ON sluice.job USING btree (tenant, schedule) WHERE ((schedule IS NOT NULL) AND (finished_at IS NULL));
 
@@ -9284,6 +14217,22 @@ CREATE INDEX joining_child ON sluice.joining USING btree (child) WHERE (child IS
 
 CREATE INDEX joining_due ON sluice.joining USING btree (since) WHERE (child IS NULL);
 
+CREATE INDEX limit_kept_until ON sluice.limit_kept USING btree (name, key, until);
+
+CREATE INDEX limit_line_order ON sluice.limit_line USING btree (name, key, place);
+
+CREATE INDEX limit_line_tenant ON sluice.limit_line USING btree (key, tenant, place) WHERE (tenant IS NOT NULL);
+
+CREATE INDEX limit_pause_until ON sluice.limit_pause USING btree (until);
+
+CREATE INDEX limit_state_at ON sluice.limit_state USING btree (at);
+
+CREATE INDEX limit_state_look ON sluice.limit_state USING btree (look_at) WHERE (look_at IS NOT NULL);
+
+CREATE INDEX log_entry_droppable ON sluice.log_entry USING btree (job_id, kind, reach) WHERE (reach > 1048576);
+
+CREATE INDEX log_entry_of_key ON sluice.log_entry USING btree (key) WHERE (key IS NOT NULL);
+
 CREATE INDEX merged_key_job ON sluice.merged_key USING btree (job_id);
 
 CREATE INDEX process_declarer ON sluice.process USING btree (declarer) WHERE (declarer IS NOT NULL);
@@ -9292,7 +14241,19 @@ CREATE INDEX pulled_attempt_due ON sluice.pulled_attempt USING btree (check_at);
 
 CREATE INDEX pulled_attempt_terms ON sluice.pulled_attempt USING btree (terms);
 
-CREATE INDEX recent_start_at ON sluice.recent_start USING btree (capability, at);
+CREATE UNIQUE INDEX quartz_firing_exclusive ON sluice.quartz_firing USING btree (job_name, job_group, scheduler) WHERE (exclusive AND (stage <> 'ended'::text));
+
+CREATE INDEX quartz_firing_open ON sluice.quartz_firing USING btree (stage, scheduler) WHERE (stage = ANY (ARRAY['waiting'::text, 'running'::text]));
+
+CREATE INDEX quartz_trigger_due ON sluice.quartz_trigger USING btree (scheduler, next_fire_time, priority DESC) WHERE ((state = 'waiting'::text) AND (parked_for IS DISTINCT FROM next_fire_time));
+
+CREATE INDEX quartz_trigger_of_calendar ON sluice.quartz_trigger USING btree (calendar, scheduler) WHERE (calendar IS NOT NULL);
+
+CREATE INDEX quartz_trigger_of_job ON sluice.quartz_trigger USING btree (job_name, job_group, scheduler);
+
+CREATE INDEX quartz_trigger_parked ON sluice.quartz_trigger USING btree (scheduler, job_group, job_name, next_fire_time, priority DESC) WHERE ((state = 'waiting'::text) AND (parked_for = next_fire_time));
+
+CREATE INDEX quartz_trigger_spent ON sluice.quartz_trigger USING btree (spent_at) WHERE (spent_at IS NOT NULL);
 
 CREATE INDEX river_notification_created_at_idx ON sluice.river_notification USING btree (created_at);
 
@@ -9301,6 +14262,10 @@ CREATE INDEX river_notification_topic_id_idx ON sluice.river_notification USING 
 CREATE INDEX serving_process ON sluice.serving USING btree (process);
 
 CREATE INDEX step_place ON sluice.step USING btree (job_id, journal, place);
+
+CREATE INDEX tenant_held ON sluice.tenant_health USING btree (worker, held_since) WHERE (held_since IS NOT NULL);
+
+CREATE INDEX tenant_missed ON sluice.tenant_health USING btree (missed_at);
 
 CREATE INDEX ticket_aside ON sluice.river_job USING btree (state, queue) WHERE (state <> 'available'::sluice.river_job_state);
 
@@ -9316,15 +14281,110 @@ CREATE INDEX timetable_due_if ON sluice.timetable USING btree (condition, due_at
 
 CREATE INDEX timetable_group ON sluice.timetable USING btree (tenant, group_key) WHERE (group_key IS NOT NULL);
 
+CREATE INDEX timetable_paused ON sluice.timetable USING btree (next_fire_at) WHERE (paused AND (state = 'active'::text) AND (NOT retired) AND (at IS NULL));
+
 CREATE INDEX timetable_quartz_job ON sluice.timetable USING btree (quartz_job) WHERE (quartz_job IS NOT NULL);
 
 CREATE INDEX timetable_unplanned ON sluice.timetable USING btree (plan_after) WHERE ((state = 'active'::text) AND (next_fire_at IS NULL));
 
+CREATE INDEX timetable_watched ON sluice.timetable USING btree (next_fire_at) WHERE ((succeed_within IS NOT NULL) AND (state = 'active'::text) AND (NOT retired));
+
+CREATE INDEX watched_slot_due ON sluice.watched_slot USING btree (due_at) WHERE (raised_at IS NULL);
+
+CREATE INDEX watched_slot_of_job ON sluice.watched_slot USING btree (job_id) WHERE (job_id IS NOT NULL);
+
+CREATE INDEX watched_slot_raised ON sluice.watched_slot USING btree (raised_at) WHERE (raised_at IS NOT NULL);
+
+CREATE TRIGGER count_events AFTER INSERT ON sluice.event REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION sluice.count_events();
+
+CREATE TRIGGER leave_limits AFTER UPDATE OF slot, hold, attempts ON sluice.job FOR EACH ROW WHEN ((((old.slot = 'taken'::text) AND ((new.slot IS DISTINCT FROM 'taken'::text) OR (new.attempts > old.attempts) OR ((new.state = 'awaiting'::text) AND (old.state <> 'awaiting'::text)))) OR ((old.slot = 'offered'::text) AND (new.slot IS NULL)) OR ((old.stops > 1) AND ((new.stops IS NULL) OR (new.ended_as IS NOT NULL))) OR ((old.hold = 'room'::text) AND (new.hold IS DISTINCT FROM 'room'::text) AND (new.ticket IS NULL)))) EXECUTE FUNCTION sluice.leave_limits();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.audit FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.capabilities FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.children FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.earlier_steps FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.erasures FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.events FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.groups FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.held_tenants FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.jobs FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.limits FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.logs FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.missed_slots FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.nodes FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.schedules FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.signals FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.steps FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.unserved FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_rows INSTEAD OF INSERT OR DELETE OR UPDATE ON sluice.workers FOR EACH ROW EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.audit FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.capabilities FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.children FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.earlier_steps FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.erasures FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.events FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.groups FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.held_tenants FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.jobs FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.limits FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.logs FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.missed_slots FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.nodes FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.schedules FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.signals FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.steps FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.unserved FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
+CREATE TRIGGER refuse_write BEFORE INSERT OR DELETE OR UPDATE ON sluice.workers FOR EACH STATEMENT EXECUTE FUNCTION sluice.refuse_write();
+
 ALTER TABLE ONLY sluice.declaration
     ADD CONSTRAINT declaration_declarer_fkey FOREIGN KEY (declarer) REFERENCES sluice.declarer(id);
 
+ALTER TABLE ONLY sluice.gap
+    ADD CONSTRAINT gap_schedule_id_fkey FOREIGN KEY (schedule_id) REFERENCES sluice.timetable(id) ON DELETE CASCADE;
+
+ALTER TABLE ONLY sluice.quartz_trigger
+    ADD CONSTRAINT quartz_trigger_scheduler_job_group_job_name_fkey FOREIGN KEY (scheduler, job_group, job_name) REFERENCES sluice.quartz_job_detail(scheduler, job_group, job_name) ON DELETE CASCADE;
+
 ALTER TABLE ONLY sluice.serving
     ADD CONSTRAINT serving_process_fkey FOREIGN KEY (process) REFERENCES sluice.process(id) ON DELETE CASCADE;
+
+ALTER TABLE ONLY sluice.watched_slot
+    ADD CONSTRAINT watched_slot_schedule_id_fkey FOREIGN KEY (schedule_id) REFERENCES sluice.timetable(id) ON DELETE CASCADE;
 
 ALTER TABLE ONLY sluice.worker_load
     ADD CONSTRAINT worker_load_process_fkey FOREIGN KEY (process) REFERENCES sluice.process(id) ON DELETE CASCADE;
@@ -9333,7 +14393,7 @@ REVOKE ALL ON FUNCTION sluice.act_for(name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.actor() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.add_checked(requests sluice.request[], places jsonb, debounced boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.add_checked(requests sluice.job_request[], places jsonb, debounced boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_children(token text, trusted boolean, name text, jobs jsonb, first integer) FROM PUBLIC;
 
@@ -9341,9 +14401,11 @@ REVOKE ALL ON FUNCTION sluice.add_fault_jobs(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_notices(ids bigint[], event text, reason text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.add_request(r sluice.request, OUT job_id bigint, OUT created boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.add_request(r sluice.job_request, OUT job_id bigint, OUT created boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_requests(jobs jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.add_tallies(more sluice.tally[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_ticket(id bigint, queue text, priority integer, due_at timestamp with time zone, args jsonb) FROM PUBLIC;
 
@@ -9351,19 +14413,39 @@ REVOKE ALL ON FUNCTION sluice.add_tickets(tickets sluice.ticket[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.add_undo_jobs(ids bigint[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.admit(capability_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.admit_suspect(worker_name text, by_instance text, waiting integer, job bigint, job_ticket bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.admit_to_worker(by_process integer, worker_name text, ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.adopt_backlog(c sluice.capability, room integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.adopt_backlogs() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.adopt_calendar(scheduler_name text, s sluice.timetable) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.adopt_held_jobs() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.adopt_jobs(scheduler_name text, class text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.adopt_progress(name text, tenant text, next_fire_at timestamp with time zone, last_fire_at timestamp with time zone, fired bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.adopt_quartz_job(schedule_name text, tenant_name text, scheduler_name text, job jsonb, plain_data jsonb, trigger jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.adopt_schedules(scheduler_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.adopted_data(own jsonb, q sluice.quartz_job, input jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.adopted_job(q sluice.quartz_job) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.adopted_one_shot(q sluice.quartz_job, imported jsonb, input jsonb, moment timestamp with time zone) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.adopted_trigger(q sluice.quartz_job, s sluice.timetable) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.advance_cascade(k sluice.cascade, reach integer, OUT seen integer, OUT moved boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.advance_erasure(e sluice.erasure) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.advance_purge(of_ending text, of_period interval, all_periods jsonb, room integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.advance_schedules(steps jsonb) FROM PUBLIC;
 
@@ -9373,6 +14455,10 @@ REVOKE ALL ON FUNCTION sluice.advanced_at(job bigint, of_attempt integer) FROM P
 
 REVOKE ALL ON FUNCTION sluice.after_answer(h sluice.health, answer jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.after_tenants_answers(h sluice.health, answers jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.aged_tallies(most integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.ago(microseconds bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.ancestry(job bigint) FROM PUBLIC;
@@ -9381,7 +14467,17 @@ REVOKE ALL ON FUNCTION sluice.announce_end(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.announce_schedules(process_id integer, conditions text[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.append_entry(a sluice.bearer, kind text, level text, body text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.append_log(of_kind text, ids bigint[], attempts integer[], writers integer[], times timestamp with time zone[], levels text[], bodies text[], drops bigint[], keys bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.apply_decisions(by_node text, decisions sluice.decision[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.archive(addresses tid[], outputs jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.archive_page() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.archived_with_key(hash bytea) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.as_report(a sluice.bearer, token text, outcome text, output jsonb, reason text) FROM PUBLIC;
 
@@ -9399,7 +14495,7 @@ REVOKE ALL ON FUNCTION sluice.awaited_steps(job bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.awaits_cancel(job bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.bookmarked_capabilities() FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.backfill(name text, since timestamp with time zone, until timestamp with time zone, tenant text, dry_run boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.bury(dead integer[]) FROM PUBLIC;
 
@@ -9418,6 +14514,8 @@ REVOKE ALL ON FUNCTION sluice.cancel_group(group_key text, tenant text) FROM PUB
 REVOKE ALL ON FUNCTION sluice.cancel_jobs(ids bigint[], final_too boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.cancel_page(k sluice.cascade, page bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.cancellable(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.capacity(capability_name text) FROM PUBLIC;
 
@@ -9439,35 +14537,53 @@ REVOKE ALL ON FUNCTION sluice.change_catalogue() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_children(job bigint, ids bigint[], first integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.check_costs(limits jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.check_grantee(role_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_in_quartz(scheduler_name text, heartbeat_millis bigint, ids bigint[], attempts integer[], reaps boolean, OUT process integer, OUT over bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_job_token(job bigint, token text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_limit(limit_name text, limit_key text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_message(data jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_name(what text, value text, longest integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_progress(progress jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.check_reach(a sluice.bearer, requests sluice.request[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.check_pulled_schedule(declarer_node text, only_capabilities text[], definition jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.check_request(r sluice.request, largest integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.check_reach(a sluice.bearer, requests sluice.job_request[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.check_request(r sluice.job_request, largest integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_schedule(s sluice.timetable) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.check_size(what text, document jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.check_used(used jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.check_worker(worker_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.children_of(token text, trusted boolean, name text, first integer, most integer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.choose_by_tenant(c sluice.capability, room bigint, plenty boolean, capacity bigint, OUT ids bigint[], OUT last_tenant text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.choose_by_tenant(c sluice.capability, head numeric, tenants text[], turns jsonb, capacity bigint, room bigint, plenty boolean, OUT ids bigint[], OUT last_tenant text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.choose_probe(h sluice.health, by_process integer, OUT job_id bigint, OUT novel boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.choose_probe(h sluice.health, by_process integer, sought bigint, OUT job_id bigint, OUT novel boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.claim_from_timetable(condition_name text, hold interval) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.claim_quartz_name(scheduler_name text, prefix text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.claim_tickets(by_process integer, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer, on_worker text, on_backend text, on_terms integer, startable jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.claims_to_take_back(process_id integer, only_these bigint[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.complete(token text, output jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.close_gaps(of_schedule bigint, span_since timestamp with time zone, span_until timestamp with time zone) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.complete(token text, output jsonb, used jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.complete_offers() FROM PUBLIC;
 
@@ -9475,31 +14591,45 @@ REVOKE ALL ON FUNCTION sluice.confirm_heads(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.continue_jobs(decisions sluice.decision[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.could_probe(job_id bigint, worker_name text, by_process integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.count_events() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.count_old_jobs() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.count_on_worker(worker_name text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.count_pulled(worker_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.count_redo_cancels(job bigint, number integer, names text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.count_rights(role_name text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.count_spent_children(ids bigint[], reach integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.count_tenants_miss(t sluice.tenant_health, miss jsonb, at timestamp with time zone, began timestamp with time zone, may_hold boolean, alone boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.count_starts(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.count_under_way(ids bigint[], by_worker boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.count_under_way(worker_name text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.count_unmarked(c sluice.capability) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.deadline_of(job bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.declare(declarer_id bigint, node_name text, offers jsonb, capabilities jsonb, retention jsonb, schedules jsonb, limits jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.define_schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text, period text, hours text, weekdays text[], calendars jsonb, compat text, missing_hour text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.define_schedule(name text, capability text, input jsonb, tenant text, cron text, every interval, at timestamp with time zone, zone text, misfire text, overlap text, condition text, group_key text, priority integer, start_at timestamp with time zone, end_at timestamp with time zone, max_fires bigint, except_on date[], order_key text, period text, hours text, weekdays text[], calendars jsonb, compat text, missing_hour text, limits jsonb, tags jsonb, succeed_within interval, on_miss text, timeout interval) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.delete_jobs(ids bigint[], room integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.delete_journals(ids bigint[], room integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.delete_leftovers() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.delete_links(addresses tid[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.delete_remains(ids bigint[], room integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.delete_spent_triggers(scheduler_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.delete_triggers(scheduler_name text, addresses tid[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.deregister(process_id integer) FROM PUBLIC;
 
@@ -9509,21 +14639,43 @@ REVOKE ALL ON FUNCTION sluice.discard_abandons(worker_name text, capability_name
 
 REVOKE ALL ON FUNCTION sluice.discard_tickets(ids bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.dismiss_slots(name text, since timestamp with time zone, until timestamp with time zone, tenant text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.divert(worker_name text, INOUT after jsonb, OUT moved integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.divert_lines(worker_name text, INOUT after jsonb, OUT moved integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.divert_queue(worker_name text, INOUT after jsonb, OUT moved integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.diverted_tenants(worker_name text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.doubled_children(job bigint, number integer, names text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.drop_fired_imports(scheduler_name text, refused text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.drop_kept(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.drop_old_bookmarks() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.drop_passed_bookmark() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.dropped_line(dropped bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.due_keys(since timestamp with time zone, moment timestamp with time zone, page integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.due_queues() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.due_tickets_after(ticket bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.duration_class(took interval) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.emit(token text, data jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.end_assignments(ids bigint[], tried boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.end_declarations() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.end_firings(scheduler_name text, ids bigint[], attempts integer[], errors text[], outputs jsonb, instructions text[], data bytea[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.end_lone_claim(ticket bigint, pause interval, changes jsonb) FROM PUBLIC;
 
@@ -9533,23 +14685,45 @@ REVOKE ALL ON FUNCTION sluice.enforce(changed sluice.declaration[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.enforce_capability(capability_name text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.enforce_limit(limit_name text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.enforce_retention() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.enforce_worker(worker_name text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.enqueue(capability text, input jsonb, tenant text, key text, run_at timestamp with time zone, priority integer, group_key text, order_key text, after bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.enqueue(capability text, input jsonb, tenant text, key text, run_at timestamp with time zone, priority integer, group_key text, order_key text, after bigint[], limits jsonb, tags jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.erase(tenant text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.erase_history_page(INOUT e sluice.erasure, OUT more boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.erase_live_page(INOUT e sluice.erasure, OUT more boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.erase_page() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.erase_rows(relation text, condition text, tenant_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.erase_traces(tenant_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.erasure_takes(e sluice.erasure, job_id bigint, fault_of bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.error_kind(reason text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.error_line(reason text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.error_text(reason text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.evict_pull_workers(names text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.excess(document jsonb, largest integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.expired(ids bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON PROCEDURE sluice.extend_profiles() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.fault_as_late(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.fault_counts(of_tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.fault_late_jobs() FROM PUBLIC;
 
@@ -9557,39 +14731,65 @@ REVOKE ALL ON FUNCTION sluice.find_attempt(token text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.find_group(a sluice.bearer, step_name text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.find_keeper(job_id bigint, reach integer, OUT keeper bigint, OUT children integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.find_keepers(ids bigint[], reach integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.find_reporter(token text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text, by_actor text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.finish_step(s sluice.step, late boolean, step_result jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.fire_missed(s sluice.timetable, slots timestamp with time zone[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.fire_schedule(name text, tenant text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.fire_slots(schedules bigint[], slots timestamp with time zone[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.fire_slots(schedules bigint[], slots timestamp with time zone[], in_line boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.fire_triggers(scheduler_name text, tenant_name text, by_process integer, heartbeat_millis bigint, moment bigint, groups text[], names text[], next_times bigint[], counts integer[], exclusives boolean[], plain_data text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.first_change() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.first_held_at(capability_name text, from_time timestamp with time zone) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.first_hold(has_parents boolean, order_key text, needs_slot boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.first_that_fit(ids bigint[], room integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.first_ticket_state(due_at timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.first_to_wait_for(job bigint, ids bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.first_unseen(since timestamp with time zone) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.fold_fault_changes(addresses tid[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.fold_gaps(of_schedule bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.fold_tallies() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.fold_tally_changes(addresses tid[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.follow_clock() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.forget(worker_name text, capability_name text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.forget_debounce_keys(ids bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.forget_faults(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.forget_tenant(t sluice.tenant_health) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.forget_tenants() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.free_room(limit_name text, limit_key text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.front_of_line(limit_name text, limit_key text, head numeric, room bigint, most integer, share integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.gaps_within(of_schedule bigint, span_since timestamp with time zone, span_until timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.generation_cost() FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.give_timeout(job_id bigint, object jsonb) FROM PUBLIC;
 
 REVOKE ALL ON PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[]) FROM PUBLIC;
 
 REVOKE ALL ON PROCEDURE sluice.grant_profile(IN profile text, IN role_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.grant_room(jobs tid[], metered text[], limited_worker text, hold_name text, moment timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.hand_back(tickets bigint[], why text) FROM PUBLIC;
 
@@ -9607,6 +14807,8 @@ REVOKE ALL ON FUNCTION sluice.has_page(s sluice.step, first integer, jobs jsonb)
 
 REVOKE ALL ON FUNCTION sluice.has_room(s sluice.serving) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.has_room_in(slot text, holding jsonb, limit_name text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.has_unfinished_job(tenant_name text, schedule_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.head_of_line(line_tenant text, line_key text, changed bigint, OUT job_id bigint, OUT hold text, OUT from_job bigint) FROM PUBLIC;
@@ -9617,19 +14819,49 @@ REVOKE ALL ON FUNCTION sluice.hear_sent() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.heartbeat(token text, progress jsonb, checkpoint jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.history_has(job_id bigint, hash bytea) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.hold_at_first(has_parents boolean, order_key text, needs_turn boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.hold_attempt(token text, alone boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.hold_for_slot(ids bigint[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.hold_tenant(t sluice.tenant_health, until timestamp with time zone) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.hold_unoffered(jobs tid[], metered text[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.hold_unserved(ids bigint[], version bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.holds_tenant(worker_name text, tenant_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.horizon() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.insert_debounced(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.import_as_schedule(scheduler_name text, of_group text, of_name text, tenant_name text, start bigint, OUT gone boolean, OUT existed boolean, OUT stopped boolean, OUT next_time bigint, OUT previous_time bigint, OUT fired bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.insert_jobs(requests sluice.request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.import_quartz_calendar(scheduler_name text, calendar_name text, content bytea) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.import_quartz_job(job jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.import_quartz_pause(scheduler_name text, group_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.import_quartz_trigger(job jsonb, trigger jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.inherit_tags(inherited jsonb, own jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.insert_debounced(requests sluice.job_request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.insert_jobs(requests sluice.job_request[], has_refs boolean, OUT ids bigint[], OUT drawn bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.interrupt(ids bigint[], why text, dead text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_abandoning(tenant_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_being_erased(job_id bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_burst(jobs bigint, cost bigint, free bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_counted(event_type text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.is_guarded(worker_name text) FROM PUBLIC;
 
@@ -9637,13 +14869,17 @@ REVOKE ALL ON FUNCTION sluice.is_hasty(timeout interval, terms integer) FROM PUB
 
 REVOKE ALL ON FUNCTION sluice.is_late(start_by timestamp with time zone, attempts integer, misses integer, moment timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.is_needed_child(job_id bigint) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.is_plainly_valid(r sluice.job_request, largest integer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.is_plainly_valid(r sluice.request, largest integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.is_quartz_job_blocked(scheduler_name text, of_group text, of_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.is_reviving(job bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.is_serializable() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.is_suspect(crashes text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.is_tenants_key(key text, tenants text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.is_under_way(state text, interrupted boolean, reported boolean) FROM PUBLIC;
 
@@ -9653,15 +14889,33 @@ REVOKE ALL ON FUNCTION sluice.issue(ids bigint[], chosen text, offer boolean) FR
 
 REVOKE ALL ON FUNCTION sluice.job_ahead(key_hash bytea) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.job_token(job_id bigint, expires_in interval) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.job_with_key(key_hash bytea) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice."join"(token text, name text, timeout interval, suspend boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.join_capability_lines(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.join_lines(ids bigint[], earlier bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.joins_line(job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.journal_of(job bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.journal_to_resume(job bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.judge_slots() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.just_ahead(limit_name text, limit_key text, priority smallint, of_place numeric) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.keep_beat(a sluice.bearer, token text, progress jsonb, checkpoint jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.keep_former_timing(s sluice.timetable) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.keep_jobs(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.keep_lock(job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.keep_on_backend(claimant integer, ids bigint[]) FROM PUBLIC;
 
@@ -9679,23 +14933,31 @@ REVOKE ALL ON FUNCTION sluice.knows_token(token text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.lane_topic(queue text, priority integer, due_at timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.last_bookmarked() FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.last_five(items anyarray, item anyelement) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.last_ticket() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.last_turn(capability_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.latest(capability_name text, of_setting text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.leave_limits() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.leave_lines(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.leave_worker(ids bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.lenient_deadline(job bigint, grace interval, since timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.limit_bookmark_of(capability_name text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.limit_of(limit_name text, limit_key text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.limits_are_due(since timestamp with time zone) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.limits_from() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.line_is_busy(tenant_name text, line text, quartz_job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.lineage(node_name text, offers jsonb, capabilities jsonb, schedules jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.link_jobs(requests sluice.request[], places jsonb, ids bigint[], drawn bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.link_jobs(requests sluice.job_request[], places jsonb, ids bigint[], drawn bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.links_from(child_id bigint, parent_id bigint) FROM PUBLIC;
 
@@ -9703,17 +14965,39 @@ REVOKE ALL ON FUNCTION sluice.listening_since(by_process integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.lock_attempt(a sluice.bearer, alone boolean) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.lock_due_triggers(scheduler_name text, due_from bigint, due_by bigint, most integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.lock_jobs(ids bigint[], wait boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.lock_limits(wait boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.lock_parked_triggers(scheduler_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.lock_quartz_job(scheduler_name text, of_group text, of_name text, with_triggers boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.lock_unkept(ids bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.lock_waiting(a sluice.bearer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.log(token text, message text, level text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.log_firings(scheduler_name text, ids bigint[], attempts integer[], times timestamp with time zone[], levels text[], messages text[], drops bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.log_turn(job bigint, kind text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.look_at_timetable(conditions text[], OUT seconds double precision, OUT due text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.mark_declared(name text, tenant text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.mark_under_way(ids bigint[]) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.max_depth() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.may_start_at_once(on_worker text, capabilities text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.may_be_the_job(t sluice.tenant_health, miss jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.may_delete() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.may_leave(j sluice.job, worker_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.may_start_at_once(on_worker text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.microseconds(period interval) FROM PUBLIC;
 
@@ -9721,11 +15005,19 @@ REVOKE ALL ON FUNCTION sluice.missing_parent(id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.movable_jobs() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.names_limit(job bigint, name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.needs(limits jsonb, tenant text, capability text, per_tenant integer, worker text, hold text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.needy_spawner(job_id bigint) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.never() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.next_capabilities(OUT names text[], OUT more boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.next_chance(limit_name text, limit_key text, rate_period interval, woken_until timestamp with time zone, moment timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.next_cursors(queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.next_in_lines(names text[], keys text[], moment timestamp with time zone, share integer, OUT ids bigint[], OUT looks sluice.limit_entry[], OUT again sluice.limit_entry[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.next_open_child(s sluice.step, first integer, reach integer, OUT place integer, OUT child bigint) FROM PUBLIC;
 
@@ -9733,13 +15025,25 @@ REVOKE ALL ON FUNCTION sluice.next_signal(s sluice.step) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.next_ticket() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.next_turns(capability_name text, moment timestamp with time zone, page integer, OUT ids bigint[], OUT more boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.node_mark(node_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.note_ahead(tickets bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.note_change(limit_name text, limit_key text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.note_faults(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.note_import(scheduler_name text, of_kind text, of_group text, of_name text, tenant_name text, start bigint, row_digest text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.note_instances(seen jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.note_late_report(report sluice.outside_report) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.offer_slots(capability_name text, page integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.note_probe(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.open_jobs_from(capability_name text, job_id bigint) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.open_jobs_from(c sluice.capability, job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb, due timestamp with time zone, awaited text[]) FROM PUBLIC;
 
@@ -9747,27 +15051,51 @@ REVOKE ALL ON FUNCTION sluice.open_transactions() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.owes_slot(capability_name text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.owns_limit_key(limit_name text, limit_key text, tenant_name text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.page_size() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.patience() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.patience_after(stops integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.pause(capability text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.pause_key(limit_name text, limit_key text, pause_until timestamp with time zone, may_shorten boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.pause_limit(name text, key text, until timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.pause_schedule(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.pause_worker(worker text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.period_of(capability text, periods jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.place(priority smallint, due_at timestamp with time zone, job_id bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.place_aside(cost bigint) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.place_to_redo(job bigint, number integer, from_step text, afresh boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.plan_replay(job_id bigint, from_step text, afresh boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.postpone(r sluice.request, key_hash bytea) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.post_entries(entries sluice.limit_entry[], moment timestamp with time zone) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.postpone(r sluice.job_request, key_hash bytea) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.probe(worker text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.probe_state(h sluice.health, by_process integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.probe_tenants(worker_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.prober_for(worker_name text, by_process integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.proceed(ids bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.proceed_if_met(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.progress_mark(progress jsonb, attempt integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.promote_tickets() FROM PUBLIC;
 
@@ -9779,15 +15107,31 @@ REVOKE ALL ON FUNCTION sluice.pull_backend() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.pull_capacity(worker_name text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.purge(ending text, INOUT after_time timestamp with time zone, INOUT after_id bigint) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.purge(ending text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.purge_audit() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.purge_backlog_page() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.purge_jobs(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.purge_slots() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.purge_spared(keeper_id bigint, room integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.put_pulled_schedules() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.put_rule(limit_name text, limit_key text, rule_source text, at_once integer, starts integer, period interval) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.quartz_capability(scheduler_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.quartz_data(typed jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.quartz_input(s sluice.timetable) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.quartz_run(token text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.quartz_time(moment timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.queue(kind text, name text) FROM PUBLIC;
 
@@ -9797,23 +15141,31 @@ REVOKE ALL ON FUNCTION sluice.read_catalogue(OUT version bigint, OUT max_output 
 
 REVOKE ALL ON FUNCTION sluice.read_children(token text, name text, first integer, most integer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.read_debounce(r sluice.request, value jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.read_debounce(r sluice.job_request, value jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.read_former_timings(most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_integer(value jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.read_limits(given jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.read_pulse(by_process integer, jobs bigint[], tickets bigint[], search text, after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], pull_workers text[], OUT heads jsonb, OUT search_took bigint, OUT last_ticket bigint, OUT open_transactions bigint[], OUT version bigint, OUT release boolean, OUT gone bigint[], OUT workers jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.read_rate(rate text, OUT starts integer, OUT period interval) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_request(object jsonb) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.read_requests(jobs jsonb, OUT requests sluice.request[], OUT places jsonb, OUT debounced boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.read_requests(jobs jsonb, OUT requests sluice.job_request[], OUT places jsonb, OUT debounced boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.read_tags(tags jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_time(value jsonb) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.read_timeout(object jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_timetable(most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.read_wait(what text, value jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.reap_firings(scheduler_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.recent_heads(after_ticket bigint, queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[]) FROM PUBLIC;
 
@@ -9821,9 +15173,23 @@ REVOKE ALL ON FUNCTION sluice.record_act(action text, kind text, subject text, t
 
 REVOKE ALL ON FUNCTION sluice.record_answer(worker_name text, answer jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.record_cost(token text, used jsonb, "limit" text, delay interval) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.record_definition(s sluice.timetable) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.record_former_timing(timing_id bigint, runs jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.record_gap(run sluice.gap, last_fired timestamp with time zone) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.record_gaps(of_schedule bigint, runs jsonb, last_fired timestamp with time zone, within interval) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.record_import(scheduler_name text, of_kind text, of_name text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.record_job_act(action text, job_id bigint, detail jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.record_log(of_kind text, tokens text[], writers integer[], times timestamp with time zone[], levels text[], bodies text[], drops bigint[], keys bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.record_looks(looks sluice.limit_entry[], again sluice.limit_entry[], moment timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.record_miss(miss jsonb) FROM PUBLIC;
 
@@ -9833,19 +15199,31 @@ REVOKE ALL ON FUNCTION sluice.record_step(token text, name text, result jsonb) F
 
 REVOKE ALL ON FUNCTION sluice.record_steps(ids bigint[], attempts integer[], names text[], results text[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.record_undo(token text, name text, request jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.record_use(job_id bigint, attempt integer, used jsonb, pause_name text, pause interval) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.redact(document jsonb, token text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.redate_jobs(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.redate_limits() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.redo(job bigint, from_step text, afresh boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.redoes_checkpoint(job bigint, number integer, first integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.refusals(ids bigint[], places numeric[], of_key integer[], costs integer[], lined boolean[], free bigint[], most integer[], heads numeric[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.refuse_reach(a sluice.bearer, what text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.register(node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.refuse_write() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.register(node_name text, lease interval, offers jsonb, capabilities jsonb, fresh boolean, declarer_id bigint, retention jsonb, schedules jsonb, limits jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.register_pull_worker(offers jsonb, lease interval, only_capabilities text[], only_tenants text[], enqueues boolean, overrides jsonb, schedules jsonb) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.register_quartz(scheduler_name text, heartbeat_millis bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.rejoin(ids bigint[]) FROM PUBLIC;
 
@@ -9867,15 +15245,13 @@ REVOKE ALL ON FUNCTION sluice.release_parts() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.release_unserved() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.remember_outage(h sluice.health) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.remember_outage(worker_name text, began timestamp with time zone, error text, tenant_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.remember_processes(ids integer[], died boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.renew_broken_links(job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.renew_lease(process_id integer, take_lock boolean, failing text[], OUT alive boolean, OUT buried text[], OUT quiet_predecessor boolean) FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.renew_limit_bookmark(c sluice.capability, slotted bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.renew_pull_workers(by_process integer, claimed integer[], rooms jsonb, wanted text[]) FROM PUBLIC;
 
@@ -9885,21 +15261,27 @@ REVOKE ALL ON FUNCTION sluice.repair(INOUT after_capability text, INOUT after_id
 
 REVOKE ALL ON FUNCTION sluice.replay(job_id bigint, from_step text, afresh boolean) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.replayable(ids bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.take_report(token text, outcome text, output jsonb, reason text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.report(token text, outcome text, output jsonb, reason text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.require_current(a sluice.bearer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.require_unerased(a sluice.bearer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.restart(ids bigint[], replayed bigint, redone jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.resume(capability text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.resume_firings(scheduler_name text, by_process integer, heartbeat_millis bigint, most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.resume_schedule(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.resume_worker(worker text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.retention_cutoff(ending text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.retention_periods(ending text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.retire(worker text) FROM PUBLIC;
 
@@ -9907,9 +15289,15 @@ REVOKE ALL ON FUNCTION sluice.retire_absent() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.retire_node(node text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.retrieve(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.review_keepers() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.revive_page(k sluice.cascade, page bigint[]) FROM PUBLIC;
 
 REVOKE ALL ON PROCEDURE sluice.revoke_profiles(IN role_name text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.rewind_limits() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.river_job_state_in_bitmask(bitmask bit, state sluice.river_job_state) FROM PUBLIC;
 
@@ -9923,13 +15311,13 @@ REVOKE ALL ON FUNCTION sluice.schedule(name text, capability text, input jsonb, 
 
 REVOKE ALL ON FUNCTION sluice.schedule_exists(name text, tenant text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.schedule_of_span(schedule_name text, tenant_name text, since timestamp with time zone, until timestamp with time zone, locked boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.schema_version() FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.search_capabilities(after text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.seek_held_probe(worker_name text, by_process integer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.slow_search() FROM PUBLIC;
-
-REVOKE ALL ON FUNCTION sluice.search_pause(began timestamp with time zone) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.seek_probe(by_process integer, worker_name text, INOUT after jsonb, OUT job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.sees_latest() FROM PUBLIC;
 
@@ -9945,11 +15333,19 @@ REVOKE ALL ON FUNCTION sluice.session_tracestate() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.set_aside(job bigint, names text[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.set_limit(name text, key text, concurrency integer, rate text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.set_undo(token text, step_name text, request jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.settle(by_node text, decisions jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.settle_debts() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.share_jobs(ids bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.share_load(by_process integer, measured jsonb, wanted text[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.sign_job_token(job bigint, expiry bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.signal(job_id bigint, name text, payload jsonb, signal_id text) FROM PUBLIC;
 
@@ -9959,23 +15355,25 @@ REVOKE ALL ON FUNCTION sluice.signals_of(s sluice.step) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.sleep(token text, name text, until timestamp with time zone, suspend boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.slotted_jobs(capability_name text, unmarked bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.slow_search() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.spawn(token text, name text, jobs jsonb, first integer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.spent_children(job_id bigint, reach integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.standing(limit_name text, limit_key text, moment timestamp with time zone, unposted bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.start_attempts(by_process integer, on_worker text, on_backend text, on_terms integer, capabilities text[], ids bigint[], tickets bigint[], patient boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.starts_left(c sluice.capability, moment timestamp with time zone) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.start_firings(scheduler_name text, by_process integer, ids bigint[], tickets bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.step_out_of_lines(ids bigint[], moment timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.steps_to_reopen(job bigint, number integer, before integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.stop(locked bigint[], why text, by_actor text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.store_limit_bookmark(b sluice.limit_bookmark, offered bigint[]) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION sluice.stored_limit(concurrency integer, per_tenant integer, rate integer, rate_period interval, fair boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.stream_page(job bigint, after text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.strictest(of_kind text, of_name text) FROM PUBLIC;
 
@@ -9984,6 +15382,8 @@ REVOKE ALL ON FUNCTION sluice.submit(jobs jsonb) FROM PUBLIC;
 REVOKE ALL ON FUNCTION sluice.submit_from(a sluice.bearer, trusted boolean, field text, jobs jsonb, OUT ids bigint[], OUT created boolean[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.succeed(ids bigint[], tickets bigint[], outputs jsonb, saw_report boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.sum_durations(parts jsonb[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.suspend(a sluice.bearer, why text, step_name text, due timestamp with time zone, others text[]) FROM PUBLIC;
 
@@ -9997,19 +15397,33 @@ REVOKE ALL ON FUNCTION sluice.take_back(process_id integer, only_these bigint[],
 
 REVOKE ALL ON FUNCTION sluice.take_changed_keys() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.take_changes(moment timestamp with time zone, page integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.take_heartbeat(token text, progress jsonb, checkpoint jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.take_notices(after bigint, workers text[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.take_probe_turn(by_process integer, worker_name text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.take_probe_turn(by_process integer, worker_name text, sought bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.take_result(token text, outcome text, output jsonb, reason text, delay interval, enqueue jsonb) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.take_result(token text, outcome text, output jsonb, reason text, delay interval, enqueue jsonb, used jsonb, "limit" text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.take_signal(s sluice.step) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.take_tickets(queues text[], priorities smallint[], times timestamp with time zone[], ids bigint[], most integer) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.takes_lines(finished_at timestamp with time zone) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.tallies(since timestamp with time zone) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.tell_children(parents bigint[], children bigint[], replays bigint[], OUT changed integer, OUT revived bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.tenant_probe_is_asked(h sluice.health) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.tenants_in_line(capability_name text, after text, most integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.tenants_in_run(h sluice.health) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.tenants_of(worker_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.terms_at_work() FROM PUBLIC;
 
@@ -10025,6 +15439,10 @@ REVOKE ALL ON FUNCTION sluice.time_since_progress(by_process integer, job bigint
 
 REVOKE ALL ON FUNCTION sluice.timeout_under(terms integer, own_timeout interval) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.trim_log(job bigint, of_kind text, size bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.uncounted_needs(j sluice.job, by_worker boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.unite(these text[], those text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.unknown_ref(ref text) FROM PUBLIC;
@@ -10033,7 +15451,11 @@ REVOKE ALL ON FUNCTION sluice.unschedule(name text, tenant text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.unstrand() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.unwatch_jobs(ids bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.up_since() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.usual_request(object jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.wait_for(token text, signal text, timeout interval, name text, OUT state text, OUT payload jsonb, suspend boolean) FROM PUBLIC;
 
@@ -10041,17 +15463,27 @@ REVOKE ALL ON FUNCTION sluice.wait_for_any(token text, signals text[], timeout i
 
 REVOKE ALL ON FUNCTION sluice.wait_too(a sluice.bearer, s sluice.step) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.waiting_queues(worker_name text, by_process integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.wake_job(job bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.wake_lines(only_capability text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.watch(job_ids bigint[], after text[], on_messages boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.watch_deadlines(ids bigint[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.watch_held_slots() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.watch_parents() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.weight(input jsonb, output jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.widen_tallies(addresses tid[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.withdraw(process_id integer) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.worker_room(worker_name text, moment timestamp with time zone) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.worker_room(worker_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.worker_states(by_process integer, pull_workers text[]) FROM PUBLIC;
 

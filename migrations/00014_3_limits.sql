@@ -1,3 +1,5 @@
+-- The limiter.
+
 -- +goose Up
 create table sluice.limit_rule (
     name        text not null,
