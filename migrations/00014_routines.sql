@@ -1209,7 +1209,7 @@ begin
                case when ended_as is null then coalesce(outputs -> id::text, 'null') else output end, reason,
                case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
                order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
-               journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
+               journal, yielded, yielded_as, awaits, awaits_too, firing, limits, case when limits is not null then holding end, tags
         from moved returning id)
     select array_agg(a.id) into ids from added a;
     return ids;
@@ -4045,6 +4045,15 @@ begin
 end $$;
 revoke execute on function sluice.gaps_within from public;
 
+-- Gives back the room that some jobs held.
+create or replace function sluice.give_back(holdings jsonb[]) returns void
+language plpgsql as $$
+begin
+    insert into sluice.limit_change (name, key, used)
+    select h.name, h.key, -sum(h.cost) from unnest(holdings) holding, jsonb_to_recordset(holding) h (name text, key text, cost integer) group by 1, 2;
+end $$;
+revoke execute on function sluice.give_back from public;
+
 -- Grants a role what a profile holds, but for the objects that it was granted before, and records that.
 create or replace procedure sluice.grant_objects(profile_name text, grantee text, granted text[])
 language plpgsql set search_path = pg_catalog, pg_temp as $$
@@ -5192,8 +5201,8 @@ language sql stable as $$
 $$;
 revoke execute on function sluice.latest from public;
 
--- Runs when a job's row says that it no longer has its room or its turn, or no longer waits for any. So no transition
--- has to give anything back, and none can forget to.
+-- Runs when a job's row says that it no longer has its room or its turn, or no longer waits for any. So only a success,
+-- which takes the row away, has to give anything back itself.
 create or replace function sluice.leave_limits() returns trigger
 language plpgsql set enable_seqscan = off as $$
 begin
@@ -5203,7 +5212,7 @@ begin
     if old.hold = 'room' then
         perform sluice.leave_lines(array[old.id]);
     elsif old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) then
-        insert into sluice.limit_change (name, key, used) select h.name, h.key, -h.cost from jsonb_to_recordset(old.holding) h (name text, key text, cost integer);
+        perform sluice.give_back(array[old.holding]);
     elsif old.slot = 'offered' or sluice.has_room_in(old.slot, old.holding, 'sluice:capability') then
         -- It gives up its turn, or leaves its worker's slot to the next.
         insert into sluice.limit_change (name, key) values ('sluice:capability', old.capability);
@@ -9367,15 +9376,20 @@ declare
     waited bigint[];
     frees_slots boolean;
     moved  bigint[];
+    held   jsonb[];
 begin
-    -- A plain job, whose end is nobody else's business, goes straight to the history.
-    moved := sluice.archive(array(
-        select j.ctid from unnest(ids, tickets) u (id, ticket)
-        cross join lateral (select j.ctid from sluice.job j
-                            where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
-                              and j.state = 'running' and not j.watched and j.order_key is null and j.slot is null and j.start_by is null
-                            for update skip locked) j
-        order by u.id), outputs);
+    -- A job whose end no other job waits to hear of goes straight to the history.
+    select coalesce(array_agg(j.ctid), '{}'), array_agg(j.holding) filter (where j.slot = 'taken') into locked, held
+    from (select j.* from unnest(ids, tickets) u (id, ticket)
+          cross join lateral (select j.ctid, j.slot, j.holding from sluice.job j
+                              where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                                and j.state = 'running' and not j.watched and j.order_key is null and j.start_by is null
+                              for update skip locked) j
+          order by u.id) j;
+    moved := sluice.archive(locked, outputs);
+    if held is not null then
+        perform sluice.give_back(held), sluice.wake('held', false);
+    end if;
     if cardinality(moved) = cardinality(ids) then
         return moved;
     end if;
@@ -16532,6 +16546,8 @@ drop function sluice.free_room;
 drop function sluice.front_of_line;
 
 drop function sluice.gaps_within;
+
+drop function sluice.give_back;
 
 drop function sluice.grant_room;
 

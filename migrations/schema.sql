@@ -1418,7 +1418,7 @@ begin
                case when ended_as is null then coalesce(outputs -> id::text, 'null') else output end, reason,
                case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
                order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
-               journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
+               journal, yielded, yielded_as, awaits, awaits_too, firing, limits, case when limits is not null then holding end, tags
         from moved returning id)
     select array_agg(a.id) into ids from added a;
     return ids;
@@ -4552,6 +4552,14 @@ CREATE FUNCTION sluice.generation_cost() RETURNS integer
     LANGUAGE sql IMMUTABLE
     RETURN 10;
 
+CREATE FUNCTION sluice.give_back(holdings jsonb[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    insert into sluice.limit_change (name, key, used)
+    select h.name, h.key, -sum(h.cost) from unnest(holdings) holding, jsonb_to_recordset(holding) h (name text, key text, cost integer) group by 1, 2;
+end $$;
+
 CREATE PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[])
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -5858,7 +5866,7 @@ begin
     if old.hold = 'room' then
         perform sluice.leave_lines(array[old.id]);
     elsif old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) then
-        insert into sluice.limit_change (name, key, used) select h.name, h.key, -h.cost from jsonb_to_recordset(old.holding) h (name text, key text, cost integer);
+        perform sluice.give_back(array[old.holding]);
     elsif old.slot = 'offered' or sluice.has_room_in(old.slot, old.holding, 'sluice:capability') then
         -- It gives up its turn, or leaves its worker's slot to the next.
         insert into sluice.limit_change (name, key) values ('sluice:capability', old.capability);
@@ -10393,15 +10401,20 @@ declare
     waited bigint[];
     frees_slots boolean;
     moved  bigint[];
+    held   jsonb[];
 begin
-    -- A plain job, whose end is nobody else's business, goes straight to the history.
-    moved := sluice.archive(array(
-        select j.ctid from unnest(ids, tickets) u (id, ticket)
-        cross join lateral (select j.ctid from sluice.job j
-                            where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
-                              and j.state = 'running' and not j.watched and j.order_key is null and j.slot is null and j.start_by is null
-                            for update skip locked) j
-        order by u.id), outputs);
+    -- A job whose end no other job waits to hear of goes straight to the history.
+    select coalesce(array_agg(j.ctid), '{}'), array_agg(j.holding) filter (where j.slot = 'taken') into locked, held
+    from (select j.* from unnest(ids, tickets) u (id, ticket)
+          cross join lateral (select j.ctid, j.slot, j.holding from sluice.job j
+                              where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                                and j.state = 'running' and not j.watched and j.order_key is null and j.start_by is null
+                              for update skip locked) j
+          order by u.id) j;
+    moved := sluice.archive(locked, outputs);
+    if held is not null then
+        perform sluice.give_back(held), sluice.wake('held', false);
+    end if;
     if cardinality(moved) = cardinality(ids) then
         return moved;
     end if;
@@ -14784,6 +14797,8 @@ REVOKE ALL ON FUNCTION sluice.front_of_line(limit_name text, limit_key text, hea
 REVOKE ALL ON FUNCTION sluice.gaps_within(of_schedule bigint, span_since timestamp with time zone, span_until timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.generation_cost() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.give_back(holdings jsonb[]) FROM PUBLIC;
 
 REVOKE ALL ON PROCEDURE sluice.grant_objects(IN profile_name text, IN grantee text, IN granted text[]) FROM PUBLIC;
 

@@ -10,15 +10,20 @@ declare
     waited bigint[];
     frees_slots boolean;
     moved  bigint[];
+    held   jsonb[];
 begin
-    -- A plain job, whose end is nobody else's business, goes straight to the history.
-    moved := sluice.archive(array(
-        select j.ctid from unnest(ids, tickets) u (id, ticket)
-        cross join lateral (select j.ctid from sluice.job j
-                            where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
-                              and j.state = 'running' and not j.watched and j.order_key is null and j.slot is null and j.start_by is null
-                            for update skip locked) j
-        order by u.id), outputs);
+    -- A job whose end no other job waits to hear of goes straight to the history.
+    select coalesce(array_agg(j.ctid), '{}'), array_agg(j.holding) filter (where j.slot = 'taken') into locked, held
+    from (select j.* from unnest(ids, tickets) u (id, ticket)
+          cross join lateral (select j.ctid, j.slot, j.holding from sluice.job j
+                              where j.id = u.id and j.ticket = u.ticket and j.terms is not null and (saw_report or not j.reported)
+                                and j.state = 'running' and not j.watched and j.order_key is null and j.start_by is null
+                              for update skip locked) j
+          order by u.id) j;
+    moved := sluice.archive(locked, outputs);
+    if held is not null then
+        perform sluice.give_back(held), sluice.wake('held', false);
+    end if;
     if cardinality(moved) = cardinality(ids) then
         return moved;
     end if;

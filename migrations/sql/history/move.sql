@@ -46,7 +46,7 @@ begin
                case when ended_as is null then coalesce(outputs -> id::text, 'null') else output end, reason,
                case when ended_as is not null then handle end, tried, crashes, key, key_hash, group_key,
                order_key, schedule, debounce_key, traceparent, tracestate, start_by, missed_at, timeout, fault_of, follows_fault, after_ended,
-               journal, yielded, yielded_as, awaits, awaits_too, firing, limits, holding, tags
+               journal, yielded, yielded_as, awaits, awaits_too, firing, limits, case when limits is not null then holding end, tags
         from moved returning id)
     select array_agg(a.id) into ids from added a;
     return ids;

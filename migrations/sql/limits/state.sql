@@ -152,8 +152,16 @@ begin
     return greatest(changes, cardinality(entries));
 end $$;
 
--- Runs when a job's row says that it no longer has its room or its turn, or no longer waits for any. So no transition
--- has to give anything back, and none can forget to.
+-- Gives back the room that some jobs held.
+create function sluice.give_back(holdings jsonb[]) returns void
+language plpgsql as $$
+begin
+    insert into sluice.limit_change (name, key, used)
+    select h.name, h.key, -sum(h.cost) from unnest(holdings) holding, jsonb_to_recordset(holding) h (name text, key text, cost integer) group by 1, 2;
+end $$;
+
+-- Runs when a job's row says that it no longer has its room or its turn, or no longer waits for any. So only a success,
+-- which takes the row away, has to give anything back itself.
 create function sluice.leave_limits() returns trigger
 language plpgsql set enable_seqscan = off as $$
 begin
@@ -163,7 +171,7 @@ begin
     if old.hold = 'room' then
         perform sluice.leave_lines(array[old.id]);
     elsif old.slot = 'taken' and (new.slot is distinct from 'taken' or new.attempts > old.attempts) then
-        insert into sluice.limit_change (name, key, used) select h.name, h.key, -h.cost from jsonb_to_recordset(old.holding) h (name text, key text, cost integer);
+        perform sluice.give_back(array[old.holding]);
     elsif old.slot = 'offered' or sluice.has_room_in(old.slot, old.holding, 'sluice:capability') then
         -- It gives up its turn, or leaves its worker's slot to the next.
         insert into sluice.limit_change (name, key) values ('sluice:capability', old.capability);
