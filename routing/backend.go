@@ -58,7 +58,14 @@ func (e *WorkError) Unwrap() error { return e.Err }
 type Releaser interface {
 	// Release is called when the end of an awaited attempt has been stored, so that nothing
 	// will ask about its work again. It is not repeated, and a node that dies may miss it.
+	// The task has no handle if the attempt suspended or completed itself, or reported before one was stored.
 	Release(ctx context.Context, task Task) error
+}
+
+// Checker is a [Backend] that cannot honour every setting of a worker.
+type Checker interface {
+	// CheckWorker is given each worker that the backend accepts. An error keeps the node from being made.
+	CheckWorker(w Worker) error
 }
 
 // Interruption is the stored event of an attempt that was cut short.

@@ -171,11 +171,26 @@ func quotaIsFull(message string) bool {
 }
 
 // noRoom has the job wait, and spend no retry.
-func noRoom(err error) error { return outcome.RetryAfter(outcome.Unavailable(err), roomAgain) }
+func noRoom(err error) error {
+	return outcome.RetryAfter(outcome.Unavailable(noRoomError{err}), roomAgain)
+}
+
+type noRoomError struct{ error }
+
+func (e noRoomError) Unwrap() error { return e.error }
+
+// Unsent keeps the node from taking the miss for the job's own, when other jobs find room meanwhile.
+func (noRoomError) Unsent() {}
 
 func refusedWith(err error, codes ...int) bool {
 	refused, ok := errors.AsType[*refusal](err)
 	return ok && slices.Contains(codes, refused.Code)
+}
+
+// denied reports whether a request is known to have had no effect.
+func denied(err error) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	return ok && refused.Code < http.StatusInternalServerError
 }
 
 func exists(err error) bool {

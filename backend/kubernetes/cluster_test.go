@@ -6,9 +6,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -98,6 +103,8 @@ func TestEachEndOfAPodHasItsOutcomeAndReason(t *testing.T) {
 		want, reason    string
 	}{
 		"exit 0":        {container: exits(0, "Completed"), want: "success"},
+		"an output":     {container: func(r run) { r.leave("[1]\n") }, want: "success", reason: "[1]"},
+		"a cut output":  {container: func(r run) { r.leave(strings.Repeat("1", 4096)) }, want: "failed", reason: "cut off"},
 		"exit 65":       {container: exits(65, "Error"), want: "failed", reason: "page 3 is blank"},
 		"exit 69":       {container: exits(69, "Error"), want: "declined", reason: "page 3 is blank"},
 		"out of memory": {container: exits(137, "OOMKilled"), want: "failed", reason: "out of memory"},
@@ -126,13 +133,7 @@ func TestEachEndOfAPodHasItsOutcomeAndReason(t *testing.T) {
 				t.Fatal(err)
 			}
 			if c.quota != "" {
-				cluster.Do(t, http.MethodPost, s.path("resourcequotas"), "metadata: {name: q}\nspec: {hard: {"+c.quota+": 0}}", nil)
-				pgtest.Eventually(t, "the quota to be counted", func() bool {
-					var quota struct {
-						Status struct{ Used map[string]string }
-					}
-					return s.do(http.MethodGet, "resourcequotas/q", "", &quota) && len(quota.Status.Used) > 0
-				})
+				s.limit(c.quota + ": 0")
 			}
 			s.serve(t, func(_ context.Context, r run) { c.container(r) })
 			b, task := s.backend(), routing.Task{JobID: 1, Attempt: 1, Deadline: time.Now().Add(time.Hour)}
@@ -157,11 +158,12 @@ func TestEachEndOfAPodHasItsOutcomeAndReason(t *testing.T) {
 }
 
 func describe(reply routing.Reply, err error) (end, reason string) {
+	var free interface{ Unsent() }
 	switch {
 	case err == nil:
 		record := reply.(routing.Done).Outcome.Record()
-		return string(record.Kind), record.Reason
-	case outcome.RequestedDelay(err) > 0:
+		return string(record.Kind), record.Reason + string(record.Output)
+	case outcome.RequestedDelay(err) > 0 && errors.As(err, &free):
 		return "no room", err.Error()
 	case outcome.ClassOf(err) == outcome.ClassUnavailable:
 		return "unavailable", err.Error()
@@ -172,6 +174,7 @@ func describe(reply routing.Reply, err error) (end, reason string) {
 func TestAnotherNodeAdoptsTheJobWhoseHandleWasNeverStored(t *testing.T) {
 	t.Parallel()
 	s, starts := newSite(t), atomic.Int32{}
+	s.limit("count/jobs.batch: 1, secrets: 1")
 	s.serve(t, func(_ context.Context, r run) { starts.Add(1); r.start() })
 	task := routing.Task{JobID: 1, Attempt: 1}
 	first, err := s.backend().Execute(t.Context(), routing.None{}, task)
@@ -191,12 +194,88 @@ func TestAnotherNodeAdoptsTheJobWhoseHandleWasNeverStored(t *testing.T) {
 	}
 }
 
-func TestANodeRetriesLogsCancelsAndCleansUp(t *testing.T) {
+func TestAJobWhoseCreationGotNoReplyIsDeleted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	b, direct := s.backend(), s.backend()
+	server, _ := url.Parse(cluster.URL)
+	lossy := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }, Transport: direct.api.transport,
+		ModifyResponse: func(r *http.Response) error {
+			if r.StatusCode == http.StatusCreated {
+				r.StatusCode = http.StatusGatewayTimeout
+			}
+			return nil
+		},
+	})
+	defer lossy.Close()
+	b.api.server = lossy.URL
+	if _, err := b.Execute(t.Context(), routing.None{}, routing.Task{JobID: 1, Attempt: 1}); !refusedWith(err, http.StatusGatewayTimeout) {
+		t.Fatalf("got the error %v", err)
+	}
+	s.awaitEmpty()
+}
+
+func TestASidecarThatMayYetStartDoesNotEndRunningWork(t *testing.T) {
+	t.Parallel()
+	s, started := newSite(t), atomic.Bool{}
+	s.serve(t, func(_ context.Context, r run) {
+		r.status("Pending", `{"running": {}}}, {"name": "proxy", "state": {"waiting": {"reason": "ErrImagePull", "message": "i/o timeout"}}`)
+		started.Store(true)
+	})
+	b, task := s.backend(), routing.Task{JobID: 1, Attempt: 1}
+	first, err := b.Execute(t.Context(), routing.None{}, task)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pgtest.Eventually(t, "the start", started.Load)
+	task.Handle = first.(routing.Pending).Handle
+	if reply, err := b.Poll(t.Context(), task); reply != first {
+		t.Errorf("got %+v and the error %v, want %+v", reply, err, first)
+	}
+}
+
+// seldom is a backend that is polled only until a running Pod has said something.
+type seldom struct {
+	*Backend
+	// created is called before Execute returns.
+	created func(routing.Task)
+}
+
+func (b seldom) Execute(ctx context.Context, fn routing.Function, task routing.Task) (routing.Reply, error) {
+	defer b.created(task)
+	return b.Backend.Execute(ctx, fn, task)
+}
+
+func (b seldom) Poll(ctx context.Context, task routing.Task) (routing.Reply, error) {
+	reply, err := b.Backend.Poll(ctx, task)
+	if pending, ok := reply.(routing.Pending); ok && strings.Contains(pending.Handle, "@") {
+		return routing.Pending{Handle: pending.Handle}, nil
+	}
+	return reply, err
+}
+
+func TestEveryEndOfAnAttemptKeepsItsLogAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	s, pool, api := newSite(t), pgtest.Pool(t), httptest.NewUnstartedServer(nil)
+	exec := func(sql string, args ...any) {
+		if _, err := pool.Exec(t.Context(), sql, args...); err != nil {
+			t.Error(err)
+		}
+	}
+	logs := map[string]string{
+		"retry": "attempt 1, attempt 2, bye [redacted]", "overtake": "attempt 1",
+		"cancel": "attempt 1, bye [redacted]", "snooze": "attempt 1, bye [redacted]", "complete": "attempt 1, bye [redacted]",
+	}
+	reported := make(chan struct{})
+	b := seldom{s.backend(), func(task routing.Task) {
+		if task.Capability == "overtake" { // Its result comes before its handle is stored.
+			<-reported
+		}
+	}}
 	node, err := sluice.New(pool, sluice.Config{
-		Workers:  []routing.Worker{{Name: "pods", Capabilities: []string{"read"}, Function: routing.None{}, Backend: "pods"}},
-		Backends: []routing.Backend{s.backend()}, CallbackURL: "http://" + api.Listener.Addr().String() + "/v1/callback",
+		Workers:  []routing.Worker{{Name: "pods", Capabilities: slices.Collect(maps.Keys(logs)), Function: routing.None{}, Backend: "pods"}},
+		Backends: []routing.Backend{b}, CallbackURL: "http://" + api.Listener.Addr().String() + "/v1/callback",
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -209,32 +288,58 @@ func TestANodeRetriesLogsCancelsAndCleansUp(t *testing.T) {
 		t.Helper()
 		pgtest.Eventually(t, sql, func() bool { return pgtest.Value[bool](t, pool, "select exists ("+sql+")", args...) })
 	}
+	var runs sync.Map
 	s.serve(t, func(_ context.Context, r run) {
-		url := r.env["SLUICE_ATTEMPT_URL"]
-		input := strings.TrimSpace(r.call(http.MethodGet, url+"/input", ""))
+		runs.Store(r.env["SLUICE_CAPABILITY"], r)
 		r.print("attempt " + r.env["SLUICE_ATTEMPT"])
-		switch r.start(); {
-		case input == `"hang"`:
-		case r.env["SLUICE_ATTEMPT"] == "1":
+		switch r.env["SLUICE_CAPABILITY"] + r.env["SLUICE_ATTEMPT"] {
+		case "retry1":
 			r.exit(1, "Error")
-		default:
-			r.call(http.MethodPost, url+"/result", `{"outcome": "success", "output": `+input+`}`)
-			r.print("bye " + r.env["SLUICE_ATTEMPT_TOKEN"])
+		case "overtake1":
+			exec(`select sluice.take_result($1, 'success')`, r.env["SLUICE_ATTEMPT_TOKEN"])
 			r.exit(0, "Completed")
+			close(reported)
+		default:
+			r.start()
 		}
 	})
-
-	id := pgtest.Value[int64](t, pool, `select sluice.enqueue('read', '"$(HOME) {{.x}}"')`)
-	hung := pgtest.Value[int64](t, pool, `select sluice.enqueue('read', '"hang"')`)
-	await(`select from sluice.jobs where id = $1 and state = 'succeeded' and output = input`, id)
-	await(`select from sluice.logs where job_id = $1 and message like 'bye%'`, id)
-	await(`select from sluice.logs where job_id = $1`, hung)
-	if _, err := pool.Exec(t.Context(), `select sluice.cancel($1::bigint)`, hung); err != nil {
-		t.Fatal(err)
+	// last waits until a Pod's first line has been taken, and has it print another.
+	last := func(capability string, attempt int) run {
+		await(`select from sluice.job where capability = $1 and handle like $2`, capability, "%/sluice-_-"+strconv.Itoa(attempt)+"-%@%")
+		found, _ := runs.Load(capability)
+		r := found.(run)
+		r.print("bye " + r.env["SLUICE_ATTEMPT_TOKEN"])
+		return r
 	}
+
+	for capability := range logs {
+		exec(`select sluice.enqueue($1::text, '"$(HOME) {{.x}}"'::jsonb)`, capability)
+	}
+	for capability, end := range map[string]string{
+		"cancel":   `select sluice.cancel((sluice.find_attempt($1)).job)`,
+		"snooze":   `select sluice.take_result($1, 'snooze', delay => '1 day')`,
+		"complete": `select sluice.complete($1)`,
+	} {
+		r := last(capability, 1)
+		exec(end, r.env["SLUICE_ATTEMPT_TOKEN"])
+		r.exit(0, "Completed")
+	}
+	r := last("retry", 2)
+	at := r.env["SLUICE_ATTEMPT_URL"]
+	r.call(http.MethodPost, at+"/result", `{"outcome": "success", "output": `+r.call(http.MethodGet, at+"/input", "")+`}`)
+	r.exit(0, "Completed")
+	await(`select from sluice.jobs where capability = 'overtake' and state = 'succeeded'`)
+	await(`select from sluice.jobs where capability = 'retry' and state = 'succeeded' and output = input`)
 	s.awaitEmpty()
-	const want = "attempt 1, attempt 2, bye [redacted], attempt 1"
-	if got := pgtest.Value[string](t, pool, `select string_agg(message, ', ' order by job_id, at) from sluice.logs`); got != want {
-		t.Errorf("the logs are %q, want %q", got, want)
+	for capability, want := range logs {
+		const log = `select coalesce(string_agg(l.message, ', ' order by l.at), '') from sluice.logs l join sluice.jobs j on j.id = l.job_id where j.capability = $1`
+		var got string
+		pgtest.Eventually(t, "the log of "+capability, func() bool {
+			got = pgtest.Value[string](t, pool, log, capability)
+			return len(got) >= len(want)
+		})
+		if got != want {
+			t.Errorf("the log of %s is %q, want %q", capability, got, want)
+		}
 	}
 }

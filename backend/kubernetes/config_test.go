@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/routing"
 )
 
@@ -52,6 +54,16 @@ func TestANodeInAPodUsesItsNamespaceAndItsLatestToken(t *testing.T) {
 		if got := <-seen; got != "Bearer "+token {
 			t.Errorf("got %q, want the token %q", got, token)
 		}
+	}
+}
+
+func TestAWorkerThatMapsItsInputIsRefused(t *testing.T) {
+	_, err := sluice.New(pgtest.Pool(t), sluice.Config{
+		Workers:  []routing.Worker{{Name: "pods", Capabilities: []string{"read"}, Function: routing.None{}, MapInput: ".url"}},
+		Backends: []routing.Backend{&Backend{External: routing.External{BackendName: "pods"}}},
+	})
+	if err == nil || !strings.Contains(err.Error(), "map_input does not reach a Pod") {
+		t.Errorf("got the error %v", err)
 	}
 }
 

@@ -23,6 +23,15 @@ func (b *Backend) handleOf(task routing.Task, attempt int) handle {
 	return handle{namespace: b.namespace, name: fmt.Sprintf("sluice-%d-%d-%x", task.JobID, attempt, key[:6])}
 }
 
+// current returns the handle of the task's own attempt, and whether it is the stored one. That may be an earlier attempt's, or none.
+func (b *Backend) current(task routing.Task) (_ handle, stored bool) {
+	own := b.handleOf(task, task.Attempt)
+	if h := parseHandle(task.Handle); h.name == own.name {
+		return h, true
+	}
+	return own, false
+}
+
 func parseHandle(text string) (h handle) {
 	job, logged, _ := strings.Cut(text, "@")
 	h.namespace, h.name, _ = strings.Cut(job, "/")

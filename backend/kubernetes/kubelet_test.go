@@ -153,6 +153,11 @@ func (r run) exit(code int, reason string) {
 	r.status(map[bool]string{true: "Succeeded", false: "Failed"}[code == 0], fmt.Sprintf(`{"terminated": {"exitCode": %d, "reason": %q}}`, code, reason))
 }
 
+// leave exits well, with a termination message.
+func (r run) leave(message string) {
+	r.status("Succeeded", fmt.Sprintf(`{"terminated": {"exitCode": 0, "message": %q}}`, message))
+}
+
 func (r run) print(line string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -170,6 +175,17 @@ func (r run) call(method, url, body string) string {
 	defer response.Body.Close()
 	reply, _ := io.ReadAll(response.Body)
 	return string(reply)
+}
+
+// limit sets a quota, and waits until it holds.
+func (s *site) limit(hard string) {
+	cluster.Do(s.t, http.MethodPost, s.path("resourcequotas"), "metadata: {name: q}\nspec: {hard: {"+hard+"}}", nil)
+	pgtest.Eventually(s.t, "the quota to be counted", func() bool {
+		var quota struct {
+			Status struct{ Used map[string]string }
+		}
+		return s.do(http.MethodGet, "resourcequotas/q", "", &quota) && len(quota.Status.Used) > 0
+	})
 }
 
 // awaitEmpty waits until no Job, Pod or Secret is left.

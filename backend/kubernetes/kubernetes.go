@@ -3,8 +3,8 @@
 // The Job is made from a template and named after its attempt, so a node that takes
 // over finds the same one. Its containers get a script's variables, from a Secret
 // that the Job owns. They read the input and may give the outcome with the attempt's
-// token; otherwise the first container's exit status decides, as a script's does.
-// They read the input as it is stored, so [routing.Worker.MapInput] has no effect.
+// token; otherwise the first container's exit status decides, as a script's does,
+// and its termination message is the output.
 package kubernetes
 
 import (
@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/plumbing/joblog"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )
@@ -37,7 +38,7 @@ type Config struct {
 }
 
 // Backend runs the Jobs of one template. It is a [routing.Backend], a
-// [routing.Awaiter], a [routing.Watcher] and a [routing.Releaser].
+// [routing.Awaiter], a [routing.Watcher], a [routing.Releaser] and a [routing.Checker].
 type Backend struct {
 	routing.External
 	api          *api
@@ -74,6 +75,14 @@ func New(external routing.External, config Config) (*Backend, error) {
 // Awaits implements [routing.Awaiter].
 func (*Backend) Awaits() bool { return true }
 
+// CheckWorker implements [routing.Checker].
+func (*Backend) CheckWorker(w routing.Worker) error {
+	if w.MapInput != "" {
+		return errors.New("map_input does not reach a Pod, which fetches the input as it is stored: remove it")
+	}
+	return nil
+}
+
 // Execute creates the attempt's Job, unless it exists, and answers [routing.Pending].
 func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.Task) (routing.Reply, error) {
 	if err := ctx.Err(); err != nil {
@@ -97,41 +106,66 @@ func (b *Backend) Execute(ctx context.Context, _ routing.Function, task routing.
 	return nil, err
 }
 
-// start can be repeated. No container starts without the Secret, so a Job whose creation got no reply does no work.
+// start leaves no Job behind an error, if it can help it. No container starts without the Secret, so one that is left does no work.
 func (b *Backend) start(ctx context.Context, h handle, task routing.Task) error {
+	if task.Handle != "" {
+		if err := b.api.deleteJob(ctx, parseHandle(task.Handle)); err != nil {
+			return err
+		}
+	}
 	if task.Repeated {
-		if err := errors.Join(b.Abandon(ctx, task), b.api.deleteJob(ctx, b.handleOf(task, task.Attempt-1))); err != nil {
+		if err := b.api.deleteJob(ctx, b.handleOf(task, task.Attempt-1)); err != nil {
 			return err
 		}
 	}
 	j, err := b.api.createJob(ctx, h, b.template.job(h, task))
 	if err != nil {
+		if !denied(err) {
+			b.withdraw(ctx, h) // It may have been made, and its Pod would wait for ever.
+		}
 		return err
 	}
-	err = b.api.createSecret(ctx, h, secretOf(j, task))
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.Code < http.StatusInternalServerError {
-		_ = b.api.deleteJob(ctx, h) // Or else the next attempt does.
+	if err := b.api.createSecret(ctx, h, secretOf(j, task)); denied(err) {
+		b.withdraw(ctx, h)
 		return err
 	}
 	// After any other error the Pod may have its Secret. If it has not, a poll makes it.
 	return nil
 }
 
-// Recover goes on watching the attempt's Job, and creates it if the node stopped before it had.
-func (b *Backend) Recover(ctx context.Context, event routing.Interruption) (routing.Verdict, error) {
-	task := event.Task
-	if h := parseHandle(task.Handle); h.name == b.handleOf(task, task.Attempt).name {
-		return b.pending(h), nil
-	}
-	return b.Execute(ctx, routing.None{}, task)
+// withdraw tries to delete a Job that has no Secret, even after ctx has ended. Or else the next attempt does.
+func (b *Backend) withdraw(ctx context.Context, h handle) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_ = b.api.deleteJob(ctx, h)
 }
 
-// Abandon implements [routing.Watcher]: it deletes the Job, with its Pod and its Secret.
+// Recover goes on watching the attempt's Job, and creates it if the node stopped before it had.
+func (b *Backend) Recover(ctx context.Context, event routing.Interruption) (routing.Verdict, error) {
+	h, stored := b.current(event.Task)
+	if stored {
+		return b.pending(h), nil
+	}
+	// Creating it again would not do: a quota that the Job or its Secret fills is checked before their name is.
+	if _, err := b.api.job(ctx, h); refusedWith(err, http.StatusNotFound) {
+		return b.Execute(ctx, routing.None{}, event.Task)
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the Job %s: %w", h.job(), err)
+	}
+	return b.pending(h), nil
+}
+
+// Abandon implements [routing.Watcher]: it takes the log so far, and deletes the Job with its Pod and its Secret.
 func (b *Backend) Abandon(ctx context.Context, task routing.Task) error {
 	if task.Handle == "" {
 		return nil
 	}
-	return b.api.deleteJob(ctx, parseHandle(task.Handle))
+	h := parseHandle(task.Handle)
+	if joblog.From(ctx) != nil {
+		p, _ := b.api.pod(ctx, h)
+		b.copyLog(ctx, h, p)
+	}
+	return b.api.deleteJob(ctx, h)
 }
 
 // exitGrace is how long a container that has reported its result has to exit by itself.
@@ -139,10 +173,7 @@ const exitGrace = 10 * time.Second
 
 // Release implements [routing.Releaser]: it takes the rest of the log, and deletes the Job.
 func (b *Backend) Release(ctx context.Context, task routing.Task) error {
-	if task.Handle == "" {
-		return nil
-	}
-	h := parseHandle(task.Handle)
+	h, _ := b.current(task)
 	p, _ := b.api.pod(ctx, h)
 	for end := time.Now().Add(exitGrace); p != nil && p.main().State.Running != nil && time.Now().Before(end); p, _ = b.api.pod(ctx, h) {
 		select {

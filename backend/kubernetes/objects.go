@@ -70,6 +70,9 @@ func (p *pod) containers() []container {
 	return slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
 }
 
+// messageRoom is the length to which the kubelet cuts a termination message: 4 KiB, or a container's share of 12.
+func (p *pod) messageRoom() int { return min(4<<10, 12<<10/len(p.containers())) }
+
 // main returns the container whose end is the attempt's: the template's first, or an init container that kept it from starting.
 func (p *pod) main() (main container) {
 	for _, c := range p.Status.ContainerStatuses {

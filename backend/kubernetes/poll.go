@@ -36,7 +36,9 @@ func (b *Backend) Poll(ctx context.Context, task routing.Task) (routing.Reply, e
 		}
 		if waiting.Reason == "CreateContainerConfigError" && strings.Contains(waiting.Message, `secret "`+h.name+`"`) {
 			return b.supplySecret(ctx, h, task)
-		} else if err := cannotStart(c); err != nil {
+		}
+		// Work that has begun is not thrown away for a sidecar that may yet start.
+		if err := cannotStart(c); err != nil && (p.main().State.Running == nil || outcome.FromError(err) != nil) {
 			return b.giveUp(ctx, h, err)
 		}
 	}
@@ -56,7 +58,7 @@ func (b *Backend) ended(ctx context.Context, h handle, p *pod, task routing.Task
 	}
 	switch {
 	case exit != nil && exit.ExitCode == 0:
-		return routing.Done{Outcome: outcome.Success{}}, nil
+		return succeeded(exit.Message, p.messageRoom())
 	case eviction != nil:
 		return conclude(fmt.Errorf("the Pod %s was evicted: %s", name, eviction))
 	case p.Status.Reason == "DeadlineExceeded":
@@ -79,6 +81,16 @@ func (b *Backend) ended(ctx context.Context, h handle, p *pod, task routing.Task
 		err = outcome.Unavailable(err)
 	}
 	return conclude(err)
+}
+
+// succeeded reads a termination message as a script's stdout is read.
+func succeeded(message string, room int) (routing.Reply, error) {
+	if len(message) >= room {
+		return routing.Done{Outcome: outcome.Fail(fmt.Sprintf(
+			"the output was cut off, since a termination message holds under %d bytes: post it to $SLUICE_ATTEMPT_URL/result", room))}, nil
+	}
+	o, err := workertext.Outcome(outcome.Record{Kind: outcome.KindSuccess}, []byte(message))
+	return routing.Done{Outcome: o}, err
 }
 
 // noSuchImage matches what registries say of an image that they do not have, or will not give.

@@ -30,7 +30,13 @@ func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 	case recovery.Expire:
 		err = d.store.Discard(d.recording, t)
 	default:
-		err = d.afterAbandon(t, a.Worker, executor.Abandon(ctx, owner, a.task))
+		logging, flush := ctx, func() {}
+		if t.Tries == 0 { // Each further try would add the same lines.
+			logging, flush = d.withLog(ctx, a)
+		}
+		refused := executor.Abandon(logging, owner, a.task)
+		flush()
+		err = d.afterAbandon(t, a.Worker, refused)
 	}
 	if err != nil {
 		d.dropped(d.recording, t, err)

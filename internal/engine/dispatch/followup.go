@@ -58,9 +58,7 @@ func (d *Dispatcher) resume(ctx context.Context, w *worker, t *store.Ticket) {
 	switch decision := decideRecovery(standing, place); {
 	case standing.Report != nil:
 		if d.settle(ctx, a, d.reported(ctx, a, standing.Report)) == store.Done {
-			logging, flush := d.withLog(ctx, a)
-			d.releaseWork(logging, owner, a)
-			flush()
+			d.releaseWithLog(ctx, a, time.Time{})
 		}
 	case t.Step == store.StepExpire:
 		d.retired(ctx, a)
@@ -158,12 +156,5 @@ func (d *Dispatcher) check(ctx context.Context, w *worker, owner routing.Backend
 	// The release is given no log, since the poll has just taken the lines.
 	if _, pending := reply.(routing.Pending); d.settle(ctx, a, r) == store.Done && !pending {
 		d.releaseWork(ctx, owner, a)
-	}
-}
-
-// releaseWork lets the owner remove what an awaited attempt has left behind.
-func (d *Dispatcher) releaseWork(ctx context.Context, owner routing.Backend, a *attempt) {
-	if err := executor.Release(ctx, owner, a.task); err != nil && !errors.Is(err, executor.ErrStopped) {
-		d.Logger.WarnContext(ctx, "finished outside work could not be removed", "job_id", a.Job, "backend", a.Backend, "error", err)
 	}
 }

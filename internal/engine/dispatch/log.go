@@ -48,6 +48,8 @@ type logWriter struct {
 	d     *Dispatcher
 	job   int64
 	token string
+	// after, if set, is the time of the last line that the log has already.
+	after time.Time
 	// writing keeps writes in order.
 	writing sync.Mutex
 
@@ -58,6 +60,9 @@ type logWriter struct {
 }
 
 func (w *logWriter) Log(line joblog.Line) {
+	if !w.after.IsZero() && !line.At.Truncate(time.Microsecond).After(w.after) {
+		return
+	}
 	line, room := line.Fit(w.d.Secrets, w.token), logRoom
 	if unwritten.Load() > mostUnwritten {
 		room = tightLogRoom

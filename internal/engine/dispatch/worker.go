@@ -2,6 +2,8 @@ package dispatch
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/executor"
@@ -41,13 +43,21 @@ func (d *Dispatcher) accept(declared routing.Worker) (err error) {
 	w.executor.Late, w.executor.AdvancedAt, w.executor.Middleware = d.late, d.advancedAt, d.Middleware
 	for _, offer := range d.Backends.Offers(declared) {
 		set := declared.WithDefaults(d.backendNamed(offer.Backend))
+		diverted := d.diverted(declared, offer)
+		for _, name := range append(slices.Collect(maps.Values(diverted)), offer.Backend) {
+			if checker, ok := d.backendNamed(name).(routing.Checker); ok {
+				if err := checker.CheckWorker(declared); err != nil {
+					return fmt.Errorf("worker %q: %w", w.Name, err)
+				}
+			}
+		}
 		w.Concurrency = set.Concurrency
 		w.outageWait = set.Outage.Wait
 		w.usual = store.Runner{Worker: w.Name, Backend: offer.Backend, Terms: store.TermsOf(set)}
 		d.workers[w.Name] = w
 		d.serving = append(d.serving, store.Serving{
 			Worker: w.Name, Capability: offer.Capability, Backend: offer.Backend, Tenants: offer.Tenants,
-			Priority: w.Priority, Weight: set.Weight, Concurrency: w.Concurrency, Terms: store.TermsOf(set), Diverted: d.diverted(declared, offer),
+			Priority: w.Priority, Weight: set.Weight, Concurrency: w.Concurrency, Terms: store.TermsOf(set), Diverted: diverted,
 			Limit: store.LimitOf(w.Limit), OutageMicroseconds: w.outageWait.Microseconds(),
 		})
 	}

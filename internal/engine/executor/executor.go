@@ -9,6 +9,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,7 +112,8 @@ func (e *Executor) Check(ctx context.Context, b routing.Backend, task routing.Ta
 			reply = routing.Pending{PollAfter: max(outcome.RequestedDelay(err), pollAgain)}
 		}
 	}
-	if _, pending := reply.(routing.Pending); pending && overdue {
+	if latest, pending := reply.(routing.Pending); pending && overdue {
+		task.Handle = cmp.Or(latest.Handle, task.Handle)
 		return expired(task), errors.Join(err, abandon(ctx, b, task, lastLook))
 	}
 	return reply, err

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/sluice/sluice/internal/testing/kubetest"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/migrations"
@@ -106,14 +108,14 @@ func TestChartInstallsAndUpgrades(t *testing.T) {
 	k.node(t, 115)
 
 	jobs := kubelet{namespace: cluster.Namespace(t)}
-	template := "metadata: {namespace: " + jobs.namespace + "}"
+	template := "metadata: {namespace: " + jobs.namespace + "}\nkind: Job\nspec: {template: {spec: {containers: [{name: main, image: render}]}}}"
 	check(t, k.deploy(t, `
-node: {shutdown_grace: 0s}
+node: {shutdown_grace: 0s, lease: 2s}
 workers:
   - name: render
     capabilities: [render]
-    kubernetes: {template: /etc/sluice/render.yaml}`,
-		"--no-hooks", "--set-json", `files={"render.yaml": "`+template+`"}`))
+    kubernetes: {template: /etc/sluice/render.yaml, poll_interval: 100ms}`,
+		"--set-json", fmt.Sprintf(`files={"render.yaml": %q}`, template)))
 	if node = k.node(t, 25); !node.Spec.AutomountServiceAccountToken || node.Metadata.Annotations["sluice/render.yaml"] != template {
 		t.Error("a node with a kubernetes worker lacks its credentials or its template")
 	}
@@ -124,6 +126,34 @@ workers:
 	if len(admin) != 40 || k.secret(t, "sluice-tokens", "admin") != admin {
 		t.Error("the token did not outlast the upgrade")
 	}
+	k.outlive(t, node, jobs, pool)
+}
+
+// outlive kills a node that is watching a Job, and has another see that Job to its end.
+func (k kubelet) outlive(t *testing.T, node pod, jobs kubelet, pool *pgxpool.Pool) {
+	start := func() (kill func()) {
+		cmd := k.command(t, node, node.Spec.Containers[0])
+		cmd.Env = append(cmd.Env, "SLUICE_HTTP_LISTEN=127.0.0.1:0")
+		check(t, cmd.Start())
+		return func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
+	}
+	await := func(what, condition string, pods int) []pod {
+		var list struct{ Items []pod }
+		pgtest.Eventually(t, what, func() bool {
+			cluster.Do(t, http.MethodGet, jobs.path("/pods"), "", &list)
+			return len(list.Items) == pods && pgtest.Value[bool](t, pool, "select "+condition+" from sluice.jobs where capability = 'render'")
+		})
+		return list.Items
+	}
+	pgtest.Value[int64](t, pool, "select sluice.enqueue('render')")
+	kill := start()
+	defer kill()
+	first := await("a Pod", "state = 'awaiting'", 1)[0]
+	kill()
+	defer start()()
+	cluster.Do(t, http.MethodPatch, jobs.path("/pods/"+first.Metadata.Name+"/status"),
+		`{"status": {"phase": "Succeeded", "containerStatuses": [{"name": "main", "state": {"terminated": {"exitCode": 0, "message": "42"}}}]}}`, nil)
+	await("the first Pod's output, and no Pod", "state = 'succeeded' and attempts = 1 and output = '42'", 0)
 }
 
 // serve runs a node's Pod, probes it, tries its tokens, and stops it.

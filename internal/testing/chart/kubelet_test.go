@@ -29,6 +29,7 @@ type pod struct {
 	}
 	Spec struct {
 		InitContainers, Containers    []container
+		ServiceAccountName            string
 		AutomountServiceAccountToken  bool
 		TerminationGracePeriodSeconds int
 	}
@@ -56,7 +57,20 @@ func (k kubelet) secret(t *testing.T, name, key string) string {
 func (k kubelet) command(t *testing.T, p pod, c container) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(k.bin, c.Command[0]), c.Command[1:]...)
 	cmd.Dir, cmd.Stderr = t.TempDir(), t.Output()
-	check(t, os.WriteFile(filepath.Join(cmd.Dir, "config.yaml"), []byte(p.Metadata.Annotations["sluice/config.yaml"]), 0o600))
+	write := func(name, text string) {
+		check(t, os.WriteFile(filepath.Join(cmd.Dir, name), []byte(strings.ReplaceAll(text, "/etc/sluice", cmd.Dir)), 0o600))
+	}
+	for key, text := range p.Metadata.Annotations {
+		if name, ok := strings.CutPrefix(key, "sluice/"); ok {
+			write(name, text)
+		}
+	}
+	if p.Spec.AutomountServiceAccountToken { // A kubeconfig stands in for the mount.
+		admin, err := os.ReadFile(cluster.Kubeconfig)
+		check(t, err)
+		write("kubeconfig", strings.Replace(string(admin), cluster.Token, cluster.TokenOf(t, k.namespace, p.Spec.ServiceAccountName), 1))
+		cmd.Env = []string{"KUBECONFIG=kubeconfig"}
+	}
 	for _, v := range c.Env {
 		value := strings.Replace(v.Value, "/etc/sluice", cmd.Dir, 1)
 		if from := v.ValueFrom; from != nil {
