@@ -194,6 +194,21 @@ func TestAnotherNodeAdoptsTheJobWhoseHandleWasNeverStored(t *testing.T) {
 	}
 }
 
+func TestAnotherNodeSuppliesTheSecretThatWasNeverMade(t *testing.T) {
+	t.Parallel()
+	s, started := newSite(t), atomic.Bool{}
+	s.serve(t, func(context.Context, run) { started.Store(true) })
+	b, task := s.backend(), routing.Task{JobID: 1, Attempt: 1}
+	h := b.handleOf(task, 1)
+	if _, err := b.api.createJob(t.Context(), h, b.template.job(h, task)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := b.Recover(t.Context(), routing.Interruption{Task: task}); err != nil {
+		t.Fatal(err)
+	}
+	pgtest.Eventually(t, "the start", started.Load)
+}
+
 func TestAJobWhoseCreationGotNoReplyIsDeleted(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

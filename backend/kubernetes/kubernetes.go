@@ -147,11 +147,13 @@ func (b *Backend) Recover(ctx context.Context, event routing.Interruption) (rout
 		return b.pending(h), nil
 	}
 	// Creating it again would not do: a quota that the Job or its Secret fills is checked before their name is.
-	if _, err := b.api.job(ctx, h); refusedWith(err, http.StatusNotFound) {
+	j, err := b.api.job(ctx, h)
+	if refusedWith(err, http.StatusNotFound) {
 		return b.Execute(ctx, routing.None{}, event.Task)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the Job %s: %w", h.job(), err)
 	}
+	_ = b.api.createSecret(ctx, h, secretOf(j, event.Task)) // If the Pod still lacks it, a poll makes it.
 	return b.pending(h), nil
 }
 
