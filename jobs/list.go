@@ -96,7 +96,7 @@ const noJIT = `set local jit = off`
 
 // reading has its statements share a snapshot, so that a job that one finds still matches when the next reads it.
 func (c *Client) reading(ctx context.Context, read func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, c.pool, pgx.TxOptions{BeginQuery: `begin; set transaction isolation level repeatable read, read only; ` + noJIT}, read)
+	return pgx.BeginTxFunc(ctx, c.pool, pgx.TxOptions{BeginQuery: `begin isolation level repeatable read, read only; ` + noJIT}, read)
 }
 
 func (f Filter) check() error {

@@ -72,7 +72,7 @@ func TestDialects(t *testing.T) {
 		{"no ? and a named weekday", "0 0 9 * * MON#2", "", friday, "2027-01-11T09:00Z"},
 		{"the rarest day", "0 0 0 ? FEB MON#5", "", "2072-03-01T00:00Z", "2112-02-29T00:00Z"},
 		{"never", "0 0 0 30 2 ?", "Europe/Berlin", friday, "end"},
-		{"only ever in a gap", "0 0 2/23 ? 3 1L", "Europe/Berlin", friday, "end"},
+		{"only ever in a gap", "0 */24 * 3 0#2", "America/Havana", friday, "end"},
 		{"last day of a distant leap year", "0 12 * * *", "Europe/Berlin", "2040-12-30T12:00Z", "2040-12-31T12:00+01:00 2041-01-01T12:00+01:00"},
 		{"fixed offset", "0 9 * * *", "+05:30", friday, "2027-01-01T09:00+05:30"},
 	} {

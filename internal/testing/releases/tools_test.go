@@ -26,7 +26,9 @@ func TestWhatAReleasesToolsPrintIsStillThere(t *testing.T) {
 			n.obeysCommands(stored, printed)
 			return printed
 		}
-		release.kept(t, use(release), use(present), "jobs list --json prints [].capability string")
+		then := use(release)
+		delete(then, "# TYPE sluice_jobs_truncated gauge") // The changelog has the upgrade step.
+		release.kept(t, then, use(present), "jobs list --json prints [].capability string")
 	})
 }
 
