@@ -136,7 +136,7 @@ func openStream(ctx context.Context, url string, heard *tally) (read func() erro
 	if err != nil {
 		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // The reader closes it.
 	if err != nil {
 		return nil, err
 	}

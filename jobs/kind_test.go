@@ -63,10 +63,12 @@ func TestAKindsWorkerIsAPlainFunction(t *testing.T) {
 func TestEachOptionSetsItsField(t *testing.T) {
 	early, late, debounce := time.Unix(1, 0), time.Unix(2, 0), jobs.Debounce{Key: "d"}
 	got := halve.Request(8, jobs.WithTenant("t"), jobs.WithKey("k"), jobs.WithRunAt(early), jobs.WithStartBy(late), jobs.WithPriority(1),
-		jobs.WithGroupKey("g"), jobs.WithOrderKey("o"), jobs.WithAfter(1), jobs.WithAfter(2), jobs.WithAfterMode(jobs.AfterEnded), jobs.WithDebounce(debounce))
+		jobs.WithGroupKey("g"), jobs.WithOrderKey("o"), jobs.WithAfter(1), jobs.WithAfter(2), jobs.WithAfterMode(jobs.AfterEnded), jobs.WithDebounce(debounce),
+		jobs.WithTag("customer", "c-17"), jobs.WithTag("plan", "gold"), jobs.WithLimit("host", "a", 2))
 	want := jobs.Request{
 		Capability: "halve", Input: 8, Tenant: "t", Key: "k", RunAt: early, StartBy: late, Priority: 1,
 		GroupKey: "g", OrderKey: "o", After: []int64{1, 2}, AfterMode: jobs.AfterEnded, Debounce: debounce,
+		Tags: jobs.Tags{"customer": "c-17", "plan": "gold"}, Limits: []jobs.Limit{{Name: "host", Key: "a", Cost: 2}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
