@@ -27,6 +27,8 @@ class _Lone(NamedTuple):
 _writer = contextvars.ContextVar[Write | None]("writer", default=None)
 _lone: _Lone | None = None
 _FORMATTER = logging.Formatter()
+# These only repeat the job's history, and would make every job pay for a log.
+_NOT_COPIED = (log.name, "django.tasks")
 
 
 @contextlib.contextmanager
@@ -67,7 +69,7 @@ def _install() -> None:
             call_handlers(self, record)  # First, since a handler's filter may take secrets out of the record.
         else:
             record = _filtered(self, record)
-        if write and self is not log:
+        if write and self.name not in _NOT_COPIED:
             with contextlib.suppress(Exception):  # As in any handler, a bad format does not fail the caller.
                 write(record.levelno, _FORMATTER.format(record))
 

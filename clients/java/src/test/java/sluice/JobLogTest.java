@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CyclicBarrier;
+import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.slf4j.Logger;
@@ -20,6 +21,12 @@ import org.slf4j.event.Level;
 class JobLogTest {
   @RegisterExtension static final Cluster CLUSTER = new Cluster();
   private static final Logger LOG = LoggerFactory.getLogger(JobLogTest.class);
+
+  /** A Spring application that ran in this JVM has changed the levels. */
+  @BeforeAll
+  static void logInfo() {
+    ((ch.qos.logback.classic.Logger) LOG).setLevel(ch.qos.logback.classic.Level.INFO);
+  }
 
   private static List<String> lines(long id) throws Exception {
     try (var connection = CLUSTER.connect()) {
