@@ -176,9 +176,13 @@ func (c *cluster) comeToRest(w *workload) {
 		close(clientsDone)
 	}()
 	open := sync.OnceFunc(func() { w.open(c.t.Context()) })
+	widen, began := sync.OnceFunc(func() { w.widen(c.t.Context()) }), time.Now()
 	for rested := false; !rested; pause(c.t.Context(), 100*time.Millisecond) {
 		select {
 		case <-clientsDone:
+			if time.Since(began) > 20*time.Second {
+				widen()
+			}
 			if pgtest.Value[bool](c.t, c.pool, `select not exists (select from sluice.jobs where finished_at is null and group_key is distinct from 'shut')`) {
 				open()
 			}

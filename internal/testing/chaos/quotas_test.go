@@ -113,6 +113,17 @@ func (w *workload) turnDial(ctx context.Context, name string, r *rand.Rand, calm
 	}
 }
 
+// widen raises the limits of the keys that are not shut, or a long run's backlog would take minutes at the dials' last rates.
+func (w *workload) widen(ctx context.Context) {
+	wide := flow.Quota{Concurrency: 64, Rate: flow.Rate{Starts: 64, Per: quotaPeriod}}
+	for _, name := range quotaNames {
+		for _, key := range quotaKeys {
+			w.allow(ctx, name, key, wide)
+			w.insist(ctx, func() error { return flow.NewClient(w.pool).SetKeyLimit(ctx, name, key, wide) })
+		}
+	}
+}
+
 // pauseKey pauses a key for a moment. The pause then runs out, with no call to tell the nodes.
 func (w *workload) pauseKey(ctx context.Context, name, key string, q flow.Quota) {
 	w.do(ctx, `select sluice.pause_limit($1, $2, now() + '1 hour')`, name, key)
