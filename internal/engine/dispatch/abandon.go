@@ -32,7 +32,7 @@ func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 	default:
 		logging, flush := ctx, func() {}
 		if t.Tries == 0 { // Each further try would add the same lines.
-			logging, flush = d.withLog(ctx, a)
+			logging, flush = d.withLog(ctx, a, time.Time{})
 		}
 		refused := executor.Abandon(logging, owner, a.task)
 		flush()

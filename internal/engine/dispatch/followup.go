@@ -135,7 +135,7 @@ func (d *Dispatcher) recover(ctx context.Context, w *worker, owner routing.Backe
 
 // check polls awaited work, and expires it if overdue. With no owner there is nobody to poll.
 func (d *Dispatcher) check(ctx context.Context, w *worker, owner routing.Backend, a *attempt, overdue bool) {
-	logging, flush := d.withLog(ctx, a)
+	logging, flush := d.withLog(ctx, a, time.Time{})
 	reply, err := w.executor.Check(logging, owner, a.task, overdue)
 	flush()
 	r := result{verdict: reply}

@@ -37,9 +37,9 @@ func (j *storedJournal) Emit(ctx context.Context, data json.RawMessage) error {
 	return refusal(j.d.store.Emit(ctx, token, secret.Without(j.d.Secrets.JSON(data), token)))
 }
 
-// withLog lets a backend add to the log of an awaited attempt.
-func (d *Dispatcher) withLog(ctx context.Context, a *attempt) (_ context.Context, flush func()) {
-	w := &logWriter{d: d, job: a.Job, token: a.task.AttemptToken}
+// withLog lets a backend add to the log of an awaited attempt, but for the lines that are no later than logged.
+func (d *Dispatcher) withLog(ctx context.Context, a *attempt, logged time.Time) (_ context.Context, flush func()) {
+	w := &logWriter{d: d, job: a.Job, token: a.task.AttemptToken, after: logged}
 	return context.WithValue(ctx, joblog.Key{}, w), w.flush
 }
 

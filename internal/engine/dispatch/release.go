@@ -7,7 +7,6 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/engine/store"
-	"github.com/sluice/sluice/internal/plumbing/joblog"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
 )
@@ -25,9 +24,9 @@ func (d *Dispatcher) releaseWithLog(ctx context.Context, a *attempt, logged time
 	if _, ok := owner.(routing.Releaser); !ok {
 		return
 	}
-	w := &logWriter{d: d, job: a.Job, token: a.task.AttemptToken, after: logged}
-	defer w.flush()
-	d.releaseWork(context.WithValue(ctx, joblog.Key{}, w), owner, a)
+	logging, flush := d.withLog(ctx, a, logged)
+	defer flush()
+	d.releaseWork(logging, owner, a)
 }
 
 // releaseNoticed releases, in the background, the work of an attempt that has suspended or completed itself.
