@@ -113,8 +113,9 @@ func (e *Executor) Check(ctx context.Context, b routing.Backend, task routing.Ta
 		}
 	}
 	if latest, pending := reply.(routing.Pending); pending && overdue {
-		task.Handle = cmp.Or(latest.Handle, task.Handle)
-		return expired(task), errors.Join(err, abandon(ctx, b, task, lastLook))
+		work := task // A poll that gave no answer may still be reading task.
+		work.Handle = cmp.Or(latest.Handle, task.Handle)
+		return expired(task), errors.Join(err, abandon(ctx, b, work, lastLook))
 	}
 	return reply, err
 }
