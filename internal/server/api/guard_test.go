@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 )
 
 // routes returns every route in the OpenAPI document but those that take an attempt's own token, with 1 for each parameter.
+// They are sorted, so that nothing replays job 1 before its stream is read.
 func (s *site) routes() (routes []string) {
 	s.t.Helper()
 	for path, methods := range as[struct {
@@ -28,6 +30,7 @@ func (s *site) routes() (routes []string) {
 	if len(routes) < 20 {
 		s.t.Fatalf("the document has only these routes: %q", routes)
 	}
+	slices.Sort(routes)
 	return routes
 }
 

@@ -121,7 +121,9 @@ func (s *site) do(route, body string, headers ...string) answer {
 func (s *site) stream(route string, body io.Reader, headers ...string) answer {
 	s.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
-	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, body)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Minute) // The stream of an open job has no end.
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, s.url+path, body)
 	must(s.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	for _, header := range headers {
