@@ -120,6 +120,26 @@ drop function sluice.worker_room;
 
 drop function sluice.worker_states;
 
+-- Has nodes stop the outside work of locked jobs that have open assignments. A backend that can find its work is told
+-- though no handle was stored. If it may be starting that work just now, it is given a moment to finish.
+create or replace function sluice.abandon(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    perform sluice.add_tickets(array(
+        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority,
+                clock_timestamp() + case when j.state = 'running' and j.handle is null then interval '5 seconds' else '0' end,
+                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
+                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
+                                   'key', left(encode(sha256('key'::bytea || uuid_send(j.secret) || int4send(j.assignment)), 'hex'), 32),
+                                   'deadline', sluice.deadline_of(j.id)))::sluice.ticket
+        from sluice.job j
+        where j.id = any(ids)
+          and (j.handle is not null or j.state = 'awaiting'
+               or (j.yielded = j.attempts and j.yielded_as <> 'result') is not true
+                  and (select t.spec ? 'findable' from sluice.terms t where t.id = j.terms))));
+end $$;
+revoke execute on function sluice.abandon from public;
+
 -- The name is stamped with its transaction's start, so that none which is left on a pooled session counts.
 create or replace function sluice.act_for(name text) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -3550,17 +3570,22 @@ begin
 end $$;
 revoke execute on function sluice.find_reporter from public;
 
--- Ends locked jobs as faulted or cancelled. By_node or by_actor is who decided so, if anyone did.
+-- Ends locked jobs as faulted or cancelled. By_node or by_actor is who decided so, if anyone did. Only a node has seen the work end.
 create or replace function sluice.finish(ids bigint[], ending text, why text, by_node text default null, by_actor text default null) returns void
 language plpgsql as $$
 declare
     tickets bigint[];
     waited  bigint[];
+    outside bigint[];
 begin
     select array_agg(j.ticket) filter (where j.ticket is not null),
-           array_agg(j.id) filter (where j.watched or j.order_key is not null or j.slot is not null)
-    into tickets, waited
+           array_agg(j.id) filter (where j.watched or j.order_key is not null or j.slot is not null),
+           array_agg(j.id) filter (where j.terms is not null and by_node is null)
+    into tickets, waited, outside
     from sluice.job j where j.id = any(ids);
+    if outside is not null then
+        perform sluice.abandon(outside);
+    end if;
 
     with ended as (
         update sluice.job j
@@ -9200,18 +9225,11 @@ begin
 end $$;
 revoke execute on function sluice.steps_to_reopen from public;
 
--- Ends locked jobs as cancelled, and has their outside work stopped.
+-- Ends locked jobs as cancelled.
 create or replace function sluice.stop(locked bigint[], why text, by_actor text default null) returns void
 language plpgsql as $$
-declare
-    outside sluice.ticket[] := array(
-        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
-                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
-                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
-                                   'deadline', sluice.deadline_of(j.id)))::sluice.ticket
-        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
-    perform sluice.add_tickets(outside), sluice.retrieve(locked);
+    perform sluice.retrieve(locked);
     perform sluice.finish(locked, 'cancelled', why, null, by_actor);
 end $$;
 revoke execute on function sluice.stop from public;
@@ -16274,6 +16292,8 @@ begin
             from sluice.job j where j.id = job);
 end $function$;
 comment on function sluice.yielded_as is NULL;
+
+drop function sluice.abandon;
 
 drop function sluice.act_for;
 

@@ -83,6 +83,11 @@ func TestRunWhoseReplyWasLostIsFoundByTheKeyInItsName(t *testing.T) {
 			t.Errorf("%s gave %+v and the error %v after %d runs, want run %d", c.task.IdempotencyKey, reply, err, len(f.started()), c.run)
 		}
 	}
+	for key, want := range map[string]string{other.IdempotencyKey: strconv.FormatInt(firstRun+1, 10), "key-3": ""} {
+		if handle, err := b.Find(t.Context(), routing.Task{IdempotencyKey: key}); handle != want || err != nil {
+			t.Errorf("the search for %s gave %q and the error %v, want %q", key, handle, err, want)
+		}
+	}
 }
 
 func TestRepeatsThatMayEachStartARunAreBounded(t *testing.T) {

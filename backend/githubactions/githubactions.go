@@ -22,7 +22,7 @@ import (
 const closeGrace = 5 * time.Second
 
 // Backend runs one workflow of one repository. It is a [routing.Backend], a
-// [routing.Awaiter] and a [routing.Watcher].
+// [routing.Awaiter], a [routing.Watcher] and a [routing.Finder].
 type Backend struct {
 	routing.External
 	config  Config
@@ -101,6 +101,18 @@ func (b *Backend) Poll(ctx context.Context, task routing.Task) (routing.Reply, e
 		return b.pending(task.Handle), nil
 	}
 	return routing.Done{Outcome: conclude(run, timedOut)}, nil
+}
+
+// Find implements [routing.Finder]: without a run's id, it looks for the idempotency key in the names of the latest runs.
+func (b *Backend) Find(ctx context.Context, task routing.Task) (string, error) {
+	if task.Handle != "" || b.config.KeyInput == "" && b.config.JobInput == "" {
+		return task.Handle, nil
+	}
+	id, err := b.earlierRun(ctx, task.IdempotencyKey)
+	if id == 0 {
+		return "", err
+	}
+	return strconv.FormatInt(id, 10), nil
 }
 
 // Abandon implements [routing.Watcher]: it cancels the run, unless it has ended.

@@ -23,6 +23,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/backend/backendtest"
+	"github.com/sluice/sluice/internal/engine/executor"
 	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -171,7 +172,7 @@ func describe(reply routing.Reply, err error) (end, reason string) {
 	return "error", err.Error()
 }
 
-func TestAnotherNodeAdoptsTheJobWhoseHandleWasNeverStored(t *testing.T) {
+func TestAnotherNodeAdoptsOrStopsTheJobWhoseHandleWasNeverStored(t *testing.T) {
 	t.Parallel()
 	s, starts := newSite(t), atomic.Int32{}
 	s.limit("count/jobs.batch: 1, secrets: 1")
@@ -185,8 +186,7 @@ func TestAnotherNodeAdoptsTheJobWhoseHandleWasNeverStored(t *testing.T) {
 	if again, err := s.backend().Recover(t.Context(), routing.Interruption{Task: task}); err != nil || again != first {
 		t.Fatalf("the recovery gave %+v and the error %v, want %+v", again, err, first)
 	}
-	task.Handle = first.(routing.Pending).Handle
-	if err := s.backend().Abandon(t.Context(), task); err != nil {
+	if err := executor.Abandon(t.Context(), s.backend(), task); err != nil {
 		t.Fatal(err)
 	}
 	if s.awaitEmpty(); starts.Load() != 1 {

@@ -38,7 +38,7 @@ type Config struct {
 }
 
 // Backend runs the Jobs of one template. It is a [routing.Backend], a
-// [routing.Awaiter], a [routing.Watcher], a [routing.Releaser] and a [routing.Checker].
+// [routing.Awaiter], a [routing.Watcher], a [routing.Finder], a [routing.Releaser] and a [routing.Checker].
 type Backend struct {
 	routing.External
 	api          *api
@@ -155,6 +155,12 @@ func (b *Backend) Recover(ctx context.Context, event routing.Interruption) (rout
 	}
 	_ = b.api.createSecret(ctx, h, secretOf(j, event.Task)) // If the Pod still lacks it, a poll makes it.
 	return b.pending(h), nil
+}
+
+// Find implements [routing.Finder]: a Job is named after its attempt.
+func (b *Backend) Find(_ context.Context, task routing.Task) (string, error) {
+	h, _ := b.current(task)
+	return h.String(), nil
 }
 
 // Abandon implements [routing.Watcher]: it takes the log so far, and deletes the Job with its Pod and its Secret.

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,7 +13,7 @@ import (
 	"github.com/sluice/sluice/routing"
 )
 
-// abandon stops the outside work of a cancelled job, or of an expired one that could not be stopped at once.
+// abandon stops the outside work of a job that was ended under it, or of an expired one that could not be stopped at once.
 func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 	standing, err := d.store.LoadCancelled(ctx, t, w.Name)
 	if err != nil {
@@ -20,6 +21,7 @@ func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 		return
 	}
 	a := d.newAttempt(t, &standing.Attempt, standing.Elapsed)
+	a.task.IdempotencyKey = cmp.Or(t.Key, a.task.IdempotencyKey)
 	ctx, span := d.startSpan(ctx, a)
 	defer span.End()
 
@@ -42,6 +44,9 @@ func (d *Dispatcher) abandon(ctx context.Context, w *worker, t *store.Ticket) {
 		d.dropped(d.recording, t, err)
 	}
 }
+
+// mayBeAtWork reports whether the attempt may have outside work that its backend could stop.
+func (a *attempt) mayBeAtWork() bool { return a.Handle != "" || a.Terms.Findable }
 
 // insistence is how a request to stop outside work is repeated: for about three hours, which is longer than a rate limit lasts.
 var insistence = outcome.Retry{MaxAttempts: 45, Delay: time.Second, Backoff: outcome.Exponential, MaxDelay: 5 * time.Minute}
@@ -66,6 +71,7 @@ func (d *Dispatcher) abandonLater(backend routing.Backend, task routing.Task, as
 	pause, _ := insistence.Next(1, refused)
 	return d.store.AbandonLater(d.recording, task.Worker, store.Ticket{
 		Job: task.JobID, Step: store.StepAbandon, Capability: task.Capability, Tenant: task.Tenant,
-		Attempt: task.Attempt, Assignment: assignment, Deadline: task.Deadline, Backend: backend.Name(), Handle: task.Handle, Tries: 1,
+		Attempt: task.Attempt, Assignment: assignment, Deadline: task.Deadline, Backend: backend.Name(), Handle: task.Handle,
+		Key: task.IdempotencyKey, Tries: 1,
 	}, pause)
 }

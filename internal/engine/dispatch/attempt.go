@@ -102,7 +102,7 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 func (d *Dispatcher) start(ctx context.Context, w *worker, backend routing.Backend, t *store.Ticket) (*store.Attempt, error) {
 	runner := w.usual
 	if runner.Process = d.process(); backend.Name() != runner.Backend {
-		runner.Backend, runner.Terms = backend.Name(), store.TermsOf(w.WithDefaults(backend))
+		runner.Backend, runner.Terms = backend.Name(), store.TermsOf(w.Worker, backend)
 	}
 	return d.store.Start(ctx, runner, t)
 }
@@ -133,6 +133,8 @@ type attempt struct {
 	journal storedJournal
 	// freeSlot is set if it has missed, and keeps its slot until that is recorded.
 	freeSlot func()
+	// logTaken says that a poll has taken the last lines of its outside work.
+	logTaken bool
 }
 
 func (d *Dispatcher) newAttempt(t *store.Ticket, stored *store.Attempt, elapsed time.Duration) *attempt {

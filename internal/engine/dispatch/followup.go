@@ -57,11 +57,9 @@ func (d *Dispatcher) resume(ctx context.Context, w *worker, t *store.Ticket) {
 	owner, place := d.owner(a)
 	switch decision := decideRecovery(standing, place); {
 	case standing.Report != nil:
-		if d.settle(ctx, a, d.reported(ctx, a, standing.Report)) == store.Done {
-			d.releaseWithLog(ctx, a, time.Time{})
-		}
+		d.settle(ctx, a, d.reported(ctx, a, standing.Report))
 	case t.Step == store.StepExpire:
-		d.retired(ctx, a)
+		d.retired(ctx, owner, a)
 	case decision == recovery.Wait:
 		d.putBack(t, stepAgain)
 	case decision == recovery.Expire:
@@ -75,7 +73,7 @@ func (d *Dispatcher) resume(ctx context.Context, w *worker, t *store.Ticket) {
 
 // retired expires the assignment of a worker that was retired when the ticket was issued, which for a suspended job may be
 // months ago. A pull worker may have no instance until there is work for it, so its job that wakes with nowhere else to go waits for it.
-func (d *Dispatcher) retired(ctx context.Context, a *attempt) {
+func (d *Dispatcher) retired(ctx context.Context, owner routing.Backend, a *attempt) {
 	seen, t := d.catalogue.Load(), a.ticket
 	switch {
 	case len(seen.Takers(catalogue.Job{Capability: t.Capability, Tenant: t.Tenant, Worker: a.Worker})) > 0:
@@ -83,6 +81,12 @@ func (d *Dispatcher) retired(ctx context.Context, a *attempt) {
 	case a.Backend == store.PullBackend && len(seen.Takers(catalogue.Job{Capability: t.Capability, Tenant: t.Tenant, Tried: t.Tried})) == 0 && d.suspended(a):
 		d.holdUnserved(t, seen)
 	default:
+		// The backend may have outlasted its worker. It is asked once, since the worker's queue is claimed no more.
+		if a.mayBeAtWork() {
+			if err := executor.Abandon(ctx, owner, a.task); err != nil {
+				d.Logger.WarnContext(ctx, "outside work could not be stopped", "job_id", a.Job, "worker", a.Worker, "error", err)
+			}
+		}
 		d.settle(ctx, a, result{verdict: routing.Done{Outcome: outcome.Expired{Reason: "the worker was retired"}}})
 	}
 }
@@ -125,6 +129,12 @@ func (d *Dispatcher) recover(ctx context.Context, w *worker, owner routing.Backe
 		d.settle(ctx, a, result{verdict: verdict, recovered: true})
 	case errors.Is(err, executor.ErrStopped):
 	case decideRecovery(s, recovery.Nowhere) == recovery.Expire:
+		if a.mayBeAtWork() {
+			if err := d.abandonLater(owner, a.task, a.Assignment, err); err != nil {
+				d.dropped(d.recording, a.ticket, err)
+				return
+			}
+		}
 		d.check(ctx, w, nil, a, true)
 	default:
 		d.Logger.WarnContext(ctx, "a backend did not answer an interruption, and will be asked again",
@@ -153,8 +163,7 @@ func (d *Dispatcher) check(ctx context.Context, w *worker, owner routing.Backend
 			return
 		}
 	}
-	// The release is given no log, since the poll has just taken the lines.
-	if _, pending := reply.(routing.Pending); d.settle(ctx, a, r) == store.Done && !pending {
-		d.releaseWork(ctx, owner, a)
-	}
+	_, pending := reply.(routing.Pending)
+	a.logTaken = !pending
+	d.settle(ctx, a, r)
 }

@@ -21,7 +21,6 @@ func (d *Dispatcher) takeNotices() func(context.Context) (bool, error) {
 		notices, more, err := d.store.TakeNotices(ctx, after, workers)
 		for _, n := range notices {
 			d.observeNotice(ctx, n)
-			d.releaseNoticed(n)
 		}
 		if after = 0; more {
 			after = notices[len(notices)-1].ID

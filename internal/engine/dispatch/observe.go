@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
+	"github.com/sluice/sluice/routing"
 )
 
 // startSpan continues the trace that the job was enqueued in, and gives the task its trace context.
@@ -55,9 +56,12 @@ type ending struct {
 	detail string
 	// next is what a node decided is to follow it, if one did.
 	next store.Action
+	// awaited says that outside work may have ended with it. held is its attempt, if this node has decided it.
+	awaited bool
+	held    *attempt
 }
 
-// observe is the one observer of every ending. It tells the worker's health, the trace, the log and the application.
+// observe is the one observer of every ending. It tells the worker's health, the trace, the log, the application and the backend.
 // An ending comes here once it has passed the fence: from the node that decided it, or else by its notice.
 func (d *Dispatcher) observe(ctx context.Context, e *ending) {
 	if w := d.worker(e.Worker); w != nil {
@@ -68,6 +72,16 @@ func (d *Dispatcher) observe(ctx context.Context, e *ending) {
 	d.log(ctx, e)
 	if d.Observe != nil {
 		d.Observe(e.Result)
+	}
+	if !e.awaited {
+		return
+	}
+	owner, _ := d.Backends.Owner(e.Backend, e.Capability, e.Tenant)
+	if releaser, ok := owner.(routing.Releaser); ok && e.held != nil {
+		d.releaseWork(ctx, releaser, e)
+	} else if ok {
+		noticed := *e // A release can take seconds, and other notices do not wait for it.
+		d.tasks.Go(func() { d.releaseWork(d.recording, releaser, &noticed) })
 	}
 }
 
@@ -110,7 +124,8 @@ func (d *Dispatcher) observeDecision(ctx context.Context, a *attempt, r result, 
 			Excused:  decision.Action == store.Wait || r.outage != nil && !r.outage.Lapsed,
 			Confined: a.Terms.Pull.Confined,
 		},
-		attempt: a.Number, next: decision.Action,
+		attempt: a.Number, next: decision.Action, held: a,
+		awaited: (r.reported || !a.ticket.Starts()) && decision.Action != store.Await && decision.Action != store.Rerun,
 	}
 	if decision.Action != store.Succeed {
 		event := r.event()
@@ -129,6 +144,7 @@ func (d *Dispatcher) observeNotice(ctx context.Context, n store.Notice) {
 		e.Faulted, e.Reason = true, n.Reason
 	} else {
 		e.sign = health.Sign{Tenant: n.Tenant, Began: ended.Add(-n.Took), Ended: ended, Kind: outcome.KindSuccess}
+		e.awaited = true
 	}
 	d.observe(ctx, &e)
 }

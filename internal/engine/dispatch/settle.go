@@ -20,7 +20,6 @@ import (
 // an owner's verdict. It goes on after ctx has ended, since the result is in hand.
 // It returns no status if nothing could be recorded.
 func (d *Dispatcher) settle(ctx context.Context, a *attempt, r result) store.Status {
-	overtaken := false // A report has taken the place of a Pending, so the caller knows of no end.
 	for refused := false; !errors.Is(r.err, executor.ErrStopped); {
 		if r.at.IsZero() {
 			var err error
@@ -48,9 +47,6 @@ func (d *Dispatcher) settle(ctx context.Context, a *attempt, r result) store.Sta
 				d.pulseNow.Send() // Its limit may have room again.
 			}
 			d.observeDecision(ctx, a, r, decision)
-			if overtaken {
-				d.releaseWithLog(ctx, a, time.Time{})
-			}
 			return status
 		case store.Stale, store.Unsure, store.Cancelled:
 			d.superseded(a, r, status)
@@ -63,7 +59,7 @@ func (d *Dispatcher) settle(ctx context.Context, a *attempt, r result) store.Sta
 			var standing *store.Standing
 			if standing, err = d.store.Load(d.recording, a.ticket); err == nil {
 				if pending, ok := r.verdict.(routing.Pending); ok {
-					overtaken, a.task.Handle = true, cmp.Or(pending.Handle, a.task.Handle)
+					a.task.Handle = cmp.Or(pending.Handle, a.task.Handle)
 				}
 				d.displaced(a, r)
 				r = d.reported(ctx, a, standing.Report)

@@ -42,7 +42,8 @@ func (d *Dispatcher) accept(declared routing.Worker) (err error) {
 	}
 	w.executor.Late, w.executor.AdvancedAt, w.executor.Middleware = d.late, d.advancedAt, d.Middleware
 	for _, offer := range d.Backends.Offers(declared) {
-		set := declared.WithDefaults(d.backendNamed(offer.Backend))
+		backend := d.backendNamed(offer.Backend)
+		set := declared.WithDefaults(backend)
 		diverted := d.diverted(declared, offer)
 		for _, name := range append(slices.Collect(maps.Values(diverted)), offer.Backend) {
 			if checker, ok := d.backendNamed(name).(routing.Checker); ok {
@@ -53,11 +54,11 @@ func (d *Dispatcher) accept(declared routing.Worker) (err error) {
 		}
 		w.Concurrency = set.Concurrency
 		w.outageWait = set.Outage.Wait
-		w.usual = store.Runner{Worker: w.Name, Backend: offer.Backend, Terms: store.TermsOf(set)}
+		w.usual = store.Runner{Worker: w.Name, Backend: offer.Backend, Terms: store.TermsOf(declared, backend)}
 		d.workers[w.Name] = w
 		d.serving = append(d.serving, store.Serving{
 			Worker: w.Name, Capability: offer.Capability, Backend: offer.Backend, Tenants: offer.Tenants,
-			Priority: w.Priority, Weight: set.Weight, Concurrency: w.Concurrency, Terms: store.TermsOf(set), Diverted: diverted,
+			Priority: w.Priority, Weight: set.Weight, Concurrency: w.Concurrency, Terms: w.usual.Terms, Diverted: diverted,
 			Limit: store.LimitOf(w.Limit), OutageMicroseconds: w.outageWait.Microseconds(),
 		})
 	}

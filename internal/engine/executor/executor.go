@@ -134,7 +134,7 @@ func patience(task routing.Task, overdue bool) time.Duration {
 	return min(inquiryTimeout, max(time.Until(task.Deadline), lastLook))
 }
 
-// Abandon tells b, if it is a [routing.Watcher], to stop awaited work.
+// Abandon tells b, if it is a [routing.Watcher], to stop awaited work: for a [routing.Finder], the work that it finds.
 func Abandon(ctx context.Context, b routing.Backend, task routing.Task) error {
 	return abandon(ctx, b, task, inquiryTimeout)
 }
@@ -144,16 +144,19 @@ func abandon(ctx context.Context, b routing.Backend, task routing.Task, limit ti
 	if !ok {
 		return nil
 	}
-	_, err := inquire(ctx, limit, func(ctx context.Context) (struct{}, error) { return struct{}{}, watcher.Abandon(ctx, task) })
+	_, err := inquire(ctx, limit, func(ctx context.Context) (none struct{}, err error) {
+		if finder, ok := b.(routing.Finder); ok {
+			if task.Handle, err = finder.Find(ctx, task); err != nil || task.Handle == "" {
+				return none, err
+			}
+		}
+		return none, watcher.Abandon(ctx, task)
+	})
 	return err
 }
 
-// Release tells b, if it is a [routing.Releaser], that the end of awaited work has been stored.
-func Release(ctx context.Context, b routing.Backend, task routing.Task) error {
-	releaser, ok := b.(routing.Releaser)
-	if !ok {
-		return nil
-	}
+// Release tells a backend that the end of awaited work has been stored.
+func Release(ctx context.Context, releaser routing.Releaser, task routing.Task) error {
 	_, err := inquire(ctx, inquiryTimeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, releaser.Release(ctx, task) })
 	return err
 }

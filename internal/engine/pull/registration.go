@@ -39,7 +39,7 @@ func (s *Service) enter(c Claim) *registration {
 	w := c.Worker
 	w.Capabilities, w.Tenants = sortedSet(w.Capabilities), sortedSet(w.Tenants)
 	w = w.WithDefaults(Backend)
-	terms := store.TermsOf(w)
+	terms := store.TermsOf(w, Backend)
 	terms.Pull = store.PullTerms{Heartbeat: c.Heartbeat, OutageWait: w.Outage.Wait, Caller: c.Caller, Confined: len(c.Confinement.Tenants) > 0}
 	terms.Pull.Digest = digest(w, terms.Pull, c)
 
@@ -155,7 +155,7 @@ func (r *registration) declared() (store.PullDeclared, error) {
 	for capability, o := range r.overrides {
 		w := r.worker
 		w.Timeout, w.Retry = o.Timeout, o.Retry
-		terms := store.TermsOf(w.WithDefaults(Backend))
+		terms := store.TermsOf(w, Backend)
 		terms.Pull = r.terms.Pull
 		declared.Terms[capability] = terms
 	}

@@ -33,11 +33,10 @@ func (s *Store) TakeNotices(ctx context.Context, after int64, workers []string) 
 	return notices, more && err == nil, err
 }
 
-// LoadNoticed returns the attempt that a notice is about, and the time of its last line in the log, or [ErrGone].
-func (s *Store) LoadNoticed(ctx context.Context, n Notice) (*Attempt, time.Time, error) {
-	a, logged := &Attempt{Job: n.Job, Number: n.Attempt, Worker: n.Worker, Backend: n.Backend}, time.Time{}
-	err := s.row(ctx, CallTimeout, `
+// LoadEnded fills in what the keys of an attempt that has ended derive from. It returns the time of its last line in the log, or [ErrGone].
+func (s *Store) LoadEnded(ctx context.Context, a *Attempt) (logged time.Time, err error) {
+	err = s.row(ctx, CallTimeout, `
 		select j.assignment, j.secret, (select coalesce(max(l.at), 'epoch') from sluice.logs l where l.job_id = $1 and l.attempt = $2)
-		from sluice.any_job j where j.id = $1`, []any{n.Job, n.Attempt}, &a.Assignment, &a.secret, &logged)
-	return a, logged, goneIfMissing(err)
+		from sluice.any_job j where j.id = $1`, []any{a.Job, a.Number}, &a.Assignment, &a.secret, &logged)
+	return logged, goneIfMissing(err)
 }

@@ -30,13 +30,17 @@ type Terms struct {
 	MapsOutput bool `json:"maps_output,omitzero"`
 	// MayEnqueue is read by sluice.reach_of.
 	MayEnqueue nameSet `json:"may_enqueue,omitzero"`
+	// Findable says that the backend is a [routing.Finder], so that sluice.abandon needs no handle.
+	Findable bool `json:"findable,omitzero"`
 }
 
-// TermsOf returns the terms of a worker whose defaults are set.
-func TermsOf(w routing.Worker) Terms {
+// TermsOf returns the terms of a worker on a backend.
+func TermsOf(w routing.Worker, b routing.Backend) Terms {
+	w = w.WithDefaults(b)
+	_, findable := b.(routing.Finder)
 	return Terms{
 		Timeout: w.Timeout, MaxAttempts: w.Retry.MaxAttempts, Delay: w.Retry.Delay, Backoff: w.Retry.Backoff, MaxDelay: w.Retry.MaxDelay,
-		MapsOutput: !slices.Contains([]string{"", "."}, strings.TrimSpace(w.MapOutput)), MayEnqueue: setOf(w.MayEnqueue),
+		MapsOutput: !slices.Contains([]string{"", "."}, strings.TrimSpace(w.MapOutput)), MayEnqueue: setOf(w.MayEnqueue), Findable: findable,
 	}
 }
 

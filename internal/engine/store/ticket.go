@@ -15,7 +15,7 @@ const (
 	StepRun     Step = "run"     // make an attempt on the worker whose queue this is
 	StepRecover Step = "recover" // give an interruption to its owner
 	StepCheck   Step = "check"   // look for a report, poll, or expire
-	StepAbandon Step = "abandon" // stop the outside work of a cancelled job
+	StepAbandon Step = "abandon" // stop outside work that its job no longer waits for
 	StepExpire  Step = "expire"  // end an assignment whose worker was retired
 	StepJoin    Step = "join"    // join the line at a capability's limit
 )
@@ -45,6 +45,8 @@ type Ticket struct {
 	Deadline   time.Time `json:"deadline"`
 	Backend    string    `json:"backend"`
 	Handle     string    `json:"handle"`
+	// Key is its idempotency key, which could not be derived once the job is deleted.
+	Key string `json:"key"`
 	// Tries counts the requests to stop it that did not work.
 	Tries int `json:"tries"`
 }

@@ -3,9 +3,11 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
 )
@@ -41,4 +43,70 @@ func TestRequestToStopOutsideWorkOutlastsRefusalsAndItsNode(t *testing.T) {
 			c.drains()
 		})
 	}
+}
+
+// finder never gets to say what it has started, and finds that by its key.
+type finder struct{ mute }
+
+func (finder) Find(_ context.Context, task routing.Task) (string, error) {
+	return "run " + task.IdempotencyKey, nil
+}
+
+func TestWorkWhoseHandleWasNeverStoredIsStoppedHoweverItsJobEnds(t *testing.T) {
+	c := newCluster(t)
+	b, w := newOutside("a")
+	b.execute = func(ctx context.Context, _ routing.Task) (routing.Reply, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	// This one cannot find its work, so it is not told.
+	plain, other := newOutside("b")
+	plain.execute, other.Capabilities = b.execute, []string{"other"}
+	config := sluice.Config{Workers: []routing.Worker{w, other}, Backends: []routing.Backend{finder{mute{b}}, mute{plain}}}
+	stop := c.start(config)
+	c.add(jobs.Request{Capability: "other"})
+	receive(t, plain.tasks)
+	endings := []string{
+		`select sluice.cancel(%d)`,
+		`select sluice.cancel(%[1]d); delete from sluice.job where id = %[1]d`,
+		`update sluice.job set state = 'running', crashes = '{a,b,c,d}' where id = %[1]d; select sluice.interrupt('{%[1]d}', 'died', '{e}')`,
+		`update sluice.job set started_at = now() - interval '2 hours' where id = %[1]d;
+		 update sluice.event set at = now() - interval '2 hours' where job_id = %[1]d`, // Its recovery is never answered.
+	}
+	c.addMany(len(endings)+1, jobs.Request{})
+	running, unstopped := receive(t, b.tasks), map[string]bool{}
+	unstopped["run "+running.IdempotencyKey] = true
+	for i, ending := range endings {
+		task := receive(t, b.tasks)
+		endings[i], unstopped["run "+task.IdempotencyKey] = fmt.Sprintf(ending, task.JobID), true
+	}
+	c.exec(`select sluice.cancel($1)`, running.JobID)
+	stop()
+	for _, ending := range endings {
+		c.exec(ending)
+	}
+	c.exec(`select sluice.cancel(id) from sluice.jobs where capability = 'other'`)
+
+	c.start(config)
+	for len(unstopped) > 0 {
+		delete(unstopped, receive(t, b.abandoned))
+	}
+	c.drains()
+	want(t, "requests to a backend that needs a handle", len(plain.abandoned), 0)
+}
+
+func TestWorkOfARetiredWorkerIsStoppedIfItsBackendRemains(t *testing.T) {
+	c := newCluster(t)
+	b, w := newOutside("a")
+	b.execute = func(context.Context, routing.Task) (routing.Reply, error) {
+		return routing.Pending{Handle: "run 7"}, nil
+	}
+	stop := c.serveOutside(b, w)
+	id := c.add(jobs.Request{})
+	c.reach(id, jobs.Awaiting, "")
+	stop()
+	c.exec(`select sluice.retire('a'); update sluice.job set due_at = now(); select sluice.issue(array(select id from sluice.job))`)
+	c.serveOutside(b, worker("b", succeed))
+	c.succeeds(id)
+	want(t, "abandoned", receive(t, b.abandoned), "run 7")
 }

@@ -5,18 +5,11 @@ language sql stable
 return case when state = 'faulted' then sluice.has_undos(job)
             else state not in ('succeeded', 'cancelled') and (reported and yielded_now and yielded_as = 'complete') is not true end;
 
--- Ends locked jobs as cancelled, and has their outside work stopped.
+-- Ends locked jobs as cancelled.
 create function sluice.stop(locked bigint[], why text, by_actor text default null) returns void
 language plpgsql as $$
-declare
-    outside sluice.ticket[] := array(
-        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
-                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
-                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
-                                   'deadline', sluice.deadline_of(j.id)))::sluice.ticket
-        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
-    perform sluice.add_tickets(outside), sluice.retrieve(locked);
+    perform sluice.retrieve(locked);
     perform sluice.finish(locked, 'cancelled', why, null, by_actor);
 end $$;
 

@@ -9,17 +9,41 @@ begin
     perform sluice.wake('held', false);
 end $$;
 
--- Ends locked jobs as faulted or cancelled. By_node or by_actor is who decided so, if anyone did.
+-- Has nodes stop the outside work of locked jobs that have open assignments. A backend that can find its work is told
+-- though no handle was stored. If it may be starting that work just now, it is given a moment to finish.
+create function sluice.abandon(ids bigint[]) returns void
+language plpgsql as $$
+begin
+    perform sluice.add_tickets(array(
+        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority,
+                clock_timestamp() + case when j.state = 'running' and j.handle is null then interval '5 seconds' else '0' end,
+                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
+                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
+                                   'key', left(encode(sha256('key'::bytea || uuid_send(j.secret) || int4send(j.assignment)), 'hex'), 32),
+                                   'deadline', sluice.deadline_of(j.id)))::sluice.ticket
+        from sluice.job j
+        where j.id = any(ids)
+          and (j.handle is not null or j.state = 'awaiting'
+               or (j.yielded = j.attempts and j.yielded_as <> 'result') is not true
+                  and (select t.spec ? 'findable' from sluice.terms t where t.id = j.terms))));
+end $$;
+
+-- Ends locked jobs as faulted or cancelled. By_node or by_actor is who decided so, if anyone did. Only a node has seen the work end.
 create function sluice.finish(ids bigint[], ending text, why text, by_node text default null, by_actor text default null) returns void
 language plpgsql as $$
 declare
     tickets bigint[];
     waited  bigint[];
+    outside bigint[];
 begin
     select array_agg(j.ticket) filter (where j.ticket is not null),
-           array_agg(j.id) filter (where j.watched or j.order_key is not null or j.slot is not null)
-    into tickets, waited
+           array_agg(j.id) filter (where j.watched or j.order_key is not null or j.slot is not null),
+           array_agg(j.id) filter (where j.terms is not null and by_node is null)
+    into tickets, waited, outside
     from sluice.job j where j.id = any(ids);
+    if outside is not null then
+        perform sluice.abandon(outside);
+    end if;
 
     with ended as (
         update sluice.job j
