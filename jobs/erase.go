@@ -19,11 +19,11 @@ type Erasure struct {
 	Tenant  string    `json:"tenant"`
 	AskedAt time.Time `json:"asked_at"`
 	// FinishedAt is zero while the erasure is under way.
-	FinishedAt time.Time `json:"finished_at,omitzero" doc:"Absent while the erasure is under way."`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
 	// Jobs is how many it has deleted.
-	Jobs int64 `json:"jobs" doc:"How many jobs it has deleted."`
+	Jobs int64 `json:"jobs"`
 	// WaitsFor is what last kept it from finishing: "jobs", "outside work" or "an open transaction".
-	WaitsFor string `json:"waits_for,omitempty" doc:"What last kept it from finishing."`
+	WaitsFor string `json:"waits_for,omitempty"`
 }
 
 // Erase has the nodes cancel a tenant's jobs and delete all that is kept of it, which cannot be undone. It reports false if

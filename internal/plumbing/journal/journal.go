@@ -92,21 +92,20 @@ const (
 
 // Step is a finished step, sleep, wait or join.
 type Step struct {
-	Kind     Kind            `json:"kind"`
-	Result   json.RawMessage `json:"result"`
-	TimedOut bool            `json:"timed_out,omitempty"`
-	// Signal is the one that a wait took, unless the wait has its name.
-	Signal string `json:"signal,omitempty"`
+	Kind     Kind            `json:"kind" doc:"step, sleep, signal or children."`
+	Result   json.RawMessage `json:"result" doc:"A step's result, or the payload of the signal that a wait took. Otherwise null."`
+	TimedOut bool            `json:"timed_out,omitempty" doc:"A wait or a join ended at its timeout."`
+	Signal   string          `json:"signal,omitempty" doc:"The signal that a wait took, unless the wait has its name."`
 }
 
 // Child is one job of a group.
 type Child struct {
-	Index      int             `json:"index"`
-	ID         int64           `json:"id"`
-	Capability string          `json:"capability"`
-	State      jobs.State      `json:"state"`
-	Output     json.RawMessage `json:"output"`
-	Reason     string          `json:"reason,omitempty"`
+	Index      int             `json:"index" doc:"Its place in the group, from 0."`
+	ID         int64           `json:"id" doc:"The child's job."`
+	Capability string          `json:"capability" doc:"Its kind of work."`
+	State      jobs.State      `json:"state" doc:"Where it is in its life."`
+	Output     json.RawMessage `json:"output" doc:"What it gave if it succeeded, or null."`
+	Reason     string          `json:"reason,omitempty" doc:"Why it faulted or was cancelled."`
 }
 
 // Invalid marks err as a refusal, which makes the attempt Failed if its function returns it.

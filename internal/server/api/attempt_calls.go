@@ -19,14 +19,14 @@ import (
 )
 
 type currentAttempt struct {
-	JobID      int64                   `json:"job_id"`
-	Attempt    int                     `json:"attempt"`
-	Capability string                  `json:"capability"`
-	Tenant     string                  `json:"tenant"`
-	Worker     string                  `json:"worker"`
-	Deadline   time.Time               `json:"deadline"`
-	Progress   json.RawMessage         `json:"progress"`
-	Checkpoint json.RawMessage         `json:"checkpoint" doc:"Null if there is none."`
+	JobID      int64                   `json:"job_id" doc:"The job that is attempted."`
+	Attempt    int                     `json:"attempt" doc:"Counts the job's attempts on all workers, from 1."`
+	Capability string                  `json:"capability" doc:"The job's kind of work."`
+	Tenant     string                  `json:"tenant" doc:"Whom the job is for."`
+	Worker     string                  `json:"worker" doc:"The worker that has the attempt."`
+	Deadline   time.Time               `json:"deadline" doc:"When the attempt expires, unless it keeps a new step or checkpoint."`
+	Progress   json.RawMessage         `json:"progress" doc:"What was last reported in this assignment, or null."`
+	Checkpoint json.RawMessage         `json:"checkpoint" doc:"The last that the job stored, or null."`
 	Steps      map[string]journal.Step `json:"steps" doc:"The finished steps, by name."`
 	Redone     map[string]int          `json:"redone,omitempty" doc:"How often a replay has asked for each step to be done again."`
 	Parents    []routing.Parent        `json:"parents" doc:"The jobs that this one ran after."`
@@ -127,9 +127,9 @@ func (s *Server) takeBeat(ctx context.Context, token string, b beat, patience ti
 // AttemptResult is exported for the same reason as [Branch].
 type AttemptResult struct {
 	Costs
-	Outcome string          `json:"outcome" enum:"success,declined,failed,expired,error,unavailable,snooze"`
-	Output  json.RawMessage `json:"output,omitempty"`
-	Reason  string          `json:"reason,omitempty"`
+	Outcome string          `json:"outcome" enum:"success,declined,failed,expired,error,unavailable,snooze" doc:"How the attempt ended. An error is retried, and unavailable says that the trouble is the worker's. A snooze runs the job again later."`
+	Output  json.RawMessage `json:"output,omitempty" doc:"With success, the job's output, of at most 1 MiB by default. With another outcome, a partial one for its history."`
+	Reason  string          `json:"reason,omitempty" doc:"Why it did not succeed. It is cut at 4,000 characters."`
 	Delay   *span           `json:"delay,omitempty" doc:"How long to snooze, by default 5s. With error or unavailable, the least wait before the next attempt."`
 	Limit   label           `json:"limit,omitempty" doc:"With unavailable and a delay, the limit whose key is paused that long."`
 	Enqueue *rawJobs        `json:"enqueue,omitempty" doc:"Jobs, as in a batch, that commit with the result. Their tenant defaults to the job's."`
@@ -176,8 +176,8 @@ func (s *Server) enqueueFrom(ctx context.Context, sql string, args ...any) (ids 
 }
 
 type newStep struct {
-	Name   string          `json:"name" maxLength:"200"`
-	Result json.RawMessage `json:"result,omitempty"`
+	Name   string          `json:"name" maxLength:"200" doc:"The same in each attempt, and no other step's in the job."`
+	Result json.RawMessage `json:"result,omitempty" doc:"Any JSON, of at most 1 MiB by default. Default: null."`
 }
 
 type keptStep struct {
@@ -219,9 +219,9 @@ func (b Branch) suspends() bool { return b.Suspend == nil || *b.Suspend }
 
 type newSleep struct {
 	Branch
-	Name     string `json:"name" maxLength:"200"`
-	Duration *span  `json:"duration,omitempty"`
-	Until    string `json:"until,omitempty" format:"date-time"`
+	Name     string `json:"name" maxLength:"200" doc:"The same in each attempt, and no other step's in the job."`
+	Duration *span  `json:"duration,omitempty" doc:"How long to sleep, from the first call with this name. Give either duration or until."`
+	Until    string `json:"until,omitempty" format:"date-time" doc:"When to wake."`
 }
 
 func (s *Server) sleep(ctx context.Context, token string, in *struct{ Body newSleep }) (answer waitState, err error) {
@@ -238,9 +238,9 @@ func (s *Server) sleep(ctx context.Context, token string, in *struct{ Body newSl
 
 type newWait struct {
 	Branch
-	Signal  label    `json:"signal,omitempty" maxLength:"200"`
+	Signal  label    `json:"signal,omitempty" maxLength:"200" doc:"The name of the signal to wait for."`
 	Signals []string `json:"signals,omitempty" maxItems:"100" doc:"In place of signal: wait for the first of these."`
-	Timeout *span    `json:"timeout,omitempty" doc:"Default: none."`
+	Timeout *span    `json:"timeout,omitempty" doc:"How long after the first call the answer becomes timed_out. Default: never."`
 	Name    label    `json:"name,omitempty" maxLength:"200" doc:"The wait's own name, to wait for one signal many times. Default: the signal, or the signals sorted and joined by ' or '."`
 }
 
@@ -269,13 +269,13 @@ func (s *Server) suspend(ctx context.Context, token string, in *struct{ Body sus
 }
 
 type newChildren struct {
-	Name   string   `json:"name" maxLength:"200"`
+	Name   string   `json:"name" maxLength:"200" doc:"The group's, by which it is joined and read."`
 	Jobs   *rawJobs `json:"jobs" doc:"As in a batch. Their tenant defaults to the job's."`
 	Offset int      `json:"offset,omitempty" doc:"The index in the group of the first of these."`
 }
 
 type childIDs struct {
-	IDs []int64 `json:"ids"`
+	IDs []int64 `json:"ids" doc:"In the order of the jobs. A repeat gets the same ones."`
 }
 
 func (s *Server) spawn(ctx context.Context, token string, in *struct{ Body newChildren }) (childIDs, error) {
@@ -288,8 +288,8 @@ func (s *Server) spawn(ctx context.Context, token string, in *struct{ Body newCh
 
 type newJoin struct {
 	Branch
-	Name    string `json:"name" maxLength:"200"`
-	Timeout *span  `json:"timeout,omitempty" doc:"Default: none."`
+	Name    string `json:"name" maxLength:"200" doc:"The group's."`
+	Timeout *span  `json:"timeout,omitempty" doc:"How long after the first call the answer becomes timed_out. Default: never."`
 }
 
 func (s *Server) join(ctx context.Context, token string, in *struct{ Body newJoin }) (answer waitState, err error) {
@@ -299,13 +299,13 @@ func (s *Server) join(ctx context.Context, token string, in *struct{ Body newJoi
 }
 
 type childQuery struct {
-	Name   string `query:"name" required:"true" maxLength:"200"`
-	Offset int    `query:"offset" minimum:"0" maximum:"1000000"`
-	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Name   string `query:"name" required:"true" maxLength:"200" doc:"The group's."`
+	Offset int    `query:"offset" minimum:"0" maximum:"1000000" doc:"The index of the first child to read."`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100" doc:"The size of a page."`
 }
 
 type childPage struct {
-	Children []journal.Child `json:"children"`
+	Children []journal.Child `json:"children" doc:"In order of index. Large outputs make a page shorter."`
 	Next     *int            `json:"next" doc:"The offset of the next page, or null."`
 }
 

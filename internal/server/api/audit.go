@@ -9,14 +9,14 @@ import (
 )
 
 type auditQuery struct {
-	Actor   string `query:"actor"`
+	Actor   string `query:"actor" doc:"Only the acts of this token, caller or database role."`
 	Action  string `query:"action" doc:"Like cancel or pause_worker."`
 	Subject string `query:"subject" doc:"A job's id, or the name of anything else."`
-	Tenant  string `query:"tenant"`
-	JobID   int64  `query:"job_id" minimum:"1"`
+	Tenant  string `query:"tenant" doc:"Only acts on what is this tenant's."`
+	JobID   int64  `query:"job_id" minimum:"1" doc:"Only acts on this job."`
 	Since   string `query:"since" doc:"Only acts at this time or later. Like 2027-01-31T09:00:00Z, or how long ago, like 90m or 7d."`
 	Until   string `query:"until" doc:"Only acts before this time."`
-	Limit   int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Limit   int    `query:"limit" minimum:"1" maximum:"1000" default:"100" doc:"The size of a page."`
 	Cursor  string `query:"cursor" doc:"The next of the page before."`
 
 	within tenants
@@ -28,7 +28,7 @@ func (in *auditQuery) confine(_ context.Context, _ *Server, to tenants) error {
 }
 
 type auditPage struct {
-	Acts []inspect.Act `json:"acts" nullable:"false"`
+	Acts []inspect.Act `json:"acts" nullable:"false" doc:"Newest first."`
 	Next string        `json:"next,omitempty" doc:"The cursor of the following page. Absent on the last."`
 }
 

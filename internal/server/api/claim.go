@@ -25,20 +25,20 @@ const (
 
 type claim struct {
 	Worker       string   `json:"worker" maxLength:"200" doc:"The same for all of the worker's instances."`
-	Capabilities []string `json:"capabilities" minItems:"1" maxItems:"1000"`
+	Capabilities []string `json:"capabilities" minItems:"1" maxItems:"1000" doc:"The kinds of work that it takes."`
 	Instance     string   `json:"instance,omitempty" maxLength:"200" doc:"A name for this process, which no other instance has. An instance gets one at a time of the jobs that have gone silent three times in a row."`
 	Max          *int     `json:"max,omitempty" minimum:"1" maximum:"1000" doc:"The most attempts to answer with. Default: 1."`
 	Ahead        int      `json:"ahead,omitempty" minimum:"0" maximum:"1000" doc:"How many of max the worker cannot begin yet. They come last, and their timeouts run, so hand back any that cannot begin soon."`
 	Wait         *span    `json:"wait,omitempty" doc:"How long to wait for the first, up to 60s. Keep it below any proxy's idle timeout. Default: 20s."`
 	Heartbeat    *span    `json:"heartbeat,omitempty" doc:"How long the worker may be silent, from 1s to 24h. Default: 30s."`
 
-	Tenants     []string     `json:"tenants,omitempty" maxItems:"1000" doc:"Default: all that the token allows."`
+	Tenants     []string     `json:"tenants,omitempty" maxItems:"1000" doc:"Those whose jobs it takes. Default: all that the token allows."`
 	Timeout     *span        `json:"timeout,omitempty" doc:"How long an attempt may go without a result, a new step or a new checkpoint, unless its job has its own. Heartbeats do not extend it. Default: 60s."`
-	Retry       claimRetry   `json:"retry,omitzero"`
+	Retry       claimRetry   `json:"retry,omitzero" doc:"How a job is tried again after an error."`
 	Priority    int32        `json:"priority,omitempty" doc:"Routing prefers the highest. Default: 0."`
 	Weight      int          `json:"weight,omitempty" doc:"Its share among workers of one priority. Default: 1."`
-	Limit       claimLimit   `json:"limit,omitzero"`
-	Outage      *claimOutage `json:"outage,omitempty"`
+	Limit       claimLimit   `json:"limit,omitzero" doc:"Bounds the worker's attempts over all its instances."`
+	Outage      *claimOutage `json:"outage,omitempty" doc:"What becomes of its jobs while it is down."`
 	Concurrency int          `json:"concurrency,omitempty" doc:"Attempts at once in one instance. It only caps max."`
 
 	Overrides map[string]claimOverride `json:"overrides,omitempty" maxProperties:"1000" doc:"By capability, what takes the place of the claim's settings."`
@@ -46,15 +46,15 @@ type claim struct {
 }
 
 type claimRetry struct {
-	MaxAttempts int    `json:"max_attempts,omitempty" doc:"Default: 20."`
-	Delay       *span  `json:"delay,omitempty" doc:"Default: 1s."`
-	Backoff     string `json:"backoff,omitempty" enum:"fixed,exponential,exponential_jitter" doc:"Default: exponential_jitter."`
-	MaxDelay    *span  `json:"max_delay,omitempty" doc:"Default: 1h, or delay if that is longer."`
+	MaxAttempts int    `json:"max_attempts,omitempty" doc:"How many attempts may end in an error, the first included. A new step or checkpoint starts the count anew. Default: 20."`
+	Delay       *span  `json:"delay,omitempty" doc:"The wait before the first retry. Default: 1s."`
+	Backoff     string `json:"backoff,omitempty" enum:"fixed,exponential,exponential_jitter" doc:"How the wait grows. Default: exponential_jitter."`
+	MaxDelay    *span  `json:"max_delay,omitempty" doc:"The longest wait. Default: 1h, or delay if that is longer."`
 }
 
 type claimLimit struct {
-	Concurrency int    `json:"concurrency,omitempty" doc:"Attempts at once, over all instances."`
-	Rate        string `json:"rate,omitempty" example:"100/s"`
+	Concurrency int    `json:"concurrency,omitempty" doc:"Attempts at once. Default: no limit."`
+	Rate        string `json:"rate,omitempty" example:"100/s" doc:"Starts in a period, like 100/s or 5/10s. Default: no limit."`
 }
 
 type claimOutage struct {

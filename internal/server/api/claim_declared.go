@@ -14,29 +14,29 @@ import (
 )
 
 type claimOverride struct {
-	Timeout *span      `json:"timeout,omitempty"`
+	Timeout *span      `json:"timeout,omitempty" doc:"In place of the claim's."`
 	Retry   claimRetry `json:"retry,omitzero" doc:"A field that is left out is the claim's."`
 }
 
 // A claimSchedule has no group, order key or condition, which reach other jobs than the worker's own.
 type claimSchedule struct {
-	Name       string          `json:"name" maxLength:"200"`
+	Name       string          `json:"name" maxLength:"200" doc:"Unique within the tenant."`
 	Capability string          `json:"capability" doc:"One of the claim's."`
 	Tenant     string          `json:"tenant,omitempty" doc:"One of the claim's. Default: its only one, or else default."`
 	Input      json.RawMessage `json:"input,omitempty" doc:"Each job's input. Default: {}."`
-	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
+	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"Each job's. 1 goes first. Default: 2."`
 	Limits     []namedLimit    `json:"limits,omitempty" maxItems:"8" doc:"Named by each job."`
 	Tags       jobs.Tags       `json:"tags,omitempty" maxProperties:"16" doc:"Given to each job."`
 	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give either cron or every."`
-	Every      *span           `json:"every,omitempty"`
-	Zone       string          `json:"zone,omitempty" doc:"Default: UTC."`
-	StartAt    string          `json:"start_at,omitempty" format:"date-time"`
-	EndAt      string          `json:"end_at,omitempty" format:"date-time"`
-	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up"`
-	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue"`
+	Every      *span           `json:"every,omitempty" doc:"The time between slots, from 10ms. They count from start_at, or else from the schedule's creation."`
+	Zone       string          `json:"zone,omitempty" doc:"Of all that names a date or a time of day. Default: UTC."`
+	StartAt    string          `json:"start_at,omitempty" format:"date-time" doc:"The earliest time for a slot."`
+	EndAt      string          `json:"end_at,omitempty" format:"date-time" doc:"The latest time for a slot."`
+	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up" doc:"What missed slots get: a job for the latest, none, or one each for up to 1,000. Default: once."`
+	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue" doc:"What a slot does while an earlier job is unfinished. Default: allow."`
 
 	SucceedWithin *span `json:"succeed_within,omitempty" doc:"How soon after each slot its job must have succeeded."`
-	OnMiss        label `json:"on_miss,omitempty" doc:"A capability that gets a job for each slot that has not."`
+	OnMiss        label `json:"on_miss,omitempty" doc:"A capability that gets a job for each slot that is past succeed_within."`
 	Timeout       *span `json:"timeout,omitempty" doc:"Of each attempt of each job."`
 }
 

@@ -38,7 +38,7 @@ func (s *Server) listWorkers(ctx context.Context, _ *struct{}) (workerList, erro
 }
 
 type nodeList struct {
-	Nodes []inspect.Node `json:"nodes" nullable:"false"`
+	Nodes []inspect.Node `json:"nodes" nullable:"false" doc:"Each process that holds a lease, by name."`
 }
 
 func (s *Server) listNodes(ctx context.Context, _ *struct{}) (nodeList, error) {
@@ -56,7 +56,7 @@ func (s *Server) listUnserved(ctx context.Context, _ *struct{}) (unservedList, e
 }
 
 type capabilityList struct {
-	Capabilities []inspect.Capability `json:"capabilities" nullable:"false"`
+	Capabilities []inspect.Capability `json:"capabilities" nullable:"false" doc:"Each that is declared, served or paused, by name."`
 }
 
 func (s *Server) listCapabilities(ctx context.Context, _ *struct{}) (capabilityList, error) {
@@ -65,7 +65,7 @@ func (s *Server) listCapabilities(ctx context.Context, _ *struct{}) (capabilityL
 }
 
 type namePath struct {
-	Name string `path:"name"`
+	Name string `path:"name" doc:"That of the worker or capability."`
 }
 
 func changeNamed(do func(context.Context, string) (bool, error)) func(context.Context, *namePath) (change, error) {

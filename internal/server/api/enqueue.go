@@ -90,11 +90,11 @@ func (j newJob) request() (jobs.Request, error) {
 }
 
 type jobID struct {
-	ID int64 `json:"id"`
+	ID int64 `json:"id" doc:"The new job's."`
 }
 
 type jobReceipt struct {
-	ID      int64 `json:"id"`
+	ID      int64 `json:"id" doc:"The job's."`
 	Created bool  `json:"created" doc:"False if a job had the key already, or took a debounced input. The id is then that job's."`
 }
 
@@ -126,7 +126,7 @@ func (s *Server) submit(ctx context.Context, requests ...jobs.Request) (receipts
 }
 
 type batch struct {
-	Jobs newJobs `json:"jobs" maxItems:"10000" nullable:"false"`
+	Jobs newJobs `json:"jobs" maxItems:"10000" nullable:"false" doc:"They are enqueued in this order."`
 }
 
 type newJobs []newJob

@@ -18,7 +18,7 @@ func (s *Server) erasureOperations() {
 
 // eraseRequest is not [confinable]: a tenant could otherwise rid itself of its quotas and of the record of its acts.
 type eraseRequest struct {
-	Tenant string `path:"tenant"`
+	Tenant string `path:"tenant" doc:"The tenant's name."`
 }
 
 func (s *Server) erase(ctx context.Context, in *eraseRequest) (change, error) {
@@ -27,7 +27,7 @@ func (s *Server) erase(ctx context.Context, in *eraseRequest) (change, error) {
 }
 
 type erasurePath struct {
-	Tenant string `path:"tenant"`
+	Tenant string `path:"tenant" doc:"The tenant's name."`
 }
 
 func (in *erasurePath) confine(_ context.Context, _ *Server, to tenants) error {

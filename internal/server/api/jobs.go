@@ -41,7 +41,7 @@ func (s *Server) jobOperations() {
 }
 
 type jobPath struct {
-	ID int64 `path:"id"`
+	ID int64 `path:"id" doc:"The job's."`
 }
 
 func (s *Server) getJob(ctx context.Context, in *jobPath) (jobs.Job, error) {
@@ -50,8 +50,8 @@ func (s *Server) getJob(ctx context.Context, in *jobPath) (jobs.Job, error) {
 }
 
 type historyQuery struct {
-	ID     int64  `path:"id"`
-	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"1000"`
+	ID     int64  `path:"id" doc:"The job's."`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"1000" doc:"The size of a page."`
 	Cursor string `query:"cursor" doc:"The next of the page before."`
 }
 
@@ -83,16 +83,16 @@ func parseCursor(cursor string) (int64, error) {
 
 // JobFilter is exported so that huma sees its fields where it is embedded.
 type JobFilter struct {
-	State      string   `query:"state" enum:"queued,held,running,awaiting,succeeded,faulted,cancelled"`
-	Capability string   `query:"capability"`
-	Tenant     string   `query:"tenant"`
-	Worker     string   `query:"worker"`
-	Key        string   `query:"key"`
-	GroupKey   string   `query:"group_key"`
+	State      string   `query:"state" enum:"queued,held,running,awaiting,succeeded,faulted,cancelled" doc:"Only jobs in this state."`
+	Capability string   `query:"capability" doc:"Only jobs of this kind of work."`
+	Tenant     string   `query:"tenant" doc:"Only this tenant's jobs."`
+	Worker     string   `query:"worker" doc:"Only jobs whose latest attempt was this worker's."`
+	Key        string   `query:"key" doc:"Only jobs with exactly this key."`
+	GroupKey   string   `query:"group_key" doc:"Only the jobs of this group."`
 	Tag        []string `query:"tag,explode" maxItems:"16" doc:"Only jobs with this tag, written like customer:c-17. Repeat it for jobs that have several."`
 	ParentID   int64    `query:"parent_id" minimum:"1" doc:"Only the children that this job has spawned."`
-	Schedule   string   `query:"schedule"`
-	Cause      string   `query:"cause" doc:"The first word of the reason."`
+	Schedule   string   `query:"schedule" doc:"Only jobs that this schedule fired."`
+	Cause      string   `query:"cause" doc:"Only jobs with this cause, like retries_exhausted."`
 	Text       string   `query:"text" doc:"A part of the key, group key, order key, input or reason, in any letter case. A page tries it on at most 50,000 jobs."`
 	Since      string   `query:"since" doc:"Only jobs created at this time or later. Like 2027-01-31T09:00:00Z, or how long ago, like 90m or 7d."`
 	Until      string   `query:"until" doc:"Only jobs created before this time. The same date as since is that whole day."`
@@ -118,7 +118,7 @@ func (f JobFilter) filter(limit int) (jobs.Filter, error) {
 
 type jobQuery struct {
 	JobFilter
-	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100" doc:"The size of a page."`
 	Cursor string `query:"cursor" doc:"The next of the page before."`
 }
 
@@ -146,7 +146,7 @@ func (s *Server) listJobs(ctx context.Context, in *jobQuery) (page jobPage, err 
 }
 
 type waitQuery struct {
-	ID      int64  `path:"id"`
+	ID      int64  `path:"id" doc:"The job's."`
 	Timeout string `query:"timeout" default:"30s" doc:"Like 500ms or 30s, and at most 60s."`
 }
 
@@ -215,7 +215,7 @@ func (s *Server) changeJobs(do func(context.Context, jobs.Selection) (jobs.Tally
 }
 
 type groupPath struct {
-	GroupKey string    `path:"group_key"`
+	GroupKey string    `path:"group_key" doc:"As the jobs were given it."`
 	Tenant   oneTenant `query:"tenant"`
 }
 

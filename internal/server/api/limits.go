@@ -27,7 +27,7 @@ func (s *Server) limitOperations() {
 
 // namedLimit is one of a job's limits.
 type namedLimit struct {
-	Name string `json:"name" maxLength:"200"`
+	Name string `json:"name" maxLength:"200" doc:"A limit that nodes declare, or that is set at run time."`
 	Key  string `json:"key,omitempty" maxLength:"255" doc:"What the limit holds for, such as a customer. Default: the empty key."`
 	Cost *int   `json:"cost,omitempty" minimum:"1" maximum:"1000000000" doc:"How much of the key's concurrency and rate an attempt takes. Default: 1."`
 }
@@ -51,16 +51,16 @@ func showLimits(limits []jobs.Limit) (shown []namedLimit) {
 }
 
 type limitQuery struct {
-	Name   string `query:"name"`
-	Key    string `query:"key"`
-	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Name   string `query:"name" doc:"Only this limit."`
+	Key    string `query:"key" doc:"Only this key."`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100" doc:"The size of a page."`
 	Cursor string `query:"cursor" doc:"The next of the page before."`
 
 	tenants tenants
 }
 
 type limitPage struct {
-	Limits []flow.Usage `json:"limits" nullable:"false" doc:"A null key stands for each key that has no setting of its own."`
+	Limits []flow.Usage `json:"limits" nullable:"false" doc:"Each limit, and each of its keys that is set, paused, in use or waited for."`
 	Next   string       `json:"next,omitempty" doc:"The cursor of the following page. Absent on the last."`
 }
 
@@ -85,8 +85,8 @@ func (s *Server) listLimits(ctx context.Context, in *limitQuery) (page limitPage
 
 // LimitPath is exported for the same reason as [Branch].
 type LimitPath struct {
-	Name string `path:"name"`
-	Key  string `query:"key" doc:"Default: each key that has no setting of its own."`
+	Name string `path:"name" doc:"The limit's."`
+	Key  string `query:"key" doc:"The one key to change. Default: each key that has no setting of its own."`
 }
 
 type limitPut struct {
@@ -129,11 +129,11 @@ func (s *Server) changeLimit(ctx context.Context, sql string, args ...any) (stru
 var errNoKey = huma.Error422UnprocessableEntity(`key is missing: a pause is for one key, which is "" for jobs that name none`)
 
 type limitPause struct {
-	Name string `path:"name"`
+	Name string `path:"name" doc:"The limit's."`
 	Body struct {
-		Key      *string `json:"key" nullable:"false"`
-		Until    string  `json:"until,omitempty" format:"date-time"`
-		Duration *span   `json:"duration,omitempty" doc:"In place of until."`
+		Key      *string `json:"key" nullable:"false" doc:"The key to pause. The empty one is that of jobs that name none."`
+		Until    string  `json:"until,omitempty" format:"date-time" doc:"When the pause ends. Give either until or duration."`
+		Duration *span   `json:"duration,omitempty" doc:"How long it lasts from now."`
 	}
 }
 
@@ -155,9 +155,9 @@ func (s *Server) pauseLimit(ctx context.Context, in *limitPause) (struct{}, erro
 }
 
 type limitResumption struct {
-	Name string `path:"name"`
+	Name string `path:"name" doc:"The limit's."`
 	Body struct {
-		Key *string `json:"key" nullable:"false"`
+		Key *string `json:"key" nullable:"false" doc:"The key that was paused."`
 	}
 }
 

@@ -47,7 +47,7 @@ func newLogWrites(s *Server) logWrites {
 }
 
 type newLines struct {
-	Lines []newLine `json:"lines" maxItems:"1000"`
+	Lines []newLine `json:"lines" maxItems:"1000" doc:"They are stored in this order."`
 }
 
 type newLine struct {

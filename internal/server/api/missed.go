@@ -22,12 +22,12 @@ func (s *Server) listMissed(ctx context.Context, in *schedulePath) (missedSlots,
 
 // SlotSpan has both its ends. It is exported so that huma sees its fields where it is embedded.
 type SlotSpan struct {
-	Since string `json:"since" format:"date-time"`
-	Until string `json:"until" format:"date-time"`
+	Since string `json:"since" format:"date-time" doc:"The earliest slot to include."`
+	Until string `json:"until" format:"date-time" doc:"The latest slot to include."`
 }
 
 type backfillRequest struct {
-	Name   string    `path:"name"`
+	Name   string    `path:"name" doc:"The schedule's."`
 	Tenant oneTenant `query:"tenant"`
 	Body   struct {
 		SlotSpan
@@ -36,7 +36,7 @@ type backfillRequest struct {
 }
 
 type dismissRequest struct {
-	Name   string    `path:"name"`
+	Name   string    `path:"name" doc:"The schedule's."`
 	Tenant oneTenant `query:"tenant"`
 	Body   SlotSpan
 }
@@ -50,7 +50,7 @@ func (in *dismissRequest) confine(_ context.Context, _ *Server, to tenants) erro
 }
 
 type slotCount struct {
-	Slots int64 `json:"slots"`
+	Slots int64 `json:"slots" doc:"How many were backfilled or dismissed, or would be in a dry run."`
 }
 
 func (s *Server) backfill(ctx context.Context, in *backfillRequest) (slotCount, error) {

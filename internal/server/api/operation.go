@@ -50,6 +50,7 @@ func (s *Server) operations(version string) *http.ServeMux {
 	s.erasureOperations()
 	mux.HandleFunc("POST "+CallbackPath, s.callback)
 	describeCallback(s.api.OpenAPI())
+	describeFields(config.Components.Schemas)
 	openAnswers(s.api.OpenAPI())
 	return mux
 }

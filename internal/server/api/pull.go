@@ -34,24 +34,24 @@ type claimed struct {
 
 type claimedAttempt struct {
 	Token          string                  `json:"token" doc:"The bearer for the attempt's heartbeats, steps and result."`
-	JobID          int64                   `json:"job_id"`
-	Capability     string                  `json:"capability"`
-	Tenant         string                  `json:"tenant"`
-	Input          json.RawMessage         `json:"input"`
-	Attempt        int                     `json:"attempt"`
+	JobID          int64                   `json:"job_id" doc:"The job that is attempted."`
+	Capability     string                  `json:"capability" doc:"The job's kind of work."`
+	Tenant         string                  `json:"tenant" doc:"Whom the job is for."`
+	Input          json.RawMessage         `json:"input" doc:"The job's input."`
+	Attempt        int                     `json:"attempt" doc:"Counts the job's attempts on all workers, from 1."`
 	IdempotencyKey string                  `json:"idempotency_key" doc:"The same for each of this worker's attempts at the job."`
 	Repeated       bool                    `json:"repeated" doc:"An earlier attempt had the same idempotency key."`
 	JobKey         string                  `json:"job_key" doc:"The same for the job's whole life."`
 	RunAt          time.Time               `json:"run_at" doc:"The job's earliest start, or its slot."`
-	Schedule       string                  `json:"schedule,omitempty"`
+	Schedule       string                  `json:"schedule,omitempty" doc:"The schedule that fired the job, if one did."`
 	Timeout        float64                 `json:"timeout" doc:"The seconds that are left until the attempt is Expired."`
 	Deadline       time.Time               `json:"deadline" doc:"The same as a time, by the node's clock. A new step or checkpoint moves both."`
-	Checkpoint     json.RawMessage         `json:"checkpoint,omitempty"`
+	Checkpoint     json.RawMessage         `json:"checkpoint,omitempty" doc:"The last that an earlier attempt stored."`
 	Steps          map[string]journal.Step `json:"steps,omitempty" doc:"The finished steps, by name."`
 	Redone         map[string]int          `json:"redone,omitempty" doc:"How often a replay has asked for each step to be done again."`
 	Parents        []routing.Parent        `json:"parents,omitempty" doc:"The jobs that this one ran after."`
-	TraceParent    string                  `json:"traceparent,omitempty"`
-	TraceState     string                  `json:"tracestate,omitempty"`
+	TraceParent    string                  `json:"traceparent,omitempty" doc:"The attempt's W3C trace context, if it is traced."`
+	TraceState     string                  `json:"tracestate,omitempty" doc:"What goes with traceparent."`
 }
 
 func (s *Server) pullOperations() {
@@ -175,7 +175,7 @@ func (s *Server) handBack(ctx context.Context, token string, _ *struct{}) (struc
 }
 
 type resultBatch struct {
-	Results []tokenResult `json:"results" maxItems:"1000"`
+	Results []tokenResult `json:"results" maxItems:"1000" doc:"Each is taken or refused by itself."`
 }
 
 type tokenResult struct {
@@ -188,9 +188,9 @@ type resultAnswers struct {
 }
 
 type resultAnswer struct {
-	Status   int     `json:"status"`
-	Detail   string  `json:"detail,omitempty"`
-	Enqueued []int64 `json:"enqueued,omitempty"`
+	Status   int     `json:"status" doc:"An HTTP status: 200 if the result was taken."`
+	Detail   string  `json:"detail,omitempty" doc:"Why it was not."`
+	Enqueued []int64 `json:"enqueued,omitempty" doc:"The ids of the jobs in enqueue."`
 }
 
 type resultsRequest struct{ Body resultBatch }

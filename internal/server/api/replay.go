@@ -28,7 +28,7 @@ func (r *redo) options() ([]jobs.ReplayOption, error) {
 }
 
 type replayRequest struct {
-	ID     int64 `path:"id"`
+	ID     int64 `path:"id" doc:"The job's."`
 	DryRun bool  `query:"dry_run" doc:"Only say what would run again."`
 	Body   *redo
 }

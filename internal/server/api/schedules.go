@@ -32,27 +32,27 @@ func (s *Server) scheduleOperations() {
 
 // Timetable has the arguments of sluice.define_schedule. It is exported so that huma sees its fields where it is embedded.
 type Timetable struct {
-	Capability string          `json:"capability"`
+	Capability string          `json:"capability" doc:"The kind of work of its jobs."`
 	Input      json.RawMessage `json:"input,omitempty" doc:"Each job's input. Default: {}."`
-	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4"`
-	GroupKey   label           `json:"group_key,omitempty"`
+	Priority   *int            `json:"priority,omitempty" minimum:"1" maximum:"4" doc:"Each job's. 1 goes first. Default: 2."`
+	GroupKey   label           `json:"group_key,omitempty" doc:"Given to each job. Cancelling the group deletes the schedule."`
 	Limits     []namedLimit    `json:"limits,omitempty" maxItems:"8" doc:"Named by each job."`
 	Tags       jobs.Tags       `json:"tags,omitempty" maxProperties:"16" doc:"Given to each job."`
 	Cron       string          `json:"cron,omitempty" doc:"A Unix or Quartz expression. Give exactly one of cron, every, period and at."`
-	Every      string          `json:"every,omitempty" doc:"Like 90s or 1h30m."`
-	At         string          `json:"at,omitempty" format:"date-time"`
+	Every      string          `json:"every,omitempty" doc:"The time between slots, like 90s or 1h30m, from 10ms. They count from start_at, or else from the schedule's creation."`
+	At         string          `json:"at,omitempty" format:"date-time" doc:"The only slot, which may be past."`
 	Zone       string          `json:"zone,omitempty" doc:"Of all that names a date or a time of day. Default: UTC."`
-	StartAt    string          `json:"start_at,omitempty" format:"date-time"`
-	EndAt      string          `json:"end_at,omitempty" format:"date-time"`
-	MaxFires   int64           `json:"max_fires,omitempty"`
+	StartAt    string          `json:"start_at,omitempty" format:"date-time" doc:"The earliest time for a slot."`
+	EndAt      string          `json:"end_at,omitempty" format:"date-time" doc:"The latest time for a slot."`
+	MaxFires   int64           `json:"max_fires,omitempty" doc:"The schedule is done once so many slots have become jobs. Default: no end."`
 	ExceptOn   []string        `json:"except_on,omitempty" maxItems:"10000" doc:"Dates, like 2027-12-25, that have no slots."`
-	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up"`
-	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue"`
-	OrderKey   label           `json:"order_key,omitempty"`
+	Misfire    string          `json:"misfire,omitempty" enum:"once,skip,catch_up" doc:"What missed slots get: a job for the latest, none, or one each for up to 1,000. Default: once."`
+	Overlap    string          `json:"overlap,omitempty" enum:"allow,skip,queue" doc:"What a slot does while an earlier job is unfinished. Default: allow."`
+	OrderKey   label           `json:"order_key,omitempty" doc:"With overlap queue, its jobs also take turns with all others that have this key."`
 	Condition  label           `json:"condition,omitempty" doc:"The name of a condition in the nodes' configuration."`
 
 	SucceedWithin *span `json:"succeed_within,omitempty" doc:"How soon after each slot its job must have succeeded."`
-	OnMiss        label `json:"on_miss,omitempty" doc:"A capability that gets a job for each slot that has not."`
+	OnMiss        label `json:"on_miss,omitempty" doc:"A capability that gets a job for each slot that is past succeed_within."`
 	Timeout       *span `json:"timeout,omitempty" doc:"Of each attempt of each job."`
 
 	Period      string              `json:"period,omitempty" doc:"Like 1 month, 2 weeks or 3 days. Slots keep their time of day."`
@@ -84,20 +84,20 @@ func (t Timetable) schedule(tenant, name string) (schedule.Schedule, error) {
 }
 
 type scheduleStatus struct {
-	Name   string `json:"name"`
-	Tenant string `json:"tenant"`
+	Name   string `json:"name" doc:"Unique within the tenant."`
+	Tenant string `json:"tenant" doc:"Whom its jobs are for."`
 	Timetable
-	State      schedule.State `json:"state" enum:"active,paused,done,invalid"`
-	Reason     string         `json:"reason,omitempty"`
-	NextFireAt time.Time      `json:"next_fire_at,omitzero"`
-	LastFireAt time.Time      `json:"last_fire_at,omitzero"`
+	State      schedule.State `json:"state" enum:"active,paused,done,invalid" doc:"Only an active schedule fires."`
+	Reason     string         `json:"reason,omitempty" doc:"Why it is invalid or done, why its last slot made no job, or what holds up its current one."`
+	NextFireAt time.Time      `json:"next_fire_at,omitzero" doc:"The next slot, if there is one."`
+	LastFireAt time.Time      `json:"last_fire_at,omitzero" doc:"The last slot that became a job."`
 	Upcoming   []time.Time    `json:"upcoming,omitempty" doc:"The next five slots. Not in a listing."`
-	Fired      int64          `json:"fired"`
+	Fired      int64          `json:"fired" doc:"How many slots became jobs since its timing last changed."`
 	Missed     int64          `json:"missed" doc:"How many slots made no job and have not been dealt with."`
 	LateSlot   time.Time      `json:"late_slot,omitzero" doc:"The oldest slot that is past succeed_within and has not succeeded."`
-	Troubled   bool           `json:"troubled"`
+	Troubled   bool           `json:"troubled" doc:"It is invalid or overdue, or has a late slot, a faulted job or a slot that no node was there to fire."`
 	Declared   bool           `json:"declared" doc:"It comes from a node's configuration."`
-	CreatedAt  time.Time      `json:"created_at"`
+	CreatedAt  time.Time      `json:"created_at" doc:"When it was first defined."`
 }
 
 func newScheduleStatus(s schedule.Status) scheduleStatus {
@@ -133,11 +133,11 @@ func formatTime(t time.Time) string {
 }
 
 type scheduleQuery struct {
-	Tenant     string `query:"tenant"`
-	Capability string `query:"capability"`
-	GroupKey   string `query:"group_key"`
-	State      string `query:"state" enum:"active,paused,done,invalid"`
-	Limit      int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Tenant     string `query:"tenant" doc:"Only this tenant's. Default: all that the token allows."`
+	Capability string `query:"capability" doc:"Only those that enqueue this kind of work."`
+	GroupKey   string `query:"group_key" doc:"Only those of this group."`
+	State      string `query:"state" enum:"active,paused,done,invalid" doc:"Only those in this state."`
+	Limit      int    `query:"limit" minimum:"1" maximum:"1000" default:"100" doc:"The size of a page."`
 	Cursor     string `query:"cursor" doc:"The next of the page before."`
 
 	tenants tenants
@@ -161,7 +161,7 @@ func (s *Server) listSchedules(ctx context.Context, in *scheduleQuery) (schedule
 }
 
 type schedulePath struct {
-	Name   string    `path:"name"`
+	Name   string    `path:"name" doc:"The schedule's."`
 	Tenant oneTenant `query:"tenant"`
 }
 
@@ -179,7 +179,7 @@ func (s *Server) getSchedule(ctx context.Context, in *schedulePath) (scheduleSta
 }
 
 type schedulePut struct {
-	Name   string    `path:"name"`
+	Name   string    `path:"name" doc:"The schedule's, which is unique within its tenant."`
 	Tenant oneTenant `query:"tenant"`
 	Body   Timetable
 }

@@ -12,13 +12,13 @@ import (
 
 // NewSignal is exported so that huma sees its fields where it is embedded.
 type NewSignal struct {
-	Name     string          `json:"name" maxLength:"200"`
+	Name     string          `json:"name" maxLength:"200" doc:"What the job waits for. The signal is kept until it does."`
 	Payload  json.RawMessage `json:"payload,omitempty" doc:"Any JSON, of at most 1 MiB by default."`
 	SignalID label           `json:"signal_id,omitempty" maxLength:"200" doc:"A repeat of an id that the job has had changes nothing, and is answered as the first was."`
 }
 
 type signalRequest struct {
-	ID   int64 `path:"id"`
+	ID   int64 `path:"id" doc:"The job's."`
 	Body NewSignal
 }
 
@@ -34,9 +34,9 @@ func (s *Server) signal(ctx context.Context, in *signalRequest) (change, error) 
 }
 
 type keyedSignal struct {
-	Capability string `json:"capability" maxLength:"200"`
-	Key        string `json:"key" maxLength:"2000"`
-	Tenant     label  `json:"tenant,omitempty" maxLength:"200" doc:"Default: default."`
+	Capability string `json:"capability" maxLength:"200" doc:"That of the job."`
+	Key        string `json:"key" maxLength:"2000" doc:"The key that the job was enqueued with."`
+	Tenant     label  `json:"tenant,omitempty" maxLength:"200" doc:"That of the job. Default: default."`
 	NewSignal
 }
 

@@ -56,7 +56,7 @@ func (s *Server) streamOperations(mux *http.ServeMux) {
 }
 
 type streamQuery struct {
-	ID          int64  `path:"id"`
+	ID          int64  `path:"id" doc:"The job's."`
 	Token       string `query:"token" doc:"The job's token, from a client that cannot set a header."`
 	LastEventID string `header:"Last-Event-ID" doc:"Go on after the event with this id."`
 	After       string `query:"last_event_id" doc:"The same, unless the header is given."`

@@ -23,7 +23,7 @@ type tokenTerms struct {
 }
 
 type tokenRequest struct {
-	ID   int64 `path:"id"`
+	ID   int64 `path:"id" doc:"The job's."`
 	Body *tokenTerms
 }
 

@@ -10,5 +10,5 @@ import (
 type oneTenant string
 
 func (oneTenant) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{Type: huma.TypeString, Default: routing.DefaultTenant, Description: "For a caller that is confined to one tenant, that is the default."}
+	return &huma.Schema{Type: huma.TypeString, Default: routing.DefaultTenant, Description: "Whose it is. A caller that is confined to one tenant has that as its default."}
 }

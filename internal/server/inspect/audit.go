@@ -8,8 +8,8 @@ import (
 
 // Act is a row of the view sluice.audit: something that an operator did.
 type Act struct {
-	ID      int64           `json:"id"`
-	At      time.Time       `json:"at"`
+	ID      int64           `json:"id" doc:"It rises with each act."`
+	At      time.Time       `json:"at" doc:"When it was done."`
 	Actor   string          `json:"actor" doc:"The token's name, the mounted application's caller, or the database role."`
 	Role    string          `json:"role" doc:"The database role that had logged in."`
 	Action  string          `json:"action" doc:"The SQL function that did it, like cancel or pause_worker."`

@@ -85,10 +85,10 @@ func Waits(ctx context.Context, tx pgx.Tx) ([]Wait, error) {
 
 // Unserved is the due jobs of one capability and tenant that no live node accepts.
 type Unserved struct {
-	Capability string    `json:"capability"`
-	Tenant     string    `json:"tenant"`
-	Jobs       int64     `json:"jobs"`
-	Oldest     time.Time `json:"oldest"`
+	Capability string    `json:"capability" doc:"The kind of work that waits."`
+	Tenant     string    `json:"tenant" doc:"Whose it is."`
+	Jobs       int64     `json:"jobs" doc:"How many are due."`
+	Oldest     time.Time `json:"oldest" doc:"When the first of them became due."`
 	WaitingFor []string  `json:"waiting_for" nullable:"false" doc:"The catalogued workers that could take some of them."`
 }
 

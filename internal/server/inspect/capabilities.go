@@ -14,21 +14,21 @@ import (
 
 // Capability is one that is declared, served or paused.
 type Capability struct {
-	Name               string               `json:"name"`
-	Paused             bool                 `json:"paused"`
-	LiveWorkers        int                  `json:"live_workers"`
-	OnDecline          outcome.Action       `json:"on_decline" enum:"reroute,fault"`
-	OnFailure          outcome.Action       `json:"on_failure" enum:"reroute,fault"`
-	OnExpired          outcome.Action       `json:"on_expired" enum:"reroute,fault"`
-	OnError            outcome.Action       `json:"on_error" enum:"reroute,fault"`
-	MaxRerouteAttempts int                  `json:"max_reroute_attempts"`
-	Concurrency        int                  `json:"concurrency,omitempty"`
-	PerTenant          int                  `json:"per_tenant,omitempty"`
+	Name               string               `json:"name" doc:"The kind of work."`
+	Paused             bool                 `json:"paused" doc:"No attempt starts until it is resumed."`
+	LiveWorkers        int                  `json:"live_workers" doc:"How many of its workers have a live node."`
+	OnDecline          outcome.Action       `json:"on_decline" enum:"reroute,fault" doc:"What becomes of a job that its worker declines."`
+	OnFailure          outcome.Action       `json:"on_failure" enum:"reroute,fault" doc:"What becomes of one that fails."`
+	OnExpired          outcome.Action       `json:"on_expired" enum:"reroute,fault" doc:"What becomes of one that times out."`
+	OnError            outcome.Action       `json:"on_error" enum:"reroute,fault" doc:"What becomes of one whose retries are spent."`
+	MaxRerouteAttempts int                  `json:"max_reroute_attempts" doc:"The most workers that try a job, the first included."`
+	Concurrency        int                  `json:"concurrency,omitempty" doc:"The most attempts at once, over all nodes. Absent without a limit."`
+	PerTenant          int                  `json:"per_tenant,omitempty" doc:"The most attempts at once for each tenant."`
 	Rate               int                  `json:"rate,omitempty" doc:"Starts in each rate period."`
-	RatePeriodSeconds  float64              `json:"rate_period_seconds,omitempty"`
-	Fair               bool                 `json:"fair"`
-	Strategy           routing.StrategyName `json:"strategy" enum:"priority,weighted,least_busy,fastest"`
-	Overflow           bool                 `json:"overflow"`
+	RatePeriodSeconds  float64              `json:"rate_period_seconds,omitempty" doc:"The period of rate."`
+	Fair               bool                 `json:"fair" doc:"Tenants take turns."`
+	Strategy           routing.StrategyName `json:"strategy" enum:"priority,weighted,least_busy,fastest" doc:"Picks among the workers of the highest priority."`
+	Overflow           bool                 `json:"overflow" doc:"The next worker is used when the preferred one is full or at its limit."`
 	OnFault            string               `json:"on_fault,omitempty" doc:"The capability that gets a job for each fault."`
 }
 

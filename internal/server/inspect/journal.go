@@ -24,26 +24,24 @@ const (
 // Journal is what a job's attempts have kept. Its progress is the job's own field.
 type Journal struct {
 	// Steps has the latest. The last one's place is how many there are.
-	Steps []jobs.Step `json:"steps,omitempty" doc:"The latest 100 steps, sleeps, waits and groups of children."`
-	// Children has the groups among Steps.
-	Children []ChildGroup `json:"children,omitempty"`
-	Signals  []SentSignal `json:"signals,omitempty" doc:"The latest 20."`
-	// SpawnedBy is the job whose child this one is.
-	SpawnedBy int64 `json:"spawned_by,omitempty"`
+	Steps     []jobs.Step  `json:"steps,omitempty" doc:"The latest 100 steps, sleeps, waits and groups of children."`
+	Children  []ChildGroup `json:"children,omitempty" doc:"The groups of children among those steps."`
+	Signals   []SentSignal `json:"signals,omitempty" doc:"The latest 20."`
+	SpawnedBy int64        `json:"spawned_by,omitempty" doc:"The job whose child this one is."`
 }
 
 // ChildGroup is a named group of children.
 type ChildGroup struct {
-	Name string `json:"name"`
-	Jobs int    `json:"jobs"`
+	Name string `json:"name" doc:"As it was spawned."`
+	Jobs int    `json:"jobs" doc:"How many children were spawned in it."`
 	// States lacks the children that retention has taken, and those past maxCounted.
 	States []ChildState `json:"states" doc:"The first 20,000 children, by state."`
 }
 
 // ChildState is the children of a group that are in one state.
 type ChildState struct {
-	State jobs.State `json:"state"`
-	Jobs  int64      `json:"jobs"`
+	State jobs.State `json:"state" doc:"The state that these children are in."`
+	Jobs  int64      `json:"jobs" doc:"How many they are."`
 	First []int64    `json:"first" doc:"The ids of the first five."`
 }
 
@@ -64,11 +62,10 @@ func (g ChildGroup) Describe() string {
 
 // SentSignal is a signal without its whole payload.
 type SentSignal struct {
-	Name   string    `json:"name"`
-	ID     string    `json:"signal_id,omitempty"`
-	SentAt time.Time `json:"sent_at"`
-	// Taken says that a wait has had it.
-	Taken bool `json:"taken"`
+	Name   string    `json:"name" doc:"As it was sent."`
+	ID     string    `json:"signal_id,omitempty" doc:"The sender's own id for it."`
+	SentAt time.Time `json:"sent_at" doc:"When it was stored."`
+	Taken  bool      `json:"taken" doc:"A wait has had it."`
 	// Place counts a job's signals. Start is the first 200 characters of the payload.
 	Place int64  `json:"-"`
 	Start string `json:"-"`

@@ -7,13 +7,13 @@ import (
 
 // Node is a process that holds a lease, or has let it run out.
 type Node struct {
-	Name      string    `json:"name"`
-	Live      bool      `json:"live"`
-	Draining  bool      `json:"draining"`
+	Name      string    `json:"name" doc:"Its node.name."`
+	Live      bool      `json:"live" doc:"Its lease has not run out."`
+	Draining  bool      `json:"draining" doc:"It is stopping, and takes no new jobs."`
 	Process   int64     `json:"process" doc:"Tells apart the processes that have had one name."`
-	StartedAt time.Time `json:"started_at"`
-	RenewedAt time.Time `json:"renewed_at"`
-	Workers   []string  `json:"workers" nullable:"false"`
+	StartedAt time.Time `json:"started_at" doc:"When the process took its lease."`
+	RenewedAt time.Time `json:"renewed_at" doc:"When it last renewed it."`
+	Workers   []string  `json:"workers" nullable:"false" doc:"The names of those that it serves."`
 	Stalled   []string  `json:"stalled" nullable:"false" doc:"What it has been failing to record or release for over five seconds."`
 	// Silent says that it has missed several renewals of its lease.
 	Silent bool `json:"-"`

@@ -26,28 +26,28 @@ const (
 
 // Worker is one catalogued capability of a worker.
 type Worker struct {
-	Name         string       `json:"name"`
-	Capability   string       `json:"capability"`
-	Backend      string       `json:"backend"`
-	LiveNodes    int64        `json:"live_nodes"`
-	Tenants      []string     `json:"tenants" nullable:"false" doc:"Empty stands for all."`
-	Priority     int64        `json:"priority"`
-	Status       WorkerStatus `json:"status" enum:"absent,paused,down,cooling,live"`
-	CoolingUntil *time.Time   `json:"cooling_until,omitempty"`
-	Paused       bool         `json:"paused"`
-	Weight       int64        `json:"weight"`
+	Name         string       `json:"name" doc:"The worker's. It has an entry for each capability."`
+	Capability   string       `json:"capability" doc:"A kind of work that it takes."`
+	Backend      string       `json:"backend" doc:"Where its work happens: local, sluice:pull, or an external backend's own name."`
+	LiveNodes    int64        `json:"live_nodes" doc:"How many live nodes serve it."`
+	Tenants      []string     `json:"tenants" nullable:"false" doc:"Those that it works for. Empty stands for all."`
+	Priority     int64        `json:"priority" doc:"Routing prefers the highest."`
+	Status       WorkerStatus `json:"status" enum:"absent,paused,down,cooling,live" doc:"The first that fits. An absent worker has no live node, and one that is down an open breaker."`
+	CoolingUntil *time.Time   `json:"cooling_until,omitempty" doc:"Routing passes it over until then."`
+	Paused       bool         `json:"paused" doc:"An operator has taken it out of service."`
+	Weight       int64        `json:"weight" doc:"Its share among workers of one priority."`
 
 	// These are set while it is down.
 	DownSince   *time.Time `json:"down_since,omitempty" doc:"When its breaker opened."`
-	LastError   string     `json:"last_error,omitempty"`
+	LastError   string     `json:"last_error,omitempty" doc:"While it is down, the latest error."`
 	NextProbeAt *time.Time `json:"next_probe_at,omitempty" doc:"Once this has passed, the next job tries it."`
 	WaitsUntil  *time.Time `json:"waits_until,omitempty" doc:"When outage.wait runs out, and errors count again."`
 	ProbeIsDue  bool       `json:"-"`
 	WaitIsOver  bool       `json:"-"`
 
-	Concurrency       int     `json:"concurrency,omitempty" doc:"Its limit over all nodes."`
+	Concurrency       int     `json:"concurrency,omitempty" doc:"The most attempts at once, over all nodes."`
 	Rate              int     `json:"rate,omitempty" doc:"Starts in each rate period, over all nodes."`
-	RatePeriodSeconds float64 `json:"rate_period_seconds,omitempty"`
+	RatePeriodSeconds float64 `json:"rate_period_seconds,omitempty" doc:"The period of rate."`
 }
 
 const workerColumns = `

@@ -10,42 +10,42 @@ import (
 // Run is what a job class is given for one run.
 type Run struct {
 	Scheduler         string       `json:"scheduler" doc:"The instance name of the Quartz scheduler."`
-	Job               JobDetail    `json:"job"`
-	Trigger           FiredTrigger `json:"trigger"`
-	ScheduledFireTime time.Time    `json:"scheduled_fire_time"`
-	PreviousFireTime  time.Time    `json:"previous_fire_time,omitzero"`
-	NextFireTime      time.Time    `json:"next_fire_time,omitzero"`
+	Job               JobDetail    `json:"job" doc:"The JobDetail."`
+	Trigger           FiredTrigger `json:"trigger" doc:"The trigger that fired."`
+	ScheduledFireTime time.Time    `json:"scheduled_fire_time" doc:"The job's slot."`
+	PreviousFireTime  time.Time    `json:"previous_fire_time,omitzero" doc:"The trigger's firing before this one, if it had one."`
+	NextFireTime      time.Time    `json:"next_fire_time,omitzero" doc:"Its next, if it has one."`
 	Recovering        bool         `json:"recovering" doc:"An earlier attempt of this job started."`
 }
 
 // JobDetail is a job of Quartz's, which its triggers run.
 type JobDetail struct {
-	Group            string `json:"group"`
-	Name             string `json:"name"`
-	Class            string `json:"class"`
-	Description      string `json:"description"`
-	Durable          bool   `json:"durable"`
-	RequestsRecovery bool   `json:"requests_recovery"`
-	NonConcurrent    bool   `json:"non_concurrent"`
-	PersistsData     bool   `json:"persists_data"`
-	Data             Data   `json:"data"`
+	Group            string `json:"group" doc:"The group of its JobKey."`
+	Name             string `json:"name" doc:"The name of its JobKey."`
+	Class            string `json:"class" doc:"The full name of its Java class."`
+	Description      string `json:"description" doc:"Empty if it has none."`
+	Durable          bool   `json:"durable" doc:"Quartz keeps the job when it has no trigger."`
+	RequestsRecovery bool   `json:"requests_recovery" doc:"The job asks to run again after a crash."`
+	NonConcurrent    bool   `json:"non_concurrent" doc:"It has @DisallowConcurrentExecution."`
+	PersistsData     bool   `json:"persists_data" doc:"It has @PersistJobDataAfterExecution."`
+	Data             Data   `json:"data" doc:"Its JobDataMap, with a Datum for each key."`
 }
 
 // FiredTrigger is what a job class may ask about its trigger.
 type FiredTrigger struct {
-	Group       string `json:"group"`
-	Name        string `json:"name"`
-	Description string `json:"description"`
+	Group       string `json:"group" doc:"The group of its TriggerKey."`
+	Name        string `json:"name" doc:"The name of its TriggerKey."`
+	Description string `json:"description" doc:"Empty if it has none."`
 	Priority    int    `json:"priority" doc:"On Quartz's scale."`
-	Calendar    string `json:"calendar"`
-	Data        Data   `json:"data"`
+	Calendar    string `json:"calendar" doc:"The name of its calendar, or empty."`
+	Data        Data   `json:"data" doc:"Its JobDataMap, with a Datum for each key."`
 
 	Type        string `json:"type" enum:"CRON,SIMPLE,CAL_INT,DAILY_I" doc:"As in Quartz's tables."`
-	Cron        string `json:"cron,omitempty"`
+	Cron        string `json:"cron,omitempty" doc:"The expression of a CRON trigger."`
 	Zone        string `json:"zone,omitempty" doc:"As Java names it."`
-	Interval    int64  `json:"interval,omitempty"`
+	Interval    int64  `json:"interval,omitempty" doc:"How many of unit are between two firings."`
 	Unit        string `json:"unit,omitempty" doc:"Of the interval, like MILLISECOND or MONTH."`
-	RepeatCount int64  `json:"repeat_count,omitempty" doc:"-1 is for ever."`
+	RepeatCount int64  `json:"repeat_count,omitempty" doc:"How often it fires after the first time. -1 is for ever."`
 }
 
 func (t Trigger) fired(data Data) FiredTrigger {

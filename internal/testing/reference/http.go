@@ -56,19 +56,17 @@ func httpPage(api http.Handler) (string, error) {
 	if err := json.Unmarshal(answer.Body.Bytes(), &doc); err != nil {
 		return "", fmt.Errorf("reading /openapi.json: %w", err)
 	}
-	p, routes := &page{}, &page{}
+	p := &httpWriter{}
 	var index [][]string
-	for _, path := range sorted(doc.Paths) {
-		for _, method := range sorted(doc.Paths[path]) {
-			route, op := strings.ToUpper(method)+" "+path, doc.Paths[path][method]
-			index = append(index, []string{link(route), op.needs(), p.described(route, op.Summary)})
-			op.write(routes, route)
-		}
+	for route, op := range doc.routes {
+		index = append(index, []string{link(route), op.needs(), p.described(route, op.Summary)})
 	}
 	p.block("%s", doc.Info.Description)
 	p.block("## Routes")
 	p.table(index, "Route", "Needs", "What it does")
-	p.WriteString(routes.String())
+	for route, op := range doc.routes {
+		op.write(p, route)
+	}
 	p.block("## Objects\n\nA field in bold is always there, or must be.")
 	for _, name := range sorted(doc.Components.Schemas) {
 		s := doc.Components.Schemas[name]
@@ -77,29 +75,57 @@ func httpPage(api http.Handler) (string, error) {
 			p.block("It has no fields.")
 		}
 		p.block("%s", s.notes(s.Description))
-		p.glossed("Field", s.fields())
+		p.glossed(name, "Field", s.fields(&p.page, name))
 	}
 	return p.done()
 }
 
-// glossed adds a table of the rows of name, type and meaning, and a plain list of those that have no meaning given.
-func (p *page) glossed(noun string, rows [][]string) {
-	var told [][]string
-	var plain []string
-	for _, row := range rows {
-		if row[2] != "" {
-			told = append(told, row)
-		} else {
-			plain = append(plain, row[0]+" ("+row[1]+")")
+// routes yields each method and path with its operation, in order of path.
+func (doc document) routes(yield func(string, operation) bool) {
+	for _, path := range sorted(doc.Paths) {
+		for _, method := range sorted(doc.Paths[path]) {
+			if !yield(strings.ToUpper(method)+" "+path, doc.Paths[path][method]) {
+				return
+			}
 		}
 	}
-	p.table(told, noun, "Type", "Meaning")
-	switch {
-	case len(plain) > 0 && len(told) > 0:
-		p.block("Also: %s.", strings.Join(plain, ", "))
-	case len(plain) > 0:
-		p.block("%ss: %s.", noun, strings.Join(plain, ", "))
+}
+
+// An httpWriter is a page whose sections have tables of parameters or fields, many of which are alike.
+type httpWriter struct {
+	page
+	earlier []section
+}
+
+// A section has the rows of name, type and meaning that stand under a heading.
+type section struct {
+	heading string
+	rows    [][]string
+}
+
+// A table refers to an earlier one only if that has many of its rows, and nearly all.
+const fewestShared, mostOwn = 4, 2
+
+// glossed adds a table of rows, or of those that the like table of an earlier section lacks.
+func (p *httpWriter) glossed(heading, noun string, rows [][]string) {
+	for _, other := range p.earlier {
+		var own [][]string
+		var shared []string
+		for _, row := range rows {
+			if slices.ContainsFunc(other.rows, func(theirs []string) bool { return slices.Equal(row, theirs) }) {
+				shared = append(shared, row[0])
+			} else {
+				own = append(own, row)
+			}
+		}
+		if len(shared) >= fewestShared && len(own) <= mostOwn {
+			p.block("%ss as in %s: %s.", noun, link(other.heading), strings.Join(shared, ", "))
+			p.table(own, noun, "Type", "Meaning")
+			return
+		}
 	}
+	p.table(rows, noun, "Type", "Meaning")
+	p.earlier = append(p.earlier, section{heading, rows})
 }
 
 func sorted[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
@@ -119,20 +145,20 @@ func (op operation) needs() string {
 	return strings.Join(ways, " or ")
 }
 
-func (op operation) write(p *page, route string) {
+func (op operation) write(p *httpWriter, route string) {
 	p.block("### %s", route)
 	p.block("%s. %s", op.Summary, op.Description)
 	var parameters [][]string
 	for _, in := range op.Parameters {
-		kind := in.Schema.kind()
+		kind, meaning := in.Schema.kind(), p.described(in.Name+" of "+route, in.Description)
 		if in.In == "header" {
 			kind = "header"
 		}
 		if in.In != "path" {
-			parameters = append(parameters, []string{code(in.Name), kind, in.Schema.notes(in.Description)})
+			parameters = append(parameters, []string{code(in.Name), kind, in.Schema.notes(meaning)})
 		}
 	}
-	p.glossed("Parameter", parameters)
+	p.glossed(route, "Parameter", parameters)
 	var lines []string
 	if op.RequestBody != nil {
 		lines = append(lines, "- Body: "+op.RequestBody.text(""))
@@ -200,17 +226,17 @@ func (s *schema) notes(description string) string {
 }
 
 // fields has a row for each property, and for those of the objects in it that have no section.
-func (s *schema) fields() (rows [][]string) {
+func (s *schema) fields(p *page, object string) (rows [][]string) {
 	for _, name := range sorted(s.Properties) {
 		field, label := s.Properties[name], code(name)
 		if slices.Contains(s.Required, name) {
 			label = "**" + label + "**"
 		}
-		rows = append(rows, []string{label, field.kind(), field.notes(field.Description)})
+		rows = append(rows, []string{label, field.kind(), field.notes(p.described(object+"."+name, field.Description))})
 		if field.Items != nil {
 			field = field.Items
 		}
-		for _, row := range field.fields() {
+		for _, row := range field.fields(p, object+"."+name) {
 			row[0] = strings.Replace(row[0], "`", "`"+name+".", 1)
 			rows = append(rows, row)
 		}

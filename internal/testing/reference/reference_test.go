@@ -2,7 +2,9 @@ package reference
 
 import (
 	"flag"
+	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -65,7 +67,15 @@ func TestWhatHasNoDescriptionIsNamed(t *testing.T) {
 	_, ofCommands := commandsPage(root)
 	// A directory without Go files has no comment for any key.
 	_, ofKeys := configPage(t.Context(), pgtest.Pool(t), t.TempDir())
-	for thing, err := range map[string]error{"program mute": ofCommands, "program mute --quiet": ofCommands, "the key workers.retry.delay": ofKeys} {
+	_, ofAPI := httpPage(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{
+			"paths": {"/jobs/{id}": {"get": {"parameters": [{"name": "id", "in": "path", "schema": {}}]}}},
+			"components": {"schemas": {"Job": {"properties": {"debounce": {"properties": {"wait": {}}}}}}}}`)
+	}))
+	for thing, err := range map[string]error{
+		"program mute": ofCommands, "program mute --quiet": ofCommands, "the key workers.retry.delay": ofKeys,
+		"id of GET /jobs/{id}": ofAPI, "Job.debounce": ofAPI, "Job.debounce.wait": ofAPI,
+	} {
 		if err == nil || !strings.Contains(err.Error(), thing+" has no description") {
 			t.Errorf("%s is not named in: %v", thing, err)
 		}

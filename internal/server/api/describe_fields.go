@@ -1,0 +1,162 @@
+package api
+
+import "github.com/danielgtaylor/huma/v2"
+
+// publicFields describes, by schema, the types of the public Go packages. Doc tags there would stand in their
+// documentation, and say again what the comments do.
+var publicFields = map[string]map[string]string{
+	"Job": {
+		"id":              "No other job has it, and a replay keeps it.",
+		"capability":      "The kind of work.",
+		"tenant":          "Whom the work is for.",
+		"state":           "Where it is in its life.",
+		"cause":           "Why it waits or why it faulted, in one word for programs, like paused or retries_exhausted.",
+		"reason":          "The cause with its details, for people. The wording may change.",
+		"blocked_by":      "The job that it waits for, or on whose account it faulted.",
+		"input":           "What its worker is given.",
+		"output":          "What it gave, once it has succeeded.",
+		"progress":        "What it last reported.",
+		"worker":          "The worker of its latest attempt.",
+		"attempts":        "How many have started, on all workers.",
+		"priority":        "From 1, which goes first, to 4.",
+		"key":             "While the job is kept, no other of its tenant and capability has this key.",
+		"group_key":       "Ties jobs and schedules to one case.",
+		"order_key":       "The tenant's jobs with this key run one at a time, in order.",
+		"after":           "The jobs that it runs after.",
+		"after_mode":      "Whether those must have succeeded, or only ended.",
+		"debounce_key":    "Until the job starts, a request with this debounce key replaces its input.",
+		"tags":            "Its own, and those that it has inherited.",
+		"parent_id":       "The job that spawned it.",
+		"fault_of":        "The job for whose fault on_fault added it.",
+		"schedule":        "The schedule that fired it.",
+		"run_at":          "Its earliest start, or its slot.",
+		"created_at":      "When it was enqueued.",
+		"start_by":        "It faults if it has not started by then.",
+		"timeout_seconds": "Its own timeout for each attempt. Absent if the worker's holds.",
+		"limits":          "Those that it names, in order of name.",
+		"next_at":         "When a queued job is due, or an awaiting one is next looked at.",
+		"finished_at":     "When it became final.",
+	},
+	"JobProgress": {
+		"done":    "How much is done, in the job's own unit.",
+		"total":   "How much there is in all. Absent if that is not known.",
+		"message": "Text for people, of up to 1,000 characters.",
+	},
+	"Limit": {
+		"name": "A limit that nodes declare, or that is set at run time.",
+		"key":  "What the limit holds for, such as a customer.",
+		"cost": "How much of the key's concurrency and rate an attempt takes.",
+	},
+	"Event": {
+		"id":      "It rises through the job's history.",
+		"job_id":  "The job whose history it is in.",
+		"type":    "What happened, like enqueued, started, errored or succeeded.",
+		"attempt": "The attempt that it is about, counted from 1.",
+		"worker":  "That attempt's worker.",
+		"backend": "Where the attempt ran: local, sluice:pull, or an external backend's own name.",
+		"node":    "The node that had the attempt.",
+		"reason":  "The worker's or Sluice's explanation.",
+		"detail":  "An object. It has a partial or late output under output.",
+		"at":      "When it happened.",
+		"actor":   "Who cancelled, replayed or signalled the job, or fired its schedule by hand.",
+	},
+	"LogLine": {
+		"id":      "It rises through the job's log, in the order in which lines were stored.",
+		"attempt": "The attempt that logged it.",
+		"at":      "When it was logged.",
+		"level":   "debug, info, warn or error.",
+		"message": "It is cut at 8,192 characters.",
+	},
+	"JobStep": {
+		"place":       "Counts the job's steps from 1.",
+		"name":        "No other step of the job has it.",
+		"kind":        "step, sleep, signal or children.",
+		"attempt":     "The attempt that first came to it.",
+		"result":      "A step's result, or the payload of the signal that a wait took.",
+		"timed_out":   "A wait or a join ended at its timeout.",
+		"signal":      "The signal that a wait is for. With signals, the one that came.",
+		"signals":     "Those of a wait for any of several.",
+		"children":    "The size of a group.",
+		"created_at":  "When the job first came to it.",
+		"due_at":      "When a sleep ends, or a wait times out.",
+		"finished_at": "Absent until it has ended.",
+	},
+	"Parent": {
+		"id":         "A job that this one ran after.",
+		"capability": "Its kind of work.",
+		"output":     "What it gave if it succeeded, or null.",
+		"state":      "How it ended. Given only with the after_mode ended, as it has otherwise succeeded.",
+		"reason":     "With state, why it did not succeed.",
+	},
+	"ReplayPlan": {
+		"jobs":                "How many of the jobs are faulted or cancelled, and so would be replayed.",
+		"kept":                "The finished steps that are not done again.",
+		"resumed":             "The sleeps, waits and groups of children that go on.",
+		"redone":              "The steps that are done again.",
+		"kept_checkpoints":    "How many jobs go on from their checkpoint.",
+		"dropped_checkpoints": "How many lose theirs.",
+		"cancelled_children":  "How many jobs, at any depth, are cancelled because their group is spawned anew.",
+	},
+	"StepNames": {
+		"count": "How many steps, over all the jobs.",
+		"names": "Each name once, and no more than 100.",
+		"more":  "There are further names.",
+	},
+	"StreamToken": {
+		"token":      "It reads this job's stream and nothing else, so a browser may have it.",
+		"expires_at": "When it stops working, and its streams close.",
+	},
+	"Erasure": {
+		"tenant":      "Whose data is deleted.",
+		"asked_at":    "When the erasure was asked for.",
+		"finished_at": "Absent while it is under way.",
+		"jobs":        "How many jobs it has deleted.",
+		"waits_for":   "What last kept it from finishing: jobs, outside work or an open transaction.",
+	},
+	"Progress": {
+		"jobs":      "All of the group's that are kept. The other fields add up to it.",
+		"queued":    "Those in a queue, for now or for later.",
+		"held":      "Those that wait for something else than their time, such as other jobs or a limit.",
+		"running":   "Those in an attempt.",
+		"awaiting":  "Those that an asynchronous worker has accepted.",
+		"succeeded": "Those that ended with success.",
+		"faulted":   "Those that ended without it.",
+		"cancelled": "Those that a cancel ended.",
+	},
+	"Usage": {
+		"name":                "The limit's.",
+		"key":                 "What it holds for. Null stands for each key that has no setting of its own.",
+		"concurrency":         "The cost that may be under way at once. Absent without such a bound.",
+		"rate":                "The cost that may start in a period. Absent without such a bound.",
+		"rate_period_seconds": "The period of rate.",
+		"in_use":              "The cost that is under way.",
+		"spent":               "The cost that has started in the latest period.",
+		"waiting":             "How many jobs wait for room.",
+		"paused_until":        "No attempt starts under the key until then.",
+		"source":              "set at run time, or declared by nodes. Absent for a limit that jobs name and nobody has defined.",
+	},
+	"Calendar": {
+		"dates":      "Whole days, like 2027-12-24.",
+		"annual":     "Days of every year, like 12-25.",
+		"month_days": "Days of every month, from 1 to 31.",
+		"weekdays":   "Days of every week, like SUN or FRI-MON.",
+		"during":     "Hours of every day, like 22:00-06:00, with both ends.",
+		"outside":    "All but these hours of every day.",
+		"cron":       "The seconds that this expression matches, or whole minutes if it has five fields.",
+		"zone":       "The time zone of the other fields. Default: the schedule's.",
+	},
+	"Span": {
+		"since": "The first slot that made no job.",
+		"until": "The last.",
+		"slots": "How many there are, or 0 if they were too many to count.",
+		"cause": "down, paused, overlap or condition, or various for old spans that are summed up.",
+	},
+}
+
+func describeFields(schemas huma.Registry) {
+	for name, fields := range publicFields {
+		for field, description := range fields {
+			schemas.Map()[name].Properties[field].Description = description
+		}
+	}
+}
