@@ -56,6 +56,8 @@ func TestAListingReadsLittleMoreThanWhatMatchesAndATextComesInPages(t *testing.T
 	pool := sure(pgxpool.NewWithConfig(t.Context(), config))
 	t.Cleanup(pool.Close)
 	f, ctx := &fixture{t: t, pool: pool, Client: jobs.NewClient(pool)}, t.Context()
+	// Autovacuum's reads would count among those of the listings.
+	sure(pool.Exec(ctx, `alter table sluice.job set (autovacuum_enabled = off); alter table sluice.history set (autovacuum_enabled = off)`))
 
 	// The rare jobs are the oldest, which is the worst case. Each job is a second younger than the last.
 	const all = 60_000

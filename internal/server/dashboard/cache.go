@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	// patience is how long a page waits for its figures before it goes out without them.
-	patience = 100 * time.Millisecond
+	usualPatience = 100 * time.Millisecond
 	// A figure is kept for restFactor times as long as it took to read, and at least
 	// minKeep, so that it costs the database a twentieth of a core however many watch it.
 	restFactor = 20
@@ -32,12 +31,14 @@ type reader struct {
 	pool   *pgxpool.Pool
 	logger *slog.Logger
 	slots  chan struct{}
+	// patience is how long a page waits for its figures before it goes out without them.
+	patience time.Duration
 	// changes counts operators' actions, each of which outdates every figure.
 	changes atomic.Int64
 }
 
 func newReader(pool *pgxpool.Pool, logger *slog.Logger) *reader {
-	return &reader{pool: pool, logger: logger, slots: make(chan struct{}, max(1, pool.Config().MaxConns/2))}
+	return &reader{pool: pool, logger: logger, slots: make(chan struct{}, max(1, pool.Config().MaxConns/2)), patience: usualPatience}
 }
 
 // run calls read in a read-only transaction, and returns how long it held its connection.
@@ -133,7 +134,7 @@ func (c *cache[K, V]) request(key K) func() figure[V] {
 		if wait {
 			select {
 			case <-done:
-			case <-time.After(time.Until(now.Add(patience))):
+			case <-time.After(time.Until(now.Add(c.reader.patience))):
 			}
 		}
 		c.mu.Lock()
@@ -194,7 +195,7 @@ func (c *cache[K, V]) renew(key K, e *entry[V]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
-	e.expires, e.slow = now.Add(max(minKeep, restFactor*took)), took > patience
+	e.expires, e.slow = now.Add(max(minKeep, restFactor*took)), took > c.reader.patience
 	switch {
 	case err == nil:
 		e.value, e.readAt, e.problem = value, now.Add(-took), ""

@@ -38,6 +38,9 @@ type Config struct {
 	Version string
 	// Logger receives errors and operators' actions. Default: [slog.Default].
 	Logger *slog.Logger
+
+	// patience, if a test sets it, is that of the [reader].
+	patience time.Duration
 }
 
 const (
@@ -72,6 +75,7 @@ func New(config Config) http.Handler {
 	config.Writes = cmp.Or(config.Writes, config.Pool)
 	config.BasePath = strings.TrimSuffix(config.BasePath, "/")
 	reader := newReader(config.Pool, config.Logger)
+	reader.patience = cmp.Or(config.patience, reader.patience)
 	d := &dashboard{
 		Config:    config,
 		site:      config.Pool.Config().ConnConfig.Database + " " + config.BasePath,

@@ -2,10 +2,12 @@ package dashboard
 
 import (
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/doctor"
 	"github.com/sluice/sluice/internal/server/telemetry"
 	"github.com/sluice/sluice/internal/testing/pgtest"
@@ -50,6 +52,11 @@ func TestPagesMetricsAndDoctorReadNoMoreOfALongHistory(t *testing.T) {
 		}
 		defer pool.Close()
 		s := siteOn(t, pool)
+		// Autovacuum's reads would count among those of the pages.
+		s.exec(`do $$ declare t regclass; begin
+			for t in select oid from pg_class where relnamespace = 'sluice'::regnamespace and relkind = 'r' loop
+				execute format('alter table %s set (autovacuum_enabled = off)', t);
+			end loop; end $$`)
 		s.exec(`select sluice.schedule('nightly', 'c0', tenant => 't1', every => '1 day'), sluice.pause('c0')`)
 		s.keep(jobs)
 		s.exec(`select sluice.enqueue('c0')`)
@@ -60,7 +67,9 @@ func TestPagesMetricsAndDoctorReadNoMoreOfALongHistory(t *testing.T) {
 		}
 		for _, path := range []string{"/", "/?span=7d", "/activity?span=7d", "/faulted", "/faulted?capability=c0&error=none", "/faulted?tenant=t1&capability=c0", "/schedules",
 			"/waiting", "/workers", "/limits", "/audit", "/jobs/10"} {
-			blocks[path] = s.blocks(func() { siteOn(t, pool).shows(path) })
+			// A page that went out without its figures would be asked for again, and count twice.
+			s.Handler = New(Config{Pool: pool, Access: auth.NewOpen(), Logger: silent, patience: time.Minute})
+			blocks[path] = s.blocks(func() { s.shows(path) })
 		}
 		return blocks
 	}
