@@ -87,11 +87,14 @@ func TestTheFirstBranchWhoseWaitEndsWakesTheJob(t *testing.T) {
 
 	r = remote{s, next()}
 	open("/wait", `"signal": "approved"`, "done")
-	open("/sleep", `"name": "short", "duration": "200ms"`, "waiting")
+	open("/sleep", `"name": "short", "duration": "1h"`, "waiting")
+	// A sleep that was brief from the start could be over before it is answered.
+	_, err := s.pool.Exec(t.Context(), `update sluice.step set due_at = now() + '200 ms' where name = 'short'`)
+	must(t, err)
 	suspend(`"long", "short"`)
 
 	r = remote{s, next()}
-	open("/sleep", `"name": "short", "duration": "200ms"`, "done")
+	open("/sleep", `"name": "short", "duration": "1h"`, "done")
 	for _, group := range []string{"a", "b"} {
 		r.call("POST /children", `{"name": "`+group+`", "jobs": [{"capability": "`+group+`"}]}`).is(200)
 		open("/join", `"name": "`+group+`"`, "waiting")

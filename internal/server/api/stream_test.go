@@ -194,6 +194,7 @@ func TestStreamsShareAConnectionOutlastTimeoutsAndEndAtShutdown(t *testing.T) {
 	s := serve(t, api.Config{Pool: pgtest.Connect(t, url), Reads: reads})
 	web := httptest.NewUnstartedServer(s.server.Routes())
 	web.Config.ReadTimeout, web.Config.WriteTimeout = 500*time.Millisecond, time.Nanosecond
+	web.Config.ReadHeaderTimeout = time.Minute // It would otherwise be ReadTimeout.
 	web.Start()
 	t.Cleanup(web.Close)
 

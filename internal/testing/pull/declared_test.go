@@ -79,12 +79,12 @@ func TestRule19APullWorkersScheduleLastsUntilItRunsWithoutIt(t *testing.T) {
 
 func TestARollbackRestoresAPullWorkersSchedule(t *testing.T) {
 	n := newNode(t)
-	old := []string{lasting, scheduling(`"cron": "0 2 1 1 *", "zone": "Europe/Berlin"`)}
+	old := []string{lasting, scheduling(`"cron": "0 0 2 1 1 ? 2090", "zone": "Europe/Berlin"`)}
 	n.claimUntil(`select exists (select from sluice.schedules)`, old...)
-	n.none(lasting, scheduling(`"cron": "0 3 1 1 *"`))
-	n.until(`select exists (select from sluice.schedules where cron = '0 3 1 1 *')`)
+	n.none(lasting, scheduling(`"cron": "0 0 3 1 1 ? 2090"`))
+	n.until(`select exists (select from sluice.schedules where cron = '0 0 3 1 1 ? 2090')`)
 	n.leave()
-	n.claimUntil(`select (cron, zone, state) = ('0 2 1 1 *', 'Europe/Berlin', 'active') from sluice.schedules`, old...)
+	n.claimUntil(`select (cron, zone, state) = ('0 0 2 1 1 ? 2090', 'Europe/Berlin', 'active') from sluice.schedules`, old...)
 	n.want("2", `select count(*) from sluice.audit where detail -> 'changed' = '["cron", "zone"]'`)
 }
 

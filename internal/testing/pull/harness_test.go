@@ -240,6 +240,16 @@ func query[T any](c *cluster, sql string, args ...any) T {
 	return pgtest.Value[T](c.t, c.pool, sql, args...)
 }
 
+func receive[T any](t *testing.T, from <-chan T) (v T) {
+	t.Helper()
+	select {
+	case v = <-from:
+	case <-time.After(time.Minute):
+		t.Fatal("nothing arrived")
+	}
+	return v
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -45,7 +45,7 @@ func TestEachInstanceGetsOneSuspect(t *testing.T) {
 			n.want(fmt.Sprint(instances), `select count(*) from sluice.pulled_attempts`)
 			has := map[int]int{}
 			for range instances {
-				got := <-taken
+				got := receive(t, taken)
 				if has[got[0]] += got[1]; got[1] != 1 || named && has[got[0]] != 1 {
 					t.Errorf("instance %d got %d suspects at once, and has %d", got[0], got[1], has[got[0]])
 				}

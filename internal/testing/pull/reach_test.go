@@ -150,7 +150,7 @@ func TestRule18AnAttemptReachesAsFarAsItsWorkersMayEnqueue(t *testing.T) {
 	for reach, mayEnqueue := range [][]string{own: nil, payroll: {"payroll"}, everything: {"*"}} {
 		n := c.start(far.config(mayEnqueue...))
 		n.exec(`select sluice.enqueue('work', tenant => 'acme', group_key => 'ours')`)
-		n.checkReach(<-far.tokens, reach, "may_enqueue")
+		n.checkReach(receive(t, far.tokens), reach, "may_enqueue")
 		n.stop()
 	}
 }
@@ -160,7 +160,7 @@ func TestAChangeOfMayEnqueueHoldsForAnAttemptUnderWay(t *testing.T) {
 	c.exec(neighbours)
 	n := c.start(far.config("*"))
 	id := query[int64](c, `select sluice.enqueue('work', tenant => 'acme')`)
-	token := <-far.tokens
+	token := receive(t, far.tokens)
 	n.until(`select state = 'awaiting' from sluice.jobs where id = $1`, id)
 	n.stop()
 	c.exec(`select sluice.spawn($1, 'new', '{"capability": "payroll"}'), sluice.spawn($1, 'old', '{"capability": "payroll", "key": "k"}'),
@@ -177,7 +177,7 @@ func TestACapabilityThatIsTakenFromAWorkerLeavesItsReach(t *testing.T) {
 	c, far := newCluster(t), newOutside()
 	n := c.start(far.config())
 	id := query[int64](c, `select sluice.enqueue('work')`)
-	token := <-far.tokens
+	token := receive(t, far.tokens)
 	n.until(`select state = 'awaiting' from sluice.jobs where id = $1`, id)
 	n.stop()
 	c.exec(`select sluice.spawn($1, 'while no node runs', '{"capability": "sibling", "run_at": "2099-01-01T00:00:00Z"}')`, token)
