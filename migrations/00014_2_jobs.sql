@@ -126,7 +126,7 @@ comment on table sluice.log_entry is 'Private: the lines that jobs have logged, 
 comment on column sluice.log_entry.kind is 'A "line" has a level and a message, and a "message" has data.';
 comment on column sluice.log_entry.seq is 'Counts a job''s entries of one kind, in the order in which they commit.';
 comment on column sluice.log_entry.reach is 'The size of this entry and of all before it, dropped or not.';
-comment on column sluice.log_entry.key is 'A hash of the attempt and of its key for a message, by which one that is sent again is known.';
+comment on column sluice.log_entry.key is 'A hash of the attempt and of its key for a message or a batch of lines, by which one that is sent again is known.';
 comment on column sluice.log_entry.dropped is 'Set on an entry that stands for so many that are not kept.';
 
 -- Only what comes after a log's first MiB can be dropped.

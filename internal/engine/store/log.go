@@ -63,19 +63,22 @@ func NewLogs(query func(ctx context.Context, sql string, args ...any) ([]string,
 	return &Logs{lines: batcherOf("line"), messages: batcherOf("message")}
 }
 
-// Log stores lines that have been through [joblog.Line.Fit].
-func (l *Logs) Log(ctx context.Context, token string, lines []joblog.Line) error {
-	return writeLog(ctx, l.lines, logWrite{token: token, lines: lines})
+// Log stores lines that have been through [joblog.Line.Fit], unless their attempt has stored some with the same key. An empty key is none.
+func (l *Logs) Log(ctx context.Context, token, key string, lines []joblog.Line) error {
+	return writeLog(ctx, l.lines, logWrite{token, lines, hashKey("line", token, key)})
 }
 
 // Emit stores a message, unless its attempt has stored one with the same key. An empty key is none.
 func (l *Logs) Emit(ctx context.Context, token, key string, data json.RawMessage) error {
-	w := logWrite{token: token, lines: []joblog.Line{{Message: string(data)}}}
-	if key != "" {
-		sum := sha256.Sum256([]byte(token + " " + key))
-		w.key = int64(binary.BigEndian.Uint64(sum[:]) >> 1)
+	return writeLog(ctx, l.messages, logWrite{token, []joblog.Line{{Message: string(data)}}, hashKey("message", token, key)})
+}
+
+func hashKey(kind, token, key string) int64 {
+	if key == "" {
+		return 0
 	}
-	return writeLog(ctx, l.messages, w)
+	sum := sha256.Sum256([]byte(kind + " " + token + " " + key))
+	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
 }
 
 func writeLog(ctx context.Context, b *batcher[logWrite, string], w logWrite) error {
@@ -97,7 +100,7 @@ func writeLog(ctx context.Context, b *batcher[logWrite, string], w logWrite) err
 // Log is [Logs.Log], and outlasts outages.
 func (s *Store) Log(ctx context.Context, token string, lines []joblog.Line) error {
 	_, err := persist(ctx, s, "recording jobs' logs", func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.logs.Log(ctx, token, lines)
+		return struct{}{}, s.logs.Log(ctx, token, "", lines)
 	})
 	return err
 }

@@ -48,6 +48,7 @@ func newLogWrites(s *Server) logWrites {
 
 type newLines struct {
 	Lines []newLine `json:"lines" maxItems:"1000" doc:"They are stored in this order."`
+	Key   string    `json:"key,omitempty" doc:"Of an attempt's batches with one key only the first is stored, so the request can be sent again."`
 }
 
 type newLine struct {
@@ -80,7 +81,7 @@ func (s logWrites) log(ctx context.Context, token string, in *struct{ Body newLi
 		}
 		lines[i] = line.Fit(s.secrets, token)
 	}
-	return s.writeLog(ctx, token, func(ctx context.Context) error { return s.logs.Log(ctx, token, lines) })
+	return s.writeLog(ctx, token, func(ctx context.Context) error { return s.logs.Log(ctx, token, in.Body.Key, lines) })
 }
 
 type newMessage struct {

@@ -115,6 +115,12 @@ func TestOutsideWorkerLogsPastItsAttemptAndEmitsOnlyWithinIt(t *testing.T) {
 	}
 	posting.Wait()
 	r.call("POST /emit", `{"data": 7, "key": "a"}`).is(200)
+	for _, key := range []string{"a", "a", "b", "a"} {
+		r.call("POST /log", `{"lines": [{"message": "keyed"}, {"message": "keyed"}], "key": "`+key+`"}`).is(200)
+	}
+	if got := s.text(`select count(*)::text from sluice.logs where message = 'keyed'`); got != "4" {
+		t.Errorf("two batches of two lines, one of them sent three times, left %s lines", got)
+	}
 
 	r.call("POST /result", `{"outcome": "error"}`).is(200)
 	r.call("POST /emit", `{"data": "stale"}`).is(409)

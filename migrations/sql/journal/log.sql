@@ -41,7 +41,7 @@ begin
 end $$;
 
 -- Adds entries for writers that have their turn. Each entry names its writer by its place in ids, and is passed over if that id is null,
--- or if the writer's key has been seen before.
+-- or if the writer's key has been seen before. Its last entry keeps the key.
 create function sluice.append_log(of_kind text, ids bigint[], attempts integer[],
                                   writers integer[], times timestamptz[], levels text[], bodies text[], drops bigint[],
                                   keys bigint[] default null) returns void
@@ -59,7 +59,8 @@ begin
               and (w.key is null or w.place = array_position(keys, w.key) and not exists (select from sluice.log_entry e where e.key = w.key offset 0))),
         added as (
             insert into sluice.log_entry (job_id, kind, key, seq, reach, at, attempt, dropped, level, message, data)
-            select w.id, of_kind, w.key, w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
+            select w.id, of_kind, case when writers[e.place + 1] is distinct from e.writer then w.key end,
+                   w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
                    case when e.at between moment - interval '1 day' and moment then e.at else moment end, w.attempt, nullif(e.dropped, 0),
                    case when e.dropped > 0 then 'warn' when of_kind = 'line' then e.level end,
                    case when e.dropped > 0 then sluice.dropped_line(e.dropped) when of_kind = 'line' then e.body end,

@@ -3,6 +3,7 @@
 import collections
 import logging
 import re
+import uuid
 from datetime import UTC, datetime
 
 from ._json import encode
@@ -54,7 +55,7 @@ class Outbox:
             self._dropped += 1
 
     def take(self) -> str:
-        """Returns the body of the next request."""
+        """Returns the body of the next request. Its key lets that be sent again."""
         if not self._first:
             if self._dropped:
                 notice = encode({"dropped": self._dropped})
@@ -67,4 +68,4 @@ class Outbox:
         while self._first and len(batch) < _MOST_IN_A_BATCH and before - self._first_bytes < _LONGEST_BATCH:
             batch.append(self._first.popleft())
             self._first_bytes -= len(batch[-1])
-        return f'{{"lines":[{",".join(batch)}]}}'
+        return f'{{"key":"{uuid.uuid4().hex}","lines":[{",".join(batch)}]}}'

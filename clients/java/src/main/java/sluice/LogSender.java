@@ -1,6 +1,7 @@
 package sluice;
 
 import java.time.Duration;
+import java.util.UUID;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.TimeUnit;
@@ -61,7 +62,7 @@ final class LogSender {
   }
 
   private void sendBatch() throws InterruptedException {
-    var body = Json.object();
+    var body = Json.object().put("key", UUID.randomUUID().toString());
     var lines = body.putArray("lines");
     for (var entry : log.take()) {
       if (entry.dropped() > 0) {
