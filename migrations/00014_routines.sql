@@ -1136,7 +1136,7 @@ end $$;
 revoke execute on function sluice.append_entry from public;
 
 -- Adds entries for writers that have their turn. Each entry names its writer by its place in ids, and is passed over if that id is null,
--- or if the writer's key has been seen before.
+-- or if the writer's key has been seen before. Its last entry keeps the key.
 create or replace function sluice.append_log(of_kind text, ids bigint[], attempts integer[],
                                   writers integer[], times timestamptz[], levels text[], bodies text[], drops bigint[],
                                   keys bigint[] default null) returns void
@@ -1154,7 +1154,8 @@ begin
               and (w.key is null or w.place = array_position(keys, w.key) and not exists (select from sluice.log_entry e where e.key = w.key offset 0))),
         added as (
             insert into sluice.log_entry (job_id, kind, key, seq, reach, at, attempt, dropped, level, message, data)
-            select w.id, of_kind, w.key, w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
+            select w.id, of_kind, case when writers[e.place + 1] is distinct from e.writer then w.key end,
+                   w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
                    case when e.at between moment - interval '1 day' and moment then e.at else moment end, w.attempt, nullif(e.dropped, 0),
                    case when e.dropped > 0 then 'warn' when of_kind = 'line' then e.level end,
                    case when e.dropped > 0 then sluice.dropped_line(e.dropped) when of_kind = 'line' then e.body end,
@@ -5171,6 +5172,13 @@ begin
     end if;
 end $$;
 revoke execute on function sluice.keep_report from public;
+
+-- Rule 14. Progress forgives a job's errors, so one that keeps a new checkpoint and errs in every attempt never faults.
+-- Its attempts give it away, counted since it was last suspended, or else without those that found no worker.
+create or replace function sluice.keeps_erring(errors integer, attempts integer, misses integer, yielded integer) returns boolean
+language sql immutable parallel safe
+return errors >= 5 or errors > 0 and attempts - greatest(misses, yielded) >= 20;
+revoke execute on function sluice.keeps_erring from public;
 
 -- What a job has kept, for its next attempt. Redone counts how often a replay has asked for each step to be done again.
 create or replace function sluice.kept(job bigint) returns jsonb
@@ -16644,6 +16652,8 @@ drop function sluice.keep_jobs;
 drop function sluice.keep_lock;
 
 drop function sluice.keep_report;
+
+drop function sluice.keeps_erring;
 
 drop function sluice.kept_bytes;
 

@@ -9,9 +9,6 @@ import (
 	"github.com/sluice/sluice/jobs"
 )
 
-// ErringAfter is how many errors, with no progress between, make a job one that keeps erring.
-const ErringAfter = 5
-
 // Wait is the unfinished jobs of one capability that are where they are for the same cause.
 type Wait struct {
 	Capability string
@@ -61,8 +58,8 @@ const waitsSQL = `
 	with alike as (
 		select j.capability, j.tenant, j.state, j.due_at <= now() or j.state in ('running', 'awaiting') as due,
 		       count(*) as jobs, min(j.due_at) as oldest, min(j.id) as example,
-		       count(*) filter (where j.errors >= $1) as erring, min(j.id) filter (where j.errors >= $1) as first_erring
-		from sluice.job j
+		       count(*) filter (where k.erring) as erring, min(j.id) filter (where k.erring) as first_erring
+		from sluice.job j, lateral (select sluice.keeps_erring(j.errors, j.attempts, j.misses, j.yielded) as erring) k
 		where j.finished_at is null
 		group by 1, 2, 3, 4, j.hold, j.limits is null, j.step, j.errors > 0 or j.in_progress_since is not null, j.missed_at is null,
 		         j.terms is null, case when j.yielded = j.attempts then j.yielded_as end, j.interrupted, j.worker, j.backend, j.tried)
@@ -80,7 +77,7 @@ func Waits(ctx context.Context, tx pgx.Tx) ([]Wait, error) {
 	if _, err := tx.Exec(ctx, `set local enable_sort = off; set local enable_incremental_sort = off; set local enable_seqscan = off`); err != nil {
 		return nil, err
 	}
-	return collect[Wait](ctx, tx, waitsSQL, ErringAfter)
+	return collect[Wait](ctx, tx, waitsSQL)
 }
 
 // Unserved is the due jobs of one capability and tenant that no live node accepts.

@@ -9,8 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"github.com/sluice/sluice/internal/server/inspect"
 )
 
 const (
@@ -68,7 +66,7 @@ func (b *backlog) count(ctx context.Context) {
 		if _, err := tx.Exec(ctx, `set local enable_sort = off; set local enable_incremental_sort = off; set local statement_timeout = '10min'`); err != nil {
 			return nil, err
 		}
-		rows, _ := tx.Query(ctx, backlogSQL, other, inspect.ErringAfter)
+		rows, _ := tx.Query(ctx, backlogSQL, other)
 		return pgx.CollectRows(rows, pgx.RowToStructByName[sample])
 	})
 

@@ -1,4 +1,4 @@
--- The gauges of all unfinished jobs. $1 is the label for capabilities that only jobs name. A job with $2 errors keeps erring.
+-- The gauges of all unfinished jobs. $1 is the label for capabilities that only jobs name.
 with known as (
     select name from sluice.capability union select capability from sluice.offer),
 -- To a node, all other tenants are alike.
@@ -7,7 +7,7 @@ named as (
 -- Jobs are grouped by all that decides who can take them, and the view is asked about one of each group.
 alike as (
     select j.capability, j.state, j.hold, j.due_at <= now() as due, count(*) as jobs, min(j.due_at) as oldest, min(j.id) as example,
-           count(*) filter (where j.errors >= $2::integer) as erring
+           count(*) filter (where sluice.keeps_erring(j.errors, j.attempts, j.misses, j.yielded)) as erring
     from sluice.job j where j.finished_at is null
     group by 1, 2, 3, 4, case when j.tenant in (select tenant from named) then j.tenant end, j.terms is null, j.interrupted, j.worker, j.backend, j.tried),
 backlog as (

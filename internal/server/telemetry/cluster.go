@@ -34,7 +34,7 @@ var gauges = map[string]*prometheus.Desc{
 	"due":      gauge("sluice_due_jobs", "Jobs that are due, and wait only for a worker or a limit.", "capability"),
 	"oldest":   gauge("sluice_oldest_due_seconds", "How long the oldest due job has been due.", "capability"),
 	"unserved": gauge("sluice_unserved_jobs", "Due jobs that no live node accepts.", "capability"),
-	"erring":   gauge("sluice_erring_jobs", "Unfinished jobs that have erred five times or more with no new step or checkpoint between.", "capability"),
+	"erring":   gauge("sluice_erring_jobs", "Unfinished jobs that have erred five times with no new step or checkpoint between, or still err after twenty attempts.", "capability"),
 	"age":      gauge("sluice_jobs_count_age_seconds", "How long ago the unfinished jobs were counted."),
 	"faulted":  gauge("sluice_recently_faulted_jobs", "Jobs that faulted in the last 15 minutes and have not been replayed.", "capability"),
 	"paused":   gauge("sluice_capability_paused", "1 if the capability is paused.", "capability"),

@@ -77,8 +77,10 @@ func TestJobsThatKeepErringAreCountedUntilTheyEnd(t *testing.T) {
 		insert into sluice.capability (name) values ('known'), ('idle');
 		select sluice.enqueue('known') from generate_series(1, 8);
 		update sluice.job set errors = id;
-		select sluice.cancel(8)`)
-	scrape(t, newMetrics(pool), `sluice_erring_jobs{capability="known"} 3`, `sluice_erring_jobs{capability="idle"} 0`)
+		select sluice.cancel(8);
+		-- Of those whose progress forgives their errors, only the first has had all these attempts for them.
+		update sluice.job set attempts = 20, misses = (id = 2)::integer, yielded = case id when 3 then 19 end, errors = (id < 4)::integer where id <= 4`)
+	scrape(t, newMetrics(pool), `sluice_erring_jobs{capability="known"} 4`, `sluice_erring_jobs{capability="idle"} 0`)
 }
 
 func TestGaugesCountEveryJobBehindLaterOnesAndAmongManyCapabilities(t *testing.T) {

@@ -54,3 +54,9 @@ begin
     return left(md5(array_to_string(array(
         select distinct btrim(l, E' \t') collate "C" from string_to_table(plain, E'\n') l where l <> '...' order by 1), E'\n')), 16);
 end $$;
+
+-- Rule 14. Progress forgives a job's errors, so one that keeps a new checkpoint and errs in every attempt never faults.
+-- Its attempts give it away, counted since it was last suspended, or else without those that found no worker.
+create function sluice.keeps_erring(errors integer, attempts integer, misses integer, yielded integer) returns boolean
+language sql immutable parallel safe
+return errors >= 5 or errors > 0 and attempts - greatest(misses, yielded) >= 20;
