@@ -96,10 +96,14 @@ func (c *cluster) reach(id int64, state jobs.State, reason string) jobs.Job {
 	var job jobs.Job
 	defer func() {
 		if c.t.Failed() {
-			c.t.Logf("job %d is %s (%s) after: %s", id, job.State, job.Reason, c.history(id))
+			c.t.Logf("job %d is %s (%s) after: %s", id, job.State, c.job(id).Reason, c.history(id))
 		}
 	}()
 	pgtest.Eventually(c.t, "the job is "+string(state)+" "+reason, func() bool {
+		// A job's reason takes far longer to read than its state.
+		if job.State = query[jobs.State](c, `select state from sluice.any_job where id = $1`, id); job.State != state && !job.State.Final() {
+			return false
+		}
 		job = c.job(id)
 		return job.State == state && strings.HasPrefix(job.Reason, reason) || job.State.Final() && state.Final()
 	})

@@ -90,6 +90,10 @@ func (d *db) add(r jobs.Request) int64 {
 func (d *db) reach(id int64, state jobs.State) (job jobs.Job) {
 	d.t.Helper()
 	pgtest.Eventually(d.t, "a job to be "+string(state), func() bool {
+		// A job's reason takes far longer to read than its state.
+		if now := query[jobs.State](d, `select state from sluice.jobs where id = $1`, id); now != state && !now.Final() {
+			return false
+		}
 		var err error
 		job, err = d.Get(d.t.Context(), id)
 		must(d.t, err)

@@ -24,12 +24,15 @@ declare
     raised bigint[] := '{}';
 begin
     perform sluice.watch_held_slots();
+    if not exists (select from sluice.watched_slot o where o.raised_at is null and o.due_at <= now()) then
+        return false;
+    end if;
     for w in
         select d.*, t.name, t.tenant, t.on_miss, j.state, j.finished_at
         from (select * from sluice.watched_slot o where o.raised_at is null and o.due_at <= now()
               order by o.due_at limit sluice.page_size() for update skip locked) d
         cross join lateral (select t.name, t.tenant, t.on_miss from sluice.timetable t where t.id = d.schedule_id offset 0) t
-        left join lateral (select j.state, j.finished_at from sluice.jobs j where j.id = d.job_id limit 1) j on true
+        left join lateral (select j.state, j.finished_at from sluice.any_job j where j.id = d.job_id limit 1) j on true
     loop
         seen := seen + 1;
         if w.state = 'succeeded' and w.finished_at <= w.due_at then
