@@ -1999,14 +1999,16 @@ revoke execute on function sluice.choose_by_tenant from public;
 -- Locks and returns the best job to probe with, from the one that was sought and both ends of a few of the queues that
 -- wait for the worker. The best is the least like those that missed, so that no job,
 -- tenant or capability keeps the breaker open for all, and then the one with the most time to answer.
--- It is novel if it would tell something that is not yet known. Another capability does while a single one has missed.
-create or replace function sluice.choose_probe(h sluice.health, by_process integer, sought bigint, out job_id bigint, out novel boolean)
+-- It is novel if it would tell something that is not yet known. A tenant that has not missed always does. With no probe
+-- under way, so does another job while few have missed, and another capability while a single one has.
+create or replace function sluice.choose_probe(h sluice.health, by_process integer, sought bigint, under_way boolean, out job_id bigint, out novel boolean)
 language plpgsql as $$
 declare
     waiting text[] := sluice.waiting_queues(h.worker, by_process);
     missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
-    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or c.tenant_missed_at is null or cardinality(missed_capabilities) = 1 and c.new_capability
+    select j.id, c.tenant_missed_at is null or not under_way
+                 and (cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(missed_capabilities) = 1 and c.new_capability)
     into job_id, novel
     from (select t.id, (t.args -> 'job')::bigint as job,
                  (select k.missed_at from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, t.args ->> 'tenant')) as tenant_missed_at,
@@ -6359,7 +6361,7 @@ comment on function sluice.probe is
 --   queued  it has the turn, and the job is at the head of the worker's queue
 --   fresh   it has the turn, for the next job that it routes there
 --   due     the turn may be taken
---   early   it may be taken for a job or a tenant that has not missed, since so few have that the fault may be theirs
+--   early   it may be taken for a novel job, since the fault may lie with those that have missed
 create or replace function sluice.probe_state(h sluice.health, by_process integer) returns text
 language plpgsql stable as $$
 begin
@@ -6369,11 +6371,15 @@ begin
         when h.prober is null and exists (
             select from sluice.job j
             where j.id = h.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
-        when h.probing_until between now() and now() + interval '1 minute'
-            then case when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end end
+        when h.probing_until between now() and now() + interval '1 minute' then case
+            when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end
+            -- The probe under way may hang for its tenant's sake.
+            when h.prober is null and exists (
+                select from sluice.tenant_health t
+                where (t.worker, t.tenant) = (h.worker, (select j.tenant from sluice.job j where j.id = h.probe_job))) then 'early' end
         when h.next_probe_at not between now() and now() + interval '1 minute'
              or exists (select from sluice.probe_request r where r.worker = h.worker) then 'due'
-        when sluice.tenants_in_run(h) < 5 then 'early' end;
+        else 'early' end;
 end $$;
 revoke execute on function sluice.probe_state from public;
 
@@ -7358,7 +7364,8 @@ revoke execute on function sluice.record_looks from public;
 --
 -- Every miss counts for its tenant. It counts for the worker too, unless it is personal, which is a refusal of the
 -- tenant's credentials or quota, or the tenant is held, or a caller that is confined to some of the worker's tenants had the attempt.
--- Five open the breaker, unless they are all one tenant's and the worker is shared with others.
+-- Five open the breaker, unless they are all one tenant's and the worker is shared with others. A tenant that has had
+-- no answer since before the breaker closed begins no such run, or it would open the breaker again until it is held.
 --
 -- The error is the job's own if the worker has answered since the job's last error, or has answered three
 -- times since its first miss. One answer is too little to go on for good: it may be the last of a draining worker.
@@ -7386,6 +7393,7 @@ declare
     h        sluice.health;
     t        sluice.tenant_health;
     was_held boolean;
+    left_out boolean;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
@@ -7394,11 +7402,12 @@ begin
     select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.any_job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
     was_held := t.held_since is not null;
+    left_out := h.misses = 0 and (h.closed_at between t.since and clock_timestamp()) is true;
     if miss ? 'hung' then
         counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
     end if;
 
-    if counts and (h.down_since is not null or not (miss ? 'personal' or was_held)) and not confined then
+    if counts and (h.down_since is not null or not (miss ? 'personal' or was_held or left_out)) and not confined then
         h.misses := least(h.misses + 1, 1000000);
         h.missed_jobs := (job_id || array_remove(h.missed_jobs, job_id))[:5];
         h.missed_at := at;
@@ -9713,7 +9722,8 @@ begin
     if state in ('due', 'early') is not true then
         return false;
     end if;
-    best := sluice.choose_probe(h, sluice.prober_for(worker_name, by_process), sought);
+    best := sluice.choose_probe(h, sluice.prober_for(worker_name, by_process), sought,
+                                under_way => (state = 'early' and h.probing_until > now()) is true);
     if state = 'early' and best.novel is not true then
         return false;
     end if;

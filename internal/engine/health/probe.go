@@ -30,8 +30,8 @@ func (b *Board) Probes(process func() int32, couldStart func(worker string) bool
 			more, errs = more || further, errors.Join(errs, err)
 			if state.Probe == store.ProbeDue || state.Probe == store.ProbeEarly && !further {
 				taken, err := b.config.Store.TakeProbeTurn(ctx, process(), name, s.found)
+				s.found = 0 // Its tenant may have missed since. If not, it is found again.
 				if errs = errors.Join(errs, err); taken {
-					s.found = 0
 					b.config.Pulse.Send()
 				}
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testing/pgtest"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
@@ -92,6 +93,51 @@ func TestSoundTenantRunsFromTheMiddleOfAnothersBacklog(t *testing.T) {
 			want(t, "faults", c.jobsWhere(`state = 'faulted'`), 0)
 		})
 	}
+}
+
+// putsOffProbes waits for a condition, and meanwhile lets no probe fall due and none that is under way be given up.
+func (c *cluster) putsOffProbes(sql string) {
+	c.t.Helper()
+	c.until(`
+		with put_off as (
+			update sluice.health set next_probe_at = now() + interval '50 seconds',
+				probing_until = case when prober is null and probing_until > now() then now() + interval '50 seconds' else probing_until end
+			where down_since is not null)
+		` + sql)
+}
+
+func TestManyUnavailableTenantsOpenTheBreakerOnceAndASoundOneGoesAtOnce(t *testing.T) {
+	c := newCluster(t)
+	c.exec(`select sluice.enqueue('work', tenant => 'troubled ' || i % 6) from generate_series(1, 48) i`)
+	w := worker("a", failing(errDown).forTroubled)
+	w.Concurrency = 1
+	c.serve(w)
+	c.opens("a")
+	c.putsOffProbes(`select count(*) = 6 from sluice.tenant_health`)
+	c.add(jobs.Request{Tenant: "sound"})
+	c.putsOffProbes(`select state = 'succeeded' from sluice.jobs where tenant = 'sound'`)
+
+	c.putsOffProbes(`select count(*) = 6 from sluice.held_tenants`)
+	want(t, "outages", query[int](c, `select count(*) from sluice.outage`), 1)
+	want(t, "the worker is up", query[bool](c, `select down_since is null from sluice.workers`), true)
+}
+
+func TestSoundTenantDoesNotWaitForAnothersProbeThatHangs(t *testing.T) {
+	c, s := newCluster(t), failing(errDown)
+	var hangs atomic.Bool
+	probes := newDoor()
+	c.serve(worker("a", func(ctx context.Context, task routing.Task) (outcome.Outcome, error) {
+		if hangs.Load() && task.Tenant == "troubled" {
+			return probes.run(ctx, task)
+		}
+		return s.forTroubled(ctx, task)
+	}))
+	c.addMany(10, jobs.Request{Tenant: "troubled"})
+	c.opens("a")
+	hangs.Store(true)
+	pgtest.Eventually(t, "a probe", func() bool { return len(probes.entered) > 0 })
+	c.add(jobs.Request{Tenant: "sound"})
+	c.putsOffProbes(`select state = 'succeeded' from sluice.jobs where tenant = 'sound'`)
 }
 
 func TestTenantsThatAreToldToWaitMakeAHandfulOfCallsAndHoldUpNoOther(t *testing.T) {

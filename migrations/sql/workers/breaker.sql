@@ -87,7 +87,8 @@ end $$;
 --
 -- Every miss counts for its tenant. It counts for the worker too, unless it is personal, which is a refusal of the
 -- tenant's credentials or quota, or the tenant is held, or a caller that is confined to some of the worker's tenants had the attempt.
--- Five open the breaker, unless they are all one tenant's and the worker is shared with others.
+-- Five open the breaker, unless they are all one tenant's and the worker is shared with others. A tenant that has had
+-- no answer since before the breaker closed begins no such run, or it would open the breaker again until it is held.
 --
 -- The error is the job's own if the worker has answered since the job's last error, or has answered three
 -- times since its first miss. One answer is too little to go on for good: it may be the last of a draining worker.
@@ -115,6 +116,7 @@ declare
     h        sluice.health;
     t        sluice.tenant_health;
     was_held boolean;
+    left_out boolean;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
@@ -123,11 +125,12 @@ begin
     select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.any_job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
     was_held := t.held_since is not null;
+    left_out := h.misses = 0 and (h.closed_at between t.since and clock_timestamp()) is true;
     if miss ? 'hung' then
         counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
     end if;
 
-    if counts and (h.down_since is not null or not (miss ? 'personal' or was_held)) and not confined then
+    if counts and (h.down_since is not null or not (miss ? 'personal' or was_held or left_out)) and not confined then
         h.misses := least(h.misses + 1, 1000000);
         h.missed_jobs := (job_id || array_remove(h.missed_jobs, job_id))[:5];
         h.missed_at := at;

@@ -5,7 +5,7 @@
 --   queued  it has the turn, and the job is at the head of the worker's queue
 --   fresh   it has the turn, for the next job that it routes there
 --   due     the turn may be taken
---   early   it may be taken for a job or a tenant that has not missed, since so few have that the fault may be theirs
+--   early   it may be taken for a novel job, since the fault may lie with those that have missed
 create function sluice.probe_state(h sluice.health, by_process integer) returns text
 language plpgsql stable as $$
 begin
@@ -15,11 +15,15 @@ begin
         when h.prober is null and exists (
             select from sluice.job j
             where j.id = h.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
-        when h.probing_until between now() and now() + interval '1 minute'
-            then case when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end end
+        when h.probing_until between now() and now() + interval '1 minute' then case
+            when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end
+            -- The probe under way may hang for its tenant's sake.
+            when h.prober is null and exists (
+                select from sluice.tenant_health t
+                where (t.worker, t.tenant) = (h.worker, (select j.tenant from sluice.job j where j.id = h.probe_job))) then 'early' end
         when h.next_probe_at not between now() and now() + interval '1 minute'
              or exists (select from sluice.probe_request r where r.worker = h.worker) then 'due'
-        when sluice.tenants_in_run(h) < 5 then 'early' end;
+        else 'early' end;
 end $$;
 
 -- A node probes a pull worker for its latest registration.
@@ -97,14 +101,16 @@ end $$;
 -- Locks and returns the best job to probe with, from the one that was sought and both ends of a few of the queues that
 -- wait for the worker. The best is the least like those that missed, so that no job,
 -- tenant or capability keeps the breaker open for all, and then the one with the most time to answer.
--- It is novel if it would tell something that is not yet known. Another capability does while a single one has missed.
-create function sluice.choose_probe(h sluice.health, by_process integer, sought bigint, out job_id bigint, out novel boolean)
+-- It is novel if it would tell something that is not yet known. A tenant that has not missed always does. With no probe
+-- under way, so does another job while few have missed, and another capability while a single one has.
+create function sluice.choose_probe(h sluice.health, by_process integer, sought bigint, under_way boolean, out job_id bigint, out novel boolean)
 language plpgsql as $$
 declare
     waiting text[] := sluice.waiting_queues(h.worker, by_process);
     missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
-    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or c.tenant_missed_at is null or cardinality(missed_capabilities) = 1 and c.new_capability
+    select j.id, c.tenant_missed_at is null or not under_way
+                 and (cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(missed_capabilities) = 1 and c.new_capability)
     into job_id, novel
     from (select t.id, (t.args -> 'job')::bigint as job,
                  (select k.missed_at from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, t.args ->> 'tenant')) as tenant_missed_at,
@@ -142,7 +148,8 @@ begin
     if state in ('due', 'early') is not true then
         return false;
     end if;
-    best := sluice.choose_probe(h, sluice.prober_for(worker_name, by_process), sought);
+    best := sluice.choose_probe(h, sluice.prober_for(worker_name, by_process), sought,
+                                under_way => (state = 'early' and h.probing_until > now()) is true);
     if state = 'early' and best.novel is not true then
         return false;
     end if;
