@@ -36,6 +36,9 @@ final class Definitions {
   }
 
   static void storeJob(Session session, JobDetail job, boolean replace) throws SQLException, JobPersistenceException {
+    if (job.getJobClass() == null) {
+      throw new JobPersistenceException("the job " + job.getKey() + " has no class, so it could never run: give it one");
+    }
     int stored =
         session.update(
             "insert into sluice.quartz_job_detail (scheduler, job_group, job_name, job_class, job_description, durable, requests_recovery, job_data)"

@@ -50,6 +50,7 @@ import org.quartz.SimpleScheduleBuilder;
 import org.quartz.Trigger;
 import org.quartz.Trigger.TriggerState;
 import org.quartz.TriggerKey;
+import org.quartz.impl.JobDetailImpl;
 import org.quartz.impl.triggers.SimpleTriggerImpl;
 import org.quartz.listeners.JobListenerSupport;
 import org.quartz.listeners.TriggerListenerSupport;
@@ -308,6 +309,9 @@ class SluiceJobStoreTest {
     assertTrue(assertThrows(JobPersistenceException.class, () -> scheduler.scheduleJob(job(Any.class), custom)).getMessage().contains("cannot store"));
     var unserializable = newTrigger().usingJobData(new JobDataMap(Map.of("lock", new Object()))).build();
     assertThrows(JobPersistenceException.class, () -> scheduler.scheduleJob(job(Any.class), unserializable));
+    var classless = new JobDetailImpl();
+    classless.setKey(JOB);
+    assertTrue(assertThrows(JobPersistenceException.class, () -> scheduler.addJob(classless, false, true)).getMessage().contains("has no class"));
     assertNothingLeft();
   }
 
