@@ -57,7 +57,7 @@ func (b *bench) quartzRuns() measure {
 		name: "quartz-runs",
 		about: "A backlog of one-shot triggers whose job does nothing, in one JVM, from Scheduler.start until the last result is stored. " +
 			"The program is the same, and only its job store differs. Quartz's keeps no record of a run.",
-		columns: []string{colJobs, colRate},
+		columns: []string{colJobs, colRate, colWorkerCost, colServerCost},
 		trials: []trial{
 			{storeSystem.label, storeSystem, storeSystem.settings(spec{}), func(ctx context.Context) (figures, error) {
 				return b.in(ctx, storeSystem.backlog(n), func(db *database) (got figures, err error) {
