@@ -1422,6 +1422,25 @@ where j.finished_at is null;
 comment on view sluice.blocker is
     'Private: the job, if any, for which each unfinished job waits.';
 
+-- The capabilities that have many jobs on the move. The pass offers them turns before it locks the limiter, so that starts go on meanwhile.
+-- Next_turns then has to allow for their unposted changes, which it cannot for tenants' keys, or beyond a page.
+create or replace function sluice.busy_capabilities(since timestamptz, moment timestamptz, most integer) returns text[]
+language plpgsql stable as $$
+declare
+    many constant integer := 50;
+begin
+    return array(
+        with unposted as materialized (select u.name, u.key from sluice.latest_changes(since, sluice.page_of_changes()) u)
+        select k.key
+        from (select d.name, d.key from sluice.due_keys(since, moment, sluice.page_size()) d where d.in_turns
+              union select u.name, u.key from unposted u where u.name = 'sluice:capability') k,
+             sluice.last_turn(k.key) t
+        where cardinality(t.jobs) >= many and (select c.limited and c.per_tenant is null from sluice.capability c where c.name = k.key)
+          and (select count(*) from unposted) < sluice.page_of_changes()
+        limit most);
+end $$;
+revoke execute on function sluice.busy_capabilities from public;
+
 -- The role that called, where current_user would be the owner of the function that it called.
 create or replace function sluice.calling_role() returns name
 language sql stable
@@ -3332,6 +3351,8 @@ begin
     if exists (select from sluice.fault_counts(tenant_name) f where f.jobs = 0) then
         return true;
     end if;
+    -- The first is the release pass's lock, which guards the capabilities' turns.
+    perform pg_advisory_xact_lock(1397511491, 1);
     perform sluice.lock_limits(wait => true);
     if sluice.take_changes(clock_timestamp()) >= 8 * sluice.page_size() then
         return true;
@@ -4350,8 +4371,10 @@ declare
     ids      bigint[] := array(select j.id from (select j.id, j.capability, j.slot from sluice.job j where j.ctid = any(jobs) offset 0) j
                                where j.capability = any(metered) and (j.slot is distinct from 'offered' or j.capability = any(counting)));
 begin
-    update sluice.job j set slot = null where j.id = any(ids);
-    perform sluice.issue(ids);
+    if ids <> '{}' then
+        update sluice.job j set slot = null where j.id = any(ids);
+        perform sluice.issue(ids);
+    end if;
 end $$;
 revoke execute on function sluice.hold_unoffered from public;
 
@@ -5239,6 +5262,12 @@ language sql stable as $$
 $$;
 revoke execute on function sluice.latest from public;
 
+create or replace function sluice.latest_changes(since timestamptz, page integer) returns table (address tid, name text, key text, used bigint, head numeric)
+language sql stable as $$
+    select c.ctid, c.name, c.key, c.used, c.head from sluice.limit_change c where c.at >= since order by c.at desc limit page
+$$;
+revoke execute on function sluice.latest_changes from public;
+
 -- Runs when a job's row says that it no longer has its room or its turn, or no longer waits for any. So only a success,
 -- which takes the row away, has to give anything back itself.
 create or replace function sluice.leave_limits() returns trigger
@@ -5824,18 +5853,22 @@ end $$;
 revoke execute on function sluice.next_signal from public;
 
 -- Locks the jobs that are to have a limited capability's next turns: a page at most, and no more than it has room for.
--- More says that another look may find others at once.
+-- More says that another look may find others at once. The caller is the release pass, with or without the limiter's lock.
 create or replace function sluice.next_turns(capability_name text, moment timestamptz, page integer, out ids bigint[], out more boolean)
 language plpgsql as $$
 declare
     -- Each look counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
     most_offers constant integer := 5000;
+    since    timestamptz := sluice.limits_from();
     c        sluice.capability;
-    standing record;
     last     record;
     -- The jobs that still have their turn: the offered, and under fair those that keep a worker's slot busy.
     kept     bigint[];
     turns    jsonb;
+    offers   bigint;
+    busy     bigint;
+    free     bigint;
+    head     numeric;
     capacity bigint;
     room     bigint;
     wanted   integer;
@@ -5849,9 +5882,7 @@ begin
     if c.adopted_to = 0 then
         return;
     end if;
-    select * into standing from sluice.standing('sluice:capability', c.name, moment);
     select * into last from sluice.last_turn(c.name);
-    capacity := case when c.fair then sluice.capacity(c.name) end;
     with turn as materialized (
         select j.id, j.tenant, j.slot = 'offered' as uncounted, j.state <> 'awaiting' as busy
         from (select j.id, j.tenant, j.slot, j.state from sluice.job j where j.id = any(last.jobs) offset 0) j
@@ -5859,9 +5890,16 @@ begin
         union all
         select j.id, j.tenant, true, false from sluice.job j where j.id = any(c.unmarked) and (j.state in ('running', 'awaiting') or j.interrupted))
     select array(select t.id from turn t where t.busy), coalesce(jsonb_object_agg(u.tenant, array[u.uncounted, u.busy]), '{}'),
-           least(least(most_offers, standing.free) - coalesce(sum(u.uncounted), 0), 2 * capacity - coalesce(sum(u.busy), 0))
-    into kept, turns, room
+           coalesce(sum(u.uncounted), 0), coalesce(sum(u.busy), 0)
+    into kept, turns, offers, busy
     from (select t.tenant, count(*) filter (where t.uncounted) as uncounted, count(*) filter (where t.busy) as busy from turn t group by 1) u;
+    -- This comes second, so that a job which starts in between is counted twice, and not missed.
+    select s.free, least(s.head, u.head) into free, head
+    from (select coalesce(sum(u.used), 0)::bigint as used, min(u.head) as head from sluice.latest_changes(since, sluice.page_of_changes()) u
+          where (u.name, u.key) = ('sluice:capability', c.name)) u,
+         sluice.standing('sluice:capability', c.name, moment, u.used) s;
+    capacity := case when c.fair then sluice.capacity(c.name) end;
+    room := least(least(most_offers, free) - offers, 2 * capacity - busy);
     if room <= 0 then
         return;
     end if;
@@ -5869,19 +5907,19 @@ begin
     if c.fair or c.per_tenant is not null then
         -- Without fair turns, the heads of at least 100 tenants compete.
         wanted := least(greatest(least(room, page), case when not c.fair then 100 end)
-                        + (select count(*) from jsonb_object_keys(turns)) + coalesce(c.concurrency - standing.free, 0), 4 * sluice.page_size());
+                        + (select count(*) from jsonb_object_keys(turns)) + coalesce(c.concurrency - free, 0), 4 * sluice.page_size());
         tenants := sluice.tenants_in_line(c.name, coalesce(last.last_tenant, ''), wanted);
         if tenants = '{}' then
             return;
         end if;
-        select * into ids, turn_to from sluice.choose_by_tenant(c, standing.head, tenants, turns, capacity, least(room, page), room >= 1000);
+        select * into ids, turn_to from sluice.choose_by_tenant(c, head, tenants, turns, capacity, least(room, page), room >= 1000);
         -- If none of a whole page of tenants has room, the next turn begins after them.
         turn_to := coalesce(turn_to, tenants[wanted]);
     else
         ids := array(
             select w.job_id
             from (select w.job_id from sluice.limit_line w
-                  where (w.name, w.key) = ('sluice:capability', c.name) and w.place >= standing.head order by w.place offset 0) w,
+                  where (w.name, w.key) = ('sluice:capability', c.name) and w.place >= head order by w.place offset 0) w,
                  lateral (select from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j
             limit least(room, page));
     end if;
@@ -5993,6 +6031,33 @@ begin
 end $$;
 revoke execute on function sluice.note_probe from public;
 
+-- Shares a page of turns among some capabilities, and gives those jobs their tickets.
+-- Served are the capabilities that had any, and unfinished those for which another look may find more at once.
+create or replace function sluice.offer_turns(capabilities text[], moment timestamptz, page integer, out jobs integer, out served text[], out unfinished text[])
+language plpgsql as $$
+declare
+    capability text;
+    turns      record;
+    offered    bigint[] := '{}';
+begin
+    served := '{}';
+    foreach capability in array capabilities loop
+        turns := sluice.next_turns(capability, moment, page / cardinality(capabilities));
+        offered := offered || turns.ids;
+        if turns.ids <> '{}' then
+            served := served || capability;
+        end if;
+        if turns.more then
+            unfinished := unfinished || capability;
+        end if;
+    end loop;
+    jobs := cardinality(offered);
+    if jobs > 0 then
+        perform sluice.step_out_of_lines(offered, moment), sluice.issue(offered, offer => true);
+    end if;
+end $$;
+revoke execute on function sluice.offer_turns from public;
+
 -- The open jobs of a capability, from an id on, asked for in a way that only the index of open jobs can answer.
 create or replace function sluice.open_jobs_from(c sluice.capability, job_id bigint)
 returns table (id bigint, tenant text, priority smallint, due_at timestamptz, queued boolean, uncounted boolean)
@@ -6074,6 +6139,11 @@ language sql immutable
 return case when starts_with(limit_name, 'sluice:') then limit_name like 'sluice:%:%' and limit_key = tenant_name
             else sluice.is_tenants_key(limit_key, array[tenant_name]) end;
 revoke execute on function sluice.owns_limit_key from public;
+
+create or replace function sluice.page_of_changes() returns integer
+language sql immutable
+return 4 * sluice.page_size();
+revoke execute on function sluice.page_of_changes from public;
 
 -- For so long, room is kept for the jobs that were woken. One whose worker is busy or down must not keep it from others.
 create or replace function sluice.patience() returns interval
@@ -6279,7 +6349,8 @@ begin
         from summed e
         left join lateral (
             select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) was on true
-        left join lateral sluice.limit_of(e.name, e.key) l on true
+        -- Only a key that has spent something needs its rate.
+        left join lateral (select l.rate_period from sluice.limit_of(e.name, e.key) l where e.earliest is not null or was.spent_from is not null offset 0) l on true
         cross join lateral (select coalesce(moment - l.rate_period, 'infinity') as since) w
         -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
         cross join lateral (
@@ -9649,7 +9720,7 @@ declare
 begin
     with taken as (
         delete from sluice.limit_change c
-        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit page))
+        where c.ctid = any(array(select k.address from sluice.latest_changes(since, page) k))
         returning c.*),
     wide as materialized (
         select t.name, array(select s.key from sluice.limit_state s where s.name = t.name and s.key >= t.key order by s.key limit sluice.page_size() + 1) as keys
@@ -10322,7 +10393,7 @@ create or replace function sluice.wake_lines(only_capability text default null) 
 language plpgsql as $$
 declare
     most_in_turns constant integer := 25;
-    moment   timestamptz;
+    moment   timestamptz := clock_timestamp();
     since    timestamptz;
     changes  integer;
     -- How many keys and jobs it may move, beside those changes.
@@ -10331,12 +10402,14 @@ declare
     share    integer;
     names    text[];
     keys     text[];
+    woken    bigint[] := '{}';
     -- The capabilities that wake their lines in turns, and where each of those begins.
     in_turns text[];
     heads    numeric[];
-    turn     record;
-    woken    bigint[];
-    offered  bigint[] := '{}';
+    -- The offers from before it had the lock, the capabilities that those left waiting, and the offers to them.
+    early    record;
+    waiting  text[];
+    late     record;
     looks    sluice.limit_entry[];
     again    sluice.limit_entry[];
 begin
@@ -10345,9 +10418,12 @@ begin
     if not sluice.limits_are_due(since) then
         return 0;
     end if;
+    early := sluice.offer_turns(case when only_capability is null then sluice.busy_capabilities(since, moment, most_in_turns) else '{}' end,
+                                moment, 2 * sluice.page_size());
+
     perform sluice.lock_limits(true);
     moment := clock_timestamp();
-    changes := sluice.take_changes(moment, 4 * sluice.page_size());
+    changes := sluice.take_changes(moment, sluice.page_of_changes());
     page := greatest(sluice.page_size() / 5, 2 * sluice.page_size() - changes);
     select array_agg(k.name) filter (where not k.in_turns), array_agg(k.key) filter (where not k.in_turns),
            array_agg(k.key) filter (where k.in_turns), array_agg(k.head) filter (where k.in_turns),
@@ -10356,23 +10432,21 @@ begin
     from sluice.due_keys(since, moment, page) k
     where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
-    select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
-    for i in 1..least(coalesce(cardinality(in_turns), 0), most_in_turns) loop
-        turn := sluice.next_turns(in_turns[i], moment, sluice.page_size() / least(cardinality(in_turns), most_in_turns));
-        offered := offered || turn.ids;
-        looks := looks || ('sluice:capability', in_turns[i], 0, 0, null, 0, heads[i], true)::sluice.limit_entry;
-        if turn.more then
-            again := again || looks[cardinality(looks)];
-        end if;
-    end loop;
-
+    if names is not null then
+        select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
+        perform sluice.step_out_of_lines(woken, moment), sluice.issue(woken);
+    end if;
+    waiting := array(select k from unnest(in_turns) k where k <> all(early.served) limit most_in_turns);
+    late := sluice.offer_turns(waiting, moment, sluice.page_size());
+    -- Room may have come since an early offer, so only a look under the lock can be a capability's last.
+    select looks || array_agg(k.look), again || array_agg(k.look) filter (where k.key = any(early.served || late.unfinished)) into looks, again
+    from (select k.key, ('sluice:capability', k.key, 0, 0, null, 0, k.head, true)::sluice.limit_entry as look from unnest(in_turns, heads) k (key, head)) k
+    where k.key = any(early.served || waiting);
     if looks is not null then
-        perform sluice.step_out_of_lines(woken || offered, moment);
-        perform sluice.issue(woken), sluice.issue(offered, offer => true);
         perform sluice.record_looks(looks, again, moment);
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
-    return cardinality(woken || offered)
+    return cardinality(woken) + early.jobs + late.jobs
         + ((due = page or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
 end $$;
 revoke execute on function sluice.wake_lines from public;
@@ -16392,6 +16466,8 @@ drop function sluice.awaits_cancel;
 
 drop function sluice.backfill;
 
+drop function sluice.busy_capabilities;
+
 drop function sluice.called_by_node;
 
 drop function sluice.calling_role;
@@ -16674,6 +16750,8 @@ drop function sluice.last_turn;
 
 drop function sluice.latest;
 
+drop function sluice.latest_changes;
+
 drop function sluice.leave_limits;
 
 drop function sluice.leave_lines;
@@ -16760,9 +16838,13 @@ drop function sluice.note_late_report;
 
 drop function sluice.note_probe;
 
+drop function sluice.offer_turns;
+
 drop view sluice.own_child;
 
 drop function sluice.owns_limit_key;
+
+drop function sluice.page_of_changes;
 
 drop function sluice.patience;
 

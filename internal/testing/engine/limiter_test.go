@@ -226,6 +226,34 @@ func TestProbeTakesNoRoomOutOfTurn(t *testing.T) {
 	c.runs("{2}")
 }
 
+func TestBusyCapabilityGetsItsTurnsWhileTheLimiterIsLocked(t *testing.T) {
+	c := newByHand(t)
+	c.limitCapability(`{"concurrency": 60}`)
+	c.addMany(100, jobs.Request{})
+	c.step()
+	const offered = `select array(select id from sluice.job where slot = 'offered' order by id)::text`
+
+	// Its key has yet to hear of the room, and of the job that goes first.
+	c.end("{1,2,3}")
+	c.add(jobs.Request{Priority: 1})
+	other := c.begin(pgx.ReadCommitted)
+	_, err := other.Exec(t.Context(), `select sluice.lock_limits(true)`)
+	must(t, err)
+	passed := make(chan error, 1)
+	go func() {
+		_, err := c.pool.Exec(t.Context(), `select sluice.wake_lines()`)
+		passed <- err
+	}()
+	c.until(`select exists (select from pg_stat_activity where datname = current_database() and wait_event = 'advisory')`)
+	c.end("{4}")
+	must(t, other.Rollback(t.Context()))
+	must(t, <-passed)
+	want(t, "offered before the lock", query[string](c.cluster, offered), "{61,62,101}")
+
+	c.exec(`select sluice.release()`)
+	want(t, "offered in all", query[string](c.cluster, offered), "{61,62,63,101}")
+}
+
 func TestStartReadsNoJobThatIsUnderWay(t *testing.T) {
 	for _, limit := range []string{`{"rate": 100000, "rate_period": 3600000000}`, `{"concurrency": 5000, "per_tenant": 5000}`} {
 		t.Run(limit, func(t *testing.T) { startsBesideManyJobs(t, limit) })

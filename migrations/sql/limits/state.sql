@@ -77,7 +77,8 @@ begin
         from summed e
         left join lateral (
             select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) was on true
-        left join lateral sluice.limit_of(e.name, e.key) l on true
+        -- Only a key that has spent something needs its rate.
+        left join lateral (select l.rate_period from sluice.limit_of(e.name, e.key) l where e.earliest is not null or was.spent_from is not null offset 0) l on true
         cross join lateral (select coalesce(moment - l.rate_period, 'infinity') as since) w
         -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
         cross join lateral (
@@ -106,6 +107,15 @@ create function sluice.limits_from() returns timestamptz
 language sql
 return least(to_timestamp(coalesce(pg_sequence_last_value('sluice.limit_cursor'), 0) / 1e6), now() - interval '100 milliseconds');
 
+create function sluice.page_of_changes() returns integer
+language sql immutable
+return 4 * sluice.page_size();
+
+create function sluice.latest_changes(since timestamptz, page integer) returns table (address tid, name text, key text, used bigint, head numeric)
+language sql stable as $$
+    select c.ctid, c.name, c.key, c.used, c.head from sluice.limit_change c where c.at >= since order by c.at desc limit page
+$$;
+
 -- What a key has free now, for whoever does not have the limiter locked.
 create function sluice.free_room(limit_name text, limit_key text) returns bigint
 language plpgsql as $$
@@ -127,7 +137,7 @@ declare
 begin
     with taken as (
         delete from sluice.limit_change c
-        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit page))
+        where c.ctid = any(array(select k.address from sluice.latest_changes(since, page) k))
         returning c.*),
     wide as materialized (
         select t.name, array(select s.key from sluice.limit_state s where s.name = t.name and s.key >= t.key order by s.key limit sluice.page_size() + 1) as keys

@@ -18,8 +18,10 @@ declare
     ids      bigint[] := array(select j.id from (select j.id, j.capability, j.slot from sluice.job j where j.ctid = any(jobs) offset 0) j
                                where j.capability = any(metered) and (j.slot is distinct from 'offered' or j.capability = any(counting)));
 begin
-    update sluice.job j set slot = null where j.id = any(ids);
-    perform sluice.issue(ids);
+    if ids <> '{}' then
+        update sluice.job j set slot = null where j.id = any(ids);
+        perform sluice.issue(ids);
+    end if;
 end $$;
 
 -- How many of a capability's jobs the live nodes run at once, counting for each set
@@ -92,18 +94,22 @@ begin
 end $$;
 
 -- Locks the jobs that are to have a limited capability's next turns: a page at most, and no more than it has room for.
--- More says that another look may find others at once.
+-- More says that another look may find others at once. The caller is the release pass, with or without the limiter's lock.
 create function sluice.next_turns(capability_name text, moment timestamptz, page integer, out ids bigint[], out more boolean)
 language plpgsql as $$
 declare
     -- Each look counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
     most_offers constant integer := 5000;
+    since    timestamptz := sluice.limits_from();
     c        sluice.capability;
-    standing record;
     last     record;
     -- The jobs that still have their turn: the offered, and under fair those that keep a worker's slot busy.
     kept     bigint[];
     turns    jsonb;
+    offers   bigint;
+    busy     bigint;
+    free     bigint;
+    head     numeric;
     capacity bigint;
     room     bigint;
     wanted   integer;
@@ -117,9 +123,7 @@ begin
     if c.adopted_to = 0 then
         return;
     end if;
-    select * into standing from sluice.standing('sluice:capability', c.name, moment);
     select * into last from sluice.last_turn(c.name);
-    capacity := case when c.fair then sluice.capacity(c.name) end;
     with turn as materialized (
         select j.id, j.tenant, j.slot = 'offered' as uncounted, j.state <> 'awaiting' as busy
         from (select j.id, j.tenant, j.slot, j.state from sluice.job j where j.id = any(last.jobs) offset 0) j
@@ -127,9 +131,16 @@ begin
         union all
         select j.id, j.tenant, true, false from sluice.job j where j.id = any(c.unmarked) and (j.state in ('running', 'awaiting') or j.interrupted))
     select array(select t.id from turn t where t.busy), coalesce(jsonb_object_agg(u.tenant, array[u.uncounted, u.busy]), '{}'),
-           least(least(most_offers, standing.free) - coalesce(sum(u.uncounted), 0), 2 * capacity - coalesce(sum(u.busy), 0))
-    into kept, turns, room
+           coalesce(sum(u.uncounted), 0), coalesce(sum(u.busy), 0)
+    into kept, turns, offers, busy
     from (select t.tenant, count(*) filter (where t.uncounted) as uncounted, count(*) filter (where t.busy) as busy from turn t group by 1) u;
+    -- This comes second, so that a job which starts in between is counted twice, and not missed.
+    select s.free, least(s.head, u.head) into free, head
+    from (select coalesce(sum(u.used), 0)::bigint as used, min(u.head) as head from sluice.latest_changes(since, sluice.page_of_changes()) u
+          where (u.name, u.key) = ('sluice:capability', c.name)) u,
+         sluice.standing('sluice:capability', c.name, moment, u.used) s;
+    capacity := case when c.fair then sluice.capacity(c.name) end;
+    room := least(least(most_offers, free) - offers, 2 * capacity - busy);
     if room <= 0 then
         return;
     end if;
@@ -137,19 +148,19 @@ begin
     if c.fair or c.per_tenant is not null then
         -- Without fair turns, the heads of at least 100 tenants compete.
         wanted := least(greatest(least(room, page), case when not c.fair then 100 end)
-                        + (select count(*) from jsonb_object_keys(turns)) + coalesce(c.concurrency - standing.free, 0), 4 * sluice.page_size());
+                        + (select count(*) from jsonb_object_keys(turns)) + coalesce(c.concurrency - free, 0), 4 * sluice.page_size());
         tenants := sluice.tenants_in_line(c.name, coalesce(last.last_tenant, ''), wanted);
         if tenants = '{}' then
             return;
         end if;
-        select * into ids, turn_to from sluice.choose_by_tenant(c, standing.head, tenants, turns, capacity, least(room, page), room >= 1000);
+        select * into ids, turn_to from sluice.choose_by_tenant(c, head, tenants, turns, capacity, least(room, page), room >= 1000);
         -- If none of a whole page of tenants has room, the next turn begins after them.
         turn_to := coalesce(turn_to, tenants[wanted]);
     else
         ids := array(
             select w.job_id
             from (select w.job_id from sluice.limit_line w
-                  where (w.name, w.key) = ('sluice:capability', c.name) and w.place >= standing.head order by w.place offset 0) w,
+                  where (w.name, w.key) = ('sluice:capability', c.name) and w.place >= head order by w.place offset 0) w,
                  lateral (select from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j
             limit least(room, page));
     end if;
@@ -157,5 +168,31 @@ begin
         delete from sluice.limit_turn t where t.ctid = last.address;
         insert into sluice.limit_turn (capability, jobs, last_tenant) values (c.name, kept || ids, coalesce(turn_to, ''));
         more := more or cardinality(ids) < room;
+    end if;
+end $$;
+
+-- Shares a page of turns among some capabilities, and gives those jobs their tickets.
+-- Served are the capabilities that had any, and unfinished those for which another look may find more at once.
+create function sluice.offer_turns(capabilities text[], moment timestamptz, page integer, out jobs integer, out served text[], out unfinished text[])
+language plpgsql as $$
+declare
+    capability text;
+    turns      record;
+    offered    bigint[] := '{}';
+begin
+    served := '{}';
+    foreach capability in array capabilities loop
+        turns := sluice.next_turns(capability, moment, page / cardinality(capabilities));
+        offered := offered || turns.ids;
+        if turns.ids <> '{}' then
+            served := served || capability;
+        end if;
+        if turns.more then
+            unfinished := unfinished || capability;
+        end if;
+    end loop;
+    jobs := cardinality(offered);
+    if jobs > 0 then
+        perform sluice.step_out_of_lines(offered, moment), sluice.issue(offered, offer => true);
     end if;
 end $$;

@@ -59,6 +59,24 @@ language sql stable as $$
     from sluice.limit_state s where s.look_at between since and moment order by s.look_at limit page
 $$;
 
+-- The capabilities that have many jobs on the move. The pass offers them turns before it locks the limiter, so that starts go on meanwhile.
+-- Next_turns then has to allow for their unposted changes, which it cannot for tenants' keys, or beyond a page.
+create function sluice.busy_capabilities(since timestamptz, moment timestamptz, most integer) returns text[]
+language plpgsql stable as $$
+declare
+    many constant integer := 50;
+begin
+    return array(
+        with unposted as materialized (select u.name, u.key from sluice.latest_changes(since, sluice.page_of_changes()) u)
+        select k.key
+        from (select d.name, d.key from sluice.due_keys(since, moment, sluice.page_size()) d where d.in_turns
+              union select u.name, u.key from unposted u where u.name = 'sluice:capability') k,
+             sluice.last_turn(k.key) t
+        where cardinality(t.jobs) >= many and (select c.limited and c.per_tenant is null from sluice.capability c where c.name = k.key)
+          and (select count(*) from unposted) < sluice.page_of_changes()
+        limit most);
+end $$;
+
 -- Locks the fronts of some keys' lines. It has an entry for each key, and again for each whose line it could not finish.
 create function sluice.next_in_lines(
     names text[], keys text[], moment timestamptz, share integer, out ids bigint[], out looks sluice.limit_entry[], out again sluice.limit_entry[])
@@ -98,7 +116,7 @@ create function sluice.wake_lines(only_capability text default null) returns int
 language plpgsql as $$
 declare
     most_in_turns constant integer := 25;
-    moment   timestamptz;
+    moment   timestamptz := clock_timestamp();
     since    timestamptz;
     changes  integer;
     -- How many keys and jobs it may move, beside those changes.
@@ -107,12 +125,14 @@ declare
     share    integer;
     names    text[];
     keys     text[];
+    woken    bigint[] := '{}';
     -- The capabilities that wake their lines in turns, and where each of those begins.
     in_turns text[];
     heads    numeric[];
-    turn     record;
-    woken    bigint[];
-    offered  bigint[] := '{}';
+    -- The offers from before it had the lock, the capabilities that those left waiting, and the offers to them.
+    early    record;
+    waiting  text[];
+    late     record;
     looks    sluice.limit_entry[];
     again    sluice.limit_entry[];
 begin
@@ -121,9 +141,12 @@ begin
     if not sluice.limits_are_due(since) then
         return 0;
     end if;
+    early := sluice.offer_turns(case when only_capability is null then sluice.busy_capabilities(since, moment, most_in_turns) else '{}' end,
+                                moment, 2 * sluice.page_size());
+
     perform sluice.lock_limits(true);
     moment := clock_timestamp();
-    changes := sluice.take_changes(moment, 4 * sluice.page_size());
+    changes := sluice.take_changes(moment, sluice.page_of_changes());
     page := greatest(sluice.page_size() / 5, 2 * sluice.page_size() - changes);
     select array_agg(k.name) filter (where not k.in_turns), array_agg(k.key) filter (where not k.in_turns),
            array_agg(k.key) filter (where k.in_turns), array_agg(k.head) filter (where k.in_turns),
@@ -132,22 +155,20 @@ begin
     from sluice.due_keys(since, moment, page) k
     where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
-    select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
-    for i in 1..least(coalesce(cardinality(in_turns), 0), most_in_turns) loop
-        turn := sluice.next_turns(in_turns[i], moment, sluice.page_size() / least(cardinality(in_turns), most_in_turns));
-        offered := offered || turn.ids;
-        looks := looks || ('sluice:capability', in_turns[i], 0, 0, null, 0, heads[i], true)::sluice.limit_entry;
-        if turn.more then
-            again := again || looks[cardinality(looks)];
-        end if;
-    end loop;
-
+    if names is not null then
+        select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
+        perform sluice.step_out_of_lines(woken, moment), sluice.issue(woken);
+    end if;
+    waiting := array(select k from unnest(in_turns) k where k <> all(early.served) limit most_in_turns);
+    late := sluice.offer_turns(waiting, moment, sluice.page_size());
+    -- Room may have come since an early offer, so only a look under the lock can be a capability's last.
+    select looks || array_agg(k.look), again || array_agg(k.look) filter (where k.key = any(early.served || late.unfinished)) into looks, again
+    from (select k.key, ('sluice:capability', k.key, 0, 0, null, 0, k.head, true)::sluice.limit_entry as look from unnest(in_turns, heads) k (key, head)) k
+    where k.key = any(early.served || waiting);
     if looks is not null then
-        perform sluice.step_out_of_lines(woken || offered, moment);
-        perform sluice.issue(woken), sluice.issue(offered, offer => true);
         perform sluice.record_looks(looks, again, moment);
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
-    return cardinality(woken || offered)
+    return cardinality(woken) + early.jobs + late.jobs
         + ((due = page or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
 end $$;

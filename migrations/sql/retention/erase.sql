@@ -162,6 +162,8 @@ begin
     if exists (select from sluice.fault_counts(tenant_name) f where f.jobs = 0) then
         return true;
     end if;
+    -- The first is the release pass's lock, which guards the capabilities' turns.
+    perform pg_advisory_xact_lock(1397511491, 1);
     perform sluice.lock_limits(wait => true);
     if sluice.take_changes(clock_timestamp()) >= 8 * sluice.page_size() then
         return true;
