@@ -17,6 +17,8 @@ create table sluice.act (
 create index act_at on sluice.act (at);
 create index act_job on sluice.act (job_id) where job_id is not null;
 create index act_subject on sluice.act (subject, id);
+create index act_actor on sluice.act (actor, id);
+create index act_action on sluice.act (action, id);
 comment on table sluice.act is 'Private: what operators have done. Only the owner''s functions write it. Read sluice.audit.';
 
 alter table sluice.event add actor text;
@@ -84,8 +86,10 @@ comment on table sluice.history is 'Private: jobs that have ended, apart from sl
 create index history_ended on sluice.history (state, finished_at);
 create index history_tenant on sluice.history (tenant, id);
 create index history_capability on sluice.history (capability, id);
-create index history_created on sluice.history (created_at);
+-- With the id, the newest of a stretch of time are picked without their rows.
+create index history_created on sluice.history (created_at, id);
 create index history_failed on sluice.history (state, id) where state <> 'succeeded';
+create index history_failed_of_tenant on sluice.history (tenant, state, id) where state <> 'succeeded';
 create index history_tags on sluice.history using gin (tags jsonb_path_ops) with (gin_pending_list_limit = 512) where tags is not null;
 create index history_group on sluice.history (group_key, tenant) where group_key is not null;
 create index history_schedule on sluice.history (schedule, tenant, id) where schedule is not null;
@@ -147,7 +151,7 @@ create table sluice.erasure (
 );
 comment on table sluice.erasure is 'Private: the erasures under way. Only the owner''s functions write it. Read sluice.erasures.';
 
-create index act_tenant on sluice.act (tenant) where tenant is not null;
+create index act_tenant on sluice.act (tenant, id) where tenant is not null;
 create index act_kind on sluice.act (kind, id) where kind in ('limit', 'tenant');
 
 -- The tenant whose job met last_error, which may quote that job.
