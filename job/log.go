@@ -3,7 +3,7 @@ package job
 import (
 	"context"
 	"log/slog"
-	"strings"
+	"time"
 
 	"github.com/sluice/sluice/internal/plumbing/joblog"
 )
@@ -44,18 +44,22 @@ func (logHandler) Enabled(context.Context, slog.Level) bool { return true }
 func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
 	line := joblog.Line{At: r.Time, Level: levelOf(r.Level), Message: r.Message}
 	if h.with != nil || r.NumAttrs() > 0 {
-		var text strings.Builder
-		bare := slog.Record{}
-		for attr := range r.Attrs {
-			bare.AddAttrs(attr)
-		}
-		if err := h.apply(slog.NewTextHandler(&text, nil)).Handle(ctx, bare); err != nil {
+		// Without a time, a level and a message, slog's text is a known start and the attributes.
+		r.Time, r.Level, r.Message = time.Time{}, slog.LevelInfo, ""
+		if err := h.apply(slog.NewTextHandler(attributesOf{&line.Message}, nil)).Handle(ctx, r); err != nil {
 			return err
 		}
-		line.Message += strings.TrimSuffix(strings.TrimPrefix(text.String(), `level=INFO msg=""`), "\n")
 	}
 	h.log.Log(line)
 	return nil
+}
+
+// attributesOf adds to a message the attributes of the record that is written to it.
+type attributesOf struct{ message *string }
+
+func (a attributesOf) Write(record []byte) (int, error) {
+	*a.message += string(record[len(`level=INFO msg=""`) : len(record)-len("\n")])
+	return len(record), nil
 }
 
 func (h logHandler) apply(to slog.Handler) slog.Handler {

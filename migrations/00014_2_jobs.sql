@@ -119,6 +119,9 @@ create table sluice.log_entry (
     level   text,
     message text,
     data    jsonb,
+    times   timestamptz[],
+    levels  text[],
+    lines   text[],
     primary key (job_id, kind, seq)
 );
 create index log_entry_of_key on sluice.log_entry (key) where key is not null;
@@ -127,6 +130,7 @@ comment on column sluice.log_entry.kind is 'A "line" has a level and a message, 
 comment on column sluice.log_entry.seq is 'Counts a job''s entries of one kind, in the order in which they commit.';
 comment on column sluice.log_entry.reach is 'The size of this entry and of all before it, dropped or not.';
 comment on column sluice.log_entry.key is 'A hash of the attempt and of its key for a message or a batch of lines, by which one that is sent again is known.';
+comment on column sluice.log_entry.lines is 'Set, with times and levels, on a row that holds all the entries up to its seq.';
 comment on column sluice.log_entry.dropped is 'Set on an entry that stands for so many that are not kept.';
 
 -- Only what comes after a log's first MiB can be dropped.

@@ -1407,6 +1407,35 @@ comment on function sluice.backfill is
     'Makes a job for each missed slot of a schedule from since to until, both included. Returns how many.';
 revoke execute on function sluice.backfill from public;
 
+-- Stores in one row each write that begins a log and is short, as the whole log of a quick job is. Returns the ids of the other writers.
+-- Later lines have a row each, so that an index finds those that follow one, and the middle can be dropped line by line.
+create or replace function sluice.begin_logs(ids bigint[], attempts integer[], writers integer[], times timestamptz[], levels text[], bodies text[],
+                                  drops bigint[], keys bigint[]) returns bigint[]
+language plpgsql as $$
+declare
+    moment   constant timestamptz := clock_timestamp();
+    earliest constant timestamptz := moment - interval '1 day';
+    others   bigint[] := ids;
+    job      bigint;
+begin
+    for job in
+        insert into sluice.log_entry (job_id, kind, key, seq, reach, at, attempt, times, levels, lines)
+        select ids[w.writer], 'line', keys[w.writer], w.lines, w.size, w.latest, attempts[w.writer], w.times, w.levels, w.bodies
+        from (select e.writer, count(*) as lines, sum(greatest(octet_length(e.body), 128)) as size, max(e.at) as latest,
+                     array_agg(e.at) as times, array_agg(e.level) as levels, array_agg(e.body) as bodies
+              from (select unnest(writers) as writer, generate_subscripts(writers, 1) as place, unnest(times) as at,
+                           unnest(levels) as level, unnest(bodies) as body, unnest(drops) as dropped order by writer, place) e
+              group by e.writer having bool_and((e.dropped = 0 and e.at between earliest and moment) is true)) w
+        where w.lines > 1 and w.size <= 128 * 128 and ids[w.writer] is not null and w.writer = array_position(ids, ids[w.writer])
+          and not exists (select from sluice.log_entry e where e.job_id = ids[w.writer] and e.kind = 'line' offset 0)
+        returning job_id
+    loop
+        others[array_position(ids, job)] := null;
+    end loop;
+    return others;
+end $$;
+revoke execute on function sluice.begin_logs from public;
+
 create or replace view sluice.blocker as
 select j.id, case j.hold
     when 'parents' then (select d.parent from sluice.dependency d where d.child = j.id and d.status <> 'met' limit 1)
@@ -3496,29 +3525,31 @@ begin
     having count(*) > 0;
 end $$;
 
--- Says whose a token is, and whether that attempt is current, over or unknown. It takes no lock.
--- Both sides are hashed again, so that the time taken says nothing of the token.
 create or replace function sluice.find_attempt(token text) returns sluice.bearer
 language plpgsql stable
-set enable_seqscan = off set jit = off as $$
-declare
-    a     sluice.bearer;
-    hash  text := split_part(token, '.', -1);
-    named integer;
+set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 begin
-    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$' and length(hash) = 64 then
-        a.job := split_part(token, '.', 2);
-        a.attempt := split_part(token, '.', 3);
-        named := nullif(split_part(token, '.', 4), hash);
-        select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
-               case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
-        into a.assignment, a.ticket, a.status from sluice.any_job j
-        where j.id = a.job
-          and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
-    end if;
-    a.status := coalesce(a.status, 'unknown');
-    return a;
+    return (select a from sluice.find_attempts(array[token]) a);
 end $$;
+
+-- Says whose each token is, in order, and whether that attempt is current, over or unknown. It takes no lock.
+-- Both sides are hashed again, so that the time taken says nothing of the token.
+create or replace function sluice.find_attempts(tokens text[]) returns setof sluice.bearer
+language sql stable as $$
+    select t.job, t.attempt, j.assignment, j.ticket, coalesce(j.status, 'unknown')
+    from (select p[2]::bigint as job, p[3]::integer as attempt, nullif(p[4], p[cardinality(p)])::integer as named, decode(p[cardinality(p)], 'hex') as hash
+          from (select case when length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$'
+                                 and length(split_part(token, '.', -1)) = 64 then string_to_array(token, '.') end
+                from unnest(tokens) token offset 0) parts (p) offset 0) t
+    left join lateral (
+        select coalesce(t.named, case when j.attempts = t.attempt then j.assignment end) as assignment, j.ticket,
+               case when j.attempts = t.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end as status
+        from sluice.any_job j
+        where j.id = t.job
+          and sha256(t.hash) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(t.attempt) || coalesce(int4send(t.named), '')))
+        limit 1) j on true
+$$;
+revoke execute on function sluice.find_attempts from public;
 
 create or replace function sluice.find_group(a sluice.bearer, step_name text) returns sluice.step
 language plpgsql stable as $$
@@ -5592,8 +5623,15 @@ language sql immutable
 return case kind when 'line' then job % 2147483648 else ~ (job % 2147483648) end;
 revoke execute on function sluice.log_turn from public;
 
+-- The first branch has no condition of its own, so that its index gives a page in order.
 create or replace view sluice.logs as
-select e.job_id, e.attempt, e.at, e.level, e.message, e.seq as id from sluice.log_entry e where e.kind = 'line';
+select l.job_id, l.attempt, l.at, l.level, l.message, l.id
+from (select e.job_id, e.kind, e.attempt, e.at, e.level, e.message, e.seq as id from sluice.log_entry e
+      union all
+      select e.job_id, e.kind, e.attempt, u.at, u.level, u.message, u.id
+      from sluice.log_entry e, unnest(e.times, e.levels, e.lines) with ordinality u (at, level, message, id)
+      where e.seq <= 128 and e.lines is not null) l
+where l.kind = 'line' and l.message is not null;
 comment on view sluice.logs is
     'Each job''s log. A job''s lines commit in the order of their ids.';
 
@@ -7386,7 +7424,7 @@ create or replace function sluice.record_log(of_kind text, tokens text[], writer
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-    bearers  sluice.bearer[] := array(select sluice.find_attempt(t) from unnest(tokens) t);
+    bearers  sluice.bearer[] := array(select a from sluice.find_attempts(tokens) a);
     ids      bigint[] := array(select b.job from unnest(bearers) b where b.status <> 'unknown');
     locked   bigint[];
     attempts integer[];
@@ -7412,7 +7450,10 @@ begin
               select case of_kind when 'line' then sluice.takes_lines(j.finished_at)
                      else j.attempts = b.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) end is true as open
               from sluice.any_job j where j.id = b.job limit 1) j on true) w;
-    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops, keys);
+    if of_kind = 'line' then
+        ids := sluice.begin_logs(ids, attempts, writers, times, levels, bodies, drops, keys);
+    end if;
+    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops, keys) where array_remove(ids, null) <> '{}';
     return statuses;
 end $$;
 revoke execute on function sluice.record_log from public;
@@ -16466,6 +16507,8 @@ drop function sluice.awaits_cancel;
 
 drop function sluice.backfill;
 
+drop function sluice.begin_logs;
+
 drop function sluice.busy_capabilities;
 
 drop function sluice.called_by_node;
@@ -16605,6 +16648,8 @@ drop function sluice.error_text;
 drop function sluice.expired;
 
 drop function sluice.fault_counts;
+
+drop function sluice.find_attempts;
 
 drop function sluice.find_keeper;
 

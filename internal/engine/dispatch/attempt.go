@@ -94,6 +94,10 @@ func (d *Dispatcher) attempt(ctx context.Context, w *worker, backend routing.Bac
 		w.slots.Release()
 	}
 
+	// The worker need not wait for the log, and so has its slot back.
+	if log := a.journal.log.Load(); log != nil {
+		log.flush()
+	}
 	r.err = d.stoppedWithNode(ctx, r.err)
 	d.conclude(ctx, w, a, r)
 }

@@ -115,6 +115,9 @@ type backlog struct {
 }
 
 func (b *backlog) add(line joblog.Line, room int) {
+	if b.head == nil {
+		b.head = make([]joblog.Line, 0, 16)
+	}
 	if len(b.tail) == 0 && b.headSize < room {
 		b.head, b.headSize = append(b.head, line), b.headSize+line.Size()
 		return

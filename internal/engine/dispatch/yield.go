@@ -25,9 +25,6 @@ func (d *Dispatcher) execute(ctx context.Context, w *worker, backend routing.Bac
 	if progress := a.journal.progress.Load(); progress != nil {
 		progress.close()
 	}
-	if log := a.journal.log.Load(); log != nil {
-		log.flush()
-	}
 	return reply, d.recordCosts(ctx, a, &journal.From(running).Costs, err)
 }
 

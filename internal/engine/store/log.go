@@ -41,11 +41,14 @@ func (w logWrite) size() (size int) {
 func NewLogs(query func(ctx context.Context, sql string, args ...any) ([]string, error)) *Logs {
 	batcherOf := func(kind string) *batcher[logWrite, string] {
 		return newBatcher(func(ctx context.Context, batch []logWrite) ([]string, error) {
+			lines := 0
+			for _, w := range batch {
+				lines += len(w.lines)
+			}
 			var (
-				tokens, levels, bodies []string
-				writers                []int32
-				times                  []time.Time
-				drops, keys            []int64
+				tokens, keys          = make([]string, 0, len(batch)), make([]int64, 0, len(batch))
+				writers, times, drops = make([]int32, 0, lines), make([]time.Time, 0, lines), make([]int64, 0, lines)
+				levels, bodies        = make([]string, 0, lines), make([]string, 0, lines)
 			)
 			for _, w := range batch {
 				tokens, keys = append(tokens, w.token), append(keys, w.key)

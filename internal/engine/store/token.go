@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-// Token returns the attempt's one token, for reports and for calls from inside it. sluice.find_attempt derives it in the same way.
+// Token returns the attempt's one token, for reports and for calls from inside it. sluice.find_attempts derives it in the same way.
 func (a *Attempt) Token() string { return a.token(int32(a.Number), a.Assignment) }
 
 // HasToken reports whether a token is the attempt's. One from schema 13 does not name the assignment.

@@ -194,6 +194,30 @@ func TestFunctionsAndScriptsLogHoweverTheyEnd(t *testing.T) {
 	s.waitForLines(late, "too late")
 }
 
+func TestALogsFirstWriteIsOneRowAndReadsAsItsLines(t *testing.T) {
+	s := newSite(t)
+	next := s.runRemote(httpbackend.Async)
+	job := s.enqueue(`{"capability": "remote"}`)
+	token := next().Get("Sluice-Attempt-Token")
+	// One commit has the first write, a stranger's, the first again and a second. Then all of it is sent again.
+	for range 2 {
+		s.text(`select sluice.record_log('line', array[$1, 'x', $1, $1], '{1,1,1,2,2,3,3,3,4,4}', array_fill(now(), '{10}'),
+			'{info,warn,error,info,info,info,warn,error,debug,info}', '{a,"",c,x,x,a,"",c,d,e}', array_fill(0::bigint, '{10}'), '{7,8,7,9}')::text`, token)
+	}
+	for cursor, want := range map[string]string{"": "1info:a 2warn: 3error:c 4debug:d 5info:e ", "2": "3error:c 4debug:d 5info:e ", "4": "5info:e "} {
+		var got strings.Builder
+		for _, line := range s.logOf(job, cursor) {
+			fmt.Fprintf(&got, "%d%s:%s ", line.ID, line.Level, line.Message)
+		}
+		if got.String() != want {
+			t.Errorf("after %q come %s", cursor, &got)
+		}
+	}
+	if rows := s.text(`select count(*)::text from sluice.log_entry`); rows != "3" {
+		t.Errorf("the log has %s rows", rows)
+	}
+}
+
 func TestALogThatGrowsPastItsBoundKeepsItsStartAndEndAndItsFollower(t *testing.T) {
 	s := newSite(t)
 	next := s.runRemote(httpbackend.Async)

@@ -40,6 +40,34 @@ begin
     from (select * from gone order by seq desc limit 1) g, (select sum(coalesce(dropped, 1))::bigint as dropped from gone) t;
 end $$;
 
+-- Stores in one row each write that begins a log and is short, as the whole log of a quick job is. Returns the ids of the other writers.
+-- Later lines have a row each, so that an index finds those that follow one, and the middle can be dropped line by line.
+create function sluice.begin_logs(ids bigint[], attempts integer[], writers integer[], times timestamptz[], levels text[], bodies text[],
+                                  drops bigint[], keys bigint[]) returns bigint[]
+language plpgsql as $$
+declare
+    moment   constant timestamptz := clock_timestamp();
+    earliest constant timestamptz := moment - interval '1 day';
+    others   bigint[] := ids;
+    job      bigint;
+begin
+    for job in
+        insert into sluice.log_entry (job_id, kind, key, seq, reach, at, attempt, times, levels, lines)
+        select ids[w.writer], 'line', keys[w.writer], w.lines, w.size, w.latest, attempts[w.writer], w.times, w.levels, w.bodies
+        from (select e.writer, count(*) as lines, sum(greatest(octet_length(e.body), 128)) as size, max(e.at) as latest,
+                     array_agg(e.at) as times, array_agg(e.level) as levels, array_agg(e.body) as bodies
+              from (select unnest(writers) as writer, generate_subscripts(writers, 1) as place, unnest(times) as at,
+                           unnest(levels) as level, unnest(bodies) as body, unnest(drops) as dropped order by writer, place) e
+              group by e.writer having bool_and((e.dropped = 0 and e.at between earliest and moment) is true)) w
+        where w.lines > 1 and w.size <= 128 * 128 and ids[w.writer] is not null and w.writer = array_position(ids, ids[w.writer])
+          and not exists (select from sluice.log_entry e where e.job_id = ids[w.writer] and e.kind = 'line' offset 0)
+        returning job_id
+    loop
+        others[array_position(ids, job)] := null;
+    end loop;
+    return others;
+end $$;
+
 -- Adds entries for writers that have their turn. Each entry names its writer by its place in ids, and is passed over if that id is null,
 -- or if the writer's key has been seen before. Its last entry keeps the key.
 create function sluice.append_log(of_kind text, ids bigint[], attempts integer[],
@@ -81,7 +109,7 @@ create function sluice.record_log(of_kind text, tokens text[], writers integer[]
 language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-    bearers  sluice.bearer[] := array(select sluice.find_attempt(t) from unnest(tokens) t);
+    bearers  sluice.bearer[] := array(select a from sluice.find_attempts(tokens) a);
     ids      bigint[] := array(select b.job from unnest(bearers) b where b.status <> 'unknown');
     locked   bigint[];
     attempts integer[];
@@ -107,7 +135,10 @@ begin
               select case of_kind when 'line' then sluice.takes_lines(j.finished_at)
                      else j.attempts = b.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) end is true as open
               from sluice.any_job j where j.id = b.job limit 1) j on true) w;
-    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops, keys);
+    if of_kind = 'line' then
+        ids := sluice.begin_logs(ids, attempts, writers, times, levels, bodies, drops, keys);
+    end if;
+    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops, keys) where array_remove(ids, null) <> '{}';
     return statuses;
 end $$;
 
@@ -154,7 +185,14 @@ end $$;
 comment on function sluice.emit is
     'Stores a message of the current attempt, for whoever watches its job.';
 
+-- The first branch has no condition of its own, so that its index gives a page in order.
 create view sluice.logs as
-select e.job_id, e.attempt, e.at, e.level, e.message, e.seq as id from sluice.log_entry e where e.kind = 'line';
+select l.job_id, l.attempt, l.at, l.level, l.message, l.id
+from (select e.job_id, e.kind, e.attempt, e.at, e.level, e.message, e.seq as id from sluice.log_entry e
+      union all
+      select e.job_id, e.kind, e.attempt, u.at, u.level, u.message, u.id
+      from sluice.log_entry e, unnest(e.times, e.levels, e.lines) with ordinality u (at, level, message, id)
+      where e.seq <= 128 and e.lines is not null) l
+where l.kind = 'line' and l.message is not null;
 comment on view sluice.logs is
     'Each job''s log. A job''s lines commit in the order of their ids.';

@@ -6,28 +6,29 @@ create function sluice.is_under_way(state text, interrupted boolean, reported bo
 language sql immutable
 return (state in ('running', 'awaiting') or interrupted) and not reported;
 
--- Says whose a token is, and whether that attempt is current, over or unknown. It takes no lock.
+-- Says whose each token is, in order, and whether that attempt is current, over or unknown. It takes no lock.
 -- Both sides are hashed again, so that the time taken says nothing of the token.
+create function sluice.find_attempts(tokens text[]) returns setof sluice.bearer
+language sql stable as $$
+    select t.job, t.attempt, j.assignment, j.ticket, coalesce(j.status, 'unknown')
+    from (select p[2]::bigint as job, p[3]::integer as attempt, nullif(p[4], p[cardinality(p)])::integer as named, decode(p[cardinality(p)], 'hex') as hash
+          from (select case when length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$'
+                                 and length(split_part(token, '.', -1)) = 64 then string_to_array(token, '.') end
+                from unnest(tokens) token offset 0) parts (p) offset 0) t
+    left join lateral (
+        select coalesce(t.named, case when j.attempts = t.attempt then j.assignment end) as assignment, j.ticket,
+               case when j.attempts = t.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end as status
+        from sluice.any_job j
+        where j.id = t.job
+          and sha256(t.hash) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(t.attempt) || coalesce(int4send(t.named), '')))
+        limit 1) j on true
+$$;
+
 create function sluice.find_attempt(token text) returns sluice.bearer
 language plpgsql stable
-set enable_seqscan = off set jit = off as $$
-declare
-    a     sluice.bearer;
-    hash  text := split_part(token, '.', -1);
-    named integer;
+set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 begin
-    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$' and length(hash) = 64 then
-        a.job := split_part(token, '.', 2);
-        a.attempt := split_part(token, '.', 3);
-        named := nullif(split_part(token, '.', 4), hash);
-        select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
-               case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
-        into a.assignment, a.ticket, a.status from sluice.any_job j
-        where j.id = a.job
-          and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
-    end if;
-    a.status := coalesce(a.status, 'unknown');
-    return a;
+    return (select a from sluice.find_attempts(array[token]) a);
 end $$;
 
 -- The same for a report. A token that names only an assignment is taken to be that of the last attempt to have been given it.
