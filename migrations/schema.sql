@@ -83,6 +83,24 @@ CREATE TYPE sluice.ticket AS (
 	args jsonb
 );
 
+CREATE FUNCTION sluice.abandon(ids bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    perform sluice.add_tickets(array(
+        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority,
+                clock_timestamp() + case when j.state = 'running' and j.handle is null then interval '5 seconds' else '0' end,
+                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
+                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
+                                   'key', left(encode(sha256('key'::bytea || uuid_send(j.secret) || int4send(j.assignment)), 'hex'), 32),
+                                   'deadline', sluice.deadline_of(j.id)))::sluice.ticket
+        from sluice.job j
+        where j.id = any(ids)
+          and (j.handle is not null or j.state = 'awaiting'
+               or (j.yielded = j.attempts and j.yielded_as <> 'result') is not true
+                  and (select t.spec ? 'findable' from sluice.terms t where t.id = j.terms))));
+end $$;
+
 CREATE FUNCTION sluice.act_for(name text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -1346,7 +1364,8 @@ begin
               and (w.key is null or w.place = array_position(keys, w.key) and not exists (select from sluice.log_entry e where e.key = w.key offset 0))),
         added as (
             insert into sluice.log_entry (job_id, kind, key, seq, reach, at, attempt, dropped, level, message, data)
-            select w.id, of_kind, w.key, w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
+            select w.id, of_kind, case when writers[e.place + 1] is distinct from e.writer then w.key end,
+                   w.seq + row_number() over turn, w.reach + sum(greatest(octet_length(e.body), 128)) over turn,
                    case when e.at between moment - interval '1 day' and moment then e.at else moment end, w.attempt, nullif(e.dropped, 0),
                    case when e.dropped > 0 then 'warn' when of_kind = 'line' then e.level end,
                    case when e.dropped > 0 then sluice.dropped_line(e.dropped) when of_kind = 'line' then e.body end,
@@ -1623,6 +1642,32 @@ end $$;
 
 COMMENT ON FUNCTION sluice.backfill(name text, since timestamp with time zone, until timestamp with time zone, tenant text, dry_run boolean) IS 'Makes a job for each missed slot of a schedule from since to until, both included. Returns how many.';
 
+CREATE FUNCTION sluice.begin_logs(ids bigint[], attempts integer[], writers integer[], times timestamp with time zone[], levels text[], bodies text[], drops bigint[], keys bigint[]) RETURNS bigint[]
+    LANGUAGE plpgsql
+    AS $$
+declare
+    moment   constant timestamptz := clock_timestamp();
+    earliest constant timestamptz := moment - interval '1 day';
+    others   bigint[] := ids;
+    job      bigint;
+begin
+    for job in
+        insert into sluice.log_entry (job_id, kind, key, seq, reach, at, attempt, times, levels, lines)
+        select ids[w.writer], 'line', keys[w.writer], w.lines, w.size, w.latest, attempts[w.writer], w.times, w.levels, w.bodies
+        from (select e.writer, count(*) as lines, sum(greatest(octet_length(e.body), 128)) as size, max(e.at) as latest,
+                     array_agg(e.at) as times, array_agg(e.level) as levels, array_agg(e.body) as bodies
+              from (select unnest(writers) as writer, generate_subscripts(writers, 1) as place, unnest(times) as at,
+                           unnest(levels) as level, unnest(bodies) as body, unnest(drops) as dropped order by writer, place) e
+              group by e.writer having bool_and((e.dropped = 0 and e.at between earliest and moment) is true)) w
+        where w.lines > 1 and w.size <= 128 * 128 and ids[w.writer] is not null and w.writer = array_position(ids, ids[w.writer])
+          and not exists (select from sluice.log_entry e where e.job_id = ids[w.writer] and e.kind = 'line' offset 0)
+        returning job_id
+    loop
+        others[array_position(ids, job)] := null;
+    end loop;
+    return others;
+end $$;
+
 CREATE FUNCTION sluice.bury(dead integer[]) RETURNS text[]
     LANGUAGE plpgsql
     SET lock_timeout TO '50ms'
@@ -1638,6 +1683,23 @@ begin
     return buried;
 exception when lock_not_available then
     return null;
+end $$;
+
+CREATE FUNCTION sluice.busy_capabilities(since timestamp with time zone, moment timestamp with time zone, most integer) RETURNS text[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+declare
+    many constant integer := 50;
+begin
+    return array(
+        with unposted as materialized (select u.name, u.key from sluice.latest_changes(since, sluice.page_of_changes()) u)
+        select k.key
+        from (select d.name, d.key from sluice.due_keys(since, moment, sluice.page_size()) d where d.in_turns
+              union select u.name, u.key from unposted u where u.name = 'sluice:capability') k,
+             sluice.last_turn(k.key) t
+        where cardinality(t.jobs) >= many and (select c.limited and c.per_tenant is null from sluice.capability c where c.name = k.key)
+          and (select count(*) from unposted) < sluice.page_of_changes()
+        limit most);
 end $$;
 
 CREATE FUNCTION sluice.calling_role() RETURNS name
@@ -2337,14 +2399,15 @@ begin
         order by case when not c.fair then h.place end, round, t.turn limit room) p;
 end $$;
 
-CREATE FUNCTION sluice.choose_probe(h sluice.health, by_process integer, sought bigint, OUT job_id bigint, OUT novel boolean) RETURNS record
+CREATE FUNCTION sluice.choose_probe(h sluice.health, by_process integer, sought bigint, under_way boolean, OUT job_id bigint, OUT novel boolean) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
     waiting text[] := sluice.waiting_queues(h.worker, by_process);
     missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
-    select j.id, cardinality(h.missed_jobs) < 5 and c.new_job or c.tenant_missed_at is null or cardinality(missed_capabilities) = 1 and c.new_capability
+    select j.id, c.tenant_missed_at is null or not under_way
+                 and (cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(missed_capabilities) = 1 and c.new_capability)
     into job_id, novel
     from (select t.id, (t.args -> 'job')::bigint as job,
                  (select k.missed_at from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, t.args ->> 'tenant')) as tenant_missed_at,
@@ -3808,6 +3871,8 @@ begin
     if exists (select from sluice.fault_counts(tenant_name) f where f.jobs = 0) then
         return true;
     end if;
+    -- The first is the release pass's lock, which guards the capabilities' turns.
+    perform pg_advisory_xact_lock(1397511491, 1);
     perform sluice.lock_limits(wait => true);
     if sluice.take_changes(clock_timestamp()) >= 8 * sluice.page_size() then
         return true;
@@ -4006,25 +4071,28 @@ CREATE FUNCTION sluice.find_attempt(token text) RETURNS sluice.bearer
     LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
-    AS $_$
-declare
-    a     sluice.bearer;
-    hash  text := split_part(token, '.', -1);
-    named integer;
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
 begin
-    if length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$' and length(hash) = 64 then
-        a.job := split_part(token, '.', 2);
-        a.attempt := split_part(token, '.', 3);
-        named := nullif(split_part(token, '.', 4), hash);
-        select coalesce(named, case when j.attempts = a.attempt then j.assignment end), j.ticket,
-               case when j.attempts = a.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end
-        into a.assignment, a.ticket, a.status from sluice.any_job j
-        where j.id = a.job
-          and sha256(decode(hash, 'hex')) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(a.attempt) || coalesce(int4send(named), '')));
-    end if;
-    a.status := coalesce(a.status, 'unknown');
-    return a;
-end $_$;
+    return (select a from sluice.find_attempts(array[token]) a);
+end $$;
+
+CREATE FUNCTION sluice.find_attempts(tokens text[]) RETURNS SETOF sluice.bearer
+    LANGUAGE sql STABLE
+    AS $_$
+    select t.job, t.attempt, j.assignment, j.ticket, coalesce(j.status, 'unknown')
+    from (select p[2]::bigint as job, p[3]::integer as attempt, nullif(p[4], p[cardinality(p)])::integer as named, decode(p[cardinality(p)], 'hex') as hash
+          from (select case when length(token) < 200 and token ~ '^attempt\.[0-9]{1,18}\.[0-9]{1,9}\.([0-9]{1,9}\.)?[0-9a-f]+$'
+                                 and length(split_part(token, '.', -1)) = 64 then string_to_array(token, '.') end
+                from unnest(tokens) token offset 0) parts (p) offset 0) t
+    left join lateral (
+        select coalesce(t.named, case when j.attempts = t.attempt then j.assignment end) as assignment, j.ticket,
+               case when j.attempts = t.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) then 'current' else 'over' end as status
+        from sluice.any_job j
+        where j.id = t.job
+          and sha256(t.hash) = sha256(sha256('attempt'::bytea || uuid_send(j.secret) || int4send(t.attempt) || coalesce(int4send(t.named), '')))
+        limit 1) j on true
+$_$;
 
 CREATE FUNCTION sluice.find_group(a sluice.bearer, step_name text) RETURNS sluice.step
     LANGUAGE plpgsql STABLE
@@ -4104,11 +4172,16 @@ CREATE FUNCTION sluice.finish(ids bigint[], ending text, why text, by_node text 
 declare
     tickets bigint[];
     waited  bigint[];
+    outside bigint[];
 begin
     select array_agg(j.ticket) filter (where j.ticket is not null),
-           array_agg(j.id) filter (where j.watched or j.order_key is not null or j.slot is not null)
-    into tickets, waited
+           array_agg(j.id) filter (where j.watched or j.order_key is not null or j.slot is not null),
+           array_agg(j.id) filter (where j.terms is not null and by_node is null)
+    into tickets, waited, outside
     from sluice.job j where j.id = any(ids);
+    if outside is not null then
+        perform sluice.abandon(outside);
+    end if;
 
     with ended as (
         update sluice.job j
@@ -4933,8 +5006,10 @@ declare
     ids      bigint[] := array(select j.id from (select j.id, j.capability, j.slot from sluice.job j where j.ctid = any(jobs) offset 0) j
                                where j.capability = any(metered) and (j.slot is distinct from 'offered' or j.capability = any(counting)));
 begin
-    update sluice.job j set slot = null where j.id = any(ids);
-    perform sluice.issue(ids);
+    if ids <> '{}' then
+        update sluice.job j set slot = null where j.id = any(ids);
+        perform sluice.issue(ids);
+    end if;
 end $$;
 
 CREATE FUNCTION sluice.hold_unserved(ids bigint[], version bigint) RETURNS void
@@ -5609,12 +5684,15 @@ declare
     raised bigint[] := '{}';
 begin
     perform sluice.watch_held_slots();
+    if not exists (select from sluice.watched_slot o where o.raised_at is null and o.due_at <= now()) then
+        return false;
+    end if;
     for w in
         select d.*, t.name, t.tenant, t.on_miss, j.state, j.finished_at
         from (select * from sluice.watched_slot o where o.raised_at is null and o.due_at <= now()
               order by o.due_at limit sluice.page_size() for update skip locked) d
         cross join lateral (select t.name, t.tenant, t.on_miss from sluice.timetable t where t.id = d.schedule_id offset 0) t
-        left join lateral (select j.state, j.finished_at from sluice.jobs j where j.id = d.job_id limit 1) j on true
+        left join lateral (select j.state, j.finished_at from sluice.any_job j where j.id = d.job_id limit 1) j on true
     loop
         seen := seen + 1;
         if w.state = 'succeeded' and w.finished_at <= w.due_at then
@@ -5779,6 +5857,10 @@ begin
     return s.result;
 end $$;
 
+CREATE FUNCTION sluice.keeps_erring(errors integer, attempts integer, misses integer, yielded integer) RETURNS boolean
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN ((errors >= 5) OR ((errors > 0) AND ((attempts - GREATEST(misses, yielded)) >= 20)));
+
 CREATE FUNCTION sluice.kept(job bigint) RETURNS jsonb
     LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
@@ -5853,6 +5935,12 @@ CREATE FUNCTION sluice.latest(capability_name text, of_setting text) RETURNS jso
     AS $$
     select x.value from sluice.declaration x
     where (x.kind, x.name, x.setting) = ('capability', capability_name, of_setting) and x.value <> '""' order by x.declarer desc limit 1
+$$;
+
+CREATE FUNCTION sluice.latest_changes(since timestamp with time zone, page integer) RETURNS TABLE(address tid, name text, key text, used bigint, head numeric)
+    LANGUAGE sql STABLE
+    AS $$
+    select c.ctid, c.name, c.key, c.used, c.head from sluice.limit_change c where c.at >= since order by c.at desc limit page
 $$;
 
 CREATE FUNCTION sluice.leave_limits() RETURNS trigger
@@ -6549,12 +6637,16 @@ CREATE FUNCTION sluice.next_turns(capability_name text, moment timestamp with ti
 declare
     -- Each look counts the offers, so they are kept to this many. It leaves the nodes plenty to claim.
     most_offers constant integer := 5000;
+    since    timestamptz := sluice.limits_from();
     c        sluice.capability;
-    standing record;
     last     record;
     -- The jobs that still have their turn: the offered, and under fair those that keep a worker's slot busy.
     kept     bigint[];
     turns    jsonb;
+    offers   bigint;
+    busy     bigint;
+    free     bigint;
+    head     numeric;
     capacity bigint;
     room     bigint;
     wanted   integer;
@@ -6568,9 +6660,7 @@ begin
     if c.adopted_to = 0 then
         return;
     end if;
-    select * into standing from sluice.standing('sluice:capability', c.name, moment);
     select * into last from sluice.last_turn(c.name);
-    capacity := case when c.fair then sluice.capacity(c.name) end;
     with turn as materialized (
         select j.id, j.tenant, j.slot = 'offered' as uncounted, j.state <> 'awaiting' as busy
         from (select j.id, j.tenant, j.slot, j.state from sluice.job j where j.id = any(last.jobs) offset 0) j
@@ -6578,9 +6668,16 @@ begin
         union all
         select j.id, j.tenant, true, false from sluice.job j where j.id = any(c.unmarked) and (j.state in ('running', 'awaiting') or j.interrupted))
     select array(select t.id from turn t where t.busy), coalesce(jsonb_object_agg(u.tenant, array[u.uncounted, u.busy]), '{}'),
-           least(least(most_offers, standing.free) - coalesce(sum(u.uncounted), 0), 2 * capacity - coalesce(sum(u.busy), 0))
-    into kept, turns, room
+           coalesce(sum(u.uncounted), 0), coalesce(sum(u.busy), 0)
+    into kept, turns, offers, busy
     from (select t.tenant, count(*) filter (where t.uncounted) as uncounted, count(*) filter (where t.busy) as busy from turn t group by 1) u;
+    -- This comes second, so that a job which starts in between is counted twice, and not missed.
+    select s.free, least(s.head, u.head) into free, head
+    from (select coalesce(sum(u.used), 0)::bigint as used, min(u.head) as head from sluice.latest_changes(since, sluice.page_of_changes()) u
+          where (u.name, u.key) = ('sluice:capability', c.name)) u,
+         sluice.standing('sluice:capability', c.name, moment, u.used) s;
+    capacity := case when c.fair then sluice.capacity(c.name) end;
+    room := least(least(most_offers, free) - offers, 2 * capacity - busy);
     if room <= 0 then
         return;
     end if;
@@ -6588,19 +6685,19 @@ begin
     if c.fair or c.per_tenant is not null then
         -- Without fair turns, the heads of at least 100 tenants compete.
         wanted := least(greatest(least(room, page), case when not c.fair then 100 end)
-                        + (select count(*) from jsonb_object_keys(turns)) + coalesce(c.concurrency - standing.free, 0), 4 * sluice.page_size());
+                        + (select count(*) from jsonb_object_keys(turns)) + coalesce(c.concurrency - free, 0), 4 * sluice.page_size());
         tenants := sluice.tenants_in_line(c.name, coalesce(last.last_tenant, ''), wanted);
         if tenants = '{}' then
             return;
         end if;
-        select * into ids, turn_to from sluice.choose_by_tenant(c, standing.head, tenants, turns, capacity, least(room, page), room >= 1000);
+        select * into ids, turn_to from sluice.choose_by_tenant(c, head, tenants, turns, capacity, least(room, page), room >= 1000);
         -- If none of a whole page of tenants has room, the next turn begins after them.
         turn_to := coalesce(turn_to, tenants[wanted]);
     else
         ids := array(
             select w.job_id
             from (select w.job_id from sluice.limit_line w
-                  where (w.name, w.key) = ('sluice:capability', c.name) and w.place >= standing.head order by w.place offset 0) w,
+                  where (w.name, w.key) = ('sluice:capability', c.name) and w.place >= head order by w.place offset 0) w,
                  lateral (select from sluice.job j where j.id = w.job_id and j.hold = 'room' for no key update skip locked) j
             limit least(room, page));
     end if;
@@ -6718,6 +6815,31 @@ begin
     where h.worker = worker_name and h.prober = by_process and cardinality(ids) > 0;
 end $$;
 
+CREATE FUNCTION sluice.offer_turns(capabilities text[], moment timestamp with time zone, page integer, OUT jobs integer, OUT served text[], OUT unfinished text[]) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    capability text;
+    turns      record;
+    offered    bigint[] := '{}';
+begin
+    served := '{}';
+    foreach capability in array capabilities loop
+        turns := sluice.next_turns(capability, moment, page / cardinality(capabilities));
+        offered := offered || turns.ids;
+        if turns.ids <> '{}' then
+            served := served || capability;
+        end if;
+        if turns.more then
+            unfinished := unfinished || capability;
+        end if;
+    end loop;
+    jobs := cardinality(offered);
+    if jobs > 0 then
+        perform sluice.step_out_of_lines(offered, moment), sluice.issue(offered, offer => true);
+    end if;
+end $$;
+
 CREATE FUNCTION sluice.open_jobs_from(c sluice.capability, job_id bigint) RETURNS TABLE(id bigint, tenant text, priority smallint, due_at timestamp with time zone, queued boolean, uncounted boolean)
     LANGUAGE sql STABLE
     AS $$
@@ -6793,6 +6915,10 @@ CREATE FUNCTION sluice.owns_limit_key(limit_name text, limit_key text, tenant_na
 CREATE FUNCTION sluice.page_size() RETURNS integer
     LANGUAGE sql IMMUTABLE
     RETURN 250;
+
+CREATE FUNCTION sluice.page_of_changes() RETURNS integer
+    LANGUAGE sql IMMUTABLE
+    RETURN (4 * sluice.page_size());
 
 CREATE FUNCTION sluice.patience() RETURNS interval
     LANGUAGE sql IMMUTABLE
@@ -6987,7 +7113,8 @@ begin
         from summed e
         left join lateral (
             select s.ctid as address, s.* from sluice.limit_state s where (s.name, s.key) = (e.name, e.key) order by s.id desc limit 1) was on true
-        left join lateral sluice.limit_of(e.name, e.key) l on true
+        -- Only a key that has spent something needs its rate.
+        left join lateral (select l.rate_period from sluice.limit_of(e.name, e.key) l where e.earliest is not null or was.spent_from is not null offset 0) l on true
         cross join lateral (select coalesce(moment - l.rate_period, 'infinity') as since) w
         -- What has left the window. That is all of it if there is no rate, or if refunds have cancelled every start.
         cross join lateral (
@@ -7075,11 +7202,15 @@ begin
         when h.prober is null and exists (
             select from sluice.job j
             where j.id = h.probe_job and (j.state in ('cancelled', 'succeeded') or j.state = 'queued' and j.terms is not null)) then 'due'
-        when h.probing_until between now() and now() + interval '1 minute'
-            then case when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end end
+        when h.probing_until between now() and now() + interval '1 minute' then case
+            when h.prober = by_process then case when h.probe_job is null then 'fresh' else 'queued' end
+            -- The probe under way may hang for its tenant's sake.
+            when h.prober is null and exists (
+                select from sluice.tenant_health t
+                where (t.worker, t.tenant) = (h.worker, (select j.tenant from sluice.job j where j.id = h.probe_job))) then 'early' end
         when h.next_probe_at not between now() and now() + interval '1 minute'
              or exists (select from sluice.probe_request r where r.worker = h.worker) then 'due'
-        when sluice.tenants_in_run(h) < 5 then 'early' end;
+        else 'early' end;
 end $$;
 
 CREATE FUNCTION sluice.probe_tenants(worker_name text) RETURNS void
@@ -8183,7 +8314,7 @@ CREATE FUNCTION sluice.record_log(of_kind text, tokens text[], writers integer[]
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 declare
-    bearers  sluice.bearer[] := array(select sluice.find_attempt(t) from unnest(tokens) t);
+    bearers  sluice.bearer[] := array(select a from sluice.find_attempts(tokens) a);
     ids      bigint[] := array(select b.job from unnest(bearers) b where b.status <> 'unknown');
     locked   bigint[];
     attempts integer[];
@@ -8209,7 +8340,10 @@ begin
               select case of_kind when 'line' then sluice.takes_lines(j.finished_at)
                      else j.attempts = b.attempt and sluice.is_under_way(j.state, j.interrupted, j.reported) end is true as open
               from sluice.any_job j where j.id = b.job limit 1) j on true) w;
-    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops, keys);
+    if of_kind = 'line' then
+        ids := sluice.begin_logs(ids, attempts, writers, times, levels, bodies, drops, keys);
+    end if;
+    perform sluice.append_log(of_kind, ids, attempts, writers, times, levels, bodies, drops, keys) where array_remove(ids, null) <> '{}';
     return statuses;
 end $$;
 
@@ -8248,6 +8382,7 @@ declare
     h        sluice.health;
     t        sluice.tenant_health;
     was_held boolean;
+    left_out boolean;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
@@ -8256,11 +8391,12 @@ begin
     select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.any_job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
     was_held := t.held_since is not null;
+    left_out := h.misses = 0 and (h.closed_at between t.since and clock_timestamp()) is true;
     if miss ? 'hung' then
         counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
     end if;
 
-    if counts and (h.down_since is not null or not (miss ? 'personal' or was_held)) and not confined then
+    if counts and (h.down_since is not null or not (miss ? 'personal' or was_held or left_out)) and not confined then
         h.misses := least(h.misses + 1, 1000000);
         h.missed_jobs := (job_id || array_remove(h.missed_jobs, job_id))[:5];
         h.missed_at := at;
@@ -10241,15 +10377,8 @@ end $$;
 CREATE FUNCTION sluice.stop(locked bigint[], why text, by_actor text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql
     AS $$
-declare
-    outside sluice.ticket[] := array(
-        select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority, clock_timestamp(),
-                jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
-                                   'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
-                                   'deadline', sluice.deadline_of(j.id)))::sluice.ticket
-        from sluice.job j where j.id = any(locked) and j.terms is not null and (j.handle is not null or j.state = 'awaiting'));
 begin
-    perform sluice.add_tickets(outside), sluice.retrieve(locked);
+    perform sluice.retrieve(locked);
     perform sluice.finish(locked, 'cancelled', why, null, by_actor);
 end $$;
 
@@ -10678,7 +10807,7 @@ declare
 begin
     with taken as (
         delete from sluice.limit_change c
-        where c.ctid = any(array(select k.ctid from sluice.limit_change k where k.at >= since order by k.at desc limit page))
+        where c.ctid = any(array(select k.address from sluice.latest_changes(since, page) k))
         returning c.*),
     wide as materialized (
         select t.name, array(select s.key from sluice.limit_state s where s.name = t.name and s.key >= t.key order by s.key limit sluice.page_size() + 1) as keys
@@ -10772,7 +10901,8 @@ begin
     if state in ('due', 'early') is not true then
         return false;
     end if;
-    best := sluice.choose_probe(h, sluice.prober_for(worker_name, by_process), sought);
+    best := sluice.choose_probe(h, sluice.prober_for(worker_name, by_process), sought,
+                                under_way => (state = 'early' and h.probing_until > now()) is true);
     if state = 'early' and best.novel is not true then
         return false;
     end if;
@@ -11245,7 +11375,7 @@ CREATE FUNCTION sluice.wake_lines(only_capability text DEFAULT NULL::text) RETUR
     AS $$
 declare
     most_in_turns constant integer := 25;
-    moment   timestamptz;
+    moment   timestamptz := clock_timestamp();
     since    timestamptz;
     changes  integer;
     -- How many keys and jobs it may move, beside those changes.
@@ -11254,12 +11384,14 @@ declare
     share    integer;
     names    text[];
     keys     text[];
+    woken    bigint[] := '{}';
     -- The capabilities that wake their lines in turns, and where each of those begins.
     in_turns text[];
     heads    numeric[];
-    turn     record;
-    woken    bigint[];
-    offered  bigint[] := '{}';
+    -- The offers from before it had the lock, the capabilities that those left waiting, and the offers to them.
+    early    record;
+    waiting  text[];
+    late     record;
     looks    sluice.limit_entry[];
     again    sluice.limit_entry[];
 begin
@@ -11268,9 +11400,12 @@ begin
     if not sluice.limits_are_due(since) then
         return 0;
     end if;
+    early := sluice.offer_turns(case when only_capability is null then sluice.busy_capabilities(since, moment, most_in_turns) else '{}' end,
+                                moment, 2 * sluice.page_size());
+
     perform sluice.lock_limits(true);
     moment := clock_timestamp();
-    changes := sluice.take_changes(moment, 4 * sluice.page_size());
+    changes := sluice.take_changes(moment, sluice.page_of_changes());
     page := greatest(sluice.page_size() / 5, 2 * sluice.page_size() - changes);
     select array_agg(k.name) filter (where not k.in_turns), array_agg(k.key) filter (where not k.in_turns),
            array_agg(k.key) filter (where k.in_turns), array_agg(k.head) filter (where k.in_turns),
@@ -11279,23 +11414,21 @@ begin
     from sluice.due_keys(since, moment, page) k
     where only_capability is null or only_capability = case when k.name = 'sluice:capability' and k.head is not null then k.key else '' end;
 
-    select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
-    for i in 1..least(coalesce(cardinality(in_turns), 0), most_in_turns) loop
-        turn := sluice.next_turns(in_turns[i], moment, sluice.page_size() / least(cardinality(in_turns), most_in_turns));
-        offered := offered || turn.ids;
-        looks := looks || ('sluice:capability', in_turns[i], 0, 0, null, 0, heads[i], true)::sluice.limit_entry;
-        if turn.more then
-            again := again || looks[cardinality(looks)];
-        end if;
-    end loop;
-
+    if names is not null then
+        select * into woken, looks, again from sluice.next_in_lines(names, keys, moment, share);
+        perform sluice.step_out_of_lines(woken, moment), sluice.issue(woken);
+    end if;
+    waiting := array(select k from unnest(in_turns) k where k <> all(early.served) limit most_in_turns);
+    late := sluice.offer_turns(waiting, moment, sluice.page_size());
+    -- Room may have come since an early offer, so only a look under the lock can be a capability's last.
+    select looks || array_agg(k.look), again || array_agg(k.look) filter (where k.key = any(early.served || late.unfinished)) into looks, again
+    from (select k.key, ('sluice:capability', k.key, 0, 0, null, 0, k.head, true)::sluice.limit_entry as look from unnest(in_turns, heads) k (key, head)) k
+    where k.key = any(early.served || waiting);
     if looks is not null then
-        perform sluice.step_out_of_lines(woken || offered, moment);
-        perform sluice.issue(woken), sluice.issue(offered, offer => true);
         perform sluice.record_looks(looks, again, moment);
     end if;
     perform setval('sluice.limit_cursor', sluice.first_unseen(since));
-    return cardinality(woken || offered)
+    return cardinality(woken) + early.jobs + late.jobs
         + ((due = page or cardinality(in_turns) > most_in_turns or changes >= sluice.page_size()) is true)::integer;
 end $$;
 
@@ -13018,7 +13151,10 @@ CREATE TABLE sluice.log_entry (
     kind text NOT NULL COLLATE pg_catalog."C",
     level text,
     message text,
-    data jsonb
+    data jsonb,
+    times timestamp with time zone[],
+    levels text[],
+    lines text[]
 );
 
 COMMENT ON TABLE sluice.log_entry IS 'Private: the lines that jobs have logged, and the messages that they have emitted.';
@@ -13029,19 +13165,39 @@ COMMENT ON COLUMN sluice.log_entry.reach IS 'The size of this entry and of all b
 
 COMMENT ON COLUMN sluice.log_entry.dropped IS 'Set on an entry that stands for so many that are not kept.';
 
-COMMENT ON COLUMN sluice.log_entry.key IS 'A hash of the attempt and of its key for a message, by which one that is sent again is known.';
+COMMENT ON COLUMN sluice.log_entry.key IS 'A hash of the attempt and of its key for a message or a batch of lines, by which one that is sent again is known.';
 
 COMMENT ON COLUMN sluice.log_entry.kind IS 'A "line" has a level and a message, and a "message" has data.';
 
+COMMENT ON COLUMN sluice.log_entry.lines IS 'Set, with times and levels, on a row that holds all the entries up to its seq.';
+
 CREATE VIEW sluice.logs AS
- SELECT e.job_id,
-    e.attempt,
-    e.at,
-    e.level,
-    e.message,
-    e.seq AS id
-   FROM sluice.log_entry e
-  WHERE (e.kind = 'line'::text);
+ SELECT l.job_id,
+    l.attempt,
+    l.at,
+    l.level,
+    l.message,
+    l.id
+   FROM ( SELECT e.job_id,
+            e.kind,
+            e.attempt,
+            e.at,
+            e.level,
+            e.message,
+            e.seq AS id
+           FROM sluice.log_entry e
+        UNION ALL
+         SELECT e.job_id,
+            e.kind,
+            e.attempt,
+            u.at,
+            u.level,
+            u.message,
+            u.id
+           FROM sluice.log_entry e,
+            LATERAL UNNEST(e.times, e.levels, e.lines) WITH ORDINALITY u(at, level, message, id)
+          WHERE ((e.seq <= 128) AND (e.lines IS NOT NULL))) l
+  WHERE ((l.kind = 'line'::text) AND (l.message IS NOT NULL));
 
 COMMENT ON VIEW sluice.logs IS 'Each job''s log. A job''s lines commit in the order of their ids.';
 
@@ -14132,6 +14288,10 @@ ALTER TABLE ONLY sluice.watched_slot
 ALTER TABLE ONLY sluice.worker_load
     ADD CONSTRAINT worker_load_pkey PRIMARY KEY (worker, process);
 
+CREATE INDEX act_action ON sluice.act USING btree (action, id);
+
+CREATE INDEX act_actor ON sluice.act USING btree (actor, id);
+
 CREATE INDEX act_at ON sluice.act USING btree (at);
 
 CREATE INDEX act_job ON sluice.act USING btree (job_id) WHERE (job_id IS NOT NULL);
@@ -14140,7 +14300,7 @@ CREATE INDEX act_kind ON sluice.act USING btree (kind, id) WHERE (kind = ANY (AR
 
 CREATE INDEX act_subject ON sluice.act USING btree (subject, id);
 
-CREATE INDEX act_tenant ON sluice.act USING btree (tenant) WHERE (tenant IS NOT NULL);
+CREATE INDEX act_tenant ON sluice.act USING btree (tenant, id) WHERE (tenant IS NOT NULL);
 
 CREATE INDEX capability_adopting ON sluice.capability USING btree (name) WHERE (adopted_to IS NOT NULL);
 
@@ -14188,11 +14348,13 @@ CREATE INDEX history_by_key ON sluice.history USING spgist (key) WHERE (key IS N
 
 CREATE INDEX history_capability ON sluice.history USING btree (capability, id);
 
-CREATE INDEX history_created ON sluice.history USING btree (created_at);
+CREATE INDEX history_created ON sluice.history USING btree (created_at, id);
 
 CREATE INDEX history_ended ON sluice.history USING btree (state, finished_at);
 
 CREATE INDEX history_failed ON sluice.history USING btree (state, id) WHERE (state <> 'succeeded'::text);
+
+CREATE INDEX history_failed_of_tenant ON sluice.history USING btree (tenant, state, id) WHERE (state <> 'succeeded'::text);
 
 CREATE INDEX history_group ON sluice.history USING btree (group_key, tenant) WHERE (group_key IS NOT NULL);
 
@@ -14402,6 +14564,8 @@ ALTER TABLE ONLY sluice.watched_slot
 ALTER TABLE ONLY sluice.worker_load
     ADD CONSTRAINT worker_load_process_fkey FOREIGN KEY (process) REFERENCES sluice.process(id) ON DELETE CASCADE;
 
+REVOKE ALL ON FUNCTION sluice.abandon(ids bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.act_for(name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.actor() FROM PUBLIC;
@@ -14510,7 +14674,11 @@ REVOKE ALL ON FUNCTION sluice.awaits_cancel(job bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.backfill(name text, since timestamp with time zone, until timestamp with time zone, tenant text, dry_run boolean) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.begin_logs(ids bigint[], attempts integer[], writers integer[], times timestamp with time zone[], levels text[], bodies text[], drops bigint[], keys bigint[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.bury(dead integer[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.busy_capabilities(since timestamp with time zone, moment timestamp with time zone, most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.calling_role() FROM PUBLIC;
 
@@ -14584,7 +14752,7 @@ REVOKE ALL ON FUNCTION sluice.children_of(token text, trusted boolean, name text
 
 REVOKE ALL ON FUNCTION sluice.choose_by_tenant(c sluice.capability, head numeric, tenants text[], turns jsonb, capacity bigint, room bigint, plenty boolean, OUT ids bigint[], OUT last_tenant text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION sluice.choose_probe(h sluice.health, by_process integer, sought bigint, OUT job_id bigint, OUT novel boolean) FROM PUBLIC;
+REVOKE ALL ON FUNCTION sluice.choose_probe(h sluice.health, by_process integer, sought bigint, under_way boolean, OUT job_id bigint, OUT novel boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.claim_from_timetable(condition_name text, hold interval) FROM PUBLIC;
 
@@ -14741,6 +14909,8 @@ REVOKE ALL ON FUNCTION sluice.fault_counts(of_tenant text) FROM PUBLIC;
 REVOKE ALL ON FUNCTION sluice.fault_late_jobs() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.find_attempt(token text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.find_attempts(tokens text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.find_group(a sluice.bearer, step_name text) FROM PUBLIC;
 
@@ -14938,6 +15108,8 @@ REVOKE ALL ON FUNCTION sluice.keep_report(report sluice.outside_report, at_once 
 
 REVOKE ALL ON FUNCTION sluice.keep_step(a sluice.bearer, name text, result jsonb) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.keeps_erring(errors integer, attempts integer, misses integer, yielded integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.kept(job bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.kept_bytes(job bigint) FROM PUBLIC;
@@ -14953,6 +15125,8 @@ REVOKE ALL ON FUNCTION sluice.last_ticket() FROM PUBLIC;
 REVOKE ALL ON FUNCTION sluice.last_turn(capability_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.latest(capability_name text, of_setting text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.latest_changes(since timestamp with time zone, page integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.leave_limits() FROM PUBLIC;
 
@@ -15058,6 +15232,8 @@ REVOKE ALL ON FUNCTION sluice.note_late_report(report sluice.outside_report) FRO
 
 REVOKE ALL ON FUNCTION sluice.note_probe(by_process integer, worker_name text, ids bigint[], moment timestamp with time zone) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION sluice.offer_turns(capabilities text[], moment timestamp with time zone, page integer, OUT jobs integer, OUT served text[], OUT unfinished text[]) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION sluice.open_jobs_from(c sluice.capability, job_id bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb, due timestamp with time zone, awaited text[]) FROM PUBLIC;
@@ -15069,6 +15245,8 @@ REVOKE ALL ON FUNCTION sluice.owes_slot(capability_name text) FROM PUBLIC;
 REVOKE ALL ON FUNCTION sluice.owns_limit_key(limit_name text, limit_key text, tenant_name text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.page_size() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.page_of_changes() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.patience() FROM PUBLIC;
 
