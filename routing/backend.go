@@ -54,11 +54,12 @@ type WorkError struct{ Err error }
 func (e *WorkError) Error() string { return e.Err.Error() }
 func (e *WorkError) Unwrap() error { return e.Err }
 
-// Finder is a [Watcher] that can find an attempt's work without its handle. So that work is stopped
+// Finder is a [Watcher] that can find an attempt's work without its handle. So a cancel stops that work
 // also if the node died, or the reply was lost, before a handle could be stored.
 type Finder interface {
 	// Find returns the handle of the work that the task's attempt may have started, or "" if there is none.
 	// It is called before [Watcher.Abandon]. The task's own handle is empty, or may be an earlier attempt's.
+	// It may be hours late, and the job running again: go by the task's idempotency key, never by the job's id alone.
 	Find(ctx context.Context, task Task) (handle string, err error)
 }
 

@@ -86,8 +86,8 @@ func decide(c router, a *attempt, r result) store.Decision {
 
 	if r.err != nil {
 		d.Events = []store.Event{r.event()}
-		if errors.Is(r.err, errProbeHung) && a.Handle != "" {
-			d.Action = store.Restart // The work that the handle names has been stopped.
+		if errors.Is(r.err, errProbeHung) && (a.Handle != "" || a.Terms.Findable && !a.ticket.Starts()) {
+			d.Action = store.Restart // Its work is being stopped, so the next attempt must share neither its handle nor its key.
 			return d
 		}
 		if wait, free := waitsFree(a, r); free {

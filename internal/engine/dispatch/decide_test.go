@@ -70,6 +70,7 @@ func TestDecideSaysWhatFollowsEachResult(t *testing.T) {
 		tried      []string
 		step       store.Step
 		inProgress time.Duration
+		findable   bool
 		want       string
 	}{
 		"success":               {result: done(outcome.Succeed(1)), want: "succeed 1 []"},
@@ -108,8 +109,11 @@ func TestDecideSaysWhatFollowsEachResult(t *testing.T) {
 		"a refused key otherwise":           {result: result{err: outcome.Unauthorized(broken)}.failIfUnauthorized(), want: "reroute b [failed]"},
 		"in progress":                       {result: result{err: outcome.InProgress(broken)}, errors: 2, want: "wait 1s [errored]"},
 		"in progress for the whole timeout": {result: result{err: outcome.InProgress(broken)}, inProgress: time.Minute, want: "retry 1s [errored]"},
+
+		"a probe that hung as it started":  {result: miss(errProbeHung, store.Outage{Open: true}), step: store.StepRun, findable: true, want: "wait missed [errored]"},
+		"a probe that is stopped by a key": {result: miss(errProbeHung, store.Outage{Open: true}), step: store.StepRecover, findable: true, want: "restart [errored]"},
 	} {
-		terms := store.Terms{Timeout: time.Minute, MaxAttempts: 3, Delay: time.Second, Backoff: outcome.Fixed}
+		terms := store.Terms{Timeout: time.Minute, MaxAttempts: 3, Delay: time.Second, Backoff: outcome.Fixed, Findable: c.findable}
 		a := &attempt{
 			Attempt: &store.Attempt{Worker: "a", Errors: c.errors, Terms: terms, InProgressFor: c.inProgress},
 			ticket:  &store.Ticket{Tried: c.tried, Step: c.step},
