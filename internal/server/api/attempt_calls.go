@@ -129,7 +129,7 @@ type AttemptResult struct {
 	Costs
 	Outcome string          `json:"outcome" enum:"success,declined,failed,expired,error,unavailable,snooze" doc:"How the attempt ended. An error is retried, and unavailable says that the trouble is the worker's. A snooze runs the job again later."`
 	Output  json.RawMessage `json:"output,omitempty" doc:"With success, the job's output, of at most 1 MiB by default. With another outcome, a partial one for its history."`
-	Reason  string          `json:"reason,omitempty" doc:"Why it did not succeed. It is cut at 4,000 characters."`
+	Reason  string          `json:"reason,omitempty" doc:"Why it did not succeed. It is cut at 4,000 bytes."`
 	Delay   *span           `json:"delay,omitempty" doc:"How long to snooze, by default 5s. With error or unavailable, the least wait before the next attempt."`
 	Limit   label           `json:"limit,omitempty" doc:"With unavailable and a delay, the limit whose key is paused that long."`
 	Enqueue *rawJobs        `json:"enqueue,omitempty" doc:"Jobs, as in a batch, that commit with the result. Their tenant defaults to the job's."`

@@ -33,7 +33,7 @@ type callbackReport struct {
 	Costs
 	Outcome outcome.Kind    `json:"outcome" enum:"success,declined,failed,expired,error,unavailable" doc:"How the work ended. The first outcome counts."`
 	Output  json.RawMessage `json:"output,omitempty" doc:"With success, the job's output, of at most 1 MiB by default. With another outcome, a partial one for its history."`
-	Reason  string          `json:"reason,omitempty" doc:"Why it did not succeed. It is cut at 4,000 characters."`
+	Reason  string          `json:"reason,omitempty" doc:"Why it did not succeed. It is cut at 4,000 bytes."`
 	Delay   *span           `json:"delay,omitempty" doc:"With error or unavailable, the least wait before the work is tried again."`
 	Limit   label           `json:"limit,omitempty" doc:"With unavailable and a delay, the limit whose key is paused that long."`
 }
