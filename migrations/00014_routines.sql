@@ -121,22 +121,22 @@ drop function sluice.worker_room;
 drop function sluice.worker_states;
 
 -- Has nodes stop the outside work of locked jobs that have open assignments. A backend that can find its work is told
--- though no handle was stored. If it may be starting that work just now, it is given a moment to finish.
+-- though no handle was stored, unless the attempt has ended itself. If it may be starting that work just now, it is given
+-- a moment to finish. The key is the assignment's idempotency key, as the nodes derive it.
 create or replace function sluice.abandon(ids bigint[]) returns void
 language plpgsql as $$
 begin
     perform sluice.add_tickets(array(
         select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority,
-                clock_timestamp() + case when j.state = 'running' and j.handle is null then interval '5 seconds' else '0' end,
+                clock_timestamp() + case when j.state = 'running' and t.findable then interval '5 seconds' else '0' end,
                 jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
                                    'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
                                    'key', left(encode(sha256('key'::bytea || uuid_send(j.secret) || int4send(j.assignment)), 'hex'), 32),
                                    'deadline', sluice.deadline_of(j.id)))::sluice.ticket
-        from sluice.job j
+        from sluice.job j cross join lateral (select t.spec ? 'findable' as findable from sluice.terms t where t.id = j.terms offset 0) t
         where j.id = any(ids)
           and (j.handle is not null or j.state = 'awaiting'
-               or (j.yielded = j.attempts and j.yielded_as <> 'result') is not true
-                  and (select t.spec ? 'findable' from sluice.terms t where t.id = j.terms))));
+               or t.findable and (j.yielded = j.attempts and j.yielded_as <> 'result') is not true)));
 end $$;
 revoke execute on function sluice.abandon from public;
 
@@ -8287,7 +8287,7 @@ return sluice.take_report(token, outcome, output, reason) = 'taken';
 comment on function sluice.report is
     'Gives the outcome of awaited work: `success`, `declined`, `failed` or `expired`. Returns true for the first outcome and an identical repeat.
 
-With `error`, or `unavailable` if the trouble is the worker''s, the work is tried again if the token''s own attempt is under way, and an `output` of `{"delay": 30}` puts that off for so many seconds. Those return true while the assignment is open. A `reason` is cut to 4,000 characters, and an output past the size limit makes the outcome Failed.';
+With `error`, or `unavailable` if the trouble is the worker''s, the work is tried again if the token''s own attempt is under way, and an `output` of `{"delay": 30}` puts that off for so many seconds. Those return true while the assignment is open. A `reason` is cut to 4,000 bytes, and an output past the size limit makes the outcome Failed.';
 
 create or replace function sluice.require_current(a sluice.bearer) returns sluice.bearer
 language plpgsql immutable as $$

@@ -164,6 +164,6 @@ func (d *Dispatcher) check(ctx context.Context, w *worker, owner routing.Backend
 		}
 	}
 	_, pending := reply.(routing.Pending)
-	a.logTaken = !pending
+	a.logTaken = owner != nil && !pending
 	d.settle(ctx, a, r)
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/sluice/sluice/internal/engine/store"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
-	"github.com/sluice/sluice/routing"
 )
 
 // startSpan continues the trace that the job was enqueued in, and gives the task its trace context.
@@ -56,9 +55,10 @@ type ending struct {
 	detail string
 	// next is what a node decided is to follow it, if one did.
 	next store.Action
-	// awaited says that outside work may have ended with it. held is its attempt, if this node has decided it.
+	// awaited says that outside work may have ended with it.
 	awaited bool
-	held    *attempt
+	// decided is its attempt, if this node has decided it.
+	decided *attempt
 }
 
 // observe is the one observer of every ending. It tells the worker's health, the trace, the log, the application and the backend.
@@ -73,15 +73,8 @@ func (d *Dispatcher) observe(ctx context.Context, e *ending) {
 	if d.Observe != nil {
 		d.Observe(e.Result)
 	}
-	if !e.awaited {
-		return
-	}
-	owner, _ := d.Backends.Owner(e.Backend, e.Capability, e.Tenant)
-	if releaser, ok := owner.(routing.Releaser); ok && e.held != nil {
-		d.releaseWork(ctx, releaser, e)
-	} else if ok {
-		noticed := *e // A release can take seconds, and other notices do not wait for it.
-		d.tasks.Go(func() { d.releaseWork(d.recording, releaser, &noticed) })
+	if e.awaited {
+		d.releaseWork(ctx, e)
 	}
 }
 
@@ -124,7 +117,7 @@ func (d *Dispatcher) observeDecision(ctx context.Context, a *attempt, r result, 
 			Excused:  decision.Action == store.Wait || r.outage != nil && !r.outage.Lapsed,
 			Confined: a.Terms.Pull.Confined,
 		},
-		attempt: a.Number, next: decision.Action, held: a,
+		attempt: a.Number, next: decision.Action, decided: a,
 		awaited: (r.reported || !a.ticket.Starts()) && decision.Action != store.Await && decision.Action != store.Rerun,
 	}
 	if decision.Action != store.Succeed {

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/routing"
@@ -109,4 +111,84 @@ func TestWorkOfARetiredWorkerIsStoppedIfItsBackendRemains(t *testing.T) {
 	c.serveOutside(b, worker("b", succeed))
 	c.succeeds(id)
 	want(t, "abandoned", receive(t, b.abandoned), "run 7")
+}
+
+func TestACancelThatIsReplayedAtOnceStopsOnlyTheCancelledWork(t *testing.T) {
+	c := newCluster(t)
+	b, w := newOutside("a")
+	b.execute = func(ctx context.Context, task routing.Task) (routing.Reply, error) {
+		switch task.Attempt {
+		case 1:
+			return routing.Pending{Handle: "earlier", PollAfter: time.Millisecond}, nil
+		case 2:
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		return routing.Pending{Handle: "later"}, nil
+	}
+	b.poll = func(context.Context, routing.Task) (routing.Reply, error) {
+		return nil, &routing.WorkError{Err: errors.New("evicted")}
+	}
+	c.serveOutside(finder{mute{b}}, w)
+	id := c.add(jobs.Request{})
+	receive(t, b.tasks)
+	cancelled := receive(t, b.tasks)
+
+	// The stored handle is an earlier attempt's, so this one's work may be starting just now.
+	tx, waits := c.begin(pgx.ReadCommitted), false
+	_, err := tx.Exec(t.Context(), `select sluice.cancel($1), sluice.replay($1)`, id)
+	must(t, err)
+	must(t, tx.QueryRow(t.Context(), `select scheduled_at >= now() + '5 seconds' from sluice.river_job where args ->> 'step' = 'abandon'`).Scan(&waits))
+	must(t, tx.Commit(t.Context()))
+	want(t, "the request waits", waits, true)
+
+	want(t, "the replay has the same key", receive(t, b.tasks).IdempotencyKey == cancelled.IdempotencyKey, false)
+	want(t, "abandoned", receive(t, b.abandoned), "run "+cancelled.IdempotencyKey)
+	c.reach(id, jobs.Awaiting, "")
+}
+
+// releaser says what the history had of each attempt when its work was released.
+type releaser struct {
+	*outside
+	c        *cluster
+	released chan string
+}
+
+func (r releaser) Release(ctx context.Context, task routing.Task) error {
+	var last string
+	err := r.c.pool.QueryRow(ctx, `select type from sluice.events where job_id = $1 and attempt = $2 order by id desc limit 1`,
+		task.JobID, task.Attempt).Scan(&last)
+	r.released <- fmt.Sprint(task.Attempt, " ", last)
+	return err
+}
+
+func TestWorkIsReleasedOnceItsEndIsStored(t *testing.T) {
+	c := newCluster(t)
+	b, w := newOutside("a")
+	b.execute = func(_ context.Context, task routing.Task) (routing.Reply, error) {
+		if task.Attempt == 1 {
+			return routing.Pending{Handle: "polled", PollAfter: time.Millisecond}, nil
+		}
+		return routing.Pending{Handle: "unpolled"}, nil
+	}
+	b.poll = func(context.Context, routing.Task) (routing.Reply, error) {
+		return nil, &routing.WorkError{Err: errors.New("evicted")}
+	}
+	r := releaser{b, c, make(chan string, 10)}
+	c.serveOutside(r, w)
+	id := c.add(jobs.Request{})
+	receive(t, b.tasks)
+	want(t, "released after a poll", receive(t, r.released), "1 errored")
+
+	for _, ending := range []struct{ call, released string }{
+		{`select sluice.report($1, 'error')`, "2 errored"},
+		{`select sluice.complete($1)`, "3 succeeded"},
+	} {
+		task := receive(t, b.tasks)
+		c.reach(id, jobs.Awaiting, "")
+		c.exec(ending.call, task.AttemptToken)
+		want(t, "released after "+ending.call, receive(t, r.released), ending.released)
+	}
+	c.drains()
+	want(t, "further requests", len(r.released)+len(b.abandoned), 0)
 }
