@@ -2055,8 +2055,9 @@ declare
     waiting text[] := sluice.waiting_queues(h.worker, by_process);
     missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
-    select j.id, c.tenant_missed_at is null or not under_way
-                 and (cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(missed_capabilities) = 1 and c.new_capability)
+    select j.id, case when c.tenant_missed_at is null then true
+                      when under_way then false
+                      else c.new_job and cardinality(h.missed_jobs) < 5 or c.new_capability and cardinality(missed_capabilities) = 1 end
     into job_id, novel
     from (select t.id, (t.args -> 'job')::bigint as job,
                  (select k.missed_at from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, t.args ->> 'tenant')) as tenant_missed_at,
@@ -6149,6 +6150,16 @@ begin
 end $$;
 revoke execute on function sluice.open_step from public;
 
+-- How many tenants beside one have missed since the worker last answered, up to most.
+create or replace function sluice.others_missing(h sluice.health, tenant_name text, most integer) returns bigint
+language plpgsql stable as $$
+begin
+    return (select count(*) from (
+        select from sluice.tenant_health t where t.missed_at > h.answered_at and t.worker = h.worker and t.tenant <> tenant_name
+        order by t.missed_at limit most) t);
+end $$;
+revoke execute on function sluice.others_missing from public;
+
 -- Whether the release pass owes a slot to the first job that waits under a capability's limit.
 -- Where tenants take turns, it may not be that job's, unless nobody has a slot at all.
 create or replace function sluice.owes_slot(capability_name text) returns boolean
@@ -7476,13 +7487,15 @@ revoke execute on function sluice.record_looks from public;
 --
 -- Every miss counts for its tenant. It counts for the worker too, unless it is personal, which is a refusal of the
 -- tenant's credentials or quota, or the tenant is held, or a caller that is confined to some of the worker's tenants had the attempt.
--- Five open the breaker, unless they are all one tenant's and the worker is shared with others. A tenant that has had
--- no answer since before the breaker closed begins no such run, or it would open the breaker again until it is held.
+-- Five open the breaker, unless they are all one tenant's and the worker is shared with others.
+--
+-- A tenant is left over if it has had no answer since before the breaker closed. It begins no run, or a few such would
+-- open the breaker again and again until they are held. But if many tenants miss, the worker has gone down again.
 --
 -- The error is the job's own if the worker has answered since the job's last error, or has answered three
 -- times since its first miss. One answer is too little to go on for good: it may be the last of a draining worker.
 -- Nor do three count once a job that is under no such suspicion misses as well: the worker has gone down again.
--- Answers to other tenants show nothing while several of this tenant's jobs miss.
+-- Answers to other tenants show nothing while several of this tenant's jobs miss, or while it is left over and others miss too.
 --
 -- An attempt that hung is a miss too, unless its job had a shorter timeout than the worker asks for, or
 -- it belongs to an outage that is over. A miss that was shed is none: the worker was answering others.
@@ -7491,6 +7504,7 @@ language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 #variable_conflict use_variable
 declare
+    many     constant integer := 25;
     job_id   bigint := miss -> 'job';
     tenant   text := miss ->> 'tenant';
     at       timestamptz := sluice.ago((miss -> 'ago')::bigint);
@@ -7505,7 +7519,9 @@ declare
     h        sluice.health;
     t        sluice.tenant_health;
     was_held boolean;
-    left_out boolean;
+    -- For a tenant that is left over, how many others miss too.
+    others   bigint := 0;
+    left_out boolean := false;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
@@ -7514,7 +7530,10 @@ begin
     select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.any_job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
     was_held := t.held_since is not null;
-    left_out := h.misses = 0 and (h.closed_at between t.since and clock_timestamp()) is true;
+    if h.closed_at between t.since and clock_timestamp() then
+        others := sluice.others_missing(h, tenant, many);
+        left_out := h.misses = 0 and others < many;
+    end if;
     if miss ? 'hung' then
         counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
     end if;
@@ -7549,7 +7568,7 @@ begin
         'lapsed', least(h.waits_until, t.waits_until) <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
         'probed', miss ? 'hung' and (began > was.down_since and h.down_since is not null or began > t.held_since or exists (
             select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began)),
-        'own', not probe and first is not null and h.answered_at <= clock_timestamp()
+        'own', not probe and others = 0 and first is not null and h.answered_at <= clock_timestamp()
             and (t.worker is null or t.only_job = job_id or t.held_since is null and t.since > first) and (
             h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
             or h.steady_at > first
@@ -16884,6 +16903,8 @@ drop function sluice.note_late_report;
 drop function sluice.note_probe;
 
 drop function sluice.offer_turns;
+
+drop function sluice.others_missing;
 
 drop view sluice.own_child;
 

@@ -122,6 +122,28 @@ func TestManyUnavailableTenantsOpenTheBreakerOnceAndASoundOneGoesAtOnce(t *testi
 	want(t, "the worker is up", query[bool](c, `select down_since is null from sluice.workers`), true)
 }
 
+func TestOutageThatComesBackIsNotChargedToTheTenantsThatMetTheFirst(t *testing.T) {
+	// Each tenant's only job misses, and this counts those for which that spends a retry.
+	const allMiss = `
+		select count(*) filter (where miss -> 'own' = 'true')
+		from (select id, tenant from sluice.job order by id) j, sluice.record_miss(jsonb_build_object(
+			'worker', 'w', 'job', j.id, 'tenant', j.tenant, 'error', 'down', 'ago', 0, 'wait', 3600000000, 'shared', true)) miss`
+	for tenants, opens := range map[int]bool{10: false, 40: true} {
+		t.Run(fmt.Sprint(tenants), func(t *testing.T) {
+			c := newByHand(t).cluster
+			c.exec(`select sluice.enqueue('work', tenant => 'tenant ' || i) from generate_series(1, $1::integer) i`, tenants)
+			c.exec(allMiss)
+			c.exec(`update sluice.job set missed_at = now()`)
+			c.exec(`select sluice.record_answer('w', '{"began": 0, "ended": 0, "steady": 0}')`)
+			want(t, "outages that are over", query[int](c, `select count(*) from sluice.outage`), 1)
+
+			want(t, "retries spent, by the first to miss", query[int](c, allMiss), 1)
+			want(t, "the breaker is open", query[bool](c, `select down_since is not null from sluice.health`), opens)
+			want(t, "retries spent after that", query[int](c, allMiss), 0)
+		})
+	}
+}
+
 func TestSoundTenantDoesNotWaitForAnothersProbeThatHangs(t *testing.T) {
 	c, s := newCluster(t), failing(errDown)
 	var hangs atomic.Bool

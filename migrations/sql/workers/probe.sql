@@ -109,8 +109,9 @@ declare
     waiting text[] := sluice.waiting_queues(h.worker, by_process);
     missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
-    select j.id, c.tenant_missed_at is null or not under_way
-                 and (cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(missed_capabilities) = 1 and c.new_capability)
+    select j.id, case when c.tenant_missed_at is null then true
+                      when under_way then false
+                      else c.new_job and cardinality(h.missed_jobs) < 5 or c.new_capability and cardinality(missed_capabilities) = 1 end
     into job_id, novel
     from (select t.id, (t.args -> 'job')::bigint as job,
                  (select k.missed_at from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, t.args ->> 'tenant')) as tenant_missed_at,
