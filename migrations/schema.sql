@@ -89,16 +89,15 @@ CREATE FUNCTION sluice.abandon(ids bigint[]) RETURNS void
 begin
     perform sluice.add_tickets(array(
         select (sluice.next_ticket(), sluice.queue('tend', j.worker), j.priority,
-                clock_timestamp() + case when j.state = 'running' and j.handle is null then interval '5 seconds' else '0' end,
+                clock_timestamp() + case when j.state = 'running' and t.findable then interval '5 seconds' else '0' end,
                 jsonb_build_object('job', j.id, 'step', 'abandon', 'capability', j.capability, 'tenant', j.tenant,
                                    'backend', j.backend, 'handle', j.handle, 'attempt', j.attempts, 'assignment', j.assignment,
                                    'key', left(encode(sha256('key'::bytea || uuid_send(j.secret) || int4send(j.assignment)), 'hex'), 32),
                                    'deadline', sluice.deadline_of(j.id)))::sluice.ticket
-        from sluice.job j
+        from sluice.job j cross join lateral (select t.spec ? 'findable' as findable from sluice.terms t where t.id = j.terms offset 0) t
         where j.id = any(ids)
           and (j.handle is not null or j.state = 'awaiting'
-               or (j.yielded = j.attempts and j.yielded_as <> 'result') is not true
-                  and (select t.spec ? 'findable' from sluice.terms t where t.id = j.terms))));
+               or t.findable and (j.yielded = j.attempts and j.yielded_as <> 'result') is not true)));
 end $$;
 
 CREATE FUNCTION sluice.act_for(name text) RETURNS void
@@ -2406,8 +2405,9 @@ declare
     waiting text[] := sluice.waiting_queues(h.worker, by_process);
     missed_capabilities text[] := array(select distinct j.capability from sluice.any_job j where j.id = any(h.missed_jobs));
 begin
-    select j.id, c.tenant_missed_at is null or not under_way
-                 and (cardinality(h.missed_jobs) < 5 and c.new_job or cardinality(missed_capabilities) = 1 and c.new_capability)
+    select j.id, case when c.tenant_missed_at is null then true
+                      when under_way then false
+                      else c.new_job and cardinality(h.missed_jobs) < 5 or c.new_capability and cardinality(missed_capabilities) = 1 end
     into job_id, novel
     from (select t.id, (t.args -> 'job')::bigint as job,
                  (select k.missed_at from sluice.tenant_health k where (k.worker, k.tenant) = (h.worker, t.args ->> 'tenant')) as tenant_missed_at,
@@ -6893,6 +6893,15 @@ CREATE FUNCTION sluice.open_transactions() RETURNS bigint[]
     LANGUAGE sql STABLE
     RETURN ARRAY(SELECT ((pg_snapshot_xip(pg_current_snapshot()))::text)::bigint AS pg_snapshot_xip UNION ALL SELECT (((x.x)::text)::bigint + generate_series(0, (age((x.x)::xid) - 1))) FROM pg_snapshot_xmax(pg_current_snapshot()) x(x));
 
+CREATE FUNCTION sluice.others_missing(h sluice.health, tenant_name text, most integer) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (select count(*) from (
+        select from sluice.tenant_health t where t.missed_at > h.answered_at and t.worker = h.worker and t.tenant <> tenant_name
+        order by t.missed_at limit most) t);
+end $$;
+
 CREATE FUNCTION sluice.owes_slot(capability_name text) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
@@ -8368,6 +8377,7 @@ CREATE FUNCTION sluice.record_miss(miss jsonb) RETURNS jsonb
     AS $$
 #variable_conflict use_variable
 declare
+    many     constant integer := 25;
     job_id   bigint := miss -> 'job';
     tenant   text := miss ->> 'tenant';
     at       timestamptz := sluice.ago((miss -> 'ago')::bigint);
@@ -8382,7 +8392,9 @@ declare
     h        sluice.health;
     t        sluice.tenant_health;
     was_held boolean;
-    left_out boolean;
+    -- For a tenant that is left over, how many others miss too.
+    others   bigint := 0;
+    left_out boolean := false;
 begin
     insert into sluice.health (worker) values (miss ->> 'worker') on conflict do nothing;
     select * into was from sluice.health k where k.worker = miss ->> 'worker' for no key update;
@@ -8391,7 +8403,10 @@ begin
     select j.missed_at, j.started_at, miss ? 'hung' and sluice.is_hasty(j.timeout, j.terms) into first, began, hasty from sluice.any_job j where j.id = job_id;
     probe := h.probe_job is not distinct from job_id;
     was_held := t.held_since is not null;
-    left_out := h.misses = 0 and (h.closed_at between t.since and clock_timestamp()) is true;
+    if h.closed_at between t.since and clock_timestamp() then
+        others := sluice.others_missing(h, tenant, many);
+        left_out := h.misses = 0 and others < many;
+    end if;
     if miss ? 'hung' then
         counts := (hasty or began < h.closed_at and h.closed_at <= clock_timestamp()) is not true;
     end if;
@@ -8426,7 +8441,7 @@ begin
         'lapsed', least(h.waits_until, t.waits_until) <= now(), 'waited', (extract(epoch from at - first) * 1e9)::bigint,
         'probed', miss ? 'hung' and (began > was.down_since and h.down_since is not null or began > t.held_since or exists (
             select from sluice.outage o where o.ended_at > began and o.worker = h.worker and o.began_at < began)),
-        'own', not probe and first is not null and h.answered_at <= clock_timestamp()
+        'own', not probe and others = 0 and first is not null and h.answered_at <= clock_timestamp()
             and (t.worker is null or t.only_job = job_id or t.held_since is null and t.since > first) and (
             h.answered_at > (select e.at from sluice.event e where e.job_id = job_id and e.type = 'errored' order by e.id desc limit 1)
             or h.steady_at > first
@@ -9305,7 +9320,7 @@ CREATE FUNCTION sluice.report(token text, outcome text, output jsonb DEFAULT NUL
 
 COMMENT ON FUNCTION sluice.report(token text, outcome text, output jsonb, reason text) IS 'Gives the outcome of awaited work: `success`, `declined`, `failed` or `expired`. Returns true for the first outcome and an identical repeat.
 
-With `error`, or `unavailable` if the trouble is the worker''s, the work is tried again if the token''s own attempt is under way, and an `output` of `{"delay": 30}` puts that off for so many seconds. Those return true while the assignment is open. A `reason` is cut to 4,000 characters, and an output past the size limit makes the outcome Failed.';
+With `error`, or `unavailable` if the trouble is the worker''s, the work is tried again if the token''s own attempt is under way, and an `output` of `{"delay": 30}` puts that off for so many seconds. Those return true while the assignment is open. A `reason` is cut to 4,000 bytes, and an output past the size limit makes the outcome Failed.';
 
 CREATE FUNCTION sluice.require_current(a sluice.bearer) RETURNS sluice.bearer
     LANGUAGE plpgsql IMMUTABLE
@@ -15239,6 +15254,8 @@ REVOKE ALL ON FUNCTION sluice.open_jobs_from(c sluice.capability, job_id bigint)
 REVOKE ALL ON FUNCTION sluice.open_step(a sluice.bearer, step_name text, step_kind text, step_result jsonb, due timestamp with time zone, awaited text[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.open_transactions() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION sluice.others_missing(h sluice.health, tenant_name text, most integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION sluice.owes_slot(capability_name text) FROM PUBLIC;
 
