@@ -3,6 +3,7 @@
 package quartz_test
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"net/url"
@@ -21,7 +22,9 @@ import (
 
 func output(t *testing.T, dir, program string, args ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), program, args...)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Stderr = dir, t.Output()
 	out, err := cmd.Output()
 	if err != nil {
@@ -46,8 +49,8 @@ func sameTimes(t *testing.T, s schedule.Status, times []string) {
 		must(t, err)
 		want = append(want, time.UnixMilli(milliseconds))
 	}
-	// Quartz gives up a hundred years from now.
-	afar := func(slot time.Time) bool { return slot.Year() >= time.Now().Year()+99 }
+	// The peer stops short of the year in which Quartz gives up.
+	afar := func(slot time.Time) bool { return slot.UTC().Year() >= 2100 }
 	got := slices.DeleteFunc(s.Upcoming(200), afar)
 	want = slices.DeleteFunc(want, afar)
 	for i := range max(len(got), len(want)) {

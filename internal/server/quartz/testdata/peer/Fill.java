@@ -30,6 +30,8 @@ public class Fill {
     }
 
     static final Random RANDOM = new Random(Long.getLong("seed", 1));
+    /** Quartz gives up a hundred years from now, and loops for ever if a calendar excludes the time at which it does. */
+    static final Date HORIZON = Date.from(Instant.parse("2100-01-01T00:00:00Z"));
     static final int TRIGGERS = Integer.getInteger("triggers", 100);
     static final List<String> CALENDARS = List.of("annual", "cron", "daily", "inverted", "holiday", "monthly", "weekly", "chain");
 
@@ -68,8 +70,10 @@ public class Fill {
             }
             s.scheduleJob(trigger);
             StringBuilder line = new StringBuilder(s.getSchedulerName() + " " + trigger.getKey());
-            for (Date time : TriggerUtils.computeFireTimes((OperableTrigger) s.getTrigger(trigger.getKey()), calendar, 200)) {
-                line.append(' ').append(time.getTime());
+            OperableTrigger stored = (OperableTrigger) s.getTrigger(trigger.getKey());
+            for (int fired = 0; fired < 200 && stored.getNextFireTime() != null && stored.getNextFireTime().before(HORIZON); fired++) {
+                line.append(' ').append(stored.getNextFireTime().getTime());
+                stored.triggered(calendar);
             }
             System.out.println(line);
         }
