@@ -115,6 +115,7 @@ func (c *cluster) begin(ctx context.Context, w *workload) {
 	// These take long, so they come first.
 	w.placeOrders(ctx, w.random, "order", "stumble", "stumble", "fail", "bug", "endless", "second thoughts")
 	w.placeOrders(ctx, w.random, "rush order", "", "")
+	weather{workload: w, worker: "flaky", journals: c.journals}.outageUnderKey(ctx)
 }
 
 // rage causes each fault while its share of the jobs arrives. The kinds are dealt like cards, so that all come up.

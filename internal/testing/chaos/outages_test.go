@@ -15,6 +15,8 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/backend/local"
+	"github.com/sluice/sluice/internal/testing/pgtest"
+	"github.com/sluice/sluice/jobs"
 	"github.com/sluice/sluice/outcome"
 	"github.com/sluice/sluice/routing"
 )
@@ -132,6 +134,16 @@ func (w weather) down(ctx context.Context, name string, d time.Duration, meanwhi
 
 func (w weather) outage(ctx context.Context) {
 	w.down(ctx, w.worker, w.between(time.Second, 3*time.Second))
+}
+
+// outageUnderKey lasts until a job that needs a key has met it, which the spells leave to chance.
+func (w weather) outageUnderKey(ctx context.Context) {
+	w.down(ctx, w.worker, 0, func() {
+		ids := w.enqueue(ctx, needing(jobs.Request{Capability: "exposed"}, need{"seats", "x", 1}))
+		pgtest.Eventually(w.t, "a job under a key to meet an outage", func() bool {
+			return pgtest.Value[bool](w.t, w.pool, `select exists (select from sluice.events where job_id = any($1) and reason = 'outage')`, ids)
+		})
+	})
 }
 
 func (w weather) flap(ctx context.Context) {
