@@ -102,17 +102,17 @@ func writeLog(ctx context.Context, b *batcher[logWrite, string], w logWrite) err
 
 // Log is [Logs.Log], and outlasts outages.
 func (s *Store) Log(ctx context.Context, token string, lines []joblog.Line) error {
-	_, err := persist(ctx, s, "recording jobs' logs", func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.logs.Log(ctx, token, "", lines)
-	})
-	return err
+	return s.writeOnce(ctx, "recording jobs' logs", func(ctx context.Context, key string) error { return s.logs.Log(ctx, token, key, lines) })
 }
 
-// Emit is [Logs.Emit], and outlasts outages. A commit whose answer was lost is not repeated.
+// Emit is [Logs.Emit], and outlasts outages.
 func (s *Store) Emit(ctx context.Context, token string, data json.RawMessage) error {
+	return s.writeOnce(ctx, "recording jobs' messages", func(ctx context.Context, key string) error { return s.logs.Emit(ctx, token, key, data) })
+}
+
+// writeOnce gives every try of a write the same key, so that a commit whose answer was lost is not repeated.
+func (s *Store) writeOnce(ctx context.Context, doing string, write func(ctx context.Context, key string) error) error {
 	key := strconv.FormatUint(rand.Uint64(), 16)
-	_, err := persist(ctx, s, "recording jobs' messages", func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.logs.Emit(ctx, token, key, data)
-	})
+	_, err := persist(ctx, s, doing, func(ctx context.Context) (struct{}, error) { return struct{}{}, write(ctx, key) })
 	return err
 }
